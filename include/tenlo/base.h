@@ -1,0 +1,59 @@
+/* Statuses, element types and extents, which every other header uses. */
+#ifndef TENLO_BASE_H
+#define TENLO_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define TL_API extern "C" __attribute__((visibility("default")))
+#else
+#define TL_API __attribute__((visibility("default")))
+#endif
+
+#define TL_VERSION "0.1.0"
+#define TL_MAX_RANK 16
+
+typedef enum tl_status {
+    TL_OK,
+    TL_ERR_ARGUMENT,    /* a null pointer, an axis out of range, a name used twice */
+    TL_ERR_SHAPE,       /* sizes that do not fit together */
+    TL_ERR_TYPE,        /* element types that do not fit the op or each other */
+    TL_ERR_FILE,        /* a file that cannot be read or written, or is malformed */
+    TL_ERR_UNSUPPORTED, /* valid, but beyond this build or this version */
+    TL_ERR_DEVICE,      /* no GPU, or the GPU's driver refused */
+    TL_ERR_MEMORY,
+    TL_ERR_INTERNAL /* a bug in tenlo */
+} tl_status;
+
+/* A TL_BOOL is one byte: zero is false, and true is written as 1. */
+typedef enum tl_dtype {
+    TL_BOOL,
+    TL_I8,
+    TL_I16,
+    TL_I32,
+    TL_I64,
+    TL_U8,
+    TL_U16,
+    TL_U32,
+    TL_U64,
+    TL_F16,
+    TL_BF16,
+    TL_F32,
+    TL_F64
+} tl_dtype;
+
+/* The version of the library that is running, which may be newer than TL_VERSION. */
+TL_API const char *tl_version(void);
+
+/* Why the last call on this thread that returned a status other than TL_OK did so.
+ * Valid until the next such call on this thread. */
+TL_API const char *tl_last_error(void);
+
+/* "f32" and so on; "?" for a value that is no tl_dtype. */
+TL_API const char *tl_dtype_name(tl_dtype dtype);
+/* Bytes per element; 0 for a value that is no tl_dtype. */
+TL_API size_t tl_dtype_size(tl_dtype dtype);
+
+#endif

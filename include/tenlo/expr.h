@@ -1,0 +1,54 @@
+/* Tensors written element by element, and ops of your own.
+ *
+ * An index is a scalar, and so is an element read with it, so the pointwise ops of ops.h serve
+ * here too. This is a matrix product, and compiles to the same code as tl_matmul:
+ *
+ *     tl_tensor *i = tl_index(cx, "i", m), *j = tl_index(cx, "j", n), *k = tl_index(cx, "k", p);
+ *     tl_tensor *term = tl_mul(cx, tl_at(cx, a, TL_LIST(i, k)), tl_at(cx, b, TL_LIST(k, j)));
+ *     tl_tensor *c = tl_compute(cx, TL_LIST(i, j), tl_fold(cx, TL_SUM, TL_LIST(k), term));
+ */
+#ifndef TENLO_EXPR_H
+#define TENLO_EXPR_H
+
+#include <tenlo/graph.h>
+
+typedef enum tl_reducer { TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN } tl_reducer;
+
+/* An integer that runs from 0 to extent - 1. Like a literal, it takes the type of what it meets. */
+TL_API tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent);
+
+/* One element of x, for one integer scalar per axis. Outside x, the element is zero. */
+TL_API tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position);
+
+/* Combines a scalar over all values of the given indices, in an unspecified but repeatable order.
+ * 16-bit floats accumulate in f32. */
+TL_API tl_tensor *tl_fold(tl_context *cx, tl_reducer reducer, tl_list indices, tl_tensor *element);
+
+/* The tensor that has one axis per index, and the given scalar as its element. */
+TL_API tl_tensor *tl_compute(tl_context *cx, tl_list indices, tl_tensor *element);
+
+/* An extent as an integer scalar, and back. Between the two, combine extents and tl_int literals
+ * with tl_add, tl_sub, tl_mul, tl_floor_div, tl_remainder, tl_minimum and tl_maximum. */
+TL_API tl_tensor *tl_extent_value(tl_context *cx, tl_extent extent);
+TL_API tl_extent tl_as_extent(tl_context *cx, tl_tensor *value);
+
+/* How to lower an op of your own. Both callbacks run inside tl_apply. */
+typedef struct tl_rule {
+    const char *name;
+    int input_count;
+    /* Writes the result's extents, at most TL_MAX_RANK, and returns how many. May call tl_reject.
+     * If NULL, the result has the shape of the first input. */
+    int (*shape)(tl_context *cx, tl_tensor *const *inputs, tl_extent *extents, void *user);
+    /* The result's element at a position, which holds one index per axis. */
+    tl_tensor *(*element)(tl_context *cx, tl_tensor *const *inputs, tl_list position, void *user);
+    void *user;
+} tl_rule;
+
+/* Copies the rule into the context, under a name that no other rule there has. */
+TL_API void tl_register_rule(tl_context *cx, const tl_rule *rule);
+TL_API tl_tensor *tl_apply(tl_context *cx, const char *rule_name, tl_list inputs);
+
+/* Records a mistake, as a builder would, unless the context already has one. Returns NULL. */
+TL_API tl_tensor *tl_reject(tl_context *cx, tl_status status, const char *message);
+
+#endif

@@ -1,0 +1,70 @@
+/* Contexts, tensors and shapes.
+ *
+ * A context owns its tensors, and one thread uses it at a time. A builder (any function that
+ * returns a tl_tensor) returns NULL on a mistake. The first mistake sticks to the context and later
+ * builders pass NULL along, so check once, with tl_compile or tl_context_status. */
+#ifndef TENLO_GRAPH_H
+#define TENLO_GRAPH_H
+
+#include <tenlo/base.h>
+
+typedef struct tl_context tl_context;
+typedef struct tl_tensor tl_tensor;
+
+/* The length of an axis: a size, or a handle to a symbolic size. Handles are negative, and equal
+ * when their sizes always are. To do arithmetic on one, see tl_extent_value. */
+typedef int64_t tl_extent;
+
+/* Borrowed arrays. A builder copies what it keeps. */
+typedef struct tl_ints {
+    const int64_t *at;
+    int count;
+} tl_ints;
+
+typedef struct tl_list {
+    tl_tensor *const *at;
+    int count;
+} tl_list;
+
+typedef tl_ints tl_shape; /* of tl_extent */
+
+/* Array literals for C. In C++, write tl_ints{array, count}. */
+#define TL_INTS(...)                                                                               \
+    ((tl_ints){(const int64_t[]){__VA_ARGS__},                                                     \
+               (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))})
+#define TL_LIST(...)                                                                               \
+    ((tl_list){(tl_tensor *const[]){__VA_ARGS__},                                                  \
+               (int)(sizeof((tl_tensor *const[]){__VA_ARGS__}) / sizeof(tl_tensor *))})
+#define TL_SHAPE(...) TL_INTS(__VA_ARGS__)
+#define TL_NONE ((tl_ints){NULL, 0}) /* no integers: the shape of a scalar, or no axes */
+
+/* NULL if memory ran out, which every other call accepts and reports. */
+TL_API tl_context *tl_context_create(void);
+TL_API void tl_context_free(tl_context *cx);
+
+/* The first mistake made in this context, with its message in tl_last_error. */
+TL_API tl_status tl_context_status(const tl_context *cx);
+
+/* A size that is given at each run. The same name gives the same extent. */
+TL_API tl_extent tl_symbol(tl_context *cx, const char *name);
+
+/* Tensors are dense and row-major. A run takes inputs and outputs in the order of these calls. */
+TL_API tl_tensor *tl_input(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape);
+TL_API void tl_output(tl_context *cx, const char *name, tl_tensor *value);
+
+/* Copies data. The name, which may be NULL, appears in messages and printed stages. */
+TL_API tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
+                              const void *data);
+
+/* Literals: scalars that take the type of the tensor they meet, or else i64 and f32. */
+TL_API tl_tensor *tl_int(tl_context *cx, int64_t value);
+TL_API tl_tensor *tl_float(tl_context *cx, double value);
+
+/* A NULL tensor reads as an f32 scalar. A shape lives as long as its context. */
+TL_API tl_dtype tl_dtype_of(const tl_tensor *x);
+TL_API int tl_rank(const tl_tensor *x);
+TL_API tl_shape tl_shape_of(tl_context *cx, tl_tensor *x);
+/* Here and everywhere, a negative axis counts from the end. */
+TL_API tl_extent tl_dim(tl_context *cx, tl_tensor *x, int axis);
+
+#endif

@@ -1,0 +1,100 @@
+/* Compiling a context, and running the result. */
+#ifndef TENLO_PROGRAM_H
+#define TENLO_PROGRAM_H
+
+#include <tenlo/graph.h>
+
+typedef enum tl_device {
+    TL_DEVICE_CPU,
+    TL_DEVICE_CUDA,
+    TL_DEVICE_REFERENCE /* the interpreter: slow, and in every build */
+} tl_device;
+
+/* Zero is the default of every field. Start from TL_OPTIONS, which sets `size` so that later
+ * versions can add fields. */
+typedef struct tl_options {
+    size_t size;
+    tl_device device;
+    int threads; /* CPU threads in a run, the caller's included; default: one per usable core */
+    /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
+     * this CPU or GPU, and sm_90a for tl_emit. */
+    const char *arch;
+} tl_options;
+
+#define TL_OPTIONS(...) (&(tl_options){.size = sizeof(tl_options), __VA_ARGS__})
+
+/* A program outlives its context, never changes, and may run on many threads at once. */
+typedef struct tl_program tl_program;
+
+/* options may be NULL. On failure *program is NULL and the context is as it was, so a host can try
+ * another device. */
+TL_API tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program);
+TL_API void tl_program_free(tl_program *program);
+
+typedef enum tl_stage {
+    TL_STAGE_GRAPH,    /* the ops as they were written */
+    TL_STAGE_EXPR,     /* each tensor as a function of its indices */
+    TL_STAGE_KERNELS,  /* the same, fused */
+    TL_STAGE_SCHEDULE, /* the steps chosen for each kernel */
+    TL_STAGE_LOOPS,    /* the loop nests that those steps give */
+    TL_STAGE_LLVM,
+    TL_STAGE_ASM,
+    TL_STAGE_CUDA,
+    TL_STAGE_PTX
+} tl_stage;
+
+/* Lowers as far as a stage and prints it. Needs no GPU. The text lives as long as the context. */
+TL_API tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage,
+                         const char **text);
+
+/* Start from TL_RUN_OPTIONS. */
+typedef struct tl_run_options {
+    size_t size;
+    const int64_t *symbols; /* one size per symbol, in the order of tl_program_symbol */
+    void *stream;           /* a CUstream or cudaStream_t; NULL is the default stream */
+} tl_run_options;
+
+#define TL_RUN_OPTIONS(...) (&(tl_run_options){.size = sizeof(tl_run_options), __VA_ARGS__})
+
+/* Takes one pointer per input and per output, each aligned to its element. An output must not
+ * overlap an input or another output. A CUDA program takes device pointers, and returns once the
+ * work is queued. */
+TL_API tl_status tl_run(const tl_program *program, const void *const *inputs, void *const *outputs);
+TL_API tl_status tl_run_with(const tl_program *program, const void *const *inputs,
+                             void *const *outputs, const tl_run_options *options);
+
+/* An input or output of a program. The name lives as long as the program. */
+typedef struct tl_port {
+    const char *name;
+    tl_dtype dtype;
+    int rank;
+    int64_t dims[TL_MAX_RANK];
+    size_t bytes;
+} tl_port;
+
+TL_API int tl_program_input_count(const tl_program *program);
+TL_API int tl_program_output_count(const tl_program *program);
+TL_API int tl_program_symbol_count(const tl_program *program);
+TL_API int tl_program_thread_count(const tl_program *program);
+/* Symbols are in the order of their first tl_symbol call. NULL past the last. */
+TL_API const char *tl_program_symbol(const tl_program *program, int which);
+/* symbols is as in tl_run_options, and may be NULL for a program that has none. */
+TL_API tl_status tl_program_input(const tl_program *program, int which, const int64_t *symbols,
+                                  tl_port *port);
+TL_API tl_status tl_program_output(const tl_program *program, int which, const int64_t *symbols,
+                                   tl_port *port);
+
+/* ---- Devices. For CUDA these spare a host from linking the driver itself. ---- */
+
+/* Writes one line about the device, or returns why it cannot be used. */
+TL_API tl_status tl_device_describe(tl_device device, char *text, size_t capacity);
+
+TL_API tl_status tl_device_alloc(tl_device device, size_t bytes, void **memory);
+TL_API void tl_device_free(tl_device device, void *memory);
+/* Both copies wait for the default stream's earlier work, and are complete on return. */
+TL_API tl_status tl_device_write(tl_device device, void *memory, const void *host, size_t bytes);
+TL_API tl_status tl_device_read(tl_device device, void *host, const void *memory, size_t bytes);
+/* Waits for the work queued on a stream. */
+TL_API tl_status tl_device_wait(tl_device device, void *stream);
+
+#endif

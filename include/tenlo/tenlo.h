@@ -1,0 +1,25 @@
+/* tenlo, a tensor-expression compiler. Describe a computation, compile it, run it:
+ *
+ *     tl_context *cx = tl_context_create();
+ *     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(32, 784));
+ *     tl_tensor *w = tl_constant(cx, "w", TL_F32, TL_SHAPE(784, 128), weights);
+ *     tl_output(cx, "y", tl_relu(cx, tl_matmul(cx, x, w)));
+ *
+ *     tl_program *program;
+ *     if (tl_compile(cx, NULL, &program) != TL_OK)
+ *         fprintf(stderr, "%s\n", tl_last_error());
+ *     tl_context_free(cx);
+ *
+ *     tl_run(program, (const void *[]){pixels}, (void *[]){scores});
+ *     tl_program_free(program);
+ */
+#ifndef TENLO_TENLO_H
+#define TENLO_TENLO_H
+
+#include <tenlo/base.h>
+#include <tenlo/expr.h>
+#include <tenlo/graph.h>
+#include <tenlo/ops.h>
+#include <tenlo/program.h>
+
+#endif

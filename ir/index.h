@@ -1,0 +1,76 @@
+/* Index arithmetic, in a canonical form.
+ *
+ * An index is a polynomial with integer coefficients: a CONST, a term, or a SUM of scaled terms. A
+ * term is an atom or a PRODUCT of atoms. An atom is a RANGE, SYMBOL, LANE, FLOORDIV, FLOORMOD, MIN,
+ * MAX, SELECT or CAST. A comparison is LT or EQ between an index and a CONST.
+ *
+ * All that is known about a range is in its extent, so no simplification needs a context. */
+#ifndef TL_IR_INDEX_H
+#define TL_IR_INDEX_H
+
+#include "ir/node.h"
+
+/* No size, symbol or index taken from data is larger. */
+#define TL_INDEX_LIMIT ((int64_t)1 << 48)
+
+tl_node *tl_ix(tl_ir *ir, int64_t value);
+tl_node *tl_ix_add(tl_ir *ir, tl_node *a, tl_node *b);
+tl_node *tl_ix_sub(tl_ir *ir, tl_node *a, tl_node *b);
+tl_node *tl_ix_mul(tl_ir *ir, tl_node *a, tl_node *b);
+/* scale * a + offset */
+tl_node *tl_ix_affine(tl_ir *ir, int64_t scale, tl_node *a, int64_t offset);
+tl_node *tl_ix_product(tl_ir *ir, tl_list factors);
+
+tl_node *tl_ix_div(tl_ir *ir, tl_node *a, tl_node *divisor);
+tl_node *tl_ix_div_up(tl_ir *ir, tl_node *a, tl_node *divisor);
+tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor);
+tl_node *tl_ix_min(tl_ir *ir, tl_node *a, tl_node *b);
+tl_node *tl_ix_max(tl_ir *ir, tl_node *a, tl_node *b);
+
+tl_node *tl_ix_lt(tl_ir *ir, tl_node *a, tl_node *b);
+tl_node *tl_ix_le(tl_ir *ir, tl_node *a, tl_node *b);
+tl_node *tl_ix_eq(tl_ir *ir, tl_node *a, tl_node *b);
+
+/* True only if a <= b always holds. False may mean that the proof is out of reach. */
+bool tl_ix_prove_le(tl_ir *ir, tl_node *a, tl_node *b);
+
+/* The row-major offset of a position, in elements. */
+tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position);
+
+/* If index = stride * variable + rest, and neither depends on that RANGE or LANE: the stride.
+ * Otherwise NULL. */
+tl_node *tl_ix_stride(tl_ir *ir, tl_node *index, tl_node *variable);
+
+/* A number that always divides the index; 0 for the constant 0. */
+int64_t tl_ix_multiple(const tl_node *index);
+
+static inline bool tl_ix_fits_32(const tl_node *index)
+{
+    return index->lo >= INT32_MIN && index->hi <= INT32_MAX;
+}
+
+/* Any index, read as constant + the sum of scale * term. */
+typedef struct tl_term {
+    int64_t scale;
+    tl_node *term;
+} tl_term;
+
+static inline int64_t tl_ix_constant(const tl_node *index)
+{
+    return index->op == TL_IR_SUM || index->op == TL_IR_CONST ? index->arg : 0;
+}
+
+static inline int tl_ix_term_count(const tl_node *index)
+{
+    return index->op == TL_IR_SUM ? index->count / 2 : index->op != TL_IR_CONST;
+}
+
+static inline tl_term tl_ix_term(tl_node *index, int which)
+{
+    if (index->op != TL_IR_SUM)
+        return (tl_term){1, index};
+    int at = 2 * which;
+    return (tl_term){index->src[at]->arg, index->src[at + 1]};
+}
+
+#endif

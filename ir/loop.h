@@ -1,0 +1,83 @@
+/* Loop nests: statements over buffers, which is all that a back end sees.
+ *
+ * A KERNEL runs its body once for each task, in any order or at once. On a GPU a task is a block,
+ * whose threads all run the body. On a CPU the thread range has extent 1.
+ *
+ * Vectors are values that depend on a LANE, and a STORE that does is a vector store. Accesses keep
+ * one index per axis, and are in bounds wherever their mask is true.
+ *
+ * In a finished kernel:
+ * - a FOR is serial or unrolled, and its extent may be zero or negative;
+ * - the conditions of IFs and the extents of FORs are scalars, and those around a BARRIER or a
+ *   SHUFFLE are the same in all threads of a block;
+ * - the STOREs of a TOGETHER have one width;
+ * - ops keep to the domain that lowering/legalize.h describes. */
+#ifndef TL_IR_LOOP_H
+#define TL_IR_LOOP_H
+
+#include "ir/node.h"
+
+typedef enum tl_space {
+    TL_SPACE_INPUT,    /* a parameter that the kernel only reads */
+    TL_SPACE_CONSTANT, /* the same, and the same in every run */
+    TL_SPACE_OUTPUT,   /* a parameter that it writes, and that overlaps no other */
+    TL_SPACE_PRIVATE,  /* one thread's, and small: registers, where indices are constant */
+    TL_SPACE_SCRATCH,  /* one CPU task's */
+    TL_SPACE_SHARED    /* one GPU block's */
+} tl_space;
+
+/* Scratch and shared buffers start on a multiple of this, and so does all that a program owns. */
+enum { TL_BUFFER_ALIGNMENT = 64 };
+
+typedef enum tl_loop_kind {
+    TL_LOOP_SERIAL,
+    TL_LOOP_UNROLLED,
+    TL_LOOP_VECTOR,
+    TL_LOOP_PARALLEL, /* spread over tasks */
+    TL_LOOP_THREAD    /* spread over the threads of a GPU block */
+} tl_loop_kind;
+
+const char *tl_space_name(tl_space space);
+const char *tl_loop_kind_name(tl_loop_kind kind);
+
+tl_node *tl_ir_buffer(tl_ir *ir, const char *name, int64_t identity, tl_space space, tl_type type,
+                      tl_list dims);
+tl_node *tl_ir_lane(tl_ir *ir, int width);
+tl_node *tl_ir_load(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list position);
+tl_node *tl_ir_store(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_node *value, tl_list position);
+tl_node *tl_ir_together(tl_ir *ir, tl_list stores);
+tl_node *tl_ir_seq(tl_ir *ir, tl_list statements);
+tl_node *tl_ir_for(tl_ir *ir, tl_loop_kind kind, tl_node *range, tl_node *body);
+tl_node *tl_ir_let(tl_ir *ir, tl_node *range, tl_node *value, tl_node *body);
+tl_node *tl_ir_if(tl_ir *ir, tl_node *condition, tl_node *body);
+tl_node *tl_ir_alloc(tl_ir *ir, tl_node *buffer, int64_t offset, tl_node *body);
+tl_node *tl_ir_barrier(tl_ir *ir);
+tl_node *tl_ir_shuffle(tl_ir *ir, tl_node *value, int distance);
+tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
+                      int64_t local_bytes);
+
+/* For a LOAD or a STORE: its indices, and the element that they name, counted row-major. */
+tl_list tl_access_position(const tl_node *access);
+tl_node *tl_access_offset(tl_ir *ir, const tl_node *access);
+
+static inline tl_list tl_kernel_parameters(const tl_node *kernel)
+{
+    return tl_sources(kernel->src[0]);
+}
+
+static inline tl_node *tl_kernel_task(const tl_node *kernel)
+{
+    return kernel->src[1];
+}
+
+static inline tl_node *tl_kernel_thread(const tl_node *kernel)
+{
+    return kernel->src[2];
+}
+
+static inline tl_node *tl_kernel_body(const tl_node *kernel)
+{
+    return kernel->src[3];
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* A tile together with the loops that fill it: the form on which a schedule works.
+ *
+ *     for loops, if guard:  tile[position] = values           without a combiner
+ *     for loops, if guard:  tile[position] merge= values      with one, starting from its identity
+ *
+ * A NEST stands inside the expression that reads it, as READ(TILE(nest), ...), and runs inside the
+ * innermost loop that it depends on. So moving a computation is only a change of its free ranges,
+ * and no bounds have to be inferred. */
+#ifndef TL_IR_NEST_H
+#define TL_IR_NEST_H
+
+#include "ir/loop.h"
+
+/* A NEST, unpacked. Its sources are these fields from `shape` on, lists as TUPLEs and no combiner
+ * as an empty TUPLE. */
+typedef struct tl_nest {
+    int64_t identity; /* arg */
+    tl_space space;   /* kind */
+    tl_list shape;
+    tl_list loops; /* RANGEs, outermost first */
+    tl_list position;
+    tl_list values;
+    tl_node *combiner; /* or NULL */
+    tl_list guards;    /* conditions that iterations must meet to take effect */
+    tl_list hints;     /* conditions without which no reader uses the iteration's result */
+} tl_nest;
+
+tl_nest tl_nest_open(const tl_node *nest);
+tl_node *tl_nest_close(tl_ir *ir, const tl_nest *nest);
+tl_node *tl_nest_tile(tl_ir *ir, tl_node *nest, int component);
+
+/* The `kind` of a nest's RANGE: a tl_loop_kind, with this bit set if the loop is folded over. */
+enum { TL_LOOP_FOLDS = 1 << 8 };
+
+static inline tl_loop_kind tl_loop_kind_of(const tl_node *range)
+{
+    return (tl_loop_kind)(range->kind & ~TL_LOOP_FOLDS);
+}
+
+static inline bool tl_loop_folds(const tl_node *range)
+{
+    return range->kind & TL_LOOP_FOLDS;
+}
+
+#endif

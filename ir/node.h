@@ -1,0 +1,165 @@
+/* The one node type, from op graph to loop nest. Nodes are immutable and interned, so equal
+ * expressions are equal pointers. ir/ops.def lists the ops. */
+#ifndef TL_IR_NODE_H
+#define TL_IR_NODE_H
+
+#include "ir/type.h"
+#include "support/vec.h"
+
+#include <tenlo/graph.h>
+
+typedef enum tl_opcode {
+#define TL_OP(enumerator, name, sources, class) TL_IR_##enumerator,
+#include "ir/ops.def"
+#undef TL_OP
+    TL_OPCODE_COUNT
+} tl_opcode;
+
+typedef enum tl_op_class {
+    TL_CLASS_LEAF,
+    TL_CLASS_INDEX,
+    TL_CLASS_ARITHMETIC,
+    TL_CLASS_BITS,
+    TL_CLASS_COMPARE,
+    TL_CLASS_CONVERT,
+    TL_CLASS_FLOAT,
+    TL_CLASS_MATH,
+    TL_CLASS_TENSOR,
+    TL_CLASS_STATEMENT,
+    TL_CLASS_OTHER
+} tl_op_class;
+
+typedef struct tl_op_info {
+    const char *name;
+    int sources;
+    tl_op_class class;
+} tl_op_info;
+
+extern const tl_op_info tl_op_table[TL_OPCODE_COUNT];
+
+/* What the host holds as a tl_tensor is a node. */
+typedef struct tl_tensor tl_node;
+typedef TL_VEC(tl_node *) tl_nodes;
+
+/* Owns nodes. All zero is an empty one. */
+typedef struct tl_ir {
+    tl_arena arena;
+    tl_node **table; /* every node, by hash */
+    uint32_t table_size, node_count;
+    TL_VEC(const char *) names;
+    int64_t next_identity;
+} tl_ir;
+
+struct tl_tensor {
+    /* With the sources, these five make a node what it is. */
+    tl_opcode op;
+    tl_type type; /* of a tensor: that of its elements */
+    int kind;
+    int64_t arg;
+    const void *data;
+
+    /* The rest follows from them. */
+    const tl_ir *owner;
+    uint32_t serial; /* order of creation, so sources come first */
+    uint32_t hash;
+    int lanes;          /* 1, or the width of a LANE below it; scalars broadcast */
+    bool reads_mutable; /* the value may change with any store, so evaluate it anew each time */
+    int64_t lo, hi;     /* bounds of an index, both included; INT64_MIN and INT64_MAX mean none */
+    tl_list free;       /* the RANGEs and LANEs that it depends on and does not bind, by serial */
+
+    int count;
+    tl_node *src[];
+};
+
+/* What a node is, sources aside. */
+typedef struct tl_head {
+    tl_opcode op;
+    tl_type type;
+    int kind;
+    int64_t arg;
+    const void *data;
+} tl_head;
+
+/* The node exactly as given. Passes use tl_ir_make of ir/build.h, which simplifies first. */
+tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources);
+
+/* A copy of a string that equal strings share, so that it can be a node's `data`. */
+const char *tl_ir_name(tl_ir *ir, const char *name);
+
+/* A list of the nodes in a vector, or of a node's sources. */
+#define TL_ITEMS(vec) ((tl_list){(vec).at, (vec).count})
+#define TL_NO_NODES ((tl_list){NULL, 0})
+
+/* for (tl_node *node : list). The list is evaluated once. */
+#define TL_EACH(node, list)                                                                        \
+    for (tl_list node##_rest = (list); node##_rest.count > 0; node##_rest.count = 0)               \
+        for (tl_node * node; node##_rest.count-- > 0 && (node = *node##_rest.at++, true);)
+
+static inline tl_list tl_sources(const tl_node *node)
+{
+    return (tl_list){node->src, node->count};
+}
+
+static inline tl_list tl_list_from(tl_list list, int first)
+{
+    return first ? (tl_list){list.at + first, list.count - first} : list;
+}
+
+/* The position of a node in a list, or -1. */
+static inline int tl_list_find(tl_list list, const tl_node *node)
+{
+    for (int i = 0; i < list.count; i++)
+        if (list.at[i] == node)
+            return i;
+    return -1;
+}
+
+static inline tl_head tl_head_of(const tl_node *node)
+{
+    return (tl_head){node->op, node->type, node->kind, node->arg, node->data};
+}
+
+static inline tl_op_class tl_class_of(const tl_node *node)
+{
+    return tl_op_table[node->op].class;
+}
+
+static inline bool tl_is_tensor(const tl_node *node)
+{
+    return tl_class_of(node) == TL_CLASS_TENSOR;
+}
+
+static inline bool tl_is_const(const tl_node *node)
+{
+    return node->op == TL_IR_CONST;
+}
+
+/* For integers, indices and bool. */
+static inline bool tl_is_value(const tl_node *node, int64_t value)
+{
+    return tl_is_const(node) && !tl_is_float(node->type) && node->arg == value;
+}
+
+static inline bool tl_depends_on(const tl_node *node, const tl_node *range)
+{
+    return tl_list_find(node->free, range) >= 0;
+}
+
+/* A tensor's extents. A scalar has none. */
+static inline tl_list tl_dims(const tl_node *node)
+{
+    return tl_is_tensor(node) ? tl_sources(node->src[0]) : TL_NO_NODES;
+}
+
+static inline tl_node *tl_extent_of(const tl_node *range)
+{
+    return range->src[0];
+}
+
+/* The `data` of a CONSTANT. */
+typedef struct tl_constant_data {
+    const char *name;
+    const void *bytes;
+} tl_constant_data;
+
+#endif

@@ -1,0 +1,28 @@
+/* What lowering knows about a machine. */
+#ifndef TL_IR_TARGET_H
+#define TL_IR_TARGET_H
+
+#include <tenlo/base.h>
+
+typedef struct tl_target {
+    const char *arch;     /* LLVM's name for a CPU, or NVRTC's for a GPU */
+    const char *features; /* LLVM's feature string, where `arch` does not imply it */
+    bool is_gpu;
+    bool has_fma;
+    bool has_f16_casts; /* between f16 and f32 */
+    bool has_math;      /* exp and its kin are best left to the back end */
+    int vector_bytes;
+    int vector_registers;
+    int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */
+    int64_t l1_bytes, l2_bytes;
+    int warp_threads;
+    int64_t shared_bytes; /* per block */
+} tl_target;
+
+/* The description of a named architecture; false if there is none. `arch` must outlive it. */
+bool tl_target_named(const char *arch, tl_target *target);
+
+/* The best of the named CPU architectures that this machine can run, with its cache sizes. */
+tl_target tl_target_host(void);
+
+#endif

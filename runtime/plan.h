@@ -1,0 +1,115 @@
+/* A compiled program as plain tables: all that the runtime is told. */
+#ifndef TL_RUNTIME_PLAN_H
+#define TL_RUNTIME_PLAN_H
+
+#include <tenlo/program.h>
+
+/* Sizes may depend on symbols, so they are rows in a table of formulas, which a run evaluates from
+ * top to bottom. A tl_size is the number of a row. */
+typedef int tl_size;
+
+typedef enum tl_formula_op {
+    TL_FORMULA_CONSTANT, /* the value a */
+    TL_FORMULA_SYMBOL,   /* symbol number a */
+    TL_FORMULA_ADD,      /* this and the rest: of the earlier rows a and b */
+    TL_FORMULA_MUL,
+    TL_FORMULA_DIV, /* rounds down; a divisor below 1 counts as 1 */
+    TL_FORMULA_MOD,
+    TL_FORMULA_MIN,
+    TL_FORMULA_MAX
+} tl_formula_op;
+
+typedef struct tl_formula {
+    tl_formula_op op;
+    int64_t a, b;
+} tl_formula;
+
+/* A size that a run's symbols must not make negative. */
+typedef struct tl_plan_requirement {
+    tl_size size;
+    const char *message;
+} tl_plan_requirement;
+
+typedef struct tl_plan_port {
+    const char *name;
+    tl_dtype dtype;
+    int rank;
+    tl_size dims[TL_MAX_RANK];
+    tl_size bytes;
+} tl_plan_port;
+
+/* Memory that holds the same bytes in every run. */
+typedef struct tl_plan_constant {
+    size_t bytes;
+    const void *data; /* NULL if a setup launch writes it */
+    bool setup_only;  /* no run reads it, so the program need not keep it */
+} tl_plan_constant;
+
+typedef enum tl_home { TL_HOME_INPUT, TL_HOME_OUTPUT, TL_HOME_CONSTANT, TL_HOME_WORKSPACE } tl_home;
+
+typedef struct tl_plan_argument {
+    tl_home home;
+    int which; /* the port or constant; in the workspace, the tl_size of the byte offset */
+} tl_plan_argument;
+
+/* Runs tasks first to last - 1. `scratch` is the calling thread's own, aligned to 64 bytes. */
+typedef void tl_cpu_kernel(void *const *arguments, const int64_t *symbols, int64_t first,
+                           int64_t last, void *scratch);
+
+typedef struct tl_plan_kernel {
+    const char *name;
+    tl_cpu_kernel *function; /* CPU only */
+    int block_threads;       /* CUDA only */
+    size_t local_bytes;      /* scratch per thread, or shared memory per block */
+} tl_plan_kernel;
+
+typedef struct tl_plan_launch {
+    int kernel;
+    tl_size tasks; /* may be zero */
+    int argument_count;
+    const tl_plan_argument *arguments;
+} tl_plan_launch;
+
+typedef struct tl_plan {
+    tl_device device;
+    int threads;
+
+    int symbol_count, formula_count, requirement_count;
+    const char *const *symbols;
+    const tl_formula *formulas;
+    const tl_plan_requirement *requirements;
+
+    int input_count, output_count, constant_count;
+    const tl_plan_port *inputs, *outputs;
+    const tl_plan_constant *constants;
+    tl_size workspace_bytes;
+
+    /* The first setup_count launches run once, when the program is created. They use constants
+     * alone, and no symbol. */
+    int kernel_count, launch_count, setup_count;
+    const tl_plan_kernel *kernels;
+    const tl_plan_launch *launches;
+
+    /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */
+    void *code;
+    void (*free_code)(void *code); /* NULL for a cubin, which is only borrowed while it is loaded */
+    /* TL_DEVICE_REFERENCE has no launches, and runs this instead. */
+    tl_status (*interpret)(void *code, const void *const *inputs, void *const *outputs,
+                           const int64_t *symbols);
+} tl_plan;
+
+/* Copies the plan and its constants, and takes over `code`, even on failure. */
+tl_status tl_program_create(const tl_plan *plan, tl_program **program);
+
+/* The cores that this process may run on. */
+int tl_usable_cores(void);
+
+typedef struct tl_gpu_info {
+    char name[256];
+    int major, minor, multiprocessors;
+} tl_gpu_info;
+
+/* The GPU that CUDA programs will use, or why there is none. */
+tl_status tl_cuda_identify(tl_gpu_info *gpu);
+
+#endif

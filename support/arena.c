@@ -1,0 +1,126 @@
+#include "support/arena.h"
+
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
+
+struct tl_chunk {
+    struct tl_chunk *previous;
+    max_align_t data[];
+};
+
+struct tl_trap {
+    jmp_buf landing;
+    volatile tl_status status;
+};
+
+void tl_arena_free(tl_arena *arena)
+{
+    while (arena->chunks) {
+        struct tl_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->previous;
+        free(chunk);
+    }
+    *arena = (tl_arena){0};
+}
+
+tl_status tl_protect(tl_arena *arena, void (*work)(void *), void *state)
+{
+    struct tl_trap trap, *outer = arena->trap;
+    trap.status = TL_OK;
+    arena->trap = &trap;
+    if (!setjmp(trap.landing))
+        work(state);
+    arena->trap = outer;
+    return trap.status;
+}
+
+static _Noreturn void unwind(tl_arena *arena, tl_status status)
+{
+    arena->trap->status = status;
+    longjmp(arena->trap->landing, 1);
+}
+
+void tl_raise(tl_arena *arena, tl_status status, const char *format, ...)
+{
+    char message[TL_MESSAGE_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    unwind(arena, tl_fail(status, "%s", message));
+}
+
+void tl_raise_if(tl_arena *arena, tl_status status)
+{
+    if (status != TL_OK)
+        unwind(arena, status);
+}
+
+static char *add_chunk(tl_arena *arena, size_t bytes)
+{
+    struct tl_chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    if (!chunk)
+        tl_raise(arena, TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
+    chunk->previous = arena->chunks;
+    arena->chunks = chunk;
+    return (char *)chunk->data;
+}
+
+void *tl_alloc(tl_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes >> (TL_SIZE_CLASSES - 1))
+        tl_raise(arena, TL_ERR_MEMORY, "out of memory: %zu items of %zu bytes", count, size);
+    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (bytes > CHUNK_BYTES / 4)
+        return add_chunk(arena, bytes);
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+        arena->next = add_chunk(arena, CHUNK_BYTES);
+        arena->end = arena->next + CHUNK_BYTES;
+    }
+    arena->next += bytes;
+    return arena->next - bytes;
+}
+
+char *tl_format(tl_arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = tl_alloc(arena, size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+static int size_class(size_t bytes)
+{
+    return bytes <= ALIGNMENT ? __builtin_ctz(ALIGNMENT) : 64 - __builtin_clzll(bytes - 1);
+}
+
+void *tl_block_take(tl_arena *arena, size_t bytes)
+{
+    int class = size_class(bytes);
+    if (class >= TL_SIZE_CLASSES || !arena->spare[class])
+        return tl_alloc(arena, 2, (size_t)1 << (class - 1));
+    void **block = arena->spare[class];
+    arena->spare[class] = *block;
+    return memset(block, 0, bytes);
+}
+
+void tl_block_return(tl_arena *arena, void *block, size_t bytes)
+{
+    if (!block)
+        return;
+    int class = size_class(bytes);
+    *(void **)block = arena->spare[class];
+    arena->spare[class] = block;
+}
