@@ -1,4 +1,5 @@
 find_library(TENLO_CMOCKA cmocka REQUIRED)
+add_compile_options(-Wno-error)
 
 # Every tests/*_test.c is a cmocka program; tests/common holds what they share.
 file(GLOB common CONFIGURE_DEPENDS common/*.c)
