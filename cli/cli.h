@@ -1,0 +1,114 @@
+/* What the commands share: errors, options, and a model on its way from file to checked result. */
+#ifndef TL_CLI_CLI_H
+#define TL_CLI_CLI_H
+
+#include <tenlo/onnx.h>
+#include <tenlo/tenlo.h>
+
+#define CLI_PRINTF __attribute__((format(printf, 1, 2)))
+
+/* ---- Errors. A function that returns false leaves its reason in cli_error. ---- */
+
+enum { CLI_EXIT_OK, CLI_EXIT_FAILED, CLI_EXIT_USAGE };
+
+const char *cli_error(void);
+/* Sets cli_error, which may be among the arguments, and returns false. */
+bool cli_fail(const char *format, ...) CLI_PRINTF;
+/* Whether a library call succeeded. If not, its message becomes cli_error. */
+bool cli_ok(tl_status status);
+/* Prints cli_error on standard error, and returns CLI_EXIT_FAILED. */
+int cli_report(void);
+/* Prints the message, and exits with CLI_EXIT_USAGE. */
+_Noreturn void cli_usage_error(const char *format, ...) CLI_PRINTF;
+
+/* Both end the program if memory runs out. Pass the result to free(). */
+void *cli_alloc(size_t count, size_t size); /* zeroed */
+char *cli_format(const char *format, ...) CLI_PRINTF;
+
+/* ---- Options ---- */
+
+typedef struct cli_strings {
+    const char **at;
+    int count;
+} cli_strings;
+
+/* An option of one command. Set one of the three destinations. */
+typedef struct cli_flag {
+    const char *name;    /* without the dashes */
+    const char **value;  /* takes a value */
+    cli_strings *values; /* takes a value, any number of times; free `at` afterwards */
+    bool *given;         /* takes none */
+} cli_flag;
+
+typedef struct cli_dim {
+    char *name;
+    int64_t size;
+} cli_dim;
+
+typedef struct cli_options {
+    tl_options compile; /* --device, --threads and --arch, ready for tl_compile */
+    bool device_given;
+    cli_dim *dims;
+    int dim_count;
+    cli_strings operands;
+} cli_options;
+
+/* Reads a command's arguments, where argv[0] is its name. `flags` may be NULL, or ends with a row
+ * of zeros. Exits on wrong usage, after --version, and after --help, which prints `help` and then
+ * the common options. */
+cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *flags);
+void cli_options_free(cli_options *options);
+
+/* An option's value. Anything else is wrong usage. */
+int64_t cli_parse_integer(const char *option, const char *text, int64_t least, int64_t most);
+double cli_parse_number(const char *option, const char *text); /* finite and not negative */
+
+/* ---- Jobs ---- */
+
+/* The steps are open; read_data_set or random_inputs; compile; run; compare; close. Any step but
+ * the first may be repeated. */
+typedef struct cli_job {
+    char *name;   /* the case's folder name, or the model's file name without its ending */
+    char *folder; /* NULL for a model that is not given as a case */
+    const cli_options *options;
+    tl_onnx_model *model;
+    int input_count, output_count;
+    tl_array *inputs, *outputs, *expected; /* on the host; data is NULL until a step provides it */
+    tl_program *program;
+    /* On the device and 64-byte aligned, ready for tl_run after cli_job_run. */
+    const void **device_inputs;
+    void **device_outputs;
+} cli_job;
+
+/* Loads a case folder or a model file, and fixes the dimensions that the options name. The options
+ * are borrowed. Close the job even after a failure. */
+bool cli_job_open(cli_job *job, const char *path, const cli_options *options);
+void cli_job_close(cli_job *job);
+
+/* Reads the inputs and expected outputs in a case's test_data_set_N. */
+bool cli_job_read_data_set(cli_job *job, int set);
+/* For a model without data: repeatable random inputs, and the interpreter's outputs to expect. */
+bool cli_job_random_inputs(cli_job *job);
+
+/* Imports and compiles the model, for the shapes of the job's inputs. */
+bool cli_job_compile(cli_job *job);
+/* Places the buffers on the device if need be, runs once, and reads the outputs back. */
+bool cli_job_run(cli_job *job);
+
+/* ---- Comparing. docs/cli.md gives the rule. ---- */
+
+/* A negative field asks for the default of the element type. */
+typedef struct cli_tolerance {
+    double relative, absolute;
+} cli_tolerance;
+
+#define CLI_DEFAULT_TOLERANCE ((cli_tolerance){-1, -1})
+
+/* Whether the arrays agree. Either way *error is the worst |actual - expected| divided by
+ * |expected| + RMS(expected), and infinite if types, shapes or non-finite elements differ. */
+bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance tolerance,
+                 double *error);
+/* The same over all of a job's outputs. */
+bool cli_job_compare(const cli_job *job, cli_tolerance tolerance, double *error);
+
+#endif

@@ -1,0 +1,75 @@
+/* Reading ONNX models into a context. docs/onnx.md lists the operators.
+ *
+ *     tl_onnx_model *model;
+ *     tl_onnx_load("model.onnx", &model);
+ *     tl_onnx_fix_dim(model, "batch", 8);
+ *     tl_onnx_import(model, cx);
+ *     tl_onnx_free(model);
+ *     tl_compile(cx, NULL, &program);
+ *
+ * In a build without ONNX, every call that returns a status returns TL_ERR_UNSUPPORTED. */
+#ifndef TENLO_ONNX_H
+#define TENLO_ONNX_H
+
+#include <tenlo/graph.h>
+
+/* A dense, row-major tensor in the host's memory. */
+typedef struct tl_array {
+    tl_dtype dtype;
+    int rank;
+    int64_t dims[TL_MAX_RANK];
+    size_t bytes;
+    void *data;
+} tl_array;
+
+/* One thread uses a model at a time. The names that it hands out live as long as it does. */
+typedef struct tl_onnx_model tl_onnx_model;
+
+/* Checks the graph's structure, but not yet its operators. On failure *model is NULL. */
+TL_API tl_status tl_onnx_load(const char *path, tl_onnx_model **model);
+TL_API void tl_onnx_free(tl_onnx_model *model);
+
+/* An input or output, as the model declares it. */
+typedef struct tl_onnx_port {
+    const char *name;
+    tl_dtype dtype;
+    int rank;                  /* -1 for an output of undeclared shape */
+    int64_t dims[TL_MAX_RANK]; /* -1 for a named dimension that is not fixed */
+    /* NULL where the model gives a size. If it leaves axis 0 of x open and unnamed, that is "x.0".
+     */
+    const char *dim_names[TL_MAX_RANK];
+    bool needs_value; /* an input whose value decides a shape, such as Reshape's second */
+} tl_onnx_port;
+
+/* Initializers are constants, and are not among the inputs even if the model lists them there. */
+TL_API int tl_onnx_input_count(const tl_onnx_model *model);
+TL_API int tl_onnx_output_count(const tl_onnx_model *model);
+TL_API tl_status tl_onnx_input(const tl_onnx_model *model, int which, tl_onnx_port *port);
+TL_API tl_status tl_onnx_output(const tl_onnx_model *model, int which, tl_onnx_port *port);
+
+/* A kind of operator that the model uses. They are in alphabetical order. */
+typedef struct tl_onnx_operator {
+    const char *name;
+    int node_count;
+    bool supported;
+} tl_onnx_operator;
+
+TL_API int tl_onnx_operator_count(const tl_onnx_model *model);
+TL_API tl_status tl_onnx_operator_at(const tl_onnx_model *model, int which, tl_onnx_operator *op);
+
+/* Gives a named dimension of the inputs a size, for later imports. -1 makes it symbolic again. */
+TL_API tl_status tl_onnx_fix_dim(tl_onnx_model *model, const char *name, int64_t size);
+
+/* Copies a value that later imports take as a constant in place of an input. The program keeps the
+ * input, so that positions stay the model's, but never reads it. */
+TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *value);
+
+/* Declares the model's inputs and outputs in the context, in order. A dimension that is not fixed
+ * becomes the tl_symbol of its name. A failure also sticks to the context. */
+TL_API tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx);
+
+/* Files that hold one TensorProto, as in ONNX's tests. Pass the data that was read to free(). */
+TL_API tl_status tl_onnx_read_tensor(const char *path, tl_array *array);
+TL_API tl_status tl_onnx_write_tensor(const char *path, const char *name, const tl_array *array);
+
+#endif
