@@ -1,0 +1,170 @@
+/* Runs the bytecode of ir/interpret_code.h. */
+#include "ir/interpret_code.h"
+
+#include <stdlib.h>
+
+typedef struct tensor {
+    const void *elements;
+    void *owned; /* the same, if this run allocated them */
+    int64_t count;
+} tensor;
+
+typedef struct machine {
+    const tl_interpreter *program;
+    const int64_t *symbols;
+    tensor *tensors;
+    tl_bits *registers;
+    void *destination; /* of the tensor that is being filled */
+    int64_t written;
+} machine;
+
+static tl_bits read_element(const machine *vm, const tl_instruction *read)
+{
+    const int *axes = vm->program->lists + read->span.first;
+    uint64_t offset = 0;
+    for (int i = 0; i < read->span.count; i += 2) {
+        int64_t index = (int64_t)vm->registers[axes[i]];
+        int64_t extent = (int64_t)vm->registers[axes[i + 1]];
+        if (index < 0 || index >= extent)
+            return 0;
+        offset = offset * (uint64_t)extent + (uint64_t)index;
+    }
+    const void *elements = vm->tensors[read->arg].elements;
+    if (read->type != TL_F32)
+        return tl_scalar_load(read->type, elements, (int64_t)offset);
+    uint32_t bits;
+    memcpy(&bits, (const char *)elements + offset * sizeof bits, sizeof bits);
+    return bits;
+}
+
+static void run_loop(machine *vm, tl_span body, tl_bits *counter, int64_t extent);
+
+static inline tl_bits execute(machine *vm, tl_bits *registers, const tl_instruction *in)
+{
+    tl_bits a = registers[in->operands[0]], b = registers[in->operands[1]];
+    switch (in->action) {
+    case TL_DO_SET: return (tl_bits)in->arg;
+    case TL_DO_SYMBOL: return (tl_bits)vm->symbols[in->arg];
+    case TL_DO_MOVE: return a;
+    case TL_DO_SCALE_ADD: return a + (tl_bits)in->arg * b;
+    case TL_DO_ACCUMULATE: return tl_bits_of_f64(tl_f64_of_bits(a) + tl_f32_of_bits(b));
+    case TL_DO_READ: return read_element(vm, in);
+    case TL_DO_WRITE: tl_scalar_store(in->type, vm->destination, vm->written++, a); return 0;
+    case TL_DO_LOOP: run_loop(vm, in->span, &registers[in->result], (int64_t)a); return 0;
+    case TL_DO_ADD_F32: return tl_bits_of_f32(tl_f32_of_bits(a) + tl_f32_of_bits(b));
+    case TL_DO_SUB_F32: return tl_bits_of_f32(tl_f32_of_bits(a) - tl_f32_of_bits(b));
+    case TL_DO_MUL_F32: return tl_bits_of_f32(tl_f32_of_bits(a) * tl_f32_of_bits(b));
+    case TL_DO_LESS_INDEX: return (int64_t)a < (int64_t)b;
+    case TL_DO_AND: return a & b;
+    case TL_DO_SELECT: return a ? b : registers[in->operands[2]];
+    default:
+        return tl_scalar_apply(in->op, in->type, in->operand_type,
+                               (tl_bits[]){a, b, registers[in->operands[2]]});
+    }
+}
+
+static void run_loop(machine *vm, tl_span body, tl_bits *counter, int64_t extent)
+{
+    const tl_instruction *first = vm->program->code + body.first, *end = first + body.count;
+    tl_bits *registers = vm->registers;
+    for (int64_t i = 0; i < extent; i++) {
+        *counter = (tl_bits)i;
+        for (const tl_instruction *in = first; in < end; in++)
+            registers[in->result] = execute(vm, registers, in);
+    }
+}
+
+static void run_once(machine *vm, tl_span code)
+{
+    run_loop(vm, code, &(tl_bits){0}, 1);
+}
+
+/* The number of elements, or INT64_MAX if it is larger still. */
+static int64_t measure(machine *vm, const tl_recipe *recipe)
+{
+    run_once(vm, recipe->measure);
+    int64_t count = 1;
+    for (int i = 0; i < recipe->extents.count; i++) {
+        int64_t extent = (int64_t)vm->registers[vm->program->lists[recipe->extents.first + i]];
+        if (extent <= 0)
+            return 0;
+        if (__builtin_mul_overflow(count, extent, &count))
+            count = INT64_MAX;
+    }
+    return count;
+}
+
+static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, void *const *outputs)
+{
+    if (recipe->output < 0) {
+        result->owned = calloc((size_t)result->count, (size_t)tl_type_bytes(recipe->type));
+        if (!result->owned)
+            return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %lld %s elements",
+                           (long long)result->count, tl_type_name(recipe->type));
+    }
+    vm->destination = result->owned ? result->owned : outputs[recipe->output];
+    vm->written = 0;
+    run_once(vm, recipe->fill);
+    result->elements = vm->destination;
+    return TL_OK;
+}
+
+static tl_status evaluate_tensors(machine *vm, const void *const *inputs, void *const *outputs)
+{
+    const tl_recipe *recipes = vm->program->recipes;
+    for (int i = 0; i < vm->program->tensor_count; i++) {
+        const tl_recipe *recipe = &recipes[i];
+        tensor *result = &vm->tensors[i];
+        result->count = measure(vm, recipe);
+        if (recipe->op == TL_IR_INPUT)
+            result->elements = inputs[recipe->where];
+        else if (recipe->op == TL_IR_CONSTANT)
+            result->elements = vm->program->constants + recipe->where;
+        else if (result->count && compute(vm, recipe, result, outputs) != TL_OK)
+            return TL_ERR_MEMORY;
+        for (int dead = recipe->first_dead; dead >= 0; dead = recipes[dead].next_dead) {
+            free(vm->tensors[dead].owned);
+            vm->tensors[dead] = (tensor){0};
+        }
+    }
+    return TL_OK;
+}
+
+/* Fills the outputs that are inputs, constants or repeats of another output. */
+static void copy_outputs(const machine *vm, void *const *outputs)
+{
+    for (int i = 0; i < vm->program->output_count; i++) {
+        const tl_recipe *recipe = &vm->program->recipes[vm->program->outputs[i]];
+        const tensor *source = &vm->tensors[vm->program->outputs[i]];
+        if (recipe->op == TL_IR_COMPUTE && recipe->output == i)
+            continue;
+        for (int64_t at = 0; at < source->count; at++)
+            tl_scalar_store(recipe->type, outputs[i], at,
+                            tl_scalar_load(recipe->type, source->elements, at));
+    }
+}
+
+tl_status tl_interpreter_run(const tl_interpreter *interpreter, const void *const *inputs,
+                             void *const *outputs, const int64_t *symbols)
+{
+    size_t register_bytes = (size_t)interpreter->register_count * sizeof(tl_bits);
+    tl_bits *memory = calloc(1, register_bytes + interpreter->tensor_count * sizeof(tensor));
+    if (!memory)
+        return tl_fail(TL_ERR_MEMORY, "out of memory: could not start the interpreter");
+    machine vm = {.program = interpreter,
+                  .symbols = symbols,
+                  .registers = memory,
+                  .tensors = (tensor *)(memory + interpreter->register_count)};
+    tl_status status = evaluate_tensors(&vm, inputs, outputs);
+    if (status == TL_OK)
+        copy_outputs(&vm, outputs);
+    for (int i = 0; i < interpreter->tensor_count; i++)
+        free(vm.tensors[i].owned);
+    free(memory);
+    return status;
+}
+
+void tl_interpreter_free(tl_interpreter *interpreter)
+{
+    free(interpreter);
+}
