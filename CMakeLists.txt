@@ -42,6 +42,8 @@ if(TENLO_WITH_CUDA)
   target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
 endif()
 
+add_subdirectory(bench)
+
 if(TENLO_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

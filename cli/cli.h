@@ -87,8 +87,10 @@ void cli_job_close(cli_job *job);
 
 /* Reads the inputs and expected outputs in a case's test_data_set_N. */
 bool cli_job_read_data_set(cli_job *job, int set);
-/* For a model without data: repeatable random inputs, and the interpreter's outputs to expect. */
+/* For a model without data: repeatable random inputs, and the interpreter's outputs to expect.
+ * They are two steps because the second can take hours. */
 bool cli_job_random_inputs(cli_job *job);
+bool cli_job_interpret(cli_job *job);
 
 /* Imports and compiles the model, for the shapes of the job's inputs. */
 bool cli_job_compile(cli_job *job);

@@ -1,0 +1,139 @@
+#include "bench/bench.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench/suite.h"
+
+static const char help[] =
+    "usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE]\n"
+    "\n"
+    "Checks results and times the run call. A case is checked against its expected outputs, and a\n"
+    "model, on random inputs, against the interpreter.\n"
+    "\n"
+    "suites:\n"
+    "  gemm (the default)  matrix products against OpenBLAS, or cuBLAS with --device cuda\n"
+    "\n"
+    "options:\n"
+    "  --json FILE         also write the rows as JSON\n"
+    "  --seconds S         time each workload and side for this long (default 0.5)\n"
+    "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
+    "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated\n"
+    "  --dtype TYPE        gemm: f32 (the default), f64, f16 or bf16\n"
+    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load\n";
+
+static const struct suite {
+    const char *name;
+    void (*run)(const bench_settings *settings, bench_report *report);
+} suites[] = {{"gemm", bench_gemm}, {0}};
+
+static const struct suite *find_suite(const char *name)
+{
+    for (const struct suite *suite = suites; suite->name; suite++)
+        if (strcmp(suite->name, name) == 0)
+            return suite;
+    return NULL;
+}
+
+static bench_shape parse_shape(const char *text)
+{
+    enum { LARGEST = 1 << 28 }; /* keeps every count of bytes within 64 bits */
+    int sizes[3];
+    const char *next = text;
+    for (int axis = 0; axis < 3; axis++) {
+        char *end;
+        long size = strtol(next, &end, 10);
+        if (size < 1 || size > LARGEST || *end != (axis < 2 ? 'x' : '\0'))
+            cli_usage_error("--shape takes MxKxN with sizes from 1 to %d, not '%s'", LARGEST, text);
+        sizes[axis] = (int)size;
+        next = end + 1;
+    }
+    return (bench_shape){sizes[0], sizes[1], sizes[2]};
+}
+
+static tl_dtype parse_dtype(const char *text)
+{
+    for (tl_dtype dtype = TL_F16; dtype <= TL_F64; dtype++)
+        if (strcmp(text, tl_dtype_name(dtype)) == 0)
+            return dtype;
+    cli_usage_error("--dtype takes f16, bf16, f32 or f64, not '%s'", text);
+}
+
+static bool runs_a_suite(cli_strings operands)
+{
+    bool found = operands.count == 0;
+    for (int i = 0; i < operands.count; i++)
+        found = found || find_suite(operands.at[i]);
+    return found;
+}
+
+static void parse_settings(int argc, char **argv, bench_settings *settings, const char **json_path)
+{
+    const char *seconds = NULL, *check_seconds = NULL, *dtype = NULL;
+    cli_strings shapes = {0};
+    const cli_flag flags[] = {
+        {"json", .value = json_path},
+        {"seconds", .value = &seconds},
+        {"check-seconds", .value = &check_seconds},
+        {"shape", .values = &shapes},
+        {"dtype", .value = &dtype},
+        {"baseline", .value = &settings->baseline},
+        {0},
+    };
+    settings->options = cli_parse(argc, argv, help, flags);
+    if ((shapes.count || dtype || settings->baseline) && !runs_a_suite(settings->options.operands))
+        cli_usage_error("--shape, --dtype and --baseline are for a suite, such as gemm");
+
+    settings->seconds = seconds ? cli_parse_number("seconds", seconds) : 0.5;
+    settings->check_seconds = check_seconds ? cli_parse_number("check-seconds", check_seconds) : 5;
+    settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
+    settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
+    settings->shape_count = shapes.count;
+    for (int s = 0; s < shapes.count; s++)
+        settings->shapes[s] = parse_shape(shapes.at[s]);
+    free(shapes.at);
+}
+
+static void find_device(bench_settings *settings, bench_report *report)
+{
+    char text[256];
+    if (tl_device_describe(settings->options.compile.device, text, sizeof text) == TL_OK) {
+        settings->emulated = strstr(text, "emulated");
+        bench_report_device(report, text);
+    } else {
+        settings->no_device = cli_format("%s", tl_last_error());
+    }
+}
+
+static void run_operands(const bench_settings *settings, bench_report *report)
+{
+    cli_strings operands = settings->options.operands;
+    if (operands.count == 0)
+        suites[0].run(settings, report);
+    for (int i = 0; i < operands.count; i++) {
+        const struct suite *suite = find_suite(operands.at[i]);
+        if (suite)
+            suite->run(settings, report);
+        else
+            bench_model(settings, operands.at[i], report);
+    }
+}
+
+int bench_command(int argc, char **argv)
+{
+    bench_settings settings = {0};
+    const char *json_path = NULL;
+    parse_settings(argc, argv, &settings, &json_path);
+
+    bench_report *report = bench_report_open(json_path);
+    if (report) {
+        find_device(&settings, report);
+        run_operands(&settings, report);
+    }
+    bool ok = report && bench_report_close(report);
+
+    free(settings.no_device);
+    free(settings.shapes);
+    cli_options_free(&settings.options);
+    return ok ? CLI_EXIT_OK : cli_report();
+}

@@ -1,0 +1,123 @@
+/* OpenBLAS, at its best. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "bench/blas.h"
+
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111 };
+
+typedef struct openblas {
+    void *library;
+    void (*sgemm)(int layout, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
+                  const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
+    void (*dgemm)(int layout, int transpose_a, int transpose_b, int m, int n, int k, double alpha,
+                  const double *a, int lda, const double *b, int ldb, double beta, double *c,
+                  int ldc);
+    const char *(*config)(void);
+    const char *(*kernel)(void);
+    void (*set_threads)(int threads);
+    int (*threads)(void);
+} openblas;
+
+static bool load(openblas *blas, const char *file)
+{
+    static const char *const usual[] = {"libopenblas.so.0", "libopenblas.so", NULL};
+    const bench_symbol symbols[] = {
+        {"cblas_sgemm", &blas->sgemm},
+        {"cblas_dgemm", &blas->dgemm},
+        {"openblas_get_config", &blas->config},
+        {"openblas_get_corename", &blas->kernel},
+        {"openblas_set_num_threads", &blas->set_threads},
+        {"openblas_get_num_threads", &blas->threads},
+        {0},
+    };
+    blas->library = bench_load(file, usual, symbols);
+    return blas->library;
+}
+
+/* On a CPU newer than itself, OpenBLAS may choose a kernel with narrower vectors than the CPU's.
+ * Returns the kernel to ask for in that case, or NULL. */
+static const char *better_kernel(const char *chosen)
+{
+#ifdef __x86_64__
+    enum { AVX512_KERNELS = 3, AVX2_KERNELS = 6 };
+    static const char *const widest_first[AVX2_KERNELS] = {
+        "SapphireRapids", "Cooperlake", "SkylakeX", "Zen", "Excavator", "Haswell"};
+    int good = 0;
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+        good = AVX512_KERNELS;
+    else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        good = AVX2_KERNELS;
+    for (int k = 0; k < good; k++)
+        if (strcasecmp(chosen, widest_first[k]) == 0)
+            return NULL;
+    return good ? widest_first[good - 1] : NULL;
+#else
+    (void)chosen;
+    return NULL;
+#endif
+}
+
+/* The kernel is fixed as the library loads, so changing it takes a second load. */
+static bool load_best(openblas *blas, const char *file, char *description, size_t capacity)
+{
+    unsetenv("OPENBLAS_CORETYPE");
+    unsetenv("OPENBLAS_L2_SIZE");
+    if (!load(blas, file))
+        return false;
+
+    char chosen[64], remark[128] = "";
+    snprintf(chosen, sizeof chosen, "%s", blas->kernel());
+    const char *better = better_kernel(chosen);
+    if (better) {
+        dlclose(blas->library);
+        setenv("OPENBLAS_CORETYPE", better, 1);
+        if (!load(blas, file))
+            return false;
+        snprintf(remark, sizeof remark, " (it chose %s for this CPU, so we asked for %s)", chosen,
+                 better);
+    }
+
+    char version[32] = "";
+    sscanf(blas->config(), "OpenBLAS %31s", version);
+    snprintf(description, capacity, "OpenBLAS %s, %s kernel%s", version, blas->kernel(), remark);
+    return true;
+}
+
+static void *open_openblas(const char *file, tl_dtype dtype, char *description, size_t capacity)
+{
+    if (dtype != TL_F32 && dtype != TL_F64) {
+        cli_fail("OpenBLAS has no product with %s results", tl_dtype_name(dtype));
+        return NULL;
+    }
+    openblas *blas = cli_alloc(1, sizeof *blas);
+    if (load_best(blas, file, description, capacity))
+        return blas;
+    free(blas);
+    return NULL;
+}
+
+static int set_threads(void *state, int threads)
+{
+    const openblas *blas = state;
+    blas->set_threads(threads);
+    return blas->threads();
+}
+
+static bool multiply(const void *state, const bench_product *p)
+{
+    const openblas *blas = state;
+    int m = p->shape.m, k = p->shape.k, n = p->shape.n;
+    if (p->dtype == TL_F32)
+        blas->sgemm(ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, m, n, k, 1, p->a, k, p->b, n, 0, p->c,
+                    n);
+    else
+        blas->dgemm(ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, m, n, k, 1, p->a, k, p->b, n, 0, p->c,
+                    n);
+    return true;
+}
+
+/* The library stays loaded, as it would in a program that was linked to it. */
+const bench_blas bench_openblas = {"openblas", open_openblas, set_threads, multiply, free};

@@ -1,0 +1,26 @@
+/* The data of one matrix product, and a check of its result that owes nothing to tenlo. */
+#ifndef TL_BENCH_PRODUCT_H
+#define TL_BENCH_PRODUCT_H
+
+#include "bench/suite.h"
+
+/* c[m, n] = a[m, k] b[k, n], all row-major floats of one type. */
+typedef struct bench_product {
+    tl_device device;
+    tl_dtype dtype;
+    bench_shape shape;
+    void *a, *b, *c; /* on the device */
+} bench_product;
+
+/* Allocates the three matrices, and fills a and b. Free them even after a failure. */
+bool bench_product_allocate(bench_product *product);
+void bench_product_free(bench_product *product);
+
+/* Fills c with NaN, so that one side cannot pass on what the other wrote. */
+bool bench_product_clear(const bench_product *product);
+
+/* The error of c against sums in f64, as cli_compare measures it. Every element must be finite,
+ * but those of a large product are only sampled. */
+bool bench_product_error(const bench_product *product, double *error);
+
+#endif

@@ -1,0 +1,40 @@
+/* What a benchmark finds. */
+#ifndef TL_BENCH_ROW_H
+#define TL_BENCH_ROW_H
+
+#include "bench/timing.h"
+
+#define BENCH_TENLO "tenlo"
+
+/* Only the first two carry times. */
+typedef enum bench_status {
+    BENCH_OK,
+    BENCH_UNCHECKED, /* there was nothing to compare the result with */
+    BENCH_EMULATED,  /* right, on a stand-in for the device */
+    BENCH_MISSING,   /* the device or the library is not there */
+    BENCH_WRONG,
+    BENCH_FAILED
+} bench_status;
+
+/* One side's result on one workload. A number that is not known is NaN. */
+typedef struct bench_row {
+    const char *workload, *peer;
+    bench_status status;
+    char detail[1024]; /* the reason for the status */
+    int threads;
+    bench_times times;
+    double compile_s; /* from the model to its first result */
+    double error;
+    double flops;   /* in one call */
+    double speedup; /* over the baseline */
+} bench_row;
+
+/* A row that knows nothing yet, and is therefore unchecked. It borrows the names. */
+bench_row bench_row_start(const char *workload, const char *peer);
+/* Gives the row a status, with cli_error as the reason. Returns false. */
+bool bench_row_fail(bench_row *row, bench_status status);
+
+const char *bench_status_name(bench_status status);
+double bench_row_gigaflops(const bench_row *row);
+
+#endif

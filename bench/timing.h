@@ -1,0 +1,29 @@
+/* Timing calls, alone or against each other. */
+#ifndef TL_BENCH_TIMING_H
+#define TL_BENCH_TIMING_H
+
+#include <tenlo/program.h>
+
+/* Microseconds per call. */
+typedef struct bench_times {
+    double median, p10, p90;
+} bench_times;
+
+typedef struct bench_side {
+    bool (*call)(const void *state); /* queues the work, or fails with cli_error */
+    const void *state;
+    bench_times *times; /* written on success */
+} bench_side;
+
+/* Seconds on a monotonic clock. */
+double bench_now(void);
+
+/* Warms up, then times for about `seconds`. */
+bool bench_time(tl_device device, double seconds, bench_side side);
+
+/* The same for two sides that take turns. *speedup is the median, over the rounds, of the time of
+ * theirs divided by the time of ours. */
+bool bench_duel(tl_device device, double seconds, bench_side ours, bench_side theirs,
+                double *speedup);
+
+#endif
