@@ -28,3 +28,5 @@ foreach(source IN LISTS tests)
 endforeach()
 
 add_subdirectory(standin)
+
+add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)

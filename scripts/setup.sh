@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# What scripts/demo, scripts/test and .ci/run share. They source it, and then run from the root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+say() {
+    printf '\n== %s\n' "$*"
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+# PACKAGE, or PACKAGE:PROGRAM[,PROGRAM...] where any of those programs will do instead.
+is_present() {
+    local package=${1%%:*} programs='' program
+    [[ $1 != *:* ]] || programs=${1#*:}
+    for program in ${programs//,/ }; do
+        ! command -v "$program" >/dev/null || return 0
+    done
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+install_missing() {
+    local wanted missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for wanted; do
+        is_present "$wanted" || missing+=("${wanted%%:*}")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ! command -v apt-get >/dev/null; then
+        say "There is no apt-get here, so going on as if these were present: ${missing[*]}"
+        return 0
+    fi
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null || ! sudo true; then
+            die "packages are missing, and installing them takes root or sudo. As root, run:
+    apt-get update && apt-get install ${missing[*]}"
+        fi
+        apt=(sudo "${apt[@]}")
+    fi
+    say "Installing ${missing[*]}"
+    quietly "${apt[@]}" update || echo "Going on with the package lists that are here."
+    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
+
+build_packages=(gcc:cc libc6-dev cmake:cmake ninja-build:ninja
+    "llvm-19-dev:llvm-config-22,llvm-config-21,llvm-config-20"
+    protobuf-c-compiler:protoc-c libprotobuf-c-dev libjansson-dev libopenblas0-pthread)
+# shellcheck disable=SC2034 # the scripts use it
+test_packages=("${build_packages[@]}" g++:g++ libcmocka-dev)
+
+# configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
+# run found, since more may be installed by now.
+configure() {
+    quietly cmake --preset "$1" -U 'TENLO_WITH_*' -U TENLO_BUILD_TESTS -U TENLO_WERROR "${@:2}"
+}
+
+# has PRESET LLVM|CUDA|ONNX
+has() {
+    grep -qx "TENLO_WITH_$2:BOOL=ON" "build/$1/CMakeCache.txt"
+}
