@@ -10,6 +10,8 @@
 /* Any node. */
 tl_node *tl_ir_make(tl_ir *ir, tl_head head, tl_list sources);
 tl_node *tl_ir_tuple(tl_ir *ir, tl_list items);
+/* A new list in the arena. */
+tl_list tl_ir_concat(tl_ir *ir, tl_list first, tl_list second);
 
 /* A constant from its bits, or from a number converted as CAST would. */
 tl_node *tl_ir_bits(tl_ir *ir, tl_type type, uint64_t bits);
@@ -29,6 +31,7 @@ tl_node *tl_ir_not(tl_ir *ir, tl_node *condition);
 
 /* A range that is distinct from every other. */
 tl_node *tl_ir_range(tl_ir *ir, const char *name, tl_node *extent);
+tl_list tl_ir_extents(tl_ir *ir, tl_list ranges);
 
 tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position);
 /* Whether a position lies inside a tensor. What can be proved is left out. */
@@ -46,7 +49,8 @@ tl_node *tl_ir_combiner(tl_ir *ir, const char *name, tl_list identities, tl_list
 /* The components that a combiner gives for two states. */
 tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right);
 
-/* The one component of a sum, product, maximum or minimum. Not for 16-bit floats. */
+/* The combiner of a sum, product, maximum or minimum, and its result. Not for 16-bit floats. */
+tl_node *tl_ir_reducer(tl_ir *ir, tl_reducer reducer, tl_type type);
 tl_node *tl_ir_reduce(tl_ir *ir, tl_reducer reducer, tl_list ranges, tl_node *element);
 
 #endif

@@ -73,4 +73,25 @@ static inline tl_term tl_ix_term(tl_node *index, int which)
     return (tl_term){index->src[at]->arg, index->src[at + 1]};
 }
 
+/* The factors of a term. The list may point at `term` itself. */
+static inline tl_list tl_ix_atoms(tl_node *const *term)
+{
+    return (*term)->op == TL_IR_PRODUCT ? tl_sources(*term) : (tl_list){term, 1};
+}
+
+/* Whether the bounds leave one value, as for a range of extent 1. */
+static inline bool tl_ix_is_fixed(const tl_node *index)
+{
+    return index->lo == index->hi &&
+           (tl_is_const(index) || (index->lo != INT64_MIN && index->lo != INT64_MAX));
+}
+
+/* The reverse reading. Here a term may be any index. */
+tl_node *tl_ix_sum(tl_ir *ir, int64_t constant, const tl_term *terms, int count);
+
+/* A term divided by one of its atoms; NULL if it is not one. */
+tl_node *tl_ix_without(tl_ir *ir, tl_node *term, const tl_node *atom);
+/* The same over all terms that have the atom. */
+tl_node *tl_ix_coefficient(tl_ir *ir, tl_node *index, const tl_node *atom);
+
 #endif

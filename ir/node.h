@@ -4,6 +4,7 @@
 #define TL_IR_NODE_H
 
 #include "ir/type.h"
+#include "support/map.h"
 #include "support/vec.h"
 
 #include <tenlo/graph.h>
@@ -46,7 +47,7 @@ typedef struct tl_ir {
     tl_arena arena;
     tl_node **table; /* every node, by hash */
     uint32_t table_size, node_count;
-    TL_VEC(const char *) names;
+    tl_map names;
     int64_t next_identity;
 } tl_ir;
 

@@ -5,8 +5,7 @@
 #include <tenlo/base.h>
 
 typedef struct tl_target {
-    const char *arch;     /* LLVM's name for a CPU, or NVRTC's for a GPU */
-    const char *features; /* LLVM's feature string, where `arch` does not imply it */
+    const char *arch; /* LLVM's name for a CPU, or NVRTC's for a GPU */
     bool is_gpu;
     bool has_fma;
     bool has_f16_casts; /* between f16 and f32 */

@@ -1,0 +1,98 @@
+#include "ir/target.h"
+
+#include "support/vec.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define KIB INT64_C(1024)
+
+/* Worst first. Cache sizes are those of a typical core, for when the host's are not wanted. */
+static const tl_target cpus[] = {
+    {.arch = "x86-64",
+     .vector_bytes = 16,
+     .vector_registers = 16,
+     .l1_bytes = 32 * KIB,
+     .l2_bytes = 256 * KIB},
+    {.arch = "x86-64-v3",
+     .has_fma = true,
+     .has_f16_casts = true,
+     .vector_bytes = 32,
+     .vector_registers = 16,
+     .l1_bytes = 32 * KIB,
+     .l2_bytes = 512 * KIB},
+    {.arch = "x86-64-v4",
+     .has_fma = true,
+     .has_f16_casts = true,
+     .vector_bytes = 64,
+     .vector_registers = 32,
+     .l1_bytes = 32 * KIB,
+     .l2_bytes = 1024 * KIB},
+};
+
+/* What every GPU that NVRTC targets offers without being asked. `workers` is an H100's. */
+static const tl_target gpu = {.is_gpu = true,
+                              .has_fma = true,
+                              .has_f16_casts = true,
+                              .has_math = true,
+                              .vector_bytes = 16,
+                              .workers = 132,
+                              .warp_threads = 32,
+                              .shared_bytes = 48 * KIB};
+
+/* sm_80, sm_90a, sm_120f */
+static bool names_gpu(const char *arch)
+{
+    if (strncmp(arch, "sm_", 3) != 0)
+        return false;
+    size_t digits = strspn(arch + 3, "0123456789");
+    const char *suffix = arch + 3 + digits;
+    return (digits == 2 || digits == 3) && (!*suffix || (strchr("af", *suffix) && !suffix[1]));
+}
+
+bool tl_target_named(const char *arch, tl_target *target)
+{
+    if (names_gpu(arch)) {
+        *target = gpu;
+        target->arch = arch;
+        return true;
+    }
+    for (int i = 0; i < TL_COUNT(cpus); i++) {
+        if (strcmp(arch, cpus[i].arch) == 0) {
+            *target = cpus[i];
+            target->workers = 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int host_level(void)
+{
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2"))
+        return 0;
+    bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                __builtin_cpu_supports("avx512cd");
+    return wide ? 2 : 1;
+#else
+    return 0;
+#endif
+}
+
+static int64_t cache_bytes(int name, int64_t otherwise)
+{
+    long bytes = sysconf(name);
+    return bytes >= 16 * KIB ? bytes : otherwise;
+}
+
+tl_target tl_target_host(void)
+{
+    tl_target host = cpus[host_level()];
+    host.workers = 1;
+    host.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, host.l1_bytes);
+    host.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, host.l2_bytes);
+    return host;
+}
