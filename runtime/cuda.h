@@ -1,0 +1,23 @@
+/* The CUDA side of the runtime. In a build without CUDA, whatever can fail says so. */
+#ifndef TL_RUNTIME_CUDA_H
+#define TL_RUNTIME_CUDA_H
+
+#include "runtime/program.h"
+
+/* These use the GPU of the thread's current context, or else the first. */
+tl_status tl_cuda_alloc(size_t bytes, void **memory);
+void tl_cuda_free(void *memory);
+tl_status tl_cuda_copy(void *to, const void *from, size_t bytes, bool to_device);
+tl_status tl_cuda_wait(void *stream);
+
+/* Sets program->cuda, which binds the program to that GPU. */
+tl_status tl_cuda_load(tl_program *program);
+/* Waits for the GPU, then frees all that the program and its frames hold there. */
+void tl_cuda_unload(tl_program *program);
+
+/* Runs the setup launches to their end. */
+tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame);
+/* Queues a call whose sizes and ports have been checked. */
+tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *frame);
+
+#endif

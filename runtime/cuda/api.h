@@ -1,0 +1,64 @@
+/* The CUDA driver, which is loaded on first use. */
+#ifndef TL_RUNTIME_CUDA_API_H
+#define TL_RUNTIME_CUDA_API_H
+
+#include "support/error.h"
+#include "support/library.h"
+
+#include <cuda.h>
+
+#define TL_CUDA_FUNCTIONS(X)                                                                       \
+    X(cuInit)                                                                                      \
+    X(cuGetErrorName)                                                                              \
+    X(cuGetErrorString)                                                                            \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleUnload)                                                                              \
+    X(cuFuncSetAttribute)                                                                          \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemcpyHtoD)                                                                                \
+    X(cuMemcpyDtoH)                                                                                \
+    X(cuMemcpyDtoDAsync)                                                                           \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventRecord)                                                                               \
+    X(cuEventSynchronize)
+
+typedef struct tl_cuda_api {
+    TL_CUDA_FUNCTIONS(TL_IMPORT_FIELD)
+} tl_cuda_api;
+
+/* Filled once tl_cuda_context has succeeded. */
+extern const tl_cuda_api *const tl_cuda;
+
+/* Calls the driver, and turns its result into a status. */
+#define TL_CUDA(function, ...) tl_cuda_status(tl_cuda->function(__VA_ARGS__), #function)
+tl_status tl_cuda_status(CUresult result, const char *what);
+
+/* The primary context of the thread's current GPU, or else of the first. It is kept for the life
+ * of the process, as the CUDA runtime keeps it. */
+tl_status tl_cuda_context(CUcontext *context);
+
+/* Makes a context current. If that succeeds, tl_cuda_leave must follow. */
+tl_status tl_cuda_enter(CUcontext context, bool *pushed);
+void tl_cuda_leave(bool pushed);
+
+static inline CUdeviceptr tl_cuda_address(const void *memory)
+{
+    return (uintptr_t)memory;
+}
+
+#endif

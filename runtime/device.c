@@ -1,0 +1,136 @@
+/* What the machine offers, and memory on each device. */
+#include "runtime/cuda.h"
+#include "runtime/memory.h"
+#include "support/integer.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LINE_CAPACITY = 256 };
+
+/* The rest of the first line of a file that starts with `prefix`, or NULL. */
+static char *find_line(const char *path, const char *prefix, char line[LINE_CAPACITY])
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    char *rest = NULL;
+    while (!rest && fgets(line, LINE_CAPACITY, file))
+        if (strncmp(line, prefix, strlen(prefix)) == 0)
+            rest = line + strlen(prefix);
+    fclose(file);
+    if (rest)
+        rest[strcspn(rest, "\n")] = '\0';
+    return rest;
+}
+
+/* A container may see every core of its machine, yet be throttled if it uses more than a few. */
+static int64_t cores_in_quota(void)
+{
+    char line[LINE_CAPACITY], *rest = find_line("/sys/fs/cgroup/cpu.max", "", line);
+    int64_t quota = rest ? strtoll(rest, &rest, 10) : 0;
+    int64_t period = rest ? strtoll(rest, NULL, 10) : 0;
+    return quota > 0 && period > 0 ? tl_div_up(quota, period) : INT64_MAX;
+}
+
+int tl_usable_cores(void)
+{
+    cpu_set_t allowed;
+    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)tl_max64(tl_min64(cores, cores_in_quota()), 1);
+}
+
+static tl_status check_device(tl_device device)
+{
+    if ((unsigned)device > TL_DEVICE_REFERENCE)
+        return tl_fail(TL_ERR_ARGUMENT, "%d is not a tl_device", (int)device);
+    return TL_OK;
+}
+
+static tl_status describe_cpu(char *text, size_t capacity)
+{
+    if (!TENLO_WITH_LLVM)
+        return tl_fail(TL_ERR_UNSUPPORTED, "this build has no CPU back end: it lacks LLVM");
+    char line[LINE_CAPACITY];
+    const char *model = find_line("/proc/cpuinfo", "model name", line);
+    int cores = tl_usable_cores();
+    snprintf(text, capacity, "%s, %d usable core%s", model ? model + strspn(model, "\t :") : "CPU",
+             cores, cores == 1 ? "" : "s");
+    return TL_OK;
+}
+
+static tl_status describe_gpu(char *text, size_t capacity)
+{
+    tl_gpu_info gpu;
+    tl_status status = tl_cuda_identify(&gpu);
+    if (!status)
+        snprintf(text, capacity, "%s, sm_%d%d, %d multiprocessors", gpu.name, gpu.major, gpu.minor,
+                 gpu.multiprocessors);
+    return status;
+}
+
+tl_status tl_device_describe(tl_device device, char *text, size_t capacity)
+{
+    if (!text && capacity)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_device_describe: the text is NULL");
+    if (capacity)
+        *text = '\0';
+    switch (device) {
+    case TL_DEVICE_CPU: return describe_cpu(text, capacity);
+    case TL_DEVICE_CUDA: return describe_gpu(text, capacity);
+    case TL_DEVICE_REFERENCE: snprintf(text, capacity, "reference interpreter"); return TL_OK;
+    }
+    return check_device(device);
+}
+
+tl_status tl_device_alloc(tl_device device, size_t bytes, void **memory)
+{
+    if (!memory)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_device_alloc: the place for the result is NULL");
+    *memory = NULL;
+    if (device == TL_DEVICE_CUDA)
+        return tl_cuda_alloc(bytes, memory);
+    tl_status status = check_device(device);
+    return status ? status : tl_host_alloc(bytes, memory);
+}
+
+void tl_device_free(tl_device device, void *memory)
+{
+    if (device != TL_DEVICE_CUDA)
+        free(memory);
+    else if (memory)
+        tl_cuda_free(memory);
+}
+
+static tl_status copy(tl_device device, void *to, const void *from, size_t bytes, bool to_device)
+{
+    tl_status status = check_device(device);
+    if (status || !bytes)
+        return status;
+    if (!to || !from)
+        return tl_fail(TL_ERR_ARGUMENT, "cannot copy %zu bytes %s NULL", bytes, to ? "from" : "to");
+    if (device == TL_DEVICE_CUDA)
+        return tl_cuda_copy(to, from, bytes, to_device);
+    memmove(to, from, bytes);
+    return TL_OK;
+}
+
+tl_status tl_device_write(tl_device device, void *memory, const void *host, size_t bytes)
+{
+    return copy(device, memory, host, bytes, true);
+}
+
+tl_status tl_device_read(tl_device device, void *host, const void *memory, size_t bytes)
+{
+    return copy(device, host, memory, bytes, false);
+}
+
+tl_status tl_device_wait(tl_device device, void *stream)
+{
+    return device == TL_DEVICE_CUDA ? tl_cuda_wait(stream) : check_device(device);
+}

@@ -1,0 +1,301 @@
+/* Creates programs, frees them, and answers questions about them. */
+#include "runtime/program.h"
+
+#include "runtime/cuda.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "support/integer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A GPU allocates at this alignment too. */
+enum { CONSTANT_ALIGNMENT = 256 };
+
+typedef struct creation {
+    tl_program *program;
+    const tl_plan *given;
+    const int64_t *setup_sizes, *zeros; /* setup uses no symbol, so zero will do for each */
+} creation;
+
+/* ---- The tables ---- */
+
+static void *copy_rows(tl_arena *arena, const void *rows, int count, size_t size)
+{
+    void *copy = tl_alloc(arena, (size_t)count, size);
+    return count ? memcpy(copy, rows, (size_t)count * size) : copy;
+}
+
+#define COPY(arena, rows, count) copy_rows(arena, rows, count, sizeof *(rows))
+
+static const char *copy_text(tl_arena *arena, const char *text)
+{
+    return tl_format(arena, "%s", text ? text : "");
+}
+
+static tl_plan_port *copy_ports(tl_arena *arena, const tl_plan_port *given, int count,
+                                tl_port_rule *rules)
+{
+    tl_plan_port *ports = COPY(arena, given, count);
+    for (int i = 0; i < count; i++) {
+        ports[i].name = copy_text(arena, given[i].name);
+        rules[i] = (tl_port_rule){given[i].bytes, (unsigned)tl_dtype_size(given[i].dtype) - 1};
+    }
+    return ports;
+}
+
+static void copy_tables(tl_program *program, const tl_plan *given)
+{
+    tl_arena *arena = &program->arena;
+    tl_plan *plan = &program->plan;
+    plan->formulas = COPY(arena, given->formulas, given->formula_count);
+    plan->constants = NULL; /* program->constants takes their place */
+
+    const char **symbols = TL_NEW(arena, const char *, given->symbol_count);
+    for (int i = 0; i < given->symbol_count; i++)
+        symbols[i] = copy_text(arena, given->symbols[i]);
+    plan->symbols = symbols;
+
+    tl_plan_requirement *requirements = COPY(arena, given->requirements, given->requirement_count);
+    for (int i = 0; i < given->requirement_count; i++)
+        requirements[i].message = copy_text(arena, requirements[i].message);
+    plan->requirements = requirements;
+
+    tl_port_rule *rules = TL_NEW(arena, tl_port_rule, given->input_count + given->output_count);
+    plan->inputs = copy_ports(arena, given->inputs, given->input_count, rules);
+    plan->outputs =
+        copy_ports(arena, given->outputs, given->output_count, rules + given->input_count);
+    program->rules = rules;
+
+    tl_plan_kernel *kernels = COPY(arena, given->kernels, given->kernel_count);
+    for (int i = 0; i < given->kernel_count; i++)
+        kernels[i].name = copy_text(arena, kernels[i].name);
+    plan->kernels = kernels;
+
+    tl_plan_launch *launches = COPY(arena, given->launches, given->launch_count);
+    for (int i = 0; i < given->launch_count; i++) {
+        launches[i].arguments = COPY(arena, launches[i].arguments, launches[i].argument_count);
+        if (launches[i].argument_count > program->most_arguments)
+            program->most_arguments = launches[i].argument_count;
+    }
+    plan->launches = launches;
+}
+
+static void evaluate_sizes(creation *c)
+{
+    tl_program *program = c->program;
+    const tl_plan *plan = &program->plan;
+    int64_t *sizes = TL_NEW(&program->arena, int64_t, plan->formula_count);
+    c->zeros = TL_NEW(&program->arena, int64_t, plan->symbol_count);
+    c->setup_sizes = sizes;
+    if (plan->symbol_count) {
+        tl_raise_if(&program->arena, tl_sizes_evaluate(plan, c->zeros, sizes));
+    } else {
+        tl_raise_if(&program->arena, tl_sizes_check(plan, NULL, sizes));
+        program->sizes = sizes;
+    }
+}
+
+/* ---- Threads, constants and setup ---- */
+
+static void choose_threads(tl_program *program)
+{
+    tl_plan *plan = &program->plan;
+    plan->threads =
+        (int)tl_min64(plan->threads > 0 ? plan->threads : tl_usable_cores(), TL_MAX_THREADS);
+    int64_t most_tasks = 1;
+    for (int i = 0; i < plan->launch_count; i++) {
+        const tl_plan_launch *launch = &plan->launches[i];
+        size_t scratch = tl_align(plan->kernels[launch->kernel].local_bytes, TL_CACHE_LINE);
+        if (scratch > program->scratch_bytes)
+            program->scratch_bytes = scratch;
+        most_tasks =
+            tl_max64(most_tasks, program->sizes ? program->sizes[launch->tasks] : INT64_MAX);
+    }
+    program->scratch_count = (int)tl_min64(plan->threads, most_tasks);
+    program->uses_pool = program->scratch_count > 1;
+    if (program->uses_pool)
+        tl_pool_retain();
+}
+
+/* Puts the constants of one lifetime in one block of the program's device. */
+static void load_constants(creation *c, bool setup_only, void **block)
+{
+    tl_program *program = c->program;
+    tl_device device = program->plan.device;
+    const tl_plan_constant *constants = c->given->constants;
+    size_t alignment = device == TL_DEVICE_CUDA ? CONSTANT_ALIGNMENT : TL_CACHE_LINE;
+    size_t total = 0;
+    for (int i = 0; i < c->given->constant_count; i++)
+        if (constants[i].setup_only == setup_only)
+            tl_place(&total, constants[i].bytes, alignment);
+    if (!total)
+        return;
+    tl_raise_if(&program->arena, tl_device_alloc(device, total, block));
+    total = 0;
+    for (int i = 0; i < c->given->constant_count; i++) {
+        if (constants[i].setup_only != setup_only)
+            continue;
+        program->constants[i] = (char *)*block + tl_place(&total, constants[i].bytes, alignment);
+        if (constants[i].data)
+            tl_raise_if(&program->arena, tl_device_write(device, program->constants[i],
+                                                         constants[i].data, constants[i].bytes));
+    }
+}
+
+static void run_setup(creation *c)
+{
+    tl_program *program = c->program;
+    tl_call call = {.symbols = c->zeros, .sizes = c->setup_sizes};
+    tl_frame *frame;
+    tl_raise_if(&program->arena, tl_frame_take(program, NULL, &frame));
+    if (program->cuda)
+        tl_raise_if(&program->arena, tl_cuda_setup(program, &call, frame));
+    else
+        tl_cpu_launch(program, &call, frame, 0, program->plan.setup_count);
+    tl_frame_return(frame);
+}
+
+static void create(void *state)
+{
+    creation *c = state;
+    tl_program *program = c->program;
+    tl_plan *plan = &program->plan;
+    copy_tables(program, c->given);
+    evaluate_sizes(c);
+    if (plan->device == TL_DEVICE_CPU)
+        choose_threads(program);
+    else
+        plan->threads = 1;
+    if (plan->device == TL_DEVICE_CUDA)
+        tl_raise_if(&program->arena, tl_cuda_load(program));
+
+    program->constants = TL_NEW(&program->arena, void *, plan->constant_count);
+    load_constants(c, false, &program->constant_block);
+    load_constants(c, true, &program->setup_block);
+    if (plan->setup_count)
+        run_setup(c);
+    tl_device_free(plan->device, program->setup_block);
+    program->setup_block = NULL;
+    program->fits_stack = tl_fits_stack(program);
+}
+
+tl_status tl_program_create(const tl_plan *plan, tl_program **program)
+{
+    *program = calloc(1, sizeof **program);
+    if (!*program) {
+        if (plan->free_code)
+            plan->free_code(plan->code);
+        return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a program");
+    }
+    (*program)->plan = *plan;
+    tl_status status =
+        tl_protect(&(*program)->arena, create, &(creation){.program = *program, .given = plan});
+    if (status) {
+        tl_program_free(*program);
+        *program = NULL;
+    }
+    return status;
+}
+
+void tl_program_free(tl_program *program)
+{
+    if (!program)
+        return;
+    if (program->uses_pool)
+        tl_pool_release();
+    if (program->cuda) {
+        tl_cuda_unload(program);
+    } else {
+        free(program->constant_block);
+        free(program->setup_block);
+    }
+    for (tl_frame *frame = atomic_load(&program->frames), *next; frame; frame = next) {
+        next = frame->next;
+        if (!program->cuda)
+            free(frame->workspace);
+        free(frame);
+    }
+    if (program->plan.free_code)
+        program->plan.free_code(program->plan.code);
+    tl_arena_free(&program->arena);
+    free(program);
+}
+
+/* ---- Questions ---- */
+
+int tl_program_input_count(const tl_program *program)
+{
+    return program ? program->plan.input_count : 0;
+}
+
+int tl_program_output_count(const tl_program *program)
+{
+    return program ? program->plan.output_count : 0;
+}
+
+int tl_program_symbol_count(const tl_program *program)
+{
+    return program ? program->plan.symbol_count : 0;
+}
+
+int tl_program_thread_count(const tl_program *program)
+{
+    return program ? program->plan.threads : 0;
+}
+
+const char *tl_program_symbol(const tl_program *program, int which)
+{
+    bool exists = which >= 0 && which < tl_program_symbol_count(program);
+    return exists ? program->plan.symbols[which] : NULL;
+}
+
+static void fill_port(const tl_plan_port *facts, const int64_t *sizes, tl_port *port)
+{
+    *port = (tl_port){.name = facts->name,
+                      .dtype = facts->dtype,
+                      .rank = facts->rank,
+                      .bytes = (size_t)sizes[facts->bytes]};
+    for (int axis = 0; axis < facts->rank; axis++)
+        port->dims[axis] = sizes[facts->dims[axis]];
+}
+
+static tl_status describe_port(const tl_program *program, bool is_input, int which,
+                               const int64_t *symbols, tl_port *port)
+{
+    const char *role = is_input ? "input" : "output";
+    if (!program || !port)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_program_%s: the %s is NULL", role,
+                       program ? "port" : "program");
+    const tl_plan *plan = &program->plan;
+    int count = is_input ? plan->input_count : plan->output_count;
+    if (which < 0 || which >= count)
+        return tl_fail(TL_ERR_ARGUMENT, "there is no %s %d: the program has %d", role, which,
+                       count);
+    const tl_plan_port *facts = is_input ? &plan->inputs[which] : &plan->outputs[which];
+    if (program->sizes) {
+        fill_port(facts, program->sizes, port);
+        return TL_OK;
+    }
+    tl_frame *frame;
+    tl_status status = tl_frame_take(program, NULL, &frame);
+    if (status)
+        return status;
+    status = tl_sizes_check(plan, symbols, frame->sizes);
+    if (!status)
+        fill_port(facts, frame->sizes, port);
+    tl_frame_return(frame);
+    return status;
+}
+
+tl_status tl_program_input(const tl_program *program, int which, const int64_t *symbols,
+                           tl_port *port)
+{
+    return describe_port(program, true, which, symbols, port);
+}
+
+tl_status tl_program_output(const tl_program *program, int which, const int64_t *symbols,
+                            tl_port *port)
+{
+    return describe_port(program, false, which, symbols, port);
+}
