@@ -11,7 +11,6 @@ static tl_status refuse(void)
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter) */
 
 tl_status tl_cuda_identify(tl_gpu_info *gpu)
 {
@@ -56,5 +55,4 @@ tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *
     return refuse();
 }
 
-/* NOLINTEND(misc-unused-parameters, readability-non-const-parameter) */
 #endif

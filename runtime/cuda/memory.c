@@ -20,7 +20,7 @@ tl_status tl_cuda_alloc(size_t bytes, void **memory)
     tl_cuda_leave(pushed);
     if (status == TL_ERR_MEMORY)
         return tl_fail(status, "out of GPU memory: could not allocate %zu bytes", bytes);
-    *memory = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    *memory = (void *)(uintptr_t)address;
     return status;
 }
 

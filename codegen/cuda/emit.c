@@ -1,0 +1,143 @@
+/* Kernels and their statements. */
+#include "codegen/cuda/emit.h"
+
+#include "codegen/cuda/emitter.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void emit_statement(tl_cuda_emitter *e, tl_node *node);
+
+/* The inside of braces that are open already. */
+static void emit_block(tl_cuda_emitter *e, tl_node *body)
+{
+    int outer = tl_cuda_open_scope(e);
+    e->indent++;
+    emit_statement(e, body);
+    e->indent--;
+    tl_cuda_close_scope(e, outer);
+    TL_CUDA_LINE(e, "}");
+}
+
+static void emit_for(tl_cuda_emitter *e, tl_node *loop)
+{
+    tl_node *range = loop->src[0];
+    TL_ASSERT(&e->ir->arena, loop->kind == TL_LOOP_SERIAL || loop->kind == TL_LOOP_UNROLLED);
+    tl_cuda_evaluate(e, tl_extent_of(range));
+    const char *extent = tl_cuda_operand(e, tl_extent_of(range));
+    int outer = tl_cuda_open_scope(e);
+    const char *i = tl_cuda_declare(e, range);
+    if (loop->kind == TL_LOOP_UNROLLED)
+        TL_CUDA_LINE(e, "#pragma unroll");
+    TL_CUDA_LINE(e, "for (%s %s = 0; %s < %s; %s++) {", tl_cuda_type(range), i, i, extent, i);
+    emit_block(e, loop->src[1]);
+    tl_cuda_close_scope(e, outer);
+}
+
+static void define_range(tl_cuda_emitter *e, tl_node *range, const char *value, const tl_node *body)
+{
+    if (tl_depends_on(body, range))
+        TL_CUDA_LINE(e, "%s %s = %s;", tl_cuda_type(range), tl_cuda_declare(e, range), value);
+}
+
+/* Every name is unique, so this and ALLOC need no braces. */
+static void emit_let(tl_cuda_emitter *e, tl_node *let)
+{
+    const char *value = tl_cuda_evaluate(e, let->src[1]);
+    int outer = tl_cuda_open_scope(e);
+    define_range(e, let->src[0], value, let->src[2]);
+    emit_statement(e, let->src[2]);
+    tl_cuda_close_scope(e, outer);
+}
+
+static void emit_alloc(tl_cuda_emitter *e, tl_node *alloc)
+{
+    tl_node *buffer = alloc->src[0];
+    const char *type = tl_cuda_element_type(buffer), *name = tl_cuda_declare(e, buffer);
+    if (buffer->kind == TL_SPACE_SHARED) {
+        TL_CUDA_LINE(e, "%s *%s = (%s *)(shared + %" PRId64 ");", type, name, type, alloc->arg);
+    } else {
+        const tl_node *size = tl_ix_product(e->ir, tl_dims(buffer));
+        TL_ASSERT(&e->ir->arena, buffer->kind == TL_SPACE_PRIVATE && tl_ix_fits_32(size));
+        TL_CUDA_LINE(e, "%s %s[%" PRId64 "];", type, name, size->hi > 0 ? size->hi : 1);
+    }
+    emit_statement(e, alloc->src[1]);
+}
+
+static void emit_statement(tl_cuda_emitter *e, tl_node *node)
+{
+    e->statement++;
+    switch (node->op) {
+    case TL_IR_STORE: tl_cuda_stores(e, (tl_list){&node, 1}); break;
+    case TL_IR_TOGETHER: tl_cuda_stores(e, tl_sources(node)); break;
+    case TL_IR_SEQ:
+        TL_EACH(step, tl_sources(node))
+            emit_statement(e, step);
+        break;
+    case TL_IR_FOR: emit_for(e, node); break;
+    case TL_IR_LET: emit_let(e, node); break;
+    case TL_IR_IF:
+        TL_CUDA_LINE(e, "if (%s) {", tl_cuda_evaluate(e, node->src[0]));
+        emit_block(e, node->src[1]);
+        break;
+    case TL_IR_ALLOC: emit_alloc(e, node); break;
+    case TL_IR_BARRIER: TL_CUDA_LINE(e, "__syncthreads();"); break;
+    default:
+        tl_raise(&e->ir->arena, TL_ERR_INTERNAL, "internal error: a %s is not a statement",
+                 tl_op_table[node->op].name);
+    }
+}
+
+static bool is_identifier(const char *name)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    return length && !name[length] && !strchr("0123456789", name[0]);
+}
+
+static void emit_signature(tl_cuda_emitter *e, const tl_node *kernel, const char *name,
+                           int symbol_count)
+{
+    const tl_node *threads = tl_extent_of(tl_kernel_thread(kernel));
+    TL_ASSERT(&e->ir->arena, tl_is_const(threads) && is_identifier(name));
+    tl_text_add(e->text, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 ") %s(",
+                threads->arg, name);
+    const char *separator = "";
+    /* An output is not __restrict__: threads may read each other's elements after a barrier. */
+    TL_EACH(buffer, tl_kernel_parameters(kernel)) {
+        tl_text_add(e->text,
+                    buffer->kind == TL_SPACE_OUTPUT ? "%s\n    %s *%s"
+                                                    : "%s\n    const %s *__restrict__ %s",
+                    separator, tl_cuda_element_type(buffer), tl_cuda_declare(e, buffer));
+        separator = ",";
+    }
+    for (int i = 0; i < symbol_count; i++, separator = ",")
+        tl_text_add(e->text, "%s\n    long long s%d", separator, i);
+    tl_text_add(e->text, ")\n");
+}
+
+static void emit_kernel(tl_cuda_emitter *e, tl_node *kernel, const char *name, int symbol_count)
+{
+    tl_node *body = tl_kernel_body(kernel);
+    tl_cuda_open_scope(e);
+    emit_signature(e, kernel, name, symbol_count);
+    TL_CUDA_LINE(e, "{");
+    e->indent++;
+    if (kernel->arg)
+        TL_CUDA_LINE(e, "TL_SHARED_MEMORY(shared); // %" PRId64 " bytes", kernel->arg);
+    define_range(e, tl_kernel_task(kernel), "blockIdx.x", body);
+    define_range(e, tl_kernel_thread(kernel), "threadIdx.x", body);
+    e->indent--;
+    emit_block(e, body);
+}
+
+const char *tl_cuda_source(tl_ir *ir, tl_list kernels, const char *const *names, int symbol_count)
+{
+    tl_text text = {.arena = &ir->arena};
+    tl_text_add(&text, "%s", tl_cuda_prelude);
+    for (int i = 0; i < kernels.count; i++) {
+        tl_cuda_emitter e = {.ir = ir, .text = &text};
+        emit_kernel(&e, kernels.at[i], names[i], symbol_count);
+        tl_map_release(&ir->arena, &e.bindings);
+    }
+    return tl_text_string(&text);
+}
