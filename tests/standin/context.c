@@ -1,0 +1,147 @@
+/* The primary context, each thread's stack of current contexts, and the lock. */
+#include "driver.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static struct CUctx_st {
+    int retained;
+    CUresult fault;
+} primary;
+
+/* There is one context, so a thread's stack of them is only a depth. */
+static _Thread_local int depth;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+CUresult tl_emu_enter(tl_emu_need need)
+{
+    if (!tl_emu_the_device())
+        return CUDA_ERROR_NOT_INITIALIZED;
+    pthread_mutex_lock(&lock);
+    CUresult result = CUDA_SUCCESS;
+    if (need == TL_EMU_NEED_CONTEXT)
+        result = depth && primary.retained ? primary.fault : CUDA_ERROR_INVALID_CONTEXT;
+    if (result != CUDA_SUCCESS)
+        pthread_mutex_unlock(&lock);
+    return result;
+}
+
+void tl_emu_leave(const CUresult *entered)
+{
+    if (*entered == CUDA_SUCCESS)
+        pthread_mutex_unlock(&lock);
+}
+
+CUresult tl_emu_report(CUresult error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("stand-in GPU: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    return error;
+}
+
+void tl_emu_set_fault(CUresult error)
+{
+    primary.fault = error;
+}
+
+CUresult tl_emu_fault(void)
+{
+    return primary.fault;
+}
+
+CUcontext tl_emu_context(void)
+{
+    return &primary;
+}
+
+static void reset(void)
+{
+    tl_emu_reset_streams();
+    tl_emu_reset_modules();
+    tl_emu_reset_memory();
+    primary.fault = CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    TL_EMU_ENTER_DEVICE(dev);
+    primary.retained++;
+    *pctx = &primary;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
+{
+    TL_EMU_ENTER_DEVICE(dev);
+    if (!primary.retained)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (!--primary.retained)
+        reset();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice dev)
+{
+    TL_EMU_ENTER_DEVICE(dev);
+    reset();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx)
+{
+    TL_EMU_ENTER(INIT);
+    if (ctx != &primary)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    depth++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx)
+{
+    TL_EMU_ENTER(INIT);
+    if (!depth)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    depth--;
+    if (pctx)
+        *pctx = &primary;
+    return CUDA_SUCCESS;
+}
+
+/* Replaces the top of the stack, or pops it if given NULL. */
+CUresult cuCtxSetCurrent(CUcontext ctx)
+{
+    TL_EMU_ENTER(INIT);
+    if (ctx && ctx != &primary)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (depth)
+        depth--;
+    if (ctx)
+        depth++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    TL_EMU_ENTER(INIT);
+    *pctx = depth ? &primary : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    TL_EMU_ENTER(CONTEXT);
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    TL_EMU_ENTER(CONTEXT);
+    return tl_emu_finish_all();
+}

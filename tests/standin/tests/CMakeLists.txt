@@ -1,0 +1,14 @@
+# Tests of the stand-ins themselves, which link against them as a CUDA program would.
+foreach(part kernel)
+  set(name standin_${part}_test)
+  tenlo_add_emulated_test(${name} ${name})
+  if(NOT TENLO_NO_EMULATION)
+    add_executable(${name} ${part}_test.c harness.c)
+    target_link_libraries(${name} PRIVATE standin_cuda standin_nvrtc ${TENLO_CMOCKA} m)
+  endif()
+endforeach()
+
+if(NOT TENLO_NO_EMULATION)
+  target_compile_definitions(standin_kernel_test PRIVATE
+                             KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
+endif()
