@@ -1,6 +1,7 @@
 /* Sums and products of indices. Division is in index_divide.c, and order in index_compare.c. */
 #include "ir/index.h"
 
+#include "ir/index_divide.h"
 #include "support/integer.h"
 
 /* An index under construction. Terms are kept in order of serial. */
@@ -85,7 +86,7 @@ static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod
 {
     tl_node *x = mod->src[0], *divisor = mod->src[1], *weight = tl_ix_without(ir, term.term, mod);
     /* A divisor that may be 0 divides as 1, but multiplies as 0. */
-    if (divisor->lo < 1)
+    if (!tl_ix_is_true_divisor(ir, x, divisor))
         return false;
     tl_node *whole = tl_ix_mul(ir, tl_ix_mul(ir, weight, divisor), tl_ix_div(ir, x, divisor));
     for (int i = 0; i < tl_ix_term_count(whole); i++) {

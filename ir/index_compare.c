@@ -56,7 +56,8 @@ static bool holds_at(tl_ir *ir, const claim *c, tl_node *bound)
 static bool holds_for_quotient(tl_ir *ir, const claim *c, bool rising)
 {
     tl_node *x = c->atom->src[0], *d = c->atom->src[1];
-    if (d->lo < 1 || !has_small_scales(d) || !has_small_scales(x) || !has_small_scales(c->rest))
+    if (!tl_ix_is_true_divisor(ir, x, d) || !has_small_scales(d) || !has_small_scales(x) ||
+        !has_small_scales(c->rest))
         return false;
     tl_node *slack = tl_ix_affine(ir, 1, d, -1);
     tl_node *scaled = tl_ix_mul(ir, c->scale, rising ? x : tl_ix_sub(ir, x, slack));

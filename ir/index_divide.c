@@ -92,6 +92,37 @@ static tl_node *cancel(tl_ir *ir, tl_term term, tl_term divisor)
     return rest ? tl_ix_affine(ir, term.scale / divisor.scale, rest, 0) : NULL;
 }
 
+static bool is_monomial(const tl_node *index)
+{
+    return tl_ix_term_count(index) == 1 && !tl_ix_constant(index);
+}
+
+bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor)
+{
+    if (divisor->lo != 0)
+        return divisor->lo > 0;
+    TL_EACH(range, x->free) {
+        tl_node *extent = range->op == TL_IR_RANGE ? tl_extent_of(range) : NULL;
+        if (extent == divisor ||
+            (extent && is_monomial(extent) && is_monomial(divisor) &&
+             cancel(ir, tl_ix_term(extent, 0), (tl_term){1, tl_ix_term(divisor, 0).term})))
+            return true;
+    }
+    return false;
+}
+
+/* (x / c) / d  =>  x / (c*d),  where either is symbolic */
+static tl_node *merged_quotient(tl_ir *ir, tl_node *a, tl_node *d)
+{
+    if (a->op != TL_IR_FLOORDIV)
+        return NULL;
+    tl_node *x = a->src[0], *c = a->src[1];
+    if ((tl_is_const(c) && tl_is_const(d)) || !tl_ix_is_true_divisor(ir, x, c) ||
+        !tl_ix_is_true_divisor(ir, x, d))
+        return NULL;
+    return tl_ix_div(ir, x, tl_ix_mul(ir, c, d));
+}
+
 static division divide_by_symbolic(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
     /* Long division by the divisor's leading term. */
@@ -125,7 +156,8 @@ static division divide(tl_ir *ir, tl_node *a, tl_node *divisor)
 
 tl_node *tl_ix_div(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
-    return divide(ir, a, divisor).quotient;
+    tl_node *merged = merged_quotient(ir, a, divisor);
+    return merged ? merged : divide(ir, a, divisor).quotient;
 }
 
 tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor)
