@@ -2,6 +2,8 @@
 #include "ir/nest.h"
 #include "ir/printer.h"
 
+enum { MESSAGE_FOLDS = 4 }; /* how deep a message follows folds within folds */
+
 /* A node on the way down, and later on the way up. */
 typedef struct visit {
     tl_node *node;
@@ -201,6 +203,8 @@ static bool name_leaf(tl_printer *p, tl_node *node)
                        tl_class_of(node) == TL_CLASS_STATEMENT;
     if (p->one_line && node->op == TL_IR_NEST)
         tl_print_keep(p, node, (tl_form){nest_name(p, node), TL_BINDS_NAME, p->root});
+    else if (p->one_line && node->op == TL_IR_FOLD && p->scope->depth >= MESSAGE_FOLDS)
+        tl_print_keep(p, node, (tl_form){"...", TL_BINDS_NAME, p->scope});
     else if (is_named || (p->one_line && needs_lines))
         tl_print_declare(p, p->root, node);
     else

@@ -67,7 +67,7 @@ static const void *key_of(const char *name)
     uintptr_t hash = 0;
     for (; *name; name++)
         hash = hash * 1000003 + (unsigned char)*name;
-    return (const void *)(2 * hash + 1); // NOLINT(performance-no-int-to-ptr)
+    return (const void *)(2 * hash + 1);
 }
 
 /* How many things in the current scope have asked for a name. */
