@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -185,6 +186,7 @@ static void wake_workers(int threads)
 static void *work(void *own_seat)
 {
     seat *worker = own_seat;
+    prctl(PR_SET_NAME, "tenlo-worker");
     while (!atomic_load(&pool.stopping)) {
         take_part((int)(worker - pool.seats), unpack(atomic_load(&worker->share)).threads);
         patience p = {0};
