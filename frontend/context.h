@@ -3,11 +3,26 @@
 #define TL_FRONTEND_CONTEXT_H
 
 #include "ir/graph.h"
+#include "support/map.h"
+
+#include <tenlo/expr.h>
+
+typedef TL_VEC(const char *) tl_strings;
 
 struct tl_context {
     tl_ir ir;
     tl_status status; /* of the first mistake */
     char message[TL_MESSAGE_CAPACITY];
+    /* Set while rules use the builders, which then raise a failure instead of recording it. */
+    bool lowering;
+
+    tl_nodes symbols, inputs, outputs, requirements;
+    tl_strings output_names, requirement_messages;
+    tl_nodes extents;     /* the symbolic extents that have a handle */
+    tl_map extent_slots;  /* from each of those to its position */
+    tl_nodes definitions; /* what each use of a host's rule stands for */
+    /* The keys of these are strings from tl_ir_name. */
+    tl_map symbols_by_name, inputs_by_name, outputs_by_name, rules_by_name;
 };
 
 /* What has been declared so far. */

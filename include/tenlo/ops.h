@@ -44,6 +44,7 @@ TL_API tl_tensor *tl_round(tl_context *cx, tl_tensor *x);
 TL_API tl_tensor *tl_add(tl_context *cx, tl_tensor *a, tl_tensor *b);
 TL_API tl_tensor *tl_sub(tl_context *cx, tl_tensor *a, tl_tensor *b);
 TL_API tl_tensor *tl_mul(tl_context *cx, tl_tensor *a, tl_tensor *b);
+/* The exponent may be an integer whatever the base. */
 TL_API tl_tensor *tl_pow(tl_context *cx, tl_tensor *a, tl_tensor *b);
 /* The quotient of integers is truncated, and the remainder has the sign of a. */
 TL_API tl_tensor *tl_div(tl_context *cx, tl_tensor *a, tl_tensor *b);
@@ -125,12 +126,14 @@ TL_API tl_tensor *tl_gather(tl_context *cx, tl_tensor *x, tl_tensor *indices, in
 
 #define TL_ALL_AXES ((tl_ints){NULL, -1})
 
+/* The result has the type of x, so integers wrap. Cast a bool tensor to count its elements. */
 TL_API tl_tensor *tl_sum(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
 TL_API tl_tensor *tl_prod(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
 TL_API tl_tensor *tl_mean(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
+/* Over no elements, these give the lowest and the highest value of the type. */
 TL_API tl_tensor *tl_max(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
 TL_API tl_tensor *tl_min(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
-/* The i64 position of the first extreme. NaN counts as the most extreme. */
+/* The i64 position of the first extreme, or 0 on an empty axis. NaN counts as the most extreme. */
 TL_API tl_tensor *tl_argmax(tl_context *cx, tl_tensor *x, int axis, bool keep);
 TL_API tl_tensor *tl_argmin(tl_context *cx, tl_tensor *x, int axis, bool keep);
 TL_API tl_tensor *tl_softmax(tl_context *cx, tl_tensor *x, int axis);
@@ -151,7 +154,7 @@ TL_API tl_tensor *tl_batch_norm(tl_context *cx, tl_tensor *x, tl_tensor *mean, t
 
 /* NumPy's matmul: batched, broadcasting, and with vectors on either side. */
 TL_API tl_tensor *tl_matmul(tl_context *cx, tl_tensor *a, tl_tensor *b);
-/* beta * c + alpha * matmul(a, b) */
+/* beta * c + alpha * matmul(a, b). If beta is 0, c is not read. */
 TL_API tl_tensor *tl_addmm(tl_context *cx, tl_tensor *c, tl_tensor *a, tl_tensor *b, double beta,
                            double alpha);
 /* NumPy's einsum, such as "bij,bjk->bik", with "..." and implicit outputs. */

@@ -1,0 +1,183 @@
+/* Tensors written element by element, and arithmetic on extents. */
+#include "frontend/builder.h"
+#include "ir/walk.h"
+#include "support/integer.h"
+
+/* Passes recurse on the nesting of folds. */
+enum { MAX_FOLD_DEPTH = 32 };
+
+static tl_node *build_index(tl_request *r)
+{
+    const char *name = tl_new_name(r, NULL);
+    return tl_ir_range(r->ir, name, tl_extent_node(r, r->integer));
+}
+
+tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent)
+{
+    return tl_build(cx, build_index,
+                    (tl_request){.name = "index", .text = name, .integer = extent});
+}
+
+static tl_node *build_at(tl_request *r)
+{
+    tl_node *x = r->inputs.at[0];
+    if (r->indices.count != tl_rank(x))
+        tl_refuse(r, TL_ERR_SHAPE, "%s needs one index for each of its %d axes, but got %d",
+                  tl_describe(r, x), tl_rank(x), r->indices.count);
+    tl_axes position = {.count = 0};
+    TL_EACH(given, r->indices) {
+        if (!tl_is_integer(given->type))
+            tl_refuse(r, TL_ERR_TYPE, "index %d into %s must be an integer, not %s",
+                      position.count + 1, tl_describe(r, x), tl_describe(r, given));
+        /* A literal may be of any size, and saturates on its way back from i64. */
+        tl_node *index = tl_is_const(given) ? tl_settle(r, given, TL_I64) : tl_as_scalar(r, given);
+        position.at[position.count++] = tl_ir_cast(r->ir, TL_INDEX, index);
+    }
+    return tl_element(r->ir, x, TL_ITEMS(position));
+}
+
+tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position)
+{
+    return tl_build(cx, build_at,
+                    (tl_request){.name = "at", .inputs = TL_LIST(x), .indices = position});
+}
+
+/* Moves the request's element onto fresh ranges, so that the host can bind its indices again. */
+static tl_node *rebind(tl_request *r, tl_list *ranges)
+{
+    tl_node **fresh = TL_NEW(&r->ir->arena, tl_node *, r->indices.count);
+    for (int i = 0; i < r->indices.count; i++) {
+        tl_node *index = r->indices.at[i];
+        if (index->op != TL_IR_RANGE)
+            tl_refuse(r, TL_ERR_ARGUMENT, "index %d must come straight from tl_index, but is %s",
+                      i + 1, tl_describe(r, index));
+        if (tl_list_find(r->indices, index) < i)
+            tl_refuse(r, TL_ERR_ARGUMENT, "the index %s is listed twice",
+                      (const char *)index->data);
+        fresh[i] = tl_ir_range(r->ir, index->data, tl_extent_of(index));
+    }
+    *ranges = (tl_list){fresh, r->indices.count};
+    tl_node *element = tl_as_scalar(r, r->inputs.at[0]);
+    element = tl_settle(r, element, tl_dtype_of(element));
+    return tl_ir_substitute(r->ir, element, r->indices, *ranges);
+}
+
+static int fold_depth(tl_ir *ir, tl_node *scalar)
+{
+    tl_nodes nodes = tl_ir_postorder(ir, scalar, tl_ir_outside_tensors, NULL);
+    tl_map depths = {0};
+    int depth = 0;
+    TL_EACH(node, TL_ITEMS(nodes)) {
+        depth = 0;
+        TL_EACH(source, tl_is_tensor(node) ? TL_NO_NODES : tl_sources(node))
+            depth = (int)tl_max64(depth, tl_map_get_int(&depths, source));
+        depth += node->op == TL_IR_FOLD;
+        tl_map_put_int(&ir->arena, &depths, node, depth);
+    }
+    tl_map_release(&ir->arena, &depths);
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return depth;
+}
+
+static tl_node *build_fold(tl_request *r)
+{
+    static const tl_op ops[] = {[TL_SUM] = TL_OP_SUM,
+                                [TL_PRODUCT] = TL_OP_PROD,
+                                [TL_MAX] = TL_OP_MAX,
+                                [TL_MIN] = TL_OP_MIN};
+    tl_ir *ir = r->ir;
+    if (r->integer < 0 || r->integer >= TL_COUNT(ops))
+        tl_refuse(r, TL_ERR_ARGUMENT, "%d is not a tl_reducer", (int)r->integer);
+    r->op = ops[r->integer];
+    tl_type type = tl_common_type(r, r->inputs);
+
+    tl_list ranges;
+    tl_node *element = rebind(r, &ranges);
+    if (fold_depth(ir, element) >= MAX_FOLD_DEPTH)
+        tl_refuse(r, TL_ERR_UNSUPPORTED,
+                  "folds nest more than %d deep; make an inner one a tensor with tl_compute",
+                  MAX_FOLD_DEPTH);
+    tl_node *total = tl_ir_reduce(ir, (tl_reducer)r->integer, ranges, tl_widen(ir, element));
+    total = tl_ir_cast(ir, type, total);
+    /* As a tensor of its own, a closed fold is computed once however often it is used. */
+    if (total->free.count == 0)
+        return tl_ir_read(ir, tl_ir_compute(ir, "fold", TL_NO_NODES, total), TL_NO_NODES);
+    return total;
+}
+
+tl_tensor *tl_fold(tl_context *cx, tl_reducer reducer, tl_list indices, tl_tensor *element)
+{
+    return tl_build(
+        cx, build_fold,
+        (tl_request){
+            .name = "fold", .inputs = TL_LIST(element), .indices = indices, .integer = reducer});
+}
+
+tl_node *tl_build_compute(tl_request *r)
+{
+    tl_check_rank(r, r->indices.count);
+    tl_list ranges;
+    tl_node *element = rebind(r, &ranges);
+    TL_EACH(range, element->free)
+        if (tl_list_find(ranges, range) < 0)
+            tl_refuse(r, TL_ERR_ARGUMENT,
+                      "the index %s is unbound: it is not an axis of the result, and no tl_fold "
+                      "runs over it",
+                      (const char *)range->data);
+    tl_node *tensor = tl_ir_compute(r->ir, r->name, ranges, element);
+    tl_check_size(r, tensor->type, tl_dims(tensor));
+    return tensor;
+}
+
+tl_tensor *tl_compute(tl_context *cx, tl_list indices, tl_tensor *element)
+{
+    return tl_build(
+        cx, tl_build_compute,
+        (tl_request){.name = "compute", .inputs = TL_LIST(element), .indices = indices});
+}
+
+static tl_node *build_extent_value(tl_request *r)
+{
+    return tl_extent_node(r, r->integer);
+}
+
+tl_tensor *tl_extent_value(tl_context *cx, tl_extent extent)
+{
+    return tl_build(cx, build_extent_value,
+                    (tl_request){.name = "extent_value", .integer = extent});
+}
+
+static bool is_extent_arithmetic(tl_ir *ir, tl_node *value)
+{
+    tl_nodes nodes = tl_ir_postorder(ir, value, tl_ir_outside_tensors, NULL);
+    bool plain = value->free.count == 0;
+    TL_EACH(node, TL_ITEMS(nodes))
+        plain &= node->type == TL_INDEX;
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return plain;
+}
+
+static tl_node *query_extent(tl_request *r)
+{
+    tl_node *value = r->inputs.at[0];
+    if (!is_extent_arithmetic(r->ir, value))
+        tl_refuse(r, TL_ERR_ARGUMENT,
+                  "%s is not a sum, product, quotient, remainder, minimum or maximum of extents "
+                  "and tl_int literals",
+                  tl_describe(r, value));
+    if (value->lo > TL_INDEX_LIMIT)
+        tl_refuse(r, TL_ERR_SHAPE, "the extent %s is larger than 2^48", tl_show(r->ir, value));
+    if (value->hi < 0)
+        tl_refuse(r, TL_ERR_SHAPE, "the extent %s is negative", tl_show(r->ir, value));
+    TL_REQUIRE(r, value, "the extent %s is negative", tl_show(r->ir, value));
+    *(tl_extent *)r->answer = tl_extent_handle(r, value);
+    return NULL;
+}
+
+tl_extent tl_as_extent(tl_context *cx, tl_tensor *value)
+{
+    tl_extent extent = 0;
+    tl_build(cx, query_extent,
+             (tl_request){.name = "as_extent", .inputs = TL_LIST(value), .answer = &extent});
+    return extent;
+}
