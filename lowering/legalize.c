@@ -42,14 +42,6 @@ static tl_node *select_extreme(tl_ir *ir, const tl_node *node)
 
 /* ---- 16-bit floats ---- */
 
-/* A CAST as it stands: tl_ir_cast would merge it with the one below, which made it legal. */
-static tl_node *cast_step(tl_ir *ir, tl_type type, tl_node *x)
-{
-    if (x->type == type || tl_is_const(x))
-        return tl_ir_cast(ir, type, x);
-    return tl_ir_intern(ir, (tl_head){.op = TL_IR_CAST, .type = type}, TL_LIST(x));
-}
-
 /* bits / 2^count, to nearest even. */
 static tl_node *shift_rounding(tl_ir *ir, tl_node *bits, int count)
 {
@@ -64,7 +56,7 @@ enum { F16_REBIAS = (127 - 15) << 23 };
 static tl_node *half_to_f32(tl_ir *ir, tl_node *x, const tl_target *target)
 {
     if (x->type == TL_F16 && target->has_f16_casts)
-        return cast_step(ir, TL_F32, x);
+        return tl_ir_cast(ir, TL_F32, x);
     tl_node *bits = tl_ir_cast(ir, TL_U32, bits_of(ir, x));
     if (x->type == TL_BF16)
         return tl_ir_bitcast(ir, TL_F32, with(ir, TL_IR_SHL, bits, 16));
@@ -102,7 +94,7 @@ static tl_node *f32_to_f16_bits(tl_ir *ir, tl_node *x)
  * bits gives what rounding the original would. */
 static tl_node *f64_to_odd_f32(tl_ir *ir, tl_node *x)
 {
-    tl_node *nearest = cast_step(ir, TL_F32, x), *back = cast_step(ir, TL_F64, nearest);
+    tl_node *nearest = tl_ir_cast(ir, TL_F32, x), *back = tl_ir_cast(ir, TL_F64, nearest);
     tl_node *went_up = less(ir, absolute(ir, x), absolute(ir, back));
     tl_node *truncated = subtract(ir, bits_of(ir, nearest), tl_ir_cast(ir, TL_U32, went_up));
     tl_node *inexact = tl_ir_cast(ir, TL_U32, tl_ir_binary(ir, TL_IR_NE, back, x));
@@ -112,14 +104,14 @@ static tl_node *f64_to_odd_f32(tl_ir *ir, tl_node *x)
 static tl_node *integer_to_odd_f64(tl_ir *ir, tl_node *x)
 {
     if (x->type == TL_INDEX)
-        x = cast_step(ir, TL_I64, x);
-    tl_node *nearest = cast_step(ir, TL_F64, x);
+        x = tl_ir_cast(ir, TL_I64, x);
+    tl_node *nearest = tl_ir_cast(ir, TL_F64, x);
     if (tl_type_bytes(x->type) < 8)
         return nearest;
     tl_node *carry = with(ir, TL_IR_ADD, with(ir, TL_IR_AND, x, 0xFFF), 0xFFF);
     tl_node *odd = tl_ir_and(ir, either(ir, x, carry), tl_ir_bits(ir, x->type, ~(tl_bits)0xFFF));
     tl_node *is_long = above(ir, absolute(ir, nearest), 0x1p52);
-    return tl_ir_select(ir, is_long, cast_step(ir, TL_F64, odd), nearest);
+    return tl_ir_select(ir, is_long, tl_ir_cast(ir, TL_F64, odd), nearest);
 }
 
 static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *target)
@@ -127,9 +119,9 @@ static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *ta
     /* An integer that an f32 cannot hold overflows an f16 either way. */
     if (type == TL_BF16 && tl_is_integer(x->type) && tl_type_bytes(x->type) > 2)
         x = integer_to_odd_f64(ir, x);
-    x = x->type == TL_F64 ? f64_to_odd_f32(ir, x) : cast_step(ir, TL_F32, x);
+    x = x->type == TL_F64 ? f64_to_odd_f32(ir, x) : tl_ir_cast(ir, TL_F32, x);
     if (type == TL_F16 && target->has_f16_casts)
-        return cast_step(ir, TL_F16, x);
+        return tl_ir_cast(ir, TL_F16, x);
     tl_node *bits = type == TL_F16 ? f32_to_f16_bits(ir, x) : f32_to_bf16_bits(ir, x);
     return tl_ir_bitcast(ir, type, tl_ir_cast(ir, TL_U16, bits));
 }
@@ -146,7 +138,7 @@ static tl_node *float_to_integer(tl_ir *ir, tl_type type, tl_node *x)
     tl_node *safe = tl_ir_select(ir, is_nan(ir, x), like(ir, x, 0), x);
     safe = at_least(ir, safe, tl_scalar_to_double(type, tl_scalar_lowest(type)));
     safe = at_most(ir, safe, (double)reachable);
-    tl_node *result = cast_step(ir, type == TL_INDEX ? TL_I64 : type, safe);
+    tl_node *result = tl_ir_cast(ir, type == TL_INDEX ? TL_I64 : type, safe);
     if (reachable == highest)
         return result;
     return tl_ir_select(ir, above(ir, x, (double)reachable), tl_ir_bits(ir, type, highest), result);
@@ -160,7 +152,7 @@ static tl_node *to_index(tl_ir *ir, tl_node *x)
         x = with(ir, TL_IR_MIN, x, TL_INDEX_LIMIT);
     else if (x->type == TL_I64)
         x = with(ir, TL_IR_MAX, with(ir, TL_IR_MIN, x, TL_INDEX_LIMIT), -TL_INDEX_LIMIT);
-    return cast_step(ir, TL_INDEX, cast_step(ir, TL_I64, x));
+    return tl_ir_cast(ir, TL_INDEX, tl_ir_cast(ir, TL_I64, x));
 }
 
 static tl_node *legal_cast(tl_ir *ir, tl_type type, tl_node *x, const tl_target *target)
@@ -175,7 +167,7 @@ static tl_node *legal_cast(tl_ir *ir, tl_type type, tl_node *x, const tl_target 
         return to_half(ir, type, x, target);
     if (tl_is_float(x->type) && tl_is_integer(type))
         return float_to_integer(ir, type, x);
-    return cast_step(ir, type, x);
+    return tl_ir_cast(ir, type, x);
 }
 
 /* ---- The pass ---- */

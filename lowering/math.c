@@ -267,7 +267,24 @@ static tl_node *is_whole(tl_ir *ir, tl_node *a)
     return either(ir, above(ir, a, 0x1p23), tl_ir_binary(ir, TL_IR_EQ, rounded, a));
 }
 
-static tl_node *expand_pow(tl_ir *ir, tl_node *x, tl_node *y)
+/* NULL unless the exponent is 1/2 or a small integer. */
+static tl_node *constant_power(tl_ir *ir, tl_node *x, double exponent)
+{
+    if (exponent == 0.5)
+        return tl_ir_select(ir, with(ir, TL_IR_EQ, x, -INFINITY), like(ir, x, INFINITY),
+                            absolute(ir, tl_ir_unary(ir, TL_IR_SQRT, x)));
+    if (exponent == -1)
+        return divide(ir, like(ir, x, 1), x);
+    if (exponent != trunc(exponent) || fabs(exponent) > 64)
+        return NULL;
+    tl_node *factor = widen(ir, x), *one = like(ir, factor, 1), *product = one;
+    for (int bits = (int)fabs(exponent); bits; bits >>= 1, factor = square(ir, factor))
+        if (bits & 1)
+            product = multiply(ir, product, factor);
+    return narrow(ir, exponent < 0 ? divide(ir, one, product) : product);
+}
+
+static tl_node *general_power(tl_ir *ir, tl_node *x, tl_node *y)
 {
     tl_node *base = absolute(ir, x), *power = absolute(ir, y);
     tl_node *result = narrow(ir, wide_exp2(ir, multiply(ir, widen(ir, y), wide_log2(ir, base))));
@@ -279,6 +296,12 @@ static tl_node *expand_pow(tl_ir *ir, tl_node *x, tl_node *y)
     tl_node *negative = tl_ir_and(ir, with(ir, TL_IR_LT, x, 0), above(ir, x, -INFINITY));
     tl_node *of_fraction = tl_ir_select(ir, negative, like(ir, x, NAN), result);
     return tl_ir_select(ir, is_whole(ir, power), of_whole, of_fraction);
+}
+
+static tl_node *expand_pow(tl_ir *ir, tl_node *x, tl_node *y)
+{
+    tl_node *cheap = tl_is_const(y) ? constant_power(ir, x, tl_f32_of_bits((tl_bits)y->arg)) : NULL;
+    return cheap ? cheap : general_power(ir, x, y);
 }
 
 /* ---- Trigonometry ---- */
