@@ -97,7 +97,9 @@ static int64_t measure(machine *vm, const tl_recipe *recipe)
 static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, void *const *outputs)
 {
     if (recipe->output < 0) {
-        result->owned = calloc((size_t)result->count, (size_t)tl_type_bytes(recipe->type));
+        size_t element_bytes = (size_t)tl_type_bytes(recipe->type);
+        if ((size_t)result->count < PTRDIFF_MAX / element_bytes)
+            result->owned = malloc((size_t)result->count * element_bytes);
         if (!result->owned)
             return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %lld %s elements",
                            (long long)result->count, tl_type_name(recipe->type));
