@@ -1,6 +1,7 @@
 # Tests that run on the stand-in GPU of tests/standin.
 
-find_program(TENLO_STANDIN_CXX NAMES g++ clang++ DOC "Compiles kernels for the stand-in GPU")
+# Not clang++, whose sanitizer misses a misaligned copy of a vector.
+find_program(TENLO_STANDIN_CXX g++ DOC "Compiles kernels for the stand-in GPU")
 if(TENLO_WITH_CUDA)
   find_file(TENLO_REAL_NVRTC libnvrtc.so.13 HINTS ${TENLO_CUDA_INCLUDE}/..
             PATH_SUFFIXES lib64 lib lib/x86_64-linux-gnu)
@@ -12,7 +13,7 @@ if(NOT TENLO_WITH_CUDA)
 elseif(NOT TENLO_REAL_NVRTC)
   set(TENLO_NO_EMULATION "the CUDA toolkit has no libnvrtc.so.13")
 elseif(NOT TENLO_STANDIN_CXX)
-  set(TENLO_NO_EMULATION "the stand-in GPU needs g++ or clang++")
+  set(TENLO_NO_EMULATION "the stand-in GPU needs g++")
 elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(TENLO_NO_EMULATION "the stand-in GPU needs an x86-64 host")
 else()

@@ -20,7 +20,7 @@ function(add_standin target name version)
 endfunction()
 
 add_library(standin_hooks STATIC hooks.c)
-target_compile_options(standin_hooks PRIVATE ${uninstrumented} -ffreestanding -fno-plt -g0)
+target_compile_options(standin_hooks PRIVATE ${uninstrumented} -fno-plt -g0)
 
 add_standin(standin_cuda cuda 1
             check.c context.c copy.c device.c fiber.c grid.c memory.c module.c object.c stream.c)

@@ -7,25 +7,21 @@
 
 #define CALLER __builtin_return_address(0)
 
-#define HOOKS(prefix, bytes)                                                                       \
-    void prefix##read##bytes(const void *at)                                                       \
+#define HOOKS(bytes)                                                                               \
+    void __tsan_read##bytes(const void *at)                                                        \
     {                                                                                              \
         tl_emu_check_read(at, bytes, CALLER);                                                      \
     }                                                                                              \
-    void prefix##write##bytes(const void *at)                                                      \
+    void __tsan_write##bytes(const void *at)                                                       \
     {                                                                                              \
         tl_emu_check_write(at, bytes, CALLER);                                                     \
     }
 
-HOOKS(__tsan_, 1)
-HOOKS(__tsan_, 2)
-HOOKS(__tsan_, 4)
-HOOKS(__tsan_, 8)
-HOOKS(__tsan_, 16)
-HOOKS(__tsan_unaligned_, 2)
-HOOKS(__tsan_unaligned_, 4)
-HOOKS(__tsan_unaligned_, 8)
-HOOKS(__tsan_unaligned_, 16)
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
 
 void __tsan_init(void)
 {
@@ -40,27 +36,6 @@ void __tsan_write_range(const void *at, size_t bytes)
 {
     tl_emu_check_write(at, bytes, CALLER);
 }
-
-/* Clang copies and clears structs by calling these, from version 15 under TSan's names. */
-void *memcpy(void *to, const void *from, size_t bytes)
-{
-    tl_emu_check_read(from, bytes, CALLER);
-    tl_emu_check_write(to, bytes, CALLER);
-    for (size_t i = 0; i < bytes; i++)
-        ((char *)to)[i] = ((const char *)from)[i];
-    return to;
-}
-
-void *memset(void *to, int value, size_t bytes)
-{
-    tl_emu_check_write(to, bytes, CALLER);
-    for (size_t i = 0; i < bytes; i++)
-        ((char *)to)[i] = (char)value;
-    return to;
-}
-
-void *__tsan_memcpy(void *, const void *, size_t) __attribute__((alias("memcpy")));
-void *__tsan_memset(void *, int, size_t) __attribute__((alias("memset")));
 
 typedef struct type_mismatch {
     const char *file;

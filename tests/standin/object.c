@@ -52,11 +52,9 @@ static command compiler(bool checked)
     ADD(&c, "-fPIC", "-fvisibility=hidden", "-shared", "-nostdlib", "-Wl,--no-as-needed");
     if (__builtin_cpu_supports("fma"))
         ADD(&c, "-mfma");
-    if (checked) {
-        ADD(&c, "-fsanitize=thread,alignment,bounds", "-fno-sanitize-recover=all");
-        ADD(&c, strstr(TL_EMU_CXX, "clang") ? "-fno-sanitize-thread-func-entry-exit"
-                                            : "--param=tsan-instrument-func-entry-exit=0");
-    }
+    if (checked)
+        ADD(&c, "-fsanitize=thread,alignment,bounds", "-fno-sanitize-recover=all",
+            "--param=tsan-instrument-func-entry-exit=0");
     return c;
 }
 

@@ -81,7 +81,6 @@ TL_EMU_BINARY(fmin) TL_EMU_BINARY(fmax) TL_EMU_BINARY(copysign)
 
     extern "C" double fma(double, double, double) noexcept;
 extern "C" float fmaf(float, float, float) noexcept;
-extern "C" void *memcpy(void *, const void *, size_t) noexcept;
 
 static inline double rsqrt(double x)
 {

@@ -1,10 +1,11 @@
 # Tests of the stand-ins themselves, which link against them as a CUDA program would.
-foreach(part kernel)
+foreach(part driver kernel cublas)
   set(name standin_${part}_test)
   tenlo_add_emulated_test(${name} ${name})
   if(NOT TENLO_NO_EMULATION)
     add_executable(${name} ${part}_test.c harness.c)
-    target_link_libraries(${name} PRIVATE standin_cuda standin_nvrtc ${TENLO_CMOCKA} m)
+    target_link_libraries(${name} PRIVATE standin_cuda standin_nvrtc standin_cublas
+                          ${TENLO_CMOCKA} Threads::Threads m)
   endif()
 endforeach()
 

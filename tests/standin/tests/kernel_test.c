@@ -156,12 +156,13 @@ static const fault faults[] = {
     {{"diverge", .n = 1}, FAILED, "divergence", "__syncthreads"},
     {{"divide", .n = 0}, FAILED, "division by zero", "1000 / n"},
     {{"scale", .out_count = 255}, ADDRESS, "of parameter 1, which has 1020", "(out + i)"},
-    {{"scale", 4, .blocks = 2}, ADDRESS, "at offset 2048 of the buffer", "(in + i + n)"},
-    {{"scale", .n = -4}, ADDRESS, "at offset -16 of the buffer", "(in + i + n)"},
+    {{"scale", 4, .blocks = 2}, ADDRESS, "of parameter 0, which has 2048", "(in + i + n)"},
+    {{"scale", .n = -4}, ADDRESS, "bytes at offset -", "(in + i + n)"},
     {{"sum", .shared_bytes = 7}, ADDRESS, "offset 4 of shared memory, which has 7", "partial["},
     {{"pick", .n = 2}, ADDRESS, "outside its array", "local[n]"},
     {{"sum", .shared_bytes = 8, .host_input = host_memory}, ADDRESS, "no device buffer", "in["},
     {{"scale", .n = 2}, CUDA_ERROR_MISALIGNED_ADDRESS, "16 is 8 past", "(in + i + n)"},
+    {{"shift", .n = 1}, CUDA_ERROR_MISALIGNED_ADDRESS, "16 is 4 past", "threadIdx.x + n)"},
 };
 
 static void assert_caught(const fault *f)

@@ -32,6 +32,11 @@ extern "C" __global__ void __launch_bounds__(64) scale(const float *in, float *o
     *(f32x4 *)(out + i) = v;
 }
 
+extern "C" __global__ void __launch_bounds__(64) shift(const float *in, float *out, long long n)
+{
+    *(f32x4 *)(out + 4 * threadIdx.x + n) = *(const f32x4 *)in;
+}
+
 /* Each block sums 64 elements. With n = 1 the barrier is missing; with n = 2, lane 5's shuffles. */
 extern "C" __global__ void __launch_bounds__(64) sum(const float *in, float *out, long long n)
 {
