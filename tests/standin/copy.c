@@ -92,16 +92,16 @@ static CUresult fill(CUdeviceptr to, const void *value, size_t width, size_t cou
     return queue(stream, request, value);
 }
 
-#define FILLS(name, async_name, type)                                                              \
-    CUresult name(CUdeviceptr to, type value, size_t count)                                        \
+#define FILLS(name, type, value)                                                                   \
+    CUresult name(CUdeviceptr dstDevice, type value, size_t N)                                     \
     {                                                                                              \
-        return fill(to, &value, sizeof value, count, NULL);                                        \
+        return fill(dstDevice, &(value), sizeof(value), N, NULL);                                  \
     }                                                                                              \
-    CUresult async_name(CUdeviceptr to, type value, size_t count, CUstream stream)                 \
+    CUresult name##Async(CUdeviceptr dstDevice, type value, size_t N, CUstream hStream)            \
     {                                                                                              \
-        return fill(to, &value, sizeof value, count, stream);                                      \
+        return fill(dstDevice, &(value), sizeof(value), N, hStream);                               \
     }
 
-FILLS(cuMemsetD8, cuMemsetD8Async, unsigned char)
-FILLS(cuMemsetD16, cuMemsetD16Async, unsigned short)
-FILLS(cuMemsetD32, cuMemsetD32Async, unsigned)
+FILLS(cuMemsetD8, unsigned char, uc)
+FILLS(cuMemsetD16, unsigned short, us)
+FILLS(cuMemsetD32, unsigned, ui)

@@ -124,18 +124,18 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin)
 
 /* ---- The rest is passed on as it is ---- */
 
-#define FORWARD_GETTER(name)                                                                       \
-    nvrtcResult name##Size(nvrtcProgram prog, size_t *size)                                        \
+#define FORWARD_GETTER(name, text)                                                                 \
+    nvrtcResult name##Size(nvrtcProgram prog, size_t *text##SizeRet)                               \
     {                                                                                              \
-        return REAL(name##Size)(unwrap(prog), size);                                               \
+        return REAL(name##Size)(unwrap(prog), text##SizeRet);                                      \
     }                                                                                              \
-    nvrtcResult name(nvrtcProgram prog, char *text)                                                \
+    nvrtcResult name(nvrtcProgram prog, char *(text))                                              \
     {                                                                                              \
         return REAL(name)(unwrap(prog), text);                                                     \
     }
 
-FORWARD_GETTER(nvrtcGetPTX)
-FORWARD_GETTER(nvrtcGetProgramLog)
+FORWARD_GETTER(nvrtcGetPTX, ptx)
+FORWARD_GETTER(nvrtcGetProgramLog, log)
 
 const char *nvrtcGetErrorString(nvrtcResult result)
 {

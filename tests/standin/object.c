@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static const char shim[] = TL_EMU_SOURCES "/shim.h";
+
 typedef struct command {
     const char *words[48];
     int count;
@@ -46,7 +48,7 @@ static bool run(const command *c, int output)
 static command compiler(bool checked)
 {
     command c = {0};
-    ADD(&c, TL_EMU_CXX, "-std=c++17", "-DTL_STANDIN", "-include", TL_EMU_SOURCES "/shim.h");
+    ADD(&c, TL_EMU_CXX, "-std=c++17", "-DTL_STANDIN", "-include", shim);
     ADD(&c, "-O1", "-g1", "-w", "-pipe", "-ffp-contract=off", "-fno-strict-aliasing");
     ADD(&c, "-fno-math-errno", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-plt");
     ADD(&c, "-fPIC", "-fvisibility=hidden", "-shared", "-nostdlib", "-Wl,--no-as-needed");
@@ -84,7 +86,7 @@ static uint64_t cache_key(const command *c, const char *text)
     uint64_t hash = hash_bytes(0xcbf29ce484222325, text, strlen(text));
     for (int i = 0; i < c->count; i++)
         hash = hash_bytes(hash, c->words[i], strlen(c->words[i]) + 1);
-    hash = hash_file(hash, TL_EMU_SOURCES "/shim.h");
+    hash = hash_file(hash, shim);
     hash = hash_file(hash, TL_EMU_SOURCES "/abi.h");
     return hash_file(hash, TL_EMU_HOOKS);
 }
