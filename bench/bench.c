@@ -6,15 +6,14 @@
 #include "bench/suite.h"
 
 static const char help[] =
-    "usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE]\n"
-    "\n"
+    "Usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [OPTION]...\n"
     "Checks results and times the run call. A case is checked against its expected outputs, and a\n"
     "model, on random inputs, against the interpreter.\n"
     "\n"
-    "suites:\n"
+    "Suites:\n"
     "  gemm (the default)  matrix products against OpenBLAS, or cuBLAS with --device cuda\n"
     "\n"
-    "options:\n"
+    "Options:\n"
     "  --json FILE         also write the rows as JSON\n"
     "  --seconds S         time each workload and side for this long (default 0.5)\n"
     "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
@@ -84,8 +83,8 @@ static void parse_settings(int argc, char **argv, bench_settings *settings, cons
     if ((shapes.count || dtype || settings->baseline) && !runs_a_suite(settings->options.operands))
         cli_usage_error("--shape, --dtype and --baseline are for a suite, such as gemm");
 
-    settings->seconds = seconds ? cli_parse_number("seconds", seconds) : 0.5;
-    settings->check_seconds = check_seconds ? cli_parse_number("check-seconds", check_seconds) : 5;
+    settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
+    settings->check_seconds = check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
     settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
     settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
     settings->shape_count = shapes.count;
