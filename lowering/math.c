@@ -267,14 +267,9 @@ static tl_node *is_whole(tl_ir *ir, tl_node *a)
     return either(ir, above(ir, a, 0x1p23), tl_ir_binary(ir, TL_IR_EQ, rounded, a));
 }
 
-/* NULL unless the exponent is 1/2 or a small integer. */
+/* NULL unless the exponent is a small integer. */
 static tl_node *constant_power(tl_ir *ir, tl_node *x, double exponent)
 {
-    if (exponent == 0.5)
-        return tl_ir_select(ir, with(ir, TL_IR_EQ, x, -INFINITY), like(ir, x, INFINITY),
-                            absolute(ir, tl_ir_unary(ir, TL_IR_SQRT, x)));
-    if (exponent == -1)
-        return divide(ir, like(ir, x, 1), x);
     if (exponent != trunc(exponent) || fabs(exponent) > 64)
         return NULL;
     tl_node *factor = widen(ir, x), *one = like(ir, factor, 1), *product = one;

@@ -79,45 +79,45 @@ static const double erf_terms[] = {
 
 /* erfc(x) = exp(-x^2) t P(t), where t = 1 / (x + 2.5); relative error 9.0e-09 */
 static const double erfc_terms[] = {
-    0x1.20e69495dap-1,
-    0x1.6806410c66p+0,
-    0x1.acc813e3d6p+1,
-    0x1.4a64026e08p+2,
-    0x1.9dddb6cb9p+4,
-    -0x1.0892f919fp+6,
-    0x1.443c45f02ap+8,
-    -0x1.7344b0055ap+9,
-    0x1.6fc74f723ep+9,
-    -0x1.111a10e128p+8,
+    0x1.20e69498p-1,
+    0x1.680640d8p+0,
+    0x1.acc816p+1,
+    0x1.4a63f658p+2,
+    0x1.9dddcc08p+4,
+    -0x1.089310e8p+6,
+    0x1.443c5708p+8,
+    -0x1.7344bf4p+9,
+    0x1.6fc75ec8p+9,
+    -0x1.111a1e38p+8,
 };
 
-/* 2^x = P(x); relative error 1.9e-09 */
+/* 2^x = P(x); relative error 2.0e-09 */
 static const double exp2_terms[] = {
-    0x1.0000000262p+0,
-    0x1.62e430c7e8p-1,
-    0x1.ebfbdadbfep-3,
-    0x1.c6aed4ba36p-5,
-    0x1.3b2dbc1b2ap-7,
-    0x1.5f456a39d2p-10,
-    0x1.41d2ff9674p-13,
+    0x1p+0,
+    0x1.62e430bp-1,
+    0x1.ebfbdc48p-3,
+    0x1.c6aee7fp-5,
+    0x1.3b2d44c8p-7,
+    0x1.5f3e88cp-10,
+    0x1.420111d8p-13,
 };
 
-/* log2((1 + s) / (1 - s)) = s P(s^2); relative error 4.3e-12 */
+/* log2((1 + s) / (1 - s)) = s P(s^2); relative error 4.9e-12 */
 static const double log2_terms[] = {
-    0x1.71547652bep+1,
-    0x1.ec709d1912p-1,
-    0x1.27777ce326p-1,
-    0x1.a58e9cda0ap-2,
-    0x1.5cd7eaac68p-2,
+    0x1.71547652b82fep+1,
+    0x1.ec709d48p-1,
+    0x1.2777656p-1,
+    0x1.a5972278p-2,
+    0x1.5c556868p-2,
 };
 
 /* sin(pi x) = x P(x^2); relative error 5.4e-09 */
 static const double sinpi_terms[] = {
-    0x1.921fb51fa8p+1,
-    -0x1.4abbc12fd6p+2,
-    0x1.4668a597dcp+1,
-    -0x1.324bb50566p-1,
-    0x1.3d9cc613fap-4,
+    0x1.921fb52p+1,
+    -0x1.4abbc138p+2,
+    0x1.4668a67p+1,
+    -0x1.324bc5fp-1,
+    0x1.3d9dab4p-4,
 };
 
 /* 1 / pi, as a sum of 28-bit pieces and a rest */

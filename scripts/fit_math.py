@@ -18,7 +18,7 @@ Function = Callable[[float], float]
 
 SAMPLES = 2000
 LAWSON_ROUNDS = 300
-F64_BITS = 40  # more than any fit resolves, and fewer than rounding in the solver can disturb
+F64_BITS = 30  # few enough that every linear algebra library finds the same ones
 LN2 = math.log(2)
 
 
@@ -91,12 +91,15 @@ FITS = [
         lambda t: math.erfc(1 / t - 2.5) * math.exp((1 / t - 2.5) ** 2) / t,
     ),
     in_double("exp2", "2^x = P(x)", (-0.5, 0.5), 7, lambda x: math.pow(2, x)),
-    in_double(
+    Fit(
         "log2",
         "log2((1 + s) / (1 - s)) = s P(s^2)",
         (0, (3 - 2 * math.sqrt(2)) ** 2),
         5,
         lambda z: 2 * math.atanh(math.sqrt(z)) / math.sqrt(z) / LN2,
+        lambda z: LN2 / 2,
+        F64_BITS,
+        fixed=(2 / LN2,),  # pow multiplies this error by a hundred
     ),
     in_double(
         "sinpi",
@@ -174,7 +177,9 @@ def main() -> None:
     for fit in FITS:
         coefficients, error = solve(fit)
         print_table(f"{fit.name}_terms", f"{fit.use}; relative error {error:.1e}", coefficients)
-    print_table("inverse_pi", "1 / pi, as a sum of 28-bit pieces and a rest", inverse_pi_pieces(28, 6))
+    print_table(
+        "inverse_pi", "1 / pi, as a sum of 28-bit pieces and a rest", inverse_pi_pieces(28, 6)
+    )
     print("\n/* clang-format on */\n\n#endif")
 
 
