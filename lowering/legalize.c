@@ -3,7 +3,7 @@
 #include "ir/index.h"
 #include "ir/walk.h"
 #include "lowering/math.h"
-#include "lowering/math_build.h"
+#include "lowering/shorthand.h"
 
 /* ---- Arithmetic ---- */
 
@@ -11,9 +11,9 @@
 static tl_node *guard_division(tl_ir *ir, const tl_node *node)
 {
     tl_node *a = node->src[0], *b = node->src[1];
-    tl_node *traps = with(ir, TL_IR_EQ, b, 0);
+    tl_node *traps = with_number(ir, TL_IR_EQ, b, 0);
     if (tl_is_signed(b->type))
-        traps = either(ir, traps, with(ir, TL_IR_EQ, b, -1));
+        traps = either(ir, traps, with_number(ir, TL_IR_EQ, b, -1));
     tl_node *result = tl_ir_binary(ir, node->op, a, tl_ir_select(ir, traps, like(ir, b, 1), b));
     return node->op == TL_IR_REM ? result : tl_ir_select(ir, traps, multiply(ir, a, b), result);
 }
@@ -45,9 +45,9 @@ static tl_node *select_extreme(tl_ir *ir, const tl_node *node)
 /* bits / 2^count, to nearest even. */
 static tl_node *shift_rounding(tl_ir *ir, tl_node *bits, int count)
 {
-    tl_node *is_odd = with(ir, TL_IR_AND, with(ir, TL_IR_SHR, bits, count), 1);
-    tl_node *below_half = with(ir, TL_IR_ADD, bits, (1 << (count - 1)) - 1);
-    return with(ir, TL_IR_SHR, add(ir, below_half, is_odd), count);
+    tl_node *is_odd = with_number(ir, TL_IR_AND, with_number(ir, TL_IR_SHR, bits, count), 1);
+    tl_node *below_half = with_number(ir, TL_IR_ADD, bits, (1 << (count - 1)) - 1);
+    return with_number(ir, TL_IR_SHR, add(ir, below_half, is_odd), count);
 }
 
 /* The difference between the exponent biases of f32 and f16, in an f32's exponent field. */
@@ -59,35 +59,40 @@ static tl_node *half_to_f32(tl_ir *ir, tl_node *x, const tl_target *target)
         return tl_ir_cast(ir, TL_F32, x);
     tl_node *bits = tl_ir_cast(ir, TL_U32, bits_of(ir, x));
     if (x->type == TL_BF16)
-        return tl_ir_bitcast(ir, TL_F32, with(ir, TL_IR_SHL, bits, 16));
+        return tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_SHL, bits, 16));
 
-    tl_node *fields = with(ir, TL_IR_SHL, with(ir, TL_IR_AND, bits, 0x7FFF), 13);
-    tl_node *normal = tl_ir_bitcast(ir, TL_F32, with(ir, TL_IR_ADD, fields, F16_REBIAS));
-    tl_node *special = tl_ir_bitcast(ir, TL_F32, with(ir, TL_IR_OR, fields, 0x7F800000));
+    tl_node *fields = with_number(ir, TL_IR_SHL, with_number(ir, TL_IR_AND, bits, 0x7FFF), 13);
+    tl_node *normal = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_ADD, fields, F16_REBIAS));
+    tl_node *special = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_OR, fields, 0x7F800000));
     /* Read as a normal number, a subnormal is halved and gains an implicit one. */
-    tl_node *subnormal = with(ir, TL_IR_SUB, add(ir, normal, normal), 0x1p-14);
-    tl_node *magnitude = tl_ir_select(ir, with(ir, TL_IR_LT, normal, 0x1p-14), subnormal, normal);
-    magnitude = tl_ir_select(ir, above(ir, normal, 65504), special, magnitude);
-    tl_node *sign = with(ir, TL_IR_SHL, with(ir, TL_IR_AND, bits, 0x8000), 16);
+    tl_node *subnormal = with_number(ir, TL_IR_SUB, add(ir, normal, normal), 0x1p-14);
+    tl_node *magnitude =
+        tl_ir_select(ir, with_number(ir, TL_IR_LT, normal, 0x1p-14), subnormal, normal);
+    magnitude = tl_ir_select(ir, exceeds(ir, normal, 65504), special, magnitude);
+    tl_node *sign = with_number(ir, TL_IR_SHL, with_number(ir, TL_IR_AND, bits, 0x8000), 16);
     return tl_ir_bitcast(ir, TL_F32, either(ir, bits_of(ir, magnitude), sign));
 }
 
 static tl_node *f32_to_bf16_bits(tl_ir *ir, tl_node *x)
 {
-    tl_node *quiet = with(ir, TL_IR_OR, with(ir, TL_IR_SHR, bits_of(ir, x), 16), 0x40);
+    tl_node *quiet =
+        with_number(ir, TL_IR_OR, with_number(ir, TL_IR_SHR, bits_of(ir, x), 16), 0x40);
     return tl_ir_select(ir, is_nan(ir, x), quiet, shift_rounding(ir, bits_of(ir, x), 16));
 }
 
 static tl_node *f32_to_f16_bits(tl_ir *ir, tl_node *x)
 {
     tl_node *a = at_most(ir, absolute(ir, x), 0x1p16); /* which has the fields of infinity */
-    tl_node *normal = shift_rounding(ir, with(ir, TL_IR_SUB, bits_of(ir, a), F16_REBIAS), 13);
+    tl_node *normal =
+        shift_rounding(ir, with_number(ir, TL_IR_SUB, bits_of(ir, a), F16_REBIAS), 13);
     /* The last place of 0.5 is that of an f16 subnormal, so the addition does the rounding. */
-    tl_node *subnormal = with(ir, TL_IR_AND, bits_of(ir, with(ir, TL_IR_ADD, a, 0.5)), 0x7FF);
-    tl_node *magnitude = tl_ir_select(ir, with(ir, TL_IR_LT, a, 0x1p-14), subnormal, normal);
+    tl_node *subnormal =
+        with_number(ir, TL_IR_AND, bits_of(ir, with_number(ir, TL_IR_ADD, a, 0.5)), 0x7FF);
+    tl_node *magnitude = tl_ir_select(ir, with_number(ir, TL_IR_LT, a, 0x1p-14), subnormal, normal);
     magnitude = tl_ir_select(ir, is_nan(ir, x), like(ir, magnitude, 0x7E00), magnitude);
-    return either(ir, magnitude,
-                  with(ir, TL_IR_AND, with(ir, TL_IR_SHR, bits_of(ir, x), 16), 0x8000));
+    return either(
+        ir, magnitude,
+        with_number(ir, TL_IR_AND, with_number(ir, TL_IR_SHR, bits_of(ir, x), 16), 0x8000));
 }
 
 /* "To odd" truncates, and sets the last bit if anything was lost. Rounding such a number to fewer
@@ -108,9 +113,9 @@ static tl_node *integer_to_odd_f64(tl_ir *ir, tl_node *x)
     tl_node *nearest = tl_ir_cast(ir, TL_F64, x);
     if (tl_type_bytes(x->type) < 8)
         return nearest;
-    tl_node *carry = with(ir, TL_IR_ADD, with(ir, TL_IR_AND, x, 0xFFF), 0xFFF);
+    tl_node *carry = with_number(ir, TL_IR_ADD, with_number(ir, TL_IR_AND, x, 0xFFF), 0xFFF);
     tl_node *odd = tl_ir_and(ir, either(ir, x, carry), tl_ir_bits(ir, x->type, ~(tl_bits)0xFFF));
-    tl_node *is_long = above(ir, absolute(ir, nearest), 0x1p52);
+    tl_node *is_long = exceeds(ir, absolute(ir, nearest), 0x1p52);
     return tl_ir_select(ir, is_long, tl_ir_cast(ir, TL_F64, odd), nearest);
 }
 
@@ -141,7 +146,8 @@ static tl_node *float_to_integer(tl_ir *ir, tl_type type, tl_node *x)
     tl_node *result = tl_ir_cast(ir, type == TL_INDEX ? TL_I64 : type, safe);
     if (reachable == highest)
         return result;
-    return tl_ir_select(ir, above(ir, x, (double)reachable), tl_ir_bits(ir, type, highest), result);
+    return tl_ir_select(ir, exceeds(ir, x, (double)reachable), tl_ir_bits(ir, type, highest),
+                        result);
 }
 
 static tl_node *to_index(tl_ir *ir, tl_node *x)
@@ -149,9 +155,10 @@ static tl_node *to_index(tl_ir *ir, tl_node *x)
     if (tl_is_float(x->type))
         x = float_to_integer(ir, TL_INDEX, x);
     else if (x->type == TL_U64)
-        x = with(ir, TL_IR_MIN, x, TL_INDEX_LIMIT);
+        x = with_number(ir, TL_IR_MIN, x, TL_INDEX_LIMIT);
     else if (x->type == TL_I64)
-        x = with(ir, TL_IR_MAX, with(ir, TL_IR_MIN, x, TL_INDEX_LIMIT), -TL_INDEX_LIMIT);
+        x = with_number(ir, TL_IR_MAX, with_number(ir, TL_IR_MIN, x, TL_INDEX_LIMIT),
+                        -TL_INDEX_LIMIT);
     return tl_ir_cast(ir, TL_INDEX, tl_ir_cast(ir, TL_I64, x));
 }
 
@@ -160,7 +167,7 @@ static tl_node *legal_cast(tl_ir *ir, tl_type type, tl_node *x, const tl_target 
     if (tl_is_half(x->type))
         x = half_to_f32(ir, x, target);
     if (type == TL_BOOL)
-        return with(ir, TL_IR_NE, x, 0);
+        return with_number(ir, TL_IR_NE, x, 0);
     if (type == TL_INDEX)
         return to_index(ir, x);
     if (tl_is_half(type))

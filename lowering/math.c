@@ -3,8 +3,8 @@
  * error of their first step, so they work in f64 lanes. */
 #include "lowering/math.h"
 
-#include "lowering/math_build.h"
 #include "lowering/math_tables.h"
+#include "lowering/shorthand.h"
 
 #include <float.h>
 #include <math.h>
@@ -72,12 +72,13 @@ static reduced reduce(tl_ir *ir, tl_node *x, double step, int shift, reduction k
 {
     double offset = rounder(x->type) + (x->type == TL_F32 ? 127 : 1023) + shift;
     tl_node *biased = scale_add(ir, x, 1 / step, like(ir, x, offset));
-    tl_node *n = with(ir, TL_IR_SUB, biased, offset);
+    tl_node *n = with_number(ir, TL_IR_SUB, biased, offset);
     double head = kind == PRECISE ? head_of(step) : step;
     tl_node *rest = scale_add(ir, n, -head, x);
     if (kind == PRECISE)
         rest = scale_add(ir, n, head - step, rest);
-    tl_node *exponent_field = with(ir, TL_IR_SHL, bits_of(ir, biased), tl_fraction_bits(x->type));
+    tl_node *exponent_field =
+        with_number(ir, TL_IR_SHL, bits_of(ir, biased), tl_fraction_bits(x->type));
     return (reduced){rest, tl_ir_bitcast(ir, x->type, exponent_field)};
 }
 
@@ -89,7 +90,8 @@ static tl_node *scaled_exp(tl_ir *ir, tl_node *x, double factor)
     tl_node *clamped = at_least(ir, at_most(ir, x, 90), -127 * 2 * M_LN2);
     reduced parts = reduce(ir, clamped, 2 * M_LN2, 0, PRECISE);
     tl_node *first = multiply(ir, POLYNOMIAL(ir, parts.rest, exp_terms), parts.power);
-    return multiply(ir, factor == 1 ? first : with(ir, TL_IR_MUL, first, factor), parts.power);
+    return multiply(ir, factor == 1 ? first : with_number(ir, TL_IR_MUL, first, factor),
+                    parts.power);
 }
 
 static tl_node *expand_exp(tl_ir *ir, tl_node *x)
@@ -119,15 +121,16 @@ static tl_node *expand_expm1(tl_ir *ir, tl_node *x)
 {
     reduced parts = reduce(ir, at_least(ir, at_most(ir, x, 89), -18), M_LN2, -1, PRECISE);
     tl_node *half = tl_ir_fma(ir, parts.power, expm1_near_zero(ir, parts.rest, 1),
-                              with(ir, TL_IR_SUB, parts.power, 0.5));
-    return tl_ir_select(ir, with(ir, TL_IR_LT, absolute(ir, x), 0x1p-25), x, add(ir, half, half));
+                              with_number(ir, TL_IR_SUB, parts.power, 0.5));
+    return tl_ir_select(ir, with_number(ir, TL_IR_LT, absolute(ir, x), 0x1p-25), x,
+                        add(ir, half, half));
 }
 
 /* e / (e + 1), where e = expm1(2 |x|) / 2. By the clamp, adding 1 no longer changes e. */
 static tl_node *expand_tanh(tl_ir *ir, tl_node *x)
 {
     tl_node *e = bounded_expm1(ir, at_most(ir, absolute(ir, x), 10), 2);
-    return flip_sign(ir, divide(ir, e, with(ir, TL_IR_ADD, e, 1)), x);
+    return flip_sign(ir, divide(ir, e, with_number(ir, TL_IR_ADD, e, 1)), x);
 }
 
 /* 1 - exp(-u), where u = -log(erfc(|x|)) is nearly a parabola. */
@@ -154,7 +157,7 @@ static tl_node *expand_sinh(tl_ir *ir, tl_node *x)
 {
     tl_node *a = absolute(ir, x), *z = square(ir, x);
     tl_node *small = tl_ir_fma(ir, multiply(ir, a, z), POLYNOMIAL(ir, z, sinh_terms), a);
-    return flip_sign(ir, tl_ir_select(ir, above(ir, a, 1), hyperbolic(ir, a, -1), small), x);
+    return flip_sign(ir, tl_ir_select(ir, exceeds(ir, a, 1), hyperbolic(ir, a, -1), small), x);
 }
 
 /* 2^x of an f64, good for a result that becomes an f32. */
@@ -167,11 +170,12 @@ static tl_node *wide_exp2(tl_ir *ir, tl_node *x)
 static tl_node *expand_erfc(tl_ir *ir, tl_node *x)
 {
     tl_node *a = widen(ir, at_most(ir, absolute(ir, x), 10.5));
-    tl_node *t = divide(ir, like(ir, a, 1), with(ir, TL_IR_ADD, a, 2.5));
-    tl_node *gaussian = wide_exp2(ir, with(ir, TL_IR_MUL, square(ir, a), -M_LOG2E));
+    tl_node *t = divide(ir, like(ir, a, 1), with_number(ir, TL_IR_ADD, a, 2.5));
+    tl_node *gaussian = wide_exp2(ir, with_number(ir, TL_IR_MUL, square(ir, a), -M_LOG2E));
     tl_node *ratio = multiply(ir, t, POLYNOMIAL(ir, t, erfc_terms));
     tl_node *tail = narrow(ir, multiply(ir, gaussian, ratio));
-    return tl_ir_select(ir, with(ir, TL_IR_LT, x, 0), subtract(ir, like(ir, x, 2), tail), tail);
+    return tl_ir_select(ir, with_number(ir, TL_IR_LT, x, 0), subtract(ir, like(ir, x, 2), tail),
+                        tail);
 }
 
 /* ---- Logarithms and powers ---- */
@@ -184,24 +188,24 @@ typedef struct factored {
 
 static factored factor_out_exponent(tl_ir *ir, tl_node *x)
 {
-    tl_node *subnormal = with(ir, TL_IR_LT, x, FLT_MIN);
-    tl_node *normal = tl_ir_select(ir, subnormal, with(ir, TL_IR_MUL, x, 0x1p23), x);
+    tl_node *subnormal = with_number(ir, TL_IR_LT, x, FLT_MIN);
+    tl_node *normal = tl_ir_select(ir, subnormal, with_number(ir, TL_IR_MUL, x, 0x1p23), x);
     tl_node *start = tl_ir_bits(ir, TL_I32, tl_bits_of_f32((float)M_SQRT1_2));
     tl_node *distance = subtract(ir, tl_ir_bitcast(ir, TL_I32, normal), start);
-    tl_node *mantissa = add(ir, with(ir, TL_IR_AND, distance, 0x7FFFFF), start);
-    tl_node *exponent = tl_ir_cast(ir, TL_F32, with(ir, TL_IR_SHR, distance, 23));
+    tl_node *mantissa = add(ir, with_number(ir, TL_IR_AND, distance, 0x7FFFFF), start);
+    tl_node *exponent = tl_ir_cast(ir, TL_F32, with_number(ir, TL_IR_SHR, distance, 23));
     tl_node *excess = tl_ir_select(ir, subnormal, like(ir, x, 23), like(ir, x, 0));
     return (factored){subtract(ir, exponent, excess),
-                      with(ir, TL_IR_SUB, tl_ir_bitcast(ir, TL_F32, mantissa), 1)};
+                      with_number(ir, TL_IR_SUB, tl_ir_bitcast(ir, TL_F32, mantissa), 1)};
 }
 
 /* `result` where x is positive and finite, and elsewhere the logarithm of x. */
 static tl_node *with_log_limits(tl_ir *ir, tl_node *x, tl_node *result)
 {
-    tl_node *at_zero = with(ir, TL_IR_EQ, x, 0);
+    tl_node *at_zero = with_number(ir, TL_IR_EQ, x, 0);
     tl_node *outside = tl_ir_select(ir, at_zero, like(ir, x, -INFINITY), like(ir, x, NAN));
-    tl_node *positive = tl_ir_select(ir, with(ir, TL_IR_LT, x, INFINITY), result, x);
-    return tl_ir_select(ir, above(ir, x, 0), positive, outside);
+    tl_node *positive = tl_ir_select(ir, with_number(ir, TL_IR_LT, x, INFINITY), result, x);
+    return tl_ir_select(ir, exceeds(ir, x, 0), positive, outside);
 }
 
 /* x * factor + addend, for a factor that may have more bits than an f32. */
@@ -220,7 +224,7 @@ static tl_node *logarithm(tl_ir *ir, tl_node *x, double log_of_base, tl_node *co
     tl_node *z = square(ir, parts.fraction), *curve = POLYNOMIAL(ir, parts.fraction, log1p_terms);
     tl_node *sum = correction ? tl_ir_fma(ir, z, curve, correction) : multiply(ir, z, curve);
     if (log_of_base != 1)
-        sum = with(ir, TL_IR_MUL, sum, 1 / log_of_base);
+        sum = with_number(ir, TL_IR_MUL, sum, 1 / log_of_base);
     sum = scale_add_precisely(ir, parts.fraction, 1 / log_of_base, sum);
     sum = scale_add_precisely(ir, parts.exponent, M_LN2 / log_of_base, sum);
     return with_log_limits(ir, x, sum);
@@ -244,10 +248,10 @@ static tl_node *expand_log10(tl_ir *ir, tl_node *x)
 /* log(1 + x), corrected to first order for what the addition lost. */
 static tl_node *expand_log1p(tl_ir *ir, tl_node *x)
 {
-    tl_node *sum = with(ir, TL_IR_ADD, x, 1);
-    tl_node *lost = subtract(ir, x, with(ir, TL_IR_SUB, sum, 1));
+    tl_node *sum = with_number(ir, TL_IR_ADD, x, 1);
+    tl_node *lost = subtract(ir, x, with_number(ir, TL_IR_SUB, sum, 1));
     tl_node *result = logarithm(ir, sum, 1, divide(ir, lost, sum));
-    return tl_ir_select(ir, with(ir, TL_IR_EQ, sum, 1), x, result);
+    return tl_ir_select(ir, with_number(ir, TL_IR_EQ, sum, 1), x, result);
 }
 
 /* log2 of an f32, as an f64. */
@@ -255,7 +259,7 @@ static tl_node *wide_log2(tl_ir *ir, tl_node *x)
 {
     factored parts = factor_out_exponent(ir, x);
     tl_node *fraction = widen(ir, parts.fraction);
-    tl_node *s = divide(ir, fraction, with(ir, TL_IR_ADD, fraction, 2));
+    tl_node *s = divide(ir, fraction, with_number(ir, TL_IR_ADD, fraction, 2));
     return tl_ir_fma(ir, s, POLYNOMIAL(ir, square(ir, s), log2_terms),
                      widen(ir, with_log_limits(ir, x, parts.exponent)));
 }
@@ -263,8 +267,8 @@ static tl_node *wide_log2(tl_ir *ir, tl_node *x)
 /* For a >= 0. Infinity counts as whole, and NaN does not. */
 static tl_node *is_whole(tl_ir *ir, tl_node *a)
 {
-    tl_node *rounded = with(ir, TL_IR_SUB, with(ir, TL_IR_ADD, a, 0x1p23), 0x1p23);
-    return either(ir, above(ir, a, 0x1p23), tl_ir_binary(ir, TL_IR_EQ, rounded, a));
+    tl_node *rounded = with_number(ir, TL_IR_SUB, with_number(ir, TL_IR_ADD, a, 0x1p23), 0x1p23);
+    return either(ir, exceeds(ir, a, 0x1p23), tl_ir_binary(ir, TL_IR_EQ, rounded, a));
 }
 
 /* NULL unless the exponent is a small integer. */
@@ -283,12 +287,13 @@ static tl_node *general_power(tl_ir *ir, tl_node *x, tl_node *y)
 {
     tl_node *base = absolute(ir, x), *power = absolute(ir, y);
     tl_node *result = narrow(ir, wide_exp2(ir, multiply(ir, widen(ir, y), wide_log2(ir, base))));
-    tl_node *is_one = either(ir, with(ir, TL_IR_EQ, y, 0), with(ir, TL_IR_EQ, base, 1));
+    tl_node *is_one =
+        either(ir, with_number(ir, TL_IR_EQ, y, 0), with_number(ir, TL_IR_EQ, base, 1));
     result = tl_ir_select(ir, is_one, like(ir, x, 1), result);
 
-    tl_node *is_even = is_whole(ir, with(ir, TL_IR_MUL, power, 0.5));
+    tl_node *is_even = is_whole(ir, with_number(ir, TL_IR_MUL, power, 0.5));
     tl_node *of_whole = tl_ir_select(ir, is_even, result, flip_sign(ir, result, x));
-    tl_node *negative = tl_ir_and(ir, with(ir, TL_IR_LT, x, 0), above(ir, x, -INFINITY));
+    tl_node *negative = tl_ir_and(ir, with_number(ir, TL_IR_LT, x, 0), exceeds(ir, x, -INFINITY));
     tl_node *of_fraction = tl_ir_select(ir, negative, like(ir, x, NAN), result);
     return tl_ir_select(ir, is_whole(ir, power), of_whole, of_fraction);
 }
@@ -306,10 +311,11 @@ static tl_node *expand_pow(tl_ir *ir, tl_node *x, tl_node *y)
 static tl_node *half_turns(tl_ir *ir, tl_node *x)
 {
     tl_node *a = widen(ir, absolute(ir, x));
-    tl_node *sum = with(ir, TL_IR_MUL, a, inverse_pi[0]);
+    tl_node *sum = with_number(ir, TL_IR_MUL, a, inverse_pi[0]);
     double to_even = 2 * rounder(TL_F64);
     for (int i = 1; i < TL_COUNT(inverse_pi); i++) {
-        tl_node *even = with(ir, TL_IR_SUB, with(ir, TL_IR_ADD, sum, to_even), to_even);
+        tl_node *even =
+            with_number(ir, TL_IR_SUB, with_number(ir, TL_IR_ADD, sum, to_even), to_even);
         sum = scale_add(ir, a, inverse_pi[i], subtract(ir, sum, even));
     }
     return sum;
@@ -353,7 +359,7 @@ static tl_node *expand_tan(tl_ir *ir, tl_node *x)
 static tl_node *complement(tl_ir *ir, double whole, tl_node *angle)
 {
     tl_node *difference = subtract(ir, like(ir, angle, whole), angle);
-    return with(ir, TL_IR_ADD, difference, whole - (float)whole);
+    return with_number(ir, TL_IR_ADD, difference, whole - (float)whole);
 }
 
 /* asin(|x|) up to 1/2. Where `is_large`, acos(|x|) / 2 instead, by the half-angle formula. */
@@ -367,16 +373,16 @@ static tl_node *small_arcsine(tl_ir *ir, tl_node *x, tl_node *is_large)
 
 static tl_node *expand_asin(tl_ir *ir, tl_node *x)
 {
-    tl_node *is_large = above(ir, absolute(ir, x), 0.5), *angle = small_arcsine(ir, x, is_large);
+    tl_node *is_large = exceeds(ir, absolute(ir, x), 0.5), *angle = small_arcsine(ir, x, is_large);
     tl_node *large = complement(ir, M_PI_2, add(ir, angle, angle));
     return flip_sign(ir, tl_ir_select(ir, is_large, large, angle), x);
 }
 
 static tl_node *expand_acos(tl_ir *ir, tl_node *x)
 {
-    tl_node *is_large = above(ir, absolute(ir, x), 0.5), *angle = small_arcsine(ir, x, is_large);
+    tl_node *is_large = exceeds(ir, absolute(ir, x), 0.5), *angle = small_arcsine(ir, x, is_large);
     tl_node *twice = add(ir, angle, angle);
-    tl_node *large = tl_ir_select(ir, above(ir, x, 0), twice, complement(ir, M_PI, twice));
+    tl_node *large = tl_ir_select(ir, exceeds(ir, x, 0), twice, complement(ir, M_PI, twice));
     return tl_ir_select(ir, is_large, large, complement(ir, M_PI_2, flip_sign(ir, angle, x)));
 }
 
@@ -386,13 +392,13 @@ static tl_node *expand_atan2(tl_ir *ir, tl_node *y, tl_node *x)
     tl_node *shorter = tl_ir_select(ir, is_steep, run, rise);
     tl_node *longer = tl_ir_select(ir, is_steep, rise, run);
     /* C takes 0 / 0 as 0 here, and infinity / infinity as 1. */
-    tl_node *of_equals = tl_ir_select(ir, above(ir, run, 0), like(ir, x, 1), like(ir, x, 0));
+    tl_node *of_equals = tl_ir_select(ir, exceeds(ir, run, 0), like(ir, x, 1), like(ir, x, 0));
     tl_node *t = tl_ir_select(ir, tl_ir_binary(ir, TL_IR_EQ, run, rise), of_equals,
                               divide(ir, shorter, longer));
     tl_node *z = square(ir, t);
     tl_node *angle = tl_ir_fma(ir, multiply(ir, t, z), POLYNOMIAL(ir, z, atan_terms), t);
     angle = tl_ir_select(ir, is_steep, complement(ir, M_PI_2, angle), angle);
-    tl_node *is_left = with(ir, TL_IR_LT, tl_ir_bitcast(ir, TL_I32, x), 0);
+    tl_node *is_left = with_number(ir, TL_IR_LT, tl_ir_bitcast(ir, TL_I32, x), 0);
     return flip_sign(ir, tl_ir_select(ir, is_left, complement(ir, M_PI, angle), angle), y);
 }
 

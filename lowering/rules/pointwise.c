@@ -2,47 +2,13 @@
  * attributes follow them. */
 #include "ir/scalar.h"
 #include "lowering/rules/rule.h"
+#include "lowering/shorthand.h"
 
 #include <math.h>
 
 typedef tl_node *scalar_rule(tl_ir *ir, tl_node *const *x);
 
 /* ---- Shorthand ---- */
-
-static tl_node *like(tl_ir *ir, const tl_node *x, double value)
-{
-    return tl_ir_float(ir, x->type, value);
-}
-
-static tl_node *with_number(tl_ir *ir, tl_opcode op, tl_node *x, double value)
-{
-    return tl_ir_binary(ir, op, x, like(ir, x, value));
-}
-
-static tl_node *add(tl_ir *ir, tl_node *a, tl_node *b)
-{
-    return tl_ir_binary(ir, TL_IR_ADD, a, b);
-}
-
-static tl_node *subtract(tl_ir *ir, tl_node *a, tl_node *b)
-{
-    return tl_ir_binary(ir, TL_IR_SUB, a, b);
-}
-
-static tl_node *multiply(tl_ir *ir, tl_node *a, tl_node *b)
-{
-    return tl_ir_binary(ir, TL_IR_MUL, a, b);
-}
-
-static tl_node *divide(tl_ir *ir, tl_node *a, tl_node *b)
-{
-    return tl_ir_binary(ir, TL_IR_DIV, a, b);
-}
-
-static tl_node *less(tl_ir *ir, tl_node *a, tl_node *b)
-{
-    return tl_ir_binary(ir, TL_IR_LT, a, b);
-}
 
 static tl_node *is_negative(tl_ir *ir, tl_node *x)
 {

@@ -1,6 +1,6 @@
-/* Shorthand for writing expansions. A `double` argument becomes a constant of the other's type. */
-#ifndef TL_LOWERING_MATH_BUILD_H
-#define TL_LOWERING_MATH_BUILD_H
+/* Shorthand for scalar formulas. A `double` argument becomes a constant of the other's type. */
+#ifndef TL_LOWERING_SHORTHAND_H
+#define TL_LOWERING_SHORTHAND_H
 
 #include "ir/build.h"
 #include "ir/scalar.h"
@@ -11,7 +11,7 @@ static inline tl_node *like(tl_ir *ir, const tl_node *model, double value)
 }
 
 /* x op constant */
-static inline tl_node *with(tl_ir *ir, tl_opcode op, tl_node *x, double constant)
+static inline tl_node *with_number(tl_ir *ir, tl_opcode op, tl_node *x, double constant)
 {
     return tl_ir_binary(ir, op, x, like(ir, x, constant));
 }
@@ -52,7 +52,7 @@ static inline tl_node *less(tl_ir *ir, tl_node *a, tl_node *b)
     return tl_ir_binary(ir, TL_IR_LT, a, b);
 }
 
-static inline tl_node *above(tl_ir *ir, tl_node *x, double bound)
+static inline tl_node *exceeds(tl_ir *ir, tl_node *x, double bound)
 {
     return less(ir, like(ir, x, bound), x);
 }
@@ -70,12 +70,12 @@ static inline tl_node *is_nan(tl_ir *ir, tl_node *x)
 /* These two let NaN through, and are one instruction each on x86. */
 static inline tl_node *at_most(tl_ir *ir, tl_node *x, double bound)
 {
-    return tl_ir_select(ir, above(ir, x, bound), like(ir, x, bound), x);
+    return tl_ir_select(ir, exceeds(ir, x, bound), like(ir, x, bound), x);
 }
 
 static inline tl_node *at_least(tl_ir *ir, tl_node *x, double bound)
 {
-    return tl_ir_select(ir, with(ir, TL_IR_LT, x, bound), like(ir, x, bound), x);
+    return tl_ir_select(ir, with_number(ir, TL_IR_LT, x, bound), like(ir, x, bound), x);
 }
 
 /* The bits of a float, as an unsigned integer. */
