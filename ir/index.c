@@ -228,6 +228,11 @@ tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position)
     return offset;
 }
 
+tl_node *tl_tensor_bytes(tl_ir *ir, const tl_node *tensor)
+{
+    return tl_ix_affine(ir, tl_type_bytes(tensor->type), tl_ix_product(ir, tl_dims(tensor)), 0);
+}
+
 tl_node *tl_ix_coefficient(tl_ir *ir, tl_node *index, const tl_node *atom)
 {
     polynomial sum = {0};

@@ -36,6 +36,7 @@ bool tl_ix_prove_le(tl_ir *ir, tl_node *a, tl_node *b);
 
 /* The row-major offset of a position, in elements. */
 tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position);
+tl_node *tl_tensor_bytes(tl_ir *ir, const tl_node *tensor);
 
 /* If index = stride * variable + rest, and neither depends on that RANGE or LANE: the stride.
  * Otherwise NULL. */

@@ -87,7 +87,7 @@ typedef struct tl_plan {
     /* The first setup_count launches run once, when the program is created. They use constants
      * alone, and no symbol. */
     int kernel_count, launch_count, setup_count;
-    const tl_plan_kernel *kernels;
+    tl_plan_kernel *kernels;
     const tl_plan_launch *launches;
 
     /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */

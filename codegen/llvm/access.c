@@ -1,0 +1,164 @@
+/* Loads and stores. A lane that is masked off never touches memory. */
+#include "codegen/llvm/emitter.h"
+
+#include "ir/index.h"
+#include "ir/loop.h"
+
+/* Up to this stride, a wide load and a shuffle beat a gather. */
+enum { SHUFFLED_STRIDE = 4 };
+
+LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes)
+{
+    return tl_llvm_type(e, type == TL_BOOL ? TL_U8 : type, lanes);
+}
+
+LLVMValueRef tl_llvm_load_invariant(tl_emitter *e, LLVMBuilderRef builder, LLVMTypeRef type,
+                                    LLVMValueRef address)
+{
+    static const char kind[] = "invariant.load";
+    LLVMValueRef load = LLVMBuildLoad2(builder, type, address, "");
+    LLVMMetadataRef empty = LLVMMDNodeInContext2(e->context, NULL, 0);
+    LLVMSetMetadata(load, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
+                    LLVMMetadataAsValue(e->context, empty));
+    return load;
+}
+
+static LLVMValueRef step(tl_emitter *e, tl_type type, LLVMValueRef address, tl_node *offset)
+{
+    if (tl_is_value(offset, 0))
+        return address;
+    LLVMValueRef elements = tl_llvm_value(e, offset);
+    return LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, type, 1), address, &elements, 1, "");
+}
+
+/* Where an access goes: the first lane's address if `stride` is not 0, otherwise every lane's. */
+typedef struct place {
+    LLVMValueRef address;
+    int stride;
+} place;
+
+static place locate(tl_emitter *e, tl_node *access, int widest_stride)
+{
+    tl_ir *ir = e->ir;
+    tl_node *buffer = access->src[0], *offset = tl_access_offset(ir, access);
+    tl_node *lane = tl_ir_lane(ir, access->lanes);
+    tl_node *stride = access->lanes > 1 ? tl_ix_stride(ir, offset, lane) : tl_ix(ir, 1);
+    bool regular =
+        stride && tl_is_const(stride) && stride->arg >= 1 && stride->arg <= widest_stride;
+
+    /* The constant stays apart, so that the copies of an unrolled access share the rest. */
+    tl_node *constant = tl_ix(ir, tl_ix_constant(offset)), *varying = tl_ix(ir, 0);
+    for (int i = 0; i < tl_ix_term_count(offset); i++) {
+        tl_term term = tl_ix_term(offset, i);
+        if (term.term->lanes > 1)
+            varying = tl_ix_add(ir, varying, tl_ix_affine(ir, term.scale, term.term, 0));
+    }
+    tl_node *uniform = tl_ix_sub(ir, tl_ix_sub(ir, offset, varying), constant);
+    LLVMValueRef address = step(e, buffer->type, tl_llvm_value(e, buffer), uniform);
+    address = step(e, buffer->type, address, constant);
+    if (regular)
+        return (place){address, (int)stride->arg};
+    LLVMValueRef offsets = tl_llvm_lanes(e, varying, access->lanes);
+    return (place){LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, buffer->type, 1), address,
+                                 &offsets, 1, ""),
+                   0};
+}
+
+/* Before LLVM 22 these intrinsics take the alignment after the address. */
+static LLVMValueRef call_masked(tl_emitter *e, const char *name, LLVMTypeRef vector,
+                                LLVMValueRef *arguments, int address_at)
+{
+    LLVMTypeRef types[] = {vector, LLVMTypeOf(arguments[address_at])};
+    LLVMValueRef function = tl_llvm_intrinsic(e, name, types, 2), all[4];
+    for (int i = 0, count = 0; i < 3; i++) {
+        all[count++] = arguments[i];
+        if (i == address_at && LLVMCountParams(function) == 4)
+            all[count++] = tl_llvm_int(e, TL_I32, 1);
+    }
+    return tl_llvm_call(e, function, all);
+}
+
+static LLVMValueRef masked_load(tl_emitter *e, const char *name, LLVMTypeRef vector,
+                                LLVMValueRef address, LLVMValueRef mask)
+{
+    return call_masked(e, name, vector, (LLVMValueRef[]){address, mask, LLVMConstNull(vector)}, 0);
+}
+
+/* Loads all that lies between the lanes as well, masked off, and then picks the lanes out. */
+static LLVMValueRef strided_load(tl_emitter *e, tl_node *load, place from, LLVMValueRef mask)
+{
+    int lanes = load->lanes, span = lanes * from.stride;
+    LLVMValueRef *spread = TL_NEW(&e->ir->arena, LLVMValueRef, span),
+                 *picks = TL_NEW(&e->ir->arena, LLVMValueRef, lanes);
+    for (int i = 0; i < span; i++)
+        spread[i] = tl_llvm_int(e, TL_I32, i % from.stride ? lanes : i / from.stride);
+    for (int i = 0; i < lanes; i++)
+        picks[i] = tl_llvm_int(e, TL_I32, (int64_t)i * from.stride);
+    mask = LLVMBuildShuffleVector(e->builder, mask, LLVMConstNull(LLVMTypeOf(mask)),
+                                  LLVMConstVector(spread, span), "");
+    LLVMValueRef wide = masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, span),
+                                    from.address, mask);
+    return LLVMBuildShuffleVector(e->builder, wide, wide, LLVMConstVector(picks, lanes), "");
+}
+
+/* Eight zero bytes: where a scalar load goes when it is masked off. */
+static LLVMValueRef zeros(tl_emitter *e)
+{
+    LLVMValueRef global = LLVMGetNamedGlobal(e->module, "zeros");
+    if (!global) {
+        global = LLVMAddGlobal(e->module, tl_llvm_type(e, TL_I64, 1), "zeros");
+        LLVMSetInitializer(global, tl_llvm_int(e, TL_I64, 0));
+        LLVMSetLinkage(global, LLVMPrivateLinkage);
+        /* Not marked constant: LLVM would turn the choice of address into a branch. */
+    }
+    return global;
+}
+
+static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
+{
+    LLVMTypeRef type = tl_llvm_stored_type(e, load->type, load->lanes);
+    place from = locate(e, load, SHUFFLED_STRIDE);
+    bool masked = !tl_is_value(load->src[1], true);
+    if (load->lanes > 1 && (masked || from.stride != 1)) {
+        LLVMValueRef mask = tl_llvm_lanes(e, load->src[1], load->lanes);
+        if (from.stride > 1)
+            return strided_load(e, load, from, mask);
+        return masked_load(e, from.stride ? "llvm.masked.load" : "llvm.masked.gather", type,
+                           from.address, mask);
+    }
+    if (masked)
+        from.address =
+            LLVMBuildSelect(e->builder, tl_llvm_value(e, load->src[1]), from.address, zeros(e), "");
+    LLVMValueRef value = load->src[0]->kind < TL_SPACE_OUTPUT
+                             ? tl_llvm_load_invariant(e, e->builder, type, from.address)
+                             : LLVMBuildLoad2(e->builder, type, from.address, "");
+    LLVMSetAlignment(value, tl_type_bytes(load->type));
+    return value;
+}
+
+LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
+{
+    LLVMValueRef value = load_stored(e, load);
+    if (load->type != TL_BOOL)
+        return value;
+    return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
+}
+
+void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask)
+{
+    tl_type element = store->src[0]->type;
+    LLVMTypeRef type = tl_llvm_stored_type(e, element, store->lanes);
+    value = LLVMBuildZExtOrBitCast(e->builder, value, type, "");
+    place to = locate(e, store, 1);
+    bool masked = !tl_is_value(store->src[1], true);
+    if (store->lanes > 1 && (masked || !to.stride)) {
+        const char *name = to.stride ? "llvm.masked.store" : "llvm.masked.scatter";
+        call_masked(e, name, type, (LLVMValueRef[]){value, to.address, mask}, 1);
+        return;
+    }
+    if (masked) {
+        LLVMValueRef nowhere = LLVMBuildAlloca(e->entry, type, "nowhere");
+        to.address = LLVMBuildSelect(e->builder, mask, to.address, nowhere, "");
+    }
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, to.address), tl_type_bytes(element));
+}

@@ -1,0 +1,46 @@
+/* What the parts of the translation to LLVM IR share. */
+#ifndef TL_CODEGEN_LLVM_EMITTER_H
+#define TL_CODEGEN_LLVM_EMITTER_H
+
+#include "ir/node.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct tl_emitter {
+    tl_ir *ir;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMBuilderRef entry; /* for what must stand in the function's first block */
+    LLVMValueRef function;
+    tl_map values;    /* the nodes that have a value here, BUFFERs included */
+    tl_nodes defined; /* the same in order, so that a scope can forget its own */
+} tl_emitter;
+
+/* The parameters of a kernel's function. */
+enum { TL_ARGUMENTS, TL_SYMBOLS, TL_FIRST_TASK, TL_END_TASK, TL_SCRATCH, TL_PARAMETER_COUNT };
+
+/* statement.c */
+void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name);
+
+/* value.c. A scalar index is an i64. A vector of indices is of i32 where its bounds allow. */
+void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value);
+LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node);
+/* The value, broadcast if it is a scalar. */
+LLVMValueRef tl_llvm_lanes(tl_emitter *e, tl_node *node, int lanes);
+LLVMTypeRef tl_llvm_type(tl_emitter *e, tl_type type, int lanes);
+LLVMValueRef tl_llvm_int(tl_emitter *e, tl_type type, int64_t value);
+/* Calls the overload of an intrinsic that the types select. */
+LLVMValueRef tl_llvm_intrinsic(tl_emitter *e, const char *name, LLVMTypeRef *types, int type_count);
+LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *arguments);
+
+/* access.c */
+LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
+LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load);
+/* The value and the mask come evaluated, so that several stores can act as one. */
+void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask);
+/* A load of something that does not change while the function runs. */
+LLVMValueRef tl_llvm_load_invariant(tl_emitter *e, LLVMBuilderRef builder, LLVMTypeRef type,
+                                    LLVMValueRef address);
+
+#endif

@@ -1,0 +1,34 @@
+/* Finished kernels as machine code, by way of LLVM. All of these raise on failure. */
+#ifndef TL_CODEGEN_LLVM_JIT_H
+#define TL_CODEGEN_LLVM_JIT_H
+
+#include "ir/node.h"
+#include "ir/target.h"
+
+/* Kernel i becomes the function names[i]:
+ *
+ *     void (void *const *arguments, const int64_t *symbols, int64_t first_task, int64_t end_task,
+ *           void *scratch) */
+typedef struct tl_llvm_unit {
+    tl_list kernels;
+    const char *const *names;
+    const tl_target *target;
+} tl_llvm_unit;
+
+typedef enum tl_llvm_format { TL_LLVM_IR, TL_LLVM_ASSEMBLY, TL_LLVM_OBJECT } tl_llvm_format;
+
+/* In the arena, and followed by a zero byte. */
+typedef struct tl_bytes {
+    const char *at;
+    size_t count;
+} tl_bytes;
+
+tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format);
+
+/* Links an object into this process, and looks up its functions. The result owns their memory. */
+typedef void tl_function(void);
+void *tl_llvm_load(tl_arena *arena, tl_bytes object, const char *const *names, int count,
+                   tl_function **functions);
+void tl_llvm_unload(void *loaded);
+
+#endif

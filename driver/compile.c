@@ -1,0 +1,228 @@
+/* tl_compile and tl_emit: options, the choice of back end, and the hand-over to the runtime. */
+#include "codegen/cuda/emit.h"
+#include "codegen/llvm/jit.h"
+#include "driver/nvrtc.h"
+#include "driver/pipeline.h"
+#include "driver/plan.h"
+#include "ir/interpret.h"
+
+#include <string.h>
+
+enum { MAX_THREADS = 1024 };
+
+typedef struct job {
+    tl_pipeline pipeline;
+    const tl_options *given;
+    tl_options options;
+    tl_stage stage;
+    const char *text;
+    tl_plan plan;
+} job;
+
+static tl_ir *ir_of(job *j)
+{
+    return &j->pipeline.cx->ir;
+}
+
+/* A caller built against an older header passes a shorter struct. */
+static void read_options(job *j)
+{
+    tl_arena *arena = &ir_of(j)->arena;
+    if (j->given) {
+        if (j->given->size < sizeof j->given->size || j->given->size > sizeof j->options)
+            tl_raise(
+                arena, TL_ERR_ARGUMENT,
+                "options: the size field is %zu, but this version's is %zu; start from TL_OPTIONS",
+                j->given->size, sizeof j->options);
+        memcpy(&j->options, j->given, j->given->size);
+    }
+    if ((unsigned)j->options.device > TL_DEVICE_REFERENCE)
+        tl_raise(arena, TL_ERR_ARGUMENT, "options: %d is no device", (int)j->options.device);
+    if (j->options.threads < 0 || j->options.threads > MAX_THREADS)
+        tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
+                 j->options.threads, MAX_THREADS);
+    if (!j->options.threads)
+        j->options.threads = tl_usable_cores();
+}
+
+static void choose_target(job *j, bool gpu, const char *arch)
+{
+    tl_target *target = &j->pipeline.target;
+    if (!arch)
+        *target = tl_target_host();
+    else if (!tl_target_named(arch, target) || target->is_gpu != gpu)
+        tl_raise(&ir_of(j)->arena, TL_ERR_ARGUMENT, "options: \"%s\" is no %s", arch,
+                 gpu ? "GPU architecture; try sm_80 or sm_90a"
+                     : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4");
+    if (!gpu)
+        target->workers = j->options.threads;
+}
+
+static tl_llvm_unit finished_kernels(job *j)
+{
+    tl_arena *arena = &ir_of(j)->arena;
+    int count = j->pipeline.launches.kernels.count;
+    tl_node **bodies = TL_NEW(arena, tl_node *, count);
+    const char **names = TL_NEW(arena, const char *, count);
+    for (int i = 0; i < count; i++) {
+        bodies[i] = j->pipeline.launches.kernels.at[i].body;
+        names[i] = j->pipeline.launches.kernels.at[i].name;
+    }
+    return (tl_llvm_unit){{bodies, count}, names, &j->pipeline.target};
+}
+
+static const char *cuda_source(job *j)
+{
+    tl_llvm_unit unit = finished_kernels(j);
+    return tl_cuda_source(ir_of(j), unit.kernels, unit.names, j->pipeline.graph.symbols.count);
+}
+
+static tl_status interpret(void *code, const void *const *inputs, void *const *outputs,
+                           const int64_t *symbols)
+{
+    return tl_interpreter_run(code, inputs, outputs, symbols);
+}
+
+static void free_interpreter(void *code)
+{
+    tl_interpreter_free(code);
+}
+
+static void compile_for_reference(job *j)
+{
+    tl_pipeline_run(&j->pipeline, TL_STAGE_EXPR);
+    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    j->plan.code = tl_interpreter_create(ir_of(j), &j->pipeline.graph);
+    j->plan.free_code = free_interpreter;
+    j->plan.interpret = interpret;
+}
+
+static void compile_for_cuda(job *j)
+{
+    tl_arena *arena = &ir_of(j)->arena;
+    tl_gpu_info gpu;
+    tl_raise_if(arena, tl_cuda_identify(&gpu));
+    const char *own =
+        tl_format(arena, "sm_%d%d%s", gpu.major, gpu.minor, gpu.major == 9 ? "a" : "");
+    choose_target(j, true, j->options.arch ? j->options.arch : own);
+    j->pipeline.target.workers = gpu.multiprocessors;
+
+    tl_pipeline_run(&j->pipeline, TL_STAGE_LOOPS);
+    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    j->plan.code = (void *)tl_nvrtc_cubin(arena, cuda_source(j), j->pipeline.target.arch);
+}
+
+#if TENLO_WITH_LLVM
+
+static tl_bytes run_llvm(job *j, tl_llvm_format format)
+{
+    tl_llvm_unit unit = finished_kernels(j);
+    return tl_llvm_compile(ir_of(j), &unit, format);
+}
+
+static void compile_for_cpu(job *j)
+{
+    tl_arena *arena = &ir_of(j)->arena;
+    choose_target(j, false, j->options.arch);
+    if (j->pipeline.target.vector_bytes > tl_target_host().vector_bytes)
+        tl_raise(arena, TL_ERR_UNSUPPORTED,
+                 "this CPU cannot run %s code; the best that it can run is %s",
+                 j->pipeline.target.arch, tl_target_host().arch);
+
+    tl_pipeline_run(&j->pipeline, TL_STAGE_LOOPS);
+    tl_llvm_unit unit = finished_kernels(j);
+    tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
+    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    /* Last, since nothing would free the code if a later step raised. */
+    j->plan.code =
+        tl_llvm_load(arena, run_llvm(j, TL_LLVM_OBJECT), unit.names, unit.kernels.count, functions);
+    j->plan.free_code = tl_llvm_unload;
+    for (int i = 0; i < unit.kernels.count; i++)
+        j->plan.kernels[i].function = (tl_cpu_kernel *)functions[i];
+}
+
+#else
+
+static tl_bytes run_llvm(job *j, tl_llvm_format format)
+{
+    (void)format;
+    tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
+             "this build of tenlo has no LLVM, so it cannot generate CPU code; "
+             "use the reference or the CUDA device");
+}
+
+static void compile_for_cpu(job *j)
+{
+    run_llvm(j, TL_LLVM_OBJECT);
+}
+
+#endif
+
+static void compile(void *state)
+{
+    job *j = state;
+    read_options(j);
+    switch (j->options.device) {
+    case TL_DEVICE_CPU: compile_for_cpu(j); break;
+    case TL_DEVICE_CUDA: compile_for_cuda(j); break;
+    case TL_DEVICE_REFERENCE: compile_for_reference(j); break;
+    }
+    j->plan.device = j->options.device;
+    j->plan.threads = j->options.threads;
+}
+
+static void emit(void *state)
+{
+    job *j = state;
+    tl_arena *arena = &ir_of(j)->arena;
+    read_options(j);
+    if ((unsigned)j->stage > TL_STAGE_PTX)
+        tl_raise(arena, TL_ERR_ARGUMENT, "emit: %d is no stage", (int)j->stage);
+    bool gpu =
+        j->stage > TL_STAGE_LOOPS ? j->stage >= TL_STAGE_CUDA : j->options.device == TL_DEVICE_CUDA;
+    choose_target(j, gpu, gpu && !j->options.arch ? "sm_90a" : j->options.arch);
+
+    tl_text text = {.arena = arena};
+    j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
+    tl_pipeline_run(&j->pipeline, j->stage < TL_STAGE_LOOPS ? j->stage : TL_STAGE_LOOPS);
+    switch (j->stage) {
+    case TL_STAGE_LLVM: j->text = run_llvm(j, TL_LLVM_IR).at; break;
+    case TL_STAGE_ASM: j->text = run_llvm(j, TL_LLVM_ASSEMBLY).at; break;
+    case TL_STAGE_CUDA: j->text = cuda_source(j); break;
+    case TL_STAGE_PTX:
+        j->text = tl_nvrtc_ptx(arena, cuda_source(j), j->pipeline.target.arch);
+        break;
+    default: tl_pipeline_print(&j->pipeline, j->stage, &text); j->text = tl_text_string(&text);
+    }
+}
+
+static tl_status run_job(job *j, void (*work)(void *))
+{
+    tl_context *cx = j->pipeline.cx;
+    tl_status status = tl_context_status(cx);
+    if (status != TL_OK)
+        return status;
+    if (!tl_context_graph(cx).outputs.count)
+        return tl_fail(TL_ERR_ARGUMENT, "the context has no outputs; declare one with tl_output");
+    return tl_protect(&cx->ir.arena, work, j);
+}
+
+tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)
+{
+    if (!program)
+        return tl_fail(TL_ERR_ARGUMENT, "compile: the place for the program is NULL");
+    *program = NULL;
+    job j = {.pipeline.cx = cx, .given = options};
+    tl_status status = run_job(&j, compile);
+    return status == TL_OK ? tl_program_create(&j.plan, program) : status;
+}
+
+tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage, const char **text)
+{
+    if (!text)
+        return tl_fail(TL_ERR_ARGUMENT, "emit: the place for the text is NULL");
+    job j = {.pipeline.cx = cx, .given = options, .stage = stage};
+    tl_status status = run_job(&j, emit);
+    *text = j.text;
+    return status;
+}

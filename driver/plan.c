@@ -1,0 +1,175 @@
+#include "driver/plan.h"
+
+#include "ir/index.h"
+#include "ir/loop.h"
+#include "ir/print.h"
+#include "ir/walk.h"
+#include "lowering/memory.h"
+
+typedef struct builder {
+    tl_ir *ir;
+    TL_VEC(tl_formula) formulas;
+    tl_map row_of;
+    TL_VEC(tl_plan_constant) constants;
+    tl_map constant_of;
+    tl_memory_plan memory;
+} builder;
+
+static tl_size add_row(builder *b, tl_formula_op op, int64_t first, int64_t second)
+{
+    TL_PUSH(&b->ir->arena, &b->formulas, (tl_formula){op, first, second});
+    return b->formulas.count - 1;
+}
+
+/* For a node whose sources have rows. */
+static tl_size translate(builder *b, tl_node *node)
+{
+    tl_formula_op op;
+    switch (node->op) {
+    case TL_IR_CONST: return add_row(b, TL_FORMULA_CONSTANT, node->arg, 0);
+    case TL_IR_SYMBOL: return add_row(b, TL_FORMULA_SYMBOL, node->arg, 0);
+    case TL_IR_SUM: {
+        tl_size total = add_row(b, TL_FORMULA_CONSTANT, node->arg, 0);
+        for (int i = 0; i < node->count; i += 2) {
+            tl_size term = add_row(b, TL_FORMULA_MUL, tl_map_get_int(&b->row_of, node->src[i]),
+                                   tl_map_get_int(&b->row_of, node->src[i + 1]));
+            total = add_row(b, TL_FORMULA_ADD, total, term);
+        }
+        return total;
+    }
+    case TL_IR_PRODUCT: op = TL_FORMULA_MUL; break;
+    case TL_IR_FLOORDIV: op = TL_FORMULA_DIV; break;
+    case TL_IR_FLOORMOD: op = TL_FORMULA_MOD; break;
+    case TL_IR_MIN: op = TL_FORMULA_MIN; break;
+    case TL_IR_MAX: op = TL_FORMULA_MAX; break;
+    default:
+        tl_raise(&b->ir->arena, TL_ERR_UNSUPPORTED, "a size cannot depend on %s",
+                 tl_show(b->ir, node));
+    }
+    tl_size result = tl_map_get_int(&b->row_of, node->src[0]);
+    TL_EACH(source, tl_list_from(tl_sources(node), 1))
+        result = add_row(b, op, result, tl_map_get_int(&b->row_of, source));
+    return result;
+}
+
+static bool has_no_row(tl_node *node, void *b)
+{
+    return tl_map_get_int(&((builder *)b)->row_of, node) < 0;
+}
+
+static tl_size size_of(builder *b, tl_node *index)
+{
+    tl_nodes order = tl_ir_postorder(b->ir, index, has_no_row, b);
+    TL_EACH(node, TL_ITEMS(order))
+        if (has_no_row(node, b))
+            tl_map_put_int(&b->ir->arena, &b->row_of, node, translate(b, node));
+    TL_VEC_RELEASE(&b->ir->arena, &order);
+    return tl_map_get_int(&b->row_of, index);
+}
+
+/* Outputs come with names, and inputs have their own. */
+static const tl_plan_port *ports_of(builder *b, tl_list tensors, const char *const *names)
+{
+    tl_plan_port *ports = TL_NEW(&b->ir->arena, tl_plan_port, tensors.count);
+    for (int i = 0; i < tensors.count; i++) {
+        tl_node *tensor = tensors.at[i];
+        ports[i].name = names ? names[i] : tensor->data;
+        ports[i].dtype = (tl_dtype)tensor->type;
+        TL_EACH(dim, tl_dims(tensor))
+            ports[i].dims[ports[i].rank++] = size_of(b, dim);
+        ports[i].bytes = size_of(b, tl_tensor_bytes(b->ir, tensor));
+    }
+    return ports;
+}
+
+static int constant_for(builder *b, tl_node *tensor, bool in_setup)
+{
+    if (tl_map_get_int(&b->constant_of, tensor) < 0) {
+        const tl_constant_data *given = tensor->op == TL_IR_CONSTANT ? tensor->data : NULL;
+        size_t bytes = (size_t)tl_tensor_bytes(b->ir, tensor)->arg;
+        tl_map_put_int(&b->ir->arena, &b->constant_of, tensor, b->constants.count);
+        TL_PUSH(&b->ir->arena, &b->constants,
+                (tl_plan_constant){bytes, given ? given->bytes : NULL, true});
+    }
+    int which = tl_map_get_int(&b->constant_of, tensor);
+    b->constants.at[which].setup_only &= in_setup;
+    return which;
+}
+
+static tl_plan_argument argument_for(builder *b, tl_node *tensor, bool in_setup)
+{
+    if (tensor->op == TL_IR_INPUT)
+        return (tl_plan_argument){TL_HOME_INPUT, (int)tensor->arg};
+    if (tensor->op == TL_IR_CONSTANT || tensor->kind == TL_SPACE_CONSTANT)
+        return (tl_plan_argument){TL_HOME_CONSTANT, constant_for(b, tensor, in_setup)};
+    if (tensor->kind == TL_SPACE_OUTPUT)
+        return (tl_plan_argument){TL_HOME_OUTPUT, (int)tensor->arg};
+    return (tl_plan_argument){TL_HOME_WORKSPACE,
+                              size_of(b, tl_map_get(&b->memory.offsets, tensor))};
+}
+
+static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_kernel *kernel)
+{
+    tl_list tensors = launch->arguments;
+    tl_plan_argument *arguments = TL_NEW(&b->ir->arena, tl_plan_argument, tensors.count);
+    for (int i = 0; i < tensors.count; i++)
+        arguments[i] = argument_for(b, tensors.at[i], launch->is_setup);
+    tl_size tasks = size_of(b, tl_extent_of(tl_kernel_task(kernel->body)));
+    return (tl_plan_launch){launch->kernel, tasks, tensors.count, arguments};
+}
+
+static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
+{
+    tl_plan_kernel *kernels = TL_NEW(&b->ir->arena, tl_plan_kernel, launches->kernels.count);
+    for (int i = 0; i < launches->kernels.count; i++) {
+        const tl_kernel *kernel = &launches->kernels.at[i];
+        int threads = (int)tl_extent_of(tl_kernel_thread(kernel->body))->arg;
+        kernels[i] = (tl_plan_kernel){kernel->name, NULL, threads, (size_t)kernel->body->arg};
+    }
+    plan->kernels = kernels;
+    plan->kernel_count = launches->kernels.count;
+
+    tl_plan_launch *order = TL_NEW(&b->ir->arena, tl_plan_launch, launches->order.count);
+    for (int i = 0; i < launches->order.count; i++)
+        plan->setup_count += launches->order.at[i].is_setup;
+    int next_setup = 0, next_run = plan->setup_count;
+    for (int i = 0; i < launches->order.count; i++) {
+        const tl_launch *launch = &launches->order.at[i];
+        order[launch->is_setup ? next_setup++ : next_run++] =
+            launch_for(b, launch, &launches->kernels.at[launch->kernel]);
+    }
+    plan->launches = order;
+    plan->launch_count = launches->order.count;
+}
+
+tl_plan tl_plan_build(tl_ir *ir, const tl_graph *graph, const tl_launches *launches)
+{
+    builder b = {.ir = ir, .memory = tl_plan_memory(ir, launches)};
+    tl_plan plan = {.symbol_count = graph->symbols.count,
+                    .requirement_count = graph->requirements.count,
+                    .input_count = graph->inputs.count,
+                    .output_count = graph->outputs.count};
+
+    const char **symbols = TL_NEW(&ir->arena, const char *, plan.symbol_count);
+    for (int i = 0; i < plan.symbol_count; i++)
+        symbols[i] = graph->symbols.at[i]->data;
+    plan.symbols = symbols;
+
+    tl_plan_requirement *requirements =
+        TL_NEW(&ir->arena, tl_plan_requirement, plan.requirement_count);
+    for (int i = 0; i < plan.requirement_count; i++)
+        requirements[i] = (tl_plan_requirement){size_of(&b, graph->requirements.at[i]),
+                                                graph->requirement_messages[i]};
+    plan.requirements = requirements;
+
+    plan.inputs = ports_of(&b, graph->inputs, NULL);
+    plan.outputs = ports_of(&b, graph->outputs, graph->output_names);
+    plan.workspace_bytes = size_of(&b, b.memory.bytes);
+    add_launches(&b, &plan, launches);
+
+    plan.constants = b.constants.at;
+    plan.constant_count = b.constants.count;
+    plan.formulas = b.formulas.at;
+    plan.formula_count = b.formulas.count;
+    return plan;
+}

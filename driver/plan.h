@@ -1,0 +1,12 @@
+/* From IR to the tables that the runtime takes. They live in the arena. */
+#ifndef TL_DRIVER_PLAN_H
+#define TL_DRIVER_PLAN_H
+
+#include "ir/graph.h"
+#include "lowering/launch.h"
+#include "runtime/plan.h"
+
+/* Fills in everything but the device, the threads and the code. */
+tl_plan tl_plan_build(tl_ir *ir, const tl_graph *graph, const tl_launches *launches);
+
+#endif

@@ -1,0 +1,16 @@
+/* Sizes for heuristics. No result may depend on these being right. */
+#ifndef TL_LOWERING_ESTIMATE_H
+#define TL_LOWERING_ESTIMATE_H
+
+#include "ir/node.h"
+
+/* An extent, with a typical size for each symbol. At least 1. */
+int64_t tl_estimate(tl_ir *ir, tl_node *extent);
+
+/* The product of some extents, or of the extents of some ranges. */
+double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges);
+
+/* Roughly the instructions in one op, apart from its sources. Moving data counts as none. */
+int tl_op_cost(const tl_node *node);
+
+#endif

@@ -1,0 +1,29 @@
+/* A program between fusion and code generation: kernels, and the order in which they run. */
+#ifndef TL_LOWERING_LAUNCH_H
+#define TL_LOWERING_LAUNCH_H
+
+#include "ir/node.h"
+
+/* One run of a kernel. An argument is an INPUT, a CONSTANT, or a BUFFER whose space says where it
+ * lives: TL_SPACE_OUTPUT for the program's output number `arg`, TL_SPACE_SCRATCH for the workspace,
+ * and TL_SPACE_CONSTANT for what is computed once, before the first run. */
+typedef struct tl_launch {
+    int kernel;
+    tl_list arguments; /* results last */
+    bool is_setup;
+} tl_launch;
+
+/* Launches that differ only in their arguments share a kernel. */
+typedef struct tl_kernel {
+    const char *name;   /* a C identifier */
+    const char *ops;    /* what was fused into it, for people */
+    tl_list parameters; /* BUFFERs, results last */
+    tl_node *body;      /* a COMPUTE, then a NEST, then a KERNEL */
+} tl_kernel;
+
+typedef struct tl_launches {
+    TL_VEC(tl_kernel) kernels;
+    TL_VEC(tl_launch) order;
+} tl_launches;
+
+#endif
