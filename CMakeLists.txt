@@ -30,6 +30,7 @@ target_include_directories(tenlo PUBLIC include PRIVATE .)
 target_link_libraries(tenlo PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_compile_definitions(tenlo PUBLIC
   TENLO_WITH_LLVM=$<BOOL:${TENLO_WITH_LLVM}>
+  TENLO_WITH_ONNX=$<BOOL:${TENLO_WITH_ONNX}>
   TENLO_WITH_CUDA=$<BOOL:${TENLO_WITH_CUDA}>)
 tenlo_add_sources(support ir frontend lowering lowering/rules lowering/schedule lowering/strategy
                   codegen/cuda runtime driver)
@@ -44,8 +45,10 @@ if(TENLO_WITH_CUDA)
   get_filename_component(cuda_root ${TENLO_CUDA_INCLUDE} DIRECTORY)
   target_compile_definitions(tenlo PRIVATE TENLO_CUDA_ROOT="${cuda_root}")
 endif()
+include(cmake/onnx.cmake)
 
 add_subdirectory(bench)
+add_subdirectory(cli)
 
 if(TENLO_BUILD_TESTS)
   enable_testing()

@@ -28,6 +28,21 @@ else()
 endif()
 option(TENLO_WITH_CUDA "Compile and run CUDA programs" ${found})
 
+# The static library, so that the programs need no package of protobuf's at run time.
+find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c)
+find_path(TENLO_PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h)
+find_program(TENLO_PROTOC_C protoc-c)
+if(TENLO_PROTOBUF_C AND TENLO_PROTOBUF_C_INCLUDE AND TENLO_PROTOC_C)
+  set(found ON)
+else()
+  set(found OFF)
+endif()
+option(TENLO_WITH_ONNX "Read ONNX models" ${found})
+if(TENLO_WITH_ONNX AND NOT found)
+  message(FATAL_ERROR "TENLO_WITH_ONNX needs protobuf-c and protoc-c "
+                      "(Debian: libprotobuf-c-dev and protobuf-c-compiler)")
+endif()
+
 # Static where possible, so that the executable runs on a machine without it.
 find_library(TENLO_JANSSON NAMES libjansson.a jansson)
 find_path(TENLO_JANSSON_INCLUDE jansson.h)

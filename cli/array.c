@@ -1,0 +1,110 @@
+#include "cli/array.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cli_label describe(tl_dtype dtype, int rank, const int64_t *dims, const char *const *names)
+{
+    cli_label label = {{0}};
+    FILE *text = fmemopen(label.text, sizeof label.text - 1, "w");
+    if (!text)
+        return label;
+    fprintf(text, "%s[%s", tl_dtype_name(dtype), rank < 0 ? "..." : "");
+    for (int d = 0; d < rank; d++) {
+        const char *name = names ? names[d] : NULL;
+        fprintf(text, "%s%s", d ? ", " : "", name ? name : "");
+        if (dims[d] >= 0)
+            fprintf(text, "%s%" PRId64, name ? "=" : "", dims[d]);
+    }
+    fputs("]", text);
+    fclose(text);
+    return label;
+}
+
+cli_label cli_describe(const tl_array *array)
+{
+    return describe(array->dtype, array->rank, array->dims, NULL);
+}
+
+cli_label cli_describe_port(const tl_onnx_port *port)
+{
+    return describe(port->dtype, port->rank, port->dims, port->dim_names);
+}
+
+bool cli_is_float(tl_dtype dtype)
+{
+    return dtype == TL_F16 || dtype == TL_BF16 || dtype == TL_F32 || dtype == TL_F64;
+}
+
+size_t cli_element_count(const tl_array *array)
+{
+    return array->bytes / tl_dtype_size(array->dtype);
+}
+
+/* A 16-bit float, whose exponent takes the bits that the sign and the fraction leave. */
+static double short_float(uint16_t bits, int fraction_bits)
+{
+    int top = (1 << (15 - fraction_bits)) - 1, bias = top / 2;
+    int exponent = bits >> fraction_bits & top, fraction = bits & ((1 << fraction_bits) - 1);
+    double magnitude;
+    if (exponent == top)
+        magnitude = fraction ? NAN : INFINITY;
+    else if (exponent == 0)
+        magnitude = ldexp(fraction, 1 - bias - fraction_bits);
+    else
+        magnitude = ldexp(fraction + (1 << fraction_bits), exponent - bias - fraction_bits);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double cli_element(const tl_array *array, size_t i)
+{
+    const void *data = array->data;
+    switch (array->dtype) {
+    case TL_BOOL: return ((const uint8_t *)data)[i] != 0;
+    case TL_I8: return ((const int8_t *)data)[i];
+    case TL_I16: return ((const int16_t *)data)[i];
+    case TL_I32: return ((const int32_t *)data)[i];
+    case TL_I64: return (double)((const int64_t *)data)[i];
+    case TL_U8: return ((const uint8_t *)data)[i];
+    case TL_U16: return ((const uint16_t *)data)[i];
+    case TL_U32: return ((const uint32_t *)data)[i];
+    case TL_U64: return (double)((const uint64_t *)data)[i];
+    case TL_F16: return short_float(((const uint16_t *)data)[i], 10);
+    case TL_BF16: return short_float(((const uint16_t *)data)[i], 7);
+    case TL_F32: return ((const float *)data)[i];
+    case TL_F64: return ((const double *)data)[i];
+    }
+    return NAN;
+}
+
+bool cli_array_measure(tl_array *array)
+{
+    array->bytes = tl_dtype_size(array->dtype);
+    for (int d = 0; d < array->rank; d++)
+        if (__builtin_mul_overflow(array->bytes, (size_t)array->dims[d], &array->bytes))
+            return cli_fail("%s is too large for memory", cli_describe(array).text);
+    return true;
+}
+
+bool cli_array_alloc(tl_array *array)
+{
+    if (!cli_array_measure(array))
+        return false;
+    array->data = calloc(array->bytes ? array->bytes : 1, 1);
+    return array->data || cli_fail("out of memory for %s", cli_describe(array).text);
+}
+
+void cli_array_free(tl_array *array)
+{
+    free(array->data);
+    *array = (tl_array){0};
+}
+
+bool cli_array_read(const char *path, tl_array *array)
+{
+    cli_array_free(array);
+    return cli_is_npy(path) ? cli_npy_read(path, array) : cli_ok(tl_onnx_read_tensor(path, array));
+}

@@ -1,0 +1,91 @@
+/* tenlo check */
+#include <dirent.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+
+static const char help[] =
+    "Usage: tenlo check CASE... [OPTION]...\n"
+    "Runs each case, and compares its outputs with the expected ones. A case is a folder with\n"
+    "model.onnx and test_data_set_N/{input,output}_K.pb.\n"
+    "\n"
+    "  --rtol R, --atol A     allow |actual - expected| <= A + R * |expected|, and nothing more\n"
+    "                         (default 1e-3 and 1e-5, or 1e-2 and 1e-3 for 16-bit floats; a\n"
+    "                         default A grows to 1e-4 of the expected tensor's scale)\n";
+
+/* The least N above `after` for which there is a test_data_set_N, or -1. */
+static int next_data_set(const char *folder, int after)
+{
+    static const char prefix[] = "test_data_set_";
+    DIR *listing = opendir(folder);
+    int next = -1;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+            continue;
+        char *end;
+        long set = strtol(entry->d_name + strlen(prefix), &end, 10);
+        if (!*end && set > after && set <= INT_MAX && (next < 0 || set < next))
+            next = (int)set;
+    }
+    if (listing)
+        closedir(listing);
+    return next;
+}
+
+/* *worst stays NaN unless something was compared. */
+static bool check_data_sets(cli_job *job, cli_tolerance tolerance, double *worst)
+{
+    int first = job->folder ? next_data_set(job->folder, -1) : -1;
+    for (int set = first < 0 ? 0 : first; set >= 0; set = next_data_set(job->folder, set)) {
+        double error = NAN;
+        bool ok = cli_job_read_data_set(job, set) && cli_job_compile(job) && cli_job_run(job) &&
+                  cli_job_compare(job, tolerance, &error);
+        *worst = fmax(*worst, error);
+        if (!ok)
+            return set > 0 && cli_fail("test_data_set_%d: %s", set, cli_error());
+    }
+    return true;
+}
+
+static bool check_case(const char *path, const cli_options *options, cli_tolerance tolerance)
+{
+    cli_job job;
+    double worst = NAN;
+    bool ok = cli_job_open(&job, path, options) && check_data_sets(&job, tolerance, &worst);
+    printf("%-4s  %s", ok ? "ok" : "FAIL", job.name);
+    if (!isnan(worst))
+        printf("  error %.2g", worst);
+    putchar('\n');
+    fflush(stdout);
+    if (!ok) {
+        cli_fail("%s: %s", job.name, cli_error());
+        cli_report();
+    }
+    cli_job_close(&job);
+    return ok;
+}
+
+int cli_check_command(int argc, char **argv)
+{
+    const char *rtol = NULL, *atol = NULL;
+    const cli_flag flags[] = {{"rtol", .value = &rtol}, {"atol", .value = &atol}, {0}};
+    cli_options options = cli_parse(argc, argv, help, flags);
+    cli_tolerance tolerance = CLI_DEFAULT_TOLERANCE;
+    if (rtol)
+        tolerance.relative = cli_parse_number("--rtol", rtol);
+    if (atol)
+        tolerance.absolute = cli_parse_number("--atol", atol);
+    int count = options.operands.count, passed = 0;
+    if (!count)
+        cli_usage_error("check needs a case");
+    for (int i = 0; i < count; i++)
+        passed += check_case(options.operands.at[i], &options, tolerance);
+    if (count > 1)
+        printf("%d of %d cases passed\n", passed, count);
+    cli_options_free(&options);
+    return passed == count ? CLI_EXIT_OK : CLI_EXIT_FAILED;
+}

@@ -1,0 +1,40 @@
+/* The commands, and what only they need beyond cli.h. */
+#ifndef TL_CLI_COMMANDS_H
+#define TL_CLI_COMMANDS_H
+
+#include "cli/cli.h"
+
+/* argv[0] is the command's name. Each returns the exit status. */
+int cli_run_command(int argc, char **argv);
+int cli_check_command(int argc, char **argv);
+int cli_emit_command(int argc, char **argv);
+int cli_info_command(int argc, char **argv);
+
+/* The exit status, which is a failure if standard output could not be written. */
+int cli_finish(int status);
+
+void cli_print_help(const char *help);
+void cli_print_version(void);
+/* The position of the text among choices that end with NULL. Anything else is wrong usage. */
+int cli_parse_choice(const char *option, const char *text, const char *const *choices);
+/* The one operand. Any other number is wrong usage. */
+const char *cli_model_operand(const cli_options *options, const char *command);
+
+/* The input files that a command line gives. */
+typedef struct cli_sources {
+    cli_strings named;  /* --input NAME=FILE */
+    const char *folder; /* --inputs DIR */
+} cli_sources;
+
+/* Exits on wrong usage. */
+void cli_check_sources(const cli_sources *sources);
+
+/* Loads the model of a job, and leaves it at that. */
+bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
+bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
+/* Imports the model for the inputs that the job has. Fixes and binds what they decide. */
+bool cli_job_import(cli_job *job, tl_context *cx);
+/* Fails, naming the first input that has no value. */
+bool cli_job_has_inputs(const cli_job *job);
+
+#endif

@@ -1,0 +1,66 @@
+/* tenlo emit */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/commands.h"
+
+static const char help[] =
+    "Usage: tenlo emit MODEL.onnx --stage STAGE [OPTION]...\n"
+    "Prints one stage of a model's compilation. Needs no GPU.\n"
+    "\n"
+    "  --stage STAGE          graph, expr, kernels, schedule or loops; llvm or asm for the CPU;\n"
+    "                         cuda or ptx for the GPU\n"
+    "  --input NAME=FILE, --inputs DIR\n"
+    "                         compile as run would for these; needed if an input decides a shape\n";
+
+static const char *const stages[] = {
+    [TL_STAGE_GRAPH] = "graph",     [TL_STAGE_EXPR] = "expr",
+    [TL_STAGE_KERNELS] = "kernels", [TL_STAGE_SCHEDULE] = "schedule",
+    [TL_STAGE_LOOPS] = "loops",     [TL_STAGE_LLVM] = "llvm",
+    [TL_STAGE_ASM] = "asm",         [TL_STAGE_CUDA] = "cuda",
+    [TL_STAGE_PTX] = "ptx",         NULL,
+};
+
+static void imply_device(cli_options *options, tl_stage stage)
+{
+    tl_device *device = &options->compile.device;
+    if (stage == TL_STAGE_CUDA || stage == TL_STAGE_PTX) {
+        if (options->device_given && *device != TL_DEVICE_CUDA)
+            cli_usage_error("--stage %s is for --device cuda", stages[stage]);
+        *device = TL_DEVICE_CUDA;
+    } else if ((stage == TL_STAGE_LLVM || stage == TL_STAGE_ASM) && *device != TL_DEVICE_CPU) {
+        cli_usage_error("--stage %s is for --device cpu", stages[stage]);
+    }
+}
+
+int cli_emit_command(int argc, char **argv)
+{
+    cli_sources sources = {0};
+    const char *name = NULL;
+    const cli_flag flags[] = {
+        {"stage", .value = &name},
+        {"input", .values = &sources.named},
+        {"inputs", .value = &sources.folder},
+        {0},
+    };
+    cli_options options = cli_parse(argc, argv, help, flags);
+    const char *model = cli_model_operand(&options, "emit");
+    if (!name)
+        cli_usage_error("emit needs --stage STAGE");
+    tl_stage stage = cli_parse_choice("--stage", name, stages);
+    imply_device(&options, stage);
+    cli_check_sources(&sources);
+
+    cli_job job;
+    const char *text;
+    tl_context *cx = tl_context_create();
+    bool ok = cli_job_open(&job, model, &options) && cli_job_read_sources(&job, &sources) &&
+              cli_job_import(&job, cx) && cli_ok(tl_emit(cx, &options.compile, stage, &text));
+    if (ok)
+        fputs(text, stdout);
+    tl_context_free(cx);
+    cli_job_close(&job);
+    free(sources.named.at);
+    cli_options_free(&options);
+    return ok ? CLI_EXIT_OK : cli_report();
+}

@@ -1,0 +1,235 @@
+/* Loading, compiling and running a model. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/array.h"
+#include "cli/commands.h"
+
+static char *name_of(const char *path, bool is_folder)
+{
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    const char *dot = is_folder ? NULL : strrchr(path + start, '.');
+    if (dot && dot > path + start)
+        end = (size_t)(dot - path);
+    return cli_format("%.*s", (int)(end - start), path + start);
+}
+
+bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
+{
+    struct stat facts;
+    bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    *job = (cli_job){name_of(path, is_folder), is_folder ? cli_format("%s", path) : NULL,
+                     .options = options};
+    char *file = cli_format("%s%s", path, is_folder ? "/model.onnx" : "");
+    bool ok = cli_ok(tl_onnx_load(file, &job->model));
+    free(file);
+    job->input_count = tl_onnx_input_count(job->model);
+    job->output_count = tl_onnx_output_count(job->model);
+    job->inputs = cli_alloc((size_t)job->input_count, sizeof *job->inputs);
+    job->outputs = cli_alloc((size_t)job->output_count, sizeof *job->outputs);
+    job->expected = cli_alloc((size_t)job->output_count, sizeof *job->expected);
+    for (int i = 0; ok && i < options->dim_count; i++)
+        ok = cli_ok(tl_onnx_fix_dim(job->model, options->dims[i].name, options->dims[i].size));
+    return ok;
+}
+
+/* No input can help a model with unsupported operators, so they are reported before any is read. */
+static bool check_operators(cli_job *job)
+{
+    tl_onnx_operator op = {.supported = true};
+    for (int i = 0; op.supported && i < tl_onnx_operator_count(job->model); i++)
+        tl_onnx_operator_at(job->model, i, &op);
+    if (op.supported)
+        return true;
+    tl_context *cx = tl_context_create();
+    bool ok = cli_ok(tl_onnx_import(job->model, cx));
+    tl_context_free(cx);
+    return ok;
+}
+
+bool cli_job_open(cli_job *job, const char *path, const cli_options *options)
+{
+    return cli_job_load(job, path, options) && check_operators(job);
+}
+
+static void release_buffers(cli_job *job)
+{
+    tl_device device = job->options->compile.device;
+    for (int k = 0; job->device_inputs && k < job->input_count; k++)
+        tl_device_free(device, (void *)job->device_inputs[k]);
+    for (int k = 0; job->device_outputs && k < job->output_count; k++)
+        tl_device_free(device, job->device_outputs[k]);
+    free(job->device_inputs);
+    free(job->device_outputs);
+    job->device_inputs = NULL;
+    job->device_outputs = NULL;
+}
+
+static void release_program(cli_job *job)
+{
+    release_buffers(job);
+    tl_program_free(job->program);
+    job->program = NULL;
+}
+
+static void free_arrays(tl_array *arrays, int count)
+{
+    for (int k = 0; k < count; k++)
+        cli_array_free(&arrays[k]);
+    free(arrays);
+}
+
+void cli_job_close(cli_job *job)
+{
+    if (job->options)
+        release_program(job);
+    free_arrays(job->inputs, job->input_count);
+    free_arrays(job->outputs, job->output_count);
+    free_arrays(job->expected, job->output_count);
+    tl_onnx_free(job->model);
+    free(job->name);
+    free(job->folder);
+    *job = (cli_job){0};
+}
+
+static bool given_as_option(const cli_job *job, const char *name)
+{
+    for (int i = 0; i < job->options->dim_count; i++)
+        if (strcmp(job->options->dims[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Forgets the sizes that earlier inputs gave. */
+static bool reopen_dims(cli_job *job, int k)
+{
+    tl_onnx_port port;
+    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        return false;
+    for (int d = 0; d < port.rank; d++)
+        if (port.dim_names[d] && !given_as_option(job, port.dim_names[d]))
+            tl_onnx_fix_dim(job->model, port.dim_names[d], -1);
+    return true;
+}
+
+static bool fit_input(cli_job *job, int k)
+{
+    const tl_array *value = &job->inputs[k];
+    tl_onnx_port port;
+    tl_onnx_input(job->model, k, &port);
+    if (!value->data)
+        return !port.needs_value ||
+               cli_fail("input '%s' decides a shape, so give its value: --input %s=FILE", port.name,
+                        port.name);
+    bool fits = value->dtype == port.dtype && value->rank == port.rank;
+    for (int d = 0; fits && d < port.rank; d++) {
+        if (port.dims[d] < 0) {
+            tl_onnx_fix_dim(job->model, port.dim_names[d], value->dims[d]);
+            tl_onnx_input(job->model, k, &port);
+        }
+        fits = port.dims[d] == value->dims[d];
+    }
+    if (!fits)
+        return cli_fail("input '%s' must be %s, but the file holds %s", port.name,
+                        cli_describe_port(&port).text, cli_describe(value).text);
+    return !port.needs_value || cli_ok(tl_onnx_bind(job->model, k, value));
+}
+
+bool cli_job_import(cli_job *job, tl_context *cx)
+{
+    for (int k = 0; k < job->input_count; k++)
+        if (!reopen_dims(job, k))
+            return false;
+    for (int k = 0; k < job->input_count; k++)
+        if (!fit_input(job, k))
+            return false;
+    return cli_ok(tl_onnx_import(job->model, cx));
+}
+
+bool cli_job_compile(cli_job *job)
+{
+    release_program(job);
+    tl_context *cx = tl_context_create();
+    bool ok = cli_job_has_inputs(job) && cli_job_import(job, cx) &&
+              cli_ok(tl_compile(cx, &job->options->compile, &job->program));
+    tl_context_free(cx);
+    return ok;
+}
+
+static bool place_input(cli_job *job, int k)
+{
+    tl_device device = job->options->compile.device;
+    const tl_array *input = &job->inputs[k];
+    void *memory = NULL;
+    bool ok = cli_ok(tl_device_alloc(device, input->bytes, &memory));
+    job->device_inputs[k] = memory;
+    return ok && cli_ok(tl_device_write(device, memory, input->data, input->bytes));
+}
+
+/* The buffer starts as all ones, a NaN, so that an element that is never written shows. */
+static bool place_output(cli_job *job, int k)
+{
+    tl_device device = job->options->compile.device;
+    tl_array *output = &job->outputs[k];
+    tl_port port;
+    if (!cli_ok(tl_program_output(job->program, k, NULL, &port)))
+        return false;
+    cli_array_free(output);
+    *output = (tl_array){port.dtype, .rank = port.rank};
+    memcpy(output->dims, port.dims, sizeof port.dims);
+    if (!cli_array_alloc(output) ||
+        !cli_ok(tl_device_alloc(device, output->bytes, &job->device_outputs[k])))
+        return false;
+    memset(output->data, 0xff, output->bytes);
+    return cli_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
+}
+
+static bool place_buffers(cli_job *job)
+{
+    job->device_inputs = cli_alloc((size_t)job->input_count, sizeof *job->device_inputs);
+    job->device_outputs = cli_alloc((size_t)job->output_count, sizeof *job->device_outputs);
+    bool ok = true;
+    for (int k = 0; ok && k < job->input_count; k++)
+        ok = place_input(job, k);
+    for (int k = 0; ok && k < job->output_count; k++)
+        ok = place_output(job, k);
+    if (!ok)
+        release_buffers(job);
+    return ok;
+}
+
+bool cli_job_run(cli_job *job)
+{
+    tl_device device = job->options->compile.device;
+    bool ok = (job->device_inputs || place_buffers(job)) &&
+              cli_ok(tl_run(job->program, job->device_inputs, job->device_outputs));
+    for (int k = 0; ok && k < job->output_count; k++)
+        ok = cli_ok(tl_device_read(device, job->outputs[k].data, job->device_outputs[k],
+                                   job->outputs[k].bytes));
+    return ok;
+}
+
+bool cli_job_interpret(cli_job *job)
+{
+    cli_options options = *job->options;
+    options.compile.device = TL_DEVICE_REFERENCE;
+    options.compile.arch = NULL;
+    /* It borrows the model and the inputs, and leaves the job's own program and device alone. */
+    cli_job twin = {
+        .options = &options,
+        .model = job->model,
+        .input_count = job->input_count,
+        .output_count = job->output_count,
+        .inputs = job->inputs,
+        .outputs = job->expected,
+    };
+    bool ok = cli_job_compile(&twin) && cli_job_run(&twin);
+    release_program(&twin);
+    return ok;
+}

@@ -1,0 +1,62 @@
+/* The tenlo program. */
+#include <string.h>
+
+#include "bench/bench.h"
+#include "cli/commands.h"
+
+static const char help[] =
+    "Usage: tenlo COMMAND [ARGUMENT]... [OPTION]...\n"
+    "Compiles ONNX models to CPU and GPU code, and runs them.\n"
+    "\n"
+    "  tenlo run   MODEL.onnx (--input NAME=FILE ... | --inputs DIR) --out DIR [--format npy|pb]\n"
+    "  tenlo check CASE...\n"
+    "  tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE]\n"
+    "  tenlo emit  MODEL.onnx --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx\n"
+    "  tenlo info  [MODEL.onnx]\n"
+    "\n"
+    "'tenlo COMMAND --help' says more. The exit status is 0 on success, 1 for bad input or a\n"
+    "failed check, and 2 for wrong usage.\n";
+
+typedef struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} command;
+
+static const command commands[] = {
+    {"run", cli_run_command},   {"check", cli_check_command}, {"bench", bench_command},
+    {"emit", cli_emit_command}, {"info", cli_info_command},
+};
+
+static const command *find_command(const char *name)
+{
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+/* Options may come before the command, and the word after one may be its value. */
+static int locate_command(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        if (find_command(argv[i]))
+            return i;
+        if (argv[i][0] != '-' && (i == 1 || argv[i - 1][0] != '-'))
+            cli_usage_error("there is no command '%s'", argv[i]);
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    int at = locate_command(argc, argv);
+    if (!at) {
+        argv[0] = "tenlo";
+        cli_parse(argc, argv, help, NULL);
+        cli_usage_error("a command is needed: run, check, bench, emit or info");
+    }
+    char *name = argv[at];
+    memmove(&argv[2], &argv[1], (size_t)(at - 1) * sizeof *argv);
+    argv[1] = name;
+    return cli_finish(find_command(name)->run(argc - 1, argv + 1));
+}

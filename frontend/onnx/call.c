@@ -1,0 +1,263 @@
+/* A node's inputs, attributes and outputs, as a rule sees them. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "frontend/onnx/importer.h"
+
+void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)
+{
+    /* After a builder's mistake a rule sees NULL tensors, and its own complaint would mislead. */
+    tl_raise_if(call->arena, tl_context_status(call->cx));
+    char message[TL_MESSAGE_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    tl_raise(call->arena, status, "%s", message);
+}
+
+/* ---- Inputs ---- */
+
+bool tl_onnx_has_arg(const tl_onnx_call *call, int k)
+{
+    return k < call->input_count && call->node->inputs[k] != TL_ONNX_ABSENT;
+}
+
+static int take_input(tl_onnx_call *call, int k)
+{
+    if (!tl_onnx_has_arg(call, k))
+        tl_onnx_refuse(call, TL_ERR_FILE, "input %d is missing", k);
+    call->input_taken[k] = true;
+    return call->node->inputs[k];
+}
+
+tl_tensor *tl_onnx_arg(tl_onnx_call *call, int k)
+{
+    tl_tensor *tensor = tl_onnx_tensor_of(call->importer, call->cx, take_input(call, k));
+    tl_raise_if(call->arena, tl_context_status(call->cx));
+    return tensor;
+}
+
+tl_tensor *tl_onnx_optional_arg(tl_onnx_call *call, int k)
+{
+    return tl_onnx_has_arg(call, k) ? tl_onnx_arg(call, k) : NULL;
+}
+
+tl_list tl_onnx_all_args(tl_onnx_call *call)
+{
+    take_input(call, 0);
+    tl_tensor **args = TL_NEW(call->arena, tl_tensor *, call->input_count);
+    for (int k = 0; k < call->input_count; k++)
+        args[k] = tl_onnx_arg(call, k);
+    return (tl_list){args, call->input_count};
+}
+
+tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k)
+{
+    tl_tensor *x = tl_onnx_arg(call, k);
+    for (int d = 0; d < tl_rank(x); d++)
+        if (tl_dim(call->cx, x, d) != 1)
+            tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d ('%s') must hold one element", k,
+                           call->node->proto->input[k]);
+    return tl_rank(x) ? tl_reshape(call->cx, x, TL_NONE) : x;
+}
+
+const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k)
+{
+    const tl_array *known = call->importer->slots[take_input(call, k)].known;
+    TL_ASSERT(call->arena, known && tl_onnx_in_set(call->rule->known, k));
+    return known;
+}
+
+tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k)
+{
+    const tl_array *array = tl_onnx_known_arg(call, k);
+    size_t count = array->bytes / tl_dtype_size(array->dtype);
+    if ((array->dtype != TL_I64 && array->dtype != TL_I32) || array->rank > 1 || count > INT32_MAX)
+        tl_onnx_refuse(
+            call, TL_ERR_TYPE, "input %d ('%s') must be a list of integers, but is %s", k,
+            call->node->proto->input[k],
+            tl_onnx_describe(call->arena, array->dtype, (tl_ints){array->dims, array->rank}, NULL));
+    if (array->dtype == TL_I64)
+        return (tl_ints){array->data, (int)count};
+    int64_t *wide = TL_NEW(call->arena, int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        wide[i] = ((const int32_t *)array->data)[i];
+    return (tl_ints){wide, (int)count};
+}
+
+tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k)
+{
+    tl_ints sizes = tl_onnx_arg_ints(call, k);
+    for (int d = 0; d < sizes.count; d++)
+        if (sizes.at[d] < 0)
+            tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d ('%s') holds the negative size %" PRId64,
+                           k, call->node->proto->input[k], sizes.at[d]);
+    return sizes;
+}
+
+tl_dtype tl_onnx_arg_dtype(tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    return slot->known ? slot->known->dtype : tl_dtype_of(slot->tensor);
+}
+
+tl_shape tl_onnx_arg_shape(tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    if (slot->known)
+        return (tl_shape){slot->known->dims, slot->known->rank};
+    return tl_shape_of(call->importer->cx, slot->tensor);
+}
+
+/* ---- Attributes ---- */
+
+typedef enum attribute_type { ANY, FLOAT, INT, STRING, TENSOR, FLOATS = 6, INTS } attribute_type;
+
+static int find_attribute(const tl_onnx_call *call, const char *name)
+{
+    const TlPb__Node *proto = call->node->proto;
+    for (size_t i = 0; i < proto->n_attribute; i++)
+        if (strcmp(proto->attribute[i]->name, name) == 0)
+            return (int)i;
+    return TL_ONNX_ABSENT;
+}
+
+static TlPb__Attribute *take_attribute(tl_onnx_call *call, const char *name, attribute_type type)
+{
+    static const char *const type_names[] = {[FLOAT] = "a float",
+                                             [INT] = "an integer",
+                                             [STRING] = "a string",
+                                             [INTS] = "a list of integers"};
+    int found = find_attribute(call, name);
+    if (found == TL_ONNX_ABSENT)
+        return NULL;
+    TlPb__Attribute *attribute = call->node->proto->attribute[found];
+    if (type != ANY && attribute->type != (int)type)
+        tl_onnx_refuse(call, TL_ERR_FILE, "attribute '%s' must be %s", name, type_names[type]);
+    call->attribute_taken[found] = true;
+    return attribute;
+}
+
+bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name)
+{
+    return find_attribute(call, name) != TL_ONNX_ABSENT;
+}
+
+void tl_onnx_require_attr(tl_onnx_call *call, const char *name)
+{
+    if (!tl_onnx_has_attr(call, name))
+        tl_onnx_refuse(call, TL_ERR_FILE, "attribute '%s' is missing", name);
+}
+
+int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, INT);
+    return attribute ? attribute->i : fallback;
+}
+
+double tl_onnx_attr_float(tl_onnx_call *call, const char *name, double fallback)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, FLOAT);
+    return attribute ? attribute->f : fallback;
+}
+
+const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char *fallback)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, STRING);
+    return attribute ? attribute->s : fallback;
+}
+
+tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback)
+{
+    tl_dtype dtype;
+    int64_t code = tl_onnx_attr_int(call, name, tl_onnx_type_code(fallback));
+    const char *what = tl_format(call->arena, "attribute '%s'", name);
+    tl_raise_if(call->arena, tl_onnx_dtype(code, what, &dtype));
+    return dtype;
+}
+
+int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices)
+{
+    const char *value = tl_onnx_attr_string(call, name, NULL);
+    if (!value)
+        return 0;
+    const char *choice = choices;
+    for (int position = 0; *choice; position++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(value) == length && memcmp(value, choice, length) == 0)
+            return position;
+        choice += length + (choice[length] == '|');
+    }
+    tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "attribute '%s' is '%s', but must be one of %s", name,
+                   value, choices);
+}
+
+tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, INTS);
+    return attribute ? (tl_ints){attribute->ints, (int)attribute->n_ints} : TL_NONE;
+}
+
+static tl_array list_of(tl_dtype dtype, void *items, size_t count)
+{
+    return (tl_array){dtype, 1, {(int64_t)count}, count * tl_dtype_size(dtype), items};
+}
+
+const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name)
+{
+    TlPb__Attribute *attribute = take_attribute(call, name, ANY);
+    if (!attribute)
+        return NULL;
+    const char *what = tl_format(call->arena, "attribute '%s'", name);
+    tl_array *array = TL_NEW(call->arena, tl_array, 1);
+    if (attribute->type == TENSOR && attribute->t)
+        *array = tl_onnx_decode(call->arena, attribute->t, what);
+    else if (attribute->type == FLOAT)
+        *array = (tl_array){TL_F32, .bytes = sizeof attribute->f, .data = &attribute->f};
+    else if (attribute->type == INT)
+        *array = (tl_array){TL_I64, .bytes = sizeof attribute->i, .data = &attribute->i};
+    else if (attribute->type == FLOATS)
+        *array = list_of(TL_F32, attribute->floats, attribute->n_floats);
+    else if (attribute->type == INTS)
+        *array = list_of(TL_I64, attribute->ints, attribute->n_ints);
+    else
+        tl_onnx_refuse(call, TL_ERR_FILE, "%s must hold numbers", what);
+    return array;
+}
+
+tl_ints tl_onnx_moved_ints(tl_onnx_call *call, const char *name, int k, int since)
+{
+    if (call->opset >= since)
+        return tl_onnx_arg_ints(call, k);
+    tl_onnx_require_attr(call, name);
+    return tl_onnx_attr_ints(call, name);
+}
+
+tl_ints tl_onnx_optional_moved_ints(tl_onnx_call *call, const char *name, int k, int since)
+{
+    bool given = call->opset >= since ? tl_onnx_has_arg(call, k) : tl_onnx_has_attr(call, name);
+    return given ? tl_onnx_moved_ints(call, name, k, since) : (tl_ints){NULL, -1};
+}
+
+/* ---- Outputs ---- */
+
+bool tl_onnx_wants(const tl_onnx_call *call, int k)
+{
+    return k < call->output_count && call->node->outputs[k] != TL_ONNX_ABSENT;
+}
+
+void tl_onnx_set_result(tl_onnx_call *call, int k, tl_tensor *value)
+{
+    if (tl_onnx_wants(call, k))
+        call->results[k] = value;
+}
+
+tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value)
+{
+    if (tl_onnx_wants(call, 0))
+        call->importer->slots[call->node->outputs[0]].known = value;
+    return NULL;
+}

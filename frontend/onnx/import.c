@@ -1,0 +1,254 @@
+/* Importing a model, node by node. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "frontend/onnx/importer.h"
+#include "support/text.h"
+
+static const tl_onnx_node *first_node_of(const tl_onnx_model *model, const char *kind)
+{
+    const tl_onnx_node *node = model->nodes.at;
+    while (strcmp(node->kind, kind) != 0)
+        node++;
+    return node;
+}
+
+static tl_text list_unsupported(tl_onnx_importer *importer, bool with_nodes)
+{
+    const tl_onnx_model *model = importer->model;
+    tl_text list = {.arena = &importer->arena};
+    for (int i = 0; i < model->operators.count; i++) {
+        const tl_onnx_operator *op = &model->operators.at[i];
+        if (op->supported)
+            continue;
+        tl_text_add(&list, "%s%s", list.length ? ", " : "", op->name);
+        if (!with_nodes)
+            continue;
+        const tl_onnx_node *node = first_node_of(model, op->name);
+        if (*node->proto->name)
+            tl_text_add(&list, " (node '%s'", node->proto->name);
+        else
+            tl_text_add(&list, " (node %d", node->position);
+        if (op->node_count > 1)
+            tl_text_add(&list, " and %d more", op->node_count - 1);
+        tl_text_add(&list, ")");
+    }
+    return list;
+}
+
+static void check_support(tl_onnx_importer *importer)
+{
+    tl_text list = list_unsupported(importer, true);
+    if (list.length > TL_MESSAGE_CAPACITY * 3 / 4)
+        list = list_unsupported(importer, false);
+    if (list.length)
+        tl_raise(&importer->arena, TL_ERR_UNSUPPORTED, "unsupported operators: %s",
+                 tl_text_string(&list));
+    int64_t opset = importer->model->opset;
+    if (opset < 1)
+        tl_raise(&importer->arena, TL_ERR_FILE, "the model names no opset of ONNX's own operators");
+    if (opset > TL_ONNX_NEWEST_OPSET)
+        tl_raise(&importer->arena, TL_ERR_UNSUPPORTED,
+                 "the model uses opset %" PRId64 ", and the newest that is supported is %d", opset,
+                 TL_ONNX_NEWEST_OPSET);
+}
+
+tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int value)
+{
+    tl_onnx_slot *slot = &importer->slots[value];
+    if (slot->tensor && cx == importer->cx)
+        return slot->tensor;
+    const tl_array *known = slot->known;
+    TL_ASSERT(&importer->arena, known);
+    tl_tensor *tensor = tl_constant(cx, importer->model->values.at[value].name, known->dtype,
+                                    (tl_shape){known->dims, known->rank}, known->data);
+    if (cx == importer->cx)
+        slot->tensor = tensor;
+    return tensor;
+}
+
+static void decode_initializers(tl_onnx_importer *importer)
+{
+    tl_arena *arena = &importer->arena;
+    for (int i = 0; i < importer->model->values.count; i++) {
+        const tl_onnx_value *value = &importer->model->values.at[i];
+        if (!value->initializer)
+            continue;
+        tl_array *array = TL_NEW(arena, tl_array, 1);
+        const char *what = tl_format(arena, "initializer '%s'", value->name);
+        *array = tl_onnx_decode(arena, value->initializer, what);
+        importer->slots[i].known = array;
+    }
+}
+
+static void declare_input(tl_onnx_importer *importer, int which)
+{
+    const tl_onnx_end *input = &importer->model->inputs.at[which];
+    tl_onnx_port port;
+    tl_raise_if(&importer->arena, tl_onnx_input(importer->model, which, &port));
+    tl_extent extents[TL_MAX_RANK];
+    for (int d = 0; d < port.rank; d++)
+        extents[d] = port.dims[d] < 0 ? tl_symbol(importer->cx, port.dim_names[d]) : port.dims[d];
+    tl_tensor *tensor =
+        tl_input(importer->cx, port.name, port.dtype, (tl_shape){extents, port.rank});
+    tl_raise_if(&importer->arena, tl_context_status(importer->cx));
+    if (input->bound.data) {
+        tl_onnx_check_fit(&importer->arena, &port, &input->bound);
+        importer->slots[input->value].known = &input->bound;
+    } else if (port.needs_value) {
+        tl_raise(&importer->arena, TL_ERR_ARGUMENT,
+                 "input '%s' decides a shape, so its value must be bound before compiling",
+                 port.name);
+    } else {
+        importer->slots[input->value].tensor = tensor;
+    }
+}
+
+static void declare_output(tl_onnx_importer *importer, int which)
+{
+    tl_onnx_port port;
+    tl_raise_if(&importer->arena, tl_onnx_output(importer->model, which, &port));
+    tl_tensor *tensor =
+        tl_onnx_tensor_of(importer, importer->cx, importer->model->outputs.at[which].value);
+    tl_output(importer->cx, port.name, tensor);
+    tl_raise_if(&importer->arena, tl_context_status(importer->cx));
+    if (tl_dtype_of(tensor) != port.dtype)
+        tl_raise(&importer->arena, TL_ERR_TYPE, "output '%s' is declared as %s, but computed as %s",
+                 port.name, tl_dtype_name(port.dtype), tl_dtype_name(tl_dtype_of(tensor)));
+}
+
+static void check_honoured(tl_onnx_call *call)
+{
+    const TlPb__Node *proto = call->node->proto;
+    tl_raise_if(call->arena, tl_context_status(call->cx));
+    for (size_t i = 0; i < proto->n_attribute; i++)
+        if (!call->attribute_taken[i])
+            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                           "attribute '%s' is not supported here, in opset %d",
+                           proto->attribute[i]->name, call->opset);
+    for (int k = 0; k < call->input_count; k++)
+        if (tl_onnx_has_arg(call, k) && !call->input_taken[k])
+            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                           "input %d ('%s') is not supported here, in opset %d", k, proto->input[k],
+                           call->opset);
+    for (int k = 0; k < call->output_count; k++)
+        if (tl_onnx_wants(call, k) && !call->results[k] &&
+            !call->importer->slots[call->node->outputs[k]].known)
+            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "output %d ('%s') is not supported", k,
+                           proto->output[k]);
+}
+
+static void release_scratch(tl_onnx_importer *importer)
+{
+    tl_program_free(importer->program);
+    tl_context_free(importer->scratch);
+    importer->program = NULL;
+    importer->scratch = NULL;
+}
+
+/* Shape arithmetic is run at once on the interpreter, so every operator folds by its one rule. */
+static void fold_results(tl_onnx_call *call)
+{
+    tl_onnx_importer *importer = call->importer;
+    TL_VEC(int) values = {0};
+    for (int k = 0; k < call->output_count; k++) {
+        if (!tl_onnx_wants(call, k) || !call->results[k])
+            continue;
+        tl_output(call->cx, call->node->proto->output[k], call->results[k]);
+        TL_PUSH(call->arena, &values, call->node->outputs[k]);
+    }
+    if (!values.count)
+        return;
+    tl_raise_if(call->arena, tl_compile(call->cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE),
+                                        &importer->program));
+    void **outputs = TL_NEW(call->arena, void *, values.count);
+    for (int i = 0; i < values.count; i++) {
+        tl_port port;
+        tl_raise_if(call->arena, tl_program_output(importer->program, i, NULL, &port));
+        outputs[i] = tl_alloc(call->arena, port.bytes, 1);
+        tl_array *array = TL_NEW(call->arena, tl_array, 1);
+        *array = (tl_array){port.dtype, port.rank, .bytes = port.bytes, .data = outputs[i]};
+        memcpy(array->dims, port.dims, sizeof port.dims);
+        importer->slots[values.at[i]].known = array;
+    }
+    tl_raise_if(call->arena, tl_run(importer->program, NULL, outputs));
+}
+
+static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
+{
+    tl_arena *arena = &importer->arena;
+    bool folding = tl_onnx_decides_shape(importer->model, node);
+    if (folding)
+        importer->scratch = tl_context_create();
+    tl_onnx_call call = {
+        .cx = folding ? importer->scratch : importer->cx,
+        .arena = arena,
+        .opset = (int)importer->model->opset,
+        .rule = node->rule,
+        .input_count = node->input_count,
+        .output_count = node->output_count,
+        .folding = folding,
+        .importer = importer,
+        .node = node,
+        .input_taken = TL_NEW(arena, bool, node->input_count),
+        .attribute_taken = TL_NEW(arena, bool, node->proto->n_attribute),
+        .results = TL_NEW(arena, tl_tensor *, node->output_count),
+    };
+    if (!node->output_count)
+        tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
+    tl_onnx_set_result(&call, 0, node->rule->build(&call));
+    check_honoured(&call);
+    if (folding) {
+        fold_results(&call);
+        release_scratch(importer);
+        return;
+    }
+    for (int k = 0; k < node->output_count; k++)
+        if (tl_onnx_wants(&call, k))
+            importer->slots[node->outputs[k]].tensor = call.results[k];
+}
+
+static void import_nodes(void *state)
+{
+    tl_onnx_importer *importer = state;
+    for (int i = 0; i < importer->model->nodes.count; i++) {
+        importer->node = &importer->model->nodes.at[i];
+        import_node(importer, importer->node);
+    }
+}
+
+static void import_model(void *state)
+{
+    tl_onnx_importer *importer = state;
+    tl_arena *arena = &importer->arena;
+    const tl_onnx_model *model = importer->model;
+    tl_raise_if(arena, tl_context_status(importer->cx));
+    if (!model)
+        tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
+    check_support(importer);
+    importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
+    decode_initializers(importer);
+    for (int i = 0; i < model->inputs.count; i++)
+        declare_input(importer, i);
+    tl_status status = tl_protect(arena, import_nodes, importer);
+    if (status != TL_OK)
+        tl_raise(arena, status, "%s: %s", tl_onnx_node_title(arena, importer->node),
+                 tl_last_error());
+    for (int i = 0; i < model->outputs.count; i++)
+        declare_output(importer, i);
+}
+
+tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx)
+{
+    tl_onnx_importer importer = {.model = model, .cx = cx};
+    tl_status status = tl_protect(&importer.arena, import_model, &importer);
+    release_scratch(&importer);
+    tl_arena_free(&importer.arena);
+    if (status == TL_OK)
+        return TL_OK;
+    char message[TL_MESSAGE_CAPACITY];
+    snprintf(message, sizeof message, "%s", tl_last_error());
+    tl_reject(cx, status, message);
+    return tl_fail(status, "%s", message);
+}

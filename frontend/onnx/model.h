@@ -1,0 +1,61 @@
+/* A loaded model: the parsed file, with every name resolved. */
+#ifndef TL_FRONTEND_ONNX_MODEL_H
+#define TL_FRONTEND_ONNX_MODEL_H
+
+#include "frontend/onnx/tensor.h"
+#include "support/vec.h"
+
+enum { TL_ONNX_ABSENT = -1, TL_ONNX_NEWEST_OPSET = 26 };
+
+/* A named tensor of the graph. Nodes and ports refer to it by its position. */
+typedef struct tl_onnx_value {
+    const char *name;
+    int producer; /* a node's position, or absent */
+    const TlPb__Tensor *initializer;
+    bool decides_shape; /* so its elements must be known at import */
+} tl_onnx_value;
+
+typedef struct tl_onnx_node {
+    const TlPb__Node *proto;
+    int position;
+    const char *kind;                /* the operator, after its domain if that is not ONNX's own */
+    const struct tl_onnx_rule *rule; /* NULL if it is not supported */
+    int *inputs, *outputs;           /* values; an optional one may be absent */
+    int input_count, output_count;
+} tl_onnx_node;
+
+typedef struct tl_onnx_end {
+    const TlPb__Port *proto;
+    int value;
+    const char *dim_names[TL_MAX_RANK];
+    tl_array bound; /* an input's value from tl_onnx_bind, if data is not NULL */
+} tl_onnx_end;
+
+typedef struct tl_onnx_dim {
+    const char *name;
+    int64_t size; /* -1 until it is fixed */
+} tl_onnx_dim;
+
+struct tl_onnx_model {
+    tl_arena arena;
+    TlPb__Model *proto;
+    int64_t opset;
+    TL_VEC(tl_onnx_value) values; /* sorted by name */
+    TL_VEC(tl_onnx_node) nodes;
+    TL_VEC(tl_onnx_end) inputs, outputs;
+    TL_VEC(tl_onnx_dim) dims;
+    TL_VEC(tl_onnx_operator) operators;
+};
+
+/* "node 'name' (Conv)", or "node 3 (Conv)" for one without a name. */
+const char *tl_onnx_node_title(tl_arena *arena, const tl_onnx_node *node);
+
+bool tl_onnx_decides_shape(const tl_onnx_model *model, const tl_onnx_node *node);
+
+/* Names the open dimensions of the ports, and lists those of the inputs in model->dims. */
+void tl_onnx_name_dims(tl_onnx_model *model);
+
+/* Raises unless the value has the port's type and the sizes that it fixes. */
+void tl_onnx_check_fit(tl_arena *arena, const tl_onnx_port *port, const tl_array *value);
+
+#endif

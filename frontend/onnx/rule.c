@@ -1,0 +1,91 @@
+/* Finding a rule, and the checks and conversions that rules share. */
+#include "frontend/onnx/rule.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "support/vec.h"
+
+const tl_onnx_rule *tl_onnx_find_rule(const char *name)
+{
+    static const tl_onnx_rule *const tables[] = {
+        tl_onnx_pointwise_rules, tl_onnx_source_rules, tl_onnx_view_rules,
+        tl_onnx_reduction_rules, tl_onnx_window_rules,
+    };
+    for (int i = 0; i < TL_COUNT(tables); i++)
+        for (const tl_onnx_rule *rule = tables[i]; rule->name; rule++)
+            if (strcmp(rule->name, name) == 0)
+                return rule;
+    return NULL;
+}
+
+int tl_onnx_axis(tl_onnx_call *call, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT, "axis %" PRId64 " is out of range for %d axes", axis,
+                       rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+tl_ints tl_onnx_axes(tl_onnx_call *call, tl_ints axes, int rank)
+{
+    int64_t *counted = TL_NEW(call->arena, int64_t, axes.count);
+    bool *seen = TL_NEW(call->arena, bool, rank);
+    for (int i = 0; i < axes.count; i++) {
+        int axis = tl_onnx_axis(call, axes.at[i], rank);
+        if (seen[axis])
+            tl_onnx_refuse(call, TL_ERR_ARGUMENT, "axis %d is given twice", axis);
+        seen[axis] = true;
+        counted[i] = axis;
+    }
+    return (tl_ints){counted, axes.count};
+}
+
+tl_ints tl_onnx_axis_range(tl_onnx_call *call, int first, int end)
+{
+    int64_t *axes = TL_NEW(call->arena, int64_t, end - first);
+    for (int axis = first; axis < end; axis++)
+        axes[axis - first] = axis;
+    return (tl_ints){axes, end - first};
+}
+
+tl_tensor *tl_onnx_element_count(tl_context *cx, tl_shape shape, int first, int end)
+{
+    tl_tensor *count = tl_int(cx, 1);
+    for (int d = first; d < end && d < shape.count; d++)
+        count = tl_mul(cx, count, tl_extent_value(cx, shape.at[d]));
+    return count;
+}
+
+tl_tensor *tl_onnx_as_matrix(tl_context *cx, tl_tensor *x, int axis)
+{
+    tl_shape shape = tl_shape_of(cx, x);
+    tl_extent rows = tl_as_extent(cx, tl_onnx_element_count(cx, shape, 0, axis));
+    tl_extent columns = tl_as_extent(cx, tl_onnx_element_count(cx, shape, axis, shape.count));
+    return tl_reshape(cx, x, TL_SHAPE(rows, columns));
+}
+
+void tl_onnx_check_broadcast(tl_onnx_call *call, const char *name, tl_tensor *x, tl_shape shape)
+{
+    if (!x)
+        return;
+    if (tl_rank(x) > shape.count)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "%s has %d axes, but the result has %d", name,
+                       tl_rank(x), shape.count);
+    for (int d = 1; d <= tl_rank(x); d++)
+        if (shape.at[shape.count - d] == 1 && tl_dim(call->cx, x, -d) != 1)
+            tl_onnx_refuse(call, TL_ERR_SHAPE,
+                           "axis %d of %s must have size 1, as the result's has", tl_rank(x) - d,
+                           name);
+}
+
+bool tl_onnx_is_float(tl_dtype dtype)
+{
+    return dtype == TL_F16 || dtype == TL_BF16 || dtype == TL_F32 || dtype == TL_F64;
+}
+
+tl_tensor *tl_onnx_widen(tl_context *cx, tl_tensor *x)
+{
+    tl_dtype dtype = tl_dtype_of(x);
+    return tl_cast(cx, x, dtype == TL_F64 || !tl_onnx_is_float(dtype) ? TL_F64 : TL_F32);
+}

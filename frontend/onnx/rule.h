@@ -1,0 +1,123 @@
+/* How an operator becomes calls to the DSL: a table row, and a function that takes what it needs
+ * from the node. The import fails if the function leaves an input or an attribute untaken or an
+ * output unset, so nothing that a model asks for is ignored. */
+#ifndef TL_FRONTEND_ONNX_RULE_H
+#define TL_FRONTEND_ONNX_RULE_H
+
+#include <tenlo/onnx.h>
+#include <tenlo/tenlo.h>
+
+#include "support/arena.h"
+
+/* One node while it is imported. */
+typedef struct tl_onnx_call {
+    tl_context *cx;
+    tl_arena *arena;
+    int opset;
+    const struct tl_onnx_rule *rule;
+    int input_count, output_count;
+    bool folding; /* the results decide a shape, and cx exists only to compute them now */
+
+    struct tl_onnx_importer *importer;
+    const struct tl_onnx_node *node;
+    bool *input_taken, *attribute_taken;
+    tl_tensor **results;
+} tl_onnx_call;
+
+/* Sets of inputs. */
+#define TL_ARG(k) (1u << (k))
+
+static inline bool tl_onnx_in_set(unsigned set, int k)
+{
+    return k < 32 && set & TL_ARG(k);
+}
+
+typedef struct tl_onnx_rule {
+    const char *name;
+    tl_tensor *(*build)(tl_onnx_call *call); /* returns the first output */
+    union {                                  /* for a build function that serves several rows */
+        tl_tensor *(*unary)(tl_context *, tl_tensor *);
+        tl_tensor *(*binary)(tl_context *, tl_tensor *, tl_tensor *);
+        tl_tensor *(*reduce)(tl_context *, tl_tensor *, tl_ints, bool);
+        tl_tensor *(*locate)(tl_context *, tl_tensor *, int, bool);
+        tl_tensor *(*along)(tl_context *, tl_tensor *, int);
+    };
+    unsigned known;  /* inputs whose elements must be known at import */
+    unsigned unread; /* inputs of which only the type and shape matter */
+} tl_onnx_rule;
+
+/* Each table ends with a row that has no name. */
+extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_source_rules[], tl_onnx_view_rules[],
+    tl_onnx_reduction_rules[], tl_onnx_window_rules[];
+
+const tl_onnx_rule *tl_onnx_find_rule(const char *name);
+
+/* Fails the import. The node's name and operator are put before the message. */
+_Noreturn void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)
+    TL_PRINTF(3);
+
+/* ---- Inputs ---- */
+
+bool tl_onnx_has_arg(const tl_onnx_call *call, int k);
+tl_tensor *tl_onnx_arg(tl_onnx_call *call, int k);
+tl_tensor *tl_onnx_optional_arg(tl_onnx_call *call, int k); /* NULL if it is left out */
+tl_list tl_onnx_all_args(tl_onnx_call *call);
+/* An input of one element, as a tensor of rank 0. */
+tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k);
+
+/* For inputs that the rule lists as known. */
+const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k);
+tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k);
+tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k); /* none is negative */
+
+/* For inputs that the rule lists as unread. */
+tl_dtype tl_onnx_arg_dtype(tl_onnx_call *call, int k);
+tl_shape tl_onnx_arg_shape(tl_onnx_call *call, int k);
+
+/* ---- Attributes ---- */
+
+bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name);
+void tl_onnx_require_attr(tl_onnx_call *call, const char *name);
+int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback);
+double tl_onnx_attr_float(tl_onnx_call *call, const char *name, double fallback);
+const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char *fallback);
+tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback);
+/* The position of the value in "first|second|...". The first is the default. */
+int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices);
+/* Empty if it is left out. */
+tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name);
+/* A tensor, number or list of numbers. NULL if it is left out. */
+const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name);
+
+/* A list that was an attribute until opset `since` made it input k. The first fails if the list is
+ * left out, and the second then gives a count of -1. */
+tl_ints tl_onnx_moved_ints(tl_onnx_call *call, const char *name, int k, int since);
+tl_ints tl_onnx_optional_moved_ints(tl_onnx_call *call, const char *name, int k, int since);
+
+/* ---- Outputs ---- */
+
+bool tl_onnx_wants(const tl_onnx_call *call, int k);
+void tl_onnx_set_result(tl_onnx_call *call, int k, tl_tensor *value);
+/* Makes an array the first output, without a copy. Returns NULL, for the rule to return. */
+tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value);
+
+/* ---- Checks and conversions that rules share ---- */
+
+/* Counts an axis from the front. */
+int tl_onnx_axis(tl_onnx_call *call, int64_t axis, int rank);
+/* The same for a list that names no axis twice. */
+tl_ints tl_onnx_axes(tl_onnx_call *call, tl_ints axes, int rank);
+/* first, first + 1, ... up to but without `end`. */
+tl_ints tl_onnx_axis_range(tl_onnx_call *call, int first, int end);
+/* The number of elements along a run of axes, as an integer scalar. */
+tl_tensor *tl_onnx_element_count(tl_context *cx, tl_shape shape, int first, int end);
+/* x with two axes: those before `axis` merged, and the rest. */
+tl_tensor *tl_onnx_as_matrix(tl_context *cx, tl_tensor *x, int axis);
+/* Refuses unless x broadcasts to the shape without changing it. */
+void tl_onnx_check_broadcast(tl_onnx_call *call, const char *name, tl_tensor *x, tl_shape shape);
+
+bool tl_onnx_is_float(tl_dtype dtype);
+/* x in a type to do a formula's steps in: f32 for 16-bit floats, and f64 for integers. */
+tl_tensor *tl_onnx_widen(tl_context *cx, tl_tensor *x);
+
+#endif

@@ -1,0 +1,207 @@
+#include "frontend/onnx/tensor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "frontend/onnx/file.h"
+#include "support/text.h"
+#include "support/vec.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is little-endian");
+
+enum { LOCATION_EXTERNAL = 1 };
+
+static const int type_codes[] = {
+    [TL_F32] = 1,  [TL_U8] = 2,   [TL_I8] = 3,    [TL_U16] = 4,  [TL_I16] = 5,
+    [TL_I32] = 6,  [TL_I64] = 7,  [TL_BOOL] = 9,  [TL_F16] = 10, [TL_F64] = 11,
+    [TL_U32] = 12, [TL_U64] = 13, [TL_BF16] = 16,
+};
+
+static const char *const unsupported_types[] = {
+    [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
+    [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
+    [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",
+    [26] = "int2",
+};
+
+int tl_onnx_type_code(tl_dtype dtype)
+{
+    return type_codes[dtype];
+}
+
+tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype)
+{
+    for (int i = 0; i < TL_COUNT(type_codes); i++) {
+        if (type_codes[i] == code) {
+            *dtype = (tl_dtype)i;
+            return TL_OK;
+        }
+    }
+    if (code <= 0)
+        return tl_fail(TL_ERR_FILE, "%s has no element type", what);
+    if (code < TL_COUNT(unsupported_types))
+        return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unsupported element type %s", what,
+                       unsupported_types[code]);
+    return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unknown element type %" PRId64, what, code);
+}
+
+const char *tl_onnx_describe(tl_arena *arena, tl_dtype dtype, tl_ints dims,
+                             const char *const *names)
+{
+    tl_text text = {.arena = arena};
+    tl_text_add(&text, "%s[", tl_dtype_name(dtype));
+    for (int d = 0; d < dims.count; d++) {
+        tl_text_add(&text, "%s", d ? ", " : "");
+        if (dims.at[d] < 0 && names)
+            tl_text_add(&text, "%s", names[d]);
+        else
+            tl_text_add(&text, "%" PRId64, dims.at[d]);
+    }
+    tl_text_add(&text, "]");
+    return tl_text_string(&text);
+}
+
+/* False if a size is negative or the total overflows. */
+static bool count_bytes(const tl_array *array, size_t *bytes)
+{
+    *bytes = tl_dtype_size(array->dtype);
+    for (int d = 0; d < array->rank; d++)
+        if (array->dims[d] < 0 || __builtin_mul_overflow(*bytes, (size_t)array->dims[d], bytes))
+            return false;
+    return true;
+}
+
+tl_status tl_onnx_check_array(const tl_array *array)
+{
+    size_t bytes;
+    if (!array || (array->bytes && !array->data))
+        return tl_fail(TL_ERR_ARGUMENT, "the array or its data is NULL");
+    if (!tl_dtype_size(array->dtype) || array->rank < 0 || array->rank > TL_MAX_RANK ||
+        !count_bytes(array, &bytes))
+        return tl_fail(TL_ERR_ARGUMENT, "the array's element type or shape is not valid");
+    if (bytes != array->bytes)
+        return tl_fail(TL_ERR_ARGUMENT, "the array holds %zu bytes, but its shape takes %zu",
+                       array->bytes, bytes);
+    return TL_OK;
+}
+
+/* Where a tensor keeps its elements. A typed field may be wider than they are. */
+typedef struct storage {
+    void *at;
+    size_t count, width;
+} storage;
+
+static storage typed_field(const TlPb__Tensor *tensor, tl_dtype dtype)
+{
+    switch (dtype) {
+    case TL_F32: return (storage){tensor->float_data, tensor->n_float_data, 4};
+    case TL_F64: return (storage){tensor->double_data, tensor->n_double_data, 8};
+    case TL_I64: return (storage){tensor->int64_data, tensor->n_int64_data, 8};
+    case TL_U32:
+    case TL_U64: return (storage){tensor->uint64_data, tensor->n_uint64_data, 8};
+    default: return (storage){tensor->int32_data, tensor->n_int32_data, 4};
+    }
+}
+
+static void *narrow(tl_arena *arena, storage from, size_t width)
+{
+    char *to = tl_alloc(arena, from.count, width);
+    for (size_t i = 0; i < from.count; i++)
+        memcpy(to + i * width, (char *)from.at + i * from.width, width);
+    return to;
+}
+
+static const char *external_file(const TlPb__Tensor *tensor)
+{
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        if (strcmp(tensor->external_data[i]->key, "location") == 0)
+            return tensor->external_data[i]->value;
+    return "";
+}
+
+tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
+{
+    tl_array array = {.rank = (int)tensor->n_dims};
+    tl_raise_if(arena, tl_onnx_dtype(tensor->data_type, what, &array.dtype));
+    if (tensor->data_location == LOCATION_EXTERNAL)
+        tl_raise(arena, TL_ERR_UNSUPPORTED,
+                 "%s is stored in the file '%s', and external data is not supported: save the "
+                 "model with its weights inside",
+                 what, external_file(tensor));
+    if (tensor->n_dims > TL_MAX_RANK)
+        tl_raise(arena, TL_ERR_UNSUPPORTED, "%s has %zu axes, and the limit is %d", what,
+                 tensor->n_dims, TL_MAX_RANK);
+    for (int d = 0; d < array.rank; d++)
+        array.dims[d] = tensor->dims[d];
+    tl_ints dims = {array.dims, array.rank};
+    if (!count_bytes(&array, &array.bytes))
+        tl_raise(arena, TL_ERR_FILE, "%s has the impossible shape %s", what,
+                 tl_onnx_describe(arena, array.dtype, dims, NULL));
+
+    size_t width = tl_dtype_size(array.dtype);
+    storage field = typed_field(tensor, array.dtype);
+    bool raw = tensor->raw_data.len > 0;
+    size_t stored = raw ? tensor->raw_data.len : field.count * width;
+    if (stored != array.bytes)
+        tl_raise(arena, TL_ERR_FILE, "%s is %s than its shape: %s takes %zu bytes, but it has %zu",
+                 what, stored < array.bytes ? "shorter" : "longer",
+                 tl_onnx_describe(arena, array.dtype, dims, NULL), array.bytes, stored);
+    if (raw)
+        array.data = tensor->raw_data.data;
+    else if (field.width == width && field.count)
+        array.data = field.at;
+    else
+        array.data = narrow(arena, field, width);
+    return array;
+}
+
+typedef struct reading {
+    tl_arena arena;
+    const char *path;
+    ProtobufCMessage *message;
+    tl_array *array;
+} reading;
+
+static void copy_out(void *state)
+{
+    reading *r = state;
+    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)r->message, r->path);
+    void *copy = malloc(array.bytes ? array.bytes : 1);
+    if (!copy)
+        tl_raise(&r->arena, TL_ERR_MEMORY, "out of memory while reading %s", r->path);
+    array.data = memcpy(copy, array.data, array.bytes);
+    *r->array = array;
+}
+
+tl_status tl_onnx_read_tensor(const char *path, tl_array *array)
+{
+    if (!path || !array)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_read_tensor: the path or the array is NULL");
+    reading r = {.path = path, .array = array};
+    tl_status status =
+        tl_onnx_read_message(path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r.message);
+    if (status != TL_OK)
+        return status;
+    status = tl_protect(&r.arena, copy_out, &r);
+    protobuf_c_message_free_unpacked(r.message, NULL);
+    tl_arena_free(&r.arena);
+    return status;
+}
+
+tl_status tl_onnx_write_tensor(const char *path, const char *name, const tl_array *array)
+{
+    if (!path)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_write_tensor: the path is NULL");
+    tl_status status = tl_onnx_check_array(array);
+    if (status != TL_OK)
+        return status;
+    TlPb__Tensor tensor = TL_PB__TENSOR__INIT;
+    tensor.name = (char *)name;
+    tensor.n_dims = (size_t)array->rank;
+    tensor.dims = (int64_t *)array->dims;
+    tensor.has_data_type = tensor.has_raw_data = true;
+    tensor.data_type = tl_onnx_type_code(array->dtype);
+    tensor.raw_data = (ProtobufCBinaryData){array->bytes, array->data};
+    return tl_onnx_write_message(path, &tensor.base);
+}

@@ -1,0 +1,24 @@
+/* ONNX's element types and stored tensors. */
+#ifndef TL_FRONTEND_ONNX_TENSOR_H
+#define TL_FRONTEND_ONNX_TENSOR_H
+
+#include <tenlo/onnx.h>
+
+#include "frontend/onnx/schema.pb-c.h"
+#include "support/arena.h"
+
+/* In these two, `what` is the subject of a failure's message. */
+tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype);
+/* The data points into the message wherever that has it in the right form. */
+tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what);
+
+int tl_onnx_type_code(tl_dtype dtype);
+
+/* Whether a host's array is consistent. */
+tl_status tl_onnx_check_array(const tl_array *array);
+
+/* "f32[2, 3]". A negative size is shown by its name. */
+const char *tl_onnx_describe(tl_arena *arena, tl_dtype dtype, tl_ints dims,
+                             const char *const *names);
+
+#endif
