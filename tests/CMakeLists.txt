@@ -27,6 +27,16 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
+file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)
+add_library(random_graph OBJECT ${generator})
+target_include_directories(random_graph PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(random_graph PRIVATE tenlo)
+foreach(name IN ITEMS random_graph_test random_graph_emulated_test)
+  if(TARGET ${name})
+    target_link_libraries(${name} PRIVATE random_graph)
+  endif()
+endforeach()
+
 add_subdirectory(standin)
 
 add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)
