@@ -1,0 +1,341 @@
+/* The host side of CUDA programs. The stand-in GPU runs work only when something waits for it, and
+ * new memory holds NaNs, so work on the wrong stream or out of order shows in the results. */
+#include "driver/nvrtc.h"
+#include "support/library.h"
+#include "tests/common/hand_plan.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What a host would call itself. */
+#define FUNCTIONS(X)                                                                               \
+    X(cuInit)                                                                                      \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuMemGetInfo)
+
+static struct driver {
+    FUNCTIONS(TL_IMPORT_FIELD)
+} driver;
+
+#define IMPORT(function) TL_IMPORT(struct driver, function)
+static const tl_import imports[] = {FUNCTIONS(IMPORT)};
+
+static CUcontext primary;
+static tl_arena arena;
+static const void *cubin;
+
+#define KERNEL "extern \"C\" __global__ void __launch_bounds__(1) "
+
+static const char source[] =
+    "struct alignas(16) quad { float at[4]; };\n" KERNEL
+    "negate(const float *x, float *y, long long n) { *y = -*x; }\n" KERNEL
+    "twice(const quad *x, quad *y, long long n)\n"
+    "{\n"
+    "    quad q = x[blockIdx.x];\n"
+    "    y[blockIdx.x] = {{2 * q.at[0], 2 * q.at[1], 2 * q.at[2], 2 * q.at[3]}};\n"
+    "}\n" KERNEL "add(const quad *x, const float *b, quad *y, long long n)\n"
+    "{\n"
+    "    quad q = x[n - 1 - blockIdx.x];\n"
+    "    y[n - 1 - blockIdx.x] = {{q.at[0] + *b, q.at[1] + *b, q.at[2] + *b, q.at[3] + *b}};\n"
+    "}\n";
+
+static void compile(void *state)
+{
+    (void)state;
+    cubin = tl_nvrtc_cubin(&arena, source, "sm_90a");
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    return !library || tl_library_bind(library, imports, TL_COUNT(imports), &driver) ||
+           driver.cuInit(0) || driver.cuDevicePrimaryCtxRetain(&primary, 0) ||
+           driver.cuCtxSetCurrent(primary) || tl_protect(&arena, compile, NULL);
+}
+
+static tl_plan_kernel kernel(const char *name)
+{
+    return (tl_plan_kernel){.name = name, .block_threads = 1};
+}
+
+static hand_plan empty_plan(void)
+{
+    return (hand_plan){.plan = {.device = TL_DEVICE_CUDA, .code = (void *)cubin}};
+}
+
+/* y = 2 * x + 7 for n groups of four, through the workspace. A setup launch makes the 7. */
+static tl_program *affine(void)
+{
+    static const float minus_bias = -7;
+    hand_plan h = empty_plan();
+    h.plan.setup_count = 1;
+    tl_size n = hand_symbol(&h, "n");
+    tl_size length = hand_formula(&h, TL_FORMULA_MUL, n, hand_size(&h, 4));
+    tl_plan_argument x = hand_input(&h, "x", TL_F32, length);
+    tl_plan_argument y = hand_output(&h, "y", TL_F32, length);
+    tl_plan_argument raw = hand_constant(&h, (tl_plan_constant){4, &minus_bias, true});
+    tl_plan_argument bias = hand_constant(&h, (tl_plan_constant){4, NULL, false});
+    tl_plan_argument between = hand_workspace(&h, h.inputs.at[0].bytes);
+    hand_launch(&h, kernel("negate"), hand_size(&h, 1), HAND_ARGUMENTS(raw, bias));
+    hand_launch(&h, kernel("twice"), n, HAND_ARGUMENTS(x, between));
+    hand_launch(&h, kernel("add"), n, HAND_ARGUMENTS(between, bias, y));
+    return hand_create(&h);
+}
+
+enum { GROUPS = 9, LENGTH = 4 * GROUPS, MARGIN = 4, GUARD = -1 };
+
+/* An input and an output on the GPU, each so many elements into its allocation. */
+typedef struct job {
+    int first, x_shift, y_shift;
+    float *x, *y;
+} job;
+
+static job new_job(int first, int x_shift, int y_shift)
+{
+    float host[2][LENGTH + MARGIN];
+    void *memory[2];
+    for (int i = 0; i < LENGTH + MARGIN; i++) {
+        host[0][i] = (float)(first + i - x_shift);
+        host[1][i] = GUARD;
+    }
+    for (int i = 0; i < 2; i++) {
+        expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof host[i], &memory[i]));
+        expect_ok(tl_device_write(TL_DEVICE_CUDA, memory[i], host[i], sizeof host[i]));
+    }
+    return (job){first, x_shift, y_shift, memory[0], memory[1]};
+}
+
+static tl_status queue(const tl_program *program, const job *j, int64_t groups, CUstream stream)
+{
+    return tl_run_with(program, (const void *[]){j->x + j->x_shift}, (void *[]){j->y + j->y_shift},
+                       TL_RUN_OPTIONS(.symbols = &groups, .stream = stream));
+}
+
+/* Whether just so many groups are written by now. */
+static bool has_written(const job *j, int groups)
+{
+    float y[LENGTH + MARGIN];
+    expect_ok(tl_device_read(TL_DEVICE_CUDA, y, j->y, sizeof y));
+    for (int i = -j->y_shift; i < LENGTH + MARGIN - j->y_shift; i++)
+        if (y[i + j->y_shift] != (float)(i >= 0 && i < 4 * groups ? 2 * (j->first + i) + 7 : GUARD))
+            return false;
+    return true;
+}
+
+static void finish_job(const job *j, int groups)
+{
+    assert_true(has_written(j, groups));
+    tl_device_free(TL_DEVICE_CUDA, j->x);
+    tl_device_free(TL_DEVICE_CUDA, j->y);
+}
+
+static CUstream new_stream(void)
+{
+    CUstream stream;
+    assert_int_equal(driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+    return stream;
+}
+
+static size_t free_memory(void)
+{
+    size_t available, total;
+    assert_int_equal(driver.cuMemGetInfo(&available, &total), CUDA_SUCCESS);
+    return available;
+}
+
+static void all_work_is_queued_on_the_callers_stream_at_any_alignment(void **state)
+{
+    (void)state;
+    size_t before = free_memory();
+    tl_program *program = affine();
+    CUstream stream = new_stream();
+    for (int shifts = 0; shifts < 16; shifts++) {
+        job j = new_job(100 * shifts, shifts / 4, shifts % 4);
+        expect_ok(queue(program, &j, GROUPS, stream));
+        expect_ok(tl_device_wait(TL_DEVICE_CUDA, NULL));
+        assert_true(has_written(&j, 0));
+        expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
+        finish_job(&j, GROUPS);
+    }
+    driver.cuStreamDestroy(stream);
+    tl_program_free(program);
+    assert_int_equal(free_memory(), before);
+}
+
+static void the_workspace_grows_under_queued_work_and_is_kept(void **state)
+{
+    (void)state;
+    static const int groups[] = {0, 1, GROUPS, 0, 3, GROUPS};
+    tl_program *program = affine();
+    job jobs[TL_COUNT(groups)];
+    for (int i = 0; i < TL_COUNT(groups); i++)
+        jobs[i] = new_job(100 * i, 0, 0);
+    size_t warm = 0;
+    for (int i = 0; i < TL_COUNT(groups); i++) {
+        expect_ok(queue(program, &jobs[i], groups[i], NULL));
+        if (warm)
+            assert_int_equal(free_memory(), warm);
+        else if (groups[i] == GROUPS)
+            warm = free_memory();
+    }
+    expect_ok(tl_run_with(program, (const void *[]){NULL}, (void *[]){NULL},
+                          TL_RUN_OPTIONS(.symbols = (int64_t[]){0})));
+    tl_program_free(program); /* with work still queued */
+    for (int i = 0; i < TL_COUNT(groups); i++)
+        finish_job(&jobs[i], groups[i]);
+}
+
+static void streams_get_workspaces_apart_or_take_turns(void **state)
+{
+    (void)state;
+    enum { STREAMS = 12 };
+    tl_program *program = affine();
+    CUstream streams[STREAMS];
+    job jobs[STREAMS];
+    for (int i = 0; i < STREAMS; i++) {
+        streams[i] = new_stream();
+        jobs[i] = new_job(100 * i, 0, 0);
+    }
+    for (int i = 0; i < STREAMS; i++)
+        expect_ok(queue(program, &jobs[i], GROUPS, streams[i]));
+
+    expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[1]));
+    assert_true(has_written(&jobs[0], 0));
+    /* The last streams share a workspace, so waiting for one brings those before it to an end. */
+    expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[STREAMS - 1]));
+    assert_true(has_written(&jobs[STREAMS - 2], GROUPS));
+    for (int i = STREAMS; i-- > 0;) {
+        expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[i]));
+        finish_job(&jobs[i], GROUPS);
+        driver.cuStreamDestroy(streams[i]);
+    }
+    tl_program_free(program);
+}
+
+typedef struct host {
+    pthread_t thread;
+    const tl_program *program;
+    job job;
+    tl_status status;
+    CUcontext left_current;
+} host;
+
+static void *queue_often(void *state)
+{
+    host *h = state;
+    for (int round = 0; !h->status && round < 100; round++)
+        h->status = queue(h->program, &h->job, GROUPS, NULL);
+    driver.cuCtxGetCurrent(&h->left_current);
+    return NULL;
+}
+
+static void threads_without_a_context_share_a_program_and_a_stream(void **state)
+{
+    (void)state;
+    tl_program *program = affine();
+    host hosts[4];
+    for (int i = 0; i < TL_COUNT(hosts); i++)
+        hosts[i] = (host){.program = program, .job = new_job(100 * i, i % 2, i / 2)};
+    for (int i = 0; i < TL_COUNT(hosts); i++)
+        assert_int_equal(pthread_create(&hosts[i].thread, NULL, queue_often, &hosts[i]), 0);
+    for (int i = 0; i < TL_COUNT(hosts); i++) {
+        pthread_join(hosts[i].thread, NULL);
+        assert_int_equal(hosts[i].status, TL_OK);
+        assert_null(hosts[i].left_current);
+        finish_job(&hosts[i].job, GROUPS);
+    }
+    tl_program_free(program);
+}
+
+static void running_out_of_device_memory_is_an_error_that_passes(void **state)
+{
+    (void)state;
+    size_t before = free_memory();
+    tl_program *program = affine(), *refused;
+    job j = new_job(0, 0, 0);
+    setenv("TENLO_STANDIN_MEMORY_MB", "0", 1);
+    expect_refusal(queue(program, &j, GROUPS, NULL), TL_ERR_MEMORY, "out of GPU memory");
+    setenv("TENLO_STANDIN_MEMORY_MB", "1", 1);
+    hand_plan h = empty_plan();
+    hand_constant(&h, (tl_plan_constant){4, NULL, false});
+    hand_constant(&h, (tl_plan_constant){2 << 20, NULL, true});
+    expect_refusal(hand_try_create(&h, &refused), TL_ERR_MEMORY, "2097152 bytes");
+    unsetenv("TENLO_STANDIN_MEMORY_MB");
+    expect_ok(queue(program, &j, GROUPS, NULL));
+    finish_job(&j, GROUPS);
+    tl_program_free(program);
+    assert_int_equal(free_memory(), before);
+}
+
+static void what_the_gpu_cannot_launch_is_refused(void **state)
+{
+    (void)state;
+    tl_program *program;
+    hand_plan h = empty_plan();
+    hand_launch(&h, (tl_plan_kernel){"twice", NULL, 1, 1 << 20}, hand_size(&h, 1), 0, NULL);
+    expect_refusal(hand_try_create(&h, &program), TL_ERR_DEVICE, "1048576 bytes of shared memory");
+
+    h = empty_plan();
+    hand_launch(&h, kernel("twice"), hand_size(&h, (int64_t)1 << 32), 0, NULL);
+    program = hand_create(&h);
+    expect_refusal(tl_run(program, NULL, NULL), TL_ERR_UNSUPPORTED, "4294967296 blocks");
+    tl_program_free(program);
+}
+
+static void compile_nonsense(void *arch)
+{
+    tl_nvrtc_cubin(&arena, "__global__ void f() { no_such_name = 1; }", arch);
+}
+
+static void nvrtc_failures_carry_its_log(void **state)
+{
+    (void)state;
+    expect_refusal(tl_protect(&arena, compile_nonsense, "sm_80"), TL_ERR_INTERNAL, "no_such_name");
+    expect_refusal(tl_protect(&arena, compile_nonsense, "sm_1"), TL_ERR_UNSUPPORTED, "for sm_1");
+}
+
+static void a_forked_child_is_told_that_cuda_is_gone(void **state)
+{
+    (void)state;
+    tl_program *program = affine();
+    job j = new_job(0, 0, 0);
+    pid_t child = fork();
+    if (child == 0) {
+        bool refused =
+            queue(program, &j, GROUPS, NULL) == TL_ERR_DEVICE && strstr(tl_last_error(), "forked");
+        tl_program_free(program);
+        _exit(!refused);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    finish_job(&j, 0);
+    tl_program_free(program);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(all_work_is_queued_on_the_callers_stream_at_any_alignment),
+        cmocka_unit_test(the_workspace_grows_under_queued_work_and_is_kept),
+        cmocka_unit_test(streams_get_workspaces_apart_or_take_turns),
+        cmocka_unit_test(threads_without_a_context_share_a_program_and_a_stream),
+        cmocka_unit_test(running_out_of_device_memory_is_an_error_that_passes),
+        cmocka_unit_test(what_the_gpu_cannot_launch_is_refused),
+        cmocka_unit_test(nvrtc_failures_carry_its_log),
+        cmocka_unit_test(a_forked_child_is_told_that_cuda_is_gone),
+    };
+    int failures = cmocka_run_group_tests(tests, set_up, NULL);
+    tl_arena_free(&arena);
+    return failures;
+}
