@@ -37,6 +37,7 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test)
   endif()
 endforeach()
 
+add_subdirectory(onnx)
 add_subdirectory(standin)
 
 add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)

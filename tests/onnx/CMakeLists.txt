@@ -1,0 +1,36 @@
+# The ONNX importer and the tenlo program, on models that write_cases makes from text.
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+add_executable(write_cases write_cases.c)
+
+set(models ${CMAKE_CURRENT_BINARY_DIR}/api_models)
+add_executable(onnx_api_test api_test.c)
+target_link_libraries(onnx_api_test PRIVATE tenlo ${TENLO_CMOCKA})
+add_test(NAME onnx_api_test COMMAND sh -c [[rm -rf "$1" && "$2" "$1" <"$3" && cd "$1" && exec "$4"]]
+         sh ${models} $<TARGET_FILE:write_cases> ${here}/api.txt $<TARGET_FILE:onnx_api_test>)
+
+if(NOT TENLO_WITH_ONNX)
+  add_test(NAME cli_test COMMAND sh -c "echo 'skipped: TENLO_WITH_ONNX is off' && exit 77")
+  set_tests_properties(cli_test PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+set(programs $<TARGET_FILE:tenlo_cli> $<TARGET_FILE:write_cases>)
+set(run_cases ${here}/cases_test.sh ${programs})
+add_test(NAME cli_test COMMAND ${here}/cli_test.sh ${programs})
+add_test(NAME onnx_refusals_test COMMAND ${run_cases} ${here}/refusals.txt ref)
+add_test(NAME onnx_operators_ref_test COMMAND ${run_cases} ${here}/operators.txt ref)
+foreach(text operators families)
+  if(TENLO_WITH_LLVM)
+    add_test(NAME onnx_${text}_cpu_test COMMAND ${run_cases} ${here}/${text}.txt cpu)
+  endif()
+endforeach()
+tenlo_add_emulated_test(onnx_families_emulated_test ${run_cases} ${here}/families.txt cuda)
+
+set(stages graph matmul expr sum cuda __global__)
+if(TENLO_WITH_LLVM)
+  list(APPEND stages kernels sum schedule vectorize loops for llvm define asm ret)
+endif()
+if(NOT TENLO_NO_EMULATION)
+  list(APPEND stages ptx .entry)
+endif()
+add_test(NAME cli_emit_test COMMAND ${here}/emit_test.sh ${programs} ${stages})

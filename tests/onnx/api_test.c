@@ -1,0 +1,206 @@
+/* <tenlo/onnx.h>, as a host uses it. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include <tenlo/onnx.h>
+#include <tenlo/tenlo.h>
+
+#define OK(call) expect(call, TL_OK, "")
+
+static void expect(tl_status status, tl_status wanted, const char *text)
+{
+    if (status != wanted || !strstr(tl_last_error(), text))
+        fail_msg("status %d, \"%s\"; wanted %d, \"%s\"", status, tl_last_error(), wanted, text);
+}
+
+#if TENLO_WITH_ONNX
+
+static tl_onnx_model *load(const char *path)
+{
+    tl_onnx_model *model;
+    OK(tl_onnx_load(path, &model));
+    return model;
+}
+
+/* Frees the model and the context first, since neither may be needed later. */
+static tl_program *compile(tl_onnx_model *model)
+{
+    tl_context *cx = tl_context_create();
+    OK(tl_onnx_import(model, cx));
+    tl_onnx_free(model);
+    tl_program *program;
+    OK(tl_compile(cx, TL_OPTIONS(.device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE),
+                  &program));
+    tl_context_free(cx);
+    return program;
+}
+
+static void expect_refusal(tl_onnx_model *model, tl_status wanted, const char *text)
+{
+    tl_context *cx = tl_context_create();
+    expect(tl_onnx_import(model, cx), wanted, text);
+    expect(tl_context_status(cx), wanted, text);
+    tl_context_free(cx);
+}
+
+static void ports_and_operators_are_listed(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("scale/model.onnx");
+    tl_onnx_port port;
+    assert_int_equal(tl_onnx_input_count(model), 3);
+    OK(tl_onnx_input(model, 0, &port));
+    assert_string_equal(port.name, "x");
+    assert_true(port.dtype == TL_F32 && port.rank == 2 && port.dims[0] == -1 && port.dims[1] == 2);
+    assert_string_equal(port.dim_names[0], "batch");
+    assert_null(port.dim_names[1]);
+    OK(tl_onnx_input(model, 1, &port));
+    assert_string_equal(port.dim_names[0], "unnamed.0");
+    assert_int_equal(tl_onnx_output_count(model), 2);
+    OK(tl_onnx_output(model, 0, &port));
+    assert_true(port.rank == -1);
+    expect(tl_onnx_input(model, 3, &port), TL_ERR_ARGUMENT, "no input 3: the model has 3");
+
+    tl_onnx_operator op;
+    assert_int_equal(tl_onnx_operator_count(model), 4);
+    OK(tl_onnx_operator_at(model, 0, &op));
+    assert_string_equal(op.name, "Add");
+    assert_true(op.node_count == 2 && op.supported);
+    tl_onnx_free(model);
+}
+
+static void one_program_serves_every_size_of_an_open_dimension(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("scale/model.onnx");
+    OK(tl_onnx_fix_dim(model, "unnamed.0", 1));
+    OK(tl_onnx_fix_dim(model, "batch", 9));
+    OK(tl_onnx_fix_dim(model, "batch", -1));
+    tl_program *program = compile(model);
+    assert_int_equal(tl_program_symbol_count(program), 1);
+    assert_string_equal(tl_program_symbol(program, 0), "batch");
+    const float x[] = {1, 2, 3, 4, 5, 6}, factor[] = {2, -1};
+    const float wanted[] = {102, 198, 106, 196, 110, 194};
+    for (int64_t batch = 1; batch <= 3; batch++) {
+        float y[7] = {0};
+        int64_t shape[2];
+        OK(tl_run_with(program, (const void *[]){x, x, factor}, (void *[]){y, shape},
+                       TL_RUN_OPTIONS(.symbols = &batch)));
+        assert_memory_equal(y, wanted, 2 * batch * sizeof *y);
+        assert_true(y[2 * batch] == 0 && shape[0] == batch && shape[1] == 2);
+    }
+    tl_program_free(program);
+}
+
+static void an_input_that_decides_a_shape_must_be_bound(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("sliced/model.onnx");
+    for (int k = 0; k < 3; k++) {
+        tl_onnx_port port;
+        OK(tl_onnx_input(model, k, &port));
+        assert_int_equal(port.needs_value, k == 1);
+    }
+    expect_refusal(model, TL_ERR_ARGUMENT, "input 'half' decides a shape");
+
+    int64_t half = 1;
+    expect(tl_onnx_bind(model, 1, &(tl_array){TL_F64, 1, {1}, 8, &half}), TL_ERR_TYPE,
+           "input 'half' is i64[1], but its value is f64[1]");
+    expect(tl_onnx_bind(model, 1, &(tl_array){TL_I64, 0, {0}, 8, &half}), TL_ERR_SHAPE, "i64[]");
+    expect(tl_onnx_bind(model, 1, &(tl_array){TL_I64, 1, {1}, 4, &half}), TL_ERR_ARGUMENT,
+           "holds 4 bytes, but its shape takes 8");
+    OK(tl_onnx_bind(model, 1, &(tl_array){TL_I64, 1, {1}, 8, &half}));
+    half = 2; /* the model has its own copy, and the program reads neither */
+    OK(tl_onnx_fix_dim(model, "batch", 2));
+    tl_program *program = compile(model);
+    float x[] = {1, 2, 3, 4, 5, 6, 7, 8}, y[4];
+    OK(tl_run(program, (const void *[]){x, &half, &half}, (void *[]){y}));
+    assert_memory_equal(y, ((float[]){1, 2, 5, 6}), sizeof y);
+    tl_program_free(program);
+}
+
+static void shape_arithmetic_needs_fixed_dimensions(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("reshaped_like_itself/model.onnx");
+    expect_refusal(model, TL_ERR_UNSUPPORTED, "node 'measure' (Shape): a shape is computed from");
+    OK(tl_onnx_fix_dim(model, "batch", 4));
+    tl_program *program = compile(model);
+    tl_port port;
+    OK(tl_program_output(program, 0, NULL, &port));
+    assert_true(port.rank == 1 && port.dims[0] == 4);
+    tl_program_free(program);
+}
+
+static void tensors_of_every_type_survive_a_file(void **state)
+{
+    (void)state;
+    char bytes[6 * sizeof(double)];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = i % 3 == 0;
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++) {
+        for (int64_t rows = 0; rows <= 2; rows += 2) {
+            tl_array written = {dtype, 2, {rows, 3}, rows * 3 * tl_dtype_size(dtype), bytes}, read;
+            OK(tl_onnx_write_tensor("tensor.pb", rows ? "name" : NULL, &written));
+            OK(tl_onnx_read_tensor("tensor.pb", &read));
+            assert_true(read.dtype == dtype && read.rank == 2 && read.bytes == written.bytes);
+            assert_memory_equal(read.dims, written.dims, sizeof read.dims);
+            assert_memory_equal(read.data, bytes, read.bytes);
+            free(read.data);
+        }
+    }
+}
+
+static void mistakes_are_reported(void **state)
+{
+    (void)state;
+    tl_onnx_model *model;
+    tl_array array = {TL_F32, .bytes = sizeof(float), .data = &(float){1}};
+    expect(tl_onnx_load("scale", &model), TL_ERR_FILE, "scale is a folder, not an ONNX model");
+    assert_null(model);
+    expect(tl_onnx_load(NULL, &model), TL_ERR_ARGUMENT, "NULL");
+    expect_refusal(NULL, TL_ERR_ARGUMENT, "the model is NULL");
+    expect(tl_onnx_fix_dim(NULL, "n", 1), TL_ERR_ARGUMENT, "NULL");
+    expect(tl_onnx_bind(NULL, 0, &array), TL_ERR_ARGUMENT, "no input 0");
+    expect(tl_onnx_write_tensor("absent/t.pb", "t", &array), TL_ERR_FILE, "cannot write absent/");
+    expect(tl_onnx_read_tensor("scale/model.onnx", &array), TL_ERR_FILE, "scale/model.onnx");
+    model = load("scale/model.onnx");
+    expect(tl_onnx_fix_dim(model, "batch", -2), TL_ERR_ARGUMENT, "cannot be -2");
+    expect(tl_onnx_import(model, NULL), TL_ERR_MEMORY, "");
+    tl_onnx_free(model);
+}
+
+static const struct CMUnitTest tests[] = {
+    cmocka_unit_test(ports_and_operators_are_listed),
+    cmocka_unit_test(one_program_serves_every_size_of_an_open_dimension),
+    cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
+    cmocka_unit_test(shape_arithmetic_needs_fixed_dimensions),
+    cmocka_unit_test(tensors_of_every_type_survive_a_file),
+    cmocka_unit_test(mistakes_are_reported),
+};
+
+#else
+
+static void a_build_without_onnx_says_so(void **state)
+{
+    (void)state;
+    tl_onnx_model *model;
+    tl_array array;
+    expect(tl_onnx_load("scale/model.onnx", &model), TL_ERR_UNSUPPORTED, "TENLO_WITH_ONNX");
+    assert_null(model);
+    expect(tl_onnx_read_tensor("tensor.pb", &array), TL_ERR_UNSUPPORTED, "TENLO_WITH_ONNX");
+}
+
+static const struct CMUnitTest tests[] = {cmocka_unit_test(a_build_without_onnx_says_so)};
+
+#endif
+
+int main(void)
+{
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
