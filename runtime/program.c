@@ -2,6 +2,7 @@
 #include "runtime/program.h"
 
 #include "runtime/cuda.h"
+#include "runtime/direct.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 #include "support/integer.h"
@@ -33,14 +34,11 @@ static const char *copy_text(tl_arena *arena, const char *text)
     return tl_format(arena, "%s", text ? text : "");
 }
 
-static tl_plan_port *copy_ports(tl_arena *arena, const tl_plan_port *given, int count,
-                                tl_port_rule *rules)
+static tl_plan_port *copy_ports(tl_arena *arena, const tl_plan_port *given, int count)
 {
     tl_plan_port *ports = COPY(arena, given, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         ports[i].name = copy_text(arena, given[i].name);
-        rules[i] = (tl_port_rule){given[i].bytes, (unsigned)tl_dtype_size(given[i].dtype) - 1};
-    }
     return ports;
 }
 
@@ -61,11 +59,8 @@ static void copy_tables(tl_program *program, const tl_plan *given)
         requirements[i].message = copy_text(arena, requirements[i].message);
     plan->requirements = requirements;
 
-    tl_port_rule *rules = TL_NEW(arena, tl_port_rule, given->input_count + given->output_count);
-    plan->inputs = copy_ports(arena, given->inputs, given->input_count, rules);
-    plan->outputs =
-        copy_ports(arena, given->outputs, given->output_count, rules + given->input_count);
-    program->rules = rules;
+    plan->inputs = copy_ports(arena, given->inputs, given->input_count);
+    plan->outputs = copy_ports(arena, given->outputs, given->output_count);
 
     tl_plan_kernel *kernels = COPY(arena, given->kernels, given->kernel_count);
     for (int i = 0; i < given->kernel_count; i++)
@@ -109,12 +104,13 @@ static void choose_threads(tl_program *program)
         size_t scratch = tl_align(plan->kernels[launch->kernel].local_bytes, TL_CACHE_LINE);
         if (scratch > program->scratch_bytes)
             program->scratch_bytes = scratch;
-        most_tasks =
-            tl_max64(most_tasks, program->sizes ? program->sizes[launch->tasks] : INT64_MAX);
+        int64_t tasks = program->sizes ? program->sizes[launch->tasks] : INT64_MAX;
+        most_tasks = tl_max64(most_tasks, tasks);
+        program->runs_on_pool |= i >= plan->setup_count && tasks > 1 && plan->threads > 1;
     }
     program->scratch_count = (int)tl_min64(plan->threads, most_tasks);
-    program->uses_pool = program->scratch_count > 1;
-    if (program->uses_pool)
+    program->holds_pool = program->scratch_count > 1;
+    if (program->holds_pool)
         tl_pool_retain();
 }
 
@@ -177,7 +173,7 @@ static void create(void *state)
         run_setup(c);
     tl_device_free(plan->device, program->setup_block);
     program->setup_block = NULL;
-    program->fits_stack = tl_fits_stack(program);
+    tl_direct_prepare(program);
 }
 
 tl_status tl_program_create(const tl_plan *plan, tl_program **program)
@@ -202,7 +198,7 @@ void tl_program_free(tl_program *program)
 {
     if (!program)
         return;
-    if (program->uses_pool)
+    if (program->holds_pool)
         tl_pool_release();
     if (program->cuda) {
         tl_cuda_unload(program);

@@ -7,15 +7,10 @@
 
 #include <stdatomic.h>
 
-/* What a call checks of each port's pointer. */
-typedef struct tl_port_rule {
-    tl_size bytes;
-    unsigned misalignment; /* the bits that must be clear */
-} tl_port_rule;
-
-/* The addresses from `start` up to but excluding `end`. */
+/* A port's addresses, from `start` up to but excluding `end`. */
 typedef struct tl_span {
     uintptr_t start, end;
+    int port;
 } tl_span;
 
 /* All that a call writes besides its outputs. A program keeps as many frames as it has had calls
@@ -39,15 +34,15 @@ typedef struct tl_frame {
 
 struct tl_program {
     tl_plan plan;
-    const int64_t *sizes;      /* the formulas' values, if there are no symbols */
-    const tl_port_rule *rules; /* inputs, then outputs */
+    const int64_t *sizes; /* the formulas' values, if there are no symbols */
     void **constants;
     int most_arguments;
     size_t scratch_bytes; /* per thread */
     int scratch_count;    /* the threads that can take part in a launch */
-    bool uses_pool;
-    bool fits_stack; /* a call needs no frame */
+    bool holds_pool;
+    bool runs_on_pool; /* a launch besides those of the setup may need it */
 
+    const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
     struct tl_cuda_module *cuda;
     void *constant_block, *setup_block;
@@ -62,6 +57,24 @@ typedef struct tl_call {
     const int64_t *sizes;
     char *workspace;
 } tl_call;
+
+/* Where ports are numbered together, the inputs come first. */
+static inline const tl_plan_port *tl_port_facts(const tl_plan *plan, int port)
+{
+    return port < plan->input_count ? &plan->inputs[port]
+                                    : &plan->outputs[port - plan->input_count];
+}
+
+static inline void *tl_port_pointer(const tl_plan *plan, const tl_call *call, int port)
+{
+    return port < plan->input_count ? (void *)call->inputs[port]
+                                    : call->outputs[port - plan->input_count];
+}
+
+static inline size_t tl_port_bytes(const tl_plan *plan, const tl_call *call, int port)
+{
+    return (size_t)call->sizes[tl_port_facts(plan, port)->bytes];
+}
 
 static inline void tl_gather_arguments(const tl_program *program, const tl_call *call,
                                        const tl_plan_launch *launch, void **arguments)
@@ -84,6 +97,11 @@ tl_status tl_sizes_evaluate(const tl_plan *plan, const int64_t *symbols, int64_t
 /* The same for symbols from the host, which must be in range and meet the requirements. */
 tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *sizes);
 
+/* ---- ports.c ---- */
+
+/* Checks the host's pointers. `spans` has room for one per output. */
+tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans);
+
 /* ---- frame.c ---- */
 
 tl_status tl_frame_take(const tl_program *program, void *stream, tl_frame **frame);
@@ -91,7 +109,9 @@ void tl_frame_return(tl_frame *frame);
 
 /* ---- run.c ---- */
 
-bool tl_fits_stack(const tl_program *program);
+/* The way through a call that serves every program. */
+tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
+                          void *const *outputs, const int64_t *symbols, void *stream);
 /* Runs the launches from `first` up to but excluding `last`. */
 void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
                    int last);

@@ -1,4 +1,5 @@
 /* Programs made from hand-written plans: memory, symbols, and what a call refuses. */
+#include "runtime/program.h"
 #include "tests/common/hand_plan.h"
 
 #include <stdio.h>
@@ -109,6 +110,7 @@ static void small_and_large_programs_run_and_set_up_once(void **state)
         setup_runs = 0;
         tl_program *program = affine(lengths[i]);
         expect_affine(program, lengths[i]);
+        assert_int_equal(program->direct != NULL, lengths[i] > 0 && lengths[i] <= 1008);
         int warm = allocations;
         expect_affine(program, lengths[i]);
         assert_int_equal(allocations, warm);
@@ -203,23 +205,19 @@ static void formulas_give_the_ports_their_sizes(void **state)
 static void bad_symbols_are_refused(void **state)
 {
     (void)state;
-    for (int with_workspace = 0; with_workspace < 2; with_workspace++) {
-        hand_plan h = {0};
-        tl_size n = hand_symbol(&h, "n");
-        hand_formula(&h, TL_FORMULA_MUL, n, n);
-        tl_size slack = hand_formula(&h, TL_FORMULA_ADD, n, hand_size(&h, -3));
-        TL_PUSH(&h.arena, &h.requirements, (tl_plan_requirement){slack, "the window needs 3"});
-        if (with_workspace)
-            hand_workspace(&h, n);
-        tl_program *program = hand_create(&h);
-        expect_ok(run(program, NULL, NULL, 3));
-        expect_refusal(run(program, NULL, NULL, 2), TL_ERR_SHAPE, "window needs 3 (with n = 2)");
-        expect_refusal(run(program, NULL, NULL, -1), TL_ERR_SHAPE, "symbol n is -1");
-        expect_refusal(run(program, NULL, NULL, (1LL << 48) + 1), TL_ERR_SHAPE, "outside 0 to");
-        expect_refusal(run(program, NULL, NULL, 1LL << 48), TL_ERR_SHAPE, "overflows");
-        expect_refusal(tl_run(program, NULL, NULL), TL_ERR_ARGUMENT, "symbol n");
-        tl_program_free(program);
-    }
+    hand_plan h = {0};
+    tl_size n = hand_symbol(&h, "n");
+    hand_formula(&h, TL_FORMULA_MUL, n, n);
+    tl_size slack = hand_formula(&h, TL_FORMULA_ADD, n, hand_size(&h, -3));
+    TL_PUSH(&h.arena, &h.requirements, (tl_plan_requirement){slack, "the window needs 3"});
+    tl_program *program = hand_create(&h);
+    expect_ok(run(program, NULL, NULL, 3));
+    expect_refusal(run(program, NULL, NULL, 2), TL_ERR_SHAPE, "window needs 3 (with n = 2)");
+    expect_refusal(run(program, NULL, NULL, -1), TL_ERR_SHAPE, "symbol n is -1");
+    expect_refusal(run(program, NULL, NULL, (1LL << 48) + 1), TL_ERR_SHAPE, "outside 0 to");
+    expect_refusal(run(program, NULL, NULL, 1LL << 48), TL_ERR_SHAPE, "overflows");
+    expect_refusal(tl_run(program, NULL, NULL), TL_ERR_ARGUMENT, "symbol n");
+    tl_program_free(program);
 }
 
 static void options_may_be_older_or_newer(void **state)
@@ -253,35 +251,35 @@ static void options_may_be_older_or_newer(void **state)
 
 enum { MOST_PAIRS = 600 };
 
-/* Copies the two i32s of each input to its output. symbols[0] is the number of pairs. */
+/* Copies the two i32s of each input to its output. The first argument counts the pairs. */
 static void copy_pairs(void *const *arguments, const int64_t *symbols, int64_t first, int64_t last,
                        void *scratch)
 {
-    (void)first, (void)last, (void)scratch;
-    for (int64_t i = 0; i < symbols[0]; i++)
-        memcpy(arguments[2 * i + 1], arguments[2 * i], 2 * sizeof(int32_t));
+    (void)symbols, (void)first, (void)last, (void)scratch;
+    for (int64_t i = 0; i < *(int *)arguments[0]; i++)
+        memcpy(arguments[2 * i + 2], arguments[2 * i + 1], 2 * sizeof(int32_t));
 }
 
 static tl_program *copier(int pairs)
 {
     hand_plan h = {0};
-    hand_symbol(&h, "pairs");
     tl_size two = hand_size(&h, 2);
-    tl_plan_argument arguments[MOST_PAIRS][2];
+    tl_plan_argument arguments[1 + 2 * MOST_PAIRS], *next = arguments;
+    *next++ = hand_constant(&h, (tl_plan_constant){sizeof pairs, &pairs, false});
     for (int i = 0; i < pairs; i++) {
-        arguments[i][0] = hand_input(&h, tl_format(&h.arena, "a%d", i), TL_I32, two);
-        arguments[i][1] = hand_output(&h, tl_format(&h.arena, "b%d", i), TL_I32, two);
+        *next++ = hand_input(&h, tl_format(&h.arena, "a%d", i), TL_I32, two);
+        *next++ = hand_output(&h, tl_format(&h.arena, "b%d", i), TL_I32, two);
     }
     hand_input(&h, "empty", TL_F64, hand_size(&h, 0));
     hand_output(&h, "void", TL_F64, hand_size(&h, 0));
-    hand_launch(&h, (tl_plan_kernel){.function = copy_pairs}, hand_size(&h, 1), 2 * pairs,
-                (tl_plan_argument *)arguments);
+    for (int again = 0; again < 2; again++) /* so that each port is passed twice */
+        hand_launch(&h, (tl_plan_kernel){.function = copy_pairs}, hand_size(&h, 1), 1 + 2 * pairs,
+                    arguments);
     return hand_create(&h);
 }
 
 typedef struct copying {
     tl_program *program;
-    int64_t pairs;
     void *inputs[MOST_PAIRS + 1], *outputs[MOST_PAIRS + 1];
 } copying;
 
@@ -290,8 +288,7 @@ static tl_status run_changed(copying *c, void **pointer, void *value)
 {
     void *before = *pointer;
     *pointer = value;
-    tl_status status = tl_run_with(c->program, (const void *const *)c->inputs, c->outputs,
-                                   TL_RUN_OPTIONS(.symbols = &c->pairs));
+    tl_status status = tl_run(c->program, (const void *const *)c->inputs, c->outputs);
     *pointer = before;
     return status;
 }
@@ -299,7 +296,7 @@ static tl_status run_changed(copying *c, void **pointer, void *value)
 static void check_pointers_of(int pairs)
 {
     static int32_t from[MOST_PAIRS][2], to[MOST_PAIRS][2];
-    copying c = {.program = copier(pairs), .pairs = pairs};
+    copying c = {.program = copier(pairs)};
     for (int i = 0; i < pairs; i++) {
         from[i][0] = from[i][1] = pairs + i;
         c.inputs[i] = from[i];
@@ -314,11 +311,17 @@ static void check_pointers_of(int pairs)
 
     expect_refusal(run_changed(&c, &c.inputs[1], NULL), TL_ERR_ARGUMENT, "input 1 (a1) is NULL");
     expect_refusal(run_changed(&c, &c.outputs[1], NULL), TL_ERR_ARGUMENT, "output 1 (b1) is NULL");
-    int32_t spare[4];
+    int32_t spare[4] = {0};
     expect_refusal(run_changed(&c, &c.inputs[0], (char *)spare + 2), TL_ERR_ARGUMENT,
                    "i32 must be aligned to 4 bytes");
     expect_refusal(run_changed(&c, &c.outputs[0], (char *)spare + 1), TL_ERR_ARGUMENT,
                    "output 0 (b0) is at");
+    c.inputs[0] = &spare[1];
+    expect_refusal(run_changed(&c, &c.outputs[0], &spare[0]), TL_ERR_ARGUMENT, "overlaps input 0");
+    expect_refusal(run_changed(&c, &c.outputs[0], &spare[2]), TL_ERR_ARGUMENT, "overlaps input 0");
+    c.inputs[0] = &spare[0];
+    expect_ok(run_changed(&c, &c.outputs[0], &spare[2]));
+    c.inputs[0] = from[0];
     expect_refusal(run_changed(&c, &c.outputs[1], &from[0][1]), TL_ERR_ARGUMENT,
                    "output 1 (b1) overlaps input 0 (a0)");
     for (int i = 1; i < pairs; i += 1 + pairs / 20) {
@@ -328,11 +331,9 @@ static void check_pointers_of(int pairs)
         snprintf(words, sizeof words, "output %d (b%d) overlaps output 0 (b0)", i, i);
         expect_refusal(run_changed(&c, &c.outputs[0], c.outputs[i]), TL_ERR_ARGUMENT, words);
     }
-    const tl_run_options *options = TL_RUN_OPTIONS(.symbols = &c.pairs);
-    expect_refusal(tl_run_with(c.program, NULL, c.outputs, options), TL_ERR_ARGUMENT,
-                   "array of inputs is NULL");
-    expect_refusal(tl_run_with(c.program, (const void *const *)c.inputs, NULL, options),
-                   TL_ERR_ARGUMENT, "array of outputs is NULL");
+    expect_refusal(tl_run(c.program, NULL, c.outputs), TL_ERR_ARGUMENT, "array of inputs is NULL");
+    expect_refusal(tl_run(c.program, (const void *const *)c.inputs, NULL), TL_ERR_ARGUMENT,
+                   "array of outputs is NULL");
     tl_program_free(c.program);
 }
 
@@ -340,6 +341,7 @@ static void bad_pointers_are_refused_among_few_ports_or_many(void **state)
 {
     (void)state;
     check_pointers_of(2);
+    check_pointers_of(6);
     check_pointers_of(9);
     check_pointers_of(MOST_PAIRS);
     expect_refusal(tl_run(NULL, NULL, NULL), TL_ERR_ARGUMENT, "program to run is NULL");

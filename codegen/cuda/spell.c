@@ -192,10 +192,19 @@ static tl_cuda_expr spell_floor_division(tl_cuda_emitter *e, const tl_node *node
 
 /* ---- Arithmetic ---- */
 
+/* Leaves out the parentheses that no reader needs: a + b < c && d < e. */
+static const char *infix_operand(tl_cuda_emitter *e, const tl_node *node, const tl_node *operand)
+{
+    bool bare = node->op == TL_IR_AND
+                    ? operand->op == TL_IR_AND || tl_class_of(operand) == TL_CLASS_COMPARE
+                    : operand->op == TL_IR_SUM;
+    return bare ? tl_cuda_text(e, operand) : tl_cuda_operand(e, operand);
+}
+
 static tl_cuda_expr infix(tl_cuda_emitter *e, const tl_node *node, const char *operator_text)
 {
-    return LOOSE(e, "%s %s %s", tl_cuda_operand(e, node->src[0]), operator_text,
-                 tl_cuda_operand(e, node->src[1]));
+    return LOOSE(e, "%s %s %s", infix_operand(e, node, node->src[0]), operator_text,
+                 infix_operand(e, node, node->src[1]));
 }
 
 static tl_cuda_expr call(tl_cuda_emitter *e, const tl_node *node, const char *function,

@@ -177,7 +177,9 @@ static const char *element(tl_cuda_emitter *e, const access *a, int first, int k
     const tl_node *base = a->lanes[first].offset;
     if (k == first)
         return TL_CUDA_FORMAT(e, "%s[%s]", buffer, tl_cuda_text(e, base));
-    return TL_CUDA_FORMAT(e, "%s[%s + %d]", buffer, tl_cuda_operand(e, base), k - first);
+    return TL_CUDA_FORMAT(e, "%s[%s + %d]", buffer,
+                          base->op == TL_IR_SUM ? tl_cuda_text(e, base) : tl_cuda_operand(e, base),
+                          k - first);
 }
 
 /* `vector` is the variable that a LOAD fills. */

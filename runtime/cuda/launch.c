@@ -134,17 +134,10 @@ tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame
 
 /* ---- The workspace. Behind it lie aligned copies of the ports that need them. ---- */
 
-/* Ports are numbered as the program's rules are: inputs, then outputs. */
-static void *given_port(const tl_program *program, const tl_call *call, int port)
+static size_t staged_bytes(const tl_plan *plan, const tl_call *call, int port)
 {
-    int inputs = program->plan.input_count;
-    return port < inputs ? (void *)call->inputs[port] : call->outputs[port - inputs];
-}
-
-static size_t staged_bytes(const tl_program *program, const tl_call *call, int port)
-{
-    bool aligned = (uintptr_t)given_port(program, call, port) % PORT_ALIGNMENT == 0;
-    return aligned ? 0 : (size_t)call->sizes[program->rules[port].bytes];
+    bool aligned = (uintptr_t)tl_port_pointer(plan, call, port) % PORT_ALIGNMENT == 0;
+    return aligned ? 0 : tl_port_bytes(plan, call, port);
 }
 
 /* Returns the bytes needed in all. With a workspace, also points the frame's ports into it. */
@@ -154,10 +147,10 @@ static size_t lay_out(const tl_program *program, const tl_call *call, char *work
     size_t total = 0;
     tl_place(&total, (size_t)call->sizes[plan->workspace_bytes], STAGING_ALIGNMENT);
     for (int port = 0; port < plan->input_count + plan->output_count; port++) {
-        size_t bytes = staged_bytes(program, call, port);
+        size_t bytes = staged_bytes(plan, call, port);
         size_t offset = bytes ? tl_place(&total, bytes, STAGING_ALIGNMENT) : 0;
         if (workspace)
-            ports[port] = bytes ? workspace + offset : given_port(program, call, port);
+            ports[port] = bytes ? workspace + offset : tl_port_pointer(plan, call, port);
     }
     return total;
 }
@@ -195,8 +188,8 @@ static tl_status copy_staged(const tl_program *program, const tl_call *call, tl_
 {
     tl_status status = TL_OK;
     for (int port = first; !status && port < last; port++) {
-        size_t bytes = staged_bytes(program, call, port);
-        CUdeviceptr given = tl_cuda_address(given_port(program, call, port));
+        size_t bytes = staged_bytes(&program->plan, call, port);
+        CUdeviceptr given = tl_cuda_address(tl_port_pointer(&program->plan, call, port));
         CUdeviceptr staged = tl_cuda_address(frame->ports[port]);
         bool is_input = port < program->plan.input_count;
         if (bytes)
