@@ -135,9 +135,14 @@ static void report(world *w, const tree *t, const point *p, const char *fault)
              names[t->form], shown(w, t->a), shown(w, t->b), shown(w, t->c), shown(w, t), fault);
 }
 
-#define EACH_POINT(p, w, needed)                                                                   \
-    for (const point *p = (w)->points; p < (w)->points + (w)->point_count; p++)                    \
-        if (!(p->empty & (needed)))
+/* The first point from `p` on at which the given variables have values, or NULL. */
+static const point *next_point(const world *w, const point *p, unsigned needed)
+{
+    for (; p < w->points + w->point_count; p++)
+        if (!(p->empty & needed))
+            return p;
+    return NULL;
+}
 
 static const tree *grow(world *w, tree plan)
 {
@@ -150,8 +155,7 @@ static const tree *grow(world *w, tree plan)
         return t;
 
     int64_t multiple = t->node->type == TL_INDEX ? tl_ix_multiple(t->node) : 1;
-    EACH_POINT(p, w, t->variables)
-    {
+    for (const point *p = w->points; (p = next_point(w, p, t->variables)); p++) {
         int64_t value = value_of(t, *p);
         if (simplified_value(w, t->node, p) != value)
             report(w, t, p, "its value changed");
@@ -311,8 +315,7 @@ static bool check_proofs(world *w, const tree *a, const tree *b)
 {
     const point *worst = NULL;
     int64_t excess = INT64_MIN;
-    EACH_POINT(p, w, a->variables | b->variables)
-    {
+    for (const point *p = w->points; (p = next_point(w, p, a->variables | b->variables)); p++) {
         int64_t difference = value_of(a, *p) - value_of(b, *p);
         if (difference > excess) {
             excess = difference;
@@ -335,8 +338,7 @@ static bool check_stride(world *w, const tree *t, int which)
     if (!stride)
         return false;
     assert_false(tl_depends_on(stride, w->variables[which]));
-    EACH_POINT(p, w, t->variables)
-    {
+    for (const point *p = w->points; (p = next_point(w, p, t->variables)); p++) {
         point start = *p;
         start.at[which] = 0;
         if (value_of(t, *p) != value_of(t, start) + simplified_value(w, stride, p) * p->at[which])

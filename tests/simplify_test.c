@@ -91,7 +91,7 @@ static value apply(world *w, tl_opcode op, tl_type type, const value *operands)
     assert_int_equal(result.node->type, type);
 
     for (int s = 0; s < SAMPLES; s++) {
-        tl_bits bits[3];
+        tl_bits bits[3] = {0};
         for (int i = 0; i < count; i++)
             bits[i] = operands[i].samples[s];
         tl_type from = sources[count - 1]->type;

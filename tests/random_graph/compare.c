@@ -66,7 +66,7 @@ static bool run_once(const random_graph *graph, const tl_program *program, tl_de
                      placement where, int run, results *out)
 {
     const int64_t *symbols = graph->symbols[run];
-    buffer inputs[MAX_INPUTS], outputs[MAX_OUTPUTS];
+    buffer inputs[MAX_INPUTS] = {0}, outputs[MAX_OUTPUTS] = {0};
     const void *input_data[MAX_INPUTS];
     void *output_data[MAX_OUTPUTS];
     dice d = {~graph->seed * RUNS + (uint64_t)run};

@@ -24,8 +24,8 @@ typedef struct model {
 
 /* How data is drawn. */
 typedef struct filling {
-    int reach;     /* multiples of `grid`, up to so many on either side; 0 for any bits */
     double grid;   /* if 0, any number up to the reach */
+    int reach;     /* multiples of `grid`, up to so many on either side; 0 for any bits */
     bool specials; /* with a few NaNs and infinities, or the ends of an integer type */
 } filling;
 

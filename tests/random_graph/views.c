@@ -172,7 +172,7 @@ value index_expression(generator *g, value x)
     bool folds = one_in(&g->dice, 2);
     x = folds ? tamed(g, x) : x;
     s.at[s.count] = random_extent(g, tl_min64(g->max_work / 8 / elements_in(g, s), 67));
-    tl_tensor *all[TL_MAX_RANK];
+    tl_tensor *all[TL_MAX_RANK] = {NULL};
     for (int axis = 0; axis <= s.count; axis++)
         all[axis] = tl_index(g->cx, axis < s.count ? "i" : "k", s.at[axis]);
     tl_list indices = {all, s.count + folds}, k = {all + s.count, 1};
