@@ -134,23 +134,24 @@ static inline bool overlap(const void *a, const port *of_a, const void *b, const
 static inline bool take_ports(const struct tl_direct *d, const void *const *inputs,
                               void *const *outputs, void **slots)
 {
-    const port *out = d->outputs.at;
+    const port *first_out = d->outputs.at, *out = first_out, *first_in = d->inputs.at;
+    int input_count = d->inputs.count, output_count = d->outputs.count;
     do {
         void *written = outputs[out->which];
         if (!is_usable(written, out))
             return false;
         slots[out->slot] = written;
-        for (const port *other = d->outputs.at; other < out; other++)
+        for (const port *other = first_out; other < out; other++)
             if (overlap(outputs[other->which], other, written, out))
                 return false;
-        for (int i = 0; i < d->inputs.count; i++) {
-            const port *in = &d->inputs.at[i];
+        for (int i = 0; i < input_count; i++) {
+            const port *in = &first_in[i];
             const void *read = inputs[in->which];
             if (!is_usable(read, in) || overlap(read, in, written, out))
                 return false;
             slots[in->slot] = (void *)read;
         }
-    } while (++out < d->outputs.at + d->outputs.count);
+    } while (++out < first_out + output_count);
     return true;
 }
 

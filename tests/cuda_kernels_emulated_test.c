@@ -9,6 +9,7 @@
 #include "lowering/legalize.h"
 #include "tests/common/hand_plan.h"
 #include "tests/common/ir_test.h"
+#include "tests/common/ptx.h"
 
 #include <math.h>
 #include <string.h>
@@ -133,14 +134,6 @@ static void run(rig *r)
         tl_device_free(TL_DEVICE_CUDA, on_gpu[i]);
     }
     tl_program_free(program);
-}
-
-static int occurrences(const char *text, const char *words)
-{
-    int count = 0;
-    for (; (text = strstr(text, words)); text++)
-        count++;
-    return count;
 }
 
 /* ---- Values ---- */
@@ -293,18 +286,6 @@ typedef struct vector_case {
     int loads, stores; /* the instructions that move 16 bytes */
 } vector_case;
 
-static int wide_accesses(const char *ptx, const char *opcode)
-{
-    int count = 0;
-    for (const char *at = ptx; (at = strstr(at, opcode)); at++) {
-        const char *vector = at + strcspn(at, "v \t");
-        count += strncmp(vector, "v4.", 3) == 0   ? strncmp(vector + 4, "32", 2) == 0
-                 : strncmp(vector, "v2.", 3) == 0 ? strncmp(vector + 4, "64", 2) == 0
-                                                  : 0;
-    }
-    return count;
-}
-
 /* out[i] = x[i - shift] for i < LENGTH, and zero where that is outside x. */
 static void check_shifted_copy(tl_ir *ir, vector_case c)
 {
@@ -320,8 +301,8 @@ static void check_shifted_copy(tl_ir *ir, vector_case c)
     run(&r);
     for (int i = 0; i < LENGTH; i++)
         assert_int_equal(element(&r, out, i), i < c.shift ? 0 : element(&r, x, i - c.shift));
-    if (wide_accesses(r.compiled.ptx, "ld.global") != c.loads ||
-        wide_accesses(r.compiled.ptx, "st.global") != c.stores)
+    if (ptx_wide_accesses(r.compiled.ptx, "ld.global") != c.loads ||
+        ptx_wide_accesses(r.compiled.ptx, "st.global") != c.stores)
         fail_msg("%d lanes of %s:\n%s", c.width, tl_type_name(c.type), r.compiled.ptx);
 }
 
@@ -388,8 +369,8 @@ IR_TEST(shared_memory_passes_vectors_between_threads)
     run(&r);
     for (int i = 0; i < LENGTH; i++)
         assert_int_equal(element(&r, out, i), element(&r, x, LENGTH - 4 - i / 4 * 4 + i % 4));
-    assert_int_equal(wide_accesses(r.compiled.ptx, "st.shared"), 1);
-    assert_int_equal(wide_accesses(r.compiled.ptx, "ld.shared"), 1);
+    assert_int_equal(ptx_wide_accesses(r.compiled.ptx, "st.shared"), 1);
+    assert_int_equal(ptx_wide_accesses(r.compiled.ptx, "ld.shared"), 1);
 }
 
 /* Each thread steps a Fibonacci pair once per number below its own, and skips multiples of 3. */

@@ -1,6 +1,6 @@
 /* Writes a plan by hand, to test the runtime without the compiler. */
-#ifndef TL_TESTS_HAND_PLAN_H
-#define TL_TESTS_HAND_PLAN_H
+#ifndef TESTS_COMMON_HAND_PLAN_H
+#define TESTS_COMMON_HAND_PLAN_H
 
 #include "runtime/plan.h"
 #include "support/vec.h"
