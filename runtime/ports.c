@@ -10,9 +10,9 @@
         (port) < (plan)->input_count ? (port) : (port) - (plan)->input_count,                      \
         tl_port_facts(plan, port)->name
 
-static tl_span span_of(const tl_plan *plan, const tl_call *call, int port)
+static tl_span span_of(const tl_plan *plan, const tl_call *call, int port, const void *pointer)
 {
-    uintptr_t start = (uintptr_t)tl_port_pointer(plan, call, port);
+    uintptr_t start = (uintptr_t)pointer;
     return (tl_span){start, start + tl_port_bytes(plan, call, port), port};
 }
 
@@ -80,7 +80,7 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
                        plan->output_count);
     int count = 0;
     for (int i = 0; i < plan->output_count; i++) {
-        tl_span span = span_of(plan, call, plan->input_count + i);
+        tl_span span = span_of(plan, call, plan->input_count + i, call->outputs[i]);
         if (span.start == span.end)
             continue;
         tl_status status = check_pointer(plan, span);
@@ -93,7 +93,7 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
         if (spans[i].start < spans[i - 1].end)
             return refuse_overlap(plan, spans[i].port, spans[i - 1].port);
     for (int port = 0; port < plan->input_count; port++) {
-        tl_span span = span_of(plan, call, port);
+        tl_span span = span_of(plan, call, port, call->inputs[port]);
         if (span.start == span.end)
             continue;
         tl_status status = check_pointer(plan, span);

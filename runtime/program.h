@@ -65,12 +65,6 @@ static inline const tl_plan_port *tl_port_facts(const tl_plan *plan, int port)
                                     : &plan->outputs[port - plan->input_count];
 }
 
-static inline void *tl_port_pointer(const tl_plan *plan, const tl_call *call, int port)
-{
-    return port < plan->input_count ? (void *)call->inputs[port]
-                                    : call->outputs[port - plan->input_count];
-}
-
 static inline size_t tl_port_bytes(const tl_plan *plan, const tl_call *call, int port)
 {
     return (size_t)call->sizes[tl_port_facts(plan, port)->bytes];

@@ -35,7 +35,7 @@ static rig start(tl_ir *ir, int tasks, int threads)
 
 static size_t bytes_of(const tl_node *buffer)
 {
-    return (size_t)tl_dims(buffer).at[0]->arg * tl_type_bytes(buffer->type);
+    return (size_t)buffer->src[0]->src[0]->arg * tl_type_bytes(buffer->type);
 }
 
 static tl_node *parameter(rig *r, const char *name, tl_space space, tl_type type, int length)
@@ -111,7 +111,7 @@ static void run(rig *r)
 
     hand_plan h = {.plan = {.device = TL_DEVICE_CUDA, .code = (void *)r->compiled.cubin}};
     tl_plan_argument arguments[MOST_BUFFERS];
-    void *ports[2][MOST_BUFFERS], *on_gpu[MOST_BUFFERS];
+    void *ports[2][MOST_BUFFERS], *on_gpu[MOST_BUFFERS] = {0};
     assert_true(r->buffers.count <= MOST_BUFFERS);
     hand_symbol(&h, "n");
     for (int i = 0; i < r->buffers.count; i++) {

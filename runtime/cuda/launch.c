@@ -134,9 +134,15 @@ tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame
 
 /* ---- The workspace. Behind it lie aligned copies of the ports that need them. ---- */
 
+static void *given_pointer(const tl_plan *plan, const tl_call *call, int port)
+{
+    return port < plan->input_count ? (void *)call->inputs[port]
+                                    : call->outputs[port - plan->input_count];
+}
+
 static size_t staged_bytes(const tl_plan *plan, const tl_call *call, int port)
 {
-    bool aligned = (uintptr_t)tl_port_pointer(plan, call, port) % PORT_ALIGNMENT == 0;
+    bool aligned = (uintptr_t)given_pointer(plan, call, port) % PORT_ALIGNMENT == 0;
     return aligned ? 0 : tl_port_bytes(plan, call, port);
 }
 
@@ -150,7 +156,7 @@ static size_t lay_out(const tl_program *program, const tl_call *call, char *work
         size_t bytes = staged_bytes(plan, call, port);
         size_t offset = bytes ? tl_place(&total, bytes, STAGING_ALIGNMENT) : 0;
         if (workspace)
-            ports[port] = bytes ? workspace + offset : tl_port_pointer(plan, call, port);
+            ports[port] = bytes ? workspace + offset : given_pointer(plan, call, port);
     }
     return total;
 }
@@ -189,7 +195,7 @@ static tl_status copy_staged(const tl_program *program, const tl_call *call, tl_
     tl_status status = TL_OK;
     for (int port = first; !status && port < last; port++) {
         size_t bytes = staged_bytes(&program->plan, call, port);
-        CUdeviceptr given = tl_cuda_address(tl_port_pointer(&program->plan, call, port));
+        CUdeviceptr given = tl_cuda_address(given_pointer(&program->plan, call, port));
         CUdeviceptr staged = tl_cuda_address(frame->ports[port]);
         bool is_input = port < program->plan.input_count;
         if (bytes)
