@@ -10,6 +10,7 @@ typedef struct visit {
     tl_print_scope *user;  /* where it is wanted */
     tl_print_scope *inner; /* where its sources are wanted, once it has been entered */
     const char **headings; /* one per range that it binds */
+    bool stays;            /* it is written where it is wanted, even if it could move outwards */
 } visit;
 
 typedef TL_VEC(visit) visits;
@@ -212,16 +213,25 @@ static bool name_leaf(tl_printer *p, tl_node *node)
     return true;
 }
 
+static bool is_lone_fold(const tl_printer *p, const tl_node *element)
+{
+    return element->op == TL_IR_PICK && tl_map_get_int(&p->uses, element) == 1 &&
+           tl_map_get_int(&p->uses, element->src[0]) == 1;
+}
+
 /* Opens the scopes of the node on top of the stack, and asks for its sources. */
 static void enter(tl_printer *p, visits *stack)
 {
     visit *at = &stack->at[stack->count - 1];
     tl_node *node = at->node;
     if (node->op == TL_IR_COMPUTE || node->op == TL_IR_FOLD) {
-        at->inner = tl_print_open(p, p->one_line ? p->scope : home_of(p, node->free), true);
+        bool stays = at->stays || p->one_line;
+        at->inner = tl_print_open(p, stays ? p->scope : home_of(p, node->free), true);
         at->headings = TL_NEW(p->arena, const char *, 1);
         at->headings[0] = bind_ranges(p, tl_sources(node->src[1]));
         want(p, stack, node->op == TL_IR_FOLD ? tl_sources(node->src[2]) : TL_LIST(node->src[2]));
+        if (node->op == TL_IR_COMPUTE && is_lone_fold(p, node->src[2]))
+            TL_PUSH(p->arena, stack, (visit){node->src[2]->src[0], p->scope, .stays = true});
     } else if (node->op == TL_IR_NEST) {
         tl_nest nest = tl_nest_open(node);
         tl_print_open(p, home_of(p, node->free), true);

@@ -114,6 +114,10 @@ IR_TEST(a_tensor_is_a_function_of_its_indices)
                         "t1[i < 3, j < 5] = sum(k < 7) x[i, k] * w[k, j]  # matmul\n"
                         "t2[i < 3, j < 5] = max(t1[i, j], 0)  # relu\n"
                         "output y = t2\n");
+
+    tl_node *total = tl_ir_reduce(ir, TL_SUM, TL_LIST(k), AT(x, IX(0), k));
+    assert_string_equal(printed(ir, tl_ir_compute(ir, "sum", TL_NO_NODES, total)),
+                        "t1[] = sum(k < 7) x[0, k]  # sum\n");
 }
 
 IR_TEST(definitions_stand_where_their_ranges_are_bound)
