@@ -72,15 +72,18 @@ static const tl_span *find_overlap(tl_span span, const tl_span *sorted, int coun
 /* An empty tensor is never touched, so any pointer will do for it. */
 tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans)
 {
-    if (!call->inputs && plan->input_count)
+    const void *const *inputs = call->inputs;
+    void *const *outputs = call->outputs;
+    int input_count = plan->input_count, output_count = plan->output_count;
+    if (!inputs && input_count)
         return tl_fail(TL_ERR_ARGUMENT, "the array of inputs is NULL, but the program has %d",
-                       plan->input_count);
-    if (!call->outputs && plan->output_count)
+                       input_count);
+    if (!outputs && output_count)
         return tl_fail(TL_ERR_ARGUMENT, "the array of outputs is NULL, but the program has %d",
-                       plan->output_count);
+                       output_count);
     int count = 0;
-    for (int i = 0; i < plan->output_count; i++) {
-        tl_span span = span_of(plan, call, plan->input_count + i, call->outputs[i]);
+    for (int i = 0; i < output_count; i++) {
+        tl_span span = span_of(plan, call, input_count + i, outputs[i]);
         if (span.start == span.end)
             continue;
         tl_status status = check_pointer(plan, span);
@@ -92,8 +95,8 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
     for (int i = 1; i < count; i++)
         if (spans[i].start < spans[i - 1].end)
             return refuse_overlap(plan, spans[i].port, spans[i - 1].port);
-    for (int port = 0; port < plan->input_count; port++) {
-        tl_span span = span_of(plan, call, port, call->inputs[port]);
+    for (int port = 0; port < input_count; port++) {
+        tl_span span = span_of(plan, call, port, inputs[port]);
         if (span.start == span.end)
             continue;
         tl_status status = check_pointer(plan, span);
