@@ -29,12 +29,18 @@ void cli_print_version(void)
     printf("tenlo %s\n", tl_version());
 }
 
+/* Whether a number took all of the text, but for blanks such as a script's carriage return. */
+static bool is_whole_text(const char *text, const char *end)
+{
+    return end > text && !end[strspn(end, " \t\r\n")];
+}
+
 int64_t cli_parse_integer(const char *option, const char *text, int64_t least, int64_t most)
 {
     char *end;
     errno = 0;
     int64_t value = strtoll(text, &end, 10);
-    if (end == text || *end || errno || value < least || value > most) {
+    if (!is_whole_text(text, end) || errno || value < least || value > most) {
         if (most == INT64_MAX)
             cli_usage_error("%s takes a whole number of at least %" PRId64 ", not '%s'", option,
                             least, text);
@@ -48,7 +54,7 @@ double cli_parse_number(const char *option, const char *text)
 {
     char *end;
     double value = strtod(text, &end);
-    if (end == text || *end || !isfinite(value) || value < 0)
+    if (!is_whole_text(text, end) || !isfinite(value) || value < 0)
         cli_usage_error("%s takes a number such as 0.001 or 1e-3, not '%s'", option, text);
     return value;
 }
@@ -119,7 +125,7 @@ static void read_dims(cli_options *options, cli_strings texts)
         const char *text = texts.at[i], *equals = strrchr(text, '=');
         if (!equals || equals == text)
             cli_usage_error("--dim takes NAME=SIZE, not '%s'", text);
-        cli_dim dim = {.size = cli_parse_integer("--dim NAME=", equals + 1, 0, INT64_MAX)};
+        cli_dim dim = {.size = cli_parse_integer("the SIZE of --dim", equals + 1, 0, INT64_MAX)};
         dim.name = cli_format("%.*s", (int)(equals - text), text);
         options->dims[options->dim_count++] = dim;
         for (int j = 0; j < i; j++)

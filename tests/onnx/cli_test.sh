@@ -72,7 +72,7 @@ refuses 2 "emit needs --stage" emit copy
 refuses 2 "--stage takes graph, expr" emit copy --stage ast
 refuses 2 "--stage ptx is for --device cuda" emit copy --stage ptx --device cpu
 refuses 2 "--stage asm is for --device cpu" emit copy --stage asm --arch sm_80
-expect 0 --device=REF --threads 3 check --no-cache -- copy/
+expect 0 --device=REF --threads 3 check --dim $'rows= 2\r' --no-cache -- copy/
 
 # ---- .npy files ----
 

@@ -25,18 +25,20 @@ static tl_tensor *constant_of_shape(tl_onnx_call *call)
     return tl_expand(call->cx, element, tl_onnx_arg_sizes(call, 0));
 }
 
-/* Whether all extents are sizes. A symbolic one can be computed with, but cannot decide a shape. */
-static bool is_fixed(tl_onnx_call *call, tl_shape shape)
+static bool is_fixed(tl_shape shape)
 {
-    for (int d = 0; d < shape.count; d++) {
-        if (shape.at[d] >= 0)
-            continue;
-        if (call->folding)
-            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
-                           "a shape is computed from a symbolic dimension: fix its size first");
-        return false;
-    }
+    for (int d = 0; d < shape.count; d++)
+        if (shape.at[d] < 0)
+            return false;
     return true;
+}
+
+/* A symbolic size can be computed with at run time, but cannot decide a shape. */
+static void check_foldable(tl_onnx_call *call, tl_shape shape)
+{
+    if (call->folding && !is_fixed(shape))
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "a shape is computed from a symbolic dimension: fix its size first");
 }
 
 static int shape_bound(tl_onnx_call *call, const char *name, int fallback, int rank)
@@ -52,7 +54,8 @@ static tl_tensor *shape(tl_onnx_call *call)
     int start = shape_bound(call, "start", 0, all.count);
     int count = (int)tl_max64(shape_bound(call, "end", all.count, all.count) - start, 0);
     tl_shape part = {count ? all.at + start : NULL, count};
-    if (is_fixed(call, part))
+    check_foldable(call, part);
+    if (is_fixed(part))
         return tl_constant(cx, NULL, TL_I64, TL_SHAPE(count), part.at);
     tl_tensor *sizes[TL_MAX_RANK];
     for (int d = 0; d < count; d++)
@@ -63,7 +66,7 @@ static tl_tensor *shape(tl_onnx_call *call)
 static tl_tensor *size(tl_onnx_call *call)
 {
     tl_shape all = tl_onnx_arg_shape(call, 0);
-    is_fixed(call, all);
+    check_foldable(call, all);
     return tl_cast(call->cx, tl_onnx_element_count(call->cx, all, 0, all.count), TL_I64);
 }
 

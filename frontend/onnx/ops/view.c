@@ -191,13 +191,16 @@ static tl_tensor *fold_inside(tl_context *cx, pad_mode mode, tl_tensor *position
     return tl_minimum(cx, phase, tl_sub(cx, period, phase));
 }
 
-static tl_tensor *pad_from_itself(tl_context *cx, pad_mode mode, tl_tensor *x, int axis,
+static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *x, int axis,
                                   int64_t before, int64_t after)
 {
+    tl_context *cx = call->cx;
     if (before < 0 || after < 0)
         x = tl_slice(cx, x, axis, -tl_min64(before, 0), after < 0 ? after : INT64_MAX, 1);
     if (before <= 0 && after <= 0)
         return x;
+    if (tl_dim(cx, x, axis) == 0)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "axis %d has no elements to pad with", axis);
     tl_tensor *n = tl_extent_value(cx, tl_dim(cx, x, axis));
     tl_tensor *lead = tl_int(cx, tl_max64(before, 0)), *trail = tl_int(cx, tl_max64(after, 0));
     tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, tl_add(cx, tl_add(cx, n, lead), trail)));
@@ -231,7 +234,7 @@ static tl_tensor *pad(tl_onnx_call *call)
     if (mode == PAD_CONSTANT)
         return tl_pad(call->cx, x, (tl_ints){before, rank}, (tl_ints){after, rank}, value);
     for (int d = 0; d < rank; d++)
-        x = pad_from_itself(call->cx, mode, x, d, before[d], after[d]);
+        x = pad_from_itself(call, mode, x, d, before[d], after[d]);
     return x;
 }
 
