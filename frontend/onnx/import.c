@@ -109,9 +109,14 @@ static void declare_output(tl_onnx_importer *importer, int which)
 {
     tl_onnx_port port;
     tl_raise_if(&importer->arena, tl_onnx_output(importer->model, which, &port));
-    tl_tensor *tensor =
-        tl_onnx_tensor_of(importer, importer->cx, importer->model->outputs.at[which].value);
-    tl_output(importer->cx, port.name, tensor);
+    int value = importer->model->outputs.at[which].value;
+    tl_tensor *tensor = tl_onnx_tensor_of(importer, importer->cx, value);
+    /* A model may list an output twice, but a program's outputs have distinct names. */
+    bool repeated = importer->slots[value].is_output;
+    importer->slots[value].is_output = true;
+    tl_output(importer->cx,
+              repeated ? tl_format(&importer->arena, "%s#%d", port.name, which) : port.name,
+              tensor);
     tl_raise_if(&importer->arena, tl_context_status(importer->cx));
     if (tl_dtype_of(tensor) != port.dtype)
         tl_raise(&importer->arena, TL_ERR_TYPE, "output '%s' is declared as %s, but computed as %s",

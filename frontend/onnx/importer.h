@@ -10,6 +10,7 @@
 typedef struct tl_onnx_slot {
     const tl_array *known;
     tl_tensor *tensor;
+    bool is_output; /* already */
 } tl_onnx_slot;
 
 typedef struct tl_onnx_importer {
