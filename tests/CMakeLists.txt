@@ -37,6 +37,7 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test)
   endif()
 endforeach()
 
+add_subdirectory(bench)
 add_subdirectory(onnx)
 add_subdirectory(standin)
 

@@ -1,0 +1,12 @@
+# Each example checks its own result, so each is also a test.
+foreach(name deep_and_wide custom_op matmul)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE tenlo m ${CMAKE_DL_LIBS})
+  add_test(NAME example_${name} COMMAND ${name})
+  if(TENLO_WITH_LLVM)
+    set_tests_properties(example_${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Falling back")
+  endif()
+endforeach()
+
+# The hand-written rival gets all that the C compiler can give it without changing its meaning.
+target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fast)

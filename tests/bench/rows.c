@@ -1,0 +1,88 @@
+#include "tests/bench/rows.h"
+
+#include <math.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void need_llvm(void)
+{
+    if (!TENLO_WITH_LLVM) {
+        print_message("skipped: without LLVM, this is too large to run\n");
+        skip();
+    }
+}
+
+json_t *run_bench(int exit_status, int row_count, const char *const *arguments)
+{
+    char path[] = "rows-XXXXXX";
+    int file = mkstemp(path);
+    assert_true(file >= 0);
+
+    enum { FIXED = 6, CAPACITY = 32 };
+    const char *argv[CAPACITY] = {TENLO_PROGRAM, "bench", "--json", path, "--seconds", "0.01"};
+    for (int i = 0; arguments[i] && FIXED + i + 1 < CAPACITY; i++)
+        argv[FIXED + i] = arguments[i];
+    pid_t child;
+    int status;
+    assert_int_equal(posix_spawn(&child, argv[0], NULL, NULL, (char *const *)argv, environ), 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+
+    json_t *rows = json_load_file(path, 0, NULL);
+    close(file);
+    unlink(path);
+    assert_true(WIFEXITED(status));
+    assert_int_equal(WEXITSTATUS(status), exit_status);
+    assert_int_equal(json_array_size(rows), row_count);
+    return rows;
+}
+
+static const char *text_in(const json_t *row, const char *key)
+{
+    const char *text = json_string_value(json_object_get(row, key));
+    return text ? text : "";
+}
+
+double number_in(const json_t *row, const char *key)
+{
+    const json_t *value = json_object_get(row, key);
+    assert_true(json_is_number(value) || json_is_null(value));
+    return json_is_null(value) ? NAN : json_number_value(value);
+}
+
+void expect_mention(const json_t *row, const char *key, const char *part)
+{
+    if (!strstr(text_in(row, key), part))
+        fail_msg("the row's %s, '%s', lacks '%s'", key, text_in(row, key), part);
+}
+
+const json_t *expect_row(const json_t *rows, int which, const char *workload, const char *peer,
+                         const char *status)
+{
+    const json_t *row = json_array_get(rows, which);
+    assert_string_equal(text_in(row, "workload"), workload);
+    assert_string_equal(text_in(row, "peer"), peer);
+    assert_string_equal(text_in(row, "status"), status);
+
+    bool ok = strcmp(status, "ok") == 0;
+    if (ok || strcmp(status, "unchecked") == 0) {
+        assert_true(number_in(row, "p10_us") > 0);
+        assert_true(number_in(row, "p10_us") <= number_in(row, "median_us"));
+        assert_true(number_in(row, "median_us") <= number_in(row, "p90_us"));
+        assert_true(number_in(row, "compile_s") > 0);
+    } else {
+        static const char *const timed[] = {"median_us", "p10_us", "p90_us",
+                                            "compile_s", "gflops", "speedup"};
+        for (size_t t = 0; t < sizeof timed / sizeof *timed; t++)
+            assert_true(isnan(number_in(row, timed[t])));
+    }
+
+    if (ok || strcmp(status, "emulated") == 0)
+        assert_true(number_in(row, "error") <= (strstr(workload, "f16") ? 1e-2 : 1e-4));
+    else
+        assert_string_not_equal(text_in(row, "detail"), "");
+    return row;
+}
