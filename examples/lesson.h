@@ -41,7 +41,7 @@ static inline float *random_floats(size_t count, uint32_t seed)
         exit(EXIT_FAILURE);
     }
     for (size_t i = 0; i < count; i++) {
-        seed = seed * 747796405 + 2891336453;
+        seed = seed * 747796405U + 2891336453U;
         x[i] = (float)seed * 0x1p-31f - 1;
     }
     return x;
