@@ -8,11 +8,6 @@ enum { FIRST_SPATIAL = 2 };
 
 typedef enum auto_pad { NOTSET, VALID, SAME_UPPER, SAME_LOWER } auto_pad;
 
-static auto_pad read_auto_pad(tl_onnx_call *call)
-{
-    return tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
-}
-
 /* A list of `count` entries, none below `least`, which is also the default. */
 static int64_t *read_list(tl_onnx_call *call, const char *name, int count, int64_t least)
 {
@@ -56,7 +51,7 @@ static tl_window read_window(tl_onnx_call *call, tl_tensor *x, tl_ints size)
     int64_t *stride = read_list(call, "strides", n, 1);
     int64_t *dilation = read_list(call, "dilations", n, 1);
     int64_t *before = read_list(call, "pads", 2 * n, 0), *after = before + n;
-    auto_pad mode = read_auto_pad(call);
+    auto_pad mode = tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
     for (int d = 0; d < n && mode != NOTSET; d++) {
         if (before[d] || after[d])
             tl_onnx_refuse(call, TL_ERR_FILE,
@@ -104,8 +99,7 @@ static pool read_pool(tl_onnx_call *call)
     tl_onnx_require_attr(call, "kernel_shape");
     p.size = (tl_ints){read_list(call, "kernel_shape", n, 1), n};
     p.window = read_window(call, p.x, p.size);
-    /* With auto_pad, ONNX's formulas for the two modes give the same number of windows. */
-    p.window.ceil_mode = tl_onnx_attr_int(call, "ceil_mode", 0) && read_auto_pad(call) == NOTSET;
+    p.window.ceil_mode = tl_onnx_attr_int(call, "ceil_mode", 0);
     return p;
 }
 
