@@ -119,6 +119,14 @@ static const char *label_name(tl_request *r, int label)
     return label < LETTERS ? tl_format(&r->ir->arena, "%c", letters[label]) : "an axis of ...";
 }
 
+static void add_attribute(tl_request *r, parser *p, const term *t)
+{
+    tl_axes numbers = {.count = t->count};
+    for (int axis = 0; axis < t->count; axis++)
+        numbers.at[axis] = tl_ix(r->ir, p->labels[t->labels[axis]].number);
+    TL_PUSH(&r->ir->arena, &p->attributes, tl_ir_tuple(r->ir, TL_ITEMS(numbers)));
+}
+
 static void add_operand(tl_request *r, parser *p, tl_node *x)
 {
     term t = parse_term(r, p);
@@ -149,8 +157,8 @@ static void add_operand(tl_request *r, parser *p, tl_node *x)
             if (t.labels[earlier] == t.labels[axis] && tl_dims(x).at[earlier] != extent)
                 tl_refuse(r, TL_ERR_SHAPE, "%s names axes of different sizes in %s",
                           label_name(r, t.labels[axis]), tl_describe(r, x));
-        TL_PUSH(&r->ir->arena, &p->attributes, tl_ix(r->ir, label->number));
     }
+    add_attribute(r, p, &t);
 }
 
 static term result_term(tl_request *r, parser *p)
@@ -203,8 +211,8 @@ static tl_node *build_einsum(tl_request *r)
                       listed[label] ? "twice" : "but in no operand");
         listed[label] = true;
         dims.at[axis] = p.labels[label].extent;
-        TL_PUSH(&r->ir->arena, &p.attributes, tl_ix(r->ir, p.labels[label].number));
     }
+    add_attribute(r, &p, &result);
     return tl_record(r, operands.at[0]->type, TL_ITEMS(dims), operands, TL_ITEMS(p.attributes));
 }
 

@@ -145,8 +145,7 @@ tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shap
  * given a type first. */
 static tl_node *build_int(tl_request *r)
 {
-    tl_head head = {.op = TL_IR_CONST, .type = TL_INDEX, .arg = r->integer};
-    return tl_ir_intern(r->ir, head, TL_NO_NODES);
+    return tl_ix(r->ir, r->integer);
 }
 
 tl_tensor *tl_int(tl_context *cx, int64_t value)

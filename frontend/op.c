@@ -24,6 +24,12 @@ tl_node *tl_make_call(tl_ir *ir, tl_op op, tl_type type, tl_list dims, tl_list i
         TL_LIST(tl_ir_tuple(ir, dims), tl_ir_tuple(ir, inputs), tl_ir_tuple(ir, attributes)));
 }
 
+tl_node *tl_named_attribute(tl_ir *ir, const char *name, tl_list items)
+{
+    tl_head head = {.op = TL_IR_TUPLE, .type = TL_VOID, .data = tl_ir_name(ir, name)};
+    return tl_ir_intern(ir, head, items);
+}
+
 tl_axes tl_axis_ranges(tl_ir *ir, tl_list dims)
 {
     static const char names[TL_MAX_RANK][2] = {"i", "j", "k", "l", "m", "n", "p", "q",

@@ -33,6 +33,7 @@ extern const tl_builtin tl_builtins[TL_OP_COUNT];
 /* An einsum's labels: the letters, and the axes that "..." stands for. */
 enum { TL_MAX_LABELS = 52 + TL_MAX_RANK };
 
+/* The first attributes of a conv or pool. Each is a TUPLE with one entry per spatial axis. */
 typedef enum tl_window_field {
     TL_WINDOW_SIZE,
     TL_WINDOW_STRIDE,
@@ -53,6 +54,9 @@ tl_axes tl_axes_of(tl_list list);
 /* A CALL, unchecked. */
 tl_node *tl_make_call(tl_ir *ir, tl_op op, tl_type type, tl_list dims, tl_list inputs,
                       tl_list attributes);
+
+/* An attribute that prints as name(items). */
+tl_node *tl_named_attribute(tl_ir *ir, const char *name, tl_list items);
 
 static inline tl_list tl_call_inputs(const tl_node *call)
 {

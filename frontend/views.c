@@ -224,8 +224,10 @@ tl_tensor *tl_expand(tl_context *cx, tl_tensor *x, tl_shape shape)
 static tl_node *record_slice(tl_request *r, tl_node *x, int axis, tl_node *first, int64_t step,
                              tl_node *length)
 {
+    tl_node *from = tl_named_attribute(r->ir, "first", TL_LIST(first));
+    tl_node *by = tl_named_attribute(r->ir, "step", TL_LIST(tl_ix(r->ir, step)));
     return record_view(r, x, splice(r, x, axis, 1, TL_LIST(length)),
-                       TL_LIST(tl_ix(r->ir, axis), first, tl_ix(r->ir, step)));
+                       TL_LIST(tl_ix(r->ir, axis), from, by));
 }
 
 /* One bound of a slice, kept from passing `end`: the lower end of the axis, or the upper. A bound

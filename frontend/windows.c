@@ -6,10 +6,15 @@
 
 enum { LEADING_AXES = 2 }; /* batch and channel */
 
+static const char *const field_names[TL_WINDOW_FIELDS] = {"size", "stride", "dilation",
+                                                          "pad_before", "pad_after"};
+
 /* One spatial axis' entry in a list of a window, or `fallback` if the list is empty. */
-static int64_t setting(tl_request *r, const char *what, tl_ints list, int axis, int64_t least,
+static int64_t setting(tl_request *r, tl_window_field field, tl_ints list, int axis,
                        int64_t fallback)
 {
+    const char *what = field_names[field];
+    int64_t least = field == TL_WINDOW_BEFORE || field == TL_WINDOW_AFTER ? 0 : 1;
     tl_node *x = r->inputs.at[0];
     tl_check_array(r, what, list.at, list.count);
     if (list.count == 0)
@@ -35,21 +40,19 @@ static tl_nodes slide(tl_request *r, tl_node *x, tl_list size, tl_axes *dims)
 {
     tl_ir *ir = r->ir;
     const tl_window *window = window_of(r);
-    tl_nodes attributes = {0};
+    tl_axes fields[TL_WINDOW_FIELDS];
     for (int axis = 0; axis < size.count; axis++) {
-        int64_t stride = setting(r, "stride", window->stride, axis, 1, 1);
-        int64_t dilation = setting(r, "dilation", window->dilation, axis, 1, 1);
-        int64_t before = setting(r, "pad_before", window->pad_before, axis, 0, 0);
-        int64_t after = setting(r, "pad_after", window->pad_after, axis, 0, before);
-        tl_node *row[TL_WINDOW_FIELDS] = {[TL_WINDOW_SIZE] = size.at[axis],
-                                          [TL_WINDOW_STRIDE] = tl_ix(ir, stride),
-                                          [TL_WINDOW_DILATION] = tl_ix(ir, dilation),
-                                          [TL_WINDOW_BEFORE] = tl_ix(ir, before),
-                                          [TL_WINDOW_AFTER] = tl_ix(ir, after)};
-        for (int field = 0; field < TL_WINDOW_FIELDS; field++)
-            TL_PUSH(&ir->arena, &attributes, row[field]);
+        int64_t stride = setting(r, TL_WINDOW_STRIDE, window->stride, axis, 1);
+        int64_t dilation = setting(r, TL_WINDOW_DILATION, window->dilation, axis, 1);
+        int64_t before = setting(r, TL_WINDOW_BEFORE, window->pad_before, axis, 0);
+        int64_t after = setting(r, TL_WINDOW_AFTER, window->pad_after, axis, before);
+        tl_node *step = fields[TL_WINDOW_STRIDE].at[axis] = tl_ix(ir, stride);
+        fields[TL_WINDOW_SIZE].at[axis] = size.at[axis];
+        fields[TL_WINDOW_DILATION].at[axis] = tl_ix(ir, dilation);
+        fields[TL_WINDOW_BEFORE].at[axis] = tl_ix(ir, before);
+        fields[TL_WINDOW_AFTER].at[axis] = tl_ix(ir, after);
 
-        tl_node *extent = tl_dims(x).at[LEADING_AXES + axis], *step = row[TL_WINDOW_STRIDE];
+        tl_node *extent = tl_dims(x).at[LEADING_AXES + axis];
         tl_node *span = tl_ix_affine(ir, dilation, size.at[axis], 1 - dilation);
         tl_node *room = tl_ix_sub(ir, tl_ix_affine(ir, 1, extent, before + after), span);
         tl_node *count = tl_ix_affine(ir, 1, tl_ix_div(ir, room, step), 1);
@@ -64,6 +67,11 @@ static tl_nodes slide(tl_request *r, tl_node *x, tl_list size, tl_axes *dims)
                    tl_show(ir, span), LEADING_AXES + axis, tl_describe(r, x), before + after);
         dims->at[LEADING_AXES + axis] = count;
     }
+    tl_nodes attributes = {0};
+    for (int field = 0; field < TL_WINDOW_FIELDS; field++)
+        TL_PUSH(
+            &ir->arena, &attributes,
+            tl_named_attribute(ir, field_names[field], (tl_list){fields[field].at, size.count}));
     return attributes;
 }
 
@@ -112,7 +120,8 @@ static tl_node *build_conv(tl_request *r)
     tl_axes dims = tl_axes_of(tl_dims(x));
     dims.at[1] = tl_dims(weight).at[0];
     tl_nodes attributes = slide(r, x, tl_list_from(tl_dims(weight), LEADING_AXES), &dims);
-    TL_PUSH(&r->ir->arena, &attributes, tl_ix(r->ir, r->integer));
+    TL_PUSH(&r->ir->arena, &attributes,
+            tl_named_attribute(r->ir, "groups", TL_LIST(tl_ix(r->ir, r->integer))));
     return tl_record(r, x->type, TL_ITEMS(dims), inputs, TL_ITEMS(attributes));
 }
 
@@ -135,10 +144,13 @@ static tl_node *build_pool(tl_request *r)
         tl_refuse(r, TL_ERR_ARGUMENT, "the window over %s has no size", tl_describe(r, x));
     tl_axes size = {.count = tl_rank(x) - LEADING_AXES}, dims = tl_axes_of(tl_dims(x));
     for (int axis = 0; axis < size.count; axis++)
-        size.at[axis] = tl_ix(r->ir, setting(r, "size", r->ints, axis, 1, 1));
+        size.at[axis] = tl_ix(r->ir, setting(r, TL_WINDOW_SIZE, r->ints, axis, 1));
     tl_nodes attributes = slide(r, x, TL_ITEMS(size), &dims);
-    if (r->op == TL_OP_AVG_POOL)
-        TL_PUSH(&r->ir->arena, &attributes, tl_ir_bool(r->ir, window_of(r)->count_padding));
+    if (r->op == TL_OP_AVG_POOL) {
+        tl_node *flag = tl_ir_bool(r->ir, window_of(r)->count_padding);
+        TL_PUSH(&r->ir->arena, &attributes,
+                tl_named_attribute(r->ir, "count_padding", TL_LIST(flag)));
+    }
     return tl_record(r, x->type, TL_ITEMS(dims), TL_LIST(x), TL_ITEMS(attributes));
 }
 

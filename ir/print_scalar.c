@@ -286,7 +286,7 @@ tl_form tl_print_scalar(tl_printer *p, tl_node *node)
     case TL_IR_LOAD: return load(p, node);
     case TL_IR_PICK: return component(p, node->src[0], node->arg, node->src[0]->src[2]->count);
     case TL_IR_TILE: return component(p, node->src[1], node->arg, node->src[1]->src[3]->count);
-    case TL_IR_TUPLE: return function(p, "", node);
+    case TL_IR_TUPLE: return function(p, node->data ? node->data : "", node);
     default: return function(p, name, node);
     }
 }

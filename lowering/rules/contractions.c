@@ -50,48 +50,46 @@ tl_node *tl_rule_addmm(tl_context *cx, const tl_call *call)
 
 /* ---- Einsum ---- */
 
-typedef struct einsum {
-    tl_list *labels; /* of each operand, and then of the result */
-    tl_node *extents[TL_MAX_LABELS];
-} einsum;
-
-static einsum einsum_of(tl_ir *ir, const tl_call *call)
+/* The labels of an operand's axes. The result's come after the last operand's. */
+static tl_list labels_of(const tl_call *call, int operand)
 {
-    einsum e = {.labels = TL_NEW(&ir->arena, tl_list, call->inputs.count + 1)};
-    tl_list rest = call->attributes;
+    return tl_sources(call->attributes.at[operand]);
+}
+
+/* Fills in a fresh range for each label that has no index yet, and returns those ranges. */
+static tl_list summed_ranges(tl_ir *ir, const tl_call *call, tl_node **indices)
+{
+    tl_node *extents[TL_MAX_LABELS] = {NULL};
     for (int operand = 0; operand < call->inputs.count; operand++) {
         tl_list dims = tl_dims(call->inputs.at[operand]);
         for (int axis = 0; axis < dims.count; axis++) {
-            tl_node **extent = &e.extents[rest.at[axis]->arg];
-            if (!*extent || tl_is_value(*extent, 1))
-                *extent = dims.at[axis];
+            int64_t label = labels_of(call, operand).at[axis]->arg;
+            if (!indices[label] && (!extents[label] || tl_is_value(extents[label], 1)))
+                extents[label] = dims.at[axis];
         }
-        e.labels[operand] = (tl_list){rest.at, dims.count};
-        rest = tl_list_from(rest, dims.count);
     }
-    e.labels[call->inputs.count] = rest;
-    return e;
+    tl_nodes summed = {0};
+    for (int label = 0; label < TL_MAX_LABELS; label++)
+        if (extents[label])
+            TL_PUSH(&ir->arena, &summed, extents[label]);
+    tl_list ranges = tl_fold_ranges(ir, TL_ITEMS(summed));
+    for (int label = 0, next = 0; label < TL_MAX_LABELS; label++)
+        if (extents[label])
+            indices[label] = ranges.at[next++];
+    return ranges;
 }
 
 tl_node *tl_rule_einsum(tl_ir *ir, const tl_call *call, tl_list at)
 {
-    einsum e = einsum_of(ir, call);
-    tl_node *indices[TL_MAX_LABELS] = {NULL}, *summed[TL_MAX_LABELS];
+    tl_node *indices[TL_MAX_LABELS] = {NULL};
     for (int axis = 0; axis < at.count; axis++)
-        indices[e.labels[call->inputs.count].at[axis]->arg] = at.at[axis];
-    int count = 0;
-    for (int label = 0; label < TL_MAX_LABELS; label++)
-        if (e.extents[label] && !indices[label])
-            summed[count++] = e.extents[label];
-    tl_list ranges = tl_fold_ranges(ir, (tl_list){summed, count});
-    for (int label = 0, next = 0; next < count; label++)
-        if (e.extents[label] && !indices[label])
-            indices[label] = ranges.at[next++];
+        indices[labels_of(call, call->inputs.count).at[axis]->arg] = at.at[axis];
+    tl_list ranges = summed_ranges(ir, call, indices);
 
     tl_node *product = NULL;
     for (int operand = 0; operand < call->inputs.count; operand++) {
         tl_axes position = {.count = 0};
-        TL_EACH(label, e.labels[operand])
+        TL_EACH(label, labels_of(call, operand))
             position.at[position.count++] = indices[label->arg];
         tl_node *x = call->inputs.at[operand];
         tl_node *factor = tl_widen(ir, tl_read_broadcast(ir, x, TL_ITEMS(position)));
@@ -108,16 +106,16 @@ typedef struct pair {
 } pair;
 
 /* `uses` counts, for each label, the operands and result that have it. */
-static pair pair_of(const einsum *e, const tl_call *call, const int *uses, int first, int second)
+static pair pair_of(const tl_call *call, const int *uses, int first, int second)
 {
     enum { TYPICAL_EXTENT = 256 }; /* stands in for a symbolic one */
     pair p = {.operands = {first, second}, .size = 1};
     for (int side = 0; side < 2; side++) {
         int operand = p.operands[side];
-        for (int axis = 0; axis < e->labels[operand].count; axis++) {
-            tl_node *label = e->labels[operand].at[axis];
-            int own_uses = (tl_list_find(e->labels[first], label) >= 0) +
-                           (tl_list_find(e->labels[second], label) >= 0);
+        for (int axis = 0; axis < labels_of(call, operand).count; axis++) {
+            tl_node *label = labels_of(call, operand).at[axis];
+            int own_uses = (tl_list_find(labels_of(call, first), label) >= 0) +
+                           (tl_list_find(labels_of(call, second), label) >= 0);
             if (uses[label->arg] == own_uses)
                 continue;
             int slot = tl_list_find(TL_ITEMS(p.labels), label);
@@ -136,28 +134,22 @@ static pair pair_of(const einsum *e, const tl_call *call, const int *uses, int f
     return p;
 }
 
-static pair smallest_pair(const einsum *e, const tl_call *call)
+static pair smallest_pair(const tl_call *call)
 {
     int uses[TL_MAX_LABELS] = {0};
     for (int term = 0; term <= call->inputs.count; term++)
-        for (int axis = 0; axis < e->labels[term].count; axis++) {
-            tl_node *label = e->labels[term].at[axis];
-            uses[label->arg] += tl_list_find(e->labels[term], label) == axis;
+        for (int axis = 0; axis < labels_of(call, term).count; axis++) {
+            tl_node *label = labels_of(call, term).at[axis];
+            uses[label->arg] += tl_list_find(labels_of(call, term), label) == axis;
         }
     pair best = {.size = INFINITY};
     for (int first = 0; first < call->inputs.count; first++)
         for (int second = first + 1; second < call->inputs.count; second++) {
-            pair p = pair_of(e, call, uses, first, second);
+            pair p = pair_of(call, uses, first, second);
             if (p.size < best.size)
                 best = p;
         }
     return best;
-}
-
-static void append(tl_ir *ir, tl_nodes *nodes, tl_list more)
-{
-    TL_EACH(node, more)
-        TL_PUSH(&ir->arena, nodes, node);
 }
 
 /* Contracts the pair of operands with the smallest product, and leaves an einsum of one fewer. */
@@ -166,26 +158,23 @@ tl_node *tl_rule_einsum_pairs(tl_context *cx, const tl_call *call)
     tl_ir *ir = &cx->ir;
     if (call->inputs.count <= 2)
         return NULL;
-    einsum e = einsum_of(ir, call);
-    pair p = smallest_pair(&e, call);
+    pair p = smallest_pair(call);
     if (p.size > (double)TL_INDEX_LIMIT / sizeof(double))
         return NULL;
 
     int first = p.operands[0], second = p.operands[1];
-    tl_nodes pair_labels = {0}, operands = {0}, labels = {0};
-    append(ir, &pair_labels, e.labels[first]);
-    append(ir, &pair_labels, e.labels[second]);
-    append(ir, &pair_labels, TL_ITEMS(p.labels));
+    tl_node *const *labels = call->attributes.at, *kept = tl_ir_tuple(ir, TL_ITEMS(p.labels));
     tl_node *product = tl_make_call(ir, TL_OP_EINSUM, tl_wide_type(call->type), TL_ITEMS(p.dims),
                                     TL_LIST(call->inputs.at[first], call->inputs.at[second]),
-                                    TL_ITEMS(pair_labels));
+                                    TL_LIST(labels[first], labels[second], kept));
+    tl_nodes operands = {0}, attributes = {0};
     for (int operand = 0; operand < call->inputs.count; operand++) {
         if (operand == second)
             continue;
         TL_PUSH(&ir->arena, &operands, operand == first ? product : call->inputs.at[operand]);
-        append(ir, &labels, operand == first ? TL_ITEMS(p.labels) : e.labels[operand]);
+        TL_PUSH(&ir->arena, &attributes, operand == first ? kept : labels[operand]);
     }
-    append(ir, &labels, e.labels[call->inputs.count]);
+    TL_PUSH(&ir->arena, &attributes, labels[call->inputs.count]);
     return tl_make_call(ir, TL_OP_EINSUM, call->type, call->dims, TL_ITEMS(operands),
-                        TL_ITEMS(labels));
+                        TL_ITEMS(attributes));
 }

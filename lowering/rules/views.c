@@ -106,7 +106,7 @@ tl_node *tl_rule_expand(tl_ir *ir, const tl_call *call, tl_list at)
 tl_node *tl_rule_slice(tl_ir *ir, const tl_call *call, tl_list at)
 {
     int64_t axis = tl_integer_attribute(call, 0);
-    tl_node *first = call->attributes.at[1], *step = call->attributes.at[2];
+    tl_node *first = call->attributes.at[1]->src[0], *step = call->attributes.at[2]->src[0];
     tl_axes position = tl_axes_of(at);
     position.at[axis] = tl_ix_add(ir, first, tl_ix_mul(ir, step, at.at[axis]));
     return tl_ir_read(ir, call->inputs.at[0], TL_ITEMS(position));

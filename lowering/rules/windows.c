@@ -2,26 +2,28 @@
 #include "ir/scalar.h"
 #include "lowering/rules/rule.h"
 
-static int spatial_rank(const tl_call *call)
-{
-    return call->attributes.count / TL_WINDOW_FIELDS;
-}
+/* A window on one spatial axis. */
+typedef struct window {
+    tl_node *size, *stride, *dilation, *before, *after;
+} window;
 
-/* The window on one spatial axis, indexed by tl_window_field. */
-static tl_node *const *window_row(const tl_call *call, int axis)
+static window window_on(const tl_call *call, int axis)
 {
-    return call->attributes.at + (ptrdiff_t)axis * TL_WINDOW_FIELDS;
+    tl_node *const *field = call->attributes.at;
+    return (window){field[TL_WINDOW_SIZE]->src[axis], field[TL_WINDOW_STRIDE]->src[axis],
+                    field[TL_WINDOW_DILATION]->src[axis], field[TL_WINDOW_BEFORE]->src[axis],
+                    field[TL_WINDOW_AFTER]->src[axis]};
 }
 
 /* The attribute that follows the window. */
 static int64_t last_attribute(const tl_call *call)
 {
-    return tl_integer_attribute(call, call->attributes.count - 1);
+    return call->attributes.at[TL_WINDOW_FIELDS]->src[0]->arg;
 }
 
-static tl_node *window_start(tl_ir *ir, tl_node *const *row, tl_node *place)
+static tl_node *window_start(tl_ir *ir, window w, tl_node *place)
 {
-    return tl_ix_sub(ir, tl_ix_mul(ir, row[TL_WINDOW_STRIDE], place), row[TL_WINDOW_BEFORE]);
+    return tl_ix_sub(ir, tl_ix_mul(ir, w.stride, place), w.before);
 }
 
 /* Where in the input a tap of a window lies. The last indices of `at` place the window. */
@@ -31,10 +33,9 @@ static tl_axes tap_position(tl_ir *ir, const tl_call *call, tl_list at, tl_node 
     tl_axes position = {{at.at[0], channel}, 2};
     tl_list places = tl_list_from(at, at.count - taps.count);
     for (int axis = 0; axis < taps.count; axis++) {
-        tl_node *const *row = window_row(call, axis);
-        position.at[position.count++] =
-            tl_ix_add(ir, window_start(ir, row, places.at[axis]),
-                      tl_ix_mul(ir, row[TL_WINDOW_DILATION], taps.at[axis]));
+        window w = window_on(call, axis);
+        position.at[position.count++] = tl_ix_add(ir, window_start(ir, w, places.at[axis]),
+                                                  tl_ix_mul(ir, w.dilation, taps.at[axis]));
     }
     return position;
 }
@@ -87,10 +88,7 @@ tl_node *tl_rule_grouped_conv(tl_ir *ir, const tl_call *call, tl_list at)
 static tl_node *pool(tl_ir *ir, const tl_call *call, tl_list at, tl_reducer reducer,
                      tl_bits outside)
 {
-    tl_axes sizes = {.count = 0};
-    for (; sizes.count < spatial_rank(call); sizes.count++)
-        sizes.at[sizes.count] = window_row(call, sizes.count)[TL_WINDOW_SIZE];
-    tl_list taps = tl_fold_ranges(ir, TL_ITEMS(sizes));
+    tl_list taps = tl_fold_ranges(ir, tl_sources(call->attributes.at[TL_WINDOW_SIZE]));
     tl_axes position = tap_position(ir, call, at, at.at[1], taps);
     tl_node *sample = tl_read_padded(ir, call->inputs.at[0], TL_ITEMS(position),
                                      tl_ir_bits(ir, call->type, outside));
@@ -109,11 +107,11 @@ static tl_node *times_count(tl_ir *ir, tl_node *divisor, tl_node *count)
 }
 
 /* How many taps of the window at `place` lie before `limit`. */
-static tl_node *taps_before(tl_ir *ir, tl_node *const *row, tl_node *place, tl_node *limit)
+static tl_node *taps_before(tl_ir *ir, window w, tl_node *place, tl_node *limit)
 {
-    tl_node *distance = tl_ix_sub(ir, limit, window_start(ir, row, place));
-    tl_node *taps = tl_ix_div_up(ir, distance, row[TL_WINDOW_DILATION]);
-    return tl_ix_min(ir, tl_ix_max(ir, taps, tl_ix(ir, 0)), row[TL_WINDOW_SIZE]);
+    tl_node *distance = tl_ix_sub(ir, limit, window_start(ir, w, place));
+    tl_node *taps = tl_ix_div_up(ir, distance, w.dilation);
+    return tl_ix_min(ir, tl_ix_max(ir, taps, tl_ix(ir, 0)), w.size);
 }
 
 /* What overhangs the padding in ceil mode never counts in the divisor. */
@@ -121,13 +119,13 @@ tl_node *tl_rule_avg_pool(tl_ir *ir, const tl_call *call, tl_list at)
 {
     int64_t counts_padding = last_attribute(call);
     tl_node *sum = pool(ir, call, at, TL_SUM, 0), *divisor = tl_ir_int(ir, sum->type, 1);
-    for (int axis = 0; axis < spatial_rank(call); axis++) {
-        tl_node *const *row = window_row(call, axis);
+    for (int axis = 0; axis < at.count - 2; axis++) {
+        window w = window_on(call, axis);
         tl_node *place = at.at[2 + axis], *extent = tl_dims(call->inputs.at[0]).at[2 + axis];
-        tl_node *low = tl_ix(ir, -counts_padding * row[TL_WINDOW_BEFORE]->arg);
-        tl_node *high = tl_ix_affine(ir, 1, extent, counts_padding * row[TL_WINDOW_AFTER]->arg);
+        tl_node *low = tl_ix(ir, -counts_padding * w.before->arg);
+        tl_node *high = tl_ix_affine(ir, 1, extent, counts_padding * w.after->arg);
         tl_node *count =
-            tl_ix_sub(ir, taps_before(ir, row, place, high), taps_before(ir, row, place, low));
+            tl_ix_sub(ir, taps_before(ir, w, place, high), taps_before(ir, w, place, low));
         divisor = times_count(ir, divisor, count);
     }
     return tl_ir_binary(ir, TL_IR_DIV, sum, divisor);
