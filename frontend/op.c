@@ -32,8 +32,8 @@ tl_node *tl_named_attribute(tl_ir *ir, const char *name, tl_list items)
 
 tl_axes tl_axis_ranges(tl_ir *ir, tl_list dims)
 {
-    static const char names[TL_MAX_RANK][2] = {"i", "j", "k", "l", "m", "n", "p", "q",
-                                               "a", "b", "c", "d", "e", "f", "g", "h"};
+    static const char names[TL_MAX_RANK][2] = {"i", "j", "k", "l", "p", "q", "a", "b",
+                                               "c", "d", "e", "f", "g", "h", "y", "z"};
     tl_axes ranges = {.count = dims.count};
     for (int axis = 0; axis < dims.count; axis++)
         ranges.at[axis] = tl_ir_range(ir, names[axis], dims.at[axis]);
