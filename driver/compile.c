@@ -5,8 +5,7 @@
 #include "driver/pipeline.h"
 #include "driver/plan.h"
 #include "ir/interpret.h"
-
-#include <string.h>
+#include "support/options.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -24,18 +23,10 @@ static tl_ir *ir_of(job *j)
     return &j->pipeline.cx->ir;
 }
 
-/* A caller built against an older header passes a shorter struct. */
 static void read_options(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
-    if (j->given) {
-        if (j->given->size < sizeof j->given->size || j->given->size > sizeof j->options)
-            tl_raise(
-                arena, TL_ERR_ARGUMENT,
-                "options: the size field is %zu, but this version's is %zu; start from TL_OPTIONS",
-                j->given->size, sizeof j->options);
-        memcpy(&j->options, j->given, j->given->size);
-    }
+    tl_raise_if(arena, tl_options_read(&j->options, sizeof j->options, j->given, "TL_OPTIONS"));
     if ((unsigned)j->options.device > TL_DEVICE_REFERENCE)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: %d is no device", (int)j->options.device);
     if (j->options.threads < 0 || j->options.threads > MAX_THREADS)
@@ -107,7 +98,7 @@ static void compile_for_cuda(job *j)
     choose_target(j, true, j->options.arch ? j->options.arch : own);
     j->pipeline.target.workers = gpu.multiprocessors;
 
-    tl_pipeline_run(&j->pipeline, TL_STAGE_LOOPS);
+    tl_pipeline_run(&j->pipeline, TL_STAGE_CUDA);
     j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
     j->plan.code = (void *)tl_nvrtc_cubin(arena, cuda_source(j), j->pipeline.target.arch);
 }
@@ -129,7 +120,7 @@ static void compile_for_cpu(job *j)
                  "this CPU cannot run %s code; the best that it can run is %s",
                  j->pipeline.target.arch, tl_target_host().arch);
 
-    tl_pipeline_run(&j->pipeline, TL_STAGE_LOOPS);
+    tl_pipeline_run(&j->pipeline, TL_STAGE_LLVM);
     tl_llvm_unit unit = finished_kernels(j);
     tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
     j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
@@ -184,7 +175,7 @@ static void emit(void *state)
 
     tl_text text = {.arena = arena};
     j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
-    tl_pipeline_run(&j->pipeline, j->stage < TL_STAGE_LOOPS ? j->stage : TL_STAGE_LOOPS);
+    tl_pipeline_run(&j->pipeline, j->stage);
     switch (j->stage) {
     case TL_STAGE_LLVM: j->text = run_llvm(j, TL_LLVM_IR).at; break;
     case TL_STAGE_ASM: j->text = run_llvm(j, TL_LLVM_ASSEMBLY).at; break;

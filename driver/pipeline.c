@@ -3,7 +3,67 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "lowering/fusion.h"
+#include "lowering/legalize.h"
+#include "lowering/loops.h"
 #include "lowering/rules.h"
+#include "lowering/strategy/strategy.h"
+
+static const struct {
+    const char *name;
+    tl_loop_pass *run;
+    tl_stage stage; /* the first that shows its effect */
+    tl_level level;
+} loop_passes[] = {
+    {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
+    {"unroll", tl_unroll, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
+    {"legalize", tl_legalize, TL_STAGE_LLVM, TL_LEVEL_FINISHED}, /* last, to see every constant */
+};
+
+static void print_heading(tl_ir *ir, tl_text *out, const char *name, tl_list tensors)
+{
+    tl_text_add(out, "%s(", name);
+    for (int i = 0; i < tensors.count; i++)
+        tl_text_add(out, "%s%s", i ? ", " : "", tl_show(ir, tensors.at[i]));
+    tl_text_add(out, ")");
+}
+
+static void print_kernel_heading(tl_ir *ir, tl_text *out, const tl_kernel *kernel)
+{
+    print_heading(ir, out, kernel->name, kernel->parameters);
+    tl_text_add(out, "  # %s\n", kernel->ops);
+}
+
+static void schedule(tl_pipeline *p, tl_kernel *kernel)
+{
+    tl_ir *ir = &p->cx->ir;
+    tl_schedule s = tl_schedule_begin(ir, kernel->body);
+    tl_node *unscheduled = s.root;
+    tl_auto_schedule(&s, &p->target);
+    kernel->body = s.root;
+    tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
+    if (p->steps) {
+        tl_text_add(p->steps, "%s", p->steps->length ? "\n" : "");
+        print_kernel_heading(ir, p->steps, kernel);
+        tl_print(ir, p->steps, unscheduled);
+        tl_schedule_print(&s, p->steps);
+    }
+}
+
+static void build_loops(tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
+{
+    tl_ir *ir = &p->cx->ir;
+    kernel->body = tl_build_loops(ir, kernel, &p->target);
+    tl_verify(ir, kernel->body, TL_LEVEL_LOOPS, "loops");
+    for (int i = 0; i < TL_COUNT(loop_passes) && loop_passes[i].stage <= stage; i++) {
+        tl_node *before = kernel->body;
+        kernel->body = loop_passes[i].run(ir, before, &p->target);
+        if (kernel->body != before || loop_passes[i].level != TL_LEVEL_LOOPS)
+            tl_verify(ir, kernel->body, loop_passes[i].level, loop_passes[i].name);
+    }
+}
 
 void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
 {
@@ -12,14 +72,44 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
     tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_GRAPH, "the front end");
     if (stage == TL_STAGE_GRAPH)
         return;
+
     p->graph = tl_lower_ops(p->cx, &p->graph);
     tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_EXPR, "rules");
-    if (stage > TL_STAGE_EXPR)
-        tl_raise(&ir->arena, TL_ERR_UNSUPPORTED, "this build has only the reference device");
+    if (stage == TL_STAGE_EXPR)
+        return;
+
+    p->launches = tl_fuse(ir, &p->graph, &p->target);
+    for (int i = 0; i < p->launches.kernels.count; i++)
+        tl_verify(ir, p->launches.kernels.at[i].body, TL_LEVEL_FUSED, "fusion");
+    if (stage == TL_STAGE_KERNELS)
+        return;
+
+    for (int i = 0; i < p->launches.kernels.count; i++)
+        schedule(p, &p->launches.kernels.at[i]);
+    if (stage == TL_STAGE_SCHEDULE)
+        return;
+
+    p->launches = tl_separate_global_nests(ir, &p->launches);
+    for (int i = 0; i < p->launches.kernels.count; i++)
+        build_loops(p, &p->launches.kernels.at[i], stage);
 }
 
 void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
 {
-    (void)stage;
-    tl_print_graph(&p->cx->ir, out, &p->graph);
+    tl_ir *ir = &p->cx->ir;
+    if (stage <= TL_STAGE_EXPR)
+        tl_print_graph(ir, out, &p->graph);
+    if (stage != TL_STAGE_KERNELS && stage != TL_STAGE_LOOPS)
+        return;
+    for (int i = 0; i < p->launches.kernels.count; i++) {
+        print_kernel_heading(ir, out, &p->launches.kernels.at[i]);
+        tl_print(ir, out, p->launches.kernels.at[i].body);
+        tl_text_add(out, "\n");
+    }
+    for (int i = 0; i < p->launches.order.count; i++) {
+        const tl_launch *launch = &p->launches.order.at[i];
+        tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
+        print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
+        tl_text_add(out, "\n");
+    }
 }

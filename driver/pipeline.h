@@ -17,7 +17,8 @@ typedef struct tl_pipeline {
     tl_text *steps; /* if not NULL, receives each kernel's schedule */
 } tl_pipeline;
 
-/* Runs the passes that lead to a stage, at most TL_STAGE_LOOPS, and verifies each. Raises. */
+/* Runs the passes that lead to a stage, and verifies each. For a stage of a back end, that is as
+ * far as finished kernels. Raises. */
 void tl_pipeline_run(tl_pipeline *pipeline, tl_stage stage);
 
 /* Prints what those passes gave. */

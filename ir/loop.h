@@ -37,6 +37,9 @@ typedef enum tl_loop_kind {
     TL_LOOP_THREAD    /* spread over the threads of a GPU block */
 } tl_loop_kind;
 
+/* The `kind` of an IF whose body may as well run when the condition is false. */
+enum { TL_IF_HINT = 1 };
+
 const char *tl_space_name(tl_space space);
 const char *tl_loop_kind_name(tl_loop_kind kind);
 

@@ -1,0 +1,108 @@
+#include "lowering/accumulator.h"
+
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/loop.h"
+
+static tl_list load_all(tl_ir *ir, tl_list buffers, tl_list position)
+{
+    tl_nodes values = {0};
+    TL_EACH(buffer, buffers)
+        TL_PUSH(&ir->arena, &values,
+                tl_ir_load(ir, buffer, tl_ir_inside(ir, buffer, position), position));
+    return TL_ITEMS(values);
+}
+
+tl_node *tl_store_all(tl_ir *ir, tl_list buffers, tl_list position, tl_list values, tl_node *mask)
+{
+    mask = tl_ir_and(ir, mask, tl_ir_inside(ir, buffers.at[0], position));
+    tl_nodes stores = {0};
+    for (int i = 0; i < buffers.count; i++)
+        TL_PUSH(&ir->arena, &stores, tl_ir_store(ir, buffers.at[i], mask, values.at[i], position));
+    return tl_ir_together(ir, TL_ITEMS(stores));
+}
+
+tl_node *tl_reset_accumulator(tl_ir *ir, tl_accumulator state)
+{
+    return tl_store_all(ir, state.buffers, state.position, tl_sources(state.combiner->src[0]),
+                        tl_ir_bool(ir, true));
+}
+
+tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_node *guard,
+                       const tl_target *target)
+{
+    tl_list old = load_all(ir, state.buffers, state.position);
+    tl_list merged = tl_ir_combine(ir, state.combiner, old, elements);
+    tl_nodes values = {0};
+    for (int i = 0; i < merged.count; i++) {
+        tl_node *value = merged.at[i];
+        if (target->has_fma && tl_is_float(value->type) && value->op == TL_IR_ADD &&
+            value->src[1]->op == TL_IR_MUL)
+            value = tl_ir_fma(ir, value->src[1]->src[0], value->src[1]->src[1], value->src[0]);
+        /* A select, since a masked store would keep the state out of registers. */
+        TL_PUSH(&ir->arena, &values, tl_ir_select(ir, guard, value, old.at[i]));
+    }
+    return tl_store_all(ir, state.buffers, state.position, TL_ITEMS(values), tl_ir_bool(ir, true));
+}
+
+static tl_node *merge(tl_ir *ir, tl_accumulator state, tl_list others, const tl_target *target)
+{
+    return tl_accumulate(ir, state, others, tl_ir_bool(ir, true), target);
+}
+
+tl_node *tl_merge_lanes(tl_ir *ir, tl_accumulator state, const tl_target *target)
+{
+    int last = state.position.count - 1;
+    tl_list place = {state.position.at, last};
+    tl_nodes steps = {0};
+    for (int64_t half = tl_dims(state.buffers.at[0]).at[last]->arg / 2; half >= 1; half /= 2) {
+        tl_node *lane = tl_ir_range(ir, "lane", tl_ix(ir, half));
+        tl_list upper = tl_ir_concat(ir, place, TL_LIST(tl_ix_affine(ir, 1, lane, half)));
+        state.position = tl_ir_concat(ir, place, TL_LIST(lane));
+        tl_node *step = merge(ir, state, load_all(ir, state.buffers, upper), target);
+        TL_PUSH(&ir->arena, &steps, tl_ir_for(ir, TL_LOOP_VECTOR, lane, step));
+    }
+    return tl_ir_seq(ir, TL_ITEMS(steps));
+}
+
+/* Each warp leaves its state in shared memory, and each thread merges those of its group. */
+static tl_node *merge_warps(tl_ir *ir, tl_accumulator state, tl_node *thread, int64_t count,
+                            const tl_target *target)
+{
+    tl_node *warp_size = tl_ix(ir, target->warp_threads),
+            *warps = tl_ix(ir, count / target->warp_threads);
+    tl_nodes shared = {0};
+    TL_EACH(buffer, state.buffers)
+        TL_PUSH(&ir->arena, &shared,
+                tl_ir_buffer(ir, "warps", ir->next_identity++, TL_SPACE_SHARED, buffer->type,
+                             TL_LIST(tl_ix_div(ir, tl_extent_of(thread), warp_size))));
+    tl_node *leads = tl_ix_eq(ir, tl_ix_mod(ir, thread, warp_size), tl_ix(ir, 0));
+    tl_node *publish = tl_store_all(ir, TL_ITEMS(shared), TL_LIST(tl_ix_div(ir, thread, warp_size)),
+                                    load_all(ir, state.buffers, state.position), leads);
+
+    tl_node *warp = tl_ir_range(ir, "warp", warps);
+    tl_node *first = tl_ix_mul(ir, tl_ix_div(ir, thread, tl_ix(ir, count)), warps);
+    tl_node *gather = merge(
+        ir, state, load_all(ir, TL_ITEMS(shared), TL_LIST(tl_ix_add(ir, first, warp))), target);
+    tl_node *reset = tl_reset_accumulator(ir, state);
+    tl_node *body =
+        tl_ir_seq(ir, TL_LIST(publish, reset, tl_ir_for(ir, TL_LOOP_UNROLLED, warp, gather)));
+    TL_EACH(buffer, TL_ITEMS(shared))
+        body = tl_ir_alloc(ir, buffer, 0, body);
+    return body;
+}
+
+tl_node *tl_merge_threads(tl_ir *ir, tl_accumulator state, tl_node *thread, int64_t count,
+                          const tl_target *target)
+{
+    tl_nodes steps = {0};
+    for (int distance = 1; distance < count && distance < target->warp_threads; distance *= 2) {
+        tl_nodes others = {0};
+        TL_EACH(own, load_all(ir, state.buffers, state.position))
+            TL_PUSH(&ir->arena, &others, tl_ir_shuffle(ir, own, distance));
+        TL_PUSH(&ir->arena, &steps, merge(ir, state, TL_ITEMS(others), target));
+    }
+    if (count > target->warp_threads)
+        TL_PUSH(&ir->arena, &steps, merge_warps(ir, state, thread, count, target));
+    return tl_ir_seq(ir, TL_ITEMS(steps));
+}

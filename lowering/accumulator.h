@@ -1,0 +1,30 @@
+/* The statements that work on a fold's state. */
+#ifndef TL_LOWERING_ACCUMULATOR_H
+#define TL_LOWERING_ACCUMULATOR_H
+
+#include "ir/node.h"
+#include "ir/target.h"
+
+typedef struct tl_accumulator {
+    tl_node *combiner;
+    tl_list buffers;  /* one per component */
+    tl_list position; /* in each of them. If lanes fold apart, the last axis is theirs. */
+} tl_accumulator;
+
+/* Stores each value in its buffer, where the mask holds and the position is inside. */
+tl_node *tl_store_all(tl_ir *ir, tl_list buffers, tl_list position, tl_list values, tl_node *mask);
+
+tl_node *tl_reset_accumulator(tl_ir *ir, tl_accumulator state);
+
+/* Merges in the elements where `guard` holds. */
+tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_node *guard,
+                       const tl_target *target);
+
+/* Merges the lanes pairwise, into lane 0. */
+tl_node *tl_merge_lanes(tl_ir *ir, tl_accumulator state, const tl_target *target);
+
+/* Merges the states of each `count` consecutive threads, and leaves the result in all of them. */
+tl_node *tl_merge_threads(tl_ir *ir, tl_accumulator state, tl_node *thread, int64_t count,
+                          const tl_target *target);
+
+#endif

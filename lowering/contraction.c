@@ -1,0 +1,22 @@
+#include "lowering/contraction.h"
+
+#include "lowering/estimate.h"
+
+enum { SMALLEST_TILE = 16 };
+
+bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match)
+{
+    *match = (tl_contraction){0};
+    tl_node *element = elements.at[0];
+    if (elements.count != 1 || tl_class_of(element) != TL_CLASS_ARITHMETIC || element->count != 2)
+        return false;
+    TL_EACH(range, ranges) {
+        bool first = tl_depends_on(element->src[0], range),
+             second = tl_depends_on(element->src[1], range);
+        tl_nodes *class = first == second ? &match->batch : &match->only[second];
+        TL_PUSH(&ir->arena, class, range);
+    }
+    double rows = tl_estimate_volume(ir, TL_ITEMS(match->only[0]));
+    double columns = tl_estimate_volume(ir, TL_ITEMS(match->only[1]));
+    return rows > 1 && columns > 1 && rows * columns >= SMALLEST_TILE;
+}

@@ -1,0 +1,17 @@
+/* Recognises a contraction by which operand uses which range, so that a matrix product, an einsum,
+ * a convolution and a host's own expression are all one case. */
+#ifndef TL_LOWERING_CONTRACTION_H
+#define TL_LOWERING_CONTRACTION_H
+
+#include "ir/node.h"
+
+typedef struct tl_contraction {
+    tl_nodes only[2]; /* the ranges that just the first or just the second operand uses */
+    tl_nodes batch;   /* the rest */
+} tl_contraction;
+
+/* Sorts the ranges of a result whose element is a fold of `elements`. False unless those are one
+ * binary op, each of whose operands is used for enough results to repay a tile. */
+bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match);
+
+#endif

@@ -1,0 +1,197 @@
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/estimate.h"
+#include "lowering/fusion_state.h"
+#include "lowering/outline.h"
+
+#include <math.h>
+
+static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
+{
+    tl_ir *ir = f->ir;
+    tl_fusion_tensor *tensor = TL_NEW(&ir->arena, tl_fusion_tensor, 1);
+    *tensor = (tl_fusion_tensor){.node = node, .output = -1};
+    tl_map_put(&ir->arena, &f->tensors, node, tensor);
+    double elements = tl_estimate_volume(ir, tl_dims(node));
+    if (node->op != TL_IR_COMPUTE) {
+        tensor->constant_elements = node->op == TL_IR_CONSTANT ? elements : -1;
+        tensor->argument = node;
+        return tensor;
+    }
+
+    bool constant = tl_is_const(tl_ix_product(ir, tl_dims(node)));
+    tl_nodes parts = tl_ir_postorder(ir, node->src[2], tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        tensor->cost += tl_op_cost(part) + (part->op == TL_IR_FOLD);
+        constant &= part->op != TL_IR_SYMBOL;
+        if (part->op != TL_IR_READ)
+            continue;
+        const tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        constant &= source->constant_elements >= 0;
+        tensor->constant_elements = fmax(tensor->constant_elements, source->constant_elements);
+        tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
+    }
+    tensor->size = parts.count;
+    tensor->constant_elements = constant ? tensor->constant_elements : -1;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return tensor;
+}
+
+tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes)
+{
+    tl_scope deepest = {.evaluations = 1};
+    TL_EACH(node, nodes) {
+        TL_EACH(range, node->free) {
+            const tl_scope *scope = tl_map_get(&f->scopes, range);
+            if (scope->depth > deepest.depth)
+                deepest = *scope;
+        }
+    }
+    return deepest;
+}
+
+/* New ranges like the given ones, nested in a scope. Those of extent 1 open none. */
+static tl_list open_ranges(tl_fusion *f, tl_list like, tl_scope outer, bool own)
+{
+    tl_ir *ir = f->ir;
+    tl_node **ranges = TL_NEW(&ir->arena, tl_node *, like.count);
+    for (int i = 0; i < like.count; i++) {
+        ranges[i] = tl_ir_range(ir, like.at[i]->data, tl_extent_of(like.at[i]));
+        if (!tl_ix_is_fixed(ranges[i]))
+            outer = (tl_scope){outer.evaluations * tl_estimate_volume(ir, TL_LIST(ranges[i])),
+                               outer.depth + 1, outer.row_depth + own};
+        tl_scope *scope = TL_NEW(&ir->arena, tl_scope, 1);
+        *scope = outer;
+        tl_map_put(&ir->arena, &f->scopes, ranges[i], scope);
+    }
+    return (tl_list){ranges, like.count};
+}
+
+/* Each fold in a group has ranges of its own, so that a schedule can name them. */
+static tl_node *adopt_fold(tl_fusion *f, tl_group *group, tl_node *pick)
+{
+    tl_ir *ir = f->ir;
+    tl_node *fold = pick->src[0], *copy = tl_map_get(&group->folds, fold);
+    if (!copy) {
+        tl_list old = tl_sources(fold->src[1]),
+                ranges = open_ranges(f, old, tl_scope_of(f, TL_LIST(fold)), false);
+        copy = tl_ir_fold(ir, fold->src[0], ranges,
+                          tl_sources(tl_ir_substitute(ir, fold->src[2], old, ranges)));
+        tl_map_put(&ir->arena, &group->folds, fold, copy);
+    }
+    return tl_ir_pick(ir, copy, (int)pick->arg);
+}
+
+/* A tensor's element at a position, as part of a group. Its reads become sites. */
+static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tensor *tensor,
+                            tl_list position)
+{
+    tl_ir *ir = f->ir;
+    tl_node *compute = tensor->node;
+    tl_node *element = tl_ir_substitute(ir, compute->src[2], tl_sources(compute->src[1]), position);
+    if (element->op == TL_IR_PICK) {
+        element = adopt_fold(f, group, element);
+        group->row_depth = tl_scope_of(f, position).row_depth;
+        group->has_contraction |= tl_is_contraction(ir, compute);
+    }
+    group->size += tensor->size;
+    if (tensor->cost && compute->data)
+        TL_PUSH(&ir->arena, &group->ops, compute->data);
+
+    tl_nodes parts = tl_ir_postorder(ir, element, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_READ || tl_map_get(&group->expansions, part))
+            continue;
+        tl_map_put(&ir->arena, &group->expansions, part, part);
+        tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        TL_PUSH(&ir->arena, &source->sites, (tl_site){group, part});
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return element;
+}
+
+static void expand(tl_fusion *f, tl_site site, tl_node *element)
+{
+    tl_ir *ir = f->ir;
+    tl_node *inside = tl_ir_inside(ir, site.read->src[0], tl_read_position(site.read));
+    element = tl_ir_select(ir, inside, element, tl_ir_bits(ir, element->type, 0));
+    tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
+}
+
+static void store(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
+    *group = (tl_group){.result = tensor, .row_depth = -1};
+    group->ranges =
+        open_ranges(f, tl_sources(tensor->node->src[1]), (tl_scope){.evaluations = 1}, true);
+    group->element = instantiate(f, group, tensor, group->ranges);
+    TL_PUSH(&f->ir->arena, &f->groups, group);
+}
+
+/* Computes one row of the tensor into a tile, which all sites then read. */
+static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_axes)
+{
+    tl_ir *ir = f->ir;
+    tl_site first = tensor->sites.at[0];
+    tl_list shared = {tl_read_position(first.read).at, shared_axes};
+    tl_list ranges = open_ranges(f, tl_list_from(tl_sources(tensor->node->src[1]), shared_axes),
+                                 tl_scope_of(f, shared), false);
+    tl_node *element = instantiate(f, first.group, tensor, tl_ir_concat(ir, shared, ranges));
+    tl_node *row = tl_ir_compute(ir, tensor->node->data, ranges, element);
+    for (int i = 0; i < tensor->sites.count; i++) {
+        tl_site site = tensor->sites.at[i];
+        expand(f, site,
+               tl_ir_read(ir, row, tl_list_from(tl_read_position(site.read), shared_axes)));
+    }
+}
+
+static void place(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_placement placement = tl_choose_placement(f, tensor);
+    switch (placement.how) {
+    case TL_PLACE_STORE: store(f, tensor); break;
+    case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes); break;
+    case TL_PLACE_INLINE:
+        for (int i = 0; i < tensor->sites.count; i++) {
+            tl_site site = tensor->sites.at[i];
+            expand(f, site, instantiate(f, site.group, tensor, tl_read_position(site.read)));
+        }
+    }
+}
+
+static tl_node *copy_of(tl_ir *ir, tl_node *tensor)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(dim, tl_dims(tensor))
+        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
+    return tl_ir_compute(ir, "copy", TL_ITEMS(ranges), tl_ir_read(ir, tensor, TL_ITEMS(ranges)));
+}
+
+tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
+{
+    tl_fusion f = {.ir = ir, .target = target};
+    tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, graph->outputs));
+
+    TL_VEC(tl_fusion_tensor *) order = {0};
+    tl_nodes nodes = tl_ir_postorder(ir, outputs, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes))
+        if (tl_is_tensor(node))
+            TL_PUSH(&ir->arena, &order, describe(&f, node));
+
+    /* Every output is written in every run, by a kernel of its own. */
+    for (int i = 0; i < outputs->count; i++) {
+        tl_fusion_tensor *tensor = tl_map_get(&f.tensors, outputs->src[i]);
+        if (tensor->argument || tensor->output >= 0 || tensor->constant_elements >= 0) {
+            tensor = describe(&f, copy_of(ir, tensor->node));
+            TL_PUSH(&ir->arena, &order, tensor);
+        }
+        tensor->output = i;
+        tensor->constant_elements = -1;
+    }
+
+    for (int i = order.count - 1; i >= 0; i--)
+        if (!order.at[i]->argument && (order.at[i]->sites.count || order.at[i]->output >= 0))
+            place(&f, order.at[i]);
+    return tl_groups_to_launches(&f, graph);
+}

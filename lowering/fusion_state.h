@@ -1,0 +1,69 @@
+/* What the parts of fusion share. */
+#ifndef TL_LOWERING_FUSION_STATE_H
+#define TL_LOWERING_FUSION_STATE_H
+
+#include "lowering/fusion.h"
+
+/* A stored tensor, with all that is computed on the way to it. */
+typedef struct tl_group {
+    struct tl_fusion_tensor *result;
+    tl_list ranges;
+    tl_node *element;
+    tl_map expansions; /* from a READ to what replaces it; to itself, if nothing does */
+    tl_map folds;      /* from a FOLD as its tensor wrote it, to this group's copy */
+    TL_VEC(const char *) ops;
+    int size;      /* in nodes */
+    int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
+    bool has_contraction;
+} tl_group;
+
+/* Where in a group's loops a value is computed: inside the innermost range that it depends on. */
+typedef struct tl_scope {
+    double evaluations;
+    int depth;     /* all loops around it */
+    int row_depth; /* those of them that are the group's own ranges */
+} tl_scope;
+
+typedef struct tl_site {
+    tl_group *group;
+    tl_node *read;
+} tl_site;
+
+typedef struct tl_fusion_tensor {
+    tl_node *node;
+    int output;               /* its position among the program's outputs, or -1 */
+    double constant_elements; /* if it follows from constants alone: the largest one; else -1 */
+    int size, cost;           /* of its element, in nodes and by tl_op_cost */
+    int wide_reads;           /* of tensors no smaller than itself */
+    TL_VEC(tl_site) sites;
+    tl_node *argument; /* what stands for it in launches, if it is stored */
+} tl_fusion_tensor;
+
+typedef struct tl_fusion {
+    tl_ir *ir;
+    const tl_target *target;
+    tl_map tensors;            /* to a tl_fusion_tensor */
+    tl_map scopes;             /* from a range to the tl_scope inside it */
+    TL_VEC(tl_group *) groups; /* the last to run comes first */
+} tl_fusion;
+
+static inline tl_list tl_read_position(const tl_node *read)
+{
+    return tl_list_from(tl_sources(read), 1);
+}
+
+/* The scope of a value that depends on these nodes. */
+tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes);
+
+bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
+
+typedef struct tl_placement {
+    enum { TL_PLACE_STORE, TL_PLACE_INLINE, TL_PLACE_ROW } how;
+    int shared_axes; /* of a row: the leading axes on which all sites agree */
+} tl_placement;
+
+tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);
+
+tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph);
+
+#endif

@@ -1,0 +1,11 @@
+/* Prepares tensor expressions for fusion, which then decides anew what belongs together. */
+#ifndef TL_LOWERING_OUTLINE_H
+#define TL_LOWERING_OUTLINE_H
+
+#include "ir/node.h"
+
+/* Gives each fold a tensor of its own, so that an element is either one fold or has none. Also
+ * sets ranges of extent 1 to 0, and folds the tensors that hold a single known value. */
+tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors);
+
+#endif

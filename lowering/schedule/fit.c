@@ -1,0 +1,84 @@
+#include "lowering/schedule/fit.h"
+
+#include "ir/index.h"
+#include "lowering/schedule/schedule.h"
+#include "support/integer.h"
+
+enum { BLOCK_THREADS = 1024, PRIVATE_ELEMENTS = 4096 };
+
+static void require(tl_ir *ir, bool holds, const tl_node *nest, const char *complaint)
+{
+    if (!holds)
+        tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: n%d %s", (int)nest->arg, complaint);
+}
+
+static int count_kind(tl_list ranges, tl_loop_kind kind)
+{
+    int count = 0;
+    TL_EACH(range, ranges)
+        count += tl_loop_kind_of(range) == kind;
+    return count;
+}
+
+static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
+{
+    tl_nest nest = tl_nest_open(node);
+    int parallel = count_kind(nest.loops, TL_LOOP_PARALLEL),
+        threads = count_kind(nest.loops, TL_LOOP_THREAD);
+    require(ir, nest.space != (target->is_gpu ? TL_SPACE_SCRATCH : TL_SPACE_SHARED), node,
+            "is in a memory that this target lacks");
+    require(ir, target->is_gpu || !threads, node, "has a thread loop, which needs a GPU");
+    require(ir, !parallel || nest.space == TL_SPACE_OUTPUT, node,
+            "has a parallel loop, but is not global");
+    require(ir, count_kind((tl_list){nest.loops.at, parallel}, TL_LOOP_PARALLEL) == parallel, node,
+            "has a parallel loop inside another kind");
+    if (nest.space != TL_SPACE_PRIVATE)
+        return;
+    require(ir, tl_ix_product(ir, nest.shape)->hi <= PRIVATE_ELEMENTS, node,
+            "is too large to be private");
+    TL_EACH(range, nest.loops)
+        require(
+            ir, tl_loop_kind_of(range) != TL_LOOP_THREAD || (tl_loop_folds(range) && threads == 1),
+            node, "is private, so threads can share only one of its loops, and only a folded one");
+}
+
+/* The threads that a nest's loops use; with a reader, only the loops down to those it depends on.
+ */
+static int64_t threads_of(const tl_node *nest, const tl_node *reader)
+{
+    int64_t threads = 1, used = 1;
+    TL_EACH(range, tl_nest_open(nest).loops) {
+        if (tl_loop_kind_of(range) != TL_LOOP_THREAD)
+            continue;
+        threads = tl_min64(threads * tl_extent_of(range)->arg, BLOCK_THREADS + 1);
+        used = !reader || tl_depends_on(reader, range) ? threads : used;
+    }
+    return used;
+}
+
+static int64_t threads_needed(tl_list nests, const tl_node *nest)
+{
+    int64_t threads = threads_of(nest, NULL);
+    TL_EACH(outer, nest->kind == TL_SPACE_PRIVATE && threads > 1 ? nests : TL_NO_NODES)
+        threads = tl_min64(threads * threads_of(outer, nest), BLOCK_THREADS + 1);
+    return threads;
+}
+
+int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target)
+{
+    tl_nodes nests = tl_nests_under(ir, root);
+    int64_t block = 1;
+    TL_EACH(nest, TL_ITEMS(nests)) {
+        check_nest(ir, nest, target);
+        block = tl_max64(block, threads_needed(TL_ITEMS(nests), nest));
+    }
+    require(ir, block <= BLOCK_THREADS, root, "needs more threads than a block has");
+    TL_EACH(nest, TL_ITEMS(nests)) {
+        require(ir, block % threads_needed(TL_ITEMS(nests), nest) == 0, nest,
+                "has threads that do not divide the block");
+        if (nest->kind == TL_SPACE_PRIVATE && threads_of(nest, NULL) > 1)
+            require(ir, block % target->warp_threads == 0, nest,
+                    "folds across threads, which takes whole warps");
+    }
+    return block;
+}

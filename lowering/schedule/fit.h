@@ -1,0 +1,12 @@
+/* The rules that hold for a schedule as a whole, and not for each step. */
+#ifndef TL_LOWERING_SCHEDULE_FIT_H
+#define TL_LOWERING_SCHEDULE_FIT_H
+
+#include "ir/node.h"
+#include "ir/target.h"
+
+/* For a global NEST that reads no other: the threads of its block. Raises TL_ERR_ARGUMENT, with the
+ * reason, if the target cannot run it. */
+int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target);
+
+#endif

@@ -1,0 +1,25 @@
+#include "lowering/schedule/relax.h"
+
+#include "ir/index.h"
+
+tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how)
+{
+    if (condition->op != TL_IR_LT || condition->src[0]->type != TL_INDEX)
+        return NULL;
+    tl_node *index = tl_ix_sub(ir, condition->src[0], condition->src[1]);
+    tl_node *relaxed = tl_ix(ir, tl_ix_constant(index));
+    for (int i = 0; i < tl_ix_term_count(index); i++) {
+        tl_term term = tl_ix_term(index, i);
+        tl_node *part = tl_ix_affine(ir, term.scale, term.term, 0);
+        TL_EACH(range, term.term->free) {
+            if (tl_list_find(kept, range) >= 0)
+                continue;
+            int64_t bound = how == TL_FOR_SOME ? part->lo : part->hi;
+            if (bound < -TL_INDEX_LIMIT || bound > TL_INDEX_LIMIT)
+                return NULL;
+            part = tl_ix(ir, bound);
+        }
+        relaxed = tl_ix_add(ir, relaxed, part);
+    }
+    return relaxed;
+}

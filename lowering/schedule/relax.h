@@ -1,0 +1,16 @@
+/* Conditions of the form  index < constant,  seen from outside some of their loops. */
+#ifndef TL_LOWERING_SCHEDULE_RELAX_H
+#define TL_LOWERING_SCHEDULE_RELAX_H
+
+#include "ir/node.h"
+
+typedef enum tl_relaxation {
+    TL_FOR_SOME, /* holds whenever the condition does for some value of the other ranges */
+    TL_FOR_ALL   /* holds only if the condition does for all of their values */
+} tl_relaxation;
+
+/* An index that is negative where that holds, and that depends on no range but those kept. NULL if
+ * the condition has another form. */
+tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how);
+
+#endif

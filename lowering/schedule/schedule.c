@@ -1,0 +1,312 @@
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/schedule/steps.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int least_loops;
+    void (*apply)(tl_schedule *s, const tl_step *step);
+} step_table[] = {
+    [TL_STEP_SPLIT] = {"split", 1, tl_step_split},
+    [TL_STEP_FUSE] = {"fuse", 2, tl_step_fuse},
+    [TL_STEP_REORDER] = {"reorder", 1, tl_step_reorder},
+    [TL_STEP_MARK] = {"mark", 1, tl_step_mark},
+    [TL_STEP_RFACTOR] = {"rfactor", 1, tl_step_rfactor},
+    [TL_STEP_COMPUTE_AT] = {"compute_at", 1, tl_step_compute_at},
+    [TL_STEP_STAGE] = {"stage", 1, tl_step_stage},
+};
+
+void tl_refuse_step(const tl_schedule *s, const char *format, ...)
+{
+    char reason[TL_MESSAGE_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    tl_raise(&s->ir->arena, TL_ERR_ARGUMENT, "schedule: %s", reason);
+}
+
+tl_node *tl_new_loop(tl_schedule *s, const char *like, bool folds, tl_node *extent)
+{
+    tl_ir *ir = s->ir;
+    int number = s->loop_names.count;
+    const char *name = tl_ir_name(ir, tl_format(&ir->arena, "%c%d", like[0], number));
+    TL_PUSH(&ir->arena, &s->loop_names, name);
+    TL_PUSH(&ir->arena, &s->copies, TL_NO_LOOP);
+    tl_head head = {TL_IR_RANGE, TL_INDEX, folds ? TL_LOOP_FOLDS : 0, number, name};
+    return tl_ir_intern(ir, head, TL_LIST(extent));
+}
+
+void tl_replace_nest(tl_schedule *s, tl_node *old, const tl_nest *changed)
+{
+    s->root = tl_ir_replace(s->ir, s->root, TL_LIST(old), TL_LIST(tl_nest_close(s->ir, changed)));
+}
+
+/* ---- From a fused kernel to nests ---- */
+
+typedef struct conversion {
+    tl_schedule *s;
+    tl_map replacements; /* a loop or 0 for each range, and a NEST for each FOLD */
+} conversion;
+
+static tl_node *range_to_loop(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return node->op == TL_IR_RANGE ? tl_map_get(&((conversion *)state)->replacements, node) : NULL;
+}
+
+static tl_list only_loops(tl_ir *ir, const tl_node *tuple)
+{
+    tl_nodes loops = {0};
+    TL_EACH(item, tl_sources(tuple))
+        if (item->op == TL_IR_RANGE)
+            TL_PUSH(&ir->arena, &loops, item);
+    return TL_ITEMS(loops);
+}
+
+static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
+{
+    conversion *c = state;
+    tl_schedule *s = c->s;
+    if (node->op == TL_IR_COMPUTE) {
+        tl_nest nest = {.identity = s->nest_count++,
+                        .space = TL_SPACE_SCRATCH,
+                        .shape = tl_dims(node),
+                        .loops = only_loops(ir, node->src[1]),
+                        .position = tl_sources(node->src[1]),
+                        .values = {&node->src[2], 1}};
+        return tl_nest_tile(ir, tl_nest_close(ir, &nest), 0);
+    }
+    if (node->op != TL_IR_PICK)
+        return node;
+    tl_node *fold = node->src[0];
+    if (!tl_map_get(&c->replacements, fold)) {
+        tl_nest nest = {.identity = s->nest_count++,
+                        .space = TL_SPACE_PRIVATE,
+                        .loops = tl_sources(fold->src[1]),
+                        .values = tl_sources(fold->src[2]),
+                        .combiner = fold->src[0]};
+        tl_map_put(&ir->arena, &c->replacements, fold, tl_nest_close(ir, &nest));
+    }
+    tl_node *tile = tl_nest_tile(ir, tl_map_get(&c->replacements, fold), (int)node->arg);
+    return tl_ir_read(ir, tile, TL_NO_NODES);
+}
+
+tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
+{
+    tl_schedule s = {.ir = ir, .nest_count = 1};
+    conversion state = {.s = &s};
+    tl_nodes parts = tl_ir_postorder(ir, compute, NULL, NULL);
+    TL_EACH(binder, tl_ir_concat(ir, TL_LIST(compute), (tl_list){parts.at, parts.count - 1})) {
+        bool folds = binder->op == TL_IR_FOLD;
+        TL_EACH(range,
+                folds || binder->op == TL_IR_COMPUTE ? tl_sources(binder->src[1]) : TL_NO_NODES) {
+            tl_node *extent = tl_extent_of(range);
+            const char *letter = folds                                                     ? "k"
+                                 : range == binder->src[1]->src[binder->src[1]->count - 1] ? "j"
+                                                                                           : "i";
+            tl_node *loop =
+                tl_is_value(extent, 1) ? tl_ix(ir, 0) : tl_new_loop(&s, letter, folds, extent);
+            tl_map_put(&ir->arena, &state.replacements, range, loop);
+        }
+    }
+    tl_rewriter how = {.before = range_to_loop, .after = binder_to_nest, .state = &state};
+    tl_nest root = tl_nest_open(tl_ir_rewrite(ir, compute, how)->src[1]);
+    s.nest_count--;
+    root.identity = 0;
+    root.space = TL_SPACE_OUTPUT;
+    s.root = tl_nest_close(ir, &root);
+    return s;
+}
+
+/* ---- Looking at a schedule ---- */
+
+static bool may_hold_nests(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op != TL_IR_BUFFER && node->op != TL_IR_RANGE && node->op != TL_IR_COMBINER;
+}
+
+tl_nodes tl_nests_under(tl_ir *ir, tl_node *node)
+{
+    tl_nodes nests = {0}, parts = tl_ir_postorder(ir, node, may_hold_nests, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_NEST)
+            TL_PUSH(&ir->arena, &nests, part);
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return nests;
+}
+
+tl_node *tl_schedule_nest(const tl_schedule *s, int nest)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    TL_EACH(node, TL_ITEMS(nests))
+        if (node->arg == nest)
+            return node;
+    tl_refuse_step(s, "there is no nest n%d", nest);
+}
+
+static tl_node *find_loop(const tl_schedule *s, int loop, tl_node **owner)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    TL_EACH(nest, TL_ITEMS(nests)) {
+        *owner = nest;
+        TL_EACH(range, tl_nest_open(nest).loops)
+            if (range->arg == loop)
+                return range;
+    }
+    if (loop >= 0 && loop < s->loop_names.count)
+        tl_refuse_step(s, "an earlier step replaced the loop %s", s->loop_names.at[loop]);
+    tl_refuse_step(s, "there is no loop number %d", loop);
+}
+
+tl_node *tl_schedule_owner(const tl_schedule *s, int loop)
+{
+    tl_node *owner;
+    find_loop(s, loop, &owner);
+    return owner;
+}
+
+tl_node *tl_schedule_range(const tl_schedule *s, int loop)
+{
+    tl_node *owner;
+    return find_loop(s, loop, &owner);
+}
+
+/* ---- Steps ---- */
+
+void tl_schedule_apply(tl_schedule *s, tl_step step)
+{
+    if (step.loops.count < step_table[step.kind].least_loops)
+        tl_refuse_step(s, "%s takes at least %d loops", step_table[step.kind].name,
+                       step_table[step.kind].least_loops);
+    size_t bytes = step.loops.count * sizeof *step.loops.at;
+    step.loops.at = memcpy(tl_alloc(&s->ir->arena, bytes, 1), step.loops.at, bytes);
+    step.first_new_loop = s->loop_names.count;
+    step.first_new_nest = s->nest_count;
+    step_table[step.kind].apply(s, &step);
+    TL_PUSH(&s->ir->arena, &s->steps, step);
+}
+
+static void print_loops(const tl_schedule *s, tl_text *out, tl_loops loops, int first)
+{
+    for (int i = first; i < loops.count; i++)
+        tl_text_add(out, " %s", loops.at[i] == TL_NO_LOOP ? "root" : s->loop_names.at[loops.at[i]]);
+}
+
+static void print_step(const tl_schedule *s, tl_text *out, const tl_step *step)
+{
+    tl_text_add(out, "%s", step_table[step->kind].name);
+    if (step->kind == TL_STEP_COMPUTE_AT || step->kind == TL_STEP_STAGE) {
+        tl_text_add(out, " n%d", step->nest);
+        if (step->kind == TL_STEP_STAGE)
+            tl_text_add(out, " operand %d", (int)step->amount);
+        tl_text_add(out, " in %s at",
+                    step->space == TL_SPACE_OUTPUT ? "global" : tl_space_name(step->space));
+        print_loops(s, out, (tl_loops){step->loops.at, 1, 0}, 0);
+        tl_text_add(out, "%s", step->loops.count > 1 ? " as" : "");
+        print_loops(s, out, step->loops, 1);
+        return;
+    }
+    print_loops(s, out, step->loops, 0);
+    if (step->kind == TL_STEP_SPLIT)
+        tl_text_add(out, " by %lld", (long long)step->amount);
+    if (step->kind == TL_STEP_MARK)
+        tl_text_add(out, " %s", tl_loop_kind_name((tl_loop_kind)step->amount));
+}
+
+void tl_schedule_print(const tl_schedule *s, tl_text *out)
+{
+    const tl_step end = {.first_new_loop = s->loop_names.count, .first_new_nest = s->nest_count};
+    for (int i = 0; i < s->steps.count; i++) {
+        const tl_step *step = &s->steps.at[i], *next = i + 1 < s->steps.count ? step + 1 : &end;
+        print_step(s, out, step);
+        if (next->first_new_loop > step->first_new_loop ||
+            next->first_new_nest > step->first_new_nest)
+            tl_text_add(out, " ->");
+        for (int nest = step->first_new_nest; nest < next->first_new_nest; nest++)
+            tl_text_add(out, " n%d", nest);
+        for (int loop = step->first_new_loop; loop < next->first_new_loop; loop++)
+            tl_text_add(out, " %s", s->loop_names.at[loop]);
+        tl_text_add(out, "\n");
+    }
+}
+
+static void add_present(tl_schedule *s, tl_loops *list, tl_loops more)
+{
+    for (int i = 0; i < more.count; i++)
+        if (more.at[i] != TL_NO_LOOP)
+            TL_PUSH(&s->ir->arena, list, more.at[i]);
+}
+
+tl_split tl_split_loop(tl_schedule *s, int loop, int64_t factor)
+{
+    tl_schedule_apply(s,
+                      (tl_step){.kind = TL_STEP_SPLIT, .loops = TL_LOOPS(loop), .amount = factor});
+    return (tl_split){s->loop_names.count - 2, s->loop_names.count - 1};
+}
+
+int tl_fuse_loops(tl_schedule *s, tl_loops loops)
+{
+    loops = tl_join_loops(s, loops, TL_NO_LOOPS);
+    if (loops.count < 2)
+        return loops.count ? loops.at[0] : TL_NO_LOOP;
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_FUSE, .loops = loops});
+    return s->loop_names.count - 1;
+}
+
+void tl_reorder_loops(tl_schedule *s, tl_loops order)
+{
+    tl_loops present = tl_join_loops(s, order, TL_NO_LOOPS);
+    if (present.count < 2)
+        return;
+    tl_node *before = s->root;
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_REORDER, .loops = present});
+    s->steps.count -= s->root == before;
+}
+
+void tl_mark_loop(tl_schedule *s, int loop, tl_loop_kind kind)
+{
+    if (loop != TL_NO_LOOP && tl_loop_kind_of(tl_schedule_range(s, loop)) != kind)
+        tl_schedule_apply(s,
+                          (tl_step){.kind = TL_STEP_MARK, .loops = TL_LOOPS(loop), .amount = kind});
+}
+
+int tl_rfactor(tl_schedule *s, int loop)
+{
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_RFACTOR, .loops = TL_LOOPS(loop)});
+    return s->nest_count - 1;
+}
+
+static void apply_at(tl_schedule *s, tl_step step, int loop, tl_loops axes)
+{
+    TL_PUSH(&s->ir->arena, &step.loops, loop);
+    add_present(s, &step.loops, axes);
+    tl_schedule_apply(s, step);
+}
+
+int tl_compute_at(tl_schedule *s, int nest, int loop, tl_space space, tl_loops axes)
+{
+    apply_at(s, (tl_step){.kind = TL_STEP_COMPUTE_AT, .nest = nest, .space = space}, loop, axes);
+    return space == TL_SPACE_OUTPUT ? s->nest_count - 1 : nest;
+}
+
+int tl_stage_operand(tl_schedule *s, int nest, int operand, int loop, tl_space space, tl_loops axes)
+{
+    apply_at(s, (tl_step){.kind = TL_STEP_STAGE, .amount = operand, .nest = nest, .space = space},
+             loop, axes);
+    return s->nest_count - 1;
+}
+
+tl_loops tl_join_loops(tl_schedule *s, tl_loops first, tl_loops second)
+{
+    tl_loops joined = {0};
+    add_present(s, &joined, first);
+    add_present(s, &joined, second);
+    return joined;
+}

@@ -1,0 +1,111 @@
+/* A schedule: the steps that turn one fused kernel into the loops that we want.
+ *
+ * Steps are data. They name loops and nests by number, and number what they create in order, so a
+ * list of steps can be printed, and replayed on the same kernel. No step changes which elements are
+ * computed, and an illegal one raises TL_ERR_ARGUMENT with the reason. */
+#ifndef TL_LOWERING_SCHEDULE_SCHEDULE_H
+#define TL_LOWERING_SCHEDULE_SCHEDULE_H
+
+#include "ir/nest.h"
+#include "support/text.h"
+
+typedef TL_VEC(int) tl_loops;
+
+/* In place of a loop: outside all of them. */
+enum { TL_NO_LOOP = -1 };
+
+typedef enum tl_step_kind {
+    /* for i < 10          for o < 3
+     *   f(i)         =>     for n < 4           loops: i. amount: 4. Creates o, then n.
+     *                         f(4*o + n) if 4*o + n < 10 */
+    TL_STEP_SPLIT,
+    /* for i < 3           for f < 12
+     *   for j < 4    =>     g(f / 4, f % 4)     loops: i, j. Creates f.
+     *     g(i, j) */
+    TL_STEP_FUSE,
+    /* Puts some loops of one nest in the given order, in the places that they had. */
+    TL_STEP_REORDER,
+    /* Gives a loop the kind `amount`. A folded loop may be a vector or a thread loop too: each lane
+     * or thread then folds on its own, and they merge at the end. */
+    TL_STEP_MARK,
+    /* sum(o, k) f(o, k)  =>  sum(o) (sum(k) f(o, k))       loops: k. Creates the inner nest. */
+    TL_STEP_RFACTOR,
+    /* for i               for i
+     *   for j        =>     t[c] = nest(i, c) for c        loops: i, and then those of the tile's
+     *     g(nest(i, j))     for j                          axes that should come first.
+     *                         g(t[j])
+     * Creates a copy, like c, of each loop inside i that the nest depends on. A tile in
+     * TL_SPACE_OUTPUT is outside all loops, gets a launch of its own, and creates a nest for it. */
+    TL_STEP_COMPUTE_AT,
+    /* Creates a nest for operand `amount` of a nest's value, and does the same with it. This is
+     * packing on a CPU, and the copy to shared memory on a GPU. */
+    TL_STEP_STAGE
+} tl_step_kind;
+
+typedef struct tl_step {
+    tl_step_kind kind;
+    tl_loops loops;
+    int64_t amount;
+    int nest;
+    tl_space space;
+    int first_new_loop, first_new_nest; /* set when it is applied */
+} tl_step;
+
+typedef struct tl_schedule {
+    tl_ir *ir;
+    tl_node *root; /* a NEST, number 0 */
+    TL_VEC(tl_step) steps;
+    TL_VEC(const char *) loop_names;
+    tl_loops copies; /* for each loop, its latest copy in a tile, or TL_NO_LOOP */
+    int nest_count;
+} tl_schedule;
+
+/* With serial loops in the order of the kernel's ranges. */
+tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute);
+
+/* Copies the step, and applies it. */
+void tl_schedule_apply(tl_schedule *s, tl_step step);
+
+void tl_schedule_print(const tl_schedule *s, tl_text *out);
+
+/* ---- Shorthands for tl_schedule_apply, which return what the step creates. They pass over
+ * TL_NO_LOOP in a list, and record no step that would change nothing. ---- */
+
+typedef struct tl_split {
+    int outer, inner;
+} tl_split;
+
+#define TL_LOOPS(...)                                                                              \
+    ((tl_loops){(int[]){__VA_ARGS__}, (int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), 0})
+#define TL_NO_LOOPS ((tl_loops){NULL, 0, 0})
+
+tl_split tl_split_loop(tl_schedule *s, int loop, int64_t factor);
+/* Any number of adjacent loops. Gives TL_NO_LOOP for none. */
+int tl_fuse_loops(tl_schedule *s, tl_loops loops);
+void tl_reorder_loops(tl_schedule *s, tl_loops order);
+void tl_mark_loop(tl_schedule *s, int loop, tl_loop_kind kind);
+int tl_rfactor(tl_schedule *s, int loop);
+/* These two give the nest that fills the tile. */
+int tl_compute_at(tl_schedule *s, int nest, int loop, tl_space space, tl_loops axes);
+int tl_stage_operand(tl_schedule *s, int nest, int operand, int loop, tl_space space,
+                     tl_loops axes);
+
+/* A new list, without TL_NO_LOOP. */
+tl_loops tl_join_loops(tl_schedule *s, tl_loops first, tl_loops second);
+
+/* ---- Looking at a schedule ---- */
+
+/* The NESTs under a node, each after those that it reads. */
+tl_nodes tl_nests_under(tl_ir *ir, tl_node *node);
+
+/* These raise if there is no such nest or loop. */
+tl_node *tl_schedule_nest(const tl_schedule *s, int nest);
+tl_node *tl_schedule_owner(const tl_schedule *s, int loop);
+tl_node *tl_schedule_range(const tl_schedule *s, int loop);
+
+static inline int tl_copy_of(const tl_schedule *s, int loop)
+{
+    return loop == TL_NO_LOOP ? TL_NO_LOOP : s->copies.at[loop];
+}
+
+#endif

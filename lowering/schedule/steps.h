@@ -1,0 +1,26 @@
+/* What the steps of a schedule share. */
+#ifndef TL_LOWERING_SCHEDULE_STEPS_H
+#define TL_LOWERING_SCHEDULE_STEPS_H
+
+#include "lowering/schedule/schedule.h"
+
+_Noreturn void tl_refuse_step(const tl_schedule *s, const char *format, ...) TL_PRINTF(2);
+
+/* The next loop, named after another. */
+tl_node *tl_new_loop(tl_schedule *s, const char *like, bool folds, tl_node *extent);
+
+/* Puts a changed nest in the place of the old one. */
+void tl_replace_nest(tl_schedule *s, tl_node *old, const tl_nest *changed);
+
+/* loop_steps.c */
+void tl_step_split(tl_schedule *s, const tl_step *step);
+void tl_step_fuse(tl_schedule *s, const tl_step *step);
+void tl_step_reorder(tl_schedule *s, const tl_step *step);
+void tl_step_mark(tl_schedule *s, const tl_step *step);
+
+/* tile_steps.c */
+void tl_step_rfactor(tl_schedule *s, const tl_step *step);
+void tl_step_compute_at(tl_schedule *s, const tl_step *step);
+void tl_step_stage(tl_schedule *s, const tl_step *step);
+
+#endif

@@ -1,0 +1,230 @@
+/* The steps that create nests and move them outwards.
+ *
+ * A nest that moves out of some loops takes a copy of each, and its tile gets an axis for each. So
+ * a tile is laid out in the order in which it is read, which is what packing means. */
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/schedule/relax.h"
+#include "lowering/schedule/steps.h"
+
+static tl_list read_all(tl_ir *ir, tl_node *nest, tl_list position)
+{
+    tl_nodes reads = {0};
+    for (int i = 0; i < tl_nest_open(nest).values.count; i++)
+        TL_PUSH(&ir->arena, &reads, tl_ir_read(ir, tl_nest_tile(ir, nest, i), position));
+    return TL_ITEMS(reads);
+}
+
+static bool depends_on_any(const tl_node *node, tl_list ranges)
+{
+    TL_EACH(range, ranges)
+        if (tl_depends_on(node, range))
+            return true;
+    return false;
+}
+
+/* Moves the conditions that depend on some ranges to another list. */
+static void move_conditions(tl_ir *ir, tl_list *from, tl_list *to, tl_list ranges)
+{
+    tl_nodes parts[2] = {0};
+    TL_EACH(condition, *from) {
+        tl_nodes *part = &parts[depends_on_any(condition, ranges)];
+        TL_PUSH(&ir->arena, part, condition);
+    }
+    *from = TL_ITEMS(parts[0]);
+    *to = TL_ITEMS(parts[1]);
+}
+
+void tl_step_rfactor(tl_schedule *s, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_node *owner = tl_schedule_owner(s, step->loops.at[0]),
+            *first = tl_schedule_range(s, step->loops.at[0]);
+    if (!tl_loop_folds(first))
+        tl_refuse_step(s, "cannot rfactor %s, which is not folded over", (const char *)first->data);
+
+    tl_nest outer = tl_nest_open(owner);
+    tl_nodes kept = {0}, moved = {0};
+    TL_EACH(range, outer.loops) {
+        tl_nodes *side = range == first || (moved.count && tl_loop_folds(range)) ? &moved : &kept;
+        TL_PUSH(&ir->arena, side, range);
+    }
+    tl_nest inner = {.identity = s->nest_count++,
+                     .space = TL_SPACE_PRIVATE,
+                     .loops = TL_ITEMS(moved),
+                     .values = outer.values,
+                     .combiner = outer.combiner};
+    move_conditions(ir, &outer.guards, &inner.guards, inner.loops);
+    move_conditions(ir, &outer.hints, &inner.hints, inner.loops);
+    outer.loops = TL_ITEMS(kept);
+    outer.values = read_all(ir, tl_nest_close(ir, &inner), TL_NO_NODES);
+    tl_replace_nest(s, owner, &outer);
+}
+
+/* The loops that a nest leaves when it moves to the step's loop, in the order of its tile's axes.
+ */
+static tl_list loops_left(tl_schedule *s, tl_node *nest, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_list outside = TL_NO_NODES;
+    if (step->loops.at[0] != TL_NO_LOOP) {
+        tl_node *owner = tl_schedule_owner(s, step->loops.at[0]),
+                *at = tl_schedule_range(s, step->loops.at[0]);
+        tl_nodes within = tl_nests_under(ir, owner);
+        if (owner == nest || tl_list_find(TL_ITEMS(within), nest) < 0)
+            tl_refuse_step(s, "n%d is not used inside %s", (int)nest->arg, (const char *)at->data);
+        tl_list loops = tl_nest_open(owner).loops;
+        outside = tl_ir_concat(ir, owner->free, (tl_list){loops.at, tl_list_find(loops, at) + 1});
+    }
+
+    tl_nodes left = {0}, nests = tl_nests_under(ir, s->root);
+    for (int i = nests.count - 1; i >= 0; i--) {
+        TL_EACH(range, tl_nest_open(nests.at[i]).loops) {
+            /* A shared tile serves all the threads of a block. */
+            bool shared =
+                step->space == TL_SPACE_SHARED && tl_loop_kind_of(range) == TL_LOOP_THREAD;
+            if (tl_depends_on(nest, range) && (shared || tl_list_find(outside, range) < 0))
+                TL_PUSH(&ir->arena, &left, range);
+        }
+    }
+
+    tl_nodes ordered = {0};
+    for (int i = 1; i < step->loops.count; i++)
+        TL_PUSH(&ir->arena, &ordered, tl_schedule_range(s, step->loops.at[i]));
+    tl_nodes axes = {0};
+    TL_EACH(range, tl_ir_concat(ir, TL_ITEMS(ordered), TL_ITEMS(left)))
+        if (tl_list_find(TL_ITEMS(left), range) >= 0 && tl_list_find(TL_ITEMS(axes), range) < 0)
+            TL_PUSH(&ir->arena, &axes, range);
+    return TL_ITEMS(axes);
+}
+
+/* Where the loops that a nest leaves run past their end, its copies of them need not run. */
+static tl_list inherited_hints(tl_schedule *s, const tl_node *nest, tl_list left)
+{
+    tl_ir *ir = s->ir;
+    tl_nodes hints = {0}, nests = tl_nests_under(ir, s->root);
+    TL_EACH(node, TL_ITEMS(nests)) {
+        tl_nest reader = tl_nest_open(node);
+        tl_nodes own = {0};
+        TL_EACH(range, reader.loops)
+            if (tl_list_find(left, range) >= 0)
+                TL_PUSH(&ir->arena, &own, range);
+        TL_EACH(condition,
+                own.count ? tl_ir_concat(ir, reader.guards, reader.hints) : TL_NO_NODES) {
+            tl_node *margin = tl_relax(ir, condition, nest->free, TL_FOR_SOME);
+            tl_node *hint = margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : NULL;
+            if (hint && depends_on_any(hint, left) && tl_list_find(TL_ITEMS(hints), hint) < 0)
+                TL_PUSH(&ir->arena, &hints, hint);
+        }
+    }
+    return TL_ITEMS(hints);
+}
+
+typedef struct move {
+    tl_node *from, *to;
+    tl_list axes;
+} move;
+
+static tl_node *skip_moved(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return node == ((move *)state)->from ? node : NULL;
+}
+
+static tl_node *read_moved(tl_ir *ir, tl_node *node, void *state)
+{
+    const move *m = state;
+    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
+        return node;
+    tl_list position = tl_ir_concat(ir, m->axes, tl_list_from(tl_sources(node), 1));
+    return tl_ir_read(ir, tl_nest_tile(ir, m->to, (int)node->src[0]->arg), position);
+}
+
+/* Renaming a nest's loops also copies the nests inside it, which must then have no other reader. */
+static void refuse_copies(tl_schedule *s, int moved)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    for (int i = 0; i < nests.count; i++)
+        for (int j = 0; j < i; j++)
+            if (nests.at[i]->arg == nests.at[j]->arg)
+                tl_refuse_step(s, "n%d would be computed twice; move it before n%d",
+                               (int)nests.at[i]->arg, moved);
+}
+
+/* `contents` is what the nest becomes, before it takes the new loops. */
+static void move_out(tl_schedule *s, tl_node *nest, tl_nest contents, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    if (step->space < TL_SPACE_OUTPUT || step->space > TL_SPACE_SHARED)
+        tl_refuse_step(s, "a tile is global, private, scratch or shared");
+    if (step->space == TL_SPACE_OUTPUT && step->loops.at[0] != TL_NO_LOOP)
+        tl_refuse_step(s, "a global tile is outside all loops");
+    if (step->space == TL_SPACE_SHARED && contents.combiner)
+        tl_refuse_step(s, "n%d is a fold, which cannot be shared", (int)nest->arg);
+
+    tl_list left = loops_left(s, nest, step);
+    tl_nodes copies = {0};
+    for (int i = 0; i < s->copies.count; i++)
+        s->copies.at[i] = TL_NO_LOOP;
+    TL_EACH(range, left) {
+        if (step->space != TL_SPACE_OUTPUT && !tl_is_const(tl_extent_of(range)))
+            tl_refuse_step(s, "a %s tile needs a constant size; split %s first",
+                           tl_space_name(step->space), (const char *)range->data);
+        tl_node *copy = tl_new_loop(s, range->data, false, tl_extent_of(range));
+        s->copies.at[range->arg] = (int)copy->arg;
+        TL_PUSH(&ir->arena, &copies, copy);
+    }
+
+    contents.space = step->space;
+    contents.hints = tl_ir_concat(ir, contents.hints, inherited_hints(s, nest, left));
+    contents.shape = tl_ir_concat(ir, tl_ir_extents(ir, left), contents.shape);
+    contents.position = tl_ir_concat(ir, left, contents.position);
+    tl_nest moved =
+        tl_nest_open(tl_ir_substitute(ir, tl_nest_close(ir, &contents), left, TL_ITEMS(copies)));
+    moved.loops = tl_ir_concat(ir, TL_ITEMS(copies), moved.loops);
+
+    move m = {nest, tl_nest_close(ir, &moved), left};
+    s->root = tl_ir_rewrite(ir, s->root,
+                            (tl_rewriter){.before = skip_moved, .after = read_moved, .state = &m});
+    refuse_copies(s, (int)nest->arg);
+}
+
+void tl_step_compute_at(tl_schedule *s, const tl_step *step)
+{
+    tl_node *nest = tl_schedule_nest(s, step->nest);
+    tl_nest contents = tl_nest_open(nest);
+    if (contents.space == TL_SPACE_OUTPUT)
+        tl_refuse_step(s, "n%d is global, and cannot move", step->nest);
+    if (step->space == TL_SPACE_OUTPUT) {
+        /* The nest stays in registers, inside a new one that stores its results. */
+        if (contents.shape.count)
+            tl_refuse_step(s, "n%d already has a tile, and cannot become global", step->nest);
+        contents =
+            (tl_nest){.identity = s->nest_count++, .values = read_all(s->ir, nest, TL_NO_NODES)};
+    }
+    move_out(s, nest, contents, step);
+}
+
+void tl_step_stage(tl_schedule *s, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_node *owner = tl_schedule_nest(s, step->nest);
+    tl_nest reader = tl_nest_open(owner);
+    tl_node *value = reader.values.at[0];
+    bool is_op = tl_class_of(value) >= TL_CLASS_ARITHMETIC && tl_class_of(value) <= TL_CLASS_MATH;
+    if (!is_op || step->amount < 0 || step->amount >= value->count ||
+        value->src[step->amount]->type == TL_INDEX)
+        tl_refuse_step(s, "n%d has no operand %lld to stage", step->nest, (long long)step->amount);
+
+    tl_nest contents = {.identity = s->nest_count++,
+                        .space = TL_SPACE_PRIVATE,
+                        .values = {&value->src[step->amount], 1}};
+    tl_node *staged = tl_nest_close(ir, &contents), *operands[3];
+    for (int i = 0; i < value->count; i++)
+        operands[i] = i == step->amount ? read_all(ir, staged, TL_NO_NODES).at[0] : value->src[i];
+    value = tl_ir_make(ir, tl_head_of(value), (tl_list){operands, value->count});
+    reader.values = tl_ir_concat(ir, TL_LIST(value), tl_list_from(reader.values, 1));
+    tl_replace_nest(s, owner, &reader);
+    move_out(s, staged, contents, step);
+}

@@ -1,0 +1,162 @@
+#include "lowering/strategy/analysis.h"
+
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/estimate.h"
+
+tl_loops tl_loops_of(const tl_schedule *s, int nest, bool folded)
+{
+    tl_loops loops = {0};
+    TL_EACH(range, tl_nest_open(tl_schedule_nest(s, nest)).loops)
+        if (tl_loop_folds(range) == folded)
+            TL_PUSH(&s->ir->arena, &loops, (int)range->arg);
+    return loops;
+}
+
+int64_t tl_trips(const tl_schedule *s, int loop)
+{
+    return loop == TL_NO_LOOP ? 1 : tl_estimate(s->ir, tl_extent_of(tl_schedule_range(s, loop)));
+}
+
+double tl_total_trips(const tl_schedule *s, tl_loops loops)
+{
+    double total = 1;
+    for (int i = 0; i < loops.count; i++)
+        total *= (double)tl_trips(s, loops.at[i]);
+    return total;
+}
+
+bool tl_has_fixed_trips(const tl_schedule *s, tl_loops loops)
+{
+    for (int i = 0; i < loops.count; i++)
+        if (loops.at[i] != TL_NO_LOOP &&
+            !tl_is_const(tl_extent_of(tl_schedule_range(s, loops.at[i]))))
+            return false;
+    return true;
+}
+
+static bool is_local(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op != TL_IR_TILE || node->src[1]->kind != TL_SPACE_OUTPUT;
+}
+
+tl_nodes tl_local_nodes(tl_ir *ir, tl_node *node)
+{
+    return tl_ir_postorder(ir, node, is_local, NULL);
+}
+
+double tl_iteration_cost(const tl_schedule *s, int nest)
+{
+    tl_node *values = tl_ir_tuple(s->ir, tl_nest_open(tl_schedule_nest(s, nest)).values);
+    tl_nodes parts = tl_ir_postorder(s->ir, values, tl_ir_outside_tensors, NULL);
+    double cost = 1;
+    TL_EACH(part, TL_ITEMS(parts))
+        cost += tl_op_cost(part) + (part->op == TL_IR_READ);
+    TL_VEC_RELEASE(&s->ir->arena, &parts);
+    return cost;
+}
+
+static tl_node *offset_of_read(tl_ir *ir, const tl_node *read)
+{
+    return tl_ix_flatten(ir, tl_dims(read->src[0]), tl_list_from(tl_sources(read), 1));
+}
+
+tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop)
+{
+    tl_motion motion = {0};
+    tl_node *range = tl_schedule_range(s, loop);
+    tl_nodes parts = tl_local_nodes(s->ir, node);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_READ)
+            continue;
+        tl_node *stride = tl_ix_stride(s->ir, offset_of_read(s->ir, part), range);
+        motion.contiguous += stride && tl_is_value(stride, 1);
+        motion.scattered += !stride || (!tl_is_value(stride, 1) && !tl_is_value(stride, 0));
+    }
+    TL_VEC_RELEASE(&s->ir->arena, &parts);
+    return motion;
+}
+
+/* Whether an offset goes on from the end of the inner loop as if the outer one were its carry. */
+static bool runs_on(tl_ir *ir, tl_node *offset, tl_node *outer, tl_node *inner)
+{
+    tl_node *slow = tl_ix_stride(ir, offset, outer), *fast = tl_ix_stride(ir, offset, inner);
+    return slow && fast && slow == tl_ix_mul(ir, fast, tl_extent_of(inner));
+}
+
+static bool act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
+{
+    tl_ir *ir = s->ir;
+    tl_node *outer = tl_schedule_range(s, outer_loop), *inner = tl_schedule_range(s, inner_loop);
+    tl_node *owner = tl_schedule_owner(s, outer_loop);
+    tl_nest nest = tl_nest_open(owner);
+    if (!tl_has_fixed_trips(s, TL_LOOPS(outer_loop, inner_loop)) ||
+        !runs_on(ir, tl_ix_flatten(ir, nest.shape, nest.position), outer, inner))
+        return false;
+    tl_nodes parts = tl_local_nodes(ir, owner);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (!tl_depends_on(part, outer) && !tl_depends_on(part, inner))
+            continue;
+        if (part->op == TL_IR_READ) {
+            tl_node *inside = tl_ir_inside(ir, part->src[0], tl_list_from(tl_sources(part), 1));
+            if (!runs_on(ir, offset_of_read(ir, part), outer, inner) ||
+                tl_depends_on(inside, outer) || tl_depends_on(inside, inner))
+                return false;
+        } else if (part->type != TL_INDEX && part->type != TL_VOID) {
+            TL_EACH(source, tl_sources(part))
+                if (source->type == TL_INDEX &&
+                    (tl_depends_on(source, outer) || tl_depends_on(source, inner)))
+                    return false;
+        }
+    }
+    return true;
+}
+
+tl_loops tl_coalesce(tl_schedule *s, tl_loops loops)
+{
+    tl_loops result = {0};
+    for (int first = 0, end = 1; first < loops.count; first = end++) {
+        while (end < loops.count && act_as_one(s, loops.at[end - 1], loops.at[end]))
+            end++;
+        TL_PUSH(&s->ir->arena, &result, tl_fuse_loops(s, tl_loops_between(loops, first, end)));
+    }
+    return result;
+}
+
+int tl_cut_fold(tl_schedule *s, int nest, int64_t length)
+{
+    tl_loops loops = tl_loops_of(s, nest, true);
+    for (int i = loops.count - 1; i >= 0; i--) {
+        int64_t trips = tl_trips(s, loops.at[i]);
+        if (trips > length || !tl_has_fixed_trips(s, TL_LOOPS(loops.at[i])))
+            return tl_rfactor(s, length > 1 ? tl_split_loop(s, loops.at[i], length).inner
+                                            : loops.at[i + 1]);
+        length /= trips;
+    }
+    return nest;
+}
+
+int tl_block_sum(tl_schedule *s, int nest, int64_t length)
+{
+    tl_node *merged = tl_nest_open(tl_schedule_nest(s, nest)).combiner->src[1]->src[0];
+    return merged->op == TL_IR_ADD && tl_is_float(merged->type) ? tl_cut_fold(s, nest, length)
+                                                                : nest;
+}
+
+int tl_take_inner(tl_schedule *s, int loop, int64_t width, tl_loop_kind kind)
+{
+    if (loop == TL_NO_LOOP || width == 1)
+        return loop;
+    bool whole = tl_is_value(tl_extent_of(tl_schedule_range(s, loop)), width);
+    tl_split parts = whole ? (tl_split){TL_NO_LOOP, loop} : tl_split_loop(s, loop, width);
+    tl_mark_loop(s, parts.inner, kind);
+    return parts.outer;
+}
+
+void tl_fold_into_tile(tl_schedule *s, int fold, int loop, tl_space space)
+{
+    tl_compute_at(s, fold, loop, space, TL_NO_LOOPS);
+    tl_reorder_loops(s, tl_join_loops(s, tl_loops_of(s, fold, true), tl_loops_of(s, fold, false)));
+}

@@ -1,0 +1,213 @@
+/* Maps and reductions on a CPU. */
+#include "lowering/strategy/cpu.h"
+
+#include "support/integer.h"
+
+enum {
+    TASK_WORK = 1 << 16,
+    SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
+    TRANSPOSE_TILE = 32,
+    FOLD_CHAINS = 4,   /* vectors of partial results, to hide the latency of a merge */
+    SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
+    WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
+    UNROLLED_TRIPS = 16,
+    REGISTER_VECTORS = 8
+};
+
+/* Types of other sizes take a half or two registers, which LLVM sorts out. */
+static int64_t lanes_of(const tl_target *target)
+{
+    return target->vector_bytes / 4;
+}
+
+void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_target *target)
+{
+    loops = tl_join_loops(s, loops, TL_NO_LOOPS);
+    if (target->workers == 1 || !loops.count ||
+        (tl_has_fixed_trips(s, loops) && work * tl_total_trips(s, loops) < TL_PARALLEL_WORK))
+        return;
+    int last = loops.count - 1;
+    for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < TASK_WORK; last--)
+        work *= (double)tl_trips(s, loops.at[last]);
+    int64_t per_task = (int64_t)(TASK_WORK / work);
+    if (per_task > 1)
+        loops.at[last] = tl_split_loop(s, loops.at[last], per_task).outer;
+    for (int i = 0; i <= last; i++)
+        tl_mark_loop(s, loops.at[i], TL_LOOP_PARALLEL);
+}
+
+static int64_t width_for(const tl_schedule *s, int loop, int64_t widest)
+{
+    return tl_min64(widest, tl_power_of_two_above(tl_trips(s, loop)));
+}
+
+/* Fuses loops until the last is long enough for a vector, if need be at the price of gathers. */
+static tl_loops lengthen(tl_schedule *s, tl_loops loops)
+{
+    loops = tl_coalesce(s, loops);
+    for (; loops.count > 1 && tl_trips(s, tl_last_loop(loops)) < SHORT_LOOP; loops.count--)
+        loops.at[loops.count - 2] =
+            tl_fuse_loops(s, tl_loops_between(loops, loops.count - 2, loops.count));
+    return loops;
+}
+
+/* Vectorises the last loop. Leaves the loops around the vector, and returns its width. */
+static int64_t vectorize_last(tl_schedule *s, tl_loops *loops, int64_t widest)
+{
+    if (!loops->count)
+        return 1;
+    int *last = &loops->at[loops->count - 1];
+    int64_t width = width_for(s, *last, widest);
+    *last = tl_take_inner(s, *last, width, TL_LOOP_VECTOR);
+    return width;
+}
+
+/* Where the last loop strides across what another runs along, both advance in small tiles. */
+static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    int j = tl_last_loop(loops);
+    if (loops.count < 2 || tl_trips(s, j) <= TRANSPOSE_TILE ||
+        !tl_motion_of(s, tl_schedule_nest(s, nest), j).scattered)
+        return false;
+    for (int i = loops.count - 2; i >= 0; i--) {
+        if (!tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
+            continue;
+        int64_t height = tl_min64(TRANSPOSE_TILE, tl_trips(s, loops.at[i]));
+        tl_split rows = tl_split_loop(s, loops.at[i], height),
+                 columns = tl_split_loop(s, j, TRANSPOSE_TILE);
+        loops.at[i] = rows.outer;
+        loops.at[loops.count - 1] = columns.outer;
+        tl_reorder_loops(s, tl_join_loops(s, loops, TL_LOOPS(rows.inner, columns.inner)));
+        tl_take_inner(s, columns.inner, lanes_of(target), TL_LOOP_VECTOR);
+        tl_spread_over_tasks(
+            s, loops, (double)(height * TRANSPOSE_TILE) * tl_iteration_cost(s, nest), target);
+        return true;
+    }
+    return false;
+}
+
+void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    tl_loops loops = lengthen(s, shape->loops);
+    if (tile_transpose(s, shape->nest, loops, target))
+        return;
+    int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    tl_spread_over_tasks(s, loops, (double)width * tl_iteration_cost(s, shape->nest), target);
+}
+
+static double work_of(const tl_schedule *s, int nest)
+{
+    return tl_iteration_cost(s, nest) * tl_total_trips(s, tl_loops_of(s, nest, true)) *
+           tl_total_trips(s, tl_loops_of(s, nest, false));
+}
+
+static double work_per_row(const tl_schedule *s, const tl_kernel_shape *shape)
+{
+    tl_loops rest = tl_loops_between(shape->loops, shape->row_loops, shape->loops.count);
+    double work = tl_iteration_cost(s, shape->nest) * tl_total_trips(s, rest);
+    for (int i = 0; i < shape->inner.count; i++)
+        work += work_of(s, shape->inner.at[i]);
+    return work;
+}
+
+static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
+{
+    int64_t width = lanes_of(target), trips = tl_trips(s, tl_last_loop(tl_loops_of(s, fold, true)));
+    while (width < FOLD_CHAINS * lanes_of(target) && trips >= 8 * width)
+        width *= 2;
+    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
+    if (block != fold && tl_total_trips(s, tl_loops_of(s, fold, true)) > SUM_CHAIN)
+        tl_block_sum(s, fold, SUM_CHAIN);
+    tl_loops loops = tl_loops_of(s, block, true);
+    vectorize_last(s, &loops, width);
+}
+
+void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    double work = work_per_row(s, shape);
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops tile = lengthen(s, tl_loops_of(s, shape->inner.at[i], false));
+        if (tile.count)
+            vectorize_last(s, &tile, lanes_of(target));
+        else if (tl_loops_of(s, shape->inner.at[i], true).count)
+            fold_across_lanes(s, shape->inner.at[i], target);
+    }
+    tl_loops rest =
+        lengthen(s, tl_loops_between(shape->loops, shape->row_loops, shape->loops.count));
+    int64_t width = vectorize_last(s, &rest, lanes_of(target));
+    if (shape->row_loops || work < TL_PARALLEL_WORK)
+        tl_spread_over_tasks(s, tl_coalesce(s, tl_loops_between(shape->loops, 0, shape->row_loops)),
+                             work, target);
+    else /* one row, whose folds are short and are repeated in each task */
+        tl_spread_over_tasks(s, rest, (double)width * tl_iteration_cost(s, shape->nest), target);
+}
+
+/* Pools, depthwise convolutions, short rows: each vector of results runs its folds in registers. */
+static void fold_in_windows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    double work = work_per_row(s, shape);
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops folded = tl_loops_of(s, shape->inner.at[i], true);
+        for (int first = folded.count - 1;
+             first >= 0 &&
+             tl_total_trips(s, tl_loops_between(folded, first, folded.count)) <= UNROLLED_TRIPS;
+             first--)
+            tl_mark_loop(s, folded.at[first], TL_LOOP_UNROLLED);
+    }
+    tl_loops loops = lengthen(s, shape->loops);
+    int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    tl_spread_over_tasks(s, loops, (double)width * work, target);
+}
+
+static void mark_tile(tl_schedule *s, tl_split tile, tl_space space)
+{
+    tl_mark_loop(s, tile.outer, space == TL_SPACE_PRIVATE ? TL_LOOP_UNROLLED : TL_LOOP_SERIAL);
+    tl_mark_loop(s, tile.inner, TL_LOOP_VECTOR);
+}
+
+static tl_split copy_of_tile(const tl_schedule *s, tl_split tile)
+{
+    return (tl_split){tl_copy_of(s, tile.outer), tl_copy_of(s, tile.inner)};
+}
+
+/* Keeps a strip of results in the first cache, so that memory is read in long runs. */
+static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    double work = work_per_row(s, shape);
+    tl_loops loops = lengthen(s, shape->loops);
+    int j = tl_last_loop(loops);
+    int64_t width = width_for(s, j, lanes_of(target)), vectors = tl_div_up(tl_trips(s, j), width);
+    int64_t strips = tl_div_up(vectors * target->vector_bytes, target->l1_bytes / 4);
+    if (tl_total_trips(s, loops) < (double)(tl_trips(s, j) * target->workers) &&
+        vectors > REGISTER_VECTORS)
+        strips = tl_round_up(strips, target->workers);
+    vectors = tl_div_up(vectors, strips);
+    tl_space space = vectors <= REGISTER_VECTORS ? TL_SPACE_PRIVATE : TL_SPACE_SCRATCH;
+
+    tl_split strip = tl_split_loop(s, j, vectors * width),
+             tile = tl_split_loop(s, strip.inner, width);
+    for (int i = 0; i < shape->inner.count; i++) {
+        int fold = shape->inner.at[i];
+        tl_fold_into_tile(s, fold, strip.outer, space);
+        tl_split total = copy_of_tile(s, tile);
+        int block = tl_block_sum(s, fold, SUM_CHAIN);
+        if (block != fold) {
+            tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), space);
+            mark_tile(s, copy_of_tile(s, total), space);
+        }
+        mark_tile(s, total, space);
+    }
+    mark_tile(s, tile, space);
+    loops.at[loops.count - 1] = strip.outer;
+    tl_spread_over_tasks(s, loops, (double)(vectors * width) * work, target);
+}
+
+void tl_cpu_columns(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    bool are_short = true;
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops folded = tl_loops_of(s, shape->inner.at[i], true);
+        are_short &= tl_has_fixed_trips(s, folded) && tl_total_trips(s, folded) <= WINDOW_TRIPS;
+    }
+    (are_short ? fold_in_windows : fold_in_strips)(s, shape, target);
+}

@@ -1,0 +1,239 @@
+/* Contractions on a CPU.
+ *
+ *     parallel for batch, block of n, block of m
+ *       for block of k                              only if k is long
+ *         pack a panel of B                         stays in the second cache; done once if
+ * constant for tile of m                             these rows of A stay in the first for tile of
+ * n for k: registers += A[rows, k] * B[k, vectors] epilogue straight from the registers, if k is
+ * one block
+ *
+ * B is the operand that uses n, whichever that is. */
+#include "ir/build.h"
+#include "ir/index.h"
+#include "lowering/strategy/cpu.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+enum { LONGEST_WHOLE_K = 1024, K_BLOCK = 512, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
+
+typedef struct blocking {
+    int64_t lanes, vectors, rows; /* the register tile */
+    int64_t m_tiles, n_tiles;     /* in a task */
+    int64_t k;                    /* in a block */
+    bool splits_k;
+} blocking;
+
+/* The loops over tiles and inside one, or a nest's copies of them. */
+typedef struct tile_loops {
+    int m, n, row, vector, lane;
+} tile_loops;
+
+typedef struct operand {
+    int which;
+    bool is_constant;
+    bool is_plain; /* one read that needs no mask, and moves steadily with k */
+    bool runs_along_k, runs_across_k;
+} operand;
+
+static operand inspect(tl_schedule *s, const tl_kernel_shape *shape, int which, int across)
+{
+    tl_ir *ir = s->ir;
+    tl_node *value = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->src[which];
+    operand result = {.which = which, .is_constant = true};
+    tl_nodes parts = tl_local_nodes(ir, value);
+    TL_EACH(part, TL_ITEMS(parts))
+        result.is_constant &= part->op != TL_IR_SYMBOL &&
+                              (part->op != TL_IR_BUFFER || part->kind == TL_SPACE_CONSTANT);
+    if (value->op == TL_IR_READ) {
+        tl_list position = tl_list_from(tl_sources(value), 1);
+        result.is_plain = tl_is_value(tl_ir_inside(ir, value->src[0], position), true) &&
+                          tl_ix_stride(ir, tl_ix_flatten(ir, tl_dims(value->src[0]), position),
+                                       tl_schedule_range(s, shape->k));
+    }
+    result.runs_along_k = !tl_motion_of(s, value, shape->k).scattered;
+    result.runs_across_k = !tl_motion_of(s, value, across).scattered;
+    return result;
+}
+
+/* The largest piece of an even division into pieces of at most `limit`. */
+static int64_t even_piece(int64_t total, int64_t limit)
+{
+    return tl_div_up(total, tl_div_up(total, tl_max64(limit, 1)));
+}
+
+/* As many accumulators as leave room for one row of B, an element of A and, without FMA, a product.
+ */
+static void choose_registers(blocking *b, int64_t m, int64_t n, const tl_target *target)
+{
+    int64_t free = target->vector_registers - 1 - !target->has_fma;
+    b->lanes = tl_min64(b->lanes, tl_power_of_two_above(n));
+    b->vectors = tl_min64(tl_max64(target->vector_registers / 8, free / (m + 1)), MOST_VECTORS);
+    b->vectors = even_piece(tl_div_up(n, b->lanes), b->vectors);
+    b->rows = even_piece(m, tl_min64(free / b->vectors - 1, MOST_ROWS));
+}
+
+/* Tries ways to cut the tiles into tasks. Costs are in cycles for each k. */
+static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_limit,
+                         double packing, int workers)
+{
+    int64_t m_tiles = b->m_tiles, n_tiles = b->n_tiles;
+    double multiply = (double)(b->rows * b->vectors) / 2, stream_a = (double)b->rows / 4,
+           least = INFINITY;
+    for (int64_t n_cuts = 0; n_cuts < MOST_BLOCKS; n_cuts++) {
+        for (int64_t m_cuts = 0; m_cuts < MOST_BLOCKS; m_cuts++) {
+            int64_t m = tl_div_up(m_tiles, tl_div_up(m_tiles, m_limit) + m_cuts);
+            int64_t n = tl_div_up(n_tiles, tl_div_up(n_tiles, n_limit) + n_cuts);
+            double tasks = batch * (double)tl_div_up(m_tiles, m) * (double)tl_div_up(n_tiles, n);
+            double task = multiply * (double)(m * n) + packing * (double)(n * b->vectors) +
+                          stream_a * (double)m;
+            if (ceil(tasks / workers) * task < least) {
+                least = ceil(tasks / workers) * task;
+                b->m_tiles = m;
+                b->n_tiles = n;
+            }
+        }
+    }
+}
+
+static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, operand b_side,
+                                int workers, const tl_target *target)
+{
+    int64_t m = tl_trips(s, shape->m), n = tl_trips(s, shape->n), k = tl_trips(s, shape->k);
+    int bytes =
+        tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
+    blocking b = {.lanes = target->vector_bytes / tl_max64(bytes, 4)};
+    choose_registers(&b, m, n, target);
+    b.m_tiles = tl_div_up(m, b.rows);
+    b.n_tiles = tl_div_up(n, b.vectors * b.lanes);
+
+    bool fixed_k = tl_has_fixed_trips(s, TL_LOOPS(shape->k));
+    b.splits_k = !fixed_k || k > LONGEST_WHOLE_K;
+    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, K_BLOCK) : K_BLOCK / 2;
+    int64_t row_bytes = b.vectors * b.lanes * bytes;
+    int64_t n_limit = tl_max64(target->l2_bytes / (b.splits_k ? 4 : 2) / (b.k * row_bytes), 1);
+    int64_t m_limit =
+        b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
+    double packing = b_side.is_constant ? 1 : b_side.runs_across_k ? 2 : 10;
+    choose_tasks(&b, tl_total_trips(s, shape->batch), m_limit, n_limit, packing, workers);
+    return b;
+}
+
+static tile_loops copies_of(const tl_schedule *s, tile_loops t)
+{
+    return (tile_loops){tl_copy_of(s, t.m), tl_copy_of(s, t.n), tl_copy_of(s, t.row),
+                        tl_copy_of(s, t.vector), tl_copy_of(s, t.lane)};
+}
+
+static void mark_tile(tl_schedule *s, tile_loops t, tl_loop_kind kind)
+{
+    tl_mark_loop(s, t.row, kind);
+    tl_mark_loop(s, t.vector, kind);
+    tl_mark_loop(s, t.lane, TL_LOOP_VECTOR);
+}
+
+/* The loops that the fold over registers runs in. */
+typedef struct core {
+    int nest, k;
+    int panel_loop;   /* packing for one task happens inside this */
+    tl_loops outside; /* the loops that tell panels apart, outermost first */
+    tile_loops tile;
+} core;
+
+static void spread_packing(tl_schedule *s, int nest, int inner_loops, const tl_target *target)
+{
+    tl_loops loops = tl_loops_of(s, nest, false);
+    double work =
+        tl_total_trips(s, tl_loops_between(loops, loops.count - inner_loops, loops.count));
+    tl_spread_over_tasks(s, tl_loops_between(loops, 0, loops.count - inner_loops),
+                         work * tl_iteration_cost(s, nest), target);
+}
+
+static void pack_b(tl_schedule *s, const core *c, operand b, const tl_target *target)
+{
+    int nest =
+        b.is_constant
+            ? tl_stage_operand(s, c->nest, b.which, TL_NO_LOOP, TL_SPACE_OUTPUT, c->outside)
+            : tl_stage_operand(s, c->nest, b.which, c->panel_loop, TL_SPACE_SCRATCH, TL_NO_LOOPS);
+    tile_loops copy = copies_of(s, c->tile);
+    if (b.is_constant)
+        spread_packing(s, nest, (copy.vector != TL_NO_LOOP) + (copy.lane != TL_NO_LOOP), target);
+    else if (b.is_plain && b.runs_across_k)
+        tl_reorder_loops(s, TL_LOOPS(tl_copy_of(s, c->k), copy.n));
+    mark_tile(s, copy, TL_LOOP_UNROLLED);
+}
+
+/* Once for all tasks, since each would otherwise pack the same rows for its few columns. */
+static void pack_a(tl_schedule *s, const core *c, operand a, const tl_target *target)
+{
+    tl_loops last = a.runs_along_k ? TL_LOOPS(c->tile.m, c->tile.row, c->k)
+                                   : TL_LOOPS(c->tile.m, c->k, c->tile.row);
+    int nest = tl_stage_operand(s, c->nest, a.which, TL_NO_LOOP, TL_SPACE_OUTPUT,
+                                tl_join_loops(s, c->outside, last));
+    int k = tl_copy_of(s, c->k), row = tl_copy_of(s, c->tile.row);
+    if (a.runs_along_k && k != TL_NO_LOOP) {
+        tl_take_inner(s, k, target->vector_bytes / 4, TL_LOOP_VECTOR);
+        spread_packing(s, nest, 1, target);
+    } else {
+        spread_packing(s, nest, row != TL_NO_LOOP, target);
+        tl_mark_loop(s, row, TL_LOOP_UNROLLED);
+    }
+}
+
+void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    operand a = inspect(s, shape, !shape->n_operand, shape->m),
+            b = inspect(s, shape, shape->n_operand, shape->n);
+    tl_loops all = tl_join_loops(s, shape->batch, TL_LOOPS(shape->m, shape->n, shape->k));
+    bool parallel = target->workers > 1 &&
+                    (!tl_has_fixed_trips(s, all) || tl_total_trips(s, all) >= TL_PARALLEL_WORK);
+    blocking size = choose_blocking(s, shape, b, parallel ? target->workers : 1, target);
+    /* An operand that is read about once gains nothing from a copy. */
+    bool few_rows =
+        tl_has_fixed_trips(s, TL_LOOPS(shape->m)) && tl_trips(s, shape->m) <= 2 * size.rows;
+    bool few_columns = tl_trips(s, shape->n) <= 4 * size.vectors * size.lanes;
+
+    tl_split m_block = tl_split_loop(s, shape->m, size.m_tiles * size.rows);
+    tl_split m_tile = tl_split_loop(s, m_block.inner, size.rows);
+    tl_split n_block = tl_split_loop(s, shape->n, size.n_tiles * size.vectors * size.lanes);
+    tl_split n_tile = tl_split_loop(s, n_block.inner, size.vectors * size.lanes);
+    tl_split vector = tl_split_loop(s, n_tile.inner, size.lanes);
+    tile_loops result = {m_tile.outer, n_tile.outer, m_tile.inner, vector.outer, vector.inner};
+    tl_loops tasks = tl_join_loops(s, shape->batch, TL_LOOPS(n_block.outer, m_block.outer));
+    tl_reorder_loops(
+        s, tl_join_loops(s, tasks,
+                         TL_LOOPS(result.m, result.n, result.row, result.vector, result.lane)));
+
+    core c = {shape->inner.at[0], shape->k, m_block.outer, tasks, result};
+    tile_loops totals = {TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP};
+    if (size.splits_k) {
+        tl_fold_into_tile(s, c.nest, m_block.outer, TL_SPACE_SCRATCH);
+        c.tile = totals = copies_of(s, result);
+        tl_split k = tl_split_loop(s, shape->k, size.k);
+        c.nest = tl_rfactor(s, k.inner);
+        c.k = k.inner;
+        c.panel_loop = k.outer;
+        c.outside = tl_join_loops(s, tasks, TL_LOOPS(k.outer));
+    }
+    /* A tile loop of one trip has no copy, and then the loop around it marks the place as well. */
+    int place = c.tile.n != TL_NO_LOOP   ? c.tile.n
+                : c.tile.m != TL_NO_LOOP ? c.tile.m
+                                         : c.panel_loop;
+    tl_fold_into_tile(s, c.nest, place, TL_SPACE_PRIVATE);
+    tile_loops registers = copies_of(s, c.tile);
+    c.tile = (tile_loops){c.tile.m, c.tile.n, registers.row, registers.vector, registers.lane};
+
+    if (b.is_constant || !(b.is_plain && b.runs_across_k && few_rows))
+        pack_b(s, &c, b, target);
+    if (!a.is_plain || (!a.runs_along_k && !few_columns))
+        pack_a(s, &c, a, target);
+
+    mark_tile(s, registers, TL_LOOP_UNROLLED);
+    mark_tile(s, totals, TL_LOOP_UNROLLED);
+    /* Copies of a long epilogue cost more to compile than its trip through memory costs to run. */
+    mark_tile(s, result,
+              size.splits_k || tl_iteration_cost(s, shape->nest) > 8 ? TL_LOOP_SERIAL
+                                                                     : TL_LOOP_UNROLLED);
+    for (int i = 0; parallel && i < tasks.count; i++)
+        tl_mark_loop(s, tasks.at[i], TL_LOOP_PARALLEL);
+}

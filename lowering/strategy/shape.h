@@ -1,0 +1,34 @@
+/* The kinds of kernel, and the strategy for each on each kind of machine. */
+#ifndef TL_LOWERING_STRATEGY_SHAPE_H
+#define TL_LOWERING_STRATEGY_SHAPE_H
+
+#include "lowering/strategy/strategy.h"
+
+typedef enum tl_pattern {
+    TL_PATTERN_MAP,     /* no folds */
+    TL_PATTERN_ROWS,    /* lanes share the work of each fold */
+    TL_PATTERN_COLUMNS, /* each lane does the folds of its own result */
+    TL_PATTERN_CONTRACTION,
+    TL_PATTERN_COUNT
+} tl_pattern;
+
+/* A global nest, taken apart. */
+typedef struct tl_kernel_shape {
+    tl_pattern pattern;
+    int nest;
+    tl_loops loops;
+    tl_loops inner; /* the nests that it reads, each after those that it reads in turn */
+    int row_loops;  /* how many leading loops those depend on */
+
+    /* Of a contraction, whose loops are fused and reordered to: batch, m, n. */
+    tl_loops batch;
+    int m, n, k;
+    int n_operand; /* the operand that uses n; the other uses m */
+} tl_kernel_shape;
+
+typedef void tl_strategy(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target);
+
+tl_strategy tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction;
+tl_strategy tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction;
+
+#endif

@@ -1,0 +1,179 @@
+/* Finds a kernel's pattern, and hands it to the strategy for that. */
+#include "ir/index.h"
+#include "lowering/contraction.h"
+#include "lowering/estimate.h"
+#include "lowering/strategy/analysis.h"
+#include "lowering/strategy/shape.h"
+
+static tl_strategy *const strategies[][TL_PATTERN_COUNT] = {
+    {tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction},
+    {tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction},
+};
+
+/* A fold at least `length` long, with at most `results` results, has too little to share out, so
+ * pieces of it become tasks and a second launch folds those. */
+static const struct {
+    int64_t results, length, piece;
+} long_folds[][TL_PATTERN_COUNT] = {
+    {[TL_PATTERN_ROWS] = {7, 1 << 16, 1 << 14},
+     [TL_PATTERN_COLUMNS] = {1024, 1 << 13, 1 << 11},
+     [TL_PATTERN_CONTRACTION] = {4096, 1 << 13, 1 << 10}},
+    {[TL_PATTERN_ROWS] = {127, 1 << 15, 1 << 13},
+     [TL_PATTERN_COLUMNS] = {1 << 15, 1 << 9, 1 << 6},
+     [TL_PATTERN_CONTRACTION] = {1 << 17, 1 << 12, 1 << 9}},
+};
+
+/* Loops this short fill too few lanes to be worth vectorising. */
+enum { FEW_TRIPS = 4 };
+
+/* Splits a loop that a reshape takes apart into quotient and remainder, so that those become loops.
+ */
+static bool untangle_once(tl_schedule *s, int nest)
+{
+    tl_node *node = tl_schedule_nest(s, nest);
+    tl_nodes nests = tl_nests_under(s->ir, node), parts = tl_local_nodes(s->ir, nests.at[0]);
+    TL_EACH(part, nests.count == 2 ? TL_ITEMS(parts) : TL_NO_NODES) {
+        if ((part->op != TL_IR_FLOORDIV && part->op != TL_IR_FLOORMOD) ||
+            !tl_is_const(part->src[1]))
+            continue;
+        tl_node *range = part->src[0];
+        if (tl_list_find(tl_nest_open(node).loops, range) >= 0 &&
+            tl_ix_multiple(tl_extent_of(range)) % part->src[1]->arg == 0) {
+            tl_split_loop(s, (int)range->arg, part->src[1]->arg);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape,
+                              tl_contraction *match)
+{
+    if (shape->inner.count != 1)
+        return false;
+    tl_nest fold = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0]));
+    return fold.combiner &&
+           tl_match_contraction(s->ir, tl_nest_open(tl_schedule_nest(s, shape->nest)).loops,
+                                fold.values, match);
+}
+
+static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
+{
+    int j = tl_last_loop(shape->loops);
+    for (int i = 0; i < shape->inner.count; i++) {
+        int k = tl_last_loop(tl_loops_of(s, shape->inner.at[i], true));
+        tl_node *fold = tl_schedule_nest(s, shape->inner.at[i]);
+        tl_motion along_k = tl_motion_of(s, fold, k), along_j = tl_motion_of(s, fold, j);
+        bool k_is_short =
+            tl_trips(s, k) < 2 * (int64_t)FEW_TRIPS && tl_trips(s, k) < tl_trips(s, j);
+        if (!k_is_short && (along_k.scattered < along_j.scattered || tl_trips(s, j) < FEW_TRIPS))
+            return true;
+    }
+    return false;
+}
+
+static tl_kernel_shape classify(tl_schedule *s, int nest)
+{
+    tl_kernel_shape shape = {.nest = nest, .loops = tl_loops_of(s, nest, false)};
+    bool has_tiles = false;
+    tl_nodes parts = tl_local_nodes(s->ir, tl_schedule_nest(s, nest));
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_NEST || part->arg == nest)
+            continue;
+        TL_PUSH(&s->ir->arena, &shape.inner, (int)part->arg);
+        has_tiles |= !tl_nest_open(part).combiner;
+        for (int i = shape.row_loops; i < shape.loops.count; i++)
+            if (tl_depends_on(part, tl_schedule_range(s, shape.loops.at[i])))
+                shape.row_loops = i + 1;
+    }
+    for (int i = 0; i < shape.inner.count; i++)
+        tl_coalesce(s, tl_loops_of(s, shape.inner.at[i], true));
+
+    tl_contraction match;
+    if (!shape.inner.count)
+        shape.pattern = TL_PATTERN_MAP;
+    else if (match_contraction(s, &shape, &match))
+        shape.pattern = TL_PATTERN_CONTRACTION;
+    else if (has_tiles || !shape.loops.count || shape.row_loops < shape.loops.count ||
+             folds_run_along_memory(s, &shape))
+        shape.pattern = TL_PATTERN_ROWS;
+    else
+        shape.pattern = TL_PATTERN_COLUMNS;
+    return shape;
+}
+
+/* The trailing ranges that can fuse into one loop without a symbolic division. With `adjacent_in`,
+ * only neighbours there, so that the result is still stored in runs. The rest join the batch. */
+static tl_loops fusable_tail(tl_schedule *s, tl_nodes ranges, tl_list adjacent_in, tl_loops *batch)
+{
+    int first = ranges.count - 1;
+    while (first > 0 && tl_is_const(tl_extent_of(ranges.at[first])) &&
+           (!adjacent_in.count || tl_list_find(adjacent_in, ranges.at[first - 1]) + 1 ==
+                                      tl_list_find(adjacent_in, ranges.at[first])))
+        first--;
+    tl_loops tail = {0};
+    for (int i = 0; i < ranges.count; i++)
+        TL_PUSH(&s->ir->arena, i < first ? batch : &tail, (int)ranges.at[i]->arg);
+    return tail;
+}
+
+/* Brings any contraction to the form [batch, m, n] = fold over k. Vectors will run along n. */
+static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
+{
+    tl_contraction match;
+    match_contraction(s, shape, &match);
+    tl_list loops = tl_nest_open(tl_schedule_nest(s, shape->nest)).loops;
+    tl_node *last[2];
+    for (int side = 0; side < 2; side++)
+        last[side] = match.only[side].at[match.only[side].count - 1];
+    int side = tl_list_find(loops, last[1]) > tl_list_find(loops, last[0]);
+    if (tl_estimate_volume(s->ir, TL_ITEMS(match.only[side])) < FEW_TRIPS)
+        side = !side;
+
+    TL_EACH(range, TL_ITEMS(match.batch))
+        TL_PUSH(&s->ir->arena, &shape->batch, (int)range->arg);
+    tl_loops m = fusable_tail(s, match.only[!side], TL_NO_NODES, &shape->batch);
+    tl_loops n = fusable_tail(s, match.only[side], loops, &shape->batch);
+    tl_reorder_loops(s, tl_join_loops(s, shape->batch, tl_join_loops(s, m, n)));
+    shape->m = tl_fuse_loops(s, m);
+    shape->n = tl_fuse_loops(s, n);
+    shape->k = tl_fuse_loops(s, tl_loops_of(s, shape->inner.at[0], true));
+    shape->n_operand = side;
+}
+
+static void schedule(tl_schedule *s, tl_kernel_shape shape, const tl_target *target)
+{
+    if (shape.pattern == TL_PATTERN_CONTRACTION)
+        normalize_contraction(s, &shape);
+    strategies[target->is_gpu][shape.pattern](s, &shape, target);
+}
+
+static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
+                         const tl_target *target)
+{
+    if (shape->inner.count != 1 || !tl_has_fixed_trips(s, shape->loops))
+        return false;
+    tl_loops folded = tl_loops_of(s, shape->inner.at[0], true);
+    double results = tl_total_trips(s, tl_loops_between(shape->loops, 0, shape->row_loops));
+    if (!folded.count || results > (double)long_folds[target->is_gpu][shape->pattern].results)
+        return false;
+    /* A second launch costs little, so one result of unknown length is given the chance. */
+    return tl_total_trips(s, folded) >= (double)long_folds[target->is_gpu][shape->pattern].length ||
+           (!shape->loops.count && !tl_has_fixed_trips(s, folded));
+}
+
+void tl_auto_schedule(tl_schedule *s, const tl_target *target)
+{
+    while (untangle_once(s, 0))
+        continue;
+    tl_kernel_shape shape = classify(s, 0);
+    if (is_long_fold(s, &shape, target)) {
+        int fold = shape.inner.at[0];
+        int piece = tl_cut_fold(s, fold, long_folds[target->is_gpu][shape.pattern].piece);
+        int pieces =
+            tl_compute_at(s, piece, TL_NO_LOOP, TL_SPACE_OUTPUT, tl_loops_of(s, fold, true));
+        schedule(s, classify(s, pieces), target);
+        shape = classify(s, 0);
+    }
+    schedule(s, shape, target);
+}
