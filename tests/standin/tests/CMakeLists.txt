@@ -1,5 +1,5 @@
 # Tests of the stand-ins themselves, which link against them as a CUDA program would.
-foreach(part driver kernel cublas)
+foreach(part driver kernel cublas generated)
   set(name standin_${part}_test)
   tenlo_add_emulated_test(${name} ${name})
   if(NOT TENLO_NO_EMULATION)
@@ -12,4 +12,7 @@ endforeach()
 if(NOT TENLO_NO_EMULATION)
   target_compile_definitions(standin_kernel_test PRIVATE
                              KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
+  target_include_directories(standin_generated_test PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(standin_generated_test PRIVATE tenlo)
+  target_link_options(standin_generated_test PRIVATE LINKER:--wrap=tl_nvrtc_cubin)
 endif()
