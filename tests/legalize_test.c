@@ -4,6 +4,9 @@
 #include "lowering/legalize.h"
 #include "tests/common/ir_test.h"
 
+#include <tenlo/tenlo.h>
+
+#include <inttypes.h>
 #include <math.h>
 
 static const tl_target bare = {0};
@@ -105,18 +108,22 @@ static tl_bits run_steps(tl_nodes steps, const tl_bits *inputs, const tl_target 
     return results[steps.count - 1];
 }
 
-static void expect_agreement(tl_head head, tl_type operand_type, tl_nodes steps,
-                             const tl_bits *inputs, const tl_target *target)
+static void expect_result(tl_head head, tl_type operand_type, const tl_bits *inputs, tl_bits got)
 {
     tl_bits wanted = tl_scalar_apply(head.op, head.type, operand_type, inputs);
-    tl_bits got = run_steps(steps, inputs, target);
     bool both_nan =
         isnan(tl_scalar_to_double(head.type, wanted)) && isnan(tl_scalar_to_double(head.type, got));
     if (got != wanted && !both_nan)
-        fail_msg("%s of the %s %#llx and %#llx gives the %s %#llx, not %#llx",
-                 tl_op_table[head.op].name, tl_type_name(operand_type),
-                 (unsigned long long)inputs[0], (unsigned long long)inputs[1],
-                 tl_type_name(head.type), (unsigned long long)got, (unsigned long long)wanted);
+        fail_msg("%s of the %s %#" PRIx64 " and %#" PRIx64 " gives the %s %#" PRIx64
+                 ", not %#" PRIx64,
+                 tl_op_table[head.op].name, tl_type_name(operand_type), inputs[0], inputs[1],
+                 tl_type_name(head.type), got, wanted);
+}
+
+static void expect_agreement(tl_head head, tl_type operand_type, tl_nodes steps,
+                             const tl_bits *inputs, const tl_target *target)
+{
+    expect_result(head, operand_type, inputs, run_steps(steps, inputs, target));
 }
 
 static void check_cast(tl_ir *ir, tl_type to, tl_type from, values inputs, const tl_target *target)
@@ -237,6 +244,82 @@ IR_TEST(exp_of_a_mask_meets_no_subnormal)
     }
 }
 
+/* ---- The same values through machine code ---- */
+
+static const struct {
+    tl_opcode op;
+    tl_tensor *(*build)(tl_context *cx, tl_tensor *a, tl_tensor *b);
+    bool takes_floats;
+} binaries[] = {
+    {TL_IR_DIV, tl_div, true},         {TL_IR_REM, tl_fmod, true},
+    {TL_IR_MIN, tl_minimum, true},     {TL_IR_MAX, tl_maximum, true},
+    {TL_IR_SHL, tl_shift_left, false}, {TL_IR_SHR, tl_shift_right, false},
+};
+
+enum { MOST_OUTPUTS = TL_F64 + 1 + TL_COUNT(binaries) };
+
+/* Compiles every cast from a type, and every binary op on it. Returns how many that makes. */
+static int compile_ops(tl_type type, int64_t count, const char *arch, tl_head *heads,
+                       tl_program **program)
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = tl_input(cx, "a", (tl_dtype)type, TL_SHAPE(count));
+    tl_tensor *b = tl_input(cx, "b", (tl_dtype)type, TL_SHAPE(count));
+    int outputs = 0;
+    for (tl_dtype to = TL_BOOL; to <= TL_F64; to++) {
+        tl_output(cx, tl_dtype_name(to), tl_cast(cx, a, to));
+        heads[outputs++] = (tl_head){.op = TL_IR_CAST, .type = (tl_type)to};
+    }
+    for (int i = 0; i < TL_COUNT(binaries); i++) {
+        if (!tl_is_integer(type) && !(tl_is_float(type) && binaries[i].takes_floats))
+            continue;
+        tl_output(cx, tl_op_table[binaries[i].op].name, binaries[i].build(cx, a, b));
+        heads[outputs++] = (tl_head){.op = binaries[i].op, .type = type};
+    }
+    if (tl_compile(cx, TL_OPTIONS(.arch = arch, .threads = 1), program) != TL_OK)
+        fail_msg("%s", tl_last_error());
+    tl_context_free(cx);
+    return outputs;
+}
+
+static void check_machine_code(tl_ir *ir, tl_type type, const char *arch)
+{
+    values plain = plain_values(ir, type), firsts = awkward_values(ir, type);
+    for (int i = 0; i < plain.count * plain.count; i++)
+        TL_PUSH(&ir->arena, &firsts, plain.at[i / plain.count]);
+    void *a = TL_NEW(&ir->arena, tl_bits, firsts.count),
+         *b = TL_NEW(&ir->arena, tl_bits, firsts.count);
+    for (int i = 0; i < firsts.count; i++) {
+        tl_scalar_store(type, a, i, firsts.at[i]);
+        tl_scalar_store(type, b, i, plain.at[i % plain.count]);
+    }
+
+    tl_head heads[MOST_OUTPUTS];
+    void *results[MOST_OUTPUTS];
+    tl_program *program;
+    int outputs = compile_ops(type, firsts.count, arch, heads, &program);
+    for (int k = 0; k < outputs; k++)
+        results[k] = TL_NEW(&ir->arena, tl_bits, firsts.count);
+    assert_int_equal(tl_run(program, (const void *[]){a, b}, results), TL_OK);
+    tl_program_free(program);
+    for (int k = 0; k < outputs; k++)
+        for (int i = 0; i < firsts.count; i++)
+            expect_result(heads[k], type, (tl_bits[]){firsts.at[i], plain.at[i % plain.count]},
+                          tl_scalar_load(heads[k].type, results[k], i));
+}
+
+IR_TEST(machine_code_agrees)
+{
+    if (!TENLO_WITH_LLVM) {
+        print_message("skipped: this build has no CPU code generator\n");
+        skip();
+    }
+    for (tl_type type = TL_BOOL; type <= TL_F64; type++) {
+        check_machine_code(ir, type, NULL);
+        check_machine_code(ir, type, "x86-64");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -247,6 +330,7 @@ int main(void)
         cmocka_unit_test(common_cases_need_no_guard),
         cmocka_unit_test(only_f32_maths_is_expanded_and_only_where_wanted),
         cmocka_unit_test(exp_of_a_mask_meets_no_subnormal),
+        cmocka_unit_test(machine_code_agrees),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
