@@ -28,7 +28,7 @@ tenlo_add_emulated_test(onnx_families_emulated_test ${run_cases} ${here}/familie
 
 set(stages graph matmul expr sum cuda __global__)
 if(TENLO_WITH_LLVM)
-  list(APPEND stages kernels sum schedule vectorize loops for llvm define asm ret)
+  list(APPEND stages kernels sum schedule split loops for llvm define asm ret)
 endif()
 if(NOT TENLO_NO_EMULATION)
   list(APPEND stages ptx .entry)
