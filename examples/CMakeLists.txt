@@ -10,3 +10,6 @@ endforeach()
 
 # The hand-written rival gets all that the C compiler can give it without changing its meaning.
 target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fast)
+
+# The lesson claims a single kernel.
+set_property(TEST example_custom_op APPEND PROPERTY FAIL_REGULAR_EXPRESSION "kernel1")
