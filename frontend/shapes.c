@@ -106,7 +106,7 @@ tl_axes tl_broadcast(tl_request *r, tl_list operands, int skipped)
 
     for (int axis = 0; axis < dims.count; axis++) {
         int from_end = dims.count - axis + skipped;
-        tl_node *extent = tl_ix(r->ir, 1), *decider = NULL;
+        tl_node *extent = tl_ix(r->ir, 1), *decider = operands.at[0];
         TL_EACH(x, operands) {
             if (tl_rank(x) < from_end)
                 continue;

@@ -346,20 +346,16 @@ tl_tensor *tl_concat(tl_context *cx, tl_list pieces, int axis)
                     (tl_request){.op = TL_OP_CONCAT, .inputs = pieces, .axis = axis});
 }
 
-static tl_axes pad_amounts(tl_request *r, tl_node *x, const char *side, tl_ints amounts)
+static void check_amounts(tl_request *r, tl_node *x, const char *side, tl_ints amounts)
 {
     tl_check_array(r, side, amounts.at, amounts.count);
     if (amounts.count != tl_rank(x))
         tl_refuse(r, TL_ERR_SHAPE, "%s has %d axes, but `%s` lists %d amounts", tl_describe(r, x),
                   tl_rank(x), side, amounts.count);
-    tl_axes nodes = {.count = amounts.count};
-    for (int axis = 0; axis < amounts.count; axis++) {
+    for (int axis = 0; axis < amounts.count; axis++)
         if (amounts.at[axis] < -TL_INDEX_LIMIT || amounts.at[axis] > TL_INDEX_LIMIT)
             tl_refuse(r, TL_ERR_ARGUMENT, "the amount %" PRId64 " for %s is beyond 2^48",
                       amounts.at[axis], tl_describe(r, x));
-        nodes.at[axis] = tl_ix(r->ir, amounts.at[axis]);
-    }
-    return nodes;
 }
 
 static tl_node *build_pad(tl_request *r)
@@ -369,16 +365,18 @@ static tl_node *build_pad(tl_request *r)
     if (tl_rank(inputs.at[1]) > 0)
         tl_refuse(r, TL_ERR_SHAPE, "the value must be a scalar, not %s",
                   tl_describe(r, inputs.at[1]));
-    tl_axes before = pad_amounts(r, x, "before", r->ints);
-    tl_axes after = pad_amounts(r, x, "after", *(const tl_ints *)r->more);
-    tl_axes dims = tl_axes_of(tl_dims(x));
+    tl_ints before = r->ints, after = *(const tl_ints *)r->more;
+    check_amounts(r, x, "before", before);
+    check_amounts(r, x, "after", after);
+    tl_axes dims = tl_axes_of(tl_dims(x)), shifts = {.count = dims.count};
     for (int axis = 0; axis < dims.count; axis++) {
-        int64_t added = before.at[axis]->arg + after.at[axis]->arg;
+        int64_t added = before.at[axis] + after.at[axis];
+        shifts.at[axis] = tl_ix(r->ir, before.at[axis]);
         dims.at[axis] = tl_ix_affine(r->ir, 1, dims.at[axis], added);
         TL_REQUIRE(r, dims.at[axis], "axis %d of %s is shorter than the %" PRId64 " to be cropped",
                    axis, tl_describe(r, x), -added);
     }
-    return tl_record(r, x->type, TL_ITEMS(dims), inputs, TL_ITEMS(before));
+    return tl_record(r, x->type, TL_ITEMS(dims), inputs, TL_ITEMS(shifts));
 }
 
 tl_tensor *tl_pad(tl_context *cx, tl_tensor *x, tl_ints before, tl_ints after, tl_tensor *value)

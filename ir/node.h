@@ -149,7 +149,7 @@ static inline bool tl_depends_on(const tl_node *node, const tl_node *range)
 /* A tensor's extents. A scalar has none. */
 static inline tl_list tl_dims(const tl_node *node)
 {
-    return tl_is_tensor(node) ? tl_sources(node->src[0]) : TL_NO_NODES;
+    return tl_is_tensor(node) ? tl_sources(node->src[0]) : (tl_list){node->src, 0};
 }
 
 static inline tl_node *tl_extent_of(const tl_node *range)

@@ -145,16 +145,17 @@ tl_node *tl_rule_adaptive_avg_pool(tl_ir *ir, const tl_call *call, tl_list at)
 {
     tl_node *x = call->inputs.at[0], *inside = tl_ir_bool(ir, true);
     tl_node *divisor = tl_ir_int(ir, tl_wide_type(call->type), 1);
-    tl_axes pooled = {.count = 0}, sizes = {.count = 0}, position = tl_axes_of(at);
+    int pooled[TL_MAX_RANK] = {0};
+    tl_axes sizes = {.count = 0}, position = tl_axes_of(at);
     for (int axis = 0; axis < at.count; axis++) {
         if (tl_dims(x).at[axis] == call->dims.at[axis])
             continue;
-        pooled.at[pooled.count++] = tl_ix(ir, axis);
+        pooled[sizes.count] = axis;
         sizes.at[sizes.count++] = longest_window(ir, tl_dims(x).at[axis], call->dims.at[axis]);
     }
     tl_list taps = tl_fold_ranges(ir, TL_ITEMS(sizes));
     for (int i = 0; i < taps.count; i++) {
-        int64_t axis = pooled.at[i]->arg;
+        int axis = pooled[i];
         tl_node *from = tl_dims(x).at[axis], *to = call->dims.at[axis];
         tl_node *scaled = tl_ix_mul(ir, at.at[axis], from), *start = tl_ix_div(ir, scaled, to);
         tl_node *length = tl_ix_sub(ir, tl_ix_div_up(ir, tl_ix_add(ir, scaled, from), to), start);
