@@ -247,13 +247,13 @@ IR_TEST(exp_of_a_mask_meets_no_subnormal)
 /* ---- The same values through machine code ---- */
 
 static const struct {
-    tl_opcode op;
     tl_tensor *(*build)(tl_context *cx, tl_tensor *a, tl_tensor *b);
+    tl_opcode op;
     bool takes_floats;
 } binaries[] = {
-    {TL_IR_DIV, tl_div, true},         {TL_IR_REM, tl_fmod, true},
-    {TL_IR_MIN, tl_minimum, true},     {TL_IR_MAX, tl_maximum, true},
-    {TL_IR_SHL, tl_shift_left, false}, {TL_IR_SHR, tl_shift_right, false},
+    {tl_div, TL_IR_DIV, true},         {tl_fmod, TL_IR_REM, true},
+    {tl_minimum, TL_IR_MIN, true},     {tl_maximum, TL_IR_MAX, true},
+    {tl_shift_left, TL_IR_SHL, false}, {tl_shift_right, TL_IR_SHR, false},
 };
 
 enum { MOST_OUTPUTS = TL_F64 + 1 + TL_COUNT(binaries) };
