@@ -116,6 +116,12 @@ static shape random_shape(generator *g, int rank, int64_t room)
     shape s = {.count = rank};
     int first = roll(&g->dice, 0, MAX_AXES);
     for (int i = 0; i < rank; i++) {
+        if (i == 0 && g->long_size) {
+            first = one_in(&g->dice, 3) ? 0 : rank - 1;
+            s.at[first] = g->symbols[0] ? g->symbols[0] : g->long_size;
+            room /= g->long_size;
+            continue;
+        }
         double fair_share = pow((double)room, 1.0 / (rank - i));
         int64_t most = one_in(&g->dice, 6) ? room : tl_min64(room, (int64_t)(2 * fair_share));
         tl_extent extent = s.at[(first + i) % rank] = random_extent(g, most);
@@ -255,6 +261,8 @@ static void declare_symbols(generator *g)
         for (int run = 0; run < RUNS; run++)
             g->graph->symbols[run][i] = random_size(g, (g->graph->is_large ? 513 : 67) >> 2 * i);
     }
+    if (g->long_size)
+        g->graph->symbols[0][0] = g->long_size;
 }
 
 /* The first input, and a recipe that suits it or NULL. */
@@ -286,11 +294,14 @@ static void add_output(generator *g, value x)
 
 random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
 {
+    static const int long_sizes[] = {1025, 1541, 4099, 8200, 16411, 32768, 70001, 70001};
     random_graph graph = {.cx = tl_context_create(), .seed = seed, .run_count = 1};
     generator g = {.graph = &graph, .cx = graph.cx, .dice = {seed}};
-    graph.is_large = one_in(&g.dice, 6);
+    graph.is_large = one_in(&g.dice, 4);
     g.max_work = graph.is_large ? scale : 200000;
-    g.max_elements = graph.is_large ? scale / 64 : 6000;
+    g.max_elements = graph.is_large ? scale / 32 : 6000;
+    if (graph.is_large && one_in(&g.dice, 2))
+        g.long_size = tl_min64(ONE_OF(&g.dice, long_sizes), g.max_elements / 2);
     if (one_in(&g.dice, 4))
         declare_symbols(&g);
 

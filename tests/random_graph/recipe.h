@@ -19,6 +19,7 @@ typedef struct generator {
     tl_context *cx;
     dice dice;
     int64_t max_elements, max_work;
+    int64_t long_size; /* if not 0, that of one axis of the first input, to have folds split */
     tl_extent symbols[SYMBOLS];
     value values[MAX_STEPS + 1];
     int value_count;
