@@ -1,8 +1,9 @@
 /* tl_compile and tl_emit: options, the choice of back end, and the hand-over to the runtime. */
+#include "driver/compile.h"
+
 #include "codegen/cuda/emit.h"
 #include "codegen/llvm/jit.h"
 #include "driver/nvrtc.h"
-#include "driver/pipeline.h"
 #include "driver/plan.h"
 #include "ir/interpret.h"
 #include "support/options.h"
@@ -198,22 +199,34 @@ static tl_status run_job(job *j, void (*work)(void *))
     return tl_protect(&cx->ir.arena, work, j);
 }
 
-tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)
+tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
+                               tl_program **program)
 {
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "compile: the place for the program is NULL");
     *program = NULL;
-    job j = {.pipeline.cx = cx, .given = options};
+    job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options};
     tl_status status = run_job(&j, compile);
     return status == TL_OK ? tl_program_create(&j.plan, program) : status;
 }
 
-tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage, const char **text)
+tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
+                            tl_stage stage, const char **text)
 {
     if (!text)
         return tl_fail(TL_ERR_ARGUMENT, "emit: the place for the text is NULL");
-    job j = {.pipeline.cx = cx, .given = options, .stage = stage};
+    job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .stage = stage};
     tl_status status = run_job(&j, emit);
     *text = j.text;
     return status;
+}
+
+tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)
+{
+    return tl_compile_scheduled(cx, options, (tl_scheduler){0}, program);
+}
+
+tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage, const char **text)
+{
+    return tl_emit_scheduled(cx, options, (tl_scheduler){0}, stage, text);
 }

@@ -41,7 +41,10 @@ static void schedule(tl_pipeline *p, tl_kernel *kernel)
     tl_ir *ir = &p->cx->ir;
     tl_schedule s = tl_schedule_begin(ir, kernel->body);
     tl_node *unscheduled = s.root;
-    tl_auto_schedule(&s, &p->target);
+    if (p->scheduler.schedule)
+        p->scheduler.schedule(&s, &p->target, p->scheduler.state);
+    else
+        tl_auto_schedule(&s, &p->target);
     kernel->body = s.root;
     tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
     if (p->steps) {
@@ -102,8 +105,15 @@ void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
     if (stage != TL_STAGE_KERNELS && stage != TL_STAGE_LOOPS)
         return;
     for (int i = 0; i < p->launches.kernels.count; i++) {
-        print_kernel_heading(ir, out, &p->launches.kernels.at[i]);
-        tl_print(ir, out, p->launches.kernels.at[i].body);
+        const tl_kernel *kernel = &p->launches.kernels.at[i];
+        if (stage == TL_STAGE_LOOPS) {
+            tl_text_add(out, "# %s\n", kernel->ops);
+            tl_print_as(ir, out, kernel->body, kernel->name);
+        } else {
+            print_kernel_heading(ir, out, kernel);
+            tl_print_as(ir, out, kernel->body,
+                        tl_show(ir, kernel->parameters.at[kernel->parameters.count - 1]));
+        }
         tl_text_add(out, "\n");
     }
     for (int i = 0; i < p->launches.order.count; i++) {

@@ -5,15 +5,22 @@
 #include "frontend/context.h"
 #include "ir/target.h"
 #include "lowering/launch.h"
-#include "support/text.h"
+#include "lowering/schedule/schedule.h"
 
 #include <tenlo/program.h>
+
+/* Chooses each kernel's steps. All zero stands for the automatic strategies. */
+typedef struct tl_scheduler {
+    void (*schedule)(tl_schedule *s, const tl_target *target, void *state);
+    void *state;
+} tl_scheduler;
 
 typedef struct tl_pipeline {
     tl_context *cx;
     tl_target target;
     tl_graph graph;
     tl_launches launches;
+    tl_scheduler scheduler;
     tl_text *steps; /* if not NULL, receives each kernel's schedule */
 } tl_pipeline;
 

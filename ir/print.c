@@ -119,7 +119,7 @@ static const char *open_body(tl_printer *p, const tl_node *node)
 static void print_kernel(tl_printer *p, const tl_node *kernel)
 {
     tl_text heading = {.arena = p->arena};
-    tl_text_add(&heading, "kernel(");
+    tl_text_add(&heading, "%s(", kernel == p->subject ? p->subject_name : "kernel");
     tl_list parameters = tl_kernel_parameters(kernel);
     for (int i = 0; i < parameters.count; i++) {
         tl_node *buffer = parameters.at[i];
@@ -219,7 +219,14 @@ void tl_print_graph(tl_ir *ir, tl_text *out, const tl_graph *graph)
 
 void tl_print(tl_ir *ir, tl_text *out, tl_node *node)
 {
+    tl_print_as(ir, out, node, NULL);
+}
+
+void tl_print_as(tl_ir *ir, tl_text *out, tl_node *node, const char *name)
+{
     tl_printer printer = new_printer(ir, false), *p = &printer;
+    p->subject = name ? node : NULL;
+    p->subject_name = name;
     tl_nodes nodes = survey(p, node);
     TL_VEC_RELEASE(p->arena, &nodes);
     if (tl_class_of(node) == TL_CLASS_STATEMENT) {

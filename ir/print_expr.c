@@ -99,7 +99,7 @@ static tl_form finish_compute(tl_printer *p, const visit *at)
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
     const char *element = tl_print_whole(p, node->src[2]);
-    const char *name = tl_print_fresh_name(p, home, true);
+    const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
     const char *comment = node->data ? tl_format(p->arena, "  # %s", tl_print_label(p, node)) : "";
     close_definition(p, tl_format(p->arena, "%s[%s] =", name, at->headings[0]), element, comment);
     return (tl_form){name, TL_BINDS_NAME, home};

@@ -46,6 +46,8 @@ typedef struct tl_printer {
     tl_print_scope *root, *scope;
     tl_map uses, mutable_uses; /* in the whole text, and in the current statement */
     int last_tensor, last_value;
+    const tl_node *subject; /* the COMPUTE or KERNEL that the caller has a name for */
+    const char *subject_name;
 } tl_printer;
 
 /* ---- ir/print_scope.c ---- */

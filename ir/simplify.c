@@ -149,6 +149,9 @@ static tl_node *of_select(tl_ir *ir, tl_node *condition, tl_node *a, tl_node *b)
         return tl_ir_select(ir, condition, a->src[1], b);
     if (b->op == TL_IR_SELECT && b->src[0] == condition)
         return tl_ir_select(ir, condition, a, b->src[2]);
+    if (b->op == TL_IR_SELECT && condition->op == TL_IR_LT && condition->src[0]->type == TL_INDEX &&
+        b->src[0] == tl_ir_not(ir, condition))
+        return tl_ir_select(ir, condition, a, b->src[1]);
     /* A read is zero outside its tensor anyway. */
     if (a->op == TL_IR_READ && b == zero(ir, b->type) &&
         condition == tl_ir_inside(ir, a->src[0], tl_list_from(tl_sources(a), 1)))

@@ -83,7 +83,8 @@ static tl_node *adopt_fold(tl_fusion *f, tl_group *group, tl_node *pick)
     return tl_ir_pick(ir, copy, (int)pick->arg);
 }
 
-/* A tensor's element at a position, as part of a group. Its reads become sites. */
+/* A tensor's element at a position, as part of a group. Its reads become sites. It will be used
+ * only where the position is inside the tensor. */
 static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tensor *tensor,
                             tl_list position)
 {
@@ -99,11 +100,17 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
     if (tensor->cost && compute->data)
         TL_PUSH(&ir->arena, &group->ops, compute->data);
 
+    tl_node *inside = tl_ir_inside(ir, compute, position);
     tl_nodes parts = tl_ir_postorder(ir, element, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op != TL_IR_READ || tl_map_get(&group->expansions, part))
+        if (part->op != TL_IR_READ)
             continue;
-        tl_map_put(&ir->arena, &group->expansions, part, part);
+        tl_node *premise = tl_map_get(&group->premises, part);
+        tl_map_put(&ir->arena, &group->premises, part,
+                   !premise || premise == inside ? inside : tl_ir_bool(ir, true));
+        if (premise)
+            continue;
+
         tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
         TL_PUSH(&ir->arena, &source->sites, (tl_site){group, part});
     }
@@ -115,7 +122,8 @@ static void expand(tl_fusion *f, tl_site site, tl_node *element)
 {
     tl_ir *ir = f->ir;
     tl_node *inside = tl_ir_inside(ir, site.read->src[0], tl_read_position(site.read));
-    element = tl_ir_select(ir, inside, element, tl_ir_bits(ir, element->type, 0));
+    if (inside != tl_map_get(&site.group->premises, site.read))
+        element = tl_ir_select(ir, inside, element, tl_ir_bits(ir, element->type, 0));
     tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
 }
 

@@ -22,8 +22,7 @@ static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
 static tl_node *expand_read(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;
-    tl_node *expansion = tl_map_get(&((assembly *)state)->group->expansions, node);
-    return expansion == node ? NULL : expansion;
+    return tl_map_get(&((assembly *)state)->group->expansions, node);
 }
 
 static bool is_computed_here(tl_node *node, void *state)
@@ -86,9 +85,11 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_no
 static tl_node *drop_name(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    if (node->op != TL_IR_BUFFER)
-        return NULL;
-    return tl_ir_buffer(ir, NULL, node->arg, (tl_space)node->kind, node->type, tl_dims(node));
+    tl_head head = tl_head_of(node);
+    head.data = NULL;
+    return node->op == TL_IR_BUFFER || node->op == TL_IR_RANGE
+               ? tl_ir_intern(ir, head, tl_sources(node))
+               : NULL;
 }
 
 /* In the order in which they are applied. */
@@ -111,7 +112,7 @@ static tl_node *home_of(tl_ir *ir, const tl_graph *graph, const tl_fusion_tensor
         return tl_ir_buffer(ir, graph->output_names[tensor->output], tensor->output,
                             TL_SPACE_OUTPUT, node->type, tl_dims(node));
     tl_space space = tensor->constant_elements >= 0 ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
-    return tl_ir_buffer(ir, tl_format(&ir->arena, "t%d", number), ir->next_identity++, space,
+    return tl_ir_buffer(ir, tl_format(&ir->arena, "tmp%d", number), ir->next_identity++, space,
                         node->type, tl_dims(node));
 }
 

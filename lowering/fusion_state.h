@@ -9,7 +9,8 @@ typedef struct tl_group {
     struct tl_fusion_tensor *result;
     tl_list ranges;
     tl_node *element;
-    tl_map expansions; /* from a READ to what replaces it; to itself, if nothing does */
+    tl_map expansions; /* from a READ to what replaces it*/
+    tl_map premises;   /* from a READ to a condition without which its value is not used */
     tl_map folds;      /* from a FOLD as its tensor wrote it, to this group's copy */
     TL_VEC(const char *) ops;
     int size;      /* in nodes */

@@ -81,7 +81,7 @@ static void launch_parts(tl_ir *ir, const tl_launch *whole, parts list, tl_launc
         tl_nodes arguments = {0};
         TL_EACH(parameter, out->kernels.at[list.at[i].kernel].parameters) {
             if (parameter->arg == by_number.count) {
-                const char *name = tl_format(&ir->arena, "p%d", out->order.count);
+                const char *name = tl_format(&ir->arena, "staged%d", out->order.count);
                 tl_space space = is_setup ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
                 TL_PUSH(&ir->arena, &by_number,
                         tl_ir_buffer(ir, name, ir->next_identity++, space, parameter->type,

@@ -6,10 +6,10 @@
 #include "ir/walk.h"
 #include "lowering/schedule/relax.h"
 
-/* Iterations below `full` meet a condition throughout, and the next one, if below `some`, in part.
- */
+/* The iterations below `whole` need no mask. If there is a `tail`, it is the one iteration that
+ * meets a condition in part, and it counts only if it is below `some`. */
 typedef struct trips {
-    tl_node *some, *full;
+    tl_node *some, *whole, *tail;
 } trips;
 
 /* The iterations before the margin stops being negative; NULL unless it rises steadily. */
@@ -33,7 +33,7 @@ static bool is_left_to_inner_loop(const tl_node *condition, tl_list kept)
 static trips count_trips(tl_ir *ir, const tl_tailed_loop *loop)
 {
     tl_list kept = tl_ir_concat(ir, loop->uniform, TL_LIST(loop->range));
-    trips count = {tl_extent_of(loop->range), NULL};
+    trips count = {tl_extent_of(loop->range), tl_extent_of(loop->range), NULL};
     TL_EACH(condition, loop->conditions) {
         tl_node *best = tl_relax(ir, condition, kept, TL_FOR_SOME),
                 *worst = tl_relax(ir, condition, kept, TL_FOR_ALL);
@@ -42,9 +42,11 @@ static trips count_trips(tl_ir *ir, const tl_tailed_loop *loop)
         if (!some)
             continue;
         count.some = tl_ix_min(ir, count.some, some);
-        if (full && full != some && !count.full && !is_left_to_inner_loop(condition, kept) &&
-            tl_ix_prove_le(ir, tl_ix_sub(ir, worst, best), tl_ix_stride(ir, best, loop->range)))
-            count.full = full;
+        bool peels =
+            full && full != some && !count.tail && !is_left_to_inner_loop(condition, kept) &&
+            tl_ix_prove_le(ir, tl_ix_sub(ir, worst, best), tl_ix_stride(ir, best, loop->range));
+        count.tail = peels ? full : count.tail;
+        count.whole = tl_ix_min(ir, count.whole, peels ? full : some);
     }
     return count;
 }
@@ -63,26 +65,25 @@ static tl_node *body_at(tl_ir *ir, const tl_tailed_loop *loop, tl_node *value)
 tl_node *tl_serial_loop(tl_ir *ir, const tl_tailed_loop *loop)
 {
     trips count = count_trips(ir, loop);
-    tl_node *range =
-        narrowed(ir, loop->range, count.full ? tl_ix_min(ir, count.some, count.full) : count.some);
+    tl_node *range = narrowed(ir, loop->range, count.whole);
     tl_node *whole = tl_ir_for(ir, TL_LOOP_SERIAL, range, body_at(ir, loop, range));
-    if (!count.full)
+    if (!count.tail)
         return whole;
     tl_node *has_tail =
-        tl_ir_and(ir, tl_ix_le(ir, tl_ix(ir, 0), count.full), tl_ix_lt(ir, count.full, count.some));
-    return tl_ir_seq(ir, TL_LIST(whole, tl_ir_if(ir, has_tail, body_at(ir, loop, count.full))));
+        tl_ir_and(ir, tl_ix_le(ir, tl_ix(ir, 0), count.tail), tl_ix_lt(ir, count.tail, count.some));
+    return tl_ir_seq(ir, TL_LIST(whole, tl_ir_if(ir, has_tail, body_at(ir, loop, count.tail))));
 }
 
 tl_node *tl_single_iteration(tl_ir *ir, const tl_tailed_loop *loop)
 {
     trips count = count_trips(ir, loop);
-    if (!count.full || tl_ix_prove_le(ir, tl_extent_of(loop->range), count.full))
+    if (!count.tail || tl_ix_prove_le(ir, tl_extent_of(loop->range), count.tail))
         return loop->body;
     tl_node *range =
-        narrowed(ir, loop->range, tl_ix_min(ir, tl_extent_of(loop->range), count.full));
+        narrowed(ir, loop->range, tl_ix_min(ir, tl_extent_of(loop->range), count.tail));
     tl_node *whole = tl_ir_let(ir, range, loop->range, body_at(ir, loop, range));
-    whole = tl_ir_if(ir, tl_ix_lt(ir, loop->range, count.full), whole);
+    whole = tl_ir_if(ir, tl_ix_lt(ir, loop->range, count.tail), whole);
     tl_node *tail =
-        tl_ir_if(ir, tl_ix_eq(ir, loop->range, count.full), body_at(ir, loop, count.full));
+        tl_ir_if(ir, tl_ix_eq(ir, loop->range, count.tail), body_at(ir, loop, count.tail));
     return tl_ir_seq(ir, TL_LIST(whole, tail));
 }

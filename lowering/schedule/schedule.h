@@ -58,6 +58,7 @@ typedef struct tl_schedule {
     TL_VEC(const char *) loop_names;
     tl_loops copies; /* for each loop, its latest copy in a tile, or TL_NO_LOOP */
     int nest_count;
+    struct tl_knobs *knobs; /* for the automatic strategies; may be NULL */
 } tl_schedule;
 
 /* With serial loops in the order of the kernel's ranges. */

@@ -26,10 +26,11 @@ void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_
     if (target->workers == 1 || !loops.count ||
         (tl_has_fixed_trips(s, loops) && work * tl_total_trips(s, loops) < TL_PARALLEL_WORK))
         return;
+    double grain = (double)tl_turn_knob(s, TL_KNOB_TASK_WORK, TASK_WORK);
     int last = loops.count - 1;
-    for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < TASK_WORK; last--)
+    for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < grain; last--)
         work *= (double)tl_trips(s, loops.at[last]);
-    int64_t per_task = (int64_t)(TASK_WORK / work);
+    int64_t per_task = (int64_t)(grain / work);
     if (per_task > 1)
         loops.at[last] = tl_split_loop(s, loops.at[last], per_task).outer;
     for (int i = 0; i <= last; i++)
@@ -72,15 +73,15 @@ static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_ta
     for (int i = loops.count - 2; i >= 0; i--) {
         if (!tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
             continue;
-        int64_t height = tl_min64(TRANSPOSE_TILE, tl_trips(s, loops.at[i]));
-        tl_split rows = tl_split_loop(s, loops.at[i], height),
-                 columns = tl_split_loop(s, j, TRANSPOSE_TILE);
+        int64_t side = tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE);
+        int64_t height = tl_min64(side, tl_trips(s, loops.at[i]));
+        tl_split rows = tl_split_loop(s, loops.at[i], height), columns = tl_split_loop(s, j, side);
         loops.at[i] = rows.outer;
         loops.at[loops.count - 1] = columns.outer;
         tl_reorder_loops(s, tl_join_loops(s, loops, TL_LOOPS(rows.inner, columns.inner)));
         tl_take_inner(s, columns.inner, lanes_of(target), TL_LOOP_VECTOR);
-        tl_spread_over_tasks(
-            s, loops, (double)(height * TRANSPOSE_TILE) * tl_iteration_cost(s, nest), target);
+        tl_spread_over_tasks(s, loops, (double)(height * side) * tl_iteration_cost(s, nest),
+                             target);
         return true;
     }
     return false;
@@ -113,13 +114,18 @@ static double work_per_row(const tl_schedule *s, const tl_kernel_shape *shape)
 static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
 {
     int64_t width = lanes_of(target), trips = tl_trips(s, tl_last_loop(tl_loops_of(s, fold, true)));
-    while (width < FOLD_CHAINS * lanes_of(target) && trips >= 8 * width)
+    int64_t chains = tl_turn_knob(s, TL_KNOB_FOLD_CHAINS, FOLD_CHAINS);
+    while (width < chains * lanes_of(target) && trips >= 8 * width)
         width *= 2;
     int block = tl_block_sum(s, fold, SUM_CHAIN * width);
     if (block != fold && tl_total_trips(s, tl_loops_of(s, fold, true)) > SUM_CHAIN)
         tl_block_sum(s, fold, SUM_CHAIN);
     tl_loops loops = tl_loops_of(s, block, true);
     vectorize_last(s, &loops, width);
+    /* Masks that depend on the position, as those of a concatenation do, then become constants. */
+    if (loops.count == 1 && tl_has_fixed_trips(s, loops) &&
+        tl_trips(s, loops.at[0]) * width <= REGISTER_VECTORS * lanes_of(target))
+        tl_mark_loop(s, loops.at[0], TL_LOOP_UNROLLED);
 }
 
 void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
@@ -177,7 +183,8 @@ static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const t
     tl_loops loops = lengthen(s, shape->loops);
     int j = tl_last_loop(loops);
     int64_t width = width_for(s, j, lanes_of(target)), vectors = tl_div_up(tl_trips(s, j), width);
-    int64_t strips = tl_div_up(vectors * target->vector_bytes, target->l1_bytes / 4);
+    int64_t strips = tl_div_up(vectors * target->vector_bytes,
+                               tl_turn_knob(s, TL_KNOB_STRIP, target->l1_bytes / 4));
     if (tl_total_trips(s, loops) < (double)(tl_trips(s, j) * target->workers) &&
         vectors > REGISTER_VECTORS)
         strips = tl_round_up(strips, target->workers);

@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { LONGEST_WHOLE_K = 1024, K_BLOCK = 512, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
+enum { K_BLOCK = 512, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
 
 typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
@@ -64,11 +64,13 @@ static int64_t even_piece(int64_t total, int64_t limit)
 
 /* As many accumulators as leave room for one row of B, an element of A and, without FMA, a product.
  */
-static void choose_registers(blocking *b, int64_t m, int64_t n, const tl_target *target)
+static void choose_registers(tl_schedule *s, blocking *b, int64_t m, int64_t n,
+                             const tl_target *target)
 {
     int64_t free = target->vector_registers - 1 - !target->has_fma;
     b->lanes = tl_min64(b->lanes, tl_power_of_two_above(n));
     b->vectors = tl_min64(tl_max64(target->vector_registers / 8, free / (m + 1)), MOST_VECTORS);
+    b->vectors = tl_min64(tl_turn_knob(s, TL_KNOB_TILE_VECTORS, b->vectors), free / 2);
     b->vectors = even_piece(tl_div_up(n, b->lanes), b->vectors);
     b->rows = even_piece(m, tl_min64(free / b->vectors - 1, MOST_ROWS));
 }
@@ -103,15 +105,17 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     int bytes =
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
     blocking b = {.lanes = target->vector_bytes / tl_max64(bytes, 4)};
-    choose_registers(&b, m, n, target);
+    choose_registers(s, &b, m, n, target);
     b.m_tiles = tl_div_up(m, b.rows);
     b.n_tiles = tl_div_up(n, b.vectors * b.lanes);
 
     bool fixed_k = tl_has_fixed_trips(s, TL_LOOPS(shape->k));
-    b.splits_k = !fixed_k || k > LONGEST_WHOLE_K;
-    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, K_BLOCK) : K_BLOCK / 2;
+    int64_t k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, K_BLOCK);
+    b.splits_k = !fixed_k || k > 2 * k_block;
+    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 2);
     int64_t row_bytes = b.vectors * b.lanes * bytes;
-    int64_t n_limit = tl_max64(target->l2_bytes / (b.splits_k ? 4 : 2) / (b.k * row_bytes), 1);
+    int64_t n_limit =
+        tl_turn_knob(s, TL_KNOB_PANEL, target->l2_bytes / (b.splits_k ? 4 : 2) / (b.k * row_bytes));
     int64_t m_limit =
         b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
     double packing = b_side.is_constant ? 1 : b_side.runs_across_k ? 2 : 10;

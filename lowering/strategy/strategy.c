@@ -4,6 +4,7 @@
 #include "lowering/estimate.h"
 #include "lowering/strategy/analysis.h"
 #include "lowering/strategy/shape.h"
+#include "support/integer.h"
 
 static tl_strategy *const strategies[][TL_PATTERN_COUNT] = {
     {tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction},
@@ -25,6 +26,14 @@ static const struct {
 
 /* Loops this short fill too few lanes to be worth vectorising. */
 enum { FEW_TRIPS = 4 };
+
+int64_t tl_turn_knob(const tl_schedule *s, tl_knob knob, int64_t guess)
+{
+    int doublings = s->knobs ? s->knobs->doublings[knob] : 0;
+    if (s->knobs)
+        s->knobs->consulted[knob] = true;
+    return tl_max64(doublings >= 0 ? guess << doublings : guess >> -doublings, 1);
+}
 
 /* Splits a loop that a reshape takes apart into quotient and remainder, so that those become loops.
  */

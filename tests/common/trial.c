@@ -108,6 +108,37 @@ void expect_values(trial *t, int line, tl_tensor *y, tl_dtype dtype, tl_shape sh
     fill(t->outputs.at[t->outputs.count - 1], values);
 }
 
+void expect_as_interpreted(trial *t, int line, tl_tensor *y)
+{
+    tl_output(t->cx, tl_format(&t->arena, "y%d", t->outputs.count), y);
+    tl_program *program;
+    succeed(tl_compile(t->cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), &program));
+    const void **inputs = TL_NEW(&t->arena, const void *, t->inputs.count);
+    void **outputs = TL_NEW(&t->arena, void *, t->outputs.count + 1);
+    for (int i = 0; i < t->inputs.count; i++)
+        inputs[i] = t->inputs.at[i]->bytes;
+    tl_port *port = TL_NEW(&t->arena, tl_port, 1);
+    for (int i = 0; i <= t->outputs.count; i++) {
+        succeed(tl_program_output(program, i, t->symbols.at, port));
+        outputs[i] = tl_alloc(&t->arena, port->bytes, 1);
+    }
+    succeed(tl_run_with(program, inputs, outputs, TL_RUN_OPTIONS(.symbols = t->symbols.at)));
+    trial_array *array =
+        new_array(t, port->dtype, (tl_shape){port->dims, port->rank}, outputs[t->outputs.count]);
+    array->line = line;
+    TL_PUSH(&t->arena, &t->outputs, array);
+    tl_program_free(program);
+}
+
+const char *printed_stage(trial *t, const char *arch, tl_stage stage)
+{
+    const char *text;
+    tl_device device = strncmp(arch, "sm_", 3) == 0 ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
+    succeed(tl_emit_scheduled(t->cx, TL_OPTIONS(.device = device, .arch = arch, .threads = 2),
+                              t->scheduler, stage, &text));
+    return text;
+}
+
 double *new_values(trial *t, int count)
 {
     return TL_NEW(&t->arena, double, count);
@@ -181,7 +212,8 @@ static void *on_device(tl_device device, const void *bytes, size_t size)
 static void run_on(trial *t, tl_device device)
 {
     tl_program *program;
-    succeed(tl_compile(t->cx, TL_OPTIONS(.device = device, .threads = 2), &program));
+    succeed(tl_compile_scheduled(t->cx, TL_OPTIONS(.device = device, .threads = 2), t->scheduler,
+                                 &program));
     void **inputs = TL_NEW(&t->arena, void *, t->inputs.count);
     void **outputs = TL_NEW(&t->arena, void *, t->outputs.count);
     for (int i = 0; i < t->inputs.count; i++)

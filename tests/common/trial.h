@@ -11,7 +11,7 @@
 #ifndef TESTS_COMMON_TRIAL_H
 #define TESTS_COMMON_TRIAL_H
 
-#include "support/vec.h"
+#include "driver/compile.h"
 
 #include <tenlo/tenlo.h>
 
@@ -39,6 +39,7 @@ typedef enum closeness {
 typedef struct trial {
     tl_context *cx;
     closeness closeness; /* of the expectations that follow */
+    tl_scheduler scheduler;
 
     tl_arena arena;
     TL_VEC(int64_t) symbols;
@@ -55,7 +56,7 @@ typedef struct trial {
         name##_body(t, t->cx);                                                                     \
         end_trial(t);                                                                              \
     }                                                                                              \
-    static void name##_body(trial *t, tl_context *cx)
+    static void name##_body(trial *t, __attribute__((unused)) tl_context *cx)
 
 trial *begin_trial(void);
 /* Runs the graph, compares its outputs, and frees the trial. */
@@ -75,6 +76,13 @@ void expect_values(trial *t, int line, tl_tensor *y, tl_dtype dtype, tl_shape sh
                    numbers values);
 void expect_bytes(trial *t, int line, tl_tensor *y, tl_dtype dtype, tl_shape shape,
                   const void *bytes);
+
+/* An output whose elements must be those that the interpreter gives. */
+#define EXPECT_AS_INTERPRETED(y) expect_as_interpreted(t, __LINE__, y)
+void expect_as_interpreted(trial *t, int line, tl_tensor *y);
+
+/* The text of a stage, for the outputs declared so far. */
+const char *printed_stage(trial *t, const char *arch, tl_stage stage);
 
 /* Zeros that last as long as the trial. */
 double *new_values(trial *t, int count);
