@@ -182,6 +182,26 @@ TRIAL(pools_over_two_axes)
     EXPECT(tl_adaptive_avg_pool(cx, x, TL_INTS(1, 2)), TL_F16, shape, VALUES(3, 4, 2, NAN));
 }
 
+/* In a vector of two registers, some taps of these windows leave one register wholly masked off. */
+TRIAL(a_window_as_wide_as_its_input)
+{
+    enum { SIDE = 4, ROWS = 2, COLUMNS = 5, PLANES = 2 };
+    tl_shape shape = TL_SHAPE(1, given_symbol(t, "planes", PLANES), SIDE, SIDE);
+    tl_tensor *x = given(t, TL_F64, shape, counting(t, PLANES * SIDE * SIDE));
+    double want[PLANES * ROWS * COLUMNS] = {0};
+    for (int at = 0; at < TL_COUNT(want); at++)
+        for (int tap = 0; tap < SIDE * SIDE; tap++) {
+            int plane = at / (ROWS * COLUMNS), i = at / COLUMNS % ROWS * 3 + tap / SIDE - 2;
+            int j = at % COLUMNS + tap % SIDE - 2;
+            if (i >= 0 && i < SIDE && j >= 0 && j < SIDE)
+                want[at] += ((plane * SIDE + i) * SIDE + j) / 16.0;
+        }
+    tl_window window = {
+        .stride = TL_INTS(3, 1), .pad_before = TL_INTS(2, 2), .count_padding = true};
+    EXPECT(tl_avg_pool(cx, x, TL_INTS(SIDE, SIDE), &window), TL_F64,
+           TL_SHAPE(1, PLANES, ROWS, COLUMNS), (numbers){want, TL_COUNT(want)});
+}
+
 TRIAL(adaptive_windows_differ_in_length)
 {
     tl_extent lengths[] = {5, given_symbol(t, "n", 5)};
@@ -205,6 +225,7 @@ int main(void)
         cmocka_unit_test(conv_with_groups_dilation_and_uneven_pads),
         cmocka_unit_test(padding_is_not_data_to_a_pool),
         cmocka_unit_test(pools_over_two_axes),
+        cmocka_unit_test(a_window_as_wide_as_its_input),
         cmocka_unit_test(adaptive_windows_differ_in_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -78,6 +78,32 @@ static LLVMValueRef call_masked(tl_emitter *e, const char *name, LLVMTypeRef vec
     return tl_llvm_call(e, function, all);
 }
 
+/* Eight zero bytes: where a scalar load goes when it is masked off. */
+static LLVMValueRef zeros(tl_emitter *e)
+{
+    LLVMValueRef global = LLVMGetNamedGlobal(e->module, "zeros");
+    if (!global) {
+        global = LLVMAddGlobal(e->module, tl_llvm_type(e, TL_I64, 1), "zeros");
+        LLVMSetInitializer(global, tl_llvm_int(e, TL_I64, 0));
+        LLVMSetLinkage(global, LLVMPrivateLinkage);
+        /* Not marked constant: LLVM would turn the choice of address into a branch. */
+    }
+    return global;
+}
+
+/* LLVM 19 splits a load that is wider than a register. If only then it finds the mask of one part
+ * to be all false, it loads that whole part, or aborts. So add a false that it cannot see through.
+ */
+static LLVMValueRef opaque_mask(tl_emitter *e, tl_type element, LLVMValueRef mask)
+{
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(mask));
+    if (LLVMIsConstant(mask) || lanes * tl_type_bytes(element) <= e->vector_bytes)
+        return mask;
+    LLVMValueRef byte = tl_llvm_load_invariant(e, e->builder, tl_llvm_type(e, TL_U8, 1), zeros(e));
+    LLVMValueRef never = LLVMBuildIsNotNull(e->builder, byte, "");
+    return LLVMBuildOr(e->builder, mask, tl_llvm_broadcast(e, never, lanes), "");
+}
+
 static LLVMValueRef masked_load(tl_emitter *e, const char *name, LLVMTypeRef vector,
                                 LLVMValueRef address, LLVMValueRef mask)
 {
@@ -97,21 +123,8 @@ static LLVMValueRef strided_load(tl_emitter *e, tl_node *load, place from, LLVMV
     mask = LLVMBuildShuffleVector(e->builder, mask, LLVMConstNull(LLVMTypeOf(mask)),
                                   LLVMConstVector(spread, span), "");
     LLVMValueRef wide = masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, span),
-                                    from.address, mask);
+                                    from.address, opaque_mask(e, load->type, mask));
     return LLVMBuildShuffleVector(e->builder, wide, wide, LLVMConstVector(picks, lanes), "");
-}
-
-/* Eight zero bytes: where a scalar load goes when it is masked off. */
-static LLVMValueRef zeros(tl_emitter *e)
-{
-    LLVMValueRef global = LLVMGetNamedGlobal(e->module, "zeros");
-    if (!global) {
-        global = LLVMAddGlobal(e->module, tl_llvm_type(e, TL_I64, 1), "zeros");
-        LLVMSetInitializer(global, tl_llvm_int(e, TL_I64, 0));
-        LLVMSetLinkage(global, LLVMPrivateLinkage);
-        /* Not marked constant: LLVM would turn the choice of address into a branch. */
-    }
-    return global;
 }
 
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
@@ -124,7 +137,7 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
         if (from.stride > 1)
             return strided_load(e, load, from, mask);
         return masked_load(e, from.stride ? "llvm.masked.load" : "llvm.masked.gather", type,
-                           from.address, mask);
+                           from.address, opaque_mask(e, load->type, mask));
     }
     if (masked)
         from.address =

@@ -8,6 +8,7 @@
 
 typedef struct tl_emitter {
     tl_ir *ir;
+    int vector_bytes; /* of one register */
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
@@ -26,6 +27,7 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name);
 /* value.c. A scalar index is an i64. A vector of indices is of i32 where its bounds allow. */
 void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value);
 LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node);
+LLVMValueRef tl_llvm_broadcast(tl_emitter *e, LLVMValueRef value, int lanes);
 /* The value, broadcast if it is a scalar. */
 LLVMValueRef tl_llvm_lanes(tl_emitter *e, tl_node *node, int lanes);
 LLVMTypeRef tl_llvm_type(tl_emitter *e, tl_type type, int lanes);

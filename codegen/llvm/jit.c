@@ -112,6 +112,7 @@ tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format for
     initialize();
     LLVMContextRef context = LLVMContextCreate();
     compilation c = {.emitter = {.ir = ir,
+                                 .vector_bytes = unit->target->vector_bytes,
                                  .context = context,
                                  .module = LLVMModuleCreateWithNameInContext("tenlo", context),
                                  .builder = LLVMCreateBuilderInContext(context),

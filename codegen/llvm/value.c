@@ -35,7 +35,7 @@ LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *ar
                           LLVMCountParams(function), "");
 }
 
-static LLVMValueRef broadcast(tl_emitter *e, LLVMValueRef value, int lanes)
+LLVMValueRef tl_llvm_broadcast(tl_emitter *e, LLVMValueRef value, int lanes)
 {
     if (lanes == 1 || LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind)
         return value;
@@ -48,7 +48,7 @@ static LLVMValueRef broadcast(tl_emitter *e, LLVMValueRef value, int lanes)
 
 LLVMValueRef tl_llvm_lanes(tl_emitter *e, tl_node *node, int lanes)
 {
-    return broadcast(e, tl_llvm_value(e, node), lanes);
+    return tl_llvm_broadcast(e, tl_llvm_value(e, node), lanes);
 }
 
 /* ---- Indices ---- */
@@ -69,8 +69,8 @@ static LLVMValueRef resize(tl_emitter *e, LLVMValueRef value, tl_type type, int 
 static LLVMValueRef operand(tl_emitter *e, tl_node *node, tl_type type, int lanes)
 {
     LLVMValueRef value = tl_llvm_value(e, node);
-    return broadcast(e, node->type == TL_INDEX ? resize(e, value, type, node->lanes) : value,
-                     lanes);
+    return tl_llvm_broadcast(
+        e, node->type == TL_INDEX ? resize(e, value, type, node->lanes) : value, lanes);
 }
 
 static LLVMValueRef lane_numbers(tl_emitter *e, int lanes)
@@ -88,15 +88,16 @@ static LLVMValueRef sum(tl_emitter *e, tl_node *node)
     LLVMValueRef total = tl_llvm_int(e, type, node->arg);
     for (int vector = 0; vector <= (node->lanes > 1); vector++) {
         int lanes = vector ? node->lanes : 1;
-        total = broadcast(e, total, lanes);
+        total = tl_llvm_broadcast(e, total, lanes);
         for (int i = 0; i < tl_ix_term_count(node); i++) {
             tl_term term = tl_ix_term(node, i);
             if (term.term->lanes != lanes)
                 continue;
             LLVMValueRef value = operand(e, term.term, type, lanes);
             if (term.scale != 1)
-                value = LLVMBuildMul(e->builder, value,
-                                     broadcast(e, tl_llvm_int(e, type, term.scale), lanes), "");
+                value =
+                    LLVMBuildMul(e->builder, value,
+                                 tl_llvm_broadcast(e, tl_llvm_int(e, type, term.scale), lanes), "");
             total = LLVMIsNull(total) ? value : LLVMBuildAdd(e->builder, total, value, "");
         }
     }
@@ -114,13 +115,14 @@ static LLVMValueRef floor_division(tl_emitter *e, tl_node *node, tl_type type, L
     LLVMBuilderRef b = e->builder;
     LLVMValueRef a = in[0], divisor = in[1];
     if (node->src[1]->lo < 1) {
-        LLVMValueRef one = broadcast(e, tl_llvm_int(e, type, 1), node->lanes);
+        LLVMValueRef one = tl_llvm_broadcast(e, tl_llvm_int(e, type, 1), node->lanes);
         divisor = call_overloaded(e, "llvm.smax", (LLVMValueRef[]){divisor, one});
     }
     if (node->src[0]->lo >= 0)
         return LLVMBuildBinOp(b, node->op == TL_IR_FLOORDIV ? LLVMUDiv : LLVMURem, a, divisor, "");
     /* For a < 0,  a / d = ~(~a / d). */
-    LLVMValueRef top = broadcast(e, tl_llvm_int(e, type, 8 * tl_type_bytes(type) - 1), node->lanes);
+    LLVMValueRef top =
+        tl_llvm_broadcast(e, tl_llvm_int(e, type, 8 * tl_type_bytes(type) - 1), node->lanes);
     LLVMValueRef sign = LLVMBuildAShr(b, a, top, "");
     LLVMValueRef quotient =
         LLVMBuildXor(b, LLVMBuildUDiv(b, LLVMBuildXor(b, a, sign, ""), divisor, ""), sign, "");
