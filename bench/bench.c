@@ -97,7 +97,7 @@ static void find_device(bench_settings *settings, bench_report *report)
 {
     char text[256];
     if (tl_device_describe(settings->options.compile.device, text, sizeof text) == TL_OK) {
-        settings->emulated = strstr(text, "emulated");
+        settings->emulated = cli_is_emulated(settings->options.compile.device);
         bench_report_device(report, text);
     } else {
         settings->no_device = cli_format("%s", tl_last_error());

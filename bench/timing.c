@@ -32,8 +32,7 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* Sorts x, and interpolates as NumPy does. */
-static double quantile(double *x, int count, double fraction)
+double bench_quantile(double *x, int count, double fraction)
 {
     qsort(x, count, sizeof *x, ascending);
     double position = fraction * (count - 1);
@@ -43,9 +42,9 @@ static double quantile(double *x, int count, double fraction)
 
 static bench_times summarize(const samples *s)
 {
-    return (bench_times){.median = 1e6 * quantile(s->at, s->count, 0.5),
-                         .p10 = 1e6 * quantile(s->at, s->count, 0.1),
-                         .p90 = 1e6 * quantile(s->at, s->count, 0.9)};
+    return (bench_times){.median = 1e6 * bench_quantile(s->at, s->count, 0.5),
+                         .p10 = 1e6 * bench_quantile(s->at, s->count, 0.1),
+                         .p90 = 1e6 * bench_quantile(s->at, s->count, 0.9)};
 }
 
 static bool time_batch(tl_device device, bench_side side, int64_t calls, double *elapsed)
@@ -126,13 +125,13 @@ bool bench_duel(tl_device device, double seconds, bench_side ours, bench_side th
             wait_out_spinners();
             ok = take_turn(device, seconds / ROUNDS, sides[who], s);
             if (ok)
-                medians[who] = quantile(s->at + first, s->count - first, 0.5);
+                medians[who] = bench_quantile(s->at + first, s->count - first, 0.5);
         }
         ratios[round] = medians[1] / medians[0];
     }
 
     if (ok)
-        *speedup = quantile(ratios, ROUNDS, 0.5);
+        *speedup = bench_quantile(ratios, ROUNDS, 0.5);
     for (int who = 0; who < 2; who++) {
         if (ok)
             *sides[who].times = summarize(&all[who]);

@@ -18,6 +18,9 @@ typedef struct bench_side {
 /* Seconds on a monotonic clock. */
 double bench_now(void);
 
+/* Sorts x, and interpolates as NumPy does. */
+double bench_quantile(double *x, int count, double fraction);
+
 /* Warms up, then times for about `seconds`. */
 bool bench_time(tl_device device, double seconds, bench_side side);
 

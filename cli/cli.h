@@ -63,6 +63,9 @@ void cli_options_free(cli_options *options);
 int64_t cli_parse_integer(const char *option, const char *text, int64_t least, int64_t most);
 double cli_parse_number(const char *option, const char *text); /* finite and not negative */
 
+/* Whether a device is a stand-in, whose times would mean nothing. */
+bool cli_is_emulated(tl_device device);
+
 /* ---- Jobs ---- */
 
 /* The steps are open; read_data_set or random_inputs; compile; run; compare; close. Any step but

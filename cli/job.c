@@ -58,6 +58,12 @@ bool cli_job_open(cli_job *job, const char *path, const cli_options *options)
     return cli_job_load(job, path, options) && check_operators(job);
 }
 
+bool cli_is_emulated(tl_device device)
+{
+    char text[256];
+    return tl_device_describe(device, text, sizeof text) == TL_OK && strstr(text, "emulated");
+}
+
 static void release_buffers(cli_job *job)
 {
     tl_device device = job->options->compile.device;

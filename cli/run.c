@@ -16,7 +16,9 @@ static const char help[] =
     "  --input NAME=FILE      an input, as a .npy or .pb file; repeatable\n"
     "  --inputs DIR           all inputs, as input_0.npy (or .pb), input_1.npy...\n"
     "  --out DIR              where output_0.npy, output_1.npy... go; created if need be\n"
-    "  --format npy|pb        of the outputs (default npy)\n";
+    "  --format npy|pb        of the outputs (default npy)\n"
+    "  --profile              run it again and again, and print the time of each kernel;\n"
+    "                         --out is then optional, and a case folder brings its own inputs\n";
 
 typedef enum format { NPY, PB } format;
 static const char *const endings[] = {[NPY] = "npy", [PB] = "pb", NULL};
@@ -80,27 +82,42 @@ static bool write_outputs(const cli_job *job, const char *folder, format form)
     return ok;
 }
 
+static bool read_inputs(cli_job *job, const cli_sources *sources, bool profile)
+{
+    if (!profile || !job->folder || sources->folder || sources->named.count)
+        return cli_job_read_sources(job, sources);
+    char *own = cli_format("%s/test_data_set_0", job->folder);
+    bool ok = cli_job_read_sources(job, &(cli_sources){.folder = own});
+    free(own);
+    return ok;
+}
+
 int cli_run_command(int argc, char **argv)
 {
     cli_sources sources = {0};
     const char *out = NULL, *ending = endings[NPY];
+    bool profile = false;
     const cli_flag flags[] = {
         {"input", .values = &sources.named},
         {"inputs", .value = &sources.folder},
         {"out", .value = &out},
         {"format", .value = &ending},
+        {"profile", .given = &profile},
         {0},
     };
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "run");
     format form = cli_parse_choice("--format", ending, endings);
-    if (!out || !*out)
+    if (out ? !*out : !profile)
         cli_usage_error("run needs --out DIR");
+    if (profile && options.compile.device == TL_DEVICE_REFERENCE)
+        cli_usage_error("--profile times kernels, and --device ref has none");
     cli_check_sources(&sources);
 
     cli_job job;
-    bool ok = cli_job_open(&job, model, &options) && cli_job_read_sources(&job, &sources) &&
-              cli_job_compile(&job) && cli_job_run(&job) && write_outputs(&job, out, form);
+    bool ok = cli_job_open(&job, model, &options) && read_inputs(&job, &sources, profile) &&
+              cli_job_compile(&job) && cli_job_run(&job) && (!profile || cli_print_profile(&job)) &&
+              (!out || write_outputs(&job, out, form));
     cli_job_close(&job);
     free(sources.named.at);
     cli_options_free(&options);

@@ -83,7 +83,7 @@ static void free_interpreter(void *code)
 static void compile_for_reference(job *j)
 {
     tl_pipeline_run(&j->pipeline, TL_STAGE_EXPR);
-    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    j->plan = tl_plan_build(&j->pipeline);
     j->plan.code = tl_interpreter_create(ir_of(j), &j->pipeline.graph);
     j->plan.free_code = free_interpreter;
     j->plan.interpret = interpret;
@@ -100,7 +100,7 @@ static void compile_for_cuda(job *j)
     j->pipeline.target.workers = gpu.multiprocessors;
 
     tl_pipeline_run(&j->pipeline, TL_STAGE_CUDA);
-    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    j->plan = tl_plan_build(&j->pipeline);
     j->plan.code = (void *)tl_nvrtc_cubin(arena, cuda_source(j), j->pipeline.target.arch);
 }
 
@@ -124,7 +124,7 @@ static void compile_for_cpu(job *j)
     tl_pipeline_run(&j->pipeline, TL_STAGE_LLVM);
     tl_llvm_unit unit = finished_kernels(j);
     tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
-    j->plan = tl_plan_build(ir_of(j), &j->pipeline.graph, &j->pipeline.launches);
+    j->plan = tl_plan_build(&j->pipeline);
     /* Last, since nothing would free the code if a later step raised. */
     j->plan.code =
         tl_llvm_load(arena, run_llvm(j, TL_LLVM_OBJECT), unit.names, unit.kernels.count, functions);

@@ -82,8 +82,11 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
         return;
 
     p->launches = tl_fuse(ir, &p->graph, &p->target);
-    for (int i = 0; i < p->launches.kernels.count; i++)
-        tl_verify(ir, p->launches.kernels.at[i].body, TL_LEVEL_FUSED, "fusion");
+    for (int i = 0; i < p->launches.kernels.count; i++) {
+        const tl_kernel *kernel = &p->launches.kernels.at[i];
+        tl_verify(ir, kernel->body, TL_LEVEL_FUSED, "fusion");
+        tl_map_put(&ir->arena, &p->fused, kernel->name, kernel->body);
+    }
     if (stage == TL_STAGE_KERNELS)
         return;
 

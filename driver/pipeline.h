@@ -20,6 +20,7 @@ typedef struct tl_pipeline {
     tl_target target;
     tl_graph graph;
     tl_launches launches;
+    tl_map fused; /* from a kernel's name to its body before scheduling */
     tl_scheduler scheduler;
     tl_text *steps; /* if not NULL, receives each kernel's schedule */
 } tl_pipeline;

@@ -1,5 +1,6 @@
 #include "driver/plan.h"
 
+#include "driver/work.h"
 #include "ir/index.h"
 #include "ir/loop.h"
 #include "ir/print.h"
@@ -142,8 +143,59 @@ static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
     plan->launch_count = launches->order.count;
 }
 
-tl_plan tl_plan_build(tl_ir *ir, const tl_graph *graph, const tl_launches *launches)
+static tl_size count_of(builder *b, tl_count count)
 {
+    tl_size total = size_of(b, tl_ix(b->ir, 0));
+    for (int i = 0; i < count.count; i++) {
+        tl_size term = size_of(b, tl_ix(b->ir, count.at[i].times));
+        TL_EACH(extent, count.at[i].extents)
+            term = add_row(b, TL_FORMULA_MUL, term, size_of(b, extent));
+        total = add_row(b, TL_FORMULA_ADD, total, term);
+    }
+    return total;
+}
+
+/* `fused` is NULL for a kernel that only helps another, such as by packing an operand. */
+static tl_plan_work work_of(builder *b, const tl_kernel *kernel, tl_node *fused)
+{
+    tl_work counts = fused ? tl_count_work(b->ir, fused) : (tl_work){0};
+    tl_plan_work work = {kernel->ops, .flops = count_of(b, counts.flops),
+                         .bytes = size_of(b, tl_ix(b->ir, 0))};
+    TL_EACH(parameter, kernel->parameters) {
+        tl_size bytes = size_of(b, tl_tensor_bytes(b->ir, parameter));
+        const tl_count *read = tl_map_get(&counts.bytes_read, parameter);
+        if (read) /* a slice or a gather leaves most of its source alone */
+            bytes = add_row(b, TL_FORMULA_MIN, bytes, count_of(b, *read));
+        work.bytes = add_row(b, TL_FORMULA_ADD, work.bytes, bytes);
+    }
+    return work;
+}
+
+static const tl_plan_work *describe_work(builder *b, const tl_pipeline *pipeline)
+{
+    const tl_launches *launches = &pipeline->launches;
+    tl_plan_work *of_kernel = TL_NEW(&b->ir->arena, tl_plan_work, launches->kernels.count);
+    tl_plan_work *work = TL_NEW(&b->ir->arena, tl_plan_work, launches->order.count), *next = work;
+    for (int i = 0; i < launches->order.count; i++) {
+        const tl_launch *launch = &launches->order.at[i];
+        const tl_kernel *kernel = &launches->kernels.at[launch->kernel];
+        if (launch->is_setup)
+            continue;
+        if (!of_kernel[launch->kernel].ops)
+            of_kernel[launch->kernel] =
+                work_of(b, kernel, tl_map_get(&pipeline->fused, kernel->name));
+        *next = of_kernel[launch->kernel];
+        next++->result =
+            *ports_of(b, tl_list_from(launch->arguments, launch->arguments.count - 1), NULL);
+    }
+    return work;
+}
+
+tl_plan tl_plan_build(const tl_pipeline *pipeline)
+{
+    tl_ir *ir = &pipeline->cx->ir;
+    const tl_graph *graph = &pipeline->graph;
+    const tl_launches *launches = &pipeline->launches;
     builder b = {.ir = ir, .memory = tl_plan_memory(ir, launches)};
     tl_plan plan = {.symbol_count = graph->symbols.count,
                     .requirement_count = graph->requirements.count,
@@ -169,7 +221,9 @@ tl_plan tl_plan_build(tl_ir *ir, const tl_graph *graph, const tl_launches *launc
 
     plan.constants = b.constants.at;
     plan.constant_count = b.constants.count;
-    plan.formulas = b.formulas.at;
     plan.formula_count = b.formulas.count;
+    plan.work = describe_work(&b, pipeline);
+    plan.work_formula_count = b.formulas.count - plan.formula_count;
+    plan.formulas = b.formulas.at;
     return plan;
 }

@@ -2,11 +2,10 @@
 #ifndef TL_DRIVER_PLAN_H
 #define TL_DRIVER_PLAN_H
 
-#include "ir/graph.h"
-#include "lowering/launch.h"
+#include "driver/pipeline.h"
 #include "runtime/plan.h"
 
 /* Fills in everything but the device, the threads and the code. */
-tl_plan tl_plan_build(tl_ir *ir, const tl_graph *graph, const tl_launches *launches);
+tl_plan tl_plan_build(const tl_pipeline *pipeline);
 
 #endif

@@ -70,6 +70,13 @@ typedef struct tl_plan_launch {
     const tl_plan_argument *arguments;
 } tl_plan_launch;
 
+/* What a profile says about a launch. */
+typedef struct tl_plan_work {
+    const char *ops;
+    tl_plan_port result;
+    tl_size flops, bytes;
+} tl_plan_work;
+
 typedef struct tl_plan {
     tl_device device;
     int threads;
@@ -89,6 +96,11 @@ typedef struct tl_plan {
     int kernel_count, launch_count, setup_count;
     tl_plan_kernel *kernels;
     const tl_plan_launch *launches;
+
+    /* One per launch after the setup, or NULL. Their formulas follow the first formula_count, so
+     * that only a profile evaluates them. */
+    const tl_plan_work *work;
+    int work_formula_count;
 
     /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */
     void *code;

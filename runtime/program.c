@@ -42,11 +42,21 @@ static tl_plan_port *copy_ports(tl_arena *arena, const tl_plan_port *given, int 
     return ports;
 }
 
+static const tl_plan_work *copy_work(tl_arena *arena, const tl_plan_work *given, int count)
+{
+    tl_plan_work *work = COPY(arena, given, count);
+    for (int i = 0; i < count; i++) {
+        work[i].ops = copy_text(arena, given[i].ops);
+        work[i].result.name = copy_text(arena, given[i].result.name);
+    }
+    return work;
+}
+
 static void copy_tables(tl_program *program, const tl_plan *given)
 {
     tl_arena *arena = &program->arena;
     tl_plan *plan = &program->plan;
-    plan->formulas = COPY(arena, given->formulas, given->formula_count);
+    plan->formulas = COPY(arena, given->formulas, given->formula_count + given->work_formula_count);
     plan->constants = NULL; /* program->constants takes their place */
 
     const char **symbols = TL_NEW(arena, const char *, given->symbol_count);
@@ -74,6 +84,8 @@ static void copy_tables(tl_program *program, const tl_plan *given)
             program->most_arguments = launches[i].argument_count;
     }
     plan->launches = launches;
+    if (given->work)
+        plan->work = copy_work(arena, given->work, given->launch_count - given->setup_count);
 }
 
 static void evaluate_sizes(creation *c)
@@ -246,7 +258,7 @@ const char *tl_program_symbol(const tl_program *program, int which)
     return exists ? program->plan.symbols[which] : NULL;
 }
 
-static void fill_port(const tl_plan_port *facts, const int64_t *sizes, tl_port *port)
+void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port)
 {
     *port = (tl_port){.name = facts->name,
                       .dtype = facts->dtype,
@@ -270,7 +282,7 @@ static tl_status describe_port(const tl_program *program, bool is_input, int whi
                        count);
     const tl_plan_port *facts = is_input ? &plan->inputs[which] : &plan->outputs[which];
     if (program->sizes) {
-        fill_port(facts, program->sizes, port);
+        tl_port_fill(facts, program->sizes, port);
         return TL_OK;
     }
     tl_frame *frame;
@@ -279,7 +291,7 @@ static tl_status describe_port(const tl_program *program, bool is_input, int whi
         return status;
     status = tl_sizes_check(plan, symbols, frame->sizes);
     if (!status)
-        fill_port(facts, frame->sizes, port);
+        tl_port_fill(facts, frame->sizes, port);
     tl_frame_return(frame);
     return status;
 }

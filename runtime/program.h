@@ -56,6 +56,7 @@ typedef struct tl_call {
     void *stream;
     const int64_t *sizes;
     char *workspace;
+    tl_launch_profile *profile; /* if not NULL, receives the time of each launch */
 } tl_call;
 
 /* Where ports are numbered together, the inputs come first. */
@@ -84,6 +85,15 @@ static inline void tl_gather_arguments(const tl_program *program, const tl_call 
     }
 }
 
+/* ---- program.c ---- */
+
+void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port);
+
+/* ---- profile.c ---- */
+
+/* Runs the launches of a call that has a profile. */
+void tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame);
+
 /* ---- sizes.c ---- */
 
 /* Fills one size per formula; an overflow is an error. */
@@ -106,6 +116,8 @@ void tl_frame_return(tl_frame *frame);
 /* The way through a call that serves every program. */
 tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
                           void *const *outputs, const int64_t *symbols, void *stream);
+/* The same, for a call of which the host's part is filled in. */
+tl_status tl_run_call(const tl_program *program, tl_call *call);
 /* Runs the launches from `first` up to but excluding `last`. */
 void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
                    int last);

@@ -39,7 +39,10 @@ static tl_status run_on_cpu(const tl_program *program, tl_call *call, tl_frame *
             return status;
     }
     call->workspace = frame->workspace;
-    tl_cpu_launch(program, call, frame, plan->setup_count, plan->launch_count);
+    if (call->profile)
+        tl_cpu_time_launches(program, call, frame);
+    else
+        tl_cpu_launch(program, call, frame, plan->setup_count, plan->launch_count);
     return TL_OK;
 }
 
@@ -62,19 +65,26 @@ static tl_status check_and_run(const tl_program *program, tl_call *call, tl_fram
     }
 }
 
-tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
-                          void *const *outputs, const int64_t *symbols, void *stream)
+tl_status tl_run_call(const tl_program *program, tl_call *call)
 {
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "the program to run is NULL");
-    tl_call call = {inputs, outputs, symbols, program->cuda ? stream : NULL, program->sizes, NULL};
+    call->sizes = program->sizes;
+    if (!program->cuda)
+        call->stream = NULL;
     tl_frame *frame;
-    tl_status status = tl_frame_take(program, call.stream, &frame);
+    tl_status status = tl_frame_take(program, call->stream, &frame);
     if (status)
         return status;
-    status = check_and_run(program, &call, frame);
+    status = check_and_run(program, call, frame);
     tl_frame_return(frame);
     return status;
+}
+
+tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
+                          void *const *outputs, const int64_t *symbols, void *stream)
+{
+    return tl_run_call(program, &(tl_call){inputs, outputs, symbols, .stream = stream});
 }
 
 tl_status tl_run(const tl_program *program, const void *const *inputs, void *const *outputs)

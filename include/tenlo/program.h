@@ -84,6 +84,25 @@ TL_API tl_status tl_program_input(const tl_program *program, int which, const in
 TL_API tl_status tl_program_output(const tl_program *program, int which, const int64_t *symbols,
                                    tl_port *port);
 
+/* ---- Profiling ---- */
+
+/* One run of one kernel. The names live as long as the program. */
+typedef struct tl_launch_profile {
+    const char *kernel; /* as tl_emit names it */
+    const char *ops;    /* what was fused into it */
+    tl_port result;
+    double flops;   /* floating-point operations as written: a + b * c is two, and exp is one */
+    double bytes;   /* read and written, counting each element once */
+    double seconds; /* by the host's clock on the CPU, and by events on a GPU */
+} tl_launch_profile;
+
+/* The launches in one run. A program for TL_DEVICE_REFERENCE has none. */
+TL_API int tl_program_launch_count(const tl_program *program);
+/* Runs as tl_run_with does, waits for the kernels, and fills one entry per launch, in order. */
+TL_API tl_status tl_profile(const tl_program *program, const void *const *inputs,
+                            void *const *outputs, const tl_run_options *options,
+                            tl_launch_profile *launches);
+
 /* ---- Devices. For CUDA these spare a host from linking the driver itself. ---- */
 
 /* Writes one line about the device, or returns why it cannot be used. */

@@ -34,6 +34,7 @@
     X(cuStreamWaitEvent)                                                                           \
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy)                                                                              \
+    X(cuEventElapsedTime)                                                                          \
     X(cuEventRecord)                                                                               \
     X(cuEventSynchronize)
 

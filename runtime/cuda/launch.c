@@ -7,6 +7,7 @@
 #include "runtime/memory.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum {
     SHARED_WITHOUT_OPT_IN = 48 * 1024,
@@ -110,9 +111,39 @@ static tl_status queue_launch(const tl_program *program, const tl_call *call, tl
     return status ? blame(status, kernel) : TL_OK;
 }
 
+/* Puts an event before and after each launch, and waits only once all are queued. */
+static tl_status time_launches(const tl_program *program, const tl_call *call, tl_frame *frame,
+                               int first, int count)
+{
+    CUevent *events = calloc((size_t)count + 1, sizeof(CUevent));
+    if (!events)
+        return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a profile's events");
+    tl_status status = TL_OK;
+    for (int i = 0; !status && i <= count; i++)
+        status = TL_CUDA(cuEventCreate, &events[i], CU_EVENT_DEFAULT);
+    for (int i = 0; !status && i <= count; i++) {
+        status = TL_CUDA(cuEventRecord, events[i], call->stream);
+        if (!status && i < count)
+            status = queue_launch(program, call, frame, &program->plan.launches[first + i]);
+    }
+    if (!status)
+        status = TL_CUDA(cuEventSynchronize, events[count]);
+    for (int i = 0; !status && i < count; i++) {
+        float milliseconds = 0;
+        status = TL_CUDA(cuEventElapsedTime, &milliseconds, events[i], events[i + 1]);
+        call->profile[i].seconds = milliseconds * 1e-3;
+    }
+    for (int i = 0; i <= count && events[i]; i++)
+        tl_cuda->cuEventDestroy(events[i]);
+    free(events);
+    return status;
+}
+
 static tl_status queue_launches(const tl_program *program, const tl_call *call, tl_frame *frame,
                                 int first, int last)
 {
+    if (call->profile)
+        return time_launches(program, call, frame, first, last - first);
     tl_status status = TL_OK;
     for (int i = first; !status && i < last; i++)
         status = queue_launch(program, call, frame, &program->plan.launches[i]);

@@ -1,0 +1,86 @@
+#include "driver/work.h"
+
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+
+#include <string.h>
+
+static int flops_of(const tl_node *node)
+{
+    if (!tl_is_float(node->type))
+        return 0;
+    tl_op_class class = tl_class_of(node);
+    if (class != TL_CLASS_ARITHMETIC && class != TL_CLASS_FLOAT && class != TL_CLASS_MATH)
+        return 0;
+    return node->op == TL_IR_FMA ? 2 : 1;
+}
+
+static int flops_of_combiner(tl_ir *ir, tl_node *combiner)
+{
+    int flops = 0;
+    tl_nodes nodes = tl_ir_postorder(ir, combiner, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes))
+        flops += flops_of(node);
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return flops;
+}
+
+/* An extent may depend on a range, as in a running sum: take that range at its middle. Nothing is
+ * known about one that depends on data. */
+static tl_node *typical_value(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    if (node->op == TL_IR_RANGE)
+        return tl_ix_div(ir, tl_extent_of(node), tl_ix(ir, 2));
+    return node->op == TL_IR_CAST || node->op == TL_IR_SELECT ? tl_ix(ir, 1) : NULL;
+}
+
+static void add_term(tl_ir *ir, tl_count *count, int64_t times, tl_list ranges)
+{
+    tl_node **extents = TL_NEW(&ir->arena, tl_node *, ranges.count);
+    for (int i = 0; i < ranges.count; i++) {
+        extents[i] = tl_extent_of(ranges.at[i]);
+        if (!tl_is_const(extents[i]))
+            extents[i] = tl_ir_rewrite(ir, extents[i], (tl_rewriter){.expand = typical_value});
+    }
+    tl_count_term *last = count->count ? &count->at[count->count - 1] : NULL;
+    if (last && last->extents.count == ranges.count &&
+        memcmp(last->extents.at, extents, (size_t)ranges.count * sizeof(tl_node *)) == 0)
+        last->times += times;
+    else
+        TL_PUSH(&ir->arena, count, (tl_count_term){times, {extents, ranges.count}});
+}
+
+static void add_read(tl_ir *ir, tl_work *work, tl_node *read)
+{
+    tl_count *bytes = tl_map_get(&work->bytes_read, read->src[0]);
+    if (!bytes) {
+        bytes = TL_NEW(&ir->arena, tl_count, 1);
+        tl_map_put(&ir->arena, &work->bytes_read, read->src[0], bytes);
+    }
+    add_term(ir, bytes, (int64_t)tl_dtype_size((tl_dtype)read->type), read->free);
+}
+
+static bool is_no_combiner(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op != TL_IR_COMBINER;
+}
+
+tl_work tl_count_work(tl_ir *ir, tl_node *compute)
+{
+    tl_work work = {0};
+    tl_nodes nodes = tl_ir_postorder(ir, compute, is_no_combiner, NULL);
+    TL_EACH(node, TL_ITEMS(nodes)) {
+        if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_BUFFER)
+            add_read(ir, &work, node);
+        else if (node->op == TL_IR_FOLD)
+            add_term(ir, &work.flops, flops_of_combiner(ir, node->src[0]),
+                     tl_ir_concat(ir, node->free, tl_sources(node->src[1])));
+        else if (flops_of(node))
+            add_term(ir, &work.flops, flops_of(node), node->free);
+    }
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return work;
+}

@@ -1,0 +1,25 @@
+/* How much a fused kernel computes and reads, for profiles. */
+#ifndef TL_DRIVER_WORK_H
+#define TL_DRIVER_WORK_H
+
+#include "ir/node.h"
+
+/* times * the product of the extents, which depend on symbols alone. */
+typedef struct tl_count_term {
+    int64_t times;
+    tl_list extents;
+} tl_count_term;
+
+/* A sum. It is not an index, since it may outgrow one. */
+typedef TL_VEC(tl_count_term) tl_count;
+
+typedef struct tl_work {
+    tl_count flops;
+    tl_map bytes_read; /* from a tensor to a tl_count, in which an element may count many times */
+} tl_work;
+
+/* An operation counts once for each value of the ranges that it depends on, so what a schedule
+ * repeats or pads does not count. */
+tl_work tl_count_work(tl_ir *ir, tl_node *compute);
+
+#endif
