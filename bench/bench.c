@@ -84,7 +84,8 @@ static void parse_settings(int argc, char **argv, bench_settings *settings, cons
         cli_usage_error("--shape, --dtype and --baseline are for a suite, such as gemm");
 
     settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
-    settings->check_seconds = check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
+    settings->check_seconds =
+        check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
     settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
     settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
     settings->shape_count = shapes.count;
