@@ -238,7 +238,8 @@ static recipe *random_recipe(generator *g)
                    {einsum, 4},
                    {attention, 1},
                    {convolution, 5},
-                   {pool, 4}};
+                   {pool, 4},
+                   {nested_folds, 6}};
     for (;;) {
         int which = roll(&g->dice, 0, TL_COUNT(recipes) - 1);
         if (roll(&g->dice, 1, 10) <= recipes[which].weight)

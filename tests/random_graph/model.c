@@ -44,6 +44,13 @@ value summed(tl_tensor *tensor, model term, int64_t count)
     return rounded(tensor, term, fold_roundings(count));
 }
 
+/* An empty maximum is infinite, and which of two zeros wins depends on the order. */
+value folded_extreme(tl_tensor *tensor, value x)
+{
+    x.model.loose_zero = x.model.has_infinity = is_float(x);
+    return (value){tensor, x.model};
+}
+
 model either(model a, model b)
 {
     return (model){fmax(a.limit, b.limit),           fmin(a.grid, b.grid),

@@ -40,7 +40,7 @@ typedef value recipe(generator *g, value x);
 recipe continuous_unary, stepwise_unary, smooth_unary, arithmetic, smooth_binary, quotient, extreme,
     selection, comparison, logic, conversion;
 /* views.c */
-recipe reshape, permutation, broadcast, slice, concat, pad, gather, index_expression;
+recipe reshape, permutation, broadcast, slice, concat, pad, gather, index_expression, nested_folds;
 /* reductions.c */
 recipe reduction, argmax, softmax, norm, matmul, einsum, attention, convolution, pool;
 
@@ -103,6 +103,7 @@ model product_of(model a, model b);
 value rounded(tl_tensor *tensor, model m, double roundings);
 /* The same for a fold that adds up so many terms. */
 value summed(tl_tensor *tensor, model term, int64_t count);
+value folded_extreme(tl_tensor *tensor, value x);
 /* What a fold of that length may lose, in roundings. Longer ones must be summed in blocks. */
 static inline double fold_roundings(int64_t count)
 {

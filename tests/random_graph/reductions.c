@@ -4,13 +4,6 @@
 
 #include <stdio.h>
 
-/* An empty maximum is infinite, and which of two zeros wins depends on the order. */
-static value folded_extreme(tl_tensor *tensor, value x)
-{
-    x.model.loose_zero = x.model.has_infinity = is_float(x);
-    return (value){tensor, x.model};
-}
-
 static value averaged(tl_tensor *tensor, model m, int64_t count)
 {
     model mean = {.limit = m.limit, .error = slack(m), .has_infinity = m.has_infinity};

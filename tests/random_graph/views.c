@@ -150,6 +150,7 @@ static tl_tensor *random_position(generator *g, tl_tensor *own, tl_list all, tl_
     case 5: return tl_add(cx, tl_mul(cx, own, number), tl_remainder(cx, other, number));
     case 6: return tl_where(cx, tl_lt(cx, own, other), other, number);
     case 7: return other;
+    case 8: return all.at[all.count - 1];
     default: return own;
     }
 }
@@ -184,8 +185,8 @@ value index_expression(generator *g, value x)
         element.tensor = tl_where(g->cx, below, element.tensor, second.tensor);
     }
     if (folds && one_in(&g->dice, 3)) {
-        element.tensor = tl_fold(g->cx, one_in(&g->dice, 2) ? TL_MAX : TL_MIN, k, element.tensor);
-        element.model.loose_zero = element.model.has_infinity = is_float(x);
+        tl_reducer reducer = one_in(&g->dice, 2) ? TL_MAX : TL_MIN;
+        element = folded_extreme(tl_fold(g->cx, reducer, k, element.tensor), element);
     } else if (folds) {
         value weight = random_leaf(g, dtype_of(x), (shape){{s.at[s.count]}, 1});
         weight.tensor = tl_at(g->cx, weight.tensor, k);
@@ -196,4 +197,48 @@ value index_expression(generator *g, value x)
             summed(tl_fold(g->cx, TL_SUM, k, term.tensor), term.model, longest(g, s.at[s.count]));
     }
     return (value){tl_compute(g->cx, (tl_list){all, s.count}, element.tensor), element.model};
+}
+
+/* An element made of reads, indices and folds within folds, over the `bound` indices so far. */
+static value random_element(generator *g, value x, tl_tensor **indices, int bound, int64_t work)
+{
+    tl_list all = {indices, bound};
+    int choice = roll(&g->dice, 0, work < 2 || bound == TL_MAX_RANK ? 3 : 9);
+    if (choice == 0) {
+        tl_tensor *index = indices[roll(&g->dice, 0, bound - 1)];
+        tl_tensor *digit = tl_remainder(g->cx, index, tl_int(g->cx, 5));
+        return rounded(tl_cast(g->cx, digit, dtype_of(x)), (model){.limit = 4, .grid = 1}, 0);
+    }
+    if (choice <= 3)
+        return random_read(g, x, all);
+    if (choice <= 5) {
+        value a = random_element(g, x, indices, bound, work / 3);
+        value b = random_element(g, x, indices, bound, work / 3);
+        if (choice == 4)
+            return rounded(tl_sub(g->cx, a.tensor, b.tensor), sum_of(a.model, b.model), 1);
+        tame_factors(g, &a, &b);
+        return rounded(tl_mul(g->cx, a.tensor, b.tensor), product_of(a.model, b.model), 1);
+    }
+    tl_extent extent = random_extent(g, tl_min64(work, 129));
+    int64_t count = longest(g, extent);
+    tl_tensor *k = indices[bound] = tl_index(g->cx, "k", extent);
+    value term = random_element(g, x, indices, bound + 1, work / (count + 1));
+    if (choice > 6)
+        return summed(tl_fold(g->cx, TL_SUM, TL_LIST(k), term.tensor), term.model, count);
+    return folded_extreme(tl_fold(g->cx, TL_MAX, TL_LIST(k), term.tensor), term);
+}
+
+value nested_folds(generator *g, value x)
+{
+    shape s = shape_of(g, x);
+    if (!s.count)
+        return NO_VALUE;
+    x = tamed(g, x);
+    tl_tensor *indices[TL_MAX_RANK] = {NULL};
+    for (int axis = 0; axis < s.count; axis++) {
+        s.at[axis] = one_in(&g->dice, 3) ? random_extent(g, 17) : s.at[axis];
+        indices[axis] = tl_index(g->cx, "i", s.at[axis]);
+    }
+    value element = random_element(g, x, indices, s.count, g->max_work / 4 / elements_in(g, s));
+    return (value){tl_compute(g->cx, (tl_list){indices, s.count}, element.tensor), element.model};
 }
