@@ -1,13 +1,20 @@
-# Each optional dependency is on when it is found.
+# tenlo_option(NAME HELP NEEDS CONDITION...): each optional dependency is on when it is found.
+function(tenlo_option name help needs)
+  set(found OFF)
+  if(${ARGN})
+    set(found ON)
+  endif()
+  option(${name} "${help}" ${found})
+  if(${name} AND NOT found)
+    message(FATAL_ERROR "${name} is on, but it needs ${needs}")
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
 
 find_program(TENLO_LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19)
-if(TENLO_LLVM_CONFIG)
-  set(found ON)
-else()
-  set(found OFF)
-endif()
-option(TENLO_WITH_LLVM "Generate CPU code with LLVM" ${found})
+tenlo_option(TENLO_WITH_LLVM "Generate CPU code with LLVM" "LLVM 19 to 22 (Debian: llvm-19-dev)"
+             TENLO_LLVM_CONFIG)
 if(TENLO_WITH_LLVM)
   foreach(query includedir libdir libs)
     execute_process(COMMAND ${TENLO_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query}
@@ -21,37 +28,23 @@ endif()
 
 # Only the headers are needed: the driver and NVRTC are loaded at run time.
 find_path(TENLO_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
-if(TENLO_CUDA_INCLUDE)
-  set(found ON)
-else()
-  set(found OFF)
-endif()
-option(TENLO_WITH_CUDA "Compile and run CUDA programs" ${found})
+tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit"
+             TENLO_CUDA_INCLUDE)
 
 # The static library, so that the programs need no package of protobuf's at run time.
 find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c)
 find_path(TENLO_PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h)
 find_program(TENLO_PROTOC_C protoc-c)
-if(TENLO_PROTOBUF_C AND TENLO_PROTOBUF_C_INCLUDE AND TENLO_PROTOC_C)
-  set(found ON)
-else()
-  set(found OFF)
-endif()
-option(TENLO_WITH_ONNX "Read ONNX models" ${found})
-if(TENLO_WITH_ONNX AND NOT found)
-  message(FATAL_ERROR "TENLO_WITH_ONNX needs protobuf-c and protoc-c "
-                      "(Debian: libprotobuf-c-dev and protobuf-c-compiler)")
-endif()
+tenlo_option(TENLO_WITH_ONNX "Read ONNX models"
+             "protobuf-c (Debian: libprotobuf-c-dev and protobuf-c-compiler)"
+             TENLO_PROTOBUF_C AND TENLO_PROTOBUF_C_INCLUDE AND TENLO_PROTOC_C)
 
 # Static where possible, so that the executable runs on a machine without it.
 find_library(TENLO_JANSSON NAMES libjansson.a jansson)
 find_path(TENLO_JANSSON_INCLUDE jansson.h)
-if(TENLO_JANSSON AND TENLO_JANSSON_INCLUDE)
-  set(found ON)
-else()
-  set(found OFF)
-endif()
-option(TENLO_WITH_JANSSON "Write the results of benchmarks as JSON" ${found})
+tenlo_option(TENLO_WITH_JANSSON "Write the results of benchmarks as JSON"
+             "Jansson (Debian: libjansson-dev)"
+             TENLO_JANSSON AND TENLO_JANSSON_INCLUDE)
 if(TENLO_WITH_JANSSON)
   add_library(tenlo_jansson INTERFACE IMPORTED)
   target_include_directories(tenlo_jansson INTERFACE ${TENLO_JANSSON_INCLUDE})
@@ -59,9 +52,6 @@ if(TENLO_WITH_JANSSON)
 endif()
 
 find_library(TENLO_CMOCKA cmocka)
-if(TENLO_CMOCKA AND PROJECT_IS_TOP_LEVEL)
-  set(found ON)
-else()
-  set(found OFF)
-endif()
-option(TENLO_BUILD_TESTS "Build the tests, which need cmocka" ${found})
+tenlo_option(TENLO_BUILD_TESTS "Build the tests"
+             "cmocka (Debian: libcmocka-dev), and tenlo as the top-level project"
+             TENLO_CMOCKA AND PROJECT_IS_TOP_LEVEL)
