@@ -125,9 +125,9 @@ static void compile_for_cpu(job *j)
     tl_llvm_unit unit = finished_kernels(j);
     tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
     j->plan = tl_plan_build(&j->pipeline);
+    tl_llvm_objects objects = tl_llvm_compile_apart(ir_of(j), &unit, j->options.threads);
     /* Last, since nothing would free the code if a later step raised. */
-    j->plan.code =
-        tl_llvm_load(arena, run_llvm(j, TL_LLVM_OBJECT), unit.names, unit.kernels.count, functions);
+    j->plan.code = tl_llvm_load(arena, objects, unit.names, unit.kernels.count, functions);
     j->plan.free_code = tl_llvm_unload;
     for (int i = 0; i < unit.kernels.count; i++)
         j->plan.kernels[i].function = (tl_cpu_kernel *)functions[i];

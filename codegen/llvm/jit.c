@@ -1,13 +1,17 @@
-/* Drives LLVM: the module, a short pass pipeline, the object file, and ORC. */
+/* Drives LLVM: modules, a short pass pipeline, object files, and ORC. */
 #include "codegen/llvm/jit.h"
 
 #include "codegen/llvm/emitter.h"
+#include "ir/walk.h"
+#include "support/threads.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Loops arrive tiled, vectorised and unrolled. What is left is to put private buffers in registers
@@ -18,15 +22,31 @@ static const char passes[] = "function(sroa,early-cse<memssa>,simplifycfg,loop-m
 /* Without this, LLVM's generic AVX2 tuning turns each masked gather into branches. */
 static const char features[] = "+fast-gather";
 
+/* Each module costs about as much as a few dozen nodes do, so small kernels share one. */
+enum { NODES_PER_MODULE = 600 };
+
+/* What the threads share. The lock guards the rest of it, and the IR with its arena. */
 typedef struct compilation {
-    tl_emitter emitter;
+    tl_ir *ir;
     const tl_llvm_unit *unit;
     tl_llvm_format format;
-    LLVMTargetMachineRef machine;
-    LLVMMemoryBufferRef buffer;
-    char *text; /* LLVM's, until disposed of */
-    tl_bytes result;
+
+    pthread_mutex_t lock;
+    const int *order;  /* of the kernels */
+    const int *starts; /* module m has those from starts[m] up to but excluding starts[m + 1] */
+    int module_count, next_module;
+    tl_bytes *results;
+    tl_status status; /* of the first failure */
+    char message[TL_MESSAGE_CAPACITY];
 } compilation;
+
+/* One module on its way through one thread. */
+typedef struct part {
+    compilation *whole;
+    int which;
+    tl_emitter emitter;
+    LLVMMemoryBufferRef output;
+} part;
 
 static void initialize_once(void)
 {
@@ -50,86 +70,208 @@ static tl_status status_of(LLVMErrorRef error)
     return TL_ERR_INTERNAL;
 }
 
-/* For calls that return true on failure, and leave a message in c->text. */
-static void check(compilation *c, LLVMBool failed)
+/* For calls that return true on failure, and may leave a message. */
+static tl_status status_after(LLVMBool failed, char **message)
 {
-    if (failed)
-        tl_raise(&c->emitter.ir->arena, TL_ERR_INTERNAL, "LLVM: %s", c->text);
-    LLVMDisposeMessage(c->text);
-    c->text = NULL;
+    tl_status status = failed ? tl_fail(TL_ERR_INTERNAL, "LLVM: %s", *message) : TL_OK;
+    LLVMDisposeMessage(*message);
+    *message = NULL;
+    return status;
 }
 
-static void create_machine(compilation *c)
+static tl_status create_machine(const tl_target *ours, LLVMTargetMachineRef *machine)
 {
-    LLVMModuleRef module = c->emitter.module;
-    char *triple = LLVMGetDefaultTargetTriple();
-    LLVMSetTarget(module, triple);
-    LLVMDisposeMessage(triple);
-
+    char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
     LLVMTargetRef target;
-    check(c, LLVMGetTargetFromTriple(LLVMGetTarget(module), &target, &c->text));
-    c->machine =
-        LLVMCreateTargetMachine(target, LLVMGetTarget(module), c->unit->target->arch, features,
-                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
-    LLVMSetModuleDataLayout(module, layout);
+    tl_status status = status_after(LLVMGetTargetFromTriple(triple, &target, &message), &message);
+    if (status == TL_OK)
+        *machine =
+            LLVMCreateTargetMachine(target, triple, ours->arch, features, LLVMCodeGenLevelDefault,
+                                    LLVMRelocPIC, LLVMCodeModelSmall);
+    LLVMDisposeMessage(triple);
+    return status;
+}
+
+/* ---- One module ---- */
+
+static void open_module(part *p, LLVMTargetMachineRef machine)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiscardValueNames(context, p->whole->format == TL_LLVM_OBJECT);
+    p->emitter = (tl_emitter){.ir = p->whole->ir,
+                              .context = context,
+                              .module = LLVMModuleCreateWithNameInContext("tenlo", context),
+                              .builder = LLVMCreateBuilderInContext(context),
+                              .entry = LLVMCreateBuilderInContext(context)};
+    char *triple = LLVMGetTargetMachineTriple(machine);
+    LLVMSetTarget(p->emitter.module, triple);
+    LLVMDisposeMessage(triple);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(p->emitter.module, layout);
     LLVMDisposeTargetData(layout);
 }
 
-static void keep(compilation *c, const char *bytes, size_t count)
+static void close_module(part *p)
 {
-    c->result =
-        (tl_bytes){memcpy(tl_alloc(&c->emitter.ir->arena, count + 1, 1), bytes, count), count};
+    LLVMDisposeMemoryBuffer(p->output);
+    LLVMDisposeBuilder(p->emitter.builder);
+    LLVMDisposeBuilder(p->emitter.entry);
+    LLVMDisposeModule(p->emitter.module);
+    LLVMContextDispose(p->emitter.context);
 }
 
-static void compile(void *state)
+static void add_kernels(void *state)
 {
-    compilation *c = state;
-    LLVMModuleRef module = c->emitter.module;
-    create_machine(c);
-    for (int i = 0; i < c->unit->kernels.count; i++)
-        tl_llvm_add_kernel(&c->emitter, c->unit->kernels.at[i], c->unit->names[i]);
+    part *p = state;
+    const compilation *c = p->whole;
+    for (int i = c->starts[p->which]; i < c->starts[p->which + 1]; i++)
+        tl_llvm_add_kernel(&p->emitter, c->unit->kernels.at[c->order[i]],
+                           c->unit->names[c->order[i]]);
+    tl_map_release(&c->ir->arena, &p->emitter.values);
+    TL_VEC_RELEASE(&c->ir->arena, &p->emitter.defined);
+}
+
+/* The slow step, which touches nothing that is shared. */
+static tl_status optimize_and_emit(part *p, LLVMTargetMachineRef machine)
+{
+    LLVMModuleRef module = p->emitter.module;
+    char *message = NULL;
     /* LLVM would abort on a malformed module. */
-    check(c, LLVMVerifyModule(module, LLVMReturnStatusAction, &c->text));
+    tl_status status =
+        status_after(LLVMVerifyModule(module, LLVMReturnStatusAction, &message), &message);
+    if (status != TL_OK)
+        return status;
 
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    tl_status status = status_of(LLVMRunPasses(module, passes, c->machine, options));
+    status = status_of(LLVMRunPasses(module, passes, machine, options));
     LLVMDisposePassBuilderOptions(options);
-    tl_raise_if(&c->emitter.ir->arena, status);
+    if (status != TL_OK)
+        return status;
 
-    if (c->format == TL_LLVM_IR) {
-        c->text = LLVMPrintModuleToString(module);
-        keep(c, c->text, strlen(c->text));
-        return;
+    if (p->whole->format == TL_LLVM_IR) {
+        char *text = LLVMPrintModuleToString(module);
+        p->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "tenlo");
+        LLVMDisposeMessage(text);
+        return TL_OK;
     }
-    LLVMCodeGenFileType type = c->format == TL_LLVM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
-    check(c, LLVMTargetMachineEmitToMemoryBuffer(c->machine, module, type, &c->text, &c->buffer));
-    keep(c, LLVMGetBufferStart(c->buffer), LLVMGetBufferSize(c->buffer));
+    LLVMCodeGenFileType type =
+        p->whole->format == TL_LLVM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    return status_after(
+        LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &p->output), &message);
+}
+
+static void keep_output(void *state)
+{
+    part *p = state;
+    size_t count = LLVMGetBufferSize(p->output);
+    char *copy = tl_alloc(&p->whole->ir->arena, count + 1, 1);
+    p->whole->results[p->which] =
+        (tl_bytes){memcpy(copy, LLVMGetBufferStart(p->output), count), count};
+}
+
+static tl_status with_ir(part *p, void (*step)(void *))
+{
+    pthread_mutex_lock(&p->whole->lock);
+    tl_status status = tl_protect(&p->whole->ir->arena, step, p);
+    pthread_mutex_unlock(&p->whole->lock);
+    return status;
+}
+
+static tl_status compile_module(compilation *c, int which, LLVMTargetMachineRef machine)
+{
+    part p = {.whole = c, .which = which};
+    open_module(&p, machine);
+    tl_status status = with_ir(&p, add_kernels);
+    if (status == TL_OK)
+        status = optimize_and_emit(&p, machine);
+    if (status == TL_OK)
+        status = with_ir(&p, keep_output);
+    close_module(&p);
+    return status;
+}
+
+/* ---- All modules ---- */
+
+/* Records how the thread's last step went. Returns -1 if there is nothing more to do. */
+static int take_module(compilation *c, tl_status last)
+{
+    pthread_mutex_lock(&c->lock);
+    if (last != TL_OK && c->status == TL_OK) {
+        c->status = last;
+        snprintf(c->message, sizeof c->message, "%s", tl_last_error());
+    }
+    int which = c->status == TL_OK && c->next_module < c->module_count ? c->next_module++ : -1;
+    pthread_mutex_unlock(&c->lock);
+    return which;
+}
+
+static void compile_modules(void *state)
+{
+    compilation *c = state;
+    LLVMTargetMachineRef machine = NULL;
+    tl_status status = create_machine(c->unit->target, &machine);
+    for (int which; (which = take_module(c, status)) >= 0;)
+        status = compile_module(c, which, machine);
+    LLVMDisposeTargetMachine(machine);
+}
+
+static tl_llvm_objects run(compilation *c, int threads)
+{
+    initialize();
+    c->results = TL_NEW(&c->ir->arena, tl_bytes, c->module_count);
+    pthread_mutex_init(&c->lock, NULL);
+    tl_on_threads(threads < c->module_count ? threads : c->module_count, compile_modules, c);
+    pthread_mutex_destroy(&c->lock);
+    if (c->status != TL_OK)
+        tl_raise(&c->ir->arena, c->status, "%s", c->message);
+    return (tl_llvm_objects){c->results, c->module_count};
 }
 
 tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format)
 {
-    initialize();
-    LLVMContextRef context = LLVMContextCreate();
-    compilation c = {.emitter = {.ir = ir,
-                                 .vector_bytes = unit->target->vector_bytes,
-                                 .context = context,
-                                 .module = LLVMModuleCreateWithNameInContext("tenlo", context),
-                                 .builder = LLVMCreateBuilderInContext(context),
-                                 .entry = LLVMCreateBuilderInContext(context)},
-                     .unit = unit,
-                     .format = format};
-    tl_status status = tl_protect(&ir->arena, compile, &c);
-    LLVMDisposeMessage(c.text);
-    LLVMDisposeMemoryBuffer(c.buffer);
-    LLVMDisposeBuilder(c.emitter.builder);
-    LLVMDisposeBuilder(c.emitter.entry);
-    LLVMDisposeModule(c.emitter.module);
-    LLVMDisposeTargetMachine(c.machine);
-    LLVMContextDispose(context);
-    tl_raise_if(&ir->arena, status);
-    return c.result;
+    int count = unit->kernels.count, *order = TL_NEW(&ir->arena, int, count);
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    compilation c = {
+        ir, unit, format, .order = order, .starts = (int[]){0, count}, .module_count = 1};
+    return run(&c, 1).at[0];
 }
+
+typedef struct sized_kernel {
+    int which, nodes;
+} sized_kernel;
+
+static int largest_first(const void *first, const void *second)
+{
+    const sized_kernel *a = first, *b = second;
+    return a->nodes != b->nodes ? b->nodes - a->nodes : a->which - b->which;
+}
+
+tl_llvm_objects tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads)
+{
+    int count = unit->kernels.count;
+    sized_kernel *kernels = TL_NEW(&ir->arena, sized_kernel, count);
+    for (int i = 0; i < count; i++) {
+        tl_nodes nodes = tl_ir_postorder(ir, unit->kernels.at[i], NULL, NULL);
+        kernels[i] = (sized_kernel){i, nodes.count};
+        TL_VEC_RELEASE(&ir->arena, &nodes);
+    }
+    qsort(kernels, (size_t)count, sizeof *kernels, largest_first);
+
+    int *order = TL_NEW(&ir->arena, int, count), *starts = TL_NEW(&ir->arena, int, count + 1);
+    compilation c = {ir, unit, TL_LLVM_OBJECT, .order = order, .starts = starts};
+    for (int i = 0, nodes = 0; i < count; i++) {
+        order[i] = kernels[i].which;
+        nodes += kernels[i].nodes;
+        if (nodes >= NODES_PER_MODULE || i == count - 1) {
+            starts[++c.module_count] = i + 1;
+            nodes = 0;
+        }
+    }
+    return run(&c, threads);
+}
+
+/* ---- Loading ---- */
 
 /* ORC would print these. The lookup that follows fails as well, and says so. */
 static void ignore_error(void *state, LLVMErrorRef error)
@@ -138,7 +280,7 @@ static void ignore_error(void *state, LLVMErrorRef error)
     LLVMConsumeError(error);
 }
 
-void *tl_llvm_load(tl_arena *arena, tl_bytes object, const char *const *names, int count,
+void *tl_llvm_load(tl_arena *arena, tl_llvm_objects objects, const char *const *names, int count,
                    tl_function **functions)
 {
     initialize();
@@ -147,10 +289,13 @@ void *tl_llvm_load(tl_arena *arena, tl_bytes object, const char *const *names, i
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), ignore_error,
                                             NULL);
 
-    LLVMMemoryBufferRef buffer =
-        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.at, object.count, "tenlo");
-    tl_status status =
-        status_of(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), buffer));
+    tl_status status = TL_OK;
+    for (int i = 0; i < objects.count && status == TL_OK; i++) {
+        LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            objects.at[i].at, objects.at[i].count, "tenlo");
+        status =
+            status_of(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), buffer));
+    }
     for (int i = 0; i < count && status == TL_OK; i++) {
         LLVMOrcExecutorAddress address = 0;
         status = status_of(LLVMOrcLLJITLookup(jit, &address, names[i]));

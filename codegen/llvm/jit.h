@@ -23,11 +23,20 @@ typedef struct tl_bytes {
     size_t count;
 } tl_bytes;
 
+/* All kernels as one text or object. */
 tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format);
 
-/* Links an object into this process, and looks up its functions. The result owns their memory. */
+typedef struct tl_llvm_objects {
+    const tl_bytes *at;
+    int count;
+} tl_llvm_objects;
+
+/* The same code sooner, as several objects. They do not depend on the number of threads. */
+tl_llvm_objects tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads);
+
+/* Links objects into this process, and looks up their functions. The result owns their memory. */
 typedef void tl_function(void);
-void *tl_llvm_load(tl_arena *arena, tl_bytes object, const char *const *names, int count,
+void *tl_llvm_load(tl_arena *arena, tl_llvm_objects objects, const char *const *names, int count,
                    tl_function **functions);
 void tl_llvm_unload(void *loaded);
 
