@@ -10,9 +10,6 @@ int cli_check_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
-/* Prints the time of each launch of a job that has run. */
-bool cli_print_profile(const cli_job *job);
-
 /* The exit status, which is a failure if standard output could not be written. */
 int cli_finish(int status);
 

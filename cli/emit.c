@@ -9,16 +9,22 @@ static const char help[] =
     "Prints one stage of a model's compilation. Needs no GPU.\n"
     "\n"
     "  --stage STAGE          graph, expr, kernels, schedule or loops; llvm or asm for the CPU;\n"
-    "                         cuda or ptx for the GPU\n"
+    "                         cuda or ptx for the GPU; dot draws the fusion, for Graphviz\n"
     "  --input NAME=FILE, --inputs DIR\n"
     "                         compile as run would for these; needed if an input decides a shape\n";
 
 static const char *const stages[] = {
-    [TL_STAGE_GRAPH] = "graph",     [TL_STAGE_EXPR] = "expr",
-    [TL_STAGE_KERNELS] = "kernels", [TL_STAGE_SCHEDULE] = "schedule",
-    [TL_STAGE_LOOPS] = "loops",     [TL_STAGE_LLVM] = "llvm",
-    [TL_STAGE_ASM] = "asm",         [TL_STAGE_CUDA] = "cuda",
-    [TL_STAGE_PTX] = "ptx",         NULL,
+    [TL_STAGE_GRAPH] = "graph",
+    [TL_STAGE_EXPR] = "expr",
+    [TL_STAGE_KERNELS] = "kernels",
+    [TL_STAGE_SCHEDULE] = "schedule",
+    [TL_STAGE_LOOPS] = "loops",
+    [TL_STAGE_LLVM] = "llvm",
+    [TL_STAGE_ASM] = "asm",
+    [TL_STAGE_CUDA] = "cuda",
+    [TL_STAGE_PTX] = "ptx",
+    [TL_STAGE_DOT] = "dot",
+    NULL,
 };
 
 static void imply_device(cli_options *options, tl_stage stage)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bench/bench.h"
 #include "cli/array.h"
 #include "cli/commands.h"
 
@@ -116,8 +117,8 @@ int cli_run_command(int argc, char **argv)
 
     cli_job job;
     bool ok = cli_job_open(&job, model, &options) && read_inputs(&job, &sources, profile) &&
-              cli_job_compile(&job) && cli_job_run(&job) && (!profile || cli_print_profile(&job)) &&
-              (!out || write_outputs(&job, out, form));
+              cli_job_compile(&job) && cli_job_run(&job) &&
+              (!profile || bench_print_profile(&job)) && (!out || write_outputs(&job, out, form));
     cli_job_close(&job);
     free(sources.named.at);
     cli_options_free(&options);

@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/emit.h"
 #include "codegen/llvm/jit.h"
+#include "driver/dot.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
 #include "ir/interpret.h"
@@ -168,19 +169,20 @@ static void emit(void *state)
     job *j = state;
     tl_arena *arena = &ir_of(j)->arena;
     read_options(j);
-    if ((unsigned)j->stage > TL_STAGE_PTX)
+    if ((unsigned)j->stage > TL_STAGE_DOT)
         tl_raise(arena, TL_ERR_ARGUMENT, "emit: %d is no stage", (int)j->stage);
-    bool gpu =
-        j->stage > TL_STAGE_LOOPS ? j->stage >= TL_STAGE_CUDA : j->options.device == TL_DEVICE_CUDA;
+    tl_stage last = j->stage == TL_STAGE_DOT ? TL_STAGE_KERNELS : j->stage;
+    bool gpu = last > TL_STAGE_LOOPS ? last >= TL_STAGE_CUDA : j->options.device == TL_DEVICE_CUDA;
     choose_target(j, gpu, gpu && !j->options.arch ? "sm_90a" : j->options.arch);
 
     tl_text text = {.arena = arena};
     j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
-    tl_pipeline_run(&j->pipeline, j->stage);
+    tl_pipeline_run(&j->pipeline, last);
     switch (j->stage) {
     case TL_STAGE_LLVM: j->text = run_llvm(j, TL_LLVM_IR).at; break;
     case TL_STAGE_ASM: j->text = run_llvm(j, TL_LLVM_ASSEMBLY).at; break;
     case TL_STAGE_CUDA: j->text = cuda_source(j); break;
+    case TL_STAGE_DOT: j->text = tl_draw_fusion(&j->pipeline); break;
     case TL_STAGE_PTX:
         j->text = tl_nvrtc_ptx(arena, cuda_source(j), j->pipeline.target.arch);
         break;

@@ -40,7 +40,8 @@ typedef enum tl_stage {
     TL_STAGE_LLVM,
     TL_STAGE_ASM,
     TL_STAGE_CUDA,
-    TL_STAGE_PTX
+    TL_STAGE_PTX,
+    TL_STAGE_DOT /* the fused kernels and what flows between them, for Graphviz */
 } tl_stage;
 
 /* Lowers as far as a stage and prints it. Needs no GPU. The text lives as long as the context. */

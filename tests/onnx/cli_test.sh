@@ -250,6 +250,8 @@ holds stdout "77"
 refuses 1 "input 'shape' decides a shape" emit reshape/model.onnx --stage graph
 expect 0 emit reshape/model.onnx --stage expr --input shape=reshape/$data/input_1.pb
 
+refuses 2 "--device ref has none" run copy --profile "${ref[@]}"
+
 expect 0 info
 for label in tenlo build CPU threads GPU; do
     grep -q "^$label " stdout || fail "info has no line for $label"

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/bench.h"
 #include "bench/timing.h"
 #include "cli/array.h"
-#include "cli/commands.h"
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 5000 };
 static const double WARM_UP_SECONDS = 0.1, SECONDS = 0.5;
@@ -108,7 +108,7 @@ static void print_table(const profile *p)
         printf("the device is emulated, so there are no times\n");
 }
 
-bool cli_print_profile(const cli_job *job)
+bool bench_print_profile(const cli_job *job)
 {
     profile p = {.count = tl_program_launch_count(job->program)};
     p.launches = cli_alloc((size_t)p.count, sizeof *p.launches);
