@@ -122,8 +122,10 @@ static void expand(tl_fusion *f, tl_site site, tl_node *element)
 {
     tl_ir *ir = f->ir;
     tl_node *inside = tl_ir_inside(ir, site.read->src[0], tl_read_position(site.read));
-    if (inside != tl_map_get(&site.group->premises, site.read))
-        element = tl_ir_select(ir, inside, element, tl_ir_bits(ir, element->type, 0));
+    /* Not simplified yet: that would leave the guard to a read that counts on it as a premise. */
+    if (inside != tl_map_get(&site.group->premises, site.read) && !tl_is_value(inside, true))
+        element = tl_ir_intern(ir, (tl_head){.op = TL_IR_SELECT, .type = element->type},
+                               TL_LIST(inside, element, tl_ir_bits(ir, element->type, 0)));
     tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
 }
 

@@ -114,6 +114,19 @@ TRIAL(an_index_expression_gets_the_schedule_of_the_op)
     assert_int_equal(occurrences(KERNELS(), "run kernel0("), 2);
 }
 
+TRIAL(a_read_outside_a_view_of_a_computed_tensor_is_zero)
+{
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(2, 2), VALUES(1, 2, 3, 4));
+    tl_tensor *view = tl_transpose(cx, tl_add(cx, x, tl_float(cx, 10)), 0, 1);
+    tl_tensor *i = tl_index(cx, "i", 4), *before = tl_sub(cx, i, tl_int(cx, 1));
+    EXPECT(tl_compute(cx, TL_LIST(i), tl_at(cx, view, TL_LIST(before, tl_int(cx, 0)))), TL_F32,
+           TL_SHAPE(4), VALUES(0, 11, 12, 0));
+
+    tl_tensor *rows = given(t, TL_U32, TL_SHAPE(2), VALUES(1, 7));
+    EXPECT(tl_gather(cx, tl_prod(cx, tl_add(cx, x, tl_float(cx, 1)), TL_INTS(0), false), rows, 0),
+           TL_F32, TL_SHAPE(2), VALUES(15, 0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +138,7 @@ int main(void)
         cmocka_unit_test(constants_are_folded_before_the_first_run),
         cmocka_unit_test(like_layers_share_a_kernel),
         cmocka_unit_test(an_index_expression_gets_the_schedule_of_the_op),
+        cmocka_unit_test(a_read_outside_a_view_of_a_computed_tensor_is_zero),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
