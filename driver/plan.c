@@ -90,7 +90,8 @@ static int constant_for(builder *b, tl_node *tensor, bool in_setup)
         size_t bytes = (size_t)tl_tensor_bytes(b->ir, tensor)->arg;
         tl_map_put_int(&b->ir->arena, &b->constant_of, tensor, b->constants.count);
         TL_PUSH(&b->ir->arena, &b->constants,
-                (tl_plan_constant){bytes, given ? given->bytes : NULL, true});
+                (tl_plan_constant){bytes, given ? given->bytes : NULL, true,
+                                   given ? given->file : NULL});
     }
     int which = tl_map_get_int(&b->constant_of, tensor);
     b->constants.at[which].setup_only &= in_setup;

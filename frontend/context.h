@@ -4,6 +4,7 @@
 
 #include "ir/graph.h"
 #include "support/map.h"
+#include "support/mapping.h"
 
 #include <tenlo/expr.h>
 
@@ -23,9 +24,14 @@ struct tl_context {
     tl_nodes definitions; /* what each use of a host's rule stands for */
     /* The keys of these are strings from tl_ir_name. */
     tl_map symbols_by_name, inputs_by_name, outputs_by_name, rules_by_name;
+    TL_VEC(tl_mapping *) files; /* that constants borrow from; the context is one of their owners */
 };
 
 /* What has been declared so far. */
 tl_graph tl_context_graph(const tl_context *cx);
+
+/* Like tl_constant, but borrows the data if it lies in the file. */
+tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,
+                            tl_shape shape, const void *data);
 
 #endif

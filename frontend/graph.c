@@ -12,8 +12,11 @@ tl_context *tl_context_create(void)
 
 void tl_context_free(tl_context *cx)
 {
-    if (cx)
-        tl_arena_free(&cx->ir.arena);
+    if (!cx)
+        return;
+    for (int i = 0; i < cx->files.count; i++)
+        tl_mapping_release(cx->files.at[i]);
+    tl_arena_free(&cx->ir.arena);
     free(cx);
 }
 
@@ -104,8 +107,32 @@ void tl_output(tl_context *cx, const char *name, tl_tensor *value)
              (tl_request){.name = "output", .text = name, .inputs = TL_LIST(value)});
 }
 
+typedef struct constant_source {
+    const void *data;
+    tl_mapping *file; /* or NULL */
+} constant_source;
+
+static void keep_file(tl_context *cx, tl_mapping *file)
+{
+    if (cx->files.count && cx->files.at[cx->files.count - 1] == file)
+        return;
+    TL_PUSH(&cx->ir.arena, &cx->files, file);
+    tl_mapping_retain(file);
+}
+
+static const void *copy_elements(tl_request *r, const void *data, size_t size)
+{
+    unsigned char *bytes = tl_alloc(&r->ir->arena, size, 1);
+    if (size)
+        memcpy(bytes, data, size);
+    for (size_t i = 0; r->dtype == TL_BOOL && i < size; i++)
+        bytes[i] = bytes[i] != 0;
+    return bytes;
+}
+
 static tl_node *build_constant(tl_request *r)
 {
+    const constant_source *source = r->more;
     tl_arena *arena = &r->ir->arena;
     tl_node *shape = leaf_shape(r);
     size_t size = tl_dtype_size(r->dtype);
@@ -115,30 +142,38 @@ static tl_node *build_constant(tl_request *r)
                       tl_describe_dims(r, tl_sources(shape)));
         size *= (size_t)extent->arg;
     }
-    if (size && !r->more)
+    if (size && !source->data)
         tl_refuse(r, TL_ERR_ARGUMENT, "the data is NULL");
-
-    unsigned char *bytes = tl_alloc(arena, size, 1);
-    if (size)
-        memcpy(bytes, r->more, size);
-    for (size_t i = 0; r->dtype == TL_BOOL && i < size; i++)
-        bytes[i] = bytes[i] != 0;
 
     tl_constant_data *data = TL_NEW(arena, tl_constant_data, 1);
     data->name = r->text && *r->text ? tl_format(arena, "%s", r->text) : "constant";
-    data->bytes = bytes;
+    /* A file's bools may be other than 0 and 1. */
+    if (source->file && tl_mapping_holds(source->file, source->data) && r->dtype != TL_BOOL) {
+        keep_file(r->cx, source->file);
+        data->bytes = source->data;
+        data->file = source->file;
+    } else {
+        data->bytes = copy_elements(r, source->data, size);
+    }
     tl_head head = {
         .op = TL_IR_CONSTANT, .type = r->dtype, .arg = r->ir->next_identity++, .data = data};
     return tl_ir_intern(r->ir, head, TL_LIST(shape));
 }
 
-tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
-                       const void *data)
+tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,
+                            tl_shape shape, const void *data)
 {
+    constant_source source = {data, file};
     return tl_build(
         cx, build_constant,
         (tl_request){
-            .name = "constant", .text = name, .dtype = dtype, .ints = shape, .more = data});
+            .name = "constant", .text = name, .dtype = dtype, .ints = shape, .more = &source});
+}
+
+tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
+                       const void *data)
+{
+    return tl_constant_from(cx, NULL, name, dtype, shape, data);
 }
 
 /* The one index that may lie beyond TL_INDEX_LIMIT. No arithmetic is done on such a one: it is

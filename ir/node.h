@@ -160,7 +160,8 @@ static inline tl_node *tl_extent_of(const tl_node *range)
 /* The `data` of a CONSTANT. */
 typedef struct tl_constant_data {
     const char *name;
-    const void *bytes;
+    const void *bytes;             /* at any alignment */
+    const struct tl_mapping *file; /* that the bytes lie in, or NULL */
 } tl_constant_data;
 
 #endif

@@ -15,8 +15,9 @@ tl_status tl_cuda_load(tl_program *program);
 /* Waits for the GPU, then frees all that the program and its frames hold there. */
 void tl_cuda_unload(tl_program *program);
 
-/* Runs the setup launches to their end. */
-tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame);
+/* Runs one of the setup launches to its end. */
+tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame,
+                        int launch);
 /* Queues a call whose sizes and ports have been checked. */
 tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *frame);
 

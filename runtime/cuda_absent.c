@@ -45,7 +45,7 @@ void tl_cuda_unload(tl_program *program)
 {
 }
 
-tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame)
+tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame, int launch)
 {
     return refuse();
 }

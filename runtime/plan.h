@@ -2,6 +2,8 @@
 #ifndef TL_RUNTIME_PLAN_H
 #define TL_RUNTIME_PLAN_H
 
+#include "support/mapping.h"
+
 #include <tenlo/program.h>
 
 /* Sizes may depend on symbols, so they are rows in a table of formulas, which a run evaluates from
@@ -41,8 +43,9 @@ typedef struct tl_plan_port {
 /* Memory that holds the same bytes in every run. */
 typedef struct tl_plan_constant {
     size_t bytes;
-    const void *data; /* NULL if a setup launch writes it */
-    bool setup_only;  /* no run reads it, so the program need not keep it */
+    const void *data;       /* NULL if a setup launch writes it */
+    bool setup_only;        /* no run reads it, so the program need not keep it */
+    const tl_mapping *file; /* if the data lies in one */
 } tl_plan_constant;
 
 typedef enum tl_home { TL_HOME_INPUT, TL_HOME_OUTPUT, TL_HOME_CONSTANT, TL_HOME_WORKSPACE } tl_home;

@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A GPU allocates at this alignment too. */
-enum { CONSTANT_ALIGNMENT = 256 };
-
 typedef struct creation {
     tl_program *program;
     const tl_plan *given;
@@ -103,7 +100,7 @@ static void evaluate_sizes(creation *c)
     }
 }
 
-/* ---- Threads, constants and setup ---- */
+/* ---- Threads and creation ---- */
 
 static void choose_threads(tl_program *program)
 {
@@ -126,44 +123,6 @@ static void choose_threads(tl_program *program)
         tl_pool_retain();
 }
 
-/* Puts the constants of one lifetime in one block of the program's device. */
-static void load_constants(creation *c, bool setup_only, void **block)
-{
-    tl_program *program = c->program;
-    tl_device device = program->plan.device;
-    const tl_plan_constant *constants = c->given->constants;
-    size_t alignment = device == TL_DEVICE_CUDA ? CONSTANT_ALIGNMENT : TL_CACHE_LINE;
-    size_t total = 0;
-    for (int i = 0; i < c->given->constant_count; i++)
-        if (constants[i].setup_only == setup_only)
-            tl_place(&total, constants[i].bytes, alignment);
-    if (!total)
-        return;
-    tl_raise_if(&program->arena, tl_device_alloc(device, total, block));
-    total = 0;
-    for (int i = 0; i < c->given->constant_count; i++) {
-        if (constants[i].setup_only != setup_only)
-            continue;
-        program->constants[i] = (char *)*block + tl_place(&total, constants[i].bytes, alignment);
-        if (constants[i].data)
-            tl_raise_if(&program->arena, tl_device_write(device, program->constants[i],
-                                                         constants[i].data, constants[i].bytes));
-    }
-}
-
-static void run_setup(creation *c)
-{
-    tl_program *program = c->program;
-    tl_call call = {.symbols = c->zeros, .sizes = c->setup_sizes};
-    tl_frame *frame;
-    tl_raise_if(&program->arena, tl_frame_take(program, NULL, &frame));
-    if (program->cuda)
-        tl_raise_if(&program->arena, tl_cuda_setup(program, &call, frame));
-    else
-        tl_cpu_launch(program, &call, frame, 0, program->plan.setup_count);
-    tl_frame_return(frame);
-}
-
 static void create(void *state)
 {
     creation *c = state;
@@ -178,13 +137,8 @@ static void create(void *state)
     if (plan->device == TL_DEVICE_CUDA)
         tl_raise_if(&program->arena, tl_cuda_load(program));
 
-    program->constants = TL_NEW(&program->arena, void *, plan->constant_count);
-    load_constants(c, false, &program->constant_block);
-    load_constants(c, true, &program->setup_block);
-    if (plan->setup_count)
-        run_setup(c);
-    tl_device_free(plan->device, program->setup_block);
-    program->setup_block = NULL;
+    tl_constants_load(program, c->given->constants,
+                      &(tl_call){.symbols = c->zeros, .sizes = c->setup_sizes});
     tl_direct_prepare(program);
 }
 

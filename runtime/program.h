@@ -106,6 +106,11 @@ tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *s
 /* Checks the host's pointers. `spans` has room for one per output. */
 tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans);
 
+/* ---- constants.c ---- */
+
+/* Allocates and fills the constants, running the setup launches on the way. Raises on failure. */
+void tl_constants_load(tl_program *program, const tl_plan_constant *given, const tl_call *setup);
+
 /* ---- frame.c ---- */
 
 tl_status tl_frame_take(const tl_program *program, void *stream, tl_frame **frame);

@@ -83,8 +83,8 @@ static tl_program *affine(void)
     tl_size length = hand_formula(&h, TL_FORMULA_MUL, n, hand_size(&h, 4));
     tl_plan_argument x = hand_input(&h, "x", TL_F32, length);
     tl_plan_argument y = hand_output(&h, "y", TL_F32, length);
-    tl_plan_argument raw = hand_constant(&h, (tl_plan_constant){4, &minus_bias, true});
-    tl_plan_argument bias = hand_constant(&h, (tl_plan_constant){4, NULL, false});
+    tl_plan_argument raw = hand_constant(&h, (tl_plan_constant){4, &minus_bias, true, NULL});
+    tl_plan_argument bias = hand_constant(&h, (tl_plan_constant){4, NULL, false, NULL});
     tl_plan_argument between = hand_workspace(&h, h.inputs.at[0].bytes);
     hand_launch(&h, kernel("negate"), hand_size(&h, 1), HAND_ARGUMENTS(raw, bias));
     hand_launch(&h, kernel("twice"), n, HAND_ARGUMENTS(x, between));
@@ -267,8 +267,10 @@ static void running_out_of_device_memory_is_an_error_that_passes(void **state)
     expect_refusal(queue(program, &j, GROUPS, NULL), TL_ERR_MEMORY, "out of GPU memory");
     setenv("TENLO_STANDIN_MEMORY_MB", "1", 1);
     hand_plan h = empty_plan();
-    hand_constant(&h, (tl_plan_constant){4, NULL, false});
-    hand_constant(&h, (tl_plan_constant){2 << 20, NULL, true});
+    hand_constant(&h, (tl_plan_constant){4, NULL, false, NULL});
+    tl_plan_argument large = hand_constant(&h, (tl_plan_constant){2 << 20, NULL, true, NULL});
+    hand_launch(&h, kernel("twice"), hand_size(&h, 1), HAND_ARGUMENTS(large, large));
+    h.plan.setup_count = 1;
     expect_refusal(hand_try_create(&h, &refused), TL_ERR_MEMORY, "2097152 bytes");
     unsetenv("TENLO_STANDIN_MEMORY_MB");
     expect_ok(queue(program, &j, GROUPS, NULL));

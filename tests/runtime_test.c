@@ -8,10 +8,12 @@
 
 /* The runtime takes all of a call's memory from here, so the test can count and refuse it. */
 static int allocations, allocations_allowed = -1;
+static size_t largest_allocation;
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
     void *memory = NULL;
+    largest_allocation = size > largest_allocation ? size : largest_allocation;
     if (allocations++ == allocations_allowed || posix_memalign(&memory, alignment, size))
         return NULL;
     return memory;
@@ -64,9 +66,9 @@ static void plan_affine(hand_plan *h, tl_size n)
     h->plan.threads = 1;
     h->plan.setup_count = 1;
     tl_plan_argument x = hand_input(h, "x", TL_F32, n), y = hand_output(h, "y", TL_F32, n);
-    hand_constant(h, (tl_plan_constant){3, "ab", false});
-    tl_plan_argument raw = hand_constant(h, (tl_plan_constant){4, &minus_bias, true});
-    tl_plan_argument bias = hand_constant(h, (tl_plan_constant){4, NULL, false});
+    hand_constant(h, (tl_plan_constant){3, "ab", false, NULL});
+    tl_plan_argument raw = hand_constant(h, (tl_plan_constant){4, &minus_bias, true, NULL});
+    tl_plan_argument bias = hand_constant(h, (tl_plan_constant){4, NULL, false, NULL});
     hand_workspace(h, hand_size(h, 1));
     tl_plan_argument between = hand_workspace(h, h->inputs.at[0].bytes);
     hand_launch(h, (tl_plan_kernel){.function = negate}, hand_size(h, 1),
@@ -163,6 +165,53 @@ static void any_allocation_may_fail(void **state)
         assert_int_equal(freed, 1);
     }
     assert_int_equal(failures, 4); /* two blocks of constants, a frame and its workspace */
+}
+
+/* ---- Chains of setup launches ---- */
+
+enum { LINK_FLOATS = 4096, LINKS = 20 };
+
+static void add_links(void *const *arguments, const int64_t *symbols, int64_t first, int64_t last,
+                      void *scratch)
+{
+    (void)symbols, (void)scratch;
+    assert_true(arguments[2] != arguments[0] && arguments[2] != arguments[1]);
+    for (int64_t i = first; i < last; i++)
+        ((float *)arguments[2])[i] = ((float *)arguments[0])[i] + ((float *)arguments[1])[i];
+}
+
+static void constants_of_the_setup_take_turns_in_memory(void **state)
+{
+    (void)state;
+    static float given[LINK_FLOATS + LINKS], y[LINK_FLOATS];
+    for (int i = 0; i < TL_COUNT(given); i++)
+        given[i] = (float)i;
+    hand_plan h = {.plan = {.threads = 1, .setup_count = LINKS + 1}};
+    tl_size n = hand_size(&h, LINK_FLOATS);
+    tl_plan_kernel add = {.function = add_links};
+
+    /* The first is needed again at the end, so it must keep its place throughout. */
+    tl_plan_argument first = hand_constant(&h, (tl_plan_constant){sizeof y, given, true, NULL});
+    tl_plan_argument sum = first;
+    for (int i = 1; i <= LINKS; i++) {
+        tl_plan_argument term =
+            hand_constant(&h, (tl_plan_constant){sizeof y, given + i, true, NULL});
+        tl_plan_argument next = hand_constant(&h, (tl_plan_constant){sizeof y, NULL, true, NULL});
+        hand_launch(&h, add, n, HAND_ARGUMENTS(sum, term, next));
+        sum = next;
+    }
+    tl_plan_argument kept = hand_constant(&h, (tl_plan_constant){sizeof y, NULL, false, NULL});
+    hand_launch(&h, add, n, HAND_ARGUMENTS(sum, first, kept));
+    tl_plan_argument output = hand_output(&h, "y", TL_F32, n);
+    hand_launch(&h, add, n, HAND_ARGUMENTS(kept, kept, output));
+
+    largest_allocation = 0;
+    tl_program *program = hand_create(&h);
+    assert_int_equal(largest_allocation, 4 * sizeof y);
+    expect_ok(tl_run(program, NULL, (void *[]){y}));
+    for (int i = 0; i < LINK_FLOATS; i++)
+        assert_int_equal(y[i], 2 * (LINKS + 2) * i + LINKS * (LINKS + 1));
+    tl_program_free(program);
 }
 
 /* ---- Symbols ---- */
@@ -265,7 +314,7 @@ static tl_program *copier(int pairs)
     hand_plan h = {0};
     tl_size two = hand_size(&h, 2);
     tl_plan_argument arguments[1 + 2 * MOST_PAIRS], *next = arguments;
-    *next++ = hand_constant(&h, (tl_plan_constant){sizeof pairs, &pairs, false});
+    *next++ = hand_constant(&h, (tl_plan_constant){sizeof pairs, &pairs, false, NULL});
     for (int i = 0; i < pairs; i++) {
         *next++ = hand_input(&h, tl_format(&h.arena, "a%d", i), TL_I32, two);
         *next++ = hand_output(&h, tl_format(&h.arena, "b%d", i), TL_I32, two);
@@ -421,6 +470,7 @@ int main(void)
         cmocka_unit_test(small_and_large_programs_run_and_set_up_once),
         cmocka_unit_test(the_workspace_grows_with_a_symbol_and_is_kept),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(constants_of_the_setup_take_turns_in_memory),
         cmocka_unit_test(formulas_give_the_ports_their_sizes),
         cmocka_unit_test(bad_symbols_are_refused),
         cmocka_unit_test(options_may_be_older_or_newer),

@@ -68,7 +68,12 @@ const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k)
 {
     const tl_array *known = call->importer->slots[take_input(call, k)].known;
     TL_ASSERT(call->arena, known && tl_onnx_in_set(call->rule->known, k));
-    return known;
+    if ((uintptr_t)known->data % tl_dtype_size(known->dtype) == 0)
+        return known;
+    tl_array *aligned = TL_NEW(call->arena, tl_array, 1);
+    *aligned = *known;
+    aligned->data = memcpy(tl_alloc(call->arena, known->bytes, 1), known->data, known->bytes);
+    return aligned;
 }
 
 tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k)

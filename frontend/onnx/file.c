@@ -3,28 +3,46 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "frontend/onnx/outline.h"
 
 static tl_status cannot(const char *verb, const char *path, int error)
 {
     return tl_fail(TL_ERR_FILE, "cannot %s %s: %s", verb, path, strerror(error));
 }
 
-static tl_status parse(const char *path, const uint8_t *bytes, size_t size,
-                       const ProtobufCMessageDescriptor *type, const char *what,
-                       ProtobufCMessage **message)
+/* NULL on failure, with errno set if memory ran out. */
+static ProtobufCMessage *unpack(const tl_mapping *mapping, const ProtobufCMessageDescriptor *type)
 {
+    size_t size;
+    if (!tl_onnx_outline(type, mapping->bytes, mapping->size, NULL, &size))
+        return NULL;
+    uint8_t *outline = malloc(size + 1);
+    if (!outline)
+        return NULL;
+    tl_onnx_outline(type, mapping->bytes, mapping->size, outline, &size);
+    tl_mapping_drop(mapping, mapping->bytes, mapping->size);
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, NULL, size, outline);
+    free(outline);
+    return message;
+}
+
+static tl_status parse(const char *path, const ProtobufCMessageDescriptor *type, const char *what,
+                       tl_onnx_file *file)
+{
+    size_t size = file->mapping->size;
     static const char lfs[] = "version https://git-lfs";
-    if (size >= strlen(lfs) && memcmp(bytes, lfs, strlen(lfs)) == 0)
+    if (size >= strlen(lfs) && memcmp(file->mapping->bytes, lfs, strlen(lfs)) == 0)
         return tl_fail(TL_ERR_FILE,
                        "%s is a Git LFS pointer, not %s: fetch the file with `git lfs pull`", path,
                        what);
     errno = 0;
-    *message = protobuf_c_message_unpack(type, NULL, size, bytes);
-    if (*message)
+    file->message = unpack(file->mapping, type);
+    if (file->message)
         return TL_OK;
     if (errno == ENOMEM)
         return tl_fail(TL_ERR_MEMORY, "out of memory while reading %s", path);
@@ -32,9 +50,7 @@ static tl_status parse(const char *path, const uint8_t *bytes, size_t size,
                    what, size);
 }
 
-/* The file is mapped, so that the parser's copy of the weights is the only one on the heap. */
-static tl_status map_and_parse(const char *path, int file, const ProtobufCMessageDescriptor *type,
-                               const char *what, ProtobufCMessage **message)
+static tl_status map(const char *path, int file, const char *what, tl_mapping **mapping)
 {
     struct stat facts;
     if (fstat(file, &facts) != 0)
@@ -45,24 +61,31 @@ static tl_status map_and_parse(const char *path, int file, const ProtobufCMessag
     size_t size = (size_t)facts.st_size;
     if (size == 0)
         return tl_fail(TL_ERR_FILE, "%s is empty, so it is not %s", path, what);
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (bytes == MAP_FAILED)
+    *mapping = tl_mapping_create(file, size);
+    return *mapping ? TL_OK : cannot("read", path, errno);
+}
+
+tl_status tl_onnx_open(const char *path, const ProtobufCMessageDescriptor *type, const char *what,
+                       tl_onnx_file *file)
+{
+    *file = (tl_onnx_file){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
         return cannot("read", path, errno);
-    tl_status status = parse(path, bytes, size, type, what, message);
-    munmap(bytes, size);
+    tl_status status = map(path, descriptor, what, &file->mapping);
+    close(descriptor);
+    if (file->mapping)
+        status = parse(path, type, what, file);
+    if (status != TL_OK)
+        tl_onnx_close(file);
     return status;
 }
 
-tl_status tl_onnx_read_message(const char *path, const ProtobufCMessageDescriptor *type,
-                               const char *what, ProtobufCMessage **message)
+void tl_onnx_close(tl_onnx_file *file)
 {
-    *message = NULL;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return cannot("read", path, errno);
-    tl_status status = map_and_parse(path, file, type, what, message);
-    close(file);
-    return status;
+    protobuf_c_message_free_unpacked(file->message, NULL);
+    tl_mapping_release(file->mapping);
+    *file = (tl_onnx_file){0};
 }
 
 typedef struct file_buffer {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "frontend/context.h"
 #include "frontend/onnx/importer.h"
 #include "support/text.h"
 
@@ -61,8 +62,9 @@ tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int val
         return slot->tensor;
     const tl_array *known = slot->known;
     TL_ASSERT(&importer->arena, known);
-    tl_tensor *tensor = tl_constant(cx, importer->model->values.at[value].name, known->dtype,
-                                    (tl_shape){known->dims, known->rank}, known->data);
+    tl_tensor *tensor =
+        tl_constant_from(cx, importer->model->file.mapping, importer->model->values.at[value].name,
+                         known->dtype, (tl_shape){known->dims, known->rank}, known->data);
     if (cx == importer->cx)
         slot->tensor = tensor;
     return tensor;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "frontend/onnx/file.h"
 #include "frontend/onnx/rule.h"
 
 const char *tl_onnx_node_title(tl_arena *arena, const tl_onnx_node *node)
@@ -218,17 +217,17 @@ tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
         *model = NULL;
     if (!path || !model)
         return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_load: the path or the result is NULL");
-    ProtobufCMessage *message;
-    tl_status status =
-        tl_onnx_read_message(path, &tl_pb__model__descriptor, "an ONNX model", &message);
+    tl_onnx_file file;
+    tl_status status = tl_onnx_open(path, &tl_pb__model__descriptor, "an ONNX model", &file);
     if (status != TL_OK)
         return status;
     tl_onnx_model *loaded = calloc(1, sizeof *loaded);
     if (!loaded) {
-        protobuf_c_message_free_unpacked(message, NULL);
+        tl_onnx_close(&file);
         return tl_fail(TL_ERR_MEMORY, "out of memory while reading %s", path);
     }
-    loaded->proto = (TlPb__Model *)message;
+    loaded->file = file;
+    loaded->proto = (TlPb__Model *)file.message;
     status = tl_protect(&loaded->arena, analyse, loaded);
     if (status != TL_OK) {
         tl_onnx_free(loaded);
@@ -244,7 +243,7 @@ void tl_onnx_free(tl_onnx_model *model)
         return;
     for (int i = 0; i < model->inputs.count; i++)
         free(model->inputs.at[i].bound.data);
-    tl_pb__model__free_unpacked(model->proto, NULL);
+    tl_onnx_close(&model->file);
     tl_arena_free(&model->arena);
     free(model);
 }

@@ -2,6 +2,7 @@
 #ifndef TL_FRONTEND_ONNX_MODEL_H
 #define TL_FRONTEND_ONNX_MODEL_H
 
+#include "frontend/onnx/file.h"
 #include "frontend/onnx/tensor.h"
 #include "support/vec.h"
 
@@ -38,7 +39,8 @@ typedef struct tl_onnx_dim {
 
 struct tl_onnx_model {
     tl_arena arena;
-    TlPb__Model *proto;
+    tl_onnx_file file;
+    const TlPb__Model *proto; /* the file's message */
     int64_t opset;
     TL_VEC(tl_onnx_value) values; /* sorted by name */
     TL_VEC(tl_onnx_node) nodes;

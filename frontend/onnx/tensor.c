@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "frontend/onnx/file.h"
+#include "frontend/onnx/outline.h"
 #include "support/text.h"
 #include "support/vec.h"
 
@@ -141,14 +142,14 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
 
     size_t width = tl_dtype_size(array.dtype);
     storage field = typed_field(tensor, array.dtype);
-    bool raw = tensor->raw_data.len > 0;
-    size_t stored = raw ? tensor->raw_data.len : field.count * width;
+    ProtobufCBinaryData raw = tl_onnx_raw_data(tensor);
+    size_t stored = raw.len ? raw.len : field.count * width;
     if (stored != array.bytes)
         tl_raise(arena, TL_ERR_FILE, "%s is %s than its shape: %s takes %zu bytes, but it has %zu",
                  what, stored < array.bytes ? "shorter" : "longer",
                  tl_onnx_describe(arena, array.dtype, dims, NULL), array.bytes, stored);
-    if (raw)
-        array.data = tensor->raw_data.data;
+    if (raw.len)
+        array.data = raw.data;
     else if (field.width == width && field.count)
         array.data = field.at;
     else
@@ -159,14 +160,14 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
 typedef struct reading {
     tl_arena arena;
     const char *path;
-    ProtobufCMessage *message;
+    tl_onnx_file file;
     tl_array *array;
 } reading;
 
 static void copy_out(void *state)
 {
     reading *r = state;
-    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)r->message, r->path);
+    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)r->file.message, r->path);
     void *copy = malloc(array.bytes ? array.bytes : 1);
     if (!copy)
         tl_raise(&r->arena, TL_ERR_MEMORY, "out of memory while reading %s", r->path);
@@ -179,12 +180,11 @@ tl_status tl_onnx_read_tensor(const char *path, tl_array *array)
     if (!path || !array)
         return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_read_tensor: the path or the array is NULL");
     reading r = {.path = path, .array = array};
-    tl_status status =
-        tl_onnx_read_message(path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r.message);
+    tl_status status = tl_onnx_open(path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r.file);
     if (status != TL_OK)
         return status;
     status = tl_protect(&r.arena, copy_out, &r);
-    protobuf_c_message_free_unpacked(r.message, NULL);
+    tl_onnx_close(&r.file);
     tl_arena_free(&r.arena);
     return status;
 }

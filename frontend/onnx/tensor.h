@@ -9,7 +9,8 @@
 
 /* In these two, `what` is the subject of a failure's message. */
 tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype);
-/* The data points into the message wherever that has it in the right form. */
+/* The data points into the message or its file wherever they have it in the right form, so it
+ * may be read-only and misaligned. */
 tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what);
 
 int tl_onnx_type_code(tl_dtype dtype);

@@ -15,7 +15,7 @@ typedef enum tl_device {
 typedef struct tl_options {
     size_t size;
     tl_device device;
-    int threads; /* CPU threads in a run, the caller's included; default: one per usable core */
+    int threads; /* that compile and run CPU code, the caller's included; default: one per core */
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
      * this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;

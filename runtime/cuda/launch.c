@@ -150,13 +150,13 @@ static tl_status queue_launches(const tl_program *program, const tl_call *call, 
     return status;
 }
 
-tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame)
+tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame, int launch)
 {
     bool pushed;
     tl_status status = tl_cuda_enter(program->cuda->context, &pushed);
     if (status)
         return status;
-    status = queue_launches(program, call, frame, 0, program->plan.setup_count);
+    status = queue_launches(program, call, frame, launch, launch + 1);
     if (!status)
         status = TL_CUDA(cuStreamSynchronize, call->stream);
     tl_cuda_leave(pushed);

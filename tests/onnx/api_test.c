@@ -2,8 +2,11 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -156,6 +159,59 @@ static void tensors_of_every_type_survive_a_file(void **state)
     }
 }
 
+static bool is_mapped(const char *name)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    assert_non_null(maps);
+    bool found = false;
+    for (char line[4096]; fgets(line, sizeof line, maps);)
+        found = found || strstr(line, name);
+    fclose(maps);
+    return found;
+}
+
+static void weights_stay_in_the_file_until_no_context_needs_them(void **state)
+{
+    (void)state;
+    const char *path = "weighted/model.onnx";
+    tl_onnx_model *model = load(path);
+    assert_int_equal(remove(path), 0);
+    tl_context *contexts[2] = {tl_context_create(), tl_context_create()};
+    for (int i = 0; i < 2; i++)
+        OK(tl_onnx_import(model, contexts[i]));
+    tl_onnx_free(model);
+
+    /* Each reads the weights after the one before has dropped their pages. */
+    tl_program *programs[4];
+    for (int i = 0; i < 4; i++) {
+        assert_true(is_mapped(path));
+        tl_device device = TENLO_WITH_LLVM && i != 1 ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE;
+        OK(tl_compile(contexts[i / 2], TL_OPTIONS(.device = device), &programs[i]));
+        if (i % 2)
+            tl_context_free(contexts[i / 2]);
+    }
+    assert_false(is_mapped(path));
+    for (int i = 0; i < 4; i++) {
+        float x[] = {1, 100}, y[3] = {0};
+        OK(tl_run(programs[i], (const void *[]){x}, (void *[]){y}));
+        assert_memory_equal(y, ((float[]){411, 522, 633}), sizeof y);
+        tl_program_free(programs[i]);
+    }
+}
+
+static void a_tensor_that_is_cut_anywhere_is_refused(void **state)
+{
+    (void)state;
+    tl_array array = {TL_U8, 1, {200}, 200, (uint8_t[200]){0}}, read;
+    OK(tl_onnx_write_tensor("cut.pb", "cut", &array));
+    struct stat facts;
+    assert_int_equal(stat("cut.pb", &facts), 0);
+    for (off_t size = facts.st_size - 1; size >= 0; size--) {
+        assert_int_equal(truncate("cut.pb", size), 0);
+        expect(tl_onnx_read_tensor("cut.pb", &read), TL_ERR_FILE, "cut.pb");
+    }
+}
+
 static void mistakes_are_reported(void **state)
 {
     (void)state;
@@ -181,6 +237,8 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
     cmocka_unit_test(shape_arithmetic_needs_fixed_dimensions),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
+    cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),
+    cmocka_unit_test(a_tensor_that_is_cut_anywhere_is_refused),
     cmocka_unit_test(mistakes_are_reported),
 };
 

@@ -1,0 +1,18 @@
+/* A message without its bulk. The parser copies all that it reads, so it is given an outline, in
+ * which each tensor's raw_data only says where in the file the real bytes are. */
+#ifndef TL_FRONTEND_ONNX_OUTLINE_H
+#define TL_FRONTEND_ONNX_OUTLINE_H
+
+#include <stdbool.h>
+
+#include "frontend/onnx/schema.pb-c.h"
+
+/* Measures the outline, and writes it unless `outline` is NULL. False if the bytes are malformed.
+ */
+bool tl_onnx_outline(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
+                     uint8_t *outline, size_t *outline_size);
+
+/* For a tensor that was parsed from an outline. The bytes may lie at any alignment. */
+ProtobufCBinaryData tl_onnx_raw_data(const TlPb__Tensor *tensor);
+
+#endif

@@ -1,0 +1,48 @@
+#include "support/mapping.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A read may bring in this much around its address. */
+enum { HUGE_PAGE = 2 << 20 };
+
+tl_mapping *tl_mapping_create(int file, size_t size)
+{
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (bytes == MAP_FAILED)
+        return NULL;
+    tl_mapping *mapping = malloc(sizeof *mapping);
+    if (mapping)
+        *mapping = (tl_mapping){bytes, size, 1};
+    else
+        munmap(bytes, size);
+    return mapping;
+}
+
+void tl_mapping_retain(tl_mapping *mapping)
+{
+    atomic_fetch_add(&mapping->owners, 1);
+}
+
+void tl_mapping_release(tl_mapping *mapping)
+{
+    if (!mapping || atomic_fetch_sub(&mapping->owners, 1) > 1)
+        return;
+    munmap((void *)mapping->bytes, mapping->size);
+    free(mapping);
+}
+
+bool tl_mapping_holds(const tl_mapping *mapping, const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)mapping->bytes < mapping->size;
+}
+
+void tl_mapping_drop(const tl_mapping *mapping, const void *at, size_t bytes)
+{
+    size_t offset = (size_t)((const unsigned char *)at - mapping->bytes);
+    size_t start = offset - offset % HUGE_PAGE;
+    size_t end = (offset + bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    end = end < mapping->size ? end : mapping->size;
+    (void)madvise((void *)(mapping->bytes + start), end - start, MADV_DONTNEED);
+}

@@ -1,0 +1,28 @@
+/* A file mapped for reading, whose owners are counted.
+ *
+ * The pages that have been read count towards the process's memory until they are dropped. To drop
+ * one loses nothing, since a later read fetches it again. */
+#ifndef TL_SUPPORT_MAPPING_H
+#define TL_SUPPORT_MAPPING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct tl_mapping {
+    const unsigned char *bytes;
+    size_t size;
+    atomic_int owners;
+} tl_mapping;
+
+/* The caller is the first owner, and may close the file. NULL on failure, with errno set. */
+tl_mapping *tl_mapping_create(int file, size_t size);
+void tl_mapping_retain(tl_mapping *mapping);
+void tl_mapping_release(tl_mapping *mapping); /* accepts NULL */
+
+bool tl_mapping_holds(const tl_mapping *mapping, const void *address);
+
+/* Drops the pages in and around a stretch of the mapping. */
+void tl_mapping_drop(const tl_mapping *mapping, const void *at, size_t bytes);
+
+#endif
