@@ -1,5 +1,5 @@
 # The `tenlo bench` command, for the executable to link.
-add_library(tenlo_bench OBJECT bench.c blas.c cublas.c gemm.c model.c openblas.c product.c profile.c report.c
+add_library(tenlo_bench OBJECT bench.c blas.c compile.c cublas.c gemm.c model.c openblas.c product.c profile.c report.c
                                row.c suite.c timing.c)
 target_include_directories(tenlo_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenlo_bench PRIVATE tenlo m ${CMAKE_DL_LIBS})

@@ -12,6 +12,7 @@ static const char help[] =
     "\n"
     "Suites:\n"
     "  gemm (the default)  matrix products against OpenBLAS, or cuBLAS with --device cuda\n"
+    "  compile             the time to a first result, for graphs ten times apart in size\n"
     "\n"
     "Options:\n"
     "  --json FILE         also write the rows as JSON\n"
@@ -19,12 +20,13 @@ static const char help[] =
     "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
     "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated\n"
     "  --dtype TYPE        gemm: f32 (the default), f64, f16 or bf16\n"
-    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load\n";
+    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load\n"
+    "  --size N            compile: the steps, layers or ports of the smaller graphs (default 50)\n";
 
 static const struct suite {
     const char *name;
     void (*run)(const bench_settings *settings, bench_report *report);
-} suites[] = {{"gemm", bench_gemm}, {0}};
+} suites[] = {{"gemm", bench_gemm}, {"compile", bench_compile}, {0}};
 
 static const struct suite *find_suite(const char *name)
 {
@@ -68,7 +70,7 @@ static bool runs_a_suite(cli_strings operands)
 
 static void parse_settings(int argc, char **argv, bench_settings *settings, const char **json_path)
 {
-    const char *seconds = NULL, *check_seconds = NULL, *dtype = NULL;
+    const char *seconds = NULL, *check_seconds = NULL, *dtype = NULL, *size = NULL;
     cli_strings shapes = {0};
     const cli_flag flags[] = {
         {"json", .value = json_path},
@@ -76,17 +78,20 @@ static void parse_settings(int argc, char **argv, bench_settings *settings, cons
         {"check-seconds", .value = &check_seconds},
         {"shape", .values = &shapes},
         {"dtype", .value = &dtype},
+        {"size", .value = &size},
         {"baseline", .value = &settings->baseline},
         {0},
     };
     settings->options = cli_parse(argc, argv, help, flags);
-    if ((shapes.count || dtype || settings->baseline) && !runs_a_suite(settings->options.operands))
-        cli_usage_error("--shape, --dtype and --baseline are for a suite, such as gemm");
+    if ((shapes.count || dtype || size || settings->baseline) &&
+        !runs_a_suite(settings->options.operands))
+        cli_usage_error("--shape, --dtype, --size and --baseline are for a suite, such as gemm");
 
     settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
     settings->check_seconds =
         check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
     settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
+    settings->graph_size = size ? (int)cli_parse_integer("--size", size, 1, 1000000) : 50;
     settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
     settings->shape_count = shapes.count;
     for (int s = 0; s < shapes.count; s++)

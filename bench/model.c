@@ -70,7 +70,7 @@ static void judge_by_interpreter(cli_job *job, double seconds, bench_row *row)
     close(ends[0]);
 }
 
-/* Loads, compiles and runs once. Reading or making the inputs is not part of compile_s. */
+/* Loads, compiles and runs once. Providing the inputs is not part of compile_s. */
 static bool first_result(const bench_settings *settings, const char *path, cli_job *job,
                          bench_row *row)
 {
@@ -87,7 +87,13 @@ static bool first_result(const bench_settings *settings, const char *path, cli_j
         return bench_row_fail(row, BENCH_FAILED);
 
     start = bench_now();
-    bool ran = cli_job_compile(job) && cli_job_run(job);
+    bool compiled = cli_job_compile(job);
+    row->compile_s += bench_now() - start;
+    if (!compiled || !cli_job_place_inputs(job))
+        return bench_row_fail(row, BENCH_FAILED);
+
+    start = bench_now();
+    bool ran = cli_job_execute(job);
     row->compile_s += bench_now() - start;
     return ran || bench_row_fail(row, BENCH_FAILED);
 }
@@ -96,9 +102,9 @@ static void measure(const bench_settings *settings, cli_job *job, bench_row *row
 {
     /* The result that is judged comes after the timed calls, so it shows any harm that they did. */
     bench_side side = {call_program, job, &row->times};
-    if (!settings->emulated &&
-        !(bench_time(settings->options.compile.device, settings->seconds, side) &&
-          cli_job_run(job))) {
+    bool ok =
+        settings->emulated || bench_time(settings->options.compile.device, settings->seconds, side);
+    if (!ok || !cli_job_run(job)) {
         bench_row_fail(row, BENCH_FAILED);
         return;
     }

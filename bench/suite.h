@@ -17,6 +17,7 @@ typedef struct bench_settings {
     tl_dtype dtype;
     bench_shape *shapes;
     int shape_count;
+    int graph_size; /* of the smaller graphs that are compiled */
 
     char *no_device; /* why the device cannot be used; NULL if it can */
     bool emulated;   /* so its times would mean nothing */
@@ -24,6 +25,7 @@ typedef struct bench_settings {
 
 /* Each adds a row for every workload and side, whatever goes wrong. */
 void bench_model(const bench_settings *settings, const char *path, bench_report *report);
+void bench_compile(const bench_settings *settings, bench_report *report);
 void bench_gemm(const bench_settings *settings, bench_report *report);
 
 /* If not, says why in cli_error. */

@@ -99,6 +99,10 @@ bool cli_job_interpret(cli_job *job);
 bool cli_job_compile(cli_job *job);
 /* Places the buffers on the device if need be, runs once, and reads the outputs back. */
 bool cli_job_run(cli_job *job);
+/* Parts of that, for timing: copying the inputs to the device, and a run whose outputs stay there.
+ */
+bool cli_job_place_inputs(cli_job *job);
+bool cli_job_execute(cli_job *job);
 
 /* ---- Comparing. docs/cli.md gives the rule. ---- */
 

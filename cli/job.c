@@ -178,10 +178,21 @@ static bool place_input(cli_job *job, int k)
     return ok && cli_ok(tl_device_write(device, memory, input->data, input->bytes));
 }
 
-/* The buffer starts as all ones, a NaN, so that an element that is never written shows. */
+bool cli_job_place_inputs(cli_job *job)
+{
+    if (job->device_inputs)
+        return true;
+    job->device_inputs = cli_alloc((size_t)job->input_count, sizeof *job->device_inputs);
+    bool ok = true;
+    for (int k = 0; ok && k < job->input_count; k++)
+        ok = place_input(job, k);
+    if (!ok)
+        release_buffers(job);
+    return ok;
+}
+
 static bool place_output(cli_job *job, int k)
 {
-    tl_device device = job->options->compile.device;
     tl_array *output = &job->outputs[k];
     tl_port port;
     if (!cli_ok(tl_program_output(job->program, k, NULL, &port)))
@@ -189,20 +200,17 @@ static bool place_output(cli_job *job, int k)
     cli_array_free(output);
     *output = (tl_array){port.dtype, .rank = port.rank};
     memcpy(output->dims, port.dims, sizeof port.dims);
-    if (!cli_array_alloc(output) ||
-        !cli_ok(tl_device_alloc(device, output->bytes, &job->device_outputs[k])))
-        return false;
-    memset(output->data, 0xff, output->bytes);
-    return cli_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
+    return cli_array_alloc(output) &&
+           cli_ok(tl_device_alloc(job->options->compile.device, output->bytes,
+                                  &job->device_outputs[k]));
 }
 
-static bool place_buffers(cli_job *job)
+static bool place_outputs(cli_job *job)
 {
-    job->device_inputs = cli_alloc((size_t)job->input_count, sizeof *job->device_inputs);
+    if (job->device_outputs)
+        return true;
     job->device_outputs = cli_alloc((size_t)job->output_count, sizeof *job->device_outputs);
     bool ok = true;
-    for (int k = 0; ok && k < job->input_count; k++)
-        ok = place_input(job, k);
     for (int k = 0; ok && k < job->output_count; k++)
         ok = place_output(job, k);
     if (!ok)
@@ -210,11 +218,24 @@ static bool place_buffers(cli_job *job)
     return ok;
 }
 
+bool cli_job_execute(cli_job *job)
+{
+    return cli_job_place_inputs(job) && place_outputs(job) &&
+           cli_ok(tl_run(job->program, job->device_inputs, job->device_outputs)) &&
+           cli_ok(tl_device_wait(job->options->compile.device, NULL));
+}
+
 bool cli_job_run(cli_job *job)
 {
     tl_device device = job->options->compile.device;
-    bool ok = (job->device_inputs || place_buffers(job)) &&
-              cli_ok(tl_run(job->program, job->device_inputs, job->device_outputs));
+    bool ok = place_outputs(job);
+    /* The outputs start as all ones, a NaN, so that an element that is never written shows. */
+    for (int k = 0; ok && k < job->output_count; k++) {
+        const tl_array *output = &job->outputs[k];
+        memset(output->data, 0xff, output->bytes);
+        ok = cli_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
+    }
+    ok = ok && cli_job_execute(job);
     for (int k = 0; ok && k < job->output_count; k++)
         ok = cli_ok(tl_device_read(device, job->outputs[k].data, job->device_outputs[k],
                                    job->outputs[k].bytes));

@@ -1,4 +1,4 @@
-/* Benchmarks of the ONNX cases in cases.txt. */
+/* Benchmarks of the ONNX cases in cases.txt, and of generated graphs. */
 #include "tests/bench/rows.h"
 
 static void a_case_is_ok_only_within_the_tolerance(void **state)
@@ -41,6 +41,21 @@ static void a_workload_that_cannot_run_keeps_its_row(void **state)
     json_decref(rows);
 }
 
+static void the_compile_suite_compares_two_sizes_of_each_graph(void **state)
+{
+    (void)state;
+    json_t *rows = BENCH(0, 12, DEVICE, "compile", "--size", "2");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        expect_mention(row, "workload", i % 2 ? "_20" : "_2");
+        expect_mention(row, "status", "ok");
+        assert_true(number_in(row, "compile_s") > 0 && number_in(row, "error") < 1e-4);
+        if (i % 2)
+            expect_mention(row, "detail", "the time for 10x the size");
+    }
+    json_decref(rows);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -48,6 +63,7 @@ int main(void)
         cmocka_unit_test(a_model_is_checked_against_the_interpreter),
         cmocka_unit_test(a_model_too_large_for_the_interpreter_is_unchecked),
         cmocka_unit_test(a_workload_that_cannot_run_keeps_its_row),
+        cmocka_unit_test(the_compile_suite_compares_two_sizes_of_each_graph),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
