@@ -11,22 +11,27 @@ static const char help[] =
     "model, on random inputs, against the interpreter.\n"
     "\n"
     "Suites:\n"
-    "  gemm (the default)  matrix products against OpenBLAS, or cuBLAS with --device cuda\n"
+    "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS on a GPU\n"
+    "  gemm-sweep          the same over many kinds of shape, with the geometric mean\n"
     "  compile             the time to a first result, for graphs ten times apart in size\n"
     "\n"
     "Options:\n"
     "  --json FILE         also write the rows as JSON\n"
-    "  --seconds S         time each workload and side for this long (default 0.5)\n"
+    "  --html FILE         also write a page with charts and a roofline\n"
+    "  --seconds S         time each workload and side for this long (default 0.5; sweep 0.15)\n"
     "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
-    "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated\n"
+    "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated. With :NT, :TN or\n"
+    "                      :TT after it, an operand marked T is stored transposed\n"
     "  --dtype TYPE        gemm: f32 (the default), f64, f16 or bf16\n"
-    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load\n"
+    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load. For oneDNN, set\n"
+    "                      TENLO_ONEDNN or LD_LIBRARY_PATH\n"
     "  --size N            compile: the steps, layers or ports of the smaller graphs (default 50)\n";
 
 static const struct suite {
     const char *name;
     void (*run)(const bench_settings *settings, bench_report *report);
-} suites[] = {{"gemm", bench_gemm}, {"compile", bench_compile}, {0}};
+} suites[] = {
+    {"gemm", bench_gemm}, {"gemm-sweep", bench_gemm_sweep}, {"compile", bench_compile}, {0}};
 
 static const struct suite *find_suite(const char *name)
 {
@@ -34,6 +39,14 @@ static const struct suite *find_suite(const char *name)
         if (strcmp(suite->name, name) == 0)
             return suite;
     return NULL;
+}
+
+static bench_layout parse_layout(const char *text)
+{
+    for (bench_layout layout = BENCH_NN; layout <= BENCH_TT; layout++)
+        if (strcasecmp(text, bench_layout_name(layout)) == 0)
+            return layout;
+    cli_usage_error("--shape may end with :NN, :NT, :TN or :TT, not ':%s'", text);
 }
 
 static bench_shape parse_shape(const char *text)
@@ -44,12 +57,12 @@ static bench_shape parse_shape(const char *text)
     for (int axis = 0; axis < 3; axis++) {
         char *end;
         long size = strtol(next, &end, 10);
-        if (size < 1 || size > LARGEST || *end != (axis < 2 ? 'x' : '\0'))
+        if (size < 1 || size > LARGEST || (axis < 2 ? *end != 'x' : *end && *end != ':'))
             cli_usage_error("--shape takes MxKxN with sizes from 1 to %d, not '%s'", LARGEST, text);
         sizes[axis] = (int)size;
-        next = end + 1;
+        next = axis < 2 ? end + 1 : end;
     }
-    return (bench_shape){sizes[0], sizes[1], sizes[2]};
+    return (bench_shape){sizes[0], sizes[1], sizes[2], *next ? parse_layout(next + 1) : BENCH_NN};
 }
 
 static tl_dtype parse_dtype(const char *text)
@@ -68,12 +81,14 @@ static bool runs_a_suite(cli_strings operands)
     return found;
 }
 
-static void parse_settings(int argc, char **argv, bench_settings *settings, const char **json_path)
+static void parse_settings(int argc, char **argv, bench_settings *settings, const char **json_path,
+                           const char **html_path)
 {
     const char *seconds = NULL, *check_seconds = NULL, *dtype = NULL, *size = NULL;
     cli_strings shapes = {0};
     const cli_flag flags[] = {
         {"json", .value = json_path},
+        {"html", .value = html_path},
         {"seconds", .value = &seconds},
         {"check-seconds", .value = &check_seconds},
         {"shape", .values = &shapes},
@@ -88,6 +103,7 @@ static void parse_settings(int argc, char **argv, bench_settings *settings, cons
         cli_usage_error("--shape, --dtype, --size and --baseline are for a suite, such as gemm");
 
     settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
+    settings->seconds_given = seconds != NULL;
     settings->check_seconds =
         check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
     settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
@@ -124,16 +140,33 @@ static void run_operands(const bench_settings *settings, bench_report *report)
     }
 }
 
+static void measure_peak(const bench_settings *settings, bench_report *report)
+{
+    const tl_options *options = &settings->options.compile;
+    int threads = bench_report_threads(report);
+    if (!threads || options->device == TL_DEVICE_REFERENCE)
+        return;
+    bench_peak peak = {0};
+    if (options->device == TL_DEVICE_CUDA
+            ? bench_gpu_peak(options, &peak)
+            : bench_cpu_peak(threads, bench_vector_bytes(settings), &peak))
+        bench_report_peak(report, peak);
+    else
+        bench_report_note(report, "no peak", cli_error());
+}
+
 int bench_command(int argc, char **argv)
 {
     bench_settings settings = {0};
-    const char *json_path = NULL;
-    parse_settings(argc, argv, &settings, &json_path);
+    const char *json_path = NULL, *html_path = NULL;
+    parse_settings(argc, argv, &settings, &json_path, &html_path);
 
-    bench_report *report = bench_report_open(json_path);
+    bench_report *report = bench_report_open(json_path, html_path);
     if (report) {
         find_device(&settings, report);
         run_operands(&settings, report);
+        if (html_path)
+            measure_peak(&settings, report);
     }
     bool ok = report && bench_report_close(report);
 

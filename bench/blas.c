@@ -3,6 +3,17 @@
 #include <dlfcn.h>
 #include <string.h>
 
+bool bench_bind(void *library, const bench_symbol *symbols)
+{
+    for (; symbols->name; symbols++) {
+        void *address = dlsym(library, symbols->name);
+        if (!address)
+            return cli_fail("%s", dlerror());
+        memcpy(symbols->function, &address, sizeof address);
+    }
+    return true;
+}
+
 void *bench_load(const char *file, const char *const *usual, const bench_symbol *symbols)
 {
     const char *const *names = file ? (const char *const[]){file, NULL} : usual;
@@ -12,14 +23,9 @@ void *bench_load(const char *file, const char *const *usual, const bench_symbol 
         if (!library && n == 0)
             cli_fail("%s", dlerror());
     }
-    for (; library && symbols->name; symbols++) {
-        void *address = dlsym(library, symbols->name);
-        if (!address) {
-            cli_fail("%s", dlerror());
-            dlclose(library);
-            return NULL;
-        }
-        memcpy(symbols->function, &address, sizeof address);
+    if (library && !bench_bind(library, symbols)) {
+        dlclose(library);
+        return NULL;
     }
     return library;
 }

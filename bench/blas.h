@@ -7,8 +7,8 @@
 /* What can fail does so with cli_error. */
 typedef struct bench_blas {
     const char *name;
-    /* Returns the library's state, and writes one line about it. `file` may be NULL. */
-    void *(*open)(const char *file, tl_dtype dtype, char *description, size_t capacity);
+    /* Returns the library's state, and writes one line about it. */
+    void *(*open)(const bench_settings *settings, char *description, size_t capacity);
     /* Asks for that many CPU threads, and returns how many there will be. May be NULL. */
     int (*set_threads)(void *state, int threads);
     /* Queues the product on the default stream. */
@@ -16,13 +16,16 @@ typedef struct bench_blas {
     void (*close)(void *state);
 } bench_blas;
 
-extern const bench_blas bench_openblas, bench_cublas;
+extern const bench_blas bench_openblas, bench_onednn, bench_cublas;
 
 /* `function` is the address of a function pointer. A list of these ends with a row of zeros. */
 typedef struct bench_symbol {
     const char *name;
     void *function;
 } bench_symbol;
+
+/* Finds all the symbols in a library, or in those that it needs. */
+bool bench_bind(void *library, const bench_symbol *symbols);
 
 /* Opens `file`, or if that is NULL the first that loads of the NULL-terminated `usual`, and finds
  * all the symbols in it. Returns the handle of dlopen, or NULL. */

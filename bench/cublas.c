@@ -7,7 +7,7 @@
 
 enum { CUDA_R_32F = 0, CUDA_R_64F = 1, CUDA_R_16F = 2, CUDA_R_16BF = 14 };
 enum { CUBLAS_COMPUTE_32F = 68, CUBLAS_COMPUTE_64F = 70 };
-enum { CUBLAS_OP_N = 0, CUBLAS_GEMM_DEFAULT = -1 };
+enum { CUBLAS_OP_N = 0, CUBLAS_OP_T = 1, CUBLAS_GEMM_DEFAULT = -1 };
 
 static const struct precision {
     int element, compute;
@@ -36,7 +36,7 @@ static bool succeeded(const cublas *blas, const char *function, int status)
     return status == 0 || cli_fail("%s: %s", function, blas->explain(status));
 }
 
-static void *open_cublas(const char *file, tl_dtype dtype, char *description, size_t capacity)
+static void *open_cublas(const bench_settings *settings, char *description, size_t capacity)
 {
     static const char *const usual[] = {"libcublas.so.13", "libcublas.so.12",
                                         "/usr/local/cuda/lib64/libcublas.so", NULL};
@@ -46,7 +46,7 @@ static void *open_cublas(const char *file, tl_dtype dtype, char *description, si
         {"cublasGetVersion_v2", &blas->version}, {"cublasGetStatusString", &blas->explain},
         {"cublasGemmEx", &blas->gemm},           {0},
     };
-    if (!bench_load(file, usual, symbols) ||
+    if (!bench_load(settings->baseline, usual, symbols) ||
         !succeeded(blas, "cublasCreate", blas->create(&blas->handle))) {
         free(blas);
         return NULL;
@@ -54,7 +54,7 @@ static void *open_cublas(const char *file, tl_dtype dtype, char *description, si
     int version = 0;
     blas->version(blas->handle, &version);
     snprintf(description, capacity, "cuBLAS %d.%d.%d, %s", version / 10000, version / 100 % 100,
-             version % 100, precisions[dtype].description);
+             version % 100, precisions[settings->dtype].description);
     return blas;
 }
 
@@ -68,9 +68,11 @@ static bool multiply(const void *state, const bench_product *p)
 
     const cublas *blas = state;
     int m = p->shape.m, k = p->shape.k, n = p->shape.n, type = precisions[p->dtype].element;
-    int status =
-        blas->gemm(blas->handle, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, one, p->b, type, n, p->a, type,
-                   k, zero, p->c, type, n, precisions[p->dtype].compute, CUBLAS_GEMM_DEFAULT);
+    int a_op = bench_transposes_a(p->shape) ? CUBLAS_OP_T : CUBLAS_OP_N;
+    int b_op = bench_transposes_b(p->shape) ? CUBLAS_OP_T : CUBLAS_OP_N;
+    int status = blas->gemm(blas->handle, b_op, a_op, n, m, k, one, p->b, type,
+                            bench_b_stride(p->shape), p->a, type, bench_a_stride(p->shape), zero,
+                            p->c, type, n, precisions[p->dtype].compute, CUBLAS_GEMM_DEFAULT);
     return succeeded(blas, "cublasGemmEx", status);
 }
 

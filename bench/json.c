@@ -48,7 +48,7 @@ static json_t *string_or_null(const char *text)
     return string;
 }
 
-void bench_json_add(bench_json *json, const bench_row *row, const char *version, const char *device)
+void bench_json_add(bench_json *json, const bench_row *row, const char *device)
 {
     const struct {
         const char *key;
@@ -56,7 +56,7 @@ void bench_json_add(bench_json *json, const bench_row *row, const char *version,
     } fields[] = {
         {"workload", string_or_null(row->workload)},
         {"peer", string_or_null(row->peer)},
-        {"version", string_or_null(version)},
+        {"version", string_or_null(row->version)},
         {"device", string_or_null(device)},
         {"threads", json_integer(row->threads)},
         {"status", string_or_null(bench_status_name(row->status))},

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -98,12 +99,31 @@ static bool first_result(const bench_settings *settings, const char *path, cli_j
     return ran || bench_row_fail(row, BENCH_FAILED);
 }
 
+/* The sums over the program's launches. The interpreter has none, so it leaves them unknown. */
+static bool count_work(const cli_job *job, bench_row *row)
+{
+    int count = tl_program_launch_count(job->program);
+    if (!count)
+        return true;
+    tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
+    bool ok =
+        cli_ok(tl_profile(job->program, job->device_inputs, job->device_outputs, NULL, launches));
+    row->flops = row->bytes = 0;
+    for (int i = 0; ok && i < count; i++) {
+        row->flops += launches[i].flops;
+        row->bytes += launches[i].bytes;
+    }
+    free(launches);
+    return ok;
+}
+
 static void measure(const bench_settings *settings, cli_job *job, bench_row *row)
 {
     /* The result that is judged comes after the timed calls, so it shows any harm that they did. */
     bench_side side = {call_program, job, &row->times};
-    bool ok =
-        settings->emulated || bench_time(settings->options.compile.device, settings->seconds, side);
+    bool ok = settings->emulated ||
+              (count_work(job, row) &&
+               bench_time(settings->options.compile.device, settings->seconds, side));
     if (!ok || !cli_job_run(job)) {
         bench_row_fail(row, BENCH_FAILED);
         return;

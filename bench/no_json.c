@@ -9,9 +9,9 @@ bench_json *bench_json_open(const char *path)
     return NULL;
 }
 
-void bench_json_add(bench_json *json, const bench_row *row, const char *version, const char *device)
+void bench_json_add(bench_json *json, const bench_row *row, const char *device)
 {
-    (void)json, (void)row, (void)version, (void)device;
+    (void)json, (void)row, (void)device;
 }
 
 bool bench_json_close(bench_json *json)

@@ -6,7 +6,7 @@
 
 #include "bench/blas.h"
 
-enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111 };
+enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112 };
 
 typedef struct openblas {
     void *library;
@@ -39,39 +39,46 @@ static bool load(openblas *blas, const char *file)
 
 /* On a CPU newer than itself, OpenBLAS may choose a kernel with narrower vectors than the CPU's.
  * Returns the kernel to ask for in that case, or NULL. */
-static const char *better_kernel(const char *chosen)
+static const char *better_kernel(const char *chosen, int vector_bytes)
 {
-#ifdef __x86_64__
     enum { AVX512_KERNELS = 3, AVX2_KERNELS = 6 };
     static const char *const widest_first[AVX2_KERNELS] = {
         "SapphireRapids", "Cooperlake", "SkylakeX", "Zen", "Excavator", "Haswell"};
-    int good = 0;
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-        good = AVX512_KERNELS;
-    else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        good = AVX2_KERNELS;
+    int good = vector_bytes == 64 ? AVX512_KERNELS : vector_bytes == 32 ? AVX2_KERNELS : 0;
     for (int k = 0; k < good; k++)
         if (strcasecmp(chosen, widest_first[k]) == 0)
             return NULL;
     return good ? widest_first[good - 1] : NULL;
-#else
-    (void)chosen;
-    return NULL;
-#endif
+}
+
+/* The kernel that uses the instructions that --arch leaves to tenlo, or NULL for the best. */
+static const char *matching_kernel(const bench_settings *settings)
+{
+    int vector_bytes = bench_vector_bytes(settings);
+    if (!settings->options.compile.arch || vector_bytes == 64)
+        return NULL;
+    return vector_bytes == 32 ? "Haswell" : "Nehalem";
 }
 
 /* The kernel is fixed as the library loads, so changing it takes a second load. */
-static bool load_best(openblas *blas, const char *file, char *description, size_t capacity)
+static bool load_best(openblas *blas, const bench_settings *settings, char *description,
+                      size_t capacity)
 {
-    unsetenv("OPENBLAS_CORETYPE");
+    const char *file = settings->baseline, *matching = matching_kernel(settings);
+    if (matching)
+        setenv("OPENBLAS_CORETYPE", matching, 1);
+    else
+        unsetenv("OPENBLAS_CORETYPE");
     unsetenv("OPENBLAS_L2_SIZE");
     if (!load(blas, file))
         return false;
 
     char chosen[64], remark[128] = "";
     snprintf(chosen, sizeof chosen, "%s", blas->kernel());
-    const char *better = better_kernel(chosen);
-    if (better) {
+    const char *better = better_kernel(chosen, bench_vector_bytes(settings));
+    if (matching) {
+        snprintf(remark, sizeof remark, " (for --arch %s)", settings->options.compile.arch);
+    } else if (better) {
         dlclose(blas->library);
         setenv("OPENBLAS_CORETYPE", better, 1);
         if (!load(blas, file))
@@ -86,14 +93,15 @@ static bool load_best(openblas *blas, const char *file, char *description, size_
     return true;
 }
 
-static void *open_openblas(const char *file, tl_dtype dtype, char *description, size_t capacity)
+static void *open_openblas(const bench_settings *settings, char *description, size_t capacity)
 {
+    tl_dtype dtype = settings->dtype;
     if (dtype != TL_F32 && dtype != TL_F64) {
         cli_fail("OpenBLAS has no product with %s results", tl_dtype_name(dtype));
         return NULL;
     }
     openblas *blas = cli_alloc(1, sizeof *blas);
-    if (load_best(blas, file, description, capacity))
+    if (load_best(blas, settings, description, capacity))
         return blas;
     free(blas);
     return NULL;
@@ -110,12 +118,13 @@ static bool multiply(const void *state, const bench_product *p)
 {
     const openblas *blas = state;
     int m = p->shape.m, k = p->shape.k, n = p->shape.n;
+    int a_op = bench_transposes_a(p->shape) ? TRANSPOSE : NO_TRANSPOSE;
+    int b_op = bench_transposes_b(p->shape) ? TRANSPOSE : NO_TRANSPOSE;
+    int lda = bench_a_stride(p->shape), ldb = bench_b_stride(p->shape);
     if (p->dtype == TL_F32)
-        blas->sgemm(ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, m, n, k, 1, p->a, k, p->b, n, 0, p->c,
-                    n);
+        blas->sgemm(ROW_MAJOR, a_op, b_op, m, n, k, 1, p->a, lda, p->b, ldb, 0, p->c, n);
     else
-        blas->dgemm(ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, m, n, k, 1, p->a, k, p->b, n, 0, p->c,
-                    n);
+        blas->dgemm(ROW_MAJOR, a_op, b_op, m, n, k, 1, p->a, lda, p->b, ldb, 0, p->c, n);
     return true;
 }
 

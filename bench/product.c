@@ -90,11 +90,16 @@ bool bench_product_clear(const bench_product *p)
     return ok;
 }
 
-static double *operand_values(const bench_product *p, int seed, size_t count)
+/* The operand as `lines` vectors of k elements: the rows of a, or the columns of b. */
+static double *operand_lines(const bench_product *p, int seed, size_t lines, bool stored_so)
 {
-    double *values = cli_alloc(count, sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = decode(formats[p->dtype], operand_bits(formats[p->dtype], seed, i));
+    size_t k = p->shape.k;
+    struct format f = formats[p->dtype];
+    double *values = cli_alloc(lines * k, sizeof *values);
+    for (size_t i = 0; i < lines; i++)
+        for (size_t r = 0; r < k; r++)
+            values[i * k + r] =
+                decode(f, operand_bits(f, seed, stored_so ? i * k + r : r * lines + i));
     return values;
 }
 
@@ -130,14 +135,15 @@ static double sampled_error(const bench_product *p, const char *c)
     size_t count = CHECK_BUDGET / k > LEAST_SAMPLES ? CHECK_BUDGET / k : LEAST_SAMPLES;
     count = count < m * n ? count : m * n;
 
-    double *a = operand_values(p, SEED_A, m * k), *b = operand_values(p, SEED_B, k * n);
+    double *a = operand_lines(p, SEED_A, m, !bench_transposes_a(p->shape));
+    double *b = operand_lines(p, SEED_B, n, bench_transposes_b(p->shape));
     tl_array actual = f64_vector(count), expected = f64_vector(count);
     for (size_t s = 0; s < count; s++) {
         size_t position = count == m * n ? s : sample_position(m, n, s);
-        const double *row = a + position / n * k, *column = b + position % n;
+        const double *row = a + position / n * k, *column = b + position % n * k;
         double sum = 0;
         for (size_t r = 0; r < k; r++)
-            sum += row[r] * column[r * n];
+            sum += row[r] * column[r];
         ((double *)expected.data)[s] = sum;
         ((double *)actual.data)[s] = result_at(p, c, position);
     }

@@ -5,23 +5,33 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/html.h"
 #include "bench/json.h"
 #include "cli/cli.h"
 
 struct bench_report {
     bench_json *json;
-    char *device, *baseline;
+    bench_html *html;
+    bench_peak peak;
+    int threads;
+    char *device;
     char *first_failure;
     bool has_heading;
 };
 
-bench_report *bench_report_open(const char *json_path)
+bench_report *bench_report_open(const char *json_path, const char *html_path)
 {
     bench_json *json = json_path ? bench_json_open(json_path) : NULL;
     if (json_path && !json)
         return NULL;
+    bench_html *html = html_path ? bench_html_open(html_path) : NULL;
+    if (html_path && !html) {
+        if (json)
+            bench_json_close(json);
+        return NULL;
+    }
     bench_report *report = cli_alloc(1, sizeof *report);
-    report->json = json;
+    *report = (bench_report){json, .html = html};
     return report;
 }
 
@@ -35,7 +45,7 @@ static void print_cell(int width, int decimals, double value)
 
 static void print_row(bench_report *report, const bench_row *row)
 {
-    static const char labels[] = "%-22s %-9s %-9s";
+    static const char labels[] = "%-24s %-9s %-9s";
     if (!report->has_heading) {
         printf(labels, "workload", "peer", "status");
         printf(" %7s %11s %8s %8s %9s %8s\n", "threads", "median us", "GFLOP/s", "speed-up",
@@ -55,22 +65,19 @@ static void print_row(bench_report *report, const bench_row *row)
     fflush(stdout);
 }
 
-static void describe(bench_report *report, const char *what, char **kept, const char *description)
+void bench_report_note(bench_report *report, const char *label, const char *text)
 {
-    free(*kept);
-    *kept = cli_format("%s", description);
-    printf("%-9s %s\n", what, description);
+    printf("%s:%*s%s\n", label, (int)fmax(9 - (double)strlen(label), 1), "", text);
     report->has_heading = false;
+    if (report->html)
+        bench_html_note(report->html, label, text);
 }
 
 void bench_report_device(bench_report *report, const char *description)
 {
-    describe(report, "device:", &report->device, description);
-}
-
-void bench_report_baseline(bench_report *report, const char *description)
-{
-    describe(report, "baseline:", &report->baseline, description);
+    free(report->device);
+    report->device = cli_format("%s", description);
+    bench_report_note(report, "device", description);
 }
 
 void bench_report_add(bench_report *report, const bench_row *row)
@@ -80,23 +87,43 @@ void bench_report_add(bench_report *report, const bench_row *row)
         shown.times = (bench_times){NAN, NAN, NAN};
         shown.compile_s = shown.speedup = NAN;
     }
-    bool ours = strcmp(row->peer, BENCH_TENLO) == 0;
+    bool ours = bench_row_is_ours(row);
+    if (ours && row->status <= BENCH_UNCHECKED)
+        report->threads = row->threads;
     print_row(report, &shown);
+    if (report->html)
+        bench_html_add(report->html, &shown);
     if (report->json)
-        bench_json_add(report->json, &shown, ours ? tl_version() : report->baseline,
-                       report->device);
+        bench_json_add(report->json, &shown, report->device);
 
     if (row->status > (ours ? BENCH_EMULATED : BENCH_MISSING) && !report->first_failure)
         report->first_failure = cli_format("%s: %s", row->workload, row->detail);
 }
 
+int bench_report_threads(const bench_report *report)
+{
+    return report->threads;
+}
+
+void bench_report_peak(bench_report *report, bench_peak peak)
+{
+    report->peak = peak;
+    char text[128];
+    int length = snprintf(text, sizeof text, "%.0f GFLOP/s in f32, %.0f GB/s from memory",
+                          peak.flops * 1e-9, peak.memory_bytes * 1e-9);
+    if (peak.cache_bytes > 0)
+        snprintf(text + length, sizeof text - length, ", %.0f GB/s from cache",
+                 peak.cache_bytes * 1e-9);
+    bench_report_note(report, "peak", text);
+}
+
 bool bench_report_close(bench_report *report)
 {
     bool ok = !report->json || bench_json_close(report->json);
+    ok = (!report->html || bench_html_close(report->html, report->peak)) && ok;
     if (ok && report->first_failure)
         ok = cli_fail("%s", report->first_failure);
     free(report->device);
-    free(report->baseline);
     free(report->first_failure);
     free(report);
     return ok;

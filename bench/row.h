@@ -19,14 +19,15 @@ typedef enum bench_status {
 /* One side's result on one workload. A number that is not known is NaN. */
 typedef struct bench_row {
     const char *workload, *peer;
+    const char *version; /* of the peer, or NULL */
     bench_status status;
     char detail[1024]; /* the reason for the status */
     int threads;
     bench_times times;
     double compile_s; /* from the model to its first result */
     double error;
-    double flops;   /* in one call */
-    double speedup; /* over the baseline */
+    double flops, bytes; /* in one call */
+    double speedup;      /* over the faster baseline */
 } bench_row;
 
 /* A row that knows nothing yet, and is therefore unchecked. It borrows the names. */
@@ -34,6 +35,7 @@ bench_row bench_row_start(const char *workload, const char *peer);
 /* Gives the row a status, with cli_error as the reason. Returns false. */
 bool bench_row_fail(bench_row *row, bench_status status);
 
+bool bench_row_is_ours(const bench_row *row);
 const char *bench_status_name(bench_status status);
 double bench_row_gigaflops(const bench_row *row);
 

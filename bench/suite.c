@@ -1,5 +1,30 @@
 #include "bench/suite.h"
 
+#include <string.h>
+
+const char *bench_layout_name(bench_layout layout)
+{
+    static const char *const names[] = {"nn", "nt", "tn", "tt"};
+    return names[layout];
+}
+
+int bench_vector_bytes(const bench_settings *settings)
+{
+    const char *arch = settings->options.compile.arch;
+    int allowed = !arch                            ? 64
+                  : strcmp(arch, "x86-64") == 0    ? 16
+                  : strcmp(arch, "x86-64-v3") == 0 ? 32
+                                                   : 64;
+    int present = 16;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+        present = 64;
+    else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        present = 32;
+#endif
+    return allowed < present ? allowed : present;
+}
+
 bool bench_has_device(const bench_settings *settings)
 {
     return !settings->no_device || cli_fail("%s", settings->no_device);

@@ -5,13 +5,31 @@
 #include "bench/report.h"
 #include "cli/cli.h"
 
+/* As in BLAS, T stands for an operand that is stored transposed, and N for one that is not. */
+typedef enum bench_layout { BENCH_NN, BENCH_NT, BENCH_TN, BENCH_TT } bench_layout;
+
 typedef struct bench_shape {
     int m, k, n;
+    bench_layout layout;
 } bench_shape;
+
+static inline bool bench_transposes_a(bench_shape shape)
+{
+    return shape.layout == BENCH_TN || shape.layout == BENCH_TT;
+}
+
+static inline bool bench_transposes_b(bench_shape shape)
+{
+    return shape.layout == BENCH_NT || shape.layout == BENCH_TT;
+}
+
+/* "nn", "nt", "tn" or "tt". */
+const char *bench_layout_name(bench_layout layout);
 
 typedef struct bench_settings {
     cli_options options;
-    double seconds;       /* of timing, for each workload and side */
+    double seconds; /* of timing, for each workload and side */
+    bool seconds_given;
     double check_seconds; /* that the interpreter may take over a model without data */
     const char *baseline; /* a library file, or NULL for the usual ones */
     tl_dtype dtype;
@@ -27,6 +45,10 @@ typedef struct bench_settings {
 void bench_model(const bench_settings *settings, const char *path, bench_report *report);
 void bench_compile(const bench_settings *settings, bench_report *report);
 void bench_gemm(const bench_settings *settings, bench_report *report);
+void bench_gemm_sweep(const bench_settings *settings, bench_report *report);
+
+/* The widest vectors, in bytes, that both this CPU and --arch allow. */
+int bench_vector_bytes(const bench_settings *settings);
 
 /* If not, says why in cli_error. */
 bool bench_has_device(const bench_settings *settings);

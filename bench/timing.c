@@ -6,7 +6,7 @@
 
 #include "cli/cli.h"
 
-enum { ROUNDS = 9, LEAST_PER_TURN = 3, MOST_PER_TURN = 2048 };
+enum { LEAST_PER_TURN = 3, MOST_PER_TURN = 2048 };
 
 /* Seconds per call, one entry for each batch. */
 typedef struct samples {
@@ -106,36 +106,35 @@ bool bench_time(tl_device device, double seconds, bench_side side)
     return ok;
 }
 
-bool bench_duel(tl_device device, double seconds, bench_side ours, bench_side theirs,
-                double *speedup)
+bool bench_race(tl_device device, double seconds, int rounds, const bench_side *sides, int count,
+                double *speedups)
 {
-    bench_side sides[2] = {ours, theirs};
-    samples all[2];
-    for (int who = 0; who < 2; who++)
-        all[who] = (samples){.at = cli_alloc((size_t)ROUNDS * MOST_PER_TURN, sizeof(double))};
+    samples all[BENCH_MOST_SIDES];
+    for (int who = 0; who < count; who++)
+        all[who] = (samples){.at = cli_alloc((size_t)rounds * MOST_PER_TURN, sizeof(double))};
 
-    double ratios[ROUNDS];
+    double medians[BENCH_MOST_SIDES][BENCH_MOST_ROUNDS] = {0};
     bool ok = true;
-    for (int round = 0; ok && round < ROUNDS; round++) {
-        double medians[2] = {NAN, NAN};
-        for (int turn = 0; ok && turn < 2; turn++) {
-            int who = (round + turn) % 2; /* neither always goes first */
+    for (int round = 0; ok && round < rounds; round++) {
+        for (int turn = 0; ok && turn < count; turn++) {
+            int who = (round + turn) % count; /* none always goes first */
             samples *s = &all[who];
             int first = s->count;
             wait_out_spinners();
-            ok = take_turn(device, seconds / ROUNDS, sides[who], s);
+            ok = take_turn(device, seconds / rounds, sides[who], s);
             if (ok)
-                medians[who] = bench_quantile(s->at + first, s->count - first, 0.5);
+                medians[who][round] = bench_quantile(s->at + first, s->count - first, 0.5);
         }
-        ratios[round] = medians[1] / medians[0];
     }
 
-    if (ok)
-        *speedup = bench_quantile(ratios, ROUNDS, 0.5);
-    for (int who = 0; who < 2; who++) {
-        if (ok)
-            *sides[who].times = summarize(&all[who]);
-        free(all[who].at);
+    for (int who = 0; ok && who < count; who++) {
+        double ratios[BENCH_MOST_ROUNDS];
+        for (int round = 0; round < rounds; round++)
+            ratios[round] = medians[who][round] / medians[0][round];
+        speedups[who] = bench_quantile(ratios, rounds, 0.5);
+        *sides[who].times = summarize(&all[who]);
     }
+    for (int who = 0; who < count; who++)
+        free(all[who].at);
     return ok;
 }

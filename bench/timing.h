@@ -24,9 +24,11 @@ double bench_quantile(double *x, int count, double fraction);
 /* Warms up, then times for about `seconds`. */
 bool bench_time(tl_device device, double seconds, bench_side side);
 
-/* The same for two sides that take turns. *speedup is the median, over the rounds, of the time of
- * theirs divided by the time of ours. */
-bool bench_duel(tl_device device, double seconds, bench_side ours, bench_side theirs,
-                double *speedup);
+enum { BENCH_MOST_SIDES = 3, BENCH_MOST_ROUNDS = 9 };
+
+/* The same for sides that take turns. speedups[s] is the median, over the rounds, of the time of
+ * side s divided by the time of the first. */
+bool bench_race(tl_device device, double seconds, int rounds, const bench_side *sides, int count,
+                double *speedups);
 
 #endif

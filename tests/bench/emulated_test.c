@@ -6,7 +6,8 @@
 static void the_default_sizes_are_small_and_not_square(void **state)
 {
     (void)state;
-    static const char *const workloads[] = {"gemm_33x17x65", "gemm_136x40x72", "gemm_5x130x3"};
+    static const char *const workloads[] = {"gemm_33x17x65", "gemm_136x40x72_nt",
+                                            "gemm_5x130x3_tn"};
     json_t *rows = BENCH(0, 6, "gemm", "--device", "cuda");
     for (int w = 0; w < 3; w++) {
         expect_row(rows, 2 * w, workloads[w], "tenlo", "emulated");

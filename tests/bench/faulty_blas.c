@@ -1,5 +1,7 @@
 /* An OpenBLAS with two faults, for the benchmark to notice: left to itself it chooses a generic
- * kernel, and the last element of its product lacks a term. */
+ * kernel, and the last element of its product lacks a term. It also stands in for a oneDNN, which
+ * is sound. */
+#include <stdint.h>
 #include <stdlib.h>
 
 #pragma GCC visibility push(default)
@@ -44,6 +46,43 @@ void cblas_sgemm(int layout, int transpose_a, int transpose_b, int m, int n, int
 /* Writes nothing, and so leaves in place whatever the other side computed. */
 void cblas_dgemm(void)
 {
+}
+
+const void *dnnl_version(void)
+{
+    static const struct {
+        int major, minor, patch;
+        const char *hash;
+        unsigned openmp;
+    } version = {3, 0, 1, "", 2};
+    return &version;
+}
+
+void omp_set_num_threads(int threads)
+{
+    thread_count = threads;
+}
+
+int omp_get_max_threads(void)
+{
+    return thread_count;
+}
+
+int dnnl_sgemm(char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
+               const float *a, int64_t lda, const float *b, int64_t ldb, float beta, float *c,
+               int64_t ldc)
+{
+    (void)beta;
+    for (int64_t i = 0; i < m; i++) {
+        for (int64_t j = 0; j < n; j++) {
+            float sum = 0;
+            for (int64_t r = 0; r < k; r++)
+                sum += a[transpose_a == 'T' ? r * lda + i : i * lda + r] *
+                       b[transpose_b == 'T' ? j * ldb + r : r * ldb + j];
+            c[i * ldc + j] = alpha * sum;
+        }
+    }
+    return 0;
 }
 
 #pragma GCC visibility pop

@@ -1,4 +1,8 @@
 /* Benchmarks of the ONNX cases in cases.txt, and of generated graphs. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "tests/bench/rows.h"
 
 static void a_case_is_ok_only_within_the_tolerance(void **state)
@@ -56,6 +60,34 @@ static void the_compile_suite_compares_two_sizes_of_each_graph(void **state)
     json_decref(rows);
 }
 
+static void the_page_has_charts_and_keeps_names_as_text(void **state)
+{
+    (void)state;
+    need_llvm();
+    assert_int_equal(symlink("right", "cases/<b>&'"), 0);
+    json_decref(BENCH(1, 5, "cases/<b>&'", "<script>.onnx", "gemm", "--shape", "9x5x7", "--html",
+                      "page.html"));
+
+    static char page[1 << 16];
+    FILE *file = fopen("page.html", "r");
+    assert_non_null(file);
+    assert_true(fread(page, 1, sizeof page - 1, file) > 0);
+    fclose(file);
+    static const char *const wanted[] = {
+        "&#60;b&#62;&#38;&#39;", "&#60;script&#62;", "<h2>Throughput",
+        "<h2>Roofline",          "<circle",          "</html>"};
+    for (size_t w = 0; w < sizeof wanted / sizeof *wanted; w++)
+        if (!strstr(page, wanted[w]))
+            fail_msg("the page lacks %s", wanted[w]);
+    static const char *const unwanted[] = {"<b>&", "<script", "src=", "href=", "nan ",
+                                           "=nan", "-nan",    "=inf", "-inf"};
+    for (size_t u = 0; u < sizeof unwanted / sizeof *unwanted; u++)
+        if (strstr(page, unwanted[u]))
+            fail_msg("the page holds %s", unwanted[u]);
+
+    json_decref(BENCH(1, 0, "cases/right", "--html", "absent/page.html"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -63,6 +95,7 @@ int main(void)
         cmocka_unit_test(a_model_is_checked_against_the_interpreter),
         cmocka_unit_test(a_model_too_large_for_the_interpreter_is_unchecked),
         cmocka_unit_test(a_workload_that_cannot_run_keeps_its_row),
+        cmocka_unit_test(the_page_has_charts_and_keeps_names_as_text),
         cmocka_unit_test(the_compile_suite_compares_two_sizes_of_each_graph),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
