@@ -4,8 +4,10 @@
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "lowering/fusion.h"
+#include "lowering/layout.h"
 #include "lowering/legalize.h"
 #include "lowering/loops.h"
+#include "lowering/outline.h"
 #include "lowering/rules.h"
 #include "lowering/strategy/strategy.h"
 
@@ -18,6 +20,10 @@ static const struct {
     {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
+    {"edges", tl_split_off_edges, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"stream", tl_stream_stores, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"prefetch", tl_prefetch_constants, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"transpose", tl_transpose_in_registers, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
     {"unroll", tl_unroll, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
     {"legalize", tl_legalize, TL_STAGE_LLVM, TL_LEVEL_FINISHED}, /* last, to see every constant */
 };
@@ -81,6 +87,10 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
     if (stage == TL_STAGE_EXPR)
         return;
 
+    tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, p->graph.outputs));
+    outputs = tl_choose_layouts(ir, outputs, &p->target, p->strict);
+    tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");
+    p->graph.outputs = tl_sources(outputs);
     p->launches = tl_fuse(ir, &p->graph, &p->target);
     for (int i = 0; i < p->launches.kernels.count; i++) {
         const tl_kernel *kernel = &p->launches.kernels.at[i];

@@ -18,6 +18,7 @@ typedef struct tl_scheduler {
 typedef struct tl_pipeline {
     tl_context *cx;
     tl_target target;
+    bool strict;
     tl_graph graph;
     tl_launches launches;
     tl_map fused; /* from a kernel's name to its body before scheduling */

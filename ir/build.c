@@ -73,6 +73,14 @@ tl_node *tl_ir_select(tl_ir *ir, tl_node *condition, tl_node *if_true, tl_node *
     return make(ir, TL_IR_SELECT, if_true->type, TL_LIST(condition, if_true, if_false));
 }
 
+tl_node *tl_ir_choose(tl_ir *ir, tl_node *which, tl_list options)
+{
+    tl_node *chosen = options.at[options.count - 1];
+    for (int i = options.count - 2; i >= 0; i--)
+        chosen = tl_ir_select(ir, tl_ix_eq(ir, which, tl_ix(ir, i)), options.at[i], chosen);
+    return chosen;
+}
+
 tl_node *tl_ir_cast(tl_ir *ir, tl_type type, tl_node *x)
 {
     return make(ir, TL_IR_CAST, type, TL_LIST(x));

@@ -133,7 +133,7 @@ tl_node *tl_simplify_statement(tl_ir *ir, tl_head head, tl_list sources)
         return of_group(ir, head, sources);
     if (head.op == TL_IR_STORE)
         return tl_is_value(sources.at[1], false) ? nothing(ir) : NULL;
-    if (head.op == TL_IR_BARRIER || head.op == TL_IR_KERNEL)
+    if (head.op == TL_IR_BARRIER || head.op == TL_IR_PREFETCH || head.op == TL_IR_KERNEL)
         return NULL;
 
     tl_node *first = sources.at[0], *body = sources.at[sources.count - 1];

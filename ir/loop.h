@@ -40,6 +40,9 @@ typedef enum tl_loop_kind {
 /* The `kind` of an IF whose body may as well run when the condition is false. */
 enum { TL_IF_HINT = 1 };
 
+/* The `kind` of a STORE that nothing will read while it could still be in a cache. */
+enum { TL_STORE_STREAMING = 1 };
+
 const char *tl_space_name(tl_space space);
 const char *tl_loop_kind_name(tl_loop_kind kind);
 

@@ -152,6 +152,11 @@ static inline tl_list tl_dims(const tl_node *node)
     return tl_is_tensor(node) ? tl_sources(node->src[0]) : (tl_list){node->src, 0};
 }
 
+static inline tl_list tl_read_position(const tl_node *read)
+{
+    return tl_list_from(tl_sources(read), 1);
+}
+
 static inline tl_node *tl_extent_of(const tl_node *range)
 {
     return range->src[0];

@@ -59,6 +59,8 @@ static const char *store_text(tl_printer *p, const tl_node *store)
     tl_text_add(&text, "%s", tl_print_whole(p, store->src[2]));
     if (!tl_is_value(store->src[1], true))
         tl_text_add(&text, " if %s", tl_print_operand(p, store->src[1], TL_BINDS_ANY));
+    if (store->kind == TL_STORE_STREAMING)
+        tl_text_add(&text, "  # streaming");
     return tl_text_string(&text);
 }
 
@@ -150,6 +152,12 @@ static void print_statement(tl_printer *p, tl_node *node)
     case TL_IR_STORE:
     case TL_IR_TOGETHER: print_stores(p, node); break;
     case TL_IR_BARRIER: tl_print_line(p->scope, "barrier"); break;
+    case TL_IR_PREFETCH: {
+        const char *offset = evaluated(p, node->src[1]);
+        tl_print_line(p->scope, tl_format(p->arena, "prefetch %s + %s",
+                                          tl_print_expr(p, node->src[0]), offset));
+        break;
+    }
     case TL_IR_KERNEL: print_kernel(p, node); break;
     case TL_IR_SEQ:
         TL_EACH(statement, tl_sources(node))

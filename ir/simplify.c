@@ -154,7 +154,7 @@ static tl_node *of_select(tl_ir *ir, tl_node *condition, tl_node *a, tl_node *b)
         return tl_ir_select(ir, condition, a, b->src[1]);
     /* A read is zero outside its tensor anyway. */
     if (a->op == TL_IR_READ && b == zero(ir, b->type) &&
-        condition == tl_ir_inside(ir, a->src[0], tl_list_from(tl_sources(a), 1)))
+        condition == tl_ir_inside(ir, a->src[0], tl_read_position(a)))
         return a;
     return NULL;
 }

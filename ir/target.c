@@ -13,21 +13,24 @@ static const tl_target cpus[] = {
      .vector_bytes = 16,
      .vector_registers = 16,
      .l1_bytes = 32 * KIB,
-     .l2_bytes = 256 * KIB},
+     .l2_bytes = 256 * KIB,
+     .l3_bytes = 16384 * KIB},
     {.arch = "x86-64-v3",
      .has_fma = true,
      .has_f16_casts = true,
      .vector_bytes = 32,
      .vector_registers = 16,
      .l1_bytes = 32 * KIB,
-     .l2_bytes = 512 * KIB},
+     .l2_bytes = 512 * KIB,
+     .l3_bytes = 16384 * KIB},
     {.arch = "x86-64-v4",
      .has_fma = true,
      .has_f16_casts = true,
      .vector_bytes = 64,
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,
-     .l2_bytes = 1024 * KIB},
+     .l2_bytes = 1024 * KIB,
+     .l3_bytes = 16384 * KIB},
 };
 
 /* What every GPU that NVRTC targets offers without being asked. `workers` is an H100's. */
@@ -94,5 +97,6 @@ tl_target tl_target_host(void)
     host.workers = 1;
     host.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, host.l1_bytes);
     host.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, host.l2_bytes);
+    host.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, host.l3_bytes);
     return host;
 }

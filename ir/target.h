@@ -13,7 +13,7 @@ typedef struct tl_target {
     int vector_bytes;
     int vector_registers;
     int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */
-    int64_t l1_bytes, l2_bytes;
+    int64_t l1_bytes, l2_bytes, l3_bytes;
     int warp_threads;
     int64_t shared_bytes; /* per block */
 } tl_target;

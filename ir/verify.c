@@ -83,6 +83,8 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
 
     [TL_IR_LOAD] = {"d:mbi*", LEVELS(LOOPS, FINISHED), tl_verify_load},
     [TL_IR_SHUFFLE] = {"d:=", LEVELS(LOOPS, FINISHED), NULL},
+    [TL_IR_PERMUTE] = {"d:==i", LEVELS(LOOPS, FINISHED), NULL},
+    [TL_IR_PREFETCH] = {"-:mi", LEVELS(LOOPS, FINISHED), NULL},
     [TL_IR_STORE] = {"-:mbdi*", LEVELS(LOOPS, FINISHED), tl_verify_store},
     [TL_IR_TOGETHER] = {"-:w*", LEVELS(LOOPS, FINISHED), NULL},
     [TL_IR_SEQ] = {"-:s*", LEVELS(LOOPS, FINISHED), NULL},

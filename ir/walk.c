@@ -97,6 +97,20 @@ tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter)
     return rewrite(ir, root, rewriter, &(tl_map){0});
 }
 
+static tl_node *skip_values(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_class_of(node) == TL_CLASS_STATEMENT ? NULL : node;
+}
+
+tl_node *tl_rewrite_statements(tl_ir *ir, tl_node *root,
+                               tl_node *(*after)(tl_ir *ir, tl_node *statement, void *state),
+                               void *state)
+{
+    return tl_ir_rewrite(ir, root,
+                         (tl_rewriter){.before = skip_values, .after = after, .state = state});
+}
+
 static tl_node *rewrite_pairs(tl_ir *ir, tl_node *root, tl_rewriter how, tl_list from, tl_list to)
 {
     tl_map done = {0};

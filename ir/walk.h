@@ -28,6 +28,11 @@ typedef struct tl_rewriter {
 /* Any of the three callbacks may be NULL. */
 tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter);
 
+/* A rewrite with just `after`, which sees the statements and not the values in them. */
+tl_node *tl_rewrite_statements(tl_ir *ir, tl_node *root,
+                               tl_node *(*after)(tl_ir *ir, tl_node *statement, void *state),
+                               void *state);
+
 /* Replaces free RANGEs or LANEs, all at once. */
 tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list values);
 

@@ -69,7 +69,7 @@ static tl_node *read_to_load(tl_ir *ir, tl_node *node, void *state)
     if (node->op != TL_IR_READ)
         return node;
     tl_node *buffer = node->src[0];
-    tl_list position = tl_list_from(tl_sources(node), 1);
+    tl_list position = tl_read_position(node);
     if (position.count < tl_dims(buffer).count) /* lanes that folded apart meet in lane 0 */
         position = tl_ir_concat(ir, position, TL_LIST(tl_ix(ir, 0)));
     return tl_ir_load(ir, buffer, tl_ir_inside(ir, buffer, position), position);

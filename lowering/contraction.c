@@ -20,3 +20,12 @@ bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contra
     double columns = tl_estimate_volume(ir, TL_ITEMS(match->only[1]));
     return rows > 1 && columns > 1 && rows * columns >= SMALLEST_TILE;
 }
+
+bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
+{
+    tl_contraction match;
+    tl_node *element = compute->src[2];
+    return element->op == TL_IR_PICK &&
+           tl_match_contraction(ir, tl_sources(compute->src[1]),
+                                tl_sources(element->src[0]->src[2]), &match);
+}

@@ -14,4 +14,7 @@ typedef struct tl_contraction {
  * binary op, each of whose operands is used for enough results to repay a tile. */
 bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match);
 
+/* Whether the element of a COMPUTE is such a fold. */
+bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
+
 #endif

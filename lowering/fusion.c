@@ -1,11 +1,20 @@
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/walk.h"
+#include "lowering/contraction.h"
 #include "lowering/estimate.h"
 #include "lowering/fusion_state.h"
-#include "lowering/outline.h"
 
 #include <math.h>
+
+tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
+                           tl_fusion_hint hint)
+{
+    tl_node *compute = tl_ir_compute(ir, name, ranges, element);
+    tl_head head = tl_head_of(compute);
+    head.kind = (int)hint;
+    return tl_ir_intern(ir, head, tl_sources(compute));
+}
 
 static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
 {
@@ -96,8 +105,9 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
         group->row_depth = tl_scope_of(f, position).row_depth;
         group->has_contraction |= tl_is_contraction(ir, compute);
     }
+    group->is_full |= group->has_contraction || compute->kind == TL_HINT_KEEP_ORDER;
     group->size += tensor->size;
-    if (tensor->cost && compute->data)
+    if ((tensor->cost || compute->kind == TL_HINT_STORE) && compute->data)
         TL_PUSH(&ir->arena, &group->ops, compute->data);
 
     tl_node *inside = tl_ir_inside(ir, compute, position);
@@ -181,7 +191,7 @@ static tl_node *copy_of(tl_ir *ir, tl_node *tensor)
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
 {
     tl_fusion f = {.ir = ir, .target = target};
-    tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, graph->outputs));
+    tl_node *outputs = tl_ir_tuple(ir, graph->outputs);
 
     TL_VEC(tl_fusion_tensor *) order = {0};
     tl_nodes nodes = tl_ir_postorder(ir, outputs, NULL, NULL);

@@ -2,7 +2,8 @@
  *
  * Tensors are visited from the outputs back, so each knows every place where it is read, in terms
  * of the loops of the kernels that read it. fusion.c does the bookkeeping, fusion_choice.c makes
- * the decisions, and fusion_kernels.c turns the resulting groups into kernels. */
+ * the decisions, fusion_chain.c joins contractions, and fusion_kernels.c turns the resulting groups
+ * into kernels. */
 #ifndef TL_LOWERING_FUSION_H
 #define TL_LOWERING_FUSION_H
 
@@ -10,8 +11,21 @@
 #include "ir/target.h"
 #include "lowering/launch.h"
 
-/* Each kernel's body is a COMPUTE at TL_LEVEL_FUSED. Its folds and tiles do not nest, and all
- * depend on the same leading ranges; a contraction is the only fold in its kernel. */
+/* The `kind` of a COMPUTE, by which an earlier pass steers fusion. */
+typedef enum tl_fusion_hint {
+    TL_HINT_NONE,
+    TL_HINT_STORE,
+    TL_HINT_KEEP_ORDER /* inline it only where its last axis is the last loop, and alone */
+} tl_fusion_hint;
+
+tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
+                           tl_fusion_hint hint);
+
+/* For a graph whose folds are outlined. Each kernel's body is a COMPUTE at TL_LEVEL_FUSED. Its
+ * folds and tiles do not nest, and all depend on the same leading ranges; a contraction is the only
+ * fold in its kernel. The exception is a chain, in which a contraction reads a tile that is a
+ * kernel of that form itself.
+ */
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target);
 
 #endif

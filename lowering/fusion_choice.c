@@ -19,15 +19,6 @@ enum {
 /* Allows for the few extra elements of a padded or concatenated reader. */
 static const double tolerated_redundancy = 1.25;
 
-bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
-{
-    tl_contraction match;
-    tl_node *element = compute->src[2];
-    return element->op == TL_IR_PICK &&
-           tl_match_contraction(ir, tl_sources(compute->src[1]),
-                                tl_sources(element->src[0]->src[2]), &match);
-}
-
 static tl_scope scope_at(const tl_fusion *f, tl_site site)
 {
     return tl_scope_of(f, TL_LIST(site.read));
@@ -68,6 +59,15 @@ static bool walks_once_over(tl_site site)
     return true;
 }
 
+static bool keeps_order(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_site site = tensor->sites.at[0];
+    tl_list ranges = site.group->ranges, position = tl_read_position(site.read);
+    return tensor->sites.count == 1 && !site.group->is_full && site.group->row_depth < 0 &&
+           ranges.count && position.at[position.count - 1] == ranges.at[ranges.count - 1] &&
+           scope_at(f, site).evaluations <= budget(f, tensor);
+}
+
 static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_site site = tensor->sites.at[0];
@@ -75,7 +75,7 @@ static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
     tl_scope scope = scope_at(f, site), innermost = tl_scope_of(f, group->ranges);
     bool first_fold = group->row_depth < 0;
     if (tensor->sites.count > 1 || scope.evaluations > budget(f, tensor) ||
-        scope.depth != scope.row_depth || group->has_contraction ||
+        scope.depth != scope.row_depth || group->is_full ||
         (!first_fold && group->row_depth != scope.row_depth))
         return false;
     if (tl_is_contraction(f->ir, tensor->node))
@@ -133,7 +133,9 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
 {
     const tl_placement stored = {TL_PLACE_STORE, 0}, inlined = {TL_PLACE_INLINE, 0};
     bool is_fold = tensor->node->src[2]->op == TL_IR_PICK, read_in_runs = false;
-    if (tensor->output >= 0 || tensor->sites.count > VIEW_SITES)
+    if (tensor->output >= 0 || tensor->sites.count > VIEW_SITES ||
+        tensor->node->kind == TL_HINT_STORE ||
+        (tensor->node->kind == TL_HINT_KEEP_ORDER && !keeps_order(f, tensor)))
         return stored;
     for (int i = 0; i < tensor->sites.count; i++) {
         const tl_group *group = tensor->sites.at[i].group;

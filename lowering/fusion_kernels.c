@@ -25,9 +25,14 @@ static tl_node *expand_read(tl_ir *ir, tl_node *node, void *state)
     return tl_map_get(&((assembly *)state)->group->expansions, node);
 }
 
-static bool is_computed_here(tl_node *node, void *state)
+static bool is_computed_here(tl_node *node, void *f)
 {
-    return !keep_stored(NULL, node, state);
+    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
+}
+
+tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node)
+{
+    return tl_ir_postorder(f->ir, node, is_computed_here, f);
 }
 
 /* The group as one COMPUTE, which still reads the tensors that other groups store. */
@@ -59,7 +64,7 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_no
     tl_ir *ir = f->ir;
     tl_nodes from = {0}, to = {0}, parameters = {0};
     int ranges = 0;
-    tl_nodes parts = tl_ir_postorder(ir, compute, is_computed_here, &(assembly){.fusion = f});
+    tl_nodes parts = tl_kernel_parts(f, compute);
     TL_EACH(part, TL_ITEMS(parts)) {
         const tl_fusion_tensor *tensor = tl_map_get(&f->tensors, part);
         if (tensor) {
@@ -128,8 +133,7 @@ static tl_node **assemble_live(tl_fusion *f)
             tl_is_value(tl_ix_product(ir, tl_dims(result->node)), 0))
             continue;
         computes[i] = assemble(f, f->groups.at[i]);
-        tl_nodes parts =
-            tl_ir_postorder(ir, computes[i], is_computed_here, &(assembly){.fusion = f});
+        tl_nodes parts = tl_kernel_parts(f, computes[i]);
         TL_EACH(part, TL_ITEMS(parts))
             if (tl_is_tensor(part))
                 tl_map_put(&ir->arena, &needed, part, part);
@@ -144,6 +148,7 @@ tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
     tl_launches launches = {0};
     tl_map known = {0};
     tl_node **computes = assemble_live(f);
+    tl_join_chains(f, computes);
     for (int i = f->groups.count - 1; i >= 0; i--) {
         if (!computes[i])
             continue;

@@ -16,6 +16,7 @@ typedef struct tl_group {
     int size;      /* in nodes */
     int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
     bool has_contraction;
+    bool is_full; /* its loops are spoken for, so it takes no further fold */
 } tl_group;
 
 /* Where in a group's loops a value is computed: inside the innermost range that it depends on. */
@@ -48,15 +49,8 @@ typedef struct tl_fusion {
     TL_VEC(tl_group *) groups; /* the last to run comes first */
 } tl_fusion;
 
-static inline tl_list tl_read_position(const tl_node *read)
-{
-    return tl_list_from(tl_sources(read), 1);
-}
-
 /* The scope of a value that depends on these nodes. */
 tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes);
-
-bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
 
 typedef struct tl_placement {
     enum { TL_PLACE_STORE, TL_PLACE_INLINE, TL_PLACE_ROW } how;
@@ -64,6 +58,12 @@ typedef struct tl_placement {
 } tl_placement;
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);
+
+/* The nodes under one, down to the tensors that are stored. */
+tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node);
+
+/* `computes` holds each group as one COMPUTE, or NULL. Groups that join another become NULL. */
+void tl_join_chains(tl_fusion *f, tl_node **computes);
 
 tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph);
 

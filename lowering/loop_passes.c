@@ -6,25 +6,6 @@
 #include "lowering/loops.h"
 #include "support/integer.h"
 
-static bool is_statement(tl_node *node, void *state)
-{
-    (void)state;
-    return tl_class_of(node) == TL_CLASS_STATEMENT;
-}
-
-static tl_node *skip_values(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir;
-    return is_statement(node, state) ? NULL : node;
-}
-
-static tl_node *rewrite_statements(tl_ir *ir, tl_node *root,
-                                   tl_node *(*after)(tl_ir *, tl_node *, void *), void *state)
-{
-    return tl_ir_rewrite(ir, root,
-                         (tl_rewriter){.before = skip_values, .after = after, .state = state});
-}
-
 /* ---- Vectorize ---- */
 
 typedef struct widening {
@@ -75,7 +56,7 @@ static tl_node *vectorize_loop(tl_ir *ir, tl_node *node, void *state)
 tl_node *tl_vectorize(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     (void)target;
-    return rewrite_statements(ir, kernel, vectorize_loop, NULL);
+    return tl_rewrite_statements(ir, kernel, vectorize_loop, NULL);
 }
 
 /* ---- Unroll ---- */
@@ -101,8 +82,8 @@ static tl_node *drop_hint(tl_ir *ir, tl_node *node, void *state)
 tl_node *tl_unroll(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     if (!target->is_gpu)
-        kernel = rewrite_statements(ir, kernel, unroll_loop, NULL);
-    return rewrite_statements(ir, kernel, drop_hint, NULL);
+        kernel = tl_rewrite_statements(ir, kernel, unroll_loop, NULL);
+    return tl_rewrite_statements(ir, kernel, drop_hint, NULL);
 }
 
 /* ---- Allocate ---- */
@@ -133,7 +114,7 @@ static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
 tl_node *tl_allocate_locals(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     local_memory memory = {0};
-    tl_node *body = rewrite_statements(ir, tl_kernel_body(kernel), assign_offset, &memory);
+    tl_node *body = tl_rewrite_statements(ir, tl_kernel_body(kernel), assign_offset, &memory);
     int64_t bytes = memory.blocks * TL_BUFFER_ALIGNMENT;
     if (target->is_gpu && bytes > target->shared_bytes)
         tl_raise(&ir->arena, TL_ERR_ARGUMENT,

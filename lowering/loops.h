@@ -18,6 +18,15 @@ typedef tl_node *tl_loop_pass(tl_ir *ir, tl_node *kernel, const tl_target *targe
 
 /* Vector loops become LANEs, and a buffer inside one gets an axis for the lanes. */
 tl_loop_pass tl_vectorize;
+/* On a CPU: gives the first and last few iterations of a loop their own copies of its body, if
+ * that frees the rest from masks. This is where padding goes. */
+tl_loop_pass tl_split_off_edges;
+/* On a CPU: marks the long runs of stores in a kernel that overflows the last cache. */
+tl_loop_pass tl_stream_stores;
+/* On a CPU: while a loop reuses one panel of a large constant, fetches the next. */
+tl_loop_pass tl_prefetch_constants;
+/* On a CPU: turns the gathers of an unrolled loop that cover a square into loads and permutes. */
+tl_loop_pass tl_transpose_in_registers;
 /* Spells out unrolled loops, unless a GPU's compiler will, and drops the hints that remain. */
 tl_loop_pass tl_unroll;
 /* Puts a barrier between the threads that write a shared buffer and those that read it. */

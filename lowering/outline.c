@@ -29,7 +29,7 @@ static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)
     (void)state;
     if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_COMPUTE &&
         tl_is_const(node->src[0]->src[2])) {
-        tl_node *inside = tl_ir_inside(ir, node->src[0], tl_list_from(tl_sources(node), 1));
+        tl_node *inside = tl_ir_inside(ir, node->src[0], tl_read_position(node));
         return tl_ir_select(ir, inside, node->src[0]->src[2], tl_ir_bits(ir, node->type, 0));
     }
     if (node->op != TL_IR_COMPUTE)

@@ -157,6 +157,49 @@ LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
     return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
 
+void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch)
+{
+    enum { READ = 0, SECOND_CACHE = 2, DATA = 1 };
+    tl_node *buffer = prefetch->src[0];
+    LLVMValueRef arguments[] = {step(e, buffer->type, tl_llvm_value(e, buffer), prefetch->src[1]),
+                                tl_llvm_int(e, TL_I32, READ), tl_llvm_int(e, TL_I32, SECOND_CACHE),
+                                tl_llvm_int(e, TL_I32, DATA)};
+    LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
+    tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.prefetch", &pointer, 1), arguments);
+}
+
+/* Only an aligned vector can bypass the caches, and a host's pointer may not be. */
+static void stream(tl_emitter *e, LLVMValueRef value, LLVMValueRef address, int element_bytes,
+                   int lanes)
+{
+    static const char kind[] = "nontemporal";
+    LLVMBuilderRef b = e->builder;
+    LLVMBasicBlockRef aligned = tl_llvm_new_block(e, "stream"),
+                      plain = tl_llvm_new_block(e, "store"), after = tl_llvm_new_block(e, "stored");
+    int bytes = element_bytes * lanes;
+    LLVMValueRef bits = LLVMBuildPtrToInt(b, address, tl_llvm_type(e, TL_I64, 1), "");
+    LLVMBuildCondBr(
+        b, LLVMBuildIsNull(b, LLVMBuildAnd(b, bits, tl_llvm_int(e, TL_I64, bytes - 1), ""), ""),
+        aligned, plain);
+
+    tl_llvm_continue_in(e, aligned);
+    LLVMValueRef store = LLVMBuildStore(b, value, address);
+    LLVMMetadataRef one = LLVMValueAsMetadata(tl_llvm_int(e, TL_I32, 1));
+    LLVMSetAlignment(store, bytes);
+    LLVMSetMetadata(store, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
+                    LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, &one, 1)));
+    LLVMBuildBr(b, after);
+
+    /* Volatile, or LLVM would merge the two stores into one plain one. */
+    tl_llvm_continue_in(e, plain);
+    store = LLVMBuildStore(b, value, address);
+    LLVMSetAlignment(store, element_bytes);
+    LLVMSetVolatile(store, true);
+    LLVMBuildBr(b, after);
+    tl_llvm_continue_in(e, after);
+    e->has_streamed = true;
+}
+
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask)
 {
     tl_type element = store->src[0]->type;
@@ -167,6 +210,10 @@ void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMVal
     if (store->lanes > 1 && (masked || !to.stride)) {
         const char *name = to.stride ? "llvm.masked.store" : "llvm.masked.scatter";
         call_masked(e, name, type, (LLVMValueRef[]){value, to.address, mask}, 1);
+        return;
+    }
+    if (store->kind == TL_STORE_STREAMING && !masked) {
+        stream(e, value, to.address, tl_type_bytes(element), store->lanes);
         return;
     }
     if (masked) {

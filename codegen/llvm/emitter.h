@@ -14,7 +14,8 @@ typedef struct tl_emitter {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; /* for what must stand in the function's first block */
     LLVMValueRef function;
-    tl_map values;    /* the nodes that have a value here, BUFFERs included */
+    tl_map values; /* the nodes that have a value here, BUFFERs included */
+    bool has_streamed;
     tl_nodes defined; /* the same in order, so that a scope can forget its own */
 } tl_emitter;
 
@@ -22,6 +23,8 @@ typedef struct tl_emitter {
 enum { TL_ARGUMENTS, TL_SYMBOLS, TL_FIRST_TASK, TL_END_TASK, TL_SCRATCH, TL_PARAMETER_COUNT };
 
 /* statement.c */
+LLVMBasicBlockRef tl_llvm_new_block(tl_emitter *e, const char *name);
+void tl_llvm_continue_in(tl_emitter *e, LLVMBasicBlockRef block);
 void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name);
 
 /* value.c. A scalar index is an i64. A vector of indices is of i32 where its bounds allow. */
@@ -41,6 +44,7 @@ LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
 LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load);
 /* The value and the mask come evaluated, so that several stores can act as one. */
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask);
+void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch);
 /* A load of something that does not change while the function runs. */
 LLVMValueRef tl_llvm_load_invariant(tl_emitter *e, LLVMBuilderRef builder, LLVMTypeRef type,
                                     LLVMValueRef address);

@@ -31,12 +31,12 @@ static void emit_bound(tl_emitter *e, tl_node *name, LLVMValueRef value, tl_node
     forget(e, mark, false);
 }
 
-static LLVMBasicBlockRef new_block(tl_emitter *e, const char *name)
+LLVMBasicBlockRef tl_llvm_new_block(tl_emitter *e, const char *name)
 {
     return LLVMAppendBasicBlockInContext(e->context, e->function, name);
 }
 
-static void continue_in(tl_emitter *e, LLVMBasicBlockRef block)
+void tl_llvm_continue_in(tl_emitter *e, LLVMBasicBlockRef block)
 {
     LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
     LLVMPositionBuilderAtEnd(e->builder, block);
@@ -47,27 +47,27 @@ static void emit_loop(tl_emitter *e, tl_node *range, LLVMValueRef first, LLVMVal
                       tl_node *body)
 {
     LLVMBuilderRef b = e->builder;
-    LLVMBasicBlockRef before = LLVMGetInsertBlock(b), loop = new_block(e, "loop"),
-                      after = new_block(e, "done");
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(b), loop = tl_llvm_new_block(e, "loop"),
+                      after = tl_llvm_new_block(e, "done");
     LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, first, end, ""), loop, after);
-    continue_in(e, loop);
+    tl_llvm_continue_in(e, loop);
     LLVMValueRef counter = LLVMBuildPhi(b, LLVMTypeOf(end), range->data ? range->data : "");
     emit_bound(e, range, counter, body);
     LLVMValueRef next = LLVMBuildNSWAdd(b, counter, tl_llvm_int(e, TL_I64, 1), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){first, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);
     LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, end, ""), loop, after);
-    continue_in(e, after);
+    tl_llvm_continue_in(e, after);
 }
 
 static void emit_if(tl_emitter *e, tl_node *condition, tl_node *body)
 {
-    LLVMBasicBlockRef then = new_block(e, "then"), after = new_block(e, "done");
+    LLVMBasicBlockRef then = tl_llvm_new_block(e, "then"), after = tl_llvm_new_block(e, "done");
     LLVMBuildCondBr(e->builder, tl_llvm_value(e, condition), then, after);
-    continue_in(e, then);
+    tl_llvm_continue_in(e, then);
     emit_bound(e, NULL, NULL, body);
     LLVMBuildBr(e->builder, after);
-    continue_in(e, after);
+    tl_llvm_continue_in(e, after);
 }
 
 static void emit_stores(tl_emitter *e, tl_list stores)
@@ -110,6 +110,7 @@ static void emit(tl_emitter *e, tl_node *statement)
                   src[1]);
         break;
     case TL_IR_LET: emit_bound(e, src[0], tl_llvm_value(e, src[1]), src[2]); break;
+    case TL_IR_PREFETCH: tl_llvm_prefetch(e, statement); break;
     case TL_IR_IF: emit_if(e, src[0], src[1]); break;
     case TL_IR_ALLOC: emit_bound(e, src[0], allocate(e, statement), src[1]); break;
     default:
@@ -139,7 +140,7 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name)
     add_attribute(e, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, "nounwind");
     add_attribute(e, TL_SCRATCH + 1, "noalias");
 
-    LLVMBasicBlockRef entry = new_block(e, "entry"), start = new_block(e, "start");
+    LLVMBasicBlockRef entry = tl_llvm_new_block(e, "entry"), start = tl_llvm_new_block(e, "start");
     LLVMPositionBuilderAtEnd(e->entry, entry);
     LLVMPositionBuilderAtEnd(e->builder, start);
     tl_list parameters = tl_kernel_parameters(kernel);
@@ -151,6 +152,10 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name)
     tl_llvm_define(e, tl_kernel_thread(kernel), tl_llvm_int(e, TL_I64, 0));
     emit_loop(e, tl_kernel_task(kernel), LLVMGetParam(e->function, TL_FIRST_TASK),
               LLVMGetParam(e->function, TL_END_TASK), tl_kernel_body(kernel));
+    /* Streaming stores are not ordered with the store that tells other threads of them. */
+    if (e->has_streamed)
+        tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.sse.sfence", NULL, 0), NULL);
+    e->has_streamed = false;
     LLVMBuildRetVoid(e->builder);
     LLVMBuildBr(e->entry, start);
     forget(e, 0, false);

@@ -262,6 +262,19 @@ static LLVMValueRef operation(tl_emitter *e, tl_node *node)
     return node->type == TL_INDEX ? resize(e, result, held_as(node), node->lanes) : result;
 }
 
+static LLVMValueRef permute(tl_emitter *e, tl_node *node)
+{
+    tl_ir *ir = e->ir;
+    LLVMValueRef *picks = TL_NEW(&ir->arena, LLVMValueRef, node->lanes);
+    for (int i = 0; i < node->lanes; i++)
+        picks[i] = tl_llvm_int(
+            e, TL_I32,
+            tl_ir_substitute(ir, node->src[2], node->src[2]->free, TL_LIST(tl_ix(ir, i)))->arg);
+    LLVMValueRef first = tl_llvm_lanes(e, node->src[0], node->lanes);
+    return LLVMBuildShuffleVector(e->builder, first, tl_llvm_lanes(e, node->src[1], node->lanes),
+                                  LLVMConstVector(picks, node->lanes), "");
+}
+
 static LLVMValueRef translate(tl_emitter *e, tl_node *node)
 {
     LLVMValueRef value;
@@ -283,6 +296,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");
         return value;
     case TL_IR_LOAD: return tl_llvm_load_from(e, node);
+    case TL_IR_PERMUTE: return permute(e, node);
     default:
         TL_ASSERT(&e->ir->arena,
                   tl_class_of(node) >= TL_CLASS_INDEX && tl_class_of(node) <= TL_CLASS_MATH);

@@ -19,6 +19,9 @@ typedef struct tl_options {
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
      * this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
+    /* Rules out Winograd's algorithm, which rounds a little more than a plain convolution and
+     * spreads an infinity or a NaN over a tile of up to 4 x 4 results. */
+    bool strict;
 } tl_options;
 
 #define TL_OPTIONS(...) (&(tl_options){.size = sizeof(tl_options), __VA_ARGS__})

@@ -14,6 +14,14 @@ tl_loops tl_loops_of(const tl_schedule *s, int nest, bool folded)
     return loops;
 }
 
+tl_list tl_ranges_of(const tl_schedule *s, tl_loops loops)
+{
+    tl_nodes ranges = {0};
+    for (int i = 0; i < loops.count; i++)
+        TL_PUSH(&s->ir->arena, &ranges, tl_schedule_range(s, loops.at[i]));
+    return TL_ITEMS(ranges);
+}
+
 int64_t tl_trips(const tl_schedule *s, int loop)
 {
     return loop == TL_NO_LOOP ? 1 : tl_estimate(s->ir, tl_extent_of(tl_schedule_range(s, loop)));
@@ -60,7 +68,7 @@ double tl_iteration_cost(const tl_schedule *s, int nest)
 
 static tl_node *offset_of_read(tl_ir *ir, const tl_node *read)
 {
-    return tl_ix_flatten(ir, tl_dims(read->src[0]), tl_list_from(tl_sources(read), 1));
+    return tl_ix_flatten(ir, tl_dims(read->src[0]), tl_read_position(read));
 }
 
 tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop)
@@ -100,7 +108,7 @@ static bool act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
         if (!tl_depends_on(part, outer) && !tl_depends_on(part, inner))
             continue;
         if (part->op == TL_IR_READ) {
-            tl_node *inside = tl_ir_inside(ir, part->src[0], tl_list_from(tl_sources(part), 1));
+            tl_node *inside = tl_ir_inside(ir, part->src[0], tl_read_position(part));
             if (!runs_on(ir, offset_of_read(ir, part), outer, inner) ||
                 tl_depends_on(inside, outer) || tl_depends_on(inside, inner))
                 return false;

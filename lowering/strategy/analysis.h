@@ -7,6 +7,8 @@
 /* A nest's loops that are folded over, or those that are not. */
 tl_loops tl_loops_of(const tl_schedule *s, int nest, bool folded);
 
+tl_list tl_ranges_of(const tl_schedule *s, tl_loops loops);
+
 static inline tl_loops tl_loops_between(tl_loops loops, int first, int end)
 {
     return end > first ? (tl_loops){loops.at + first, end - first, 0} : TL_NO_LOOPS;

@@ -7,6 +7,7 @@ enum {
     TASK_WORK = 1 << 16,
     SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
     TRANSPOSE_TILE = 32,
+    CHOICES = 8,
     FOLD_CHAINS = 4,   /* vectors of partial results, to hide the latency of a merge */
     SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
@@ -31,7 +32,11 @@ void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_
     for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < grain; last--)
         work *= (double)tl_trips(s, loops.at[last]);
     int64_t per_task = (int64_t)(grain / work);
-    if (per_task > 1)
+    /* A loop that would fall into a few uneven pieces stays whole, if there are others to share. */
+    if (last > 0 && tl_trips(s, loops.at[last]) < 4 * per_task &&
+        tl_total_trips(s, tl_loops_between(loops, 0, last)) >= 8.0 * target->workers)
+        last--;
+    else if (per_task > 1)
         loops.at[last] = tl_split_loop(s, loops.at[last], per_task).outer;
     for (int i = 0; i <= last; i++)
         tl_mark_loop(s, loops.at[i], TL_LOOP_PARALLEL);
@@ -67,19 +72,25 @@ static int64_t vectorize_last(tl_schedule *s, tl_loops *loops, int64_t widest)
 static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
 {
     int j = tl_last_loop(loops);
-    if (loops.count < 2 || tl_trips(s, j) <= TRANSPOSE_TILE ||
+    int64_t lanes = lanes_of(target);
+    if (loops.count < 2 || tl_trips(s, j) < lanes ||
         !tl_motion_of(s, tl_schedule_nest(s, nest), j).scattered)
         return false;
     for (int i = loops.count - 2; i >= 0; i--) {
-        if (!tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
+        if (tl_trips(s, loops.at[i]) < lanes ||
+            !tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
             continue;
-        int64_t side = tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE);
-        int64_t height = tl_min64(side, tl_trips(s, loops.at[i]));
+        int64_t side = tl_round_up(tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE), lanes);
+        int64_t height = tl_min64(side, tl_round_up(tl_trips(s, loops.at[i]), lanes));
         tl_split rows = tl_split_loop(s, loops.at[i], height), columns = tl_split_loop(s, j, side);
         loops.at[i] = rows.outer;
         loops.at[loops.count - 1] = columns.outer;
         tl_reorder_loops(s, tl_join_loops(s, loops, TL_LOOPS(rows.inner, columns.inner)));
-        tl_take_inner(s, columns.inner, lanes_of(target), TL_LOOP_VECTOR);
+        tl_split down = tl_split_loop(s, rows.inner, lanes),
+                 across = tl_split_loop(s, columns.inner, lanes);
+        tl_reorder_loops(s, TL_LOOPS(across.outer, down.inner));
+        tl_mark_loop(s, down.inner, TL_LOOP_UNROLLED);
+        tl_mark_loop(s, across.inner, TL_LOOP_VECTOR);
         tl_spread_over_tasks(s, loops, (double)(height * side) * tl_iteration_cost(s, nest),
                              target);
         return true;
@@ -87,12 +98,53 @@ static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_ta
     return false;
 }
 
+/* A short loop, or the low digit of a longer one, by which a nest chooses among formulas. */
+static bool find_chooser(const tl_schedule *s, int nest, int loop, int64_t *radix)
+{
+    tl_node *range = tl_schedule_range(s, loop);
+    tl_nodes parts = tl_local_nodes(s->ir, tl_schedule_nest(s, nest));
+    TL_EACH(part, TL_ITEMS(parts)) {
+        tl_node *index =
+            part->op == TL_IR_SELECT && part->src[0]->op == TL_IR_EQ ? part->src[0]->src[0] : NULL;
+        if (!index || index->type != TL_INDEX || index->hi >= CHOICES)
+            continue;
+        bool is_digit =
+            index->op == TL_IR_FLOORMOD && index->src[0] == range && tl_is_const(index->src[1]);
+        *radix = index->hi + 1;
+        if (is_digit || (index == range && tl_is_const(tl_extent_of(range))))
+            return true;
+    }
+    return false;
+}
+
+/* Takes up to two choosers out of the loops, all but the last. Unrolled, they choose for free, and
+ * the formulas share their terms. */
+static tl_loops take_choosers(tl_schedule *s, int nest, tl_loops *loops)
+{
+    tl_loops choosers = {0};
+    int64_t radix;
+    for (int i = 0; i < loops->count - 1 && choosers.count < 2; i++) {
+        if (!find_chooser(s, nest, loops->at[i], &radix))
+            continue;
+        bool whole = tl_is_value(tl_extent_of(tl_schedule_range(s, loops->at[i])), radix);
+        tl_split parts =
+            whole ? (tl_split){TL_NO_LOOP, loops->at[i]} : tl_split_loop(s, loops->at[i], radix);
+        loops->at[i] = parts.outer;
+        TL_PUSH(&s->ir->arena, &choosers, parts.inner);
+    }
+    *loops = tl_join_loops(s, *loops, TL_NO_LOOPS);
+    return choosers;
+}
+
 void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
-    tl_loops loops = lengthen(s, shape->loops);
-    if (tile_transpose(s, shape->nest, loops, target))
+    tl_loops loops = lengthen(s, shape->loops), choosers = take_choosers(s, shape->nest, &loops);
+    if (!choosers.count && tile_transpose(s, shape->nest, loops, target))
         return;
     int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    tl_reorder_loops(s, tl_join_loops(s, loops, choosers));
+    for (int i = 0; i < choosers.count; i++)
+        tl_mark_loop(s, choosers.at[i], TL_LOOP_UNROLLED);
     tl_spread_over_tasks(s, loops, (double)width * tl_iteration_cost(s, shape->nest), target);
 }
 

@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { K_BLOCK = 512, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
+enum { K_BLOCK = 512, UNROLLED_K = 7, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
 
 typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
@@ -36,22 +36,24 @@ typedef struct operand {
     bool runs_along_k, runs_across_k;
 } operand;
 
-static operand inspect(tl_schedule *s, const tl_kernel_shape *shape, int which, int across)
+static operand inspect(tl_schedule *s, int fold, int which, int across)
 {
     tl_ir *ir = s->ir;
-    tl_node *value = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->src[which];
-    operand result = {.which = which, .is_constant = true};
+    tl_node *value = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
+    tl_loops depth = tl_loops_of(s, fold, true);
+    operand result = {.which = which, .is_constant = true, .is_plain = value->op == TL_IR_READ};
     tl_nodes parts = tl_local_nodes(ir, value);
     TL_EACH(part, TL_ITEMS(parts))
-        result.is_constant &= part->op != TL_IR_SYMBOL &&
+        result.is_constant &= part->op != TL_IR_SYMBOL && part->op != TL_IR_NEST &&
                               (part->op != TL_IR_BUFFER || part->kind == TL_SPACE_CONSTANT);
-    if (value->op == TL_IR_READ) {
-        tl_list position = tl_list_from(tl_sources(value), 1);
-        result.is_plain = tl_is_value(tl_ir_inside(ir, value->src[0], position), true) &&
-                          tl_ix_stride(ir, tl_ix_flatten(ir, tl_dims(value->src[0]), position),
-                                       tl_schedule_range(s, shape->k));
+    if (result.is_plain) {
+        tl_node *offset = tl_ix_flatten(ir, tl_dims(value->src[0]), tl_read_position(value));
+        result.is_plain =
+            tl_is_value(tl_ir_inside(ir, value->src[0], tl_read_position(value)), true);
+        TL_EACH(range, tl_ranges_of(s, depth))
+            result.is_plain &= tl_ix_stride(ir, offset, range) != NULL;
     }
-    result.runs_along_k = !tl_motion_of(s, value, shape->k).scattered;
+    result.runs_along_k = !tl_motion_of(s, value, tl_last_loop(depth)).scattered;
     result.runs_across_k = !tl_motion_of(s, value, across).scattered;
     return result;
 }
@@ -101,7 +103,9 @@ static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_l
 static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, operand b_side,
                                 int workers, const tl_target *target)
 {
-    int64_t m = tl_trips(s, shape->m), n = tl_trips(s, shape->n), k = tl_trips(s, shape->k);
+    tl_loops depth = tl_loops_of(s, shape->inner.at[0], true);
+    int64_t m = tl_trips(s, shape->m), n = tl_trips(s, shape->n),
+            k = (int64_t)tl_total_trips(s, depth);
     int bytes =
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
     blocking b = {.lanes = target->vector_bytes / tl_max64(bytes, 4)};
@@ -109,16 +113,20 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     b.m_tiles = tl_div_up(m, b.rows);
     b.n_tiles = tl_div_up(n, b.vectors * b.lanes);
 
-    bool fixed_k = tl_has_fixed_trips(s, TL_LOOPS(shape->k));
+    bool fixed_k = tl_has_fixed_trips(s, depth);
     int64_t k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, K_BLOCK);
     b.splits_k = !fixed_k || k > 2 * k_block;
     b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 2);
     int64_t row_bytes = b.vectors * b.lanes * bytes;
-    int64_t n_limit =
-        tl_turn_knob(s, TL_KNOB_PANEL, target->l2_bytes / (b.splits_k ? 4 : 2) / (b.k * row_bytes));
+    int64_t n_limit = tl_turn_knob(s, TL_KNOB_PANEL,
+                                   target->l2_bytes / (b.splits_k || b_side.is_constant ? 4 : 2) /
+                                       (b.k * row_bytes));
     int64_t m_limit =
         b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
-    double packing = b_side.is_constant ? 1 : b_side.runs_across_k ? 2 : 10;
+    double packing = b_side.is_constant     ? 1
+                     : b_side.runs_across_k ? 2
+                     : b_side.runs_along_k  ? 4
+                                            : 10;
     choose_tasks(&b, tl_total_trips(s, shape->batch), m_limit, n_limit, packing, workers);
     return b;
 }
@@ -144,13 +152,18 @@ typedef struct core {
     tile_loops tile;
 } core;
 
-static void spread_packing(tl_schedule *s, int nest, int inner_loops, const tl_target *target)
+/* Makes tasks of the serial loops that lead a nest. */
+static void spread_packing(tl_schedule *s, int nest, const tl_target *target)
 {
     tl_loops loops = tl_loops_of(s, nest, false);
-    double work =
-        tl_total_trips(s, tl_loops_between(loops, loops.count - inner_loops, loops.count));
-    tl_spread_over_tasks(s, tl_loops_between(loops, 0, loops.count - inner_loops),
-                         work * tl_iteration_cost(s, nest), target);
+    int serial = 0;
+    while (serial < loops.count &&
+           tl_loop_kind_of(tl_schedule_range(s, loops.at[serial])) == TL_LOOP_SERIAL)
+        serial++;
+    double work = tl_total_trips(s, tl_loops_between(loops, serial, loops.count)) *
+                  tl_iteration_cost(s, nest);
+    if (tl_schedule_nest(s, nest)->kind == TL_SPACE_OUTPUT)
+        tl_spread_over_tasks(s, tl_loops_between(loops, 0, serial), work, target);
 }
 
 static void pack_b(tl_schedule *s, const core *c, operand b, const tl_target *target)
@@ -160,35 +173,56 @@ static void pack_b(tl_schedule *s, const core *c, operand b, const tl_target *ta
             ? tl_stage_operand(s, c->nest, b.which, TL_NO_LOOP, TL_SPACE_OUTPUT, c->outside)
             : tl_stage_operand(s, c->nest, b.which, c->panel_loop, TL_SPACE_SCRATCH, TL_NO_LOOPS);
     tile_loops copy = copies_of(s, c->tile);
-    if (b.is_constant)
-        spread_packing(s, nest, (copy.vector != TL_NO_LOOP) + (copy.lane != TL_NO_LOOP), target);
-    else if (b.is_plain && b.runs_across_k)
-        tl_reorder_loops(s, TL_LOOPS(tl_copy_of(s, c->k), copy.n));
+    int k = tl_copy_of(s, c->k);
+    int64_t lanes = tl_trips(s, copy.lane);
+    if (b.runs_along_k && !b.runs_across_k && tl_trips(s, k) >= lanes) {
+        /* Square by square, each of which is then transposed in registers. */
+        tl_reorder_loops(s, TL_LOOPS(copy.vector, k));
+        tl_take_inner(s, k, lanes, TL_LOOP_UNROLLED);
+        copy.vector = TL_NO_LOOP;
+    } else if (!b.is_constant && b.is_plain && b.runs_across_k) {
+        tl_reorder_loops(s, TL_LOOPS(k, copy.n));
+    }
     mark_tile(s, copy, TL_LOOP_UNROLLED);
+    if (b.is_constant)
+        spread_packing(s, nest, target);
 }
 
-/* Once for all tasks, since each would otherwise pack the same rows for its few columns. */
-static void pack_a(tl_schedule *s, const core *c, operand a, const tl_target *target)
+/* Once for all tasks where that can be, since each would pack the same rows for its few columns. */
+static void pack_a(tl_schedule *s, const core *c, operand a, bool in_chain, const tl_target *target)
 {
-    tl_loops last = a.runs_along_k ? TL_LOOPS(c->tile.m, c->tile.row, c->k)
+    tl_loops axes = a.runs_along_k ? TL_LOOPS(c->tile.m, c->tile.row, c->k)
                                    : TL_LOOPS(c->tile.m, c->k, c->tile.row);
-    int nest = tl_stage_operand(s, c->nest, a.which, TL_NO_LOOP, TL_SPACE_OUTPUT,
-                                tl_join_loops(s, c->outside, last));
-    int k = tl_copy_of(s, c->k), row = tl_copy_of(s, c->tile.row);
-    if (a.runs_along_k && k != TL_NO_LOOP) {
-        tl_take_inner(s, k, target->vector_bytes / 4, TL_LOOP_VECTOR);
-        spread_packing(s, nest, 1, target);
-    } else {
-        spread_packing(s, nest, row != TL_NO_LOOP, target);
-        tl_mark_loop(s, row, TL_LOOP_UNROLLED);
-    }
+    int nest = tl_stage_operand(s, c->nest, a.which, in_chain ? c->panel_loop : TL_NO_LOOP,
+                                in_chain ? TL_SPACE_SCRATCH : TL_SPACE_OUTPUT,
+                                tl_join_loops(s, c->outside, axes));
+    if (a.runs_along_k && tl_copy_of(s, c->k) != TL_NO_LOOP)
+        tl_take_inner(s, tl_copy_of(s, c->k), target->vector_bytes / 4, TL_LOOP_VECTOR);
+    else
+        tl_mark_loop(s, tl_copy_of(s, c->tile.row), TL_LOOP_UNROLLED);
+    spread_packing(s, nest, target);
+}
+
+/* Several folded loops become one, unless A can be read in place and B is packed anyway. */
+static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
+{
+    int fold = shape->inner.at[0];
+    tl_loops depth = tl_loops_of(s, fold, true);
+    if (depth.count > 1 && tl_has_fixed_trips(s, depth) &&
+        inspect(s, fold, !shape->n_operand, shape->m).is_plain &&
+        inspect(s, fold, shape->n_operand, shape->n).is_constant)
+        return true;
+    tl_fuse_loops(s, depth);
+    return false;
 }
 
 void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
-    operand a = inspect(s, shape, !shape->n_operand, shape->m),
-            b = inspect(s, shape, shape->n_operand, shape->n);
-    tl_loops all = tl_join_loops(s, shape->batch, TL_LOOPS(shape->m, shape->n, shape->k));
+    int fold = shape->inner.at[0];
+    bool in_place = reads_windows_in_place(s, shape);
+    operand a = inspect(s, fold, !shape->n_operand, shape->m),
+            b = inspect(s, fold, shape->n_operand, shape->n);
+    tl_loops all = tl_join_loops(s, tl_loops_of(s, shape->nest, false), tl_loops_of(s, fold, true));
     bool parallel = target->workers > 1 &&
                     (!tl_has_fixed_trips(s, all) || tl_total_trips(s, all) >= TL_PARALLEL_WORK);
     blocking size = choose_blocking(s, shape, b, parallel ? target->workers : 1, target);
@@ -208,17 +242,16 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
         s, tl_join_loops(s, tasks,
                          TL_LOOPS(result.m, result.n, result.row, result.vector, result.lane)));
 
-    core c = {shape->inner.at[0], shape->k, m_block.outer, tasks, result};
+    core c = {fold, TL_NO_LOOP, m_block.outer, tasks, result};
     tile_loops totals = {TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP, TL_NO_LOOP};
     if (size.splits_k) {
-        tl_fold_into_tile(s, c.nest, m_block.outer, TL_SPACE_SCRATCH);
+        tl_fold_into_tile(s, fold, m_block.outer, TL_SPACE_SCRATCH);
         c.tile = totals = copies_of(s, result);
-        tl_split k = tl_split_loop(s, shape->k, size.k);
-        c.nest = tl_rfactor(s, k.inner);
-        c.k = k.inner;
-        c.panel_loop = k.outer;
-        c.outside = tl_join_loops(s, tasks, TL_LOOPS(k.outer));
+        c.nest = tl_cut_fold(s, fold, size.k);
+        c.panel_loop = tl_last_loop(tl_loops_of(s, fold, true));
+        c.outside = tl_join_loops(s, tasks, tl_loops_of(s, fold, true));
     }
+    c.k = tl_last_loop(tl_loops_of(s, c.nest, true));
     /* A tile loop of one trip has no copy, and then the loop around it marks the place as well. */
     int place = c.tile.n != TL_NO_LOOP   ? c.tile.n
                 : c.tile.m != TL_NO_LOOP ? c.tile.m
@@ -229,9 +262,11 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
 
     if (b.is_constant || !(b.is_plain && b.runs_across_k && few_rows))
         pack_b(s, &c, b, target);
-    if (!a.is_plain || (!a.runs_along_k && !few_columns))
-        pack_a(s, &c, a, target);
+    if (!a.is_plain || (!in_place && !a.runs_along_k && !few_columns))
+        pack_a(s, &c, a, shape->in_chain, target);
 
+    if (in_place && tl_trips(s, c.k) <= UNROLLED_K)
+        tl_mark_loop(s, c.k, TL_LOOP_UNROLLED);
     mark_tile(s, registers, TL_LOOP_UNROLLED);
     mark_tile(s, totals, TL_LOOP_UNROLLED);
     /* Copies of a long epilogue cost more to compile than its trip through memory costs to run. */

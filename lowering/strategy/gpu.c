@@ -19,18 +19,19 @@ static int64_t vector_width(const tl_schedule *s, int nest, tl_loops loops, bool
 {
     if (!loops.count)
         return 1;
-    tl_node *node = tl_schedule_nest(s, nest);
+    tl_node *node = tl_schedule_nest(s, nest), *range = tl_schedule_range(s, tl_last_loop(loops));
     int widest =
         node->kind == TL_SPACE_OUTPUT ? tl_type_bytes(tl_nest_open(node).values.at[0]->type) : 1;
     tl_nodes parts = tl_local_nodes(s->ir, node);
     TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_BUFFER && tl_type_bytes(part->type) > widest)
+        if (part->op == TL_IR_READ && tl_depends_on(part, range) &&
+            tl_type_bytes(part->type) > widest)
             widest = tl_type_bytes(part->type);
     int64_t width = target->vector_bytes / widest;
-    tl_node *extent = tl_extent_of(tl_schedule_range(s, tl_last_loop(loops)));
+
     if (is_only_run && loops.count == 1)
         return tl_min64(width, tl_power_of_two_above(tl_trips(s, loops.at[0])));
-    return tl_gcd(width, tl_ix_multiple(extent));
+    return tl_gcd(width, tl_ix_multiple(tl_extent_of(range)));
 }
 
 /* Vectorises the last of some loops, and fuses what is left of them. */

@@ -58,11 +58,11 @@ static void stage_slab(tl_schedule *s, int fold, int operand, tl_split k, side l
 
 void tl_gpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
-    int fold = shape->inner.at[0];
+    int fold = shape->inner.at[0], depth = tl_fuse_loops(s, tl_loops_of(s, fold, true));
     tl_node *product = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0];
     bool runs_along_k[2];
     for (int i = 0; i < 2; i++)
-        runs_along_k[i] = !tl_motion_of(s, product->src[i], shape->k).scattered;
+        runs_along_k[i] = !tl_motion_of(s, product->src[i], depth).scattered;
 
     /* The larger tile reads half as much, if there are enough of them to fill the GPU. */
     int64_t large = 2 * (int64_t)SIDE_THREADS * PATCH;
@@ -81,7 +81,7 @@ void tl_gpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     tl_mark_loop(s, m.thread, TL_LOOP_THREAD);
     tl_mark_loop(s, n.thread, TL_LOOP_THREAD);
 
-    tl_split k = tl_split_loop(s, shape->k, K_BLOCK);
+    tl_split k = tl_split_loop(s, depth, K_BLOCK);
     tl_fold_into_tile(s, fold, n.thread, TL_SPACE_PRIVATE);
     side rows = in_registers(s, m), columns = in_registers(s, n);
     stage_slab(s, fold, !shape->n_operand, k, rows, runs_along_k[!shape->n_operand]);

@@ -12,21 +12,28 @@ typedef enum tl_pattern {
     TL_PATTERN_COUNT
 } tl_pattern;
 
-/* A global nest, taken apart. */
+/* A nest that fills a global tile, or one link of a chain, taken apart. */
 typedef struct tl_kernel_shape {
     tl_pattern pattern;
     int nest;
     tl_loops loops;
+    bool in_chain;  /* it runs inside a task that another nest has made */
     tl_loops inner; /* the nests that it reads, each after those that it reads in turn */
     int row_loops;  /* how many leading loops those depend on */
 
     /* Of a contraction, whose loops are fused and reordered to: batch, m, n. */
     tl_loops batch;
-    int m, n, k;
+    int m, n;
     int n_operand; /* the operand that uses n; the other uses m */
 } tl_kernel_shape;
 
 typedef void tl_strategy(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target);
+
+/* Schedules some of a nest's loops, and the nests that depend on those, as a part of one task. */
+void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target *target);
+
+/* Schedules a kernel if it is a chain of contractions. */
+bool tl_cpu_chain(tl_schedule *s, const tl_target *target);
 
 tl_strategy tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction;
 tl_strategy tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction;

@@ -1,4 +1,5 @@
 /* Finds a kernel's pattern, and hands it to the strategy for that. */
+#include "ir/build.h"
 #include "ir/index.h"
 #include "lowering/contraction.h"
 #include "lowering/estimate.h"
@@ -62,8 +63,7 @@ static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape
         return false;
     tl_nest fold = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0]));
     return fold.combiner &&
-           tl_match_contraction(s->ir, tl_nest_open(tl_schedule_nest(s, shape->nest)).loops,
-                                fold.values, match);
+           tl_match_contraction(s->ir, tl_ranges_of(s, shape->loops), fold.values, match);
 }
 
 static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
@@ -81,13 +81,30 @@ static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
     return false;
 }
 
-static tl_kernel_shape classify(tl_schedule *s, int nest)
+/* In a chain, a scratch tile that none of the loops changes is an earlier link, and has its own
+ * schedule. */
+static bool is_earlier_link(const tl_schedule *s, const tl_kernel_shape *shape, const tl_node *tile)
 {
-    tl_kernel_shape shape = {.nest = nest, .loops = tl_loops_of(s, nest, false)};
+    for (int i = 0; i < shape->loops.count; i++)
+        if (tl_depends_on(tile, tl_schedule_range(s, shape->loops.at[i])))
+            return false;
+    return shape->in_chain;
+}
+
+static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, bool in_chain)
+{
+    tl_kernel_shape shape = {.nest = nest, .loops = loops, .in_chain = in_chain};
     bool has_tiles = false;
     tl_nodes parts = tl_local_nodes(s->ir, tl_schedule_nest(s, nest));
+    tl_list earlier = TL_NO_NODES;
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op != TL_IR_NEST || part->arg == nest)
+        if (part->op == TL_IR_NEST && part->arg != nest && is_earlier_link(s, &shape, part)) {
+            tl_nodes under = tl_nests_under(s->ir, part);
+            earlier = tl_ir_concat(s->ir, earlier, TL_ITEMS(under));
+        }
+    }
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_NEST || part->arg == nest || tl_list_find(earlier, part) >= 0)
             continue;
         TL_PUSH(&s->ir->arena, &shape.inner, (int)part->arg);
         has_tiles |= !tl_nest_open(part).combiner;
@@ -109,6 +126,11 @@ static tl_kernel_shape classify(tl_schedule *s, int nest)
     else
         shape.pattern = TL_PATTERN_COLUMNS;
     return shape;
+}
+
+static tl_kernel_shape classify(tl_schedule *s, int nest)
+{
+    return classify_loops(s, nest, tl_loops_of(s, nest, false), false);
 }
 
 /* The trailing ranges that can fuse into one loop without a symbolic division. With `adjacent_in`,
@@ -146,7 +168,7 @@ static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
     tl_reorder_loops(s, tl_join_loops(s, shape->batch, tl_join_loops(s, m, n)));
     shape->m = tl_fuse_loops(s, m);
     shape->n = tl_fuse_loops(s, n);
-    shape->k = tl_fuse_loops(s, tl_loops_of(s, shape->inner.at[0], true));
+
     shape->n_operand = side;
 }
 
@@ -155,6 +177,13 @@ static void schedule(tl_schedule *s, tl_kernel_shape shape, const tl_target *tar
     if (shape.pattern == TL_PATTERN_CONTRACTION)
         normalize_contraction(s, &shape);
     strategies[target->is_gpu][shape.pattern](s, &shape, target);
+}
+
+void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    tl_target one_thread = *target;
+    one_thread.workers = 1;
+    schedule(s, classify_loops(s, nest, loops, true), &one_thread);
 }
 
 static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
@@ -173,6 +202,8 @@ static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
 
 void tl_auto_schedule(tl_schedule *s, const tl_target *target)
 {
+    if (!target->is_gpu && tl_cpu_chain(s, target))
+        return;
     while (untangle_once(s, 0))
         continue;
     tl_kernel_shape shape = classify(s, 0);

@@ -1,0 +1,132 @@
+/* Chains of contractions, such as attention: a product, something done to each of its rows, and a
+ * second product that consumes those rows. The rows become tiles in the last kernel, so the matrix
+ * between the two products is never stored, and the strategy works through it by blocks of rows. */
+#include "ir/build.h"
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/contraction.h"
+#include "lowering/estimate.h"
+#include "lowering/fusion_state.h"
+
+enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4 };
+
+typedef struct chain {
+    tl_fusion *fusion;
+    tl_map group_of; /* from a stored tensor to its position among the groups */
+    tl_node **computes;
+} chain;
+
+/* The fold in a group that has a contraction. */
+static tl_node *fold_of(const chain *c, int group)
+{
+    tl_nodes parts = tl_kernel_parts(c->fusion, c->computes[group]);
+    TL_EACH(part, c->fusion->groups.at[group]->has_contraction ? TL_ITEMS(parts) : TL_NO_NODES)
+        if (part->op == TL_IR_FOLD)
+            return part;
+    return NULL;
+}
+
+/* Constants are packed ahead of time, and are better read once for all rows than for each block. */
+static bool reads_constants(const chain *c, tl_node *fold)
+{
+    tl_nodes parts = tl_kernel_parts(c->fusion, fold);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        const tl_fusion_tensor *tensor = tl_map_get(&c->fusion->tensors, part);
+        if (tensor && tensor->constant_elements >= 0)
+            return true;
+    }
+    return false;
+}
+
+/* The leading axes of a tensor, if just one group reads it, and always at the row that the group's
+ * own ranges name. */
+static bool is_read_by_rows(const tl_fusion_tensor *tensor, const tl_group *reader, tl_list *row)
+{
+    tl_list dims = tl_dims(tensor->node);
+    if (tensor->output >= 0 || tensor->constant_elements >= 0 || !tensor->sites.count ||
+        dims.count < 2 || !tl_is_const(dims.at[dims.count - 1]) ||
+        dims.at[dims.count - 1]->arg > LONGEST_ROW)
+        return false;
+    *row = (tl_list){tl_read_position(tensor->sites.at[0].read).at, dims.count - 1};
+    for (int axis = 0; axis < row->count; axis++) {
+        tl_node *index = row->at[axis];
+        bool is_range = tl_list_find(reader->ranges, index) >= 0 &&
+                        tl_extent_of(index) == dims.at[axis] && tl_list_find(*row, index) == axis;
+        if (!is_range && !(tl_is_value(index, 0) && tl_is_value(dims.at[axis], 1)))
+            return false;
+        for (int i = 0; i < tensor->sites.count; i++)
+            if (tensor->sites.at[i].group != reader ||
+                tl_read_position(tensor->sites.at[i].read).at[axis] != index)
+                return false;
+    }
+    return true;
+}
+
+typedef struct link {
+    tl_node *tensor, *tile;
+} link;
+
+static tl_node *read_tile(tl_ir *ir, tl_node *node, void *state)
+{
+    const link *l = state;
+    if (node->op == TL_IR_READ && node->src[0] == l->tensor)
+        return tl_ir_read(ir, l->tile, TL_LIST(node->src[node->count - 1]));
+    /* Of tensors, only the group's own tiles have free ranges. */
+    return tl_is_tensor(node) && !node->free.count ? node : NULL;
+}
+
+/* `element` of a group, with the chain that leads to it inside; NULL if it has none. */
+static tl_node *absorb(const chain *c, int group, tl_node *element, tl_node *among, int links)
+{
+    tl_ir *ir = c->fusion->ir;
+    tl_group *reader = c->fusion->groups.at[group];
+    tl_nodes parts = tl_kernel_parts(c->fusion, among);
+    TL_EACH(part, links ? TL_ITEMS(parts) : TL_NO_NODES) {
+        int source = tl_map_get_int(&c->group_of, part);
+        tl_list row;
+        if (source < 0 || !c->computes[source] ||
+            !is_read_by_rows(c->fusion->groups.at[source]->result, reader, &row))
+            continue;
+        const tl_group *writer = c->fusion->groups.at[source];
+        tl_node *fold = fold_of(c, source), *value = c->computes[source]->src[2];
+        if (fold && reads_constants(c, fold))
+            continue;
+        if (!fold && !(value = absorb(c, source, value, value, links - 1)))
+            continue;
+        for (int i = 0; i < writer->ops.count; i++)
+            TL_PUSH(&ir->arena, &reader->ops, writer->ops.at[i]);
+        c->computes[source] = NULL;
+        value = tl_ir_substitute(ir, value, (tl_list){writer->ranges.at, row.count}, row);
+        link l = {part, tl_ir_compute(ir, NULL, tl_list_from(writer->ranges, row.count), value)};
+        return tl_ir_rewrite(ir, element, (tl_rewriter){.before = read_tile, .state = &l});
+    }
+    return NULL;
+}
+
+void tl_join_chains(tl_fusion *f, tl_node **computes)
+{
+    tl_ir *ir = f->ir;
+    chain c = {.fusion = f, .computes = computes};
+    for (int i = 0; i < f->groups.count; i++)
+        tl_map_put_int(&ir->arena, &c.group_of, f->groups.at[i]->result->node, i);
+
+    for (int i = 0; i < f->groups.count && !f->target->is_gpu; i++) {
+        tl_group *group = f->groups.at[i];
+        tl_node *fold = computes[i] ? fold_of(&c, i) : NULL;
+        tl_contraction match;
+        if (!fold || fold->src[1]->count != 1 || reads_constants(&c, fold) ||
+            !tl_match_contraction(ir, group->ranges, tl_sources(fold->src[2]), &match))
+            continue;
+        /* The rows must be many, and longer than the rows of the result that they turn into. */
+        tl_node *rows = match.only[0].at[match.only[0].count - 1];
+        if (tl_estimate_volume(ir, TL_LIST(rows)) < FEWEST_ROWS ||
+            tl_estimate_volume(ir, tl_sources(fold->src[1])) <
+                tl_estimate_volume(ir, TL_ITEMS(match.only[1])))
+            continue;
+
+        tl_node *element =
+            absorb(&c, i, computes[i]->src[2], fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
+        if (element)
+            computes[i] = tl_ir_compute(ir, NULL, group->ranges, element);
+    }
+}
