@@ -19,6 +19,7 @@ void cli_print_help(const char *help)
            "  --threads N            CPU threads (default: one per core)\n"
            "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
            "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, or sm_80, sm_90a... for CUDA\n"
+           "  --strict               no Winograd convolutions, which spread a NaN over their tile\n"
            "  --no-cache             compile afresh, as is always done at present\n"
            "  --help, --version\n",
            help);
@@ -159,7 +160,8 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"help", .given = &wants_help}, /* first, for -h */
         {"version", .given = &wants_version},     {"device", .value = &device},
         {"threads", .value = &threads},           {"dim", .values = &dims},
-        {"arch", .value = &options.compile.arch}, {"no-cache", .given = &no_cache},
+        {"arch", .value = &options.compile.arch}, {"strict", .given = &options.compile.strict},
+        {"no-cache", .given = &no_cache},
     };
     int own = count_flags(flags), shared = sizeof common / sizeof *common;
     cli_flag *all = cli_alloc((size_t)shared + (size_t)own + 1, sizeof *all);

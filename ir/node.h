@@ -92,9 +92,11 @@ const char *tl_ir_name(tl_ir *ir, const char *name);
 #define TL_NO_NODES ((tl_list){NULL, 0})
 
 /* for (tl_node *node : list). The list is evaluated once. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name
 #define TL_EACH(node, list)                                                                        \
     for (tl_list node##_rest = (list); node##_rest.count > 0; node##_rest.count = 0)               \
         for (tl_node * node; node##_rest.count-- > 0 && (node = *node##_rest.at++, true);)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline tl_list tl_sources(const tl_node *node)
 {

@@ -134,8 +134,9 @@ const char *printed_stage(trial *t, const char *arch, tl_stage stage)
 {
     const char *text;
     tl_device device = strncmp(arch, "sm_", 3) == 0 ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
-    succeed(tl_emit_scheduled(t->cx, TL_OPTIONS(.device = device, .arch = arch, .threads = 2),
-                              t->scheduler, stage, &text));
+    succeed(tl_emit_scheduled(
+        t->cx, TL_OPTIONS(.device = device, .arch = arch, .threads = 2, .strict = t->strict),
+        t->scheduler, stage, &text));
     return text;
 }
 
@@ -161,6 +162,25 @@ numbers small_integers(trial *t, int count, uint64_t seed)
     return (numbers){values, count};
 }
 
+static int count_of(trial *t, tl_shape shape)
+{
+    return (int)new_array(t, TL_BOOL, shape, NULL)->count;
+}
+
+tl_tensor *unknown(trial *t, tl_dtype dtype, tl_shape shape)
+{
+    return given(t, dtype, shape, small_integers(t, count_of(t, shape), (uint64_t)t->inputs.count));
+}
+
+tl_tensor *known(trial *t, const char *name, tl_shape shape, double scale)
+{
+    numbers values = small_integers(t, count_of(t, shape), t->cx->ir.node_count);
+    float *scaled = TL_NEW(&t->arena, float, values.count);
+    for (int i = 0; i < values.count; i++)
+        scaled[i] = (float)(values.at[i] * scale);
+    return tl_constant(t->cx, name, TL_F32, shape, scaled);
+}
+
 static bool matches(const trial_array *expected, tl_bits want_bits, tl_bits got_bits)
 {
     static const double tolerances[] = {
@@ -172,7 +192,8 @@ static bool matches(const trial_array *expected, tl_bits want_bits, tl_bits got_
     if (!isfinite(want) || expected->closeness == EXACT)
         return isnan(want) && isnan(got);
     double scale = expected->closeness == RELATIVE ? fabs(want) : fmax(fabs(want), 1);
-    return fabs(got - want) <= tolerances[expected->dtype] * scale;
+    return fabs(got - want) <=
+           fmax(tolerances[expected->dtype], expected->closeness == ROUGH ? 1e-4 : 0) * scale;
 }
 
 static void compare(const char *where, const trial_array *expected, const void *bytes)
@@ -212,8 +233,9 @@ static void *on_device(tl_device device, const void *bytes, size_t size)
 static void run_on(trial *t, tl_device device)
 {
     tl_program *program;
-    succeed(tl_compile_scheduled(t->cx, TL_OPTIONS(.device = device, .threads = 2), t->scheduler,
-                                 &program));
+    succeed(tl_compile_scheduled(t->cx,
+                                 TL_OPTIONS(.device = device, .threads = 2, .strict = t->strict),
+                                 t->scheduler, &program));
     void **inputs = TL_NEW(&t->arena, void *, t->inputs.count);
     void **outputs = TL_NEW(&t->arena, void *, t->outputs.count);
     for (int i = 0; i < t->inputs.count; i++)

@@ -33,6 +33,7 @@ typedef struct numbers {
 typedef enum closeness {
     CLOSE,    /* within a few roundings of the larger of 1 and the value */
     RELATIVE, /* within a few roundings of the value, however small */
+    ROUGH,    /* as CLOSE, but for long sums of inexact terms: to 1e-4 */
     EXACT     /* bit for bit, so the sign of zero counts */
 } closeness;
 
@@ -40,6 +41,7 @@ typedef struct trial {
     tl_context *cx;
     closeness closeness; /* of the expectations that follow */
     tl_scheduler scheduler;
+    bool strict;
 
     tl_arena arena;
     TL_VEC(int64_t) symbols;
@@ -68,6 +70,10 @@ tl_extent given_symbol(trial *t, const char *name, int64_t size);
 /* An input. The values are converted to the type; the bytes are copied. */
 tl_tensor *given(trial *t, tl_dtype dtype, tl_shape shape, numbers values);
 tl_tensor *given_bytes(trial *t, tl_dtype dtype, tl_shape shape, const void *bytes);
+
+/* An input of small_integers, and an f32 constant of those times a scale. */
+tl_tensor *unknown(trial *t, tl_dtype dtype, tl_shape shape);
+tl_tensor *known(trial *t, const char *name, tl_shape shape, double scale);
 
 /* An output, with the type, the sizes in the run and the elements that it must have. */
 #define EXPECT(...) expect_values(t, __LINE__, __VA_ARGS__)

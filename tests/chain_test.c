@@ -1,0 +1,77 @@
+/* Attention and its kin become one kernel on a CPU, and the scores are never stored. */
+#include "tests/common/ptx.h"
+#include "tests/common/trial.h"
+
+#include <math.h>
+
+#define LAUNCHES() occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS), "\nrun ")
+
+static tl_tensor *scores(trial *t, tl_dtype dtype, tl_extent heads, tl_extent queries, int64_t keys,
+                         int64_t depth)
+{
+    tl_context *cx = t->cx;
+    tl_tensor *q = unknown(t, dtype, TL_SHAPE(heads, queries, depth)),
+              *k = unknown(t, dtype, TL_SHAPE(heads, keys, depth));
+    return tl_mul(cx, tl_matmul(cx, q, tl_transpose(cx, k, 1, 2)), tl_float(cx, 1.0 / 16));
+}
+
+static tl_tensor *weigh(trial *t, tl_tensor *weights, int64_t depth)
+{
+    tl_shape shape = TL_SHAPE(tl_dim(t->cx, weights, 0), tl_dim(t->cx, weights, 2), depth);
+    return tl_matmul(t->cx, weights, unknown(t, tl_dtype_of(weights), shape));
+}
+
+TRIAL(attention_is_one_launch)
+{
+    t->closeness = ROUGH;
+    EXPECT_AS_INTERPRETED(weigh(t, tl_softmax(cx, scores(t, TL_F32, 3, 101, 67, 19), -1), 37));
+    assert_int_equal(LAUNCHES(), 1);
+}
+
+TRIAL(so_it_is_with_a_bias_and_a_causal_mask)
+{
+    t->closeness = ROUGH;
+    tl_tensor *i = tl_index(cx, "i", 130), *j = tl_index(cx, "j", 130);
+    tl_tensor *future = tl_compute(cx, TL_LIST(i, j), tl_gt(cx, j, i));
+    tl_tensor *biased =
+        tl_add(cx, scores(t, TL_F32, 1, 130, 130, 16), unknown(t, TL_F32, TL_SHAPE(130)));
+    EXPECT_AS_INTERPRETED(weigh(
+        t, tl_softmax(cx, tl_masked_fill(cx, biased, future, tl_float(cx, -INFINITY)), -1), 16));
+    assert_int_equal(LAUNCHES(), 1);
+}
+
+TRIAL(and_with_long_rows_and_symbolic_queries)
+{
+    t->closeness = ROUGH;
+    tl_extent heads = given_symbol(t, "heads", 2), queries = given_symbol(t, "queries", 53);
+    EXPECT_AS_INTERPRETED(
+        weigh(t, tl_softmax(cx, scores(t, TL_F32, heads, queries, 1100, 8), -1), 5));
+    assert_int_equal(LAUNCHES(), 1);
+}
+
+TRIAL(and_in_half_precision_without_a_softmax)
+{
+    EXPECT_AS_INTERPRETED(weigh(t, tl_relu(cx, scores(t, TL_F16, 2, 25, 40, 8)), 9));
+    assert_int_equal(LAUNCHES(), 1);
+}
+
+TRIAL(weights_that_are_wanted_are_stored)
+{
+    t->closeness = ROUGH;
+    tl_tensor *weights = tl_softmax(cx, scores(t, TL_F32, 2, 25, 40, 8), -1);
+    EXPECT_AS_INTERPRETED(weigh(t, weights, 9));
+    EXPECT_AS_INTERPRETED(weights);
+    assert_int_equal(LAUNCHES(), 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(attention_is_one_launch),
+        cmocka_unit_test(so_it_is_with_a_bias_and_a_causal_mask),
+        cmocka_unit_test(and_with_long_rows_and_symbolic_queries),
+        cmocka_unit_test(and_in_half_precision_without_a_softmax),
+        cmocka_unit_test(weights_that_are_wanted_are_stored),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,97 @@
+/* Convolutions with constant weights on a CPU: layouts, padding and Winograd's algorithm. */
+#include "tests/common/ptx.h"
+#include "tests/common/trial.h"
+
+#include <math.h>
+
+#define KERNELS() printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS)
+
+static tl_tensor *convolve(trial *t, tl_tensor *x, int64_t outputs, int64_t side, int64_t groups,
+                           tl_window window)
+{
+    int64_t inputs = tl_dim(t->cx, x, 1) / groups;
+    tl_tensor *weights = known(t, "w", TL_SHAPE(outputs, inputs, side, side), 1.0 / 16);
+    return tl_conv(t->cx, x, weights, known(t, "b", TL_SHAPE(outputs), 1), groups, &window);
+}
+
+#define SAME ((tl_window){.pad_before = TL_INTS(1, 1)})
+
+TRIAL(large_images_take_tiles_of_four)
+{
+    t->closeness = ROUGH;
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(2, 19, 27, 30));
+    tl_window uneven = {.pad_before = TL_INTS(2, 0), .pad_after = TL_INTS(0, 1)};
+    EXPECT_AS_INTERPRETED(tl_relu(cx, convolve(t, x, 21, 3, 1, uneven)));
+    assert_int_equal(occurrences(KERNELS(), "# winograd input"), 1);
+    assert_true(occurrences(KERNELS(), "p < 6") > 0);
+}
+
+TRIAL(small_images_take_tiles_of_two)
+{
+    t->closeness = ROUGH;
+    EXPECT_AS_INTERPRETED(convolve(t, unknown(t, TL_F32, TL_SHAPE(1, 64, 13, 14)), 67, 3, 1, SAME));
+    assert_true(occurrences(KERNELS(), "p < 4") > 0);
+}
+
+TRIAL(a_symbolic_batch_is_no_obstacle)
+{
+    t->closeness = ROUGH;
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "batch", 3), 16, 12, 11));
+    EXPECT_AS_INTERPRETED(convolve(t, convolve(t, x, 32, 3, 1, SAME), 17, 3, 1,
+                                   (tl_window){.stride = TL_INTS(2, 2)}));
+    assert_int_equal(occurrences(KERNELS(), "# winograd input"), 1);
+}
+
+TRIAL(strict_keeps_a_nan_to_its_window)
+{
+    enum { CHANNELS = 32, SIDE = 24, COUNT = CHANNELS * SIDE * SIDE };
+    t->strict = true;
+    double *pixels = new_values(t, COUNT);
+    pixels[5 * SIDE + 6] = NAN;
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(1, CHANNELS, SIDE, SIDE), (numbers){pixels, COUNT});
+    tl_tensor *spoiled = tl_cast(cx, tl_isnan(cx, convolve(t, x, CHANNELS, 3, 1, SAME)), TL_I32);
+    EXPECT(tl_sum(cx, spoiled, TL_ALL_AXES, false), TL_I32, TL_NONE, VALUES(9 * CHANNELS));
+    assert_int_equal(occurrences(KERNELS(), "winograd"), 0);
+}
+
+TRIAL(the_layout_is_carried_from_layer_to_layer)
+{
+    t->closeness = ROUGH;
+    tl_window halving = {.stride = TL_INTS(2, 2), .pad_before = TL_INTS(1, 1)};
+    tl_tensor *x =
+        tl_relu(cx, convolve(t, unknown(t, TL_F32, TL_SHAPE(2, 3, 21, 19)), 12, 5, 1, SAME));
+    x = tl_max_pool(cx, x, TL_INTS(3, 3), &halving);
+    tl_tensor *branch = convolve(t, convolve(t, x, 12, 3, 12, SAME), 12, 1, 1, (tl_window){0});
+    x = convolve(t, tl_add(cx, x, branch), 9, 3, 1, (tl_window){.dilation = TL_INTS(2, 1)});
+    EXPECT_AS_INTERPRETED(x);
+    EXPECT_AS_INTERPRETED(tl_mean(cx, x, TL_INTS(2, 3), false));
+    /* The max pool's result has its 12 channels last, and no image is ever turned to get there. */
+    assert_true(occurrences(KERNELS(), "< 10, l < 9, j < 12] =") > 0);
+    assert_int_equal(occurrences(KERNELS(), "run "), 8);
+}
+
+TRIAL(other_types_and_ranks_keep_their_sums_exact)
+{
+    tl_tensor *line = unknown(t, TL_F64, TL_SHAPE(2, 5, 37));
+    tl_tensor *taps = tl_cast(cx, known(t, "w", TL_SHAPE(9, 5, 4), 1), TL_F64);
+    EXPECT_AS_INTERPRETED(tl_conv(cx, line, taps, NULL, 1, &(tl_window){.pad_before = TL_INTS(3)}));
+    tl_tensor *volume = unknown(t, TL_F16, TL_SHAPE(1, 2, 5, 6, 7));
+    tl_tensor *cube = tl_cast(cx, known(t, "w", TL_SHAPE(17, 2, 2, 3, 2), 1), TL_F16);
+    EXPECT_AS_INTERPRETED(
+        tl_conv(cx, volume, cube, NULL, 1, &(tl_window){.pad_before = TL_INTS(0, 1, 1)}));
+    EXPECT_AS_INTERPRETED(convolve(t, unknown(t, TL_F32, TL_SHAPE(1, 150, 5, 4)), 18, 3, 1,
+                                   (tl_window){.stride = TL_INTS(2, 1)}));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(large_images_take_tiles_of_four),
+        cmocka_unit_test(small_images_take_tiles_of_two),
+        cmocka_unit_test(a_symbolic_batch_is_no_obstacle),
+        cmocka_unit_test(strict_keeps_a_nan_to_its_window),
+        cmocka_unit_test(the_layout_is_carried_from_layer_to_layer),
+        cmocka_unit_test(other_types_and_ranks_keep_their_sums_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

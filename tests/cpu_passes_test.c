@@ -1,0 +1,82 @@
+/* The loop passes that only a CPU has. */
+#include "tests/common/ptx.h"
+#include "tests/common/trial.h"
+
+#include <stdlib.h>
+
+#define LOOPS() printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS)
+
+TRIAL(only_the_edges_of_a_padded_row_are_masked)
+{
+    EXPECT_AS_INTERPRETED(
+        tl_pad(cx, unknown(t, TL_F32, TL_SHAPE(62)), TL_INTS(1), TL_INTS(1), tl_float(cx, 0)));
+    assert_string_equal(LOOPS(), "# copy\n"
+                                 "kernel0(x0: f32[62] input, y0: f32[64] output)\n"
+                                 "  y0[0:8] = (x0[0:8 - 1] if 0:8 >= 1)\n"
+                                 "  for j1 < 6\n"
+                                 "    y0[8*j1 + 0:8 + 8] = x0[8*j1 + 0:8 + 7]\n"
+                                 "  y0[0:8 + 56] = (x0[0:8 + 55] if 0:8 < 7)\n"
+                                 "\n"
+                                 "run kernel0(x0, y0)\n");
+}
+
+TRIAL(a_transpose_needs_no_gather)
+{
+    for (tl_dtype dtype = TL_BOOL; dtype <= TL_F64; dtype++)
+        EXPECT_AS_INTERPRETED(
+            tl_transpose(cx, tl_cast(cx, unknown(t, TL_F32, TL_SHAPE(37, 67)), dtype), 0, 1));
+    EXPECT_AS_INTERPRETED(
+        tl_transpose(cx, unknown(t, TL_I16, TL_SHAPE(3, 9, given_symbol(t, "n", 21))), 1, 2));
+    if (TENLO_WITH_LLVM)
+        assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_LLVM), "gather"), 0);
+}
+
+TRIAL(large_weights_are_fetched_a_panel_ahead)
+{
+    EXPECT_AS_INTERPRETED(
+        tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(24, 256)), known(t, "w", TL_SHAPE(256, 512), 1)));
+    assert_int_equal(occurrences(LOOPS(), "prefetch "), 1);
+}
+
+static void a_large_result_streams_to_any_address(void **state)
+{
+    (void)state;
+    enum { COUNT = (4 << 20) + 3, ALIGNMENT = 64 };
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(COUNT))));
+    const char *loops;
+    assert_int_equal(tl_emit(cx, TL_OPTIONS(.arch = "x86-64"), TL_STAGE_LOOPS, &loops), TL_OK);
+    assert_int_equal(occurrences(loops, "# streaming"), 1);
+
+    tl_program *program;
+    tl_device device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE;
+    assert_int_equal(
+        tl_compile(cx, TL_OPTIONS(.device = device, .arch = "x86-64", .threads = 2), &program),
+        TL_OK);
+    float *x = malloc(COUNT * sizeof *x),
+          *y = aligned_alloc(ALIGNMENT, (size_t)(COUNT / ALIGNMENT + 2) * ALIGNMENT * sizeof *y);
+    for (int i = 0; i < COUNT; i++)
+        x[i] = (float)i;
+    for (int shift = 0; shift < 2; shift++) {
+        assert_int_equal(tl_run(program, (const void *[]){x}, (void *[]){y + shift}), TL_OK);
+        int wrong = 0;
+        for (int i = 0; i < COUNT; i++)
+            wrong += y[i + shift] != -x[i];
+        assert_int_equal(wrong, 0);
+    }
+    free(x);
+    free(y);
+    tl_program_free(program);
+    tl_context_free(cx);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_edges_of_a_padded_row_are_masked),
+        cmocka_unit_test(a_transpose_needs_no_gather),
+        cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
+        cmocka_unit_test(a_large_result_streams_to_any_address),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
