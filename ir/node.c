@@ -106,6 +106,12 @@ static void derive(tl_ir *ir, tl_node *node)
 
 /* ---- Interning ---- */
 
+/* The hash is here, so that probing and growing need not fetch nodes. */
+struct tl_ir_slot {
+    tl_node *node;
+    uint32_t hash;
+};
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
@@ -133,12 +139,12 @@ static void grow_table(tl_ir *ir)
     if (ir->table_size > UINT32_MAX / 2)
         tl_raise(&ir->arena, TL_ERR_MEMORY, "out of memory: too many nodes");
     uint32_t size = ir->table_size ? 2 * ir->table_size : 1024;
-    tl_node **table = tl_block_take(&ir->arena, size * sizeof *table);
+    struct tl_ir_slot *table = tl_block_take(&ir->arena, size * sizeof *table);
     for (uint32_t i = 0; i < ir->table_size; i++) {
-        if (!ir->table[i])
+        if (!ir->table[i].node)
             continue;
-        uint32_t at = ir->table[i]->hash;
-        while (table[at & (size - 1)])
+        uint32_t at = ir->table[i].hash;
+        while (table[at & (size - 1)].node)
             at++;
         table[at & (size - 1)] = ir->table[i];
     }
@@ -149,12 +155,12 @@ static void grow_table(tl_ir *ir)
 
 tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources)
 {
-    if (ir->node_count >= ir->table_size / 2)
+    if (ir->node_count >= ir->table_size / 4 * 3)
         grow_table(ir);
     uint32_t hash = hash_of(head, sources), mask = ir->table_size - 1, at = hash & mask;
-    for (; ir->table[at]; at = (at + 1) & mask)
-        if (ir->table[at]->hash == hash && matches(ir->table[at], head, sources))
-            return ir->table[at];
+    for (; ir->table[at].node; at = (at + 1) & mask)
+        if (ir->table[at].hash == hash && matches(ir->table[at].node, head, sources))
+            return ir->table[at].node;
 
     tl_node *node = tl_alloc(&ir->arena, 1, sizeof *node + sources.count * sizeof *node->src);
     *node = (tl_node){.op = head.op,
@@ -164,11 +170,11 @@ tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources)
                       .data = head.data,
                       .owner = ir,
                       .serial = ir->node_count,
-                      .hash = hash,
                       .count = sources.count};
     for (int i = 0; i < sources.count; i++)
         node->src[i] = sources.at[i];
     derive(ir, node);
     ir->node_count++;
-    return ir->table[at] = node;
+    ir->table[at] = (struct tl_ir_slot){node, hash};
+    return node;
 }

@@ -45,7 +45,7 @@ typedef TL_VEC(tl_node *) tl_nodes;
 /* Owns nodes. All zero is an empty one. */
 typedef struct tl_ir {
     tl_arena arena;
-    tl_node **table; /* every node, by hash */
+    struct tl_ir_slot *table; /* every node, by hash */
     uint32_t table_size, node_count;
     tl_map names;
     int64_t next_identity;
@@ -61,8 +61,7 @@ struct tl_tensor {
 
     /* The rest follows from them. */
     const tl_ir *owner;
-    uint32_t serial; /* order of creation, so sources come first */
-    uint32_t hash;
+    uint32_t serial;    /* order of creation, so sources come first */
     int lanes;          /* 1, or the width of a LANE below it; scalars broadcast */
     bool reads_mutable; /* the value may change with any store, so evaluate it anew each time */
     int64_t lo, hi;     /* bounds of an index, both included; INT64_MIN and INT64_MAX mean none */
