@@ -320,6 +320,28 @@ tl_tensor *tl_gather(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis)
 
 /* ---- Joining ---- */
 
+/* A kernel tries every piece of a concat for each element. So a wide one is recorded as a tree,
+ * which fusion can cut into kernels of a bounded size. */
+enum { MOST_PIECES = 32 };
+
+static tl_node *join(tl_request *r, tl_list pieces, int axis)
+{
+    tl_axes dims = tl_axes_of(tl_dims(pieces.at[0]));
+    TL_EACH(piece, tl_list_from(pieces, 1))
+        dims.at[axis] = tl_ix_add(r->ir, dims.at[axis], tl_dims(piece).at[axis]);
+    return tl_record(r, pieces.at[0]->type, TL_ITEMS(dims), pieces, TL_LIST(tl_ix(r->ir, axis)));
+}
+
+static tl_list join_runs(tl_request *r, tl_list pieces, int axis)
+{
+    tl_nodes joined = {0};
+    for (int i = 0; i < pieces.count; i += MOST_PIECES) {
+        tl_list run = {pieces.at + i, (int)tl_min64(MOST_PIECES, pieces.count - i)};
+        TL_PUSH(&r->ir->arena, &joined, join(r, run, axis));
+    }
+    return TL_ITEMS(joined);
+}
+
 static tl_node *build_concat(tl_request *r)
 {
     if (r->inputs.count == 0)
@@ -327,7 +349,7 @@ static tl_node *build_concat(tl_request *r)
     tl_list pieces = tl_as_operands(r, r->inputs);
     tl_node *first = pieces.at[0];
     int axis = tl_axis_of(r, first, r->axis);
-    tl_axes dims = tl_axes_of(tl_dims(first));
+    tl_list dims = tl_dims(first);
     TL_EACH(piece, tl_list_from(pieces, 1)) {
         bool fits = tl_rank(piece) == dims.count;
         for (int other = 0; fits && other < dims.count; other++)
@@ -335,9 +357,10 @@ static tl_node *build_concat(tl_request *r)
         if (!fits)
             tl_refuse(r, TL_ERR_SHAPE, "%s and %s must have the same shape apart from axis %d",
                       tl_describe(r, first), tl_describe(r, piece), axis);
-        dims.at[axis] = tl_ix_add(r->ir, dims.at[axis], tl_dims(piece).at[axis]);
     }
-    return tl_record(r, first->type, TL_ITEMS(dims), pieces, TL_LIST(tl_ix(r->ir, axis)));
+    while (pieces.count > MOST_PIECES)
+        pieces = join_runs(r, pieces, axis);
+    return join(r, pieces, axis);
 }
 
 tl_tensor *tl_concat(tl_context *cx, tl_list pieces, int axis)

@@ -103,6 +103,18 @@ TRIAL(concat_reads_only_the_chosen_piece)
     EXPECT(tl_concat(cx, TL_LIST(b), 0), TL_F16, TL_SHAPE(2, 2), VALUES(1, 2, 3, INFINITY));
 }
 
+/* Enough for three levels of a tree, with a lone piece at the end of each. */
+TRIAL(concat_joins_a_thousand_pieces_in_order)
+{
+    enum { PIECES = 1025 };
+    tl_tensor *x = given(t, TL_I32, TL_SHAPE(PIECES), counting(t, PIECES)), *pieces[PIECES];
+    int start = 0;
+    for (int i = 0; i < PIECES; start += i++ % 3)
+        pieces[i] = tl_slice(cx, x, 0, start, start + i % 3, 1);
+    EXPECT(tl_concat(cx, (tl_list){pieces, PIECES}, 0), TL_I32, TL_SHAPE(start),
+           counting(t, start));
+}
+
 TRIAL(pad_adds_and_crops)
 {
     tl_tensor *x = given(t, TL_F32, TL_SHAPE(2, 2), VALUES(1, 2, 3, 4));
@@ -172,6 +184,7 @@ int main(void)
         cmocka_unit_test(slices_follow_python),
         cmocka_unit_test(the_last_chunks_get_what_is_left),
         cmocka_unit_test(concat_reads_only_the_chosen_piece),
+        cmocka_unit_test(concat_joins_a_thousand_pieces_in_order),
         cmocka_unit_test(pad_adds_and_crops),
         cmocka_unit_test(gather_wraps_once_and_then_gives_zero),
         cmocka_unit_test(views_of_symbolic_shapes),
