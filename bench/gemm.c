@@ -102,7 +102,7 @@ static bool compile(const bench_settings *settings, entrant *e)
     tl_tensor *a = operand(cx, "a", settings->dtype, s.m, s.k, bench_transposes_a(s));
     tl_tensor *b = operand(cx, "b", settings->dtype, s.k, s.n, bench_transposes_b(s));
     tl_output(cx, "c", tl_matmul(cx, a, b));
-    bool ok = cli_ok(tl_compile(cx, &settings->options.compile, &e->program));
+    bool ok = cli_compile(cx, &settings->options, &e->program);
     tl_context_free(cx);
     e->row.compile_s = bench_now() - start;
     e->row.threads = bench_threads(settings, e->program);

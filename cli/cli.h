@@ -32,12 +32,12 @@ typedef struct cli_strings {
     int count;
 } cli_strings;
 
-/* An option of one command. Set one of the three destinations. */
+/* An option of one command. Set one of the three destinations, or two as `given` says. */
 typedef struct cli_flag {
     const char *name;    /* without the dashes */
     const char **value;  /* takes a value */
     cli_strings *values; /* takes a value, any number of times; free `at` afterwards */
-    bool *given;         /* takes none */
+    bool *given;         /* takes none, or with `value` a number that may be left out */
 } cli_flag;
 
 typedef struct cli_dim {
@@ -46,16 +46,17 @@ typedef struct cli_dim {
 } cli_dim;
 
 typedef struct cli_options {
-    tl_options compile; /* --device, --threads and --arch, ready for tl_compile */
-    bool device_given;
+    tl_options compile; /* --device, --threads, --arch and --schedule */
+    bool device_given, no_cache, tunes;
+    double tune_seconds;
     cli_dim *dims;
     int dim_count;
     cli_strings operands;
 } cli_options;
 
 /* Reads a command's arguments, where argv[0] is its name. `flags` may be NULL, or ends with a row
- * of zeros. Exits on wrong usage, after --version, and after --help, which prints `help` and then
- * the common options. */
+ * of zeros. Exits on wrong usage, on an unreadable schedule, after --version, and after --help,
+ * which prints `help` and then the common options. */
 cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *flags);
 void cli_options_free(cli_options *options);
 
@@ -65,6 +66,9 @@ double cli_parse_number(const char *option, const char *text); /* finite and not
 
 /* Whether a device is a stand-in, whose times would mean nothing. */
 bool cli_is_emulated(tl_device device);
+
+/* tl_compile, after tuning if the options ask for it. */
+bool cli_compile(tl_context *cx, const cli_options *options, tl_program **program);
 
 /* ---- Jobs ---- */
 

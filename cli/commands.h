@@ -20,6 +20,11 @@ int cli_parse_choice(const char *option, const char *text, const char *const *ch
 /* The one operand. Any other number is wrong usage. */
 const char *cli_model_operand(const cli_options *options, const char *command);
 
+/* Makes a file's text the options' schedule, which cli_options_free frees. */
+bool cli_read_schedule(cli_options *options, const char *path);
+/* The options to compile a context with, which takes tuning if they ask for it. */
+bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options *compile);
+
 /* The input files that a command line gives. */
 typedef struct cli_sources {
     cli_strings named;  /* --input NAME=FILE */

@@ -59,9 +59,11 @@ int cli_emit_command(int argc, char **argv)
 
     cli_job job;
     const char *text;
+    tl_options compile;
     tl_context *cx = tl_context_create();
     bool ok = cli_job_open(&job, model, &options) && cli_job_read_sources(&job, &sources) &&
-              cli_job_import(&job, cx) && cli_ok(tl_emit(cx, &options.compile, stage, &text));
+              cli_job_import(&job, cx) && cli_choose_schedule(cx, &options, &compile) &&
+              cli_ok(tl_emit(cx, &compile, stage, &text));
     if (ok)
         fputs(text, stdout);
     tl_context_free(cx);

@@ -163,7 +163,7 @@ bool cli_job_compile(cli_job *job)
     release_program(job);
     tl_context *cx = tl_context_create();
     bool ok = cli_job_has_inputs(job) && cli_job_import(job, cx) &&
-              cli_ok(tl_compile(cx, &job->options->compile, &job->program));
+              cli_compile(cx, job->options, &job->program);
     tl_context_free(cx);
     return ok;
 }
@@ -247,6 +247,7 @@ bool cli_job_interpret(cli_job *job)
     cli_options options = *job->options;
     options.compile.device = TL_DEVICE_REFERENCE;
     options.compile.arch = NULL;
+    options.tunes = false;
     /* It borrows the model and the inputs, and leaves the job's own program and device alone. */
     cli_job twin = {
         .options = &options,

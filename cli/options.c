@@ -9,20 +9,23 @@
 
 #include "cli/commands.h"
 
-enum { OPERAND = 1, FIRST_FLAG = 256, MOST_THREADS = 1024 };
+enum { OPERAND = 1, FIRST_FLAG = 256, MOST_THREADS = 1024, TUNE_SECONDS = 30 };
 
 void cli_print_help(const char *help)
 {
-    printf("%s\n"
-           "Common options:\n"
-           "  --device cpu|cuda|ref  where to run (default cpu); ref is the slow interpreter\n"
-           "  --threads N            CPU threads (default: one per core)\n"
-           "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
-           "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, or sm_80, sm_90a... for CUDA\n"
-           "  --strict               no Winograd convolutions, which spread a NaN over their tile\n"
-           "  --no-cache             compile afresh, as is always done at present\n"
-           "  --help, --version\n",
-           help);
+    printf(
+        "%s\n"
+        "Common options:\n"
+        "  --device cpu|cuda|ref  where to run (default cpu); ref is the slow interpreter\n"
+        "  --threads N            CPU threads (default: one per core)\n"
+        "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
+        "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, or sm_80, sm_90a... for CUDA\n"
+        "  --strict               no Winograd convolutions, which spread a NaN over their tile\n"
+        "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
+        "  --tune [SECONDS]       search for faster CPU schedules (default 30 s), and keep them\n"
+        "  --no-cache             neither read nor write what --tune keeps\n"
+        "  --help, --version\n",
+        help);
 }
 
 void cli_print_version(void)
@@ -86,13 +89,24 @@ static int count_flags(const cli_flag *flags)
     return count;
 }
 
+static int argument_of(const cli_flag *flag)
+{
+    return !flag->given ? required_argument : flag->value ? optional_argument : no_argument;
+}
+
+static bool is_number(const char *text)
+{
+    char *end;
+    strtod(text, &end);
+    return is_whole_text(text, end);
+}
+
 static void read_flags(int argc, char **argv, const cli_flag *flags, cli_strings *operands)
 {
     int count = count_flags(flags);
     struct option *table = cli_alloc((size_t)count + 1, sizeof *table);
     for (int i = 0; i < count; i++)
-        table[i] = (struct option){flags[i].name, flags[i].given ? no_argument : required_argument,
-                                   NULL, FIRST_FLAG + i};
+        table[i] = (struct option){flags[i].name, argument_of(&flags[i]), NULL, FIRST_FLAG + i};
     optind = 0;
     for (int at = 1, code; (code = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
          at = optind) {
@@ -107,11 +121,13 @@ static void read_flags(int argc, char **argv, const cli_flag *flags, cli_strings
             continue;
         }
         const cli_flag *flag = &flags[code == 'h' ? 0 : code - FIRST_FLAG];
+        if (flag->given && flag->value && !optarg && optind < argc && is_number(argv[optind]))
+            optarg = argv[optind++];
         if (flag->given)
             *flag->given = true;
-        else if (flag->values)
+        if (flag->values)
             append(flag->values, optarg, argc);
-        else
+        if (flag->value)
             *flag->value = optarg;
     }
     while (optind < argc)
@@ -153,15 +169,20 @@ static void choose_device(cli_options *options, const char *device)
 cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *flags)
 {
     cli_options options = {.compile = {.size = sizeof(tl_options)}};
-    const char *device = NULL, *threads = NULL;
+    const char *device = NULL, *threads = NULL, *schedule = NULL, *seconds = NULL;
     cli_strings dims = {0};
-    bool wants_help = false, wants_version = false, no_cache;
+    bool wants_help = false, wants_version = false;
     const cli_flag common[] = {
         {"help", .given = &wants_help}, /* first, for -h */
-        {"version", .given = &wants_version},     {"device", .value = &device},
-        {"threads", .value = &threads},           {"dim", .values = &dims},
-        {"arch", .value = &options.compile.arch}, {"strict", .given = &options.compile.strict},
-        {"no-cache", .given = &no_cache},
+        {"version", .given = &wants_version},
+        {"device", .value = &device},
+        {"threads", .value = &threads},
+        {"dim", .values = &dims},
+        {"arch", .value = &options.compile.arch},
+        {"strict", .given = &options.compile.strict},
+        {"no-cache", .given = &options.no_cache},
+        {"schedule", .value = &schedule},
+        {"tune", .value = &seconds, .given = &options.tunes},
     };
     int own = count_flags(flags), shared = sizeof common / sizeof *common;
     cli_flag *all = cli_alloc((size_t)shared + (size_t)own + 1, sizeof *all);
@@ -182,6 +203,11 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         options.compile.threads = (int)cli_parse_integer("--threads", threads, 1, MOST_THREADS);
     read_dims(&options, dims);
     free(dims.at);
+    options.tune_seconds = seconds ? cli_parse_number("--tune", seconds) : TUNE_SECONDS;
+    if (options.tunes && options.compile.device != TL_DEVICE_CPU)
+        cli_usage_error("--tune is for --device cpu");
+    if (schedule && !cli_read_schedule(&options, schedule))
+        exit(cli_report());
     return options;
 }
 
@@ -190,6 +216,7 @@ void cli_options_free(cli_options *options)
     for (int i = 0; i < options->dim_count; i++)
         free(options->dims[i].name);
     free(options->dims);
+    free((char *)options->compile.schedule);
     free(options->operands.at);
 }
 

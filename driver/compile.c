@@ -37,6 +37,7 @@ static void read_options(job *j)
     j->pipeline.strict = j->options.strict;
     if (!j->options.threads)
         j->options.threads = tl_usable_cores();
+    j->pipeline.options = j->options;
 }
 
 static void choose_target(job *j, bool gpu, const char *arch)
@@ -197,7 +198,7 @@ static tl_status run_job(job *j, void (*work)(void *))
     tl_status status = tl_context_status(cx);
     if (status != TL_OK)
         return status;
-    if (!tl_context_graph(cx).outputs.count)
+    if (!tl_context_graph(cx).outputs.count && !j->pipeline.graph.outputs.count)
         return tl_fail(TL_ERR_ARGUMENT, "the context has no outputs; declare one with tl_output");
     return tl_protect(&cx->ir.arena, work, j);
 }
@@ -222,6 +223,22 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
     tl_status status = run_job(&j, emit);
     *text = j.text;
     return status;
+}
+
+tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline)
+{
+    job j = {.pipeline = {.cx = cx}, .given = options, .stage = TL_STAGE_KERNELS};
+    tl_status status = run_job(&j, emit);
+    *pipeline = j.pipeline;
+    return status;
+}
+
+tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options *options,
+                                  tl_program **program)
+{
+    job j = {.pipeline = *pipeline, .given = options};
+    tl_status status = run_job(&j, compile);
+    return status == TL_OK ? tl_program_create(&j.plan, program) : status;
 }
 
 tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)

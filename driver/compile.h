@@ -9,4 +9,9 @@ tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_sch
 tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
                             tl_stage stage, const char **text);
 
+/* The two halves of tl_compile. The second changes the kernels that it is given. */
+tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline);
+tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options *options,
+                                  tl_program **program);
+
 #endif

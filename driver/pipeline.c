@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "driver/schedule_file.h"
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/verify.h"
@@ -9,6 +10,8 @@
 #include "lowering/loops.h"
 #include "lowering/outline.h"
 #include "lowering/rules.h"
+#include "lowering/schedule/fit.h"
+#include "lowering/schedule/peel.h"
 #include "lowering/strategy/strategy.h"
 
 static const struct {
@@ -17,6 +20,7 @@ static const struct {
     tl_stage stage; /* the first that shows its effect */
     tl_level level;
 } loop_passes[] = {
+    {"peel", tl_peel_loops, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
@@ -42,26 +46,35 @@ static void print_kernel_heading(tl_ir *ir, tl_text *out, const tl_kernel *kerne
     tl_text_add(out, "  # %s\n", kernel->ops);
 }
 
-static void schedule(tl_pipeline *p, tl_kernel *kernel)
+tl_schedule tl_pipeline_schedule(const tl_pipeline *p, const tl_kernel *kernel,
+                                 const tl_section *written)
 {
-    tl_ir *ir = &p->cx->ir;
-    tl_schedule s = tl_schedule_begin(ir, kernel->body);
-    tl_node *unscheduled = s.root;
-    if (p->scheduler.schedule)
+    tl_schedule s = tl_schedule_begin(&p->cx->ir, kernel->body);
+    if (written->line)
+        tl_replay(p, kernel, &s, written->steps);
+    else if (p->scheduler.schedule)
         p->scheduler.schedule(&s, &p->target, p->scheduler.state);
     else
         tl_auto_schedule(&s, &p->target);
-    kernel->body = s.root;
-    tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
-    if (p->steps) {
-        tl_text_add(p->steps, "%s", p->steps->length ? "\n" : "");
-        print_kernel_heading(ir, p->steps, kernel);
-        tl_print(ir, p->steps, unscheduled);
-        tl_schedule_print(&s, p->steps);
+    tl_verify(s.ir, s.root, TL_LEVEL_NESTS, "schedule");
+    return s;
+}
+
+static void schedule_kernels(tl_pipeline *p)
+{
+    const tl_section *written = tl_read_sections(p, p->options.schedule);
+    if (p->steps)
+        tl_print_file_heading(p->steps);
+    for (int i = 0; i < p->launches.kernels.count; i++) {
+        tl_kernel *kernel = &p->launches.kernels.at[i];
+        tl_schedule s = tl_pipeline_schedule(p, kernel, &written[i]);
+        kernel->body = s.root;
+        if (p->steps)
+            tl_print_section(p->steps, kernel, &s);
     }
 }
 
-static void build_loops(tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
+static void build_loops(const tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
 {
     tl_ir *ir = &p->cx->ir;
     kernel->body = tl_build_loops(ir, kernel, &p->target);
@@ -74,7 +87,18 @@ static void build_loops(tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
     }
 }
 
-void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
+void tl_pipeline_check(const tl_pipeline *p, tl_kernel *kernel)
+{
+    tl_ir *ir = &p->cx->ir;
+    tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
+    tl_launches parts = tl_separate_global_nests(ir, &(tl_launches){.kernels = {kernel, 1, 1}});
+    for (int i = 0; i < parts.kernels.count; i++) {
+        build_loops(p, &parts.kernels.at[i], TL_STAGE_LOOPS);
+        tl_fit_code_size(ir, parts.kernels.at[i].body);
+    }
+}
+
+static void run_to_kernels(tl_pipeline *p, tl_stage stage)
 {
     tl_ir *ir = &p->cx->ir;
     p->graph = tl_context_graph(p->cx);
@@ -97,11 +121,17 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
         tl_verify(ir, kernel->body, TL_LEVEL_FUSED, "fusion");
         tl_map_put(&ir->arena, &p->fused, kernel->name, kernel->body);
     }
-    if (stage == TL_STAGE_KERNELS)
+}
+
+void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
+{
+    tl_ir *ir = &p->cx->ir;
+    if (!p->launches.kernels.count)
+        run_to_kernels(p, stage);
+    if (stage <= TL_STAGE_KERNELS)
         return;
 
-    for (int i = 0; i < p->launches.kernels.count; i++)
-        schedule(p, &p->launches.kernels.at[i]);
+    schedule_kernels(p);
     if (stage == TL_STAGE_SCHEDULE)
         return;
 

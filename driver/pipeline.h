@@ -17,18 +17,29 @@ typedef struct tl_scheduler {
 
 typedef struct tl_pipeline {
     tl_context *cx;
+    tl_options options; /* with the defaults filled in */
     tl_target target;
     bool strict;
     tl_graph graph;
     tl_launches launches;
-    tl_map fused; /* from a kernel's name to its body before scheduling */
-    tl_scheduler scheduler;
-    tl_text *steps; /* if not NULL, receives each kernel's schedule */
+    tl_map fused;           /* from a kernel's name to its body before scheduling */
+    tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
+    tl_text *steps;         /* if not NULL, receives each kernel's schedule */
 } tl_pipeline;
 
 /* Runs the passes that lead to a stage, and verifies each. For a stage of a back end, that is as
- * far as finished kernels. Raises. */
+ * far as finished kernels. A pipeline that is given a graph and fused kernels starts from those.
+ * Raises. */
 void tl_pipeline_run(tl_pipeline *pipeline, tl_stage stage);
+
+struct tl_section;
+
+/* The steps for one fused kernel. */
+tl_schedule tl_pipeline_schedule(const tl_pipeline *pipeline, const tl_kernel *kernel,
+                                 const struct tl_section *written);
+
+/* Raises TL_ERR_ARGUMENT if the target cannot run a scheduled kernel, which stays as it is. */
+void tl_pipeline_check(const tl_pipeline *pipeline, tl_kernel *kernel);
 
 /* Prints what those passes gave. */
 void tl_pipeline_print(tl_pipeline *pipeline, tl_stage stage, tl_text *out);

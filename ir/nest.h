@@ -32,14 +32,23 @@ tl_node *tl_nest_tile(tl_ir *ir, tl_node *nest, int component);
 /* The `kind` of a nest's RANGE: a tl_loop_kind, with this bit set if the loop is folded over. */
 enum { TL_LOOP_FOLDS = 1 << 8 };
 
+/* Its upper bits count the iterations that are to be peeled off each end. */
+typedef enum tl_loop_end { TL_LOOP_HEAD = 14, TL_LOOP_TAIL = 22 } tl_loop_end;
+enum { TL_MOST_PEELED = 0xFF };
+
 static inline tl_loop_kind tl_loop_kind_of(const tl_node *range)
 {
-    return (tl_loop_kind)(range->kind & ~TL_LOOP_FOLDS);
+    return (tl_loop_kind)(range->kind & (TL_LOOP_FOLDS - 1));
 }
 
 static inline bool tl_loop_folds(const tl_node *range)
 {
     return range->kind & TL_LOOP_FOLDS;
+}
+
+static inline int tl_loop_peeled(const tl_node *range, tl_loop_end end)
+{
+    return range->kind >> end & TL_MOST_PEELED;
 }
 
 #endif

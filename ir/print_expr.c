@@ -56,7 +56,7 @@ const char *tl_print_loop(tl_printer *p, tl_node *range, int kind)
 {
     const char *extent = tl_print_expr(p, tl_extent_of(range));
     const char *name = tl_print_declare(p, tl_print_open(p, p->scope, true), range);
-    tl_loop_kind loop = (tl_loop_kind)(kind & ~TL_LOOP_FOLDS);
+    tl_loop_kind loop = (tl_loop_kind)(kind & (TL_LOOP_FOLDS - 1));
     bool is_serial = loop == TL_LOOP_SERIAL;
     return tl_format(p->arena, "%s %s < %s%s%s", kind & TL_LOOP_FOLDS ? "fold" : "for", name,
                      extent, is_serial ? "" : " ", is_serial ? "" : tl_loop_kind_name(loop));

@@ -22,6 +22,9 @@ typedef struct tl_options {
     /* Rules out Winograd's algorithm, which rounds a little more than a plain convolution and
      * spreads an infinity or a NaN over a tile of up to 4 x 4 results. */
     bool strict;
+    /* Steps in place of the automatic ones, as text like that of TL_STAGE_SCHEDULE; see
+     * tenlo/schedule.h. The interpreter has no loops to arrange, and ignores them. */
+    const char *schedule;
 } tl_options;
 
 #define TL_OPTIONS(...) (&(tl_options){.size = sizeof(tl_options), __VA_ARGS__})

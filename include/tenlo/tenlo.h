@@ -21,5 +21,6 @@
 #include <tenlo/graph.h>
 #include <tenlo/ops.h>
 #include <tenlo/program.h>
+#include <tenlo/schedule.h>
 
 #endif

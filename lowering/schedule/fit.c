@@ -1,10 +1,11 @@
 #include "lowering/schedule/fit.h"
 
 #include "ir/index.h"
+#include "ir/walk.h"
 #include "lowering/schedule/schedule.h"
 #include "support/integer.h"
 
-enum { BLOCK_THREADS = 1024, PRIVATE_ELEMENTS = 4096 };
+enum { BLOCK_THREADS = 1024, PRIVATE_ELEMENTS = 4096, MOST_STORES = 1 << 14 };
 
 static void require(tl_ir *ir, bool holds, const tl_node *nest, const char *complaint)
 {
@@ -81,4 +82,30 @@ int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target)
                     "folds across threads, which takes whole warps");
     }
     return block;
+}
+
+static bool is_statement(tl_node *node, void *state)
+{
+    (void)state;
+    return tl_class_of(node) == TL_CLASS_STATEMENT;
+}
+
+void tl_fit_code_size(tl_ir *ir, tl_node *kernel)
+{
+    tl_map stores = {0};
+    tl_nodes parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        int64_t count = part->op == TL_IR_STORE;
+        TL_EACH(source, tl_sources(part))
+            count += tl_max64(tl_map_get_int(&stores, source), 0);
+        if (part->op == TL_IR_FOR && part->kind == TL_LOOP_UNROLLED)
+            count *= tl_extent_of(part->src[0])->arg;
+        if (count > MOST_STORES)
+            tl_raise(&ir->arena, TL_ERR_ARGUMENT,
+                     "schedule: unrolled loops and tails would give more than %d statements",
+                     MOST_STORES);
+        tl_map_put_int(&ir->arena, &stores, part, (int)count);
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    tl_map_release(&ir->arena, &stores);
 }

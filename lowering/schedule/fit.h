@@ -9,4 +9,7 @@
  * reason, if the target cannot run it. */
 int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target);
 
+/* Refuses a KERNEL that unrolling would make too long to compile. */
+void tl_fit_code_size(tl_ir *ir, tl_node *kernel);
+
 #endif

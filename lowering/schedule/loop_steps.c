@@ -13,6 +13,15 @@ static tl_node *serial_range(const tl_schedule *s, int loop, const char *verb)
     return range;
 }
 
+/* A serial loop that no step has marked in any way. */
+static tl_node *plain_range(const tl_schedule *s, int loop, const char *verb)
+{
+    tl_node *range = serial_range(s, loop, verb);
+    if (tl_loop_peeled(range, TL_LOOP_HEAD) || tl_loop_peeled(range, TL_LOOP_TAIL))
+        tl_refuse_step(s, "cannot %s %s, which is already peeled", verb, s->loop_names.at[loop]);
+    return range;
+}
+
 static tl_list substitute_all(tl_ir *ir, tl_list nodes, tl_list from, tl_list to)
 {
     return tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, nodes), from, to));
@@ -39,7 +48,7 @@ static void exchange(tl_schedule *s, tl_list old, tl_list loops, tl_list values,
 void tl_step_split(tl_schedule *s, const tl_step *step)
 {
     tl_ir *ir = s->ir;
-    tl_node *range = serial_range(s, step->loops.at[0], "split"), *extent = tl_extent_of(range);
+    tl_node *range = plain_range(s, step->loops.at[0], "split"), *extent = tl_extent_of(range);
     if (step->amount < 1 || step->amount > INT32_MAX)
         tl_refuse_step(s, "cannot split %s by %lld", (const char *)range->data,
                        (long long)step->amount);
@@ -58,7 +67,7 @@ void tl_step_fuse(tl_schedule *s, const tl_step *step)
     tl_node *first = tl_schedule_range(s, step->loops.at[0]);
     tl_list run = tl_list_from(loops, tl_list_find(loops, first));
     for (int i = 0; i < step->loops.count; i++) {
-        tl_node *range = serial_range(s, step->loops.at[i], "fuse");
+        tl_node *range = plain_range(s, step->loops.at[i], "fuse");
         if (i >= run.count || run.at[i] != range)
             tl_refuse_step(s, "cannot fuse %s, which is not directly inside %s",
                            (const char *)range->data, (const char *)run.at[i - 1]->data);
@@ -102,10 +111,18 @@ void tl_step_reorder(tl_schedule *s, const tl_step *step)
     tl_replace_nest(s, owner, &nest);
 }
 
+static void add_to_kind(tl_schedule *s, tl_node *range, int bits)
+{
+    tl_head head = tl_head_of(range);
+    head.kind |= bits;
+    tl_node *marked = tl_ir_intern(s->ir, head, tl_sources(range));
+    exchange(s, TL_LIST(range), TL_LIST(marked), TL_LIST(marked), NULL);
+}
+
 void tl_step_mark(tl_schedule *s, const tl_step *step)
 {
     enum { LONGEST = 1024 };
-    tl_node *range = serial_range(s, step->loops.at[0], "mark"), *extent = tl_extent_of(range);
+    tl_node *range = plain_range(s, step->loops.at[0], "mark"), *extent = tl_extent_of(range);
     const char *name = range->data;
     if (step->amount < 0 || step->amount > TL_LOOP_THREAD)
         tl_refuse_step(s, "%lld is no kind of loop", (long long)step->amount);
@@ -121,9 +138,18 @@ void tl_step_mark(tl_schedule *s, const tl_step *step)
     if (halves && (extent->arg & (extent->arg - 1)))
         tl_refuse_step(s, "%s has extent %lld, which is no power of two", name,
                        (long long)extent->arg);
+    add_to_kind(s, range, (int)kind);
+}
 
-    tl_head head = tl_head_of(range);
-    head.kind |= (int)kind;
-    tl_node *marked = tl_ir_intern(s->ir, head, TL_LIST(extent));
-    exchange(s, TL_LIST(range), TL_LIST(marked), TL_LIST(marked), NULL);
+void tl_step_peel(tl_schedule *s, const tl_step *step)
+{
+    tl_loop_end end = step->kind == TL_STEP_PEEL_HEAD ? TL_LOOP_HEAD : TL_LOOP_TAIL;
+    tl_node *range = serial_range(s, step->loops.at[0], "peel");
+    const char *name = range->data;
+    if (step->amount < 1 || step->amount > TL_MOST_PEELED)
+        tl_refuse_step(s, "cannot peel %s by %lld; the range is 1 to %d", name,
+                       (long long)step->amount, TL_MOST_PEELED);
+    if (tl_loop_peeled(range, end))
+        tl_refuse_step(s, "that end of %s is already peeled", name);
+    add_to_kind(s, range, (int)step->amount << end);
 }

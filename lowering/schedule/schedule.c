@@ -7,18 +7,20 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    int least_loops;
-    void (*apply)(tl_schedule *s, const tl_step *step);
-} step_table[] = {
-    [TL_STEP_SPLIT] = {"split", 1, tl_step_split},
-    [TL_STEP_FUSE] = {"fuse", 2, tl_step_fuse},
-    [TL_STEP_REORDER] = {"reorder", 1, tl_step_reorder},
-    [TL_STEP_MARK] = {"mark", 1, tl_step_mark},
-    [TL_STEP_RFACTOR] = {"rfactor", 1, tl_step_rfactor},
-    [TL_STEP_COMPUTE_AT] = {"compute_at", 1, tl_step_compute_at},
-    [TL_STEP_STAGE] = {"stage", 1, tl_step_stage},
+#define PLACEMENT "in", "SPACE", "at", "PLACE", "AXES"
+
+const tl_step_info tl_step_table[TL_STEP_KIND_COUNT] = {
+    [TL_STEP_SPLIT] = {"split", 1, tl_step_split, {"LOOP", "by", "NUMBER"}},
+    [TL_STEP_FUSE] = {"fuse", 2, tl_step_fuse, {"LOOPS"}},
+    [TL_STEP_REORDER] = {"reorder", 1, tl_step_reorder, {"LOOPS"}},
+    [TL_STEP_MARK] = {"mark", 1, tl_step_mark, {"LOOP", "KIND"}},
+    [TL_STEP_RFACTOR] = {"rfactor", 1, tl_step_rfactor, {"LOOP"}},
+    [TL_STEP_COMPUTE_AT] = {"compute_at", 1, tl_step_compute_at, {"NEST", PLACEMENT}},
+    [TL_STEP_STAGE] = {"stage", 1, tl_step_stage, {"NEST", "operand", "NUMBER", PLACEMENT}},
+    [TL_STEP_CACHE] = {"cache", 1, tl_step_cache, {"NEST", "read", "NUMBER", PLACEMENT}},
+    [TL_STEP_INLINE] = {"inline", 0, tl_step_inline, {"NEST"}},
+    [TL_STEP_PEEL_HEAD] = {"peel_head", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
+    [TL_STEP_PEEL_TAIL] = {"peel_tail", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
 };
 
 void tl_refuse_step(const tl_schedule *s, const char *format, ...)
@@ -31,11 +33,35 @@ void tl_refuse_step(const tl_schedule *s, const char *format, ...)
     tl_raise(&s->ir->arena, TL_ERR_ARGUMENT, "schedule: %s", reason);
 }
 
+int tl_loop_named(const tl_schedule *s, const char *name)
+{
+    for (int loop = 0; loop < s->loop_names.count; loop++)
+        if (strcmp(s->loop_names.at[loop], name) == 0)
+            return loop;
+    return TL_NO_LOOP;
+}
+
+static const char *name_next_loop(const tl_schedule *s, const char *like)
+{
+    int number = s->loop_names.count;
+    if (s->applying && number - s->applying->first_new_loop < s->applying->names.count) {
+        const char *name = s->applying->names.at[number - s->applying->first_new_loop];
+        if (tl_loop_named(s, name) != TL_NO_LOOP)
+            tl_refuse_step(s, "the name %s is taken", name);
+        return name;
+    }
+    /* An n and a number would read as a nest. */
+    const char *name = tl_format(&s->ir->arena, "%c%d", like[0] == 'n' ? 'j' : like[0], number);
+    while (tl_loop_named(s, name) != TL_NO_LOOP)
+        name = tl_format(&s->ir->arena, "%s_", name);
+    return name;
+}
+
 tl_node *tl_new_loop(tl_schedule *s, const char *like, bool folds, tl_node *extent)
 {
     tl_ir *ir = s->ir;
     int number = s->loop_names.count;
-    const char *name = tl_ir_name(ir, tl_format(&ir->arena, "%c%d", like[0], number));
+    const char *name = tl_ir_name(ir, name_next_loop(s, like));
     TL_PUSH(&ir->arena, &s->loop_names, name);
     TL_PUSH(&ir->arena, &s->copies, TL_NO_LOOP);
     tl_head head = {TL_IR_RANGE, TL_INDEX, folds ? TL_LOOP_FOLDS : 0, number, name};
@@ -120,8 +146,25 @@ tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
     s.nest_count--;
     root.identity = 0;
     root.space = TL_SPACE_OUTPUT;
-    s.root = tl_nest_close(ir, &root);
+    s.start = s.root = tl_nest_close(ir, &root);
     return s;
+}
+
+tl_schedule tl_schedule_copy(const tl_schedule *s)
+{
+    tl_arena *arena = &s->ir->arena;
+    tl_schedule copy = {.ir = s->ir,
+                        .root = s->root,
+                        .start = s->start,
+                        .nest_count = s->nest_count,
+                        .knobs = s->knobs};
+    for (int i = 0; i < s->steps.count; i++)
+        TL_PUSH(arena, &copy.steps, s->steps.at[i]);
+    for (int i = 0; i < s->loop_names.count; i++) {
+        TL_PUSH(arena, &copy.loop_names, s->loop_names.at[i]);
+        TL_PUSH(arena, &copy.copies, s->copies.at[i]);
+    }
+    return copy;
 }
 
 /* ---- Looking at a schedule ---- */
@@ -182,59 +225,18 @@ tl_node *tl_schedule_range(const tl_schedule *s, int loop)
 
 void tl_schedule_apply(tl_schedule *s, tl_step step)
 {
-    if (step.loops.count < step_table[step.kind].least_loops)
-        tl_refuse_step(s, "%s takes at least %d loops", step_table[step.kind].name,
-                       step_table[step.kind].least_loops);
+    const tl_step_info *info = &tl_step_table[step.kind];
+    if (step.loops.count < info->least_loops)
+        tl_refuse_step(s, "%s takes at least %d loops", info->name, info->least_loops);
     size_t bytes = step.loops.count * sizeof *step.loops.at;
-    step.loops.at = memcpy(tl_alloc(&s->ir->arena, bytes, 1), step.loops.at, bytes);
+    if (bytes)
+        step.loops.at = memcpy(tl_alloc(&s->ir->arena, bytes, 1), step.loops.at, bytes);
     step.first_new_loop = s->loop_names.count;
     step.first_new_nest = s->nest_count;
-    step_table[step.kind].apply(s, &step);
+    s->applying = &step;
+    info->apply(s, &step);
+    s->applying = NULL;
     TL_PUSH(&s->ir->arena, &s->steps, step);
-}
-
-static void print_loops(const tl_schedule *s, tl_text *out, tl_loops loops, int first)
-{
-    for (int i = first; i < loops.count; i++)
-        tl_text_add(out, " %s", loops.at[i] == TL_NO_LOOP ? "root" : s->loop_names.at[loops.at[i]]);
-}
-
-static void print_step(const tl_schedule *s, tl_text *out, const tl_step *step)
-{
-    tl_text_add(out, "%s", step_table[step->kind].name);
-    if (step->kind == TL_STEP_COMPUTE_AT || step->kind == TL_STEP_STAGE) {
-        tl_text_add(out, " n%d", step->nest);
-        if (step->kind == TL_STEP_STAGE)
-            tl_text_add(out, " operand %d", (int)step->amount);
-        tl_text_add(out, " in %s at",
-                    step->space == TL_SPACE_OUTPUT ? "global" : tl_space_name(step->space));
-        print_loops(s, out, (tl_loops){step->loops.at, 1, 0}, 0);
-        tl_text_add(out, "%s", step->loops.count > 1 ? " as" : "");
-        print_loops(s, out, step->loops, 1);
-        return;
-    }
-    print_loops(s, out, step->loops, 0);
-    if (step->kind == TL_STEP_SPLIT)
-        tl_text_add(out, " by %lld", (long long)step->amount);
-    if (step->kind == TL_STEP_MARK)
-        tl_text_add(out, " %s", tl_loop_kind_name((tl_loop_kind)step->amount));
-}
-
-void tl_schedule_print(const tl_schedule *s, tl_text *out)
-{
-    const tl_step end = {.first_new_loop = s->loop_names.count, .first_new_nest = s->nest_count};
-    for (int i = 0; i < s->steps.count; i++) {
-        const tl_step *step = &s->steps.at[i], *next = i + 1 < s->steps.count ? step + 1 : &end;
-        print_step(s, out, step);
-        if (next->first_new_loop > step->first_new_loop ||
-            next->first_new_nest > step->first_new_nest)
-            tl_text_add(out, " ->");
-        for (int nest = step->first_new_nest; nest < next->first_new_nest; nest++)
-            tl_text_add(out, " n%d", nest);
-        for (int loop = step->first_new_loop; loop < next->first_new_loop; loop++)
-            tl_text_add(out, " %s", s->loop_names.at[loop]);
-        tl_text_add(out, "\n");
-    }
 }
 
 static void add_present(tl_schedule *s, tl_loops *list, tl_loops more)

@@ -39,7 +39,20 @@ typedef enum tl_step_kind {
     TL_STEP_COMPUTE_AT,
     /* Creates a nest for operand `amount` of a nest's value, and does the same with it. This is
      * packing on a CPU, and the copy to shared memory on a GPU. */
-    TL_STEP_STAGE
+    TL_STEP_STAGE,
+    /* The same for read number `amount` of a kernel's parameter, wherever it is in the value. */
+    TL_STEP_CACHE,
+    /* t[c] = f(c) for c
+     * for j               =>  for j                        The nest goes.
+     *   g(t[j])                 g(f(j)) */
+    TL_STEP_INLINE,
+    /* for i < 10          f(0)
+     *   f(i)         =>   for i < 9                        loops: i. amount: 1.
+     *                       f(i + 1)
+     * The loop is only marked, and tl_peel_loops cuts it. */
+    TL_STEP_PEEL_HEAD,
+    TL_STEP_PEEL_TAIL,
+    TL_STEP_KIND_COUNT
 } tl_step_kind;
 
 typedef struct tl_step {
@@ -48,21 +61,28 @@ typedef struct tl_step {
     int64_t amount;
     int nest;
     tl_space space;
+    TL_VEC(const char *) names;         /* for the loops that it creates; may be empty */
     int first_new_loop, first_new_nest; /* set when it is applied */
 } tl_step;
 
 typedef struct tl_schedule {
     tl_ir *ir;
-    tl_node *root; /* a NEST, number 0 */
+    tl_node *root;  /* a NEST, number 0 */
+    tl_node *start; /* the same before any step */
     TL_VEC(tl_step) steps;
     TL_VEC(const char *) loop_names;
     tl_loops copies; /* for each loop, its latest copy in a tile, or TL_NO_LOOP */
     int nest_count;
+    const tl_step *applying;
     struct tl_knobs *knobs; /* for the automatic strategies; may be NULL */
 } tl_schedule;
 
 /* With serial loops in the order of the kernel's ranges. */
 tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute);
+
+/* One that further steps on either leave alone. A refused step spoils its schedule, so try a
+ * doubtful one on a copy. */
+tl_schedule tl_schedule_copy(const tl_schedule *s);
 
 /* Copies the step, and applies it. */
 void tl_schedule_apply(tl_schedule *s, tl_step step);

@@ -148,7 +148,7 @@ static void refuse_copies(tl_schedule *s, int moved)
     for (int i = 0; i < nests.count; i++)
         for (int j = 0; j < i; j++)
             if (nests.at[i]->arg == nests.at[j]->arg)
-                tl_refuse_step(s, "n%d would be computed twice; move it before n%d",
+                tl_refuse_step(s, "n%d would be computed twice; move it before you change n%d",
                                (int)nests.at[i]->arg, moved);
 }
 
@@ -227,4 +227,73 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     reader.values = tl_ir_concat(ir, TL_LIST(value), tl_list_from(reader.values, 1));
     tl_replace_nest(s, owner, &reader);
     move_out(s, staged, contents, step);
+}
+
+/* What a nest's own values are made of, apart from the insides of other nests. */
+static tl_nodes own_nodes(tl_ir *ir, const tl_nest *nest)
+{
+    return tl_ir_postorder(ir, tl_ir_tuple(ir, nest->values), tl_ir_outside_tensors, NULL);
+}
+
+static tl_node *replace_own_read(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    const move *m = state;
+    return node == m->from ? m->to : tl_is_tensor(node) ? node : NULL;
+}
+
+void tl_step_cache(tl_schedule *s, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_node *owner = tl_schedule_nest(s, step->nest);
+    tl_nest reader = tl_nest_open(owner);
+    tl_nodes reads = {0}, parts = own_nodes(ir, &reader);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
+            TL_PUSH(&ir->arena, &reads, part);
+    if (step->amount < 0 || step->amount >= reads.count)
+        tl_refuse_step(s, "n%d has %d reads of the kernel's parameters, so no read %lld",
+                       step->nest, reads.count, (long long)step->amount);
+
+    tl_nest contents = {.identity = s->nest_count++,
+                        .space = TL_SPACE_PRIVATE,
+                        .values = {&reads.at[step->amount], 1}};
+    tl_node *cached = tl_nest_close(ir, &contents);
+    move m = {.from = contents.values.at[0], .to = read_all(ir, cached, TL_NO_NODES).at[0]};
+    tl_rewriter how = {.before = replace_own_read, .state = &m};
+    reader.values = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, reader.values), how));
+    tl_replace_nest(s, owner, &reader);
+    move_out(s, cached, contents, step);
+}
+
+static tl_node *inline_read(tl_ir *ir, tl_node *node, void *state)
+{
+    const move *m = state;
+    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
+        return node;
+    tl_nest nest = tl_nest_open(m->from);
+    tl_list wanted = tl_list_from(tl_sources(node), 1);
+    tl_nodes values = {0};
+    TL_EACH(range, nest.loops)
+        TL_PUSH(&ir->arena, &values, wanted.at[tl_list_find(nest.position, range)]);
+    tl_node *value =
+        tl_ir_substitute(ir, nest.values.at[node->src[0]->arg], nest.loops, TL_ITEMS(values));
+    return tl_ir_select(ir, tl_ir_inside(ir, node->src[0], wanted), value,
+                        tl_ir_bits(ir, value->type, 0));
+}
+
+void tl_step_inline(tl_schedule *s, const tl_step *step)
+{
+    move m = {.from = tl_schedule_nest(s, step->nest)};
+    tl_nest nest = tl_nest_open(m.from);
+    if (m.from == s->root)
+        tl_refuse_step(s, "n0 is the kernel's result, and cannot be inlined");
+    if (nest.combiner)
+        tl_refuse_step(s, "n%d is a fold, which cannot be inlined", step->nest);
+    TL_EACH(range, nest.loops)
+        if (tl_list_find(nest.position, range) < 0 || nest.guards.count)
+            tl_refuse_step(s, "cannot inline n%d once its loops are split or fused", step->nest);
+    s->root = tl_ir_rewrite(s->ir, s->root,
+                            (tl_rewriter){.before = skip_moved, .after = inline_read, .state = &m});
+    refuse_copies(s, step->nest);
 }

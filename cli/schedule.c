@@ -1,0 +1,92 @@
+/* --schedule and --tune */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+
+enum { BAR_WIDTH = 20, LINES_IN_A_LOG = 5 };
+
+/* The caller frees the text, even after a failure. */
+static bool read_text(const char *path, char **text)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return cli_fail("cannot read %s: %s", path, strerror(errno));
+    size_t capacity = 0;
+    ssize_t length = getdelim(text, &capacity, '\0', file);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    if (error)
+        return cli_fail("cannot read %s: %s", path, strerror(error));
+    if (length <= 0)
+        return cli_fail("%s is empty", path);
+    return (*text)[length - 1] || cli_fail("%s is not plain text; save it as UTF-8", path);
+}
+
+bool cli_read_schedule(cli_options *options, const char *path)
+{
+    char *text = NULL;
+    bool ok = read_text(path, &text);
+    options->compile.schedule = text;
+    return ok;
+}
+
+/* A terminal gets one line that is redrawn, and a log gets a few. */
+typedef struct bar {
+    double budget;
+    bool is_terminal;
+    int lines;
+    tl_tune_progress last;
+} bar;
+
+static void draw(const bar *b, double done)
+{
+    const tl_tune_progress *p = &b->last;
+    fprintf(stderr, "%stuning [", b->is_terminal ? "\r" : "");
+    for (int i = 0; i < BAR_WIDTH; i++)
+        fputc(i + 1 <= done * BAR_WIDTH ? '#' : '.', stderr);
+    fprintf(stderr, "] %.1f s, %d of %d kernels done, %d faster, %d tried%s", p->seconds,
+            p->finished, p->kernels, p->improved, p->candidates, b->is_terminal ? "" : "\n");
+}
+
+static bool show_progress(const tl_tune_progress *progress, void *state)
+{
+    bar *b = state;
+    b->last = *progress;
+    if (progress->finished == progress->kernels || progress->seconds >= b->budget)
+        return true;
+    double done = fmax(progress->seconds / b->budget, 1.0 * progress->finished / progress->kernels);
+    if (b->is_terminal || done * LINES_IN_A_LOG >= b->lines) {
+        draw(b, done);
+        b->lines = (int)(done * LINES_IN_A_LOG) + 1;
+    }
+    return true;
+}
+
+bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options *compile)
+{
+    *compile = options->compile;
+    if (!options->tunes)
+        return true;
+    bar b = {.budget = options->tune_seconds, .is_terminal = isatty(STDERR_FILENO)};
+    const tl_tune_options *tuning =
+        TL_TUNE_OPTIONS(.no_store = options->no_cache, .progress = show_progress, .state = &b);
+    bool ok = cli_ok(tl_tune(cx, &options->compile, b.budget, tuning, &compile->schedule));
+    if (ok)
+        draw(&b, 1);
+    if (b.is_terminal && (ok || b.lines))
+        fputc('\n', stderr);
+    if (b.last.wrong)
+        fprintf(stderr, "tenlo: dropped %d candidates whose results differed\n", b.last.wrong);
+    return ok;
+}
+
+bool cli_compile(tl_context *cx, const cli_options *options, tl_program **program)
+{
+    tl_options compile;
+    return cli_choose_schedule(cx, options, &compile) && cli_ok(tl_compile(cx, &compile, program));
+}

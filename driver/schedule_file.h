@@ -1,0 +1,25 @@
+/* The stored form of a program's schedules, which docs/schedules.md defines. */
+#ifndef TL_DRIVER_SCHEDULE_FILE_H
+#define TL_DRIVER_SCHEDULE_FILE_H
+
+#include "driver/pipeline.h"
+#include "lowering/schedule/text.h"
+
+/* What a file says about one kernel. */
+typedef struct tl_section {
+    int line; /* of its heading; 0 if the file leaves the kernel out */
+    tl_lines steps;
+} tl_section;
+
+/* One section for each of a pipeline's fused kernels. The text may be NULL. Raises if it is
+ * malformed, or was written for other kernels. */
+const tl_section *tl_read_sections(const tl_pipeline *p, const char *text);
+
+/* Applies steps to a kernel's schedule, and checks that the target can run the result. A refusal
+ * names the line. */
+void tl_replay(const tl_pipeline *p, const tl_kernel *kernel, tl_schedule *s, tl_lines steps);
+
+void tl_print_file_heading(tl_text *out);
+void tl_print_section(tl_text *out, const tl_kernel *kernel, const tl_schedule *s);
+
+#endif

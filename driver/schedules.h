@@ -1,0 +1,15 @@
+/* What stands behind the tl_schedules of tenlo/schedule.h. */
+#ifndef TL_DRIVER_SCHEDULES_H
+#define TL_DRIVER_SCHEDULES_H
+
+#include "driver/schedule_file.h"
+
+#include <tenlo/schedule.h>
+
+struct tl_schedules {
+    tl_pipeline pipeline;    /* stopped after fusion */
+    const tl_section *given; /* by the options that it was opened with */
+    tl_schedule *of_kernel;
+};
+
+#endif

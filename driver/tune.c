@@ -1,0 +1,354 @@
+#include "driver/tune.h"
+
+#include "driver/schedules.h"
+#include "driver/tune_rig.h"
+#include "driver/tune_store.h"
+#include "lowering/schedule/fingerprint.h"
+#include "support/options.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* A move turns one knob one way. */
+enum { MOVES = 2 * TL_KNOB_COUNT, MOST_DOUBLINGS = 4 };
+
+/* Coordinate descent: a move is repeated while it wins, and the search ends when none does. */
+typedef struct search {
+    int move;     /* the next to try */
+    int failures; /* of moves, since the last win */
+    int doublings[TL_KNOB_COUNT];
+    const char *steps; /* the best so far, which those give */
+} search;
+
+/* A kernel to be tuned. Its texts are from tl_ir_name, so equal ones are equal pointers. */
+typedef struct subject {
+    int kernel, launches;
+    double cost; /* seconds in each run of the program; 0 until measured */
+    const char *untuned, *key;
+    search search;
+    tl_map tried;
+} subject;
+
+typedef struct tuner {
+    const tl_lab *lab;
+    tl_tune_options options;
+    const tl_tune_options *given;
+    tl_schedules *schedules;
+    tl_ir *ir;
+    TL_VEC(subject) subjects;
+    tl_rig *rig;
+    double seconds, start, deadline;
+    tl_tune_progress progress;
+} tuner;
+
+static double now(const tuner *t)
+{
+    return t->lab->now(t->lab->state);
+}
+
+static bool is_finished(const subject *s)
+{
+    return s->search.failures >= MOVES;
+}
+
+static void report(tuner *t)
+{
+    tl_tune_progress *progress = &t->progress;
+    progress->seconds = now(t) - t->start;
+    progress->kernels = t->subjects.count;
+    progress->finished = progress->improved = 0;
+    for (int i = 0; i < t->subjects.count; i++) {
+        progress->finished += is_finished(&t->subjects.at[i]);
+        progress->improved += t->subjects.at[i].search.steps != t->subjects.at[i].untuned;
+    }
+    if (t->options.progress && !t->options.progress(progress, t->options.state))
+        t->deadline = -INFINITY;
+}
+
+/* ---- The store ---- */
+
+/* The untuned steps are part of it, since a winner was only compared with those. */
+static const char *key_of(tuner *t, const subject *s)
+{
+    const tl_pipeline *p = &t->schedules->pipeline;
+    tl_text key = {.arena = &t->ir->arena};
+    tl_text_add(&key, "version %s\ntarget %s, caches %lld %lld, threads %d\n", tl_version(),
+                p->target.arch, (long long)p->target.l1_bytes, (long long)p->target.l2_bytes,
+                p->target.workers);
+    tl_text_add(&key, "kernel %s, untuned %s, knobs %d, sizes",
+                tl_fingerprint(&t->schedules->of_kernel[s->kernel]),
+                tl_digest(key.arena, s->untuned), TL_KNOB_COUNT);
+    for (int i = 0; i < p->graph.symbols.count; i++)
+        tl_text_add(&key, " %lld", (long long)t->options.symbols[i]);
+    tl_text_add(&key, "\n");
+    return tl_text_string(&key);
+}
+
+static void save(tuner *t, const subject *s)
+{
+    if (!t->options.folder)
+        return;
+    tl_text record = {.arena = &t->ir->arena};
+    tl_text_add(&record, "%d %d", s->search.move, s->search.failures);
+    for (int knob = 0; knob < TL_KNOB_COUNT; knob++)
+        tl_text_add(&record, " %d", s->search.doublings[knob]);
+    tl_text_add(&record, "\n%s", s->search.steps);
+    tl_store_write(record.arena, t->options.folder, s->key, tl_text_string(&record));
+}
+
+static bool read_number(const char **text, int least, int most, int *number)
+{
+    char *end;
+    long value = strtol(*text, &end, 10);
+    bool is_valid = end != *text && value >= least && value <= most;
+    *text = end;
+    *number = (int)value;
+    return is_valid;
+}
+
+/* Puts steps in the place of a kernel's. False, with no change, if they are refused. */
+static bool install(tuner *t, int kernel, const char *steps)
+{
+    tl_schedule before = t->schedules->of_kernel[kernel];
+    tl_raise_if(&t->ir->arena, tl_schedules_clear(t->schedules, kernel));
+    tl_status status = tl_schedules_apply(t->schedules, kernel, steps);
+    if (status != TL_OK)
+        t->schedules->of_kernel[kernel] = before;
+    if (status != TL_ERR_ARGUMENT)
+        tl_raise_if(&t->ir->arena, status);
+    return status == TL_OK;
+}
+
+static void load(tuner *t, subject *s)
+{
+    const char *record =
+        t->options.folder ? tl_store_read(&t->ir->arena, t->options.folder, s->key) : NULL;
+    search stored;
+    bool is_valid = record && read_number(&record, 0, MOVES - 1, &stored.move) &&
+                    read_number(&record, 0, MOVES, &stored.failures);
+    for (int knob = 0; is_valid && knob < TL_KNOB_COUNT; knob++)
+        is_valid = read_number(&record, -MOST_DOUBLINGS, MOST_DOUBLINGS, &stored.doublings[knob]);
+    if (!is_valid || *record != '\n')
+        return;
+    stored.steps = tl_ir_name(t->ir, record + 1);
+    if (stored.steps == s->untuned || install(t, s->kernel, stored.steps))
+        s->search = stored;
+}
+
+/* ---- Which kernels ---- */
+
+static bool has_knobs(tuner *t, int kernel)
+{
+    const tl_pipeline *p = &t->schedules->pipeline;
+    tl_knobs knobs = {0};
+    tl_schedule s = tl_schedule_begin(t->ir, p->launches.kernels.at[kernel].body);
+    s.knobs = &knobs;
+    tl_auto_schedule(&s, &p->target);
+    bool any = false;
+    for (int knob = 0; knob < TL_KNOB_COUNT; knob++)
+        any |= knobs.consulted[knob];
+    return any;
+}
+
+static void find_subjects(tuner *t)
+{
+    const tl_launches *launches = &t->schedules->pipeline.launches;
+    int *runs = TL_NEW(&t->ir->arena, int, launches->kernels.count);
+    for (int i = 0; i < launches->order.count; i++)
+        runs[launches->order.at[i].kernel] += !launches->order.at[i].is_setup;
+    for (int kernel = 0; kernel < launches->kernels.count; kernel++) {
+        if (!runs[kernel] || t->schedules->given[kernel].line || !has_knobs(t, kernel))
+            continue;
+        tl_text steps = {.arena = &t->ir->arena};
+        tl_schedule_print(&t->schedules->of_kernel[kernel], &steps);
+        subject s = {.kernel = kernel, .launches = runs[kernel]};
+        s.search.steps = s.untuned = tl_ir_name(t->ir, tl_text_string(&steps));
+        s.key = key_of(t, &s);
+        load(t, &s);
+        tl_map_put_int(&t->ir->arena, &s.tried, s.untuned, 0);
+        tl_map_put_int(&t->ir->arena, &s.tried, s.search.steps, 0);
+        TL_PUSH(&t->ir->arena, &t->subjects, s);
+    }
+}
+
+/* ---- The search ---- */
+
+static void open_rig(tuner *t, subject *s)
+{
+    tl_rig_close(t->rig);
+    tl_rig_setup setup = {t->lab, &t->schedules->pipeline, s->kernel, t->options.symbols,
+                          s->untuned};
+    tl_raise_if(&t->ir->arena, tl_rig_open(&t->rig, &setup));
+    s->cost = tl_rig_seconds(t->rig) * s->launches;
+}
+
+static const char *propose(tuner *t, tl_knobs *knobs)
+{
+    const char *steps;
+    tl_raise_if(&t->ir->arena, tl_rig_propose(t->rig, knobs, &steps));
+    return tl_ir_name(t->ir, steps);
+}
+
+/* Turns the move's knob until the steps change. NULL if they never do. */
+static const char *next_candidate(tuner *t, const search *at, tl_knobs *knobs)
+{
+    int knob = at->move / 2, turn = at->move % 2 ? -1 : 1;
+    memcpy(knobs->doublings, at->doublings, sizeof at->doublings);
+    while (abs(knobs->doublings[knob] += turn) <= MOST_DOUBLINGS) {
+        const char *steps = propose(t, knobs);
+        if (steps && steps != at->steps)
+            return steps;
+        if (!knobs->consulted[knob])
+            break;
+    }
+    return NULL;
+}
+
+static void try_move(tuner *t, subject *s)
+{
+    search *at = &s->search;
+    tl_knobs knobs = {0};
+    const char *steps = next_candidate(t, at, &knobs);
+    tl_verdict verdict = TL_VERDICT_REFUSED;
+    if (steps && tl_map_get_int(&s->tried, steps) < 0) {
+        tl_map_put_int(&t->ir->arena, &s->tried, steps, 0);
+        tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, steps, t->deadline, &verdict));
+    }
+    if (verdict == TL_VERDICT_FASTER && install(t, s->kernel, steps)) {
+        memcpy(at->doublings, knobs.doublings, sizeof at->doublings);
+        at->steps = steps;
+        at->failures = 0;
+    } else if (verdict != TL_VERDICT_OUT_OF_TIME) {
+        at->move = (at->move + 1) % MOVES;
+        at->failures++;
+    }
+    if (verdict == TL_VERDICT_REFUSED)
+        return;
+    t->progress.candidates++;
+    t->progress.wrong += verdict == TL_VERDICT_WRONG;
+    report(t);
+}
+
+/* Tries one candidate at least, since getting ready takes as long. */
+static void tune_for(tuner *t, subject *s, double seconds)
+{
+    double end = now(t) + seconds;
+    open_rig(t, s);
+    if (s->search.steps != s->untuned)
+        tl_raise_if(&t->ir->arena, tl_rig_seat(t->rig, s->search.steps));
+    int before = t->progress.candidates;
+    while (!is_finished(s) && now(t) < t->deadline &&
+           (t->progress.candidates == before || now(t) < end))
+        try_move(t, s);
+    save(t, s);
+}
+
+static int by_falling_cost(const void *a, const void *b)
+{
+    const subject *first = a, *second = b;
+    if (first->cost != second->cost)
+        return first->cost < second->cost ? 1 : -1;
+    return first->kernel - second->kernel;
+}
+
+/* The kernels that half of the time does not reach go last. */
+static void measure_costs(tuner *t)
+{
+    for (int i = 0; t->subjects.count > 1 && i < t->subjects.count; i++) {
+        if (is_finished(&t->subjects.at[i]) || now(t) >= (t->start + t->deadline) / 2)
+            continue;
+        open_rig(t, &t->subjects.at[i]);
+        report(t);
+    }
+}
+
+/* Each kernel gets a share of the time left by its cost. Returns whether any was unfinished. */
+static bool take_turns(tuner *t)
+{
+    if (t->subjects.count)
+        qsort(t->subjects.at, t->subjects.count, sizeof(subject), by_falling_cost);
+    bool any = false;
+    for (int i = 0; i < t->subjects.count && now(t) < t->deadline; i++) {
+        subject *s = &t->subjects.at[i];
+        if (is_finished(s))
+            continue;
+        double rest = 0;
+        for (int j = i; j < t->subjects.count; j++)
+            rest += is_finished(&t->subjects.at[j]) ? 0 : t->subjects.at[j].cost;
+        tune_for(t, s, (t->deadline - now(t)) * (s->cost > 0 ? s->cost / rest : 1));
+        any = true;
+    }
+    return any;
+}
+
+static void read_options(tuner *t)
+{
+    tl_arena *arena = &t->ir->arena;
+    const tl_pipeline *p = &t->schedules->pipeline;
+    tl_raise_if(arena,
+                tl_options_read(&t->options, sizeof t->options, t->given, "TL_TUNE_OPTIONS"));
+    if (p->options.device != TL_DEVICE_CPU)
+        tl_raise(arena, TL_ERR_UNSUPPORTED, "tune: only the CPU can be tuned, not the %s",
+                 p->options.device == TL_DEVICE_CUDA ? "GPU" : "interpreter");
+    if (!(t->seconds >= 0))
+        tl_raise(arena, TL_ERR_ARGUMENT, "tune: cannot tune for %g seconds", t->seconds);
+    if (p->graph.symbols.count && !t->options.symbols)
+        tl_raise(arena, TL_ERR_ARGUMENT, "tune: give a size for the symbol %s in tl_tune_options",
+                 (const char *)p->graph.symbols.at[0]->data);
+    if (t->options.no_store)
+        t->options.folder = NULL;
+    else if (!t->options.folder || !*t->options.folder)
+        t->options.folder = tl_store_default_folder(arena);
+}
+
+static void tune(void *state)
+{
+    tuner *t = state;
+    read_options(t);
+    t->deadline = t->start + t->seconds;
+    find_subjects(t);
+    measure_costs(t);
+    while (take_turns(t))
+        continue;
+    report(t);
+}
+
+tl_status tl_tune_in(const tl_lab *lab, tl_context *cx, const tl_options *options, double seconds,
+                     const tl_tune_options *tuning, const char **schedule)
+{
+    if (!schedule)
+        return tl_fail(TL_ERR_ARGUMENT, "tune: the place for the schedule is NULL");
+    *schedule = NULL;
+    tuner t = {.lab = lab, .given = tuning, .seconds = seconds, .start = lab->now(lab->state)};
+    tl_status status = tl_schedules_open(cx, options, &t.schedules);
+    if (status != TL_OK)
+        return status;
+    t.ir = &cx->ir;
+    status = tl_protect(&cx->ir.arena, tune, &t);
+    tl_rig_close(t.rig);
+    return status == TL_OK ? tl_schedules_text(t.schedules, schedule) : status;
+}
+
+static double read_clock(void *state)
+{
+    (void)state;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static tl_status run_program(void *state, const tl_tune_run *run)
+{
+    (void)state;
+    return tl_run_with(run->program, run->inputs, run->outputs,
+                       TL_RUN_OPTIONS(.symbols = run->symbols));
+}
+
+tl_status tl_tune(tl_context *cx, const tl_options *options, double seconds,
+                  const tl_tune_options *tuning, const char **schedule)
+{
+    static const tl_lab lab = {read_clock, run_program, NULL};
+    return tl_tune_in(&lab, cx, options, seconds, tuning, schedule);
+}
