@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/load.h"
 #include "bench/suite.h"
 
 static const char help[] =
@@ -155,6 +156,16 @@ static void measure_peak(const bench_settings *settings, bench_report *report)
         bench_report_note(report, "no peak", cli_error());
 }
 
+static void warn_if_busy(bench_report *report, double load)
+{
+    if (load > 0.2 && bench_report_threads(report)) {
+        char *text =
+            cli_format("other programs kept %.1f CPUs busy, so these times may be far off", load);
+        bench_report_note(report, "warning", text);
+        free(text);
+    }
+}
+
 int bench_command(int argc, char **argv)
 {
     bench_settings settings = {0};
@@ -164,9 +175,11 @@ int bench_command(int argc, char **argv)
     bench_report *report = bench_report_open(json_path, html_path);
     if (report) {
         find_device(&settings, report);
+        bench_load_mark start = bench_mark_load();
         run_operands(&settings, report);
         if (html_path)
             measure_peak(&settings, report);
+        warn_if_busy(report, bench_foreign_load(start));
     }
     bool ok = report && bench_report_close(report);
 

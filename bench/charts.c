@@ -216,17 +216,33 @@ typedef struct roofline {
     int taken_count;
 } roofline;
 
-static void draw_decades(const roofline *r)
+/* The ticks of a logarithmic axis are ... 0.5, 1, 2, 5, 10 ..., and number 0 is 1. */
+static double tick_value(int number)
 {
-    for (int power = (int)ceil(log10(r->x.low)); power <= log10(r->x.high); power++) {
-        double at = place(r->x, pow(10, power));
+    static const double digits[] = {1, 2, 5};
+    int power = (int)floor(number / 3.0);
+    return digits[number - 3 * power] * pow(10, power);
+}
+
+static int first_tick(axis a)
+{
+    int number = 3 * (int)floor(log10(a.low));
+    while (tick_value(number) < a.low)
+        number++;
+    return number;
+}
+
+static void draw_grid(const roofline *r)
+{
+    for (int tick = first_tick(r->x); tick_value(tick) <= r->x.high; tick++) {
+        double at = place(r->x, tick_value(tick));
         draw_line(r->out, "grid", at, r->y.from, at, r->y.to);
-        draw_number(r->out, "middle faint", at, r->y.from + 14, -1, pow(10, power), "");
+        draw_number(r->out, "middle faint", at, r->y.from + 14, -1, tick_value(tick), "");
     }
-    for (int power = (int)ceil(log10(r->y.low)); power <= log10(r->y.high); power++) {
-        double at = place(r->y, pow(10, power));
+    for (int tick = first_tick(r->y); tick_value(tick) <= r->y.high; tick++) {
+        double at = place(r->y, tick_value(tick));
         draw_line(r->out, "grid", r->x.from, at, r->x.to, at);
-        draw_number(r->out, "end faint", r->x.from - 8, at, -1, pow(10, power), "");
+        draw_number(r->out, "end faint", r->x.from - 8, at, -1, tick_value(tick), "");
     }
     draw_line(r->out, "rule", r->x.from, r->y.from, r->x.to, r->y.from);
     draw_line(r->out, "rule", r->x.from, r->y.from, r->x.from, r->y.to);
@@ -244,7 +260,7 @@ static void draw_slope(const roofline *r, const char *class, const char *name, d
     double x2 = place(r->x, gigaflops / gigabytes), y2 = place(r->y, gigaflops);
     draw_line(r->out, class, x1, y1, x2, y2);
     fprintf(r->out,
-            "<text x=14 y=-10 transform='translate(%.1f %.1f) rotate(%.1f)'>%s, %.0f GB/s</text>\n",
+            "<text x=14 y=-11 transform='translate(%.1f %.1f) rotate(%.1f)'>%s, %.0f GB/s</text>\n",
             x1, y1, atan2(y2 - y1, x2 - x1) * 180 / M_PI, name, gigabytes);
 }
 
@@ -258,7 +274,7 @@ static void draw_roofs(const roofline *r, bench_peak peak)
     }
     draw_slope(r, "roof", "memory", peak.memory_bytes * 1e-9, gigaflops);
     draw_line(r->out, "roof", ridge, top, r->x.to, top);
-    draw_number(r->out, "end", r->x.to, top - 24, 0, gigaflops, " GFLOP/s in f32");
+    draw_number(r->out, "end", r->x.to, top - 14, 0, gigaflops, " GFLOP/s in f32");
 }
 
 static bool is_free(const roofline *r, box b)
@@ -317,13 +333,13 @@ void bench_draw_roofline(FILE *out, bench_rows rows, bench_peak peak)
 {
     enum { HEIGHT = 480, BELOW = 46 };
     roofline r = {out,
-                  {INFINITY, 0, MARGIN, WIDTH - 8, true},
+                  {INFINITY, 0, MARGIN, WIDTH - 16, true},
                   {INFINITY, 0, HEIGHT - BELOW, HEADING, true},
                   .taken = cli_alloc(2 * (size_t)rows.count, sizeof(box))};
-    include(&r.x, peak.flops / peak.memory_bytes, 30);
+    include(&r.x, peak.flops / peak.memory_bytes, 50);
     include(&r.x, peak.flops / fmax(peak.cache_bytes, peak.memory_bytes), 10);
     include(&r.y, peak.flops * 1e-9, 1.6);
-    include(&r.y, peak.flops * 1e-9 / 30, 1);
+    include(&r.y, peak.flops * 1e-9 / 50, 1);
     for (const bench_row *row = rows.at; row < rows.at + rows.count; row++) {
         if (bench_has_intensity(row)) {
             include(&r.x, row->flops / row->bytes, 1.6);
@@ -331,7 +347,7 @@ void bench_draw_roofline(FILE *out, bench_rows rows, bench_peak peak)
         }
     }
     open_chart(out, "Roofline", HEIGHT);
-    draw_decades(&r);
+    draw_grid(&r);
     draw_roofs(&r, peak);
     draw_points(&r, rows);
     close_chart(out);

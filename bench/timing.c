@@ -131,8 +131,9 @@ bool bench_race(tl_device device, double seconds, int rounds, const bench_side *
         double ratios[BENCH_MOST_ROUNDS];
         for (int round = 0; round < rounds; round++)
             ratios[round] = medians[who][round] / medians[0][round];
-        speedups[who] = bench_quantile(ratios, rounds, 0.5);
         *sides[who].times = summarize(&all[who]);
+        speedups[who] = fmin(bench_quantile(ratios, rounds, 0.5),
+                             sides[who].times->median / sides[0].times->median);
     }
     for (int who = 0; who < count; who++)
         free(all[who].at);

@@ -27,7 +27,8 @@ bool bench_time(tl_device device, double seconds, bench_side side);
 enum { BENCH_MOST_SIDES = 3, BENCH_MOST_ROUNDS = 9 };
 
 /* The same for sides that take turns. speedups[s] is the median, over the rounds, of the time of
- * side s divided by the time of the first. */
+ * side s divided by the time of the first. If the ratio of their overall medians is lower, it is
+ * that, so that rounds in which a rival stalled do not flatter the first side. */
 bool bench_race(tl_device device, double seconds, int rounds, const bench_side *sides, int count,
                 double *speedups);
 
