@@ -16,6 +16,7 @@ enum { ROWS = 13, WIDEST = 64, LAYERS = 12 };
 /* The library's threads start here, so the test can count and refuse them. */
 static int threads_started, threads_allowed = INT32_MAX;
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): those are reserved
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                    void *state)
 {
