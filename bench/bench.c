@@ -149,7 +149,7 @@ static void measure_peak(const bench_settings *settings, bench_report *report)
         return;
     bench_peak peak = {0};
     if (options->device == TL_DEVICE_CUDA
-            ? bench_gpu_peak(options, &peak)
+            ? bench_gpu_peak(settings, &peak)
             : bench_cpu_peak(threads, bench_vector_bytes(settings), &peak))
         bench_report_peak(report, peak);
     else

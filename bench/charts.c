@@ -175,8 +175,10 @@ void bench_draw_throughputs(FILE *out, bench_rows rows, bench_peak peak)
     double height = HEADING;
     for (int i = 0; i < rows.count; i++)
         x.high = fmax(x.high, bench_row_gigaflops(&rows.at[i]));
-    for (int first = 0, bars; first < rows.count; height += bars ? bars * PITCH + GAP : 0)
+    for (int first = 0, bars; first < rows.count;) {
         first = end_of_workload(rows, first, &bars);
+        height += bars ? bars * PITCH + GAP : 0;
+    }
 
     open_chart(out, "GFLOP/s", height);
     for (int tick = 0; tick * round_step(x.high) <= x.high; tick++)
@@ -186,7 +188,7 @@ void bench_draw_throughputs(FILE *out, bench_rows rows, bench_peak peak)
         draw_line(out, "guide", at, HEADING - 4, at, height);
     }
     double y = HEADING + GAP / 2.0;
-    for (int i = 0, bars; i < rows.count; y += bars ? GAP : 0) {
+    for (int i = 0, bars; i < rows.count;) {
         int end = end_of_workload(rows, i, &bars);
         if (bars)
             draw_name(out, rows.at[i].workload, y + bars * PITCH / 2.0);
@@ -199,6 +201,7 @@ void bench_draw_throughputs(FILE *out, bench_rows rows, bench_peak peak)
             draw_number(out, "small", place(x, value) + 5, middle, value < 10, value, "");
             y += PITCH;
         }
+        y += bars ? GAP : 0;
     }
     close_chart(out);
 }

@@ -8,7 +8,7 @@
 #include <immintrin.h>
 #endif
 
-#include "bench/timing.h"
+#include "bench/blas.h"
 
 /* ---- The CPU, by loops that owe nothing to the compiler under test ---- */
 
@@ -35,10 +35,14 @@ typedef double probe(worker *self);
 
 #define EACH_CHAIN _Pragma("GCC unroll 12") for (int c = 0; c < CHAINS; c++)
 
-#define DEFINE_PROBES(size, attributes, multiply_add)                                              \
+#define FOR_VECTORS_16
+#define FOR_VECTORS_32 __attribute__((target("avx2,fma")))
+#define FOR_VECTORS_64 __attribute__((target("avx512f")))
+
+#define DEFINE_PROBES(size, multiply_add)                                                          \
     typedef float vector##size __attribute__((vector_size(size)));                                 \
                                                                                                    \
-    attributes static double compute##size(worker *self)                                           \
+    FOR_VECTORS_##size static double compute##size(worker *self)                                   \
     {                                                                                              \
         vector##size zero = {0}, half = zero + 0.5f, one = zero + 1, x[CHAINS];                    \
         EACH_CHAIN x[c] = zero + self->sink + (float)c;                                            \
@@ -50,7 +54,7 @@ typedef double probe(worker *self);
         return 2.0 * STEPS * CHAINS * (size) / sizeof(float);                                      \
     }                                                                                              \
                                                                                                    \
-    attributes static double read##size(worker *self)                                              \
+    FOR_VECTORS_##size static double read##size(worker *self)                                      \
     {                                                                                              \
         const vector##size *data = (const vector##size *)self->data;                               \
         size_t stride = self->bytes / (size) / CHAINS;                                             \
@@ -64,10 +68,10 @@ typedef double probe(worker *self);
     }
 
 #define UNFUSED(a, b, c) ((a) * (b) + (c))
-DEFINE_PROBES(16, , UNFUSED)
+DEFINE_PROBES(16, UNFUSED)
 #ifdef __x86_64__
-DEFINE_PROBES(32, __attribute__((target("avx2,fma"))), _mm256_fmadd_ps)
-DEFINE_PROBES(64, __attribute__((target("avx512f"))), _mm512_fmadd_ps)
+DEFINE_PROBES(32, _mm256_fmadd_ps)
+DEFINE_PROBES(64, _mm512_fmadd_ps)
 #endif
 
 static const struct {
@@ -144,52 +148,51 @@ bool bench_cpu_peak(int threads, int vector_bytes, bench_peak *peak)
     return ok;
 }
 
-/* ---- A GPU, by pointwise programs, whose many threads hide all latency ---- */
+/* ---- A GPU, by cuBLAS's f32 product and by the simplest of programs ---- */
 
-typedef struct polynomial {
-    tl_program *program;
-    void *x, *y;
-} polynomial;
+typedef struct gpu_trial {
+    bench_product product;
+    void *cublas;
+    tl_program *negate;
+} gpu_trial;
 
-static bool call_polynomial(const void *state)
+static bool call_cublas(const void *state)
 {
-    const polynomial *p = state;
-    return cli_ok(tl_run(p->program, (const void *[]){p->x}, &p->y));
+    const gpu_trial *t = state;
+    return bench_cublas.multiply(t->cublas, &t->product);
 }
 
-/* Elements per second, for one multiply-add per degree. */
-static bool time_polynomial(const tl_options *options, int degree, int64_t count, double *rate)
+static bool call_negate(const void *state)
 {
-    tl_context *cx = tl_context_create();
-    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(count)), *y = x;
-    for (int d = 0; d < degree; d++)
-        y = tl_add(cx, tl_mul(cx, y, x), tl_float(cx, 0.25));
-    tl_output(cx, "y", y);
-
-    polynomial p = {0};
-    bench_times times;
-    size_t bytes = (size_t)count * sizeof(float);
-    bool ok = cli_ok(tl_compile(cx, options, &p.program)) &&
-              cli_ok(tl_device_alloc(options->device, bytes, &p.x)) &&
-              cli_ok(tl_device_alloc(options->device, bytes, &p.y)) &&
-              bench_time(options->device, TRIALS * TRIAL_SECONDS,
-                         (bench_side){call_polynomial, &p, &times});
-    if (ok)
-        *rate = (double)count / (times.p10 * 1e-6);
-    tl_device_free(options->device, p.x);
-    tl_device_free(options->device, p.y);
-    tl_program_free(p.program);
-    tl_context_free(cx);
-    return ok;
+    const gpu_trial *t = state;
+    return cli_ok(tl_run(t->negate, (const void *[]){t->product.a}, &t->product.c));
 }
 
-bool bench_gpu_peak(const tl_options *options, bench_peak *peak)
+bool bench_gpu_peak(const bench_settings *settings, bench_peak *peak)
 {
-    enum { DEGREE = 1024, ELEMENTS = BEYOND_CACHES / sizeof(float) };
-    double computed, copied;
-    if (!time_polynomial(options, DEGREE, ELEMENTS / 8, &computed) ||
-        !time_polynomial(options, 1, ELEMENTS, &copied))
+    enum { SIZE = 8192 }; /* 256 MiB in each matrix */
+    bench_settings in_f32 = *settings;
+    in_f32.dtype = TL_F32;
+    char description[256];
+    gpu_trial t = {{TL_DEVICE_CUDA, TL_F32, .shape = {SIZE, SIZE, SIZE, BENCH_NN}},
+                   .cublas = bench_cublas.open(&in_f32, description, sizeof description)};
+    if (!t.cublas)
         return false;
-    *peak = (bench_peak){2 * DEGREE * computed, .memory_bytes = 2 * sizeof(float) * copied};
-    return true;
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(SIZE, SIZE))));
+
+    bench_times product, pass;
+    double seconds = TRIALS * TRIAL_SECONDS, elements = (double)SIZE * SIZE;
+    bool ok = cli_ok(tl_compile(cx, &settings->options.compile, &t.negate)) &&
+              bench_product_allocate(&t.product) &&
+              bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_cublas, &t, &product}) &&
+              bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_negate, &t, &pass});
+    if (ok)
+        *peak = (bench_peak){2e6 * elements * SIZE / product.p10,
+                             .memory_bytes = 2e6 * elements * sizeof(float) / pass.p10};
+    bench_product_free(&t.product);
+    tl_program_free(t.negate);
+    tl_context_free(cx);
+    bench_cublas.close(t.cublas);
+    return ok;
 }

@@ -4,8 +4,6 @@
 #include "ir/index.h"
 #include "ir/walk.h"
 
-#include <string.h>
-
 static int flops_of(const tl_node *node)
 {
     if (!tl_is_float(node->type))
@@ -44,12 +42,11 @@ static void add_term(tl_ir *ir, tl_count *count, int64_t times, tl_list ranges)
         if (!tl_is_const(extents[i]))
             extents[i] = tl_ir_rewrite(ir, extents[i], (tl_rewriter){.expand = typical_value});
     }
-    tl_count_term *last = count->count ? &count->at[count->count - 1] : NULL;
-    if (last && last->extents.count == ranges.count &&
-        memcmp(last->extents.at, extents, (size_t)ranges.count * sizeof(tl_node *)) == 0)
-        last->times += times;
+    tl_list shape = tl_sources(tl_ir_tuple(ir, (tl_list){extents, ranges.count}));
+    if (count->count > 0 && count->at[count->count - 1].extents.at == shape.at) /* interned */
+        count->at[count->count - 1].times += times;
     else
-        TL_PUSH(&ir->arena, count, (tl_count_term){times, {extents, ranges.count}});
+        TL_PUSH(&ir->arena, count, (tl_count_term){times, shape});
 }
 
 static void add_read(tl_ir *ir, tl_work *work, tl_node *read)

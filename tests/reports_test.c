@@ -71,7 +71,7 @@ static void a_product_counts_two_operations_for_each_term(void **state)
     tl_tensor *b = tl_input(cx, "b", TL_F32, TL_SHAPE(130, 90));
     totals sum = profile(cx, tl_relu(cx, tl_matmul(cx, a, b)), NULL, "matmul, relu");
     assert_int_equal(sum.flops, 2 * 70 * 130 * 90 + 70 * 90);
-    assert_true(sum.bytes >= 4 * (70 * 130 + 130 * 90 + 70 * 90)); /* packing adds more */
+    assert_true(sum.bytes >= 4L * (70 * 130 + 130 * 90 + 70 * 90)); /* packing adds more */
 }
 
 static void counts_and_shapes_follow_the_symbols(void **state)

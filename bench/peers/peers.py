@@ -54,7 +54,7 @@ def torch_peer(name: str, _: onnx.ModelProto, inputs: Arrays, threads: int,
 
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
-    model = workloads.Kernel(torch.tanh) if name == STARTUP else workloads.build(name)[0]
+    model: Any = workloads.Kernel(torch.tanh) if name == STARTUP else workloads.build(name)[0]
     args = [torch.tensor(x) for x in inputs]
 
     def arrays(result: Any) -> Arrays:
