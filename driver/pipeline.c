@@ -26,7 +26,7 @@ static const struct {
     {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
     {"edges", tl_split_off_edges, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"stream", tl_stream_stores, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"prefetch", tl_prefetch_constants, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"prefetch", tl_prefetch, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"transpose", tl_transpose_in_registers, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
     {"unroll", tl_unroll, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
     {"legalize", tl_legalize, TL_STAGE_LLVM, TL_LEVEL_FINISHED}, /* last, to see every constant */

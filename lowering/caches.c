@@ -39,96 +39,195 @@ tl_node *tl_stream_stores(tl_ir *ir, tl_node *kernel, const tl_target *target)
     int64_t bytes = 0, written = 0;
     TL_EACH(parameter, tl_kernel_parameters(kernel)) {
         /* A symbolic size counts as its least. */
-        int64_t size = tl_min64(tl_tensor_bytes(ir, parameter)->lo, target->l3_bytes);
+        int64_t size = tl_min64(tl_tensor_bytes(ir, parameter)->lo, 2 * target->l3_bytes);
         bytes += size;
         written += parameter->kind == TL_SPACE_OUTPUT ? size : 0;
     }
-    if (target->is_gpu || bytes < target->l3_bytes || written < target->l3_bytes / 4)
+    if (target->is_gpu || bytes <= 3 * target->l3_bytes / 2 || written < target->l3_bytes / 4)
         return kernel;
     return tl_rewrite_statements(ir, kernel, stream_run, (void *)target);
 }
 
-/* ---- Prefetching ---- */
+/* ---- Prefetching ----
+ *
+ * The hardware fetches ahead along a run that is being read. It cannot know about the run that
+ * comes after a stretch of arithmetic, so that is fetched here, during the arithmetic. */
 
-/* A loop whose iterations all read the same panel, which is the run of a buffer that the loops
- * inside it cover. */
-typedef struct reuse {
-    const tl_target *target;
-    tl_node *range;
-    tl_list outside; /* the ranges around it */
-} reuse;
+enum { LINE_BYTES = 64 };
 
-static bool is_loop_free(tl_node *node, void *state)
+static bool is_serial_loop(const tl_node *node)
+{
+    return node->op == TL_IR_FOR && node->kind == TL_LOOP_SERIAL;
+}
+
+static bool is_no_serial_loop(tl_node *node, void *state)
 {
     (void)state;
-    return node->op != TL_IR_FOR || node->kind != TL_LOOP_SERIAL;
+    return !is_serial_loop(node);
 }
 
-/* Spreads the fetch of the next panel evenly over the innermost iterations of all the reuses. */
-static tl_node *prefetch_for(tl_ir *ir, const reuse *r, tl_node *load, tl_node *innermost)
+/* The nodes in an innermost serial loop; none for any other statement. */
+static tl_list innermost_parts(tl_ir *ir, tl_node *loop)
 {
-    tl_node *offset = tl_access_offset(ir, load), *step = tl_ix_stride(ir, offset, innermost);
-    if (tl_depends_on(offset, r->range) || !step || !tl_is_const(step) || step->arg < 1)
-        return NULL;
-    tl_node *panel = tl_ix(ir, 0), *progress = tl_ix(ir, 0);
+    if (!is_serial_loop(loop))
+        return TL_NO_NODES;
+    tl_nodes parts = tl_ir_postorder(ir, loop->src[1], is_no_serial_loop, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (is_serial_loop(part))
+            return TL_NO_NODES;
+    return TL_ITEMS(parts);
+}
+
+/* The memory that an access covers while some ranges stand still, if that is one run. */
+typedef struct run {
+    tl_node *buffer, *start;
+    int64_t length;
+} run;
+
+static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_bytes, run *found)
+{
+    if ((access->op != TL_IR_LOAD && access->op != TL_IR_STORE) ||
+        access->src[0]->kind > TL_SPACE_OUTPUT || access->kind == TL_STORE_STREAMING ||
+        tl_tensor_bytes(ir, access->src[0])->hi < least_bytes)
+        return false;
+    tl_node *offset = tl_access_offset(ir, access);
+    *found = (run){access->src[0], tl_ix(ir, tl_ix_constant(offset)), 1};
+    double visited = 1;
     for (int i = 0; i < tl_ix_term_count(offset); i++) {
         tl_term term = tl_ix_term(offset, i);
-        bool inside = term.term->op == TL_IR_RANGE && tl_list_find(r->outside, term.term) < 0;
-        if (inside && term.scale % step->arg == 0)
-            progress =
-                tl_ix_add(ir, progress, tl_ix_affine(ir, term.scale / step->arg, term.term, 0));
-        else if (!inside && term.term->op != TL_IR_LANE)
-            panel = tl_ix_add(ir, panel, tl_ix_affine(ir, term.scale, term.term, 0));
+        tl_node *part = tl_ix_affine(ir, term.scale, term.term, 0);
+        bool moves = false;
+        TL_EACH(range, part->free)
+            moves |= tl_list_find(still, range) < 0;
+        if (moves &&
+            (part->lo < 0 || part->hi > INT32_MAX || tl_class_of(term.term) != TL_CLASS_LEAF))
+            return false;
+        found->start = moves ? found->start : tl_ix_add(ir, found->start, part);
+        found->length += moves ? part->hi : 0;
+        visited *= moves ? (double)term.term->hi + 1 : 1;
     }
-    TL_EACH(range, panel->free)
-        if (tl_list_find(r->outside, range) < 0)
-            return NULL;
-    int64_t steps = progress->hi + 1, rate = tl_div_up(step->arg, tl_extent_of(r->range)->hi);
-    if (progress->lo < 0 ||
-        progress->hi >= r->target->l2_bytes / (step->arg * tl_type_bytes(load->type)))
-        return NULL;
-    tl_term terms[] = {{1, panel}, {rate * steps, r->range}, {rate, progress}};
-    tl_node *ahead = tl_ix_sum(ir, steps * step->arg, terms, TL_COUNT(terms));
-    return tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
-                      TL_LIST(load->src[0], ahead));
+    return (double)found->length <= visited &&
+           found->length * tl_type_bytes(found->buffer->type) >= SHORTEST_RUN_BYTES;
 }
 
-static tl_node *prefetch_in_innermost(tl_ir *ir, tl_node *loop, void *state)
+/* Fetches the run that follows `r`, a little for each value of `progress`. */
+static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *body)
+{
+    int64_t rate = tl_div_up(r.length, progress->hi + 1),
+            line = LINE_BYTES / tl_type_bytes(r.buffer->type);
+    tl_nodes statements = {0};
+    for (int64_t ahead = 0; ahead < rate && rate <= 4 * line; ahead += line) {
+        tl_node *offset =
+            tl_ix_add(ir, r.start, tl_ix_affine(ir, rate, progress, r.length + ahead));
+        TL_PUSH(&ir->arena, &statements,
+                tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
+                           TL_LIST(r.buffer, offset)));
+    }
+    TL_PUSH(&ir->arena, &statements, body);
+    return tl_ir_seq(ir, TL_ITEMS(statements));
+}
+
+static bool prefetches(tl_list parts, const tl_node *buffer)
+{
+    TL_EACH(part, parts)
+        if (part->op == TL_IR_PREFETCH && part->src[0] == buffer)
+            return true;
+    return false;
+}
+
+/* A loop whose iterations all read the same panel. */
+typedef struct reuse {
+    const tl_target *target;
+    tl_node *loop;
+} reuse;
+
+/* Counts the iterations of the serial loops that a load depends on inside the reusing one. */
+static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innermost,
+                                const tl_node *load)
+{
+    tl_node *progress = r->loop->src[0];
+    TL_EACH(range, innermost->free)
+        if (tl_depends_on(load, range) && tl_list_find(r->loop->free, range) < 0)
+            progress = tl_ix_add(ir, tl_ix_affine(ir, range->hi + 1, progress, 0), range);
+    return tl_ix_add(ir, tl_ix_affine(ir, innermost->src[0]->hi + 1, progress, 0),
+                     innermost->src[0]);
+}
+
+static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
 {
     const reuse *r = state;
-    if (is_loop_free(loop, NULL))
-        return loop;
-    tl_node *prefetch = NULL;
-    tl_nodes parts = tl_ir_postorder(ir, loop->src[1], is_loop_free, NULL);
-    TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op == TL_IR_PREFETCH || !is_loop_free(part, NULL))
-            return loop;
-        if (!prefetch && part->op == TL_IR_LOAD && part->lanes > 1 &&
-            part->src[0]->kind == TL_SPACE_CONSTANT &&
-            tl_tensor_bytes(ir, part->src[0])->arg > r->target->l2_bytes / 2)
-            prefetch = prefetch_for(ir, r, part, loop->src[0]);
+    tl_list parts = innermost_parts(ir, loop);
+    TL_EACH(load, parts) {
+        /* An input may well be in the last cache, from where the hardware keeps up. */
+        int64_t large = load->count && load->src[0]->kind == TL_SPACE_CONSTANT
+                            ? r->target->l2_bytes / 2
+                            : r->target->l3_bytes / 16;
+        run panel;
+        if (load->op == TL_IR_LOAD && tl_depends_on(load, loop->src[0]) &&
+            !tl_depends_on(load, r->loop->src[0]) &&
+            run_of(ir, load, r->loop->free, large, &panel) && !prefetches(parts, panel.buffer) &&
+            panel.length * tl_type_bytes(load->type) <= r->target->l2_bytes / 2)
+            return tl_ir_for(
+                ir, TL_LOOP_SERIAL, loop->src[0],
+                prefetch_next(ir, panel, progress_within(ir, r, loop, load), loop->src[1]));
     }
-    return prefetch ? tl_ir_for(ir, TL_LOOP_SERIAL, loop->src[0],
-                                tl_ir_seq(ir, TL_LIST(prefetch, loop->src[1])))
-                    : loop;
+    return loop;
 }
 
-static tl_node *prefetch_under(tl_ir *ir, tl_node *loop, void *target)
+/* In a sequence of passes over one row, the costliest fetches the next row for all of them. */
+static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *target)
 {
-    if (is_loop_free(loop, NULL) || tl_extent_of(loop->src[0])->hi < 2)
-        return loop;
-    reuse r = {target, loop->src[0], loop->free};
-    return tl_ir_for(ir, TL_LOOP_SERIAL, r.range,
-                     tl_rewrite_statements(ir, loop->src[1], prefetch_in_innermost, &r));
+    tl_node *costliest = NULL;
+    TL_VEC(run) rows = {0};
+    int most = 0, loops = 0;
+    TL_EACH(loop, tl_sources(passes)) {
+        int cost = 0;
+        tl_list parts = innermost_parts(ir, loop);
+        TL_EACH(part, parts) {
+            run row;
+            cost += tl_op_cost(part) + (part->op == TL_IR_LOAD);
+            bool known = !run_of(ir, part, passes->free, target->l2_bytes * 4, &row) ||
+                         !row.start->free.count ||
+                         row.length * tl_type_bytes(row.buffer->type) > target->l2_bytes / 8;
+            for (int i = 0; i < rows.count && !known; i++)
+                known = rows.at[i].buffer == row.buffer;
+            if (!known)
+                TL_PUSH(&ir->arena, &rows, row);
+        }
+        loops += parts.count > 0;
+        if (cost > most && tl_is_const(tl_extent_of(loop->src[0]))) {
+            most = cost;
+            costliest = loop;
+        }
+    }
+    if (loops < 2 || !costliest)
+        return passes;
+    tl_node *body = costliest->src[1];
+    for (int i = 0; i < rows.count; i++)
+
+        body = prefetch_next(ir, rows.at[i], costliest->src[0], body);
+    return tl_ir_replace(ir, passes, TL_LIST(costliest),
+                         TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, costliest->src[0], body)));
 }
 
-tl_node *tl_prefetch_constants(tl_ir *ir, tl_node *kernel, const tl_target *target)
+static tl_node *prefetch_in(tl_ir *ir, tl_node *statement, void *target)
 {
-    bool worthwhile = false;
+    if (statement->op == TL_IR_SEQ)
+        return fetch_next_row(ir, statement, target);
+    if (!is_serial_loop(statement) || tl_extent_of(statement->src[0])->hi < 2 ||
+        statement->src[0]->hi > INT32_MAX)
+        return statement;
+    tl_node *body =
+        tl_rewrite_statements(ir, statement->src[1], fetch_next_panel, &(reuse){target, statement});
+    return tl_ir_for(ir, TL_LOOP_SERIAL, statement->src[0], body);
+}
+
+tl_node *tl_prefetch(tl_ir *ir, tl_node *kernel, const tl_target *target)
+{
+    bool has_large = false;
     TL_EACH(parameter, tl_kernel_parameters(kernel))
-        worthwhile |= parameter->kind == TL_SPACE_CONSTANT &&
-                      tl_tensor_bytes(ir, parameter)->arg > target->l2_bytes / 2;
-    return worthwhile && !target->is_gpu
-               ? tl_rewrite_statements(ir, kernel, prefetch_under, (void *)target)
+        has_large |= tl_tensor_bytes(ir, parameter)->hi >= target->l2_bytes / 2;
+    return has_large && !target->is_gpu
+               ? tl_rewrite_statements(ir, kernel, prefetch_in, (void *)target)
                : kernel;
 }

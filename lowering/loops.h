@@ -23,8 +23,8 @@ tl_loop_pass tl_vectorize;
 tl_loop_pass tl_split_off_edges;
 /* On a CPU: marks the long runs of stores in a kernel that overflows the last cache. */
 tl_loop_pass tl_stream_stores;
-/* On a CPU: while a loop reuses one panel of a large constant, fetches the next. */
-tl_loop_pass tl_prefetch_constants;
+/* On a CPU: while a panel is reused or a row is worked on, fetches the next. */
+tl_loop_pass tl_prefetch;
 /* On a CPU: turns the gathers of an unrolled loop that cover a square into loads and permutes. */
 tl_loop_pass tl_transpose_in_registers;
 /* Spells out unrolled loops, unless a GPU's compiler will, and drops the hints that remain. */

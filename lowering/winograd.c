@@ -174,8 +174,8 @@ tl_node *tl_winograd(tl_ir *ir, const tl_convolution *conv, tl_node *image, int 
         within[i] = tl_ir_range(ir, "w", side);
     }
     tl_list taps = {w.taps, 2}, point = {patch, 2}, batch = TL_ITEMS(w.batch);
-    tl_list place = tl_ir_concat(ir, batch, TL_LIST(tiles[0], tiles[1], patch[0], patch[1]));
 
+    tl_list place = tl_ir_concat(ir, point, tl_ir_concat(ir, batch, TL_LIST(tiles[0], tiles[1])));
     tl_list weight_axes = TL_LIST(in, patch[0], patch[1], out);
     tl_node *weights =
         tl_hinted_compute(ir, "winograd weights", weight_axes,

@@ -176,7 +176,7 @@ static void stream(tl_emitter *e, LLVMValueRef value, LLVMValueRef address, int 
     LLVMBuilderRef b = e->builder;
     LLVMBasicBlockRef aligned = tl_llvm_new_block(e, "stream"),
                       plain = tl_llvm_new_block(e, "store"), after = tl_llvm_new_block(e, "stored");
-    int bytes = element_bytes * lanes;
+    int bytes = element_bytes * lanes < e->vector_bytes ? element_bytes * lanes : e->vector_bytes;
     LLVMValueRef bits = LLVMBuildPtrToInt(b, address, tl_llvm_type(e, TL_I64, 1), "");
     LLVMBuildCondBr(
         b, LLVMBuildIsNull(b, LLVMBuildAnd(b, bits, tl_llvm_int(e, TL_I64, bytes - 1), ""), ""),

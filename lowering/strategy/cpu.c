@@ -6,13 +6,16 @@
 enum {
     TASK_WORK = 1 << 16,
     SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
-    TRANSPOSE_TILE = 32,
+    TRANSPOSE_TILE = 128,
     CHOICES = 8,
-    FOLD_CHAINS = 4,   /* vectors of partial results, to hide the latency of a merge */
+    TRANSCENDENTAL = 16, /* the cost of one */
+    CHAINS = 4,
+    ROWS_ABREAST = 8,
     SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
     UNROLLED_TRIPS = 16,
-    REGISTER_VECTORS = 8
+    REGISTER_VECTORS = 8,
+    STRIP_ROWS = 8 /* read side by side, and folded in a register before the strip is updated */
 };
 
 /* Types of other sizes take a half or two registers, which LLVM sorts out. */
@@ -45,6 +48,30 @@ void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_
 static int64_t width_for(const tl_schedule *s, int loop, int64_t widest)
 {
     return tl_min64(widest, tl_power_of_two_above(tl_trips(s, loop)));
+}
+
+/* Several registers side by side, whose chains of dependent instructions then overlap, if the loop
+ * is long enough for its tail not to matter. */
+static int64_t interleaved_width(const tl_schedule *s, int loop, int64_t chains,
+                                 const tl_target *target)
+{
+    int64_t width = lanes_of(target), trips = tl_trips(s, loop);
+    chains = tl_turn_knob(s, TL_KNOB_FOLD_CHAINS, chains);
+    while (width < chains * lanes_of(target) &&
+           (trips >= 8 * width || (trips % (2 * width) == 0 && trips > 2 * width)))
+        width *= 2;
+    return width;
+}
+
+/* A long formula has enough to overlap by itself, and would only take longer to compile. */
+static int64_t map_width(const tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    double cost = tl_iteration_cost(s, nest);
+    return interleaved_width(s, tl_last_loop(loops),
+                             cost > 8 * TRANSCENDENTAL ? 1
+                             : cost > TRANSCENDENTAL   ? CHAINS
+                                                       : 2,
+                             target);
 }
 
 /* Fuses loops until the last is long enough for a vector, if need be at the price of gathers. */
@@ -82,6 +109,7 @@ static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_ta
             continue;
         int64_t side = tl_round_up(tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE), lanes);
         int64_t height = tl_min64(side, tl_round_up(tl_trips(s, loops.at[i]), lanes));
+        side = tl_min64(side, tl_round_up(tl_trips(s, j), lanes));
         tl_split rows = tl_split_loop(s, loops.at[i], height), columns = tl_split_loop(s, j, side);
         loops.at[i] = rows.outer;
         loops.at[loops.count - 1] = columns.outer;
@@ -141,7 +169,7 @@ void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *t
     tl_loops loops = lengthen(s, shape->loops), choosers = take_choosers(s, shape->nest, &loops);
     if (!choosers.count && tile_transpose(s, shape->nest, loops, target))
         return;
-    int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    int64_t width = vectorize_last(s, &loops, map_width(s, shape->nest, loops, target));
     tl_reorder_loops(s, tl_join_loops(s, loops, choosers));
     for (int i = 0; i < choosers.count; i++)
         tl_mark_loop(s, choosers.at[i], TL_LOOP_UNROLLED);
@@ -165,10 +193,7 @@ static double work_per_row(const tl_schedule *s, const tl_kernel_shape *shape)
 
 static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
 {
-    int64_t width = lanes_of(target), trips = tl_trips(s, tl_last_loop(tl_loops_of(s, fold, true)));
-    int64_t chains = tl_turn_knob(s, TL_KNOB_FOLD_CHAINS, FOLD_CHAINS);
-    while (width < chains * lanes_of(target) && trips >= 8 * width)
-        width *= 2;
+    int64_t width = interleaved_width(s, tl_last_loop(tl_loops_of(s, fold, true)), CHAINS, target);
     int block = tl_block_sum(s, fold, SUM_CHAIN * width);
     if (block != fold && tl_total_trips(s, tl_loops_of(s, fold, true)) > SUM_CHAIN)
         tl_block_sum(s, fold, SUM_CHAIN);
@@ -180,19 +205,51 @@ static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
         tl_mark_loop(s, loops.at[0], TL_LOOP_UNROLLED);
 }
 
+/* Long rows that give one result each go several at a time, since memory serves several runs at
+ * once faster than one, and a vector that they share is read once. */
+static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    int fold = shape->inner.at[0], row = tl_last_loop(shape->loops);
+    tl_loops folded = tl_loops_of(s, fold, true);
+    int64_t abreast = ROWS_ABREAST, width = lanes_of(target);
+    if (shape->inner.count > 1 || shape->row_loops < shape->loops.count || folded.count != 1 ||
+        tl_trips(s, row) < 4 * abreast || tl_trips(s, folded.at[0]) < 32 * width ||
+        tl_nest_open(tl_schedule_nest(s, fold)).values.count > 1)
+        return false;
+    double work = work_per_row(s, shape);
+    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
+    tl_split rows = tl_split_loop(s, row, abreast);
+    tl_fold_into_tile(s, fold, rows.outer, TL_SPACE_PRIVATE);
+    int own = tl_copy_of(s, rows.inner);
+    if (block != fold) {
+        tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), TL_SPACE_PRIVATE);
+        own = tl_copy_of(s, own);
+    }
+    tl_split k = tl_split_loop(s, tl_last_loop(tl_loops_of(s, block, true)), width);
+    tl_reorder_loops(s, TL_LOOPS(own, k.inner));
+    tl_mark_loop(s, own, TL_LOOP_UNROLLED);
+    tl_mark_loop(s, k.inner, TL_LOOP_VECTOR);
+    tl_loops outer = tl_join_loops(s, tl_loops_between(shape->loops, 0, shape->loops.count - 1),
+                                   TL_LOOPS(rows.outer));
+    tl_spread_over_tasks(s, outer, (double)abreast * work, target);
+    return true;
+}
+
 void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
+    if (fold_rows_abreast(s, shape, target))
+        return;
     double work = work_per_row(s, shape);
     for (int i = 0; i < shape->inner.count; i++) {
         tl_loops tile = lengthen(s, tl_loops_of(s, shape->inner.at[i], false));
         if (tile.count)
-            vectorize_last(s, &tile, lanes_of(target));
+            vectorize_last(s, &tile, map_width(s, shape->inner.at[i], tile, target));
         else if (tl_loops_of(s, shape->inner.at[i], true).count)
             fold_across_lanes(s, shape->inner.at[i], target);
     }
     tl_loops rest =
         lengthen(s, tl_loops_between(shape->loops, shape->row_loops, shape->loops.count));
-    int64_t width = vectorize_last(s, &rest, lanes_of(target));
+    int64_t width = vectorize_last(s, &rest, map_width(s, shape->nest, rest, target));
     if (shape->row_loops || work < TL_PARALLEL_WORK)
         tl_spread_over_tasks(s, tl_coalesce(s, tl_loops_between(shape->loops, 0, shape->row_loops)),
                              work, target);
@@ -248,12 +305,19 @@ static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const t
     for (int i = 0; i < shape->inner.count; i++) {
         int fold = shape->inner.at[i];
         tl_fold_into_tile(s, fold, strip.outer, space);
-        tl_split total = copy_of_tile(s, tile);
+        tl_split total = copy_of_tile(s, tile), partial = total;
         int block = tl_block_sum(s, fold, SUM_CHAIN);
         if (block != fold) {
             tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), space);
-            mark_tile(s, copy_of_tile(s, total), space);
+            partial = copy_of_tile(s, total);
         }
+        int k = tl_last_loop(tl_loops_of(s, block, true));
+        if (space == TL_SPACE_SCRATCH && tl_trips(s, k) >= STRIP_ROWS) {
+            tl_split rows = tl_split_loop(s, k, STRIP_ROWS);
+            tl_reorder_loops(s, TL_LOOPS(partial.outer, rows.inner));
+            tl_mark_loop(s, rows.inner, TL_LOOP_UNROLLED);
+        }
+        mark_tile(s, partial, space);
         mark_tile(s, total, space);
     }
     mark_tile(s, tile, space);

@@ -69,7 +69,8 @@ bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
                     (int)range->arg);
 
     int64_t rows =
-        tl_turn_knob(s, TL_KNOB_ROW_BLOCK, tl_max64(target->l2_bytes / row_bytes, FEWEST_ROWS));
+        tl_turn_knob(s, TL_KNOB_ROW_BLOCK, tl_max64(2 * target->l2_bytes / row_bytes, FEWEST_ROWS));
+
     int64_t total = tl_trips(s, (int)m->arg), blocks = tl_div_up(total, rows);
     if (tl_total_trips(s, outer) < 4)
         blocks = tl_max64(blocks, tl_min64(total / FEWEST_ROWS, 8));

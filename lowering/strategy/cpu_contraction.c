@@ -15,7 +15,14 @@
 
 #include <math.h>
 
-enum { K_BLOCK = 512, UNROLLED_K = 7, MOST_ROWS = 12, MOST_VECTORS = 8, MOST_BLOCKS = 64 };
+enum {
+    LONGEST_K_BLOCK = 1024,
+    SHORT_EPILOGUE = 8,
+    UNROLLED_K = 7,
+    MOST_ROWS = 12,
+    MOST_VECTORS = 8,
+    MOST_BLOCKS = 64
+};
 
 typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
@@ -48,8 +55,12 @@ static operand inspect(tl_schedule *s, int fold, int which, int across)
                               (part->op != TL_IR_BUFFER || part->kind == TL_SPACE_CONSTANT);
     if (result.is_plain) {
         tl_node *offset = tl_ix_flatten(ir, tl_dims(value->src[0]), tl_read_position(value));
+        tl_node *inside = tl_ir_inside(ir, value->src[0], tl_read_position(value));
+        /* Rows past the end of a split are no concern: they are peeled off with their masks. */
+        tl_nest result_nest = tl_nest_open(tl_schedule_owner(s, across));
         result.is_plain =
-            tl_is_value(tl_ir_inside(ir, value->src[0], tl_read_position(value)), true);
+            tl_is_value(inside, true) ||
+            tl_list_find(tl_ir_concat(ir, result_nest.guards, result_nest.hints), inside) >= 0;
         TL_EACH(range, tl_ranges_of(s, depth))
             result.is_plain &= tl_ix_stride(ir, offset, range) != NULL;
     }
@@ -114,15 +125,17 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     b.n_tiles = tl_div_up(n, b.vectors * b.lanes);
 
     bool fixed_k = tl_has_fixed_trips(s, depth);
-    int64_t k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, K_BLOCK);
-    b.splits_k = !fixed_k || k > 2 * k_block;
-    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 2);
     int64_t row_bytes = b.vectors * b.lanes * bytes;
+    int64_t k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK,
+                                   tl_min64(target->l2_bytes / 8 / row_bytes, LONGEST_K_BLOCK));
+    b.splits_k = !fixed_k || k > 2 * k_block;
+    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 4);
     int64_t n_limit = tl_turn_knob(s, TL_KNOB_PANEL,
                                    target->l2_bytes / (b.splits_k || b_side.is_constant ? 4 : 2) /
                                        (b.k * row_bytes));
     int64_t m_limit =
         b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
+
     double packing = b_side.is_constant     ? 1
                      : b_side.runs_across_k ? 2
                      : b_side.runs_along_k  ? 4
@@ -262,6 +275,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
 
     if (b.is_constant || !(b.is_plain && b.runs_across_k && few_rows))
         pack_b(s, &c, b, target);
+
     if (!a.is_plain || (!in_place && !a.runs_along_k && !few_columns))
         pack_a(s, &c, a, shape->in_chain, target);
 
@@ -270,9 +284,12 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     mark_tile(s, registers, TL_LOOP_UNROLLED);
     mark_tile(s, totals, TL_LOOP_UNROLLED);
     /* Copies of a long epilogue cost more to compile than its trip through memory costs to run. */
-    mark_tile(s, result,
-              size.splits_k || tl_iteration_cost(s, shape->nest) > 8 ? TL_LOOP_SERIAL
-                                                                     : TL_LOOP_UNROLLED);
+    bool is_long = tl_iteration_cost(s, shape->nest) > SHORT_EPILOGUE;
+    if (is_long && size.vectors == tl_power_of_two_above(size.vectors) && size.vectors <= 4) {
+        result.lane = tl_fuse_loops(s, TL_LOOPS(result.vector, result.lane));
+        result.vector = TL_NO_LOOP;
+    }
+    mark_tile(s, result, size.splits_k || is_long ? TL_LOOP_SERIAL : TL_LOOP_UNROLLED);
     for (int i = 0; parallel && i < tasks.count; i++)
         tl_mark_loop(s, tasks.at[i], TL_LOOP_PARALLEL);
 }

@@ -47,7 +47,7 @@ static bool untangle_once(tl_schedule *s, int nest)
             !tl_is_const(part->src[1]))
             continue;
         tl_node *range = part->src[0];
-        if (tl_list_find(tl_nest_open(node).loops, range) >= 0 &&
+        if (range->op == TL_IR_RANGE && part->src[1]->arg <= INT32_MAX &&
             tl_ix_multiple(tl_extent_of(range)) % part->src[1]->arg == 0) {
             tl_split_loop(s, (int)range->arg, part->src[1]->arg);
             return true;
