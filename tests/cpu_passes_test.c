@@ -9,13 +9,13 @@
 TRIAL(only_the_edges_of_a_padded_row_are_masked)
 {
     EXPECT_AS_INTERPRETED(
-        tl_pad(cx, unknown(t, TL_F32, TL_SHAPE(62)), TL_INTS(1), TL_INTS(1), tl_float(cx, 0)));
+        tl_pad(cx, unknown(t, TL_F32, TL_SHAPE(126)), TL_INTS(1), TL_INTS(1), tl_float(cx, 0)));
     assert_string_equal(LOOPS(), "# copy\n"
-                                 "kernel0(x0: f32[62] input, y0: f32[64] output)\n"
-                                 "  y0[0:8] = (x0[0:8 - 1] if 0:8 >= 1)\n"
+                                 "kernel0(x0: f32[126] input, y0: f32[128] output)\n"
+                                 "  y0[0:16] = (x0[0:16 - 1] if 0:16 >= 1)\n"
                                  "  for j1 < 6\n"
-                                 "    y0[8*j1 + 0:8 + 8] = x0[8*j1 + 0:8 + 7]\n"
-                                 "  y0[0:8 + 56] = (x0[0:8 + 55] if 0:8 < 7)\n"
+                                 "    y0[16*j1 + 0:16 + 16] = x0[16*j1 + 0:16 + 15]\n"
+                                 "  y0[0:16 + 112] = (x0[0:16 + 111] if 0:16 < 15)\n"
                                  "\n"
                                  "run kernel0(x0, y0)\n");
 }
