@@ -34,7 +34,6 @@ static void read_options(job *j)
     if (j->options.threads < 0 || j->options.threads > MAX_THREADS)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
                  j->options.threads, MAX_THREADS);
-    j->pipeline.strict = j->options.strict;
     if (!j->options.threads)
         j->options.threads = tl_usable_cores();
     j->pipeline.options = j->options;

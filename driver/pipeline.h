@@ -19,7 +19,6 @@ typedef struct tl_pipeline {
     tl_context *cx;
     tl_options options; /* with the defaults filled in */
     tl_target target;
-    bool strict;
     tl_graph graph;
     tl_launches launches;
     tl_map fused;           /* from a kernel's name to its body before scheduling */

@@ -1,8 +1,9 @@
 # Each example checks its own result, so each is also a test.
-foreach(name deep_and_wide custom_op matmul)
+set(schedule_matmul_arguments 67)
+foreach(name deep_and_wide custom_op matmul schedule_matmul)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE tenlo m ${CMAKE_DL_LIBS})
-  add_test(NAME example_${name} COMMAND ${name})
+  add_test(NAME example_${name} COMMAND ${name} ${${name}_arguments})
   if(TENLO_WITH_LLVM)
     set_tests_properties(example_${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Falling back")
   endif()

@@ -4,16 +4,7 @@
  * operands use which indices: i belongs to a alone, j to b alone, and k to both and is summed.
  * Whatever has that structure is tiled for registers and caches. So we write the definition down,
  * and compare it with a BLAS library, on one thread each. `tenlo bench gemm` does so on many. */
-#include <dlfcn.h>
-#include <math.h>
-#include <time.h>
-
-#include "lesson.h"
-
-typedef struct product {
-    int m, k, n;
-    float *a, *b, *c;
-} product;
+#include "product.h"
 
 /* c[i, j] = sum over k of a[i, k] * b[k, j] */
 static void describe_product(tl_context *cx, const product *p)
@@ -32,66 +23,9 @@ static void describe_product(tl_context *cx, const product *p)
     tl_output(cx, "c", tl_compute(cx, TL_LIST(i, j), sum));
 }
 
-static bool is_right(const product *p, const char *who)
-{
-    for (int i = 0; i < p->m; i++) {
-        for (int j = 0; j < p->n; j++) {
-            double sum = 0;
-            for (int k = 0; k < p->k; k++)
-                sum += (double)p->a[i * p->k + k] * p->b[k * p->n + j];
-            if (!(fabs(p->c[i * p->n + j] - sum) <= 1e-3)) {
-                fprintf(stderr, "%s is wrong at [%d, %d]\n", who, i, j);
-                return false;
-            }
-            p->c[i * p->n + j] = NAN; /* so that the next to be checked cannot inherit it */
-        }
-    }
-    printf("%s agrees with three plain loops.\n", who);
-    return true;
-}
-
-/* ---- The library that we compare with. It is loaded now, so that it may be missing. ---- */
-
-typedef void sgemm_fn(int layout, int transpose_a, int transpose_b, int m, int n, int k,
-                      float alpha, const float *a, int lda, const float *b, int ldb, float beta,
-                      float *c, int ldc);
-
-static sgemm_fn *load_blas(void)
-{
-    unsetenv("OPENBLAS_CORETYPE"); /* these two can hold it back */
-    unsetenv("OPENBLAS_L2_SIZE");
-    setenv("OPENBLAS_NUM_THREADS", "1", 1);
-    void *library = dlopen("libopenblas.so.0", RTLD_NOW);
-    sgemm_fn *sgemm = NULL;
-    const char *(*kernel_name)(void) = NULL;
-    if (library) {
-        *(void **)&sgemm = dlsym(library, "cblas_sgemm");
-        *(void **)&kernel_name = dlsym(library, "openblas_get_corename");
-    }
-    if (!sgemm || !kernel_name) {
-        printf("Skipping the comparison with OpenBLAS: %s\n", dlerror());
-        return NULL;
-    }
-    printf("OpenBLAS chose its %s kernel.\n", kernel_name());
-    return sgemm;
-}
-
-static void run_blas(sgemm_fn *sgemm, const product *p)
-{
-    enum { ROW_MAJOR = 101, AS_IS = 111 };
-    sgemm(ROW_MAJOR, AS_IS, AS_IS, p->m, p->n, p->k, 1, p->a, p->k, p->b, p->n, 0, p->c, p->n);
-}
-
 static void run_tenlo(const tl_program *program, const product *p)
 {
     or_exit(tl_run(program, (const void *[]){p->a, p->b}, (void *[]){p->c}));
-}
-
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 /* The two take turns, and each keeps its best time. */
@@ -116,11 +50,7 @@ static void race(const tl_program *program, sgemm_fn *sgemm, const product *p)
 int main(void)
 {
     tl_device device = best_device();
-    product p = device == TL_DEVICE_CPU ? (product){.m = 384, .k = 500, .n = 448}
-                                        : (product){.m = 38, .k = 50, .n = 44};
-    p.a = random_floats((size_t)p.m * p.k, 1);
-    p.b = random_floats((size_t)p.k * p.n, 2);
-    p.c = random_floats((size_t)p.m * p.n, 3);
+    product p = device == TL_DEVICE_CPU ? new_product(384, 500, 448) : new_product(38, 50, 44);
 
     tl_context *cx = tl_context_create();
     describe_product(cx, &p);
@@ -142,8 +72,6 @@ int main(void)
         race(program, sgemm, &p);
 
     tl_program_free(program);
-    free(p.a);
-    free(p.b);
-    free(p.c);
+    free_product(&p);
     return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -148,6 +148,9 @@ tl_node *tl_simplify_statement(tl_ir *ir, tl_head head, tl_list sources)
             return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(tl_ix(ir, 0)));
         return NULL;
     case TL_IR_LET:
+        /* A narrowed range can grow back into the one that it stands for, and would hide that. */
+        if (sources.at[1] == first)
+            return body;
         if (!tl_depends_on(body, first) || tl_is_const(sources.at[1]))
             return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(sources.at[1]));
         return NULL;

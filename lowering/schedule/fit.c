@@ -5,7 +5,7 @@
 #include "lowering/schedule/schedule.h"
 #include "support/integer.h"
 
-enum { BLOCK_THREADS = 1024, PRIVATE_ELEMENTS = 4096, MOST_STORES = 1 << 14 };
+enum { BLOCK_THREADS = 1024, PRIVATE_ELEMENTS = 4096, MOST_STORES = 1 << 13 };
 
 static void require(tl_ir *ir, bool holds, const tl_node *nest, const char *complaint)
 {
@@ -33,6 +33,10 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
             "has a parallel loop, but is not global");
     require(ir, count_kind((tl_list){nest.loops.at, parallel}, TL_LOOP_PARALLEL) == parallel, node,
             "has a parallel loop inside another kind");
+    int folded_vectors = 0;
+    TL_EACH(range, nest.loops)
+        folded_vectors += tl_loop_folds(range) && tl_loop_kind_of(range) == TL_LOOP_VECTOR;
+    require(ir, folded_vectors < 2, node, "folds over two vector loops");
     if (nest.space != TL_SPACE_PRIVATE)
         return;
     require(ir, tl_ix_product(ir, nest.shape)->hi <= PRIVATE_ELEMENTS, node,

@@ -45,6 +45,21 @@ static void exchange(tl_schedule *s, tl_list old, tl_list loops, tl_list values,
     tl_replace_nest(s, owner, &nest);
 }
 
+/* A factor beyond a loop's extent only adds idle iterations, and enough of those overflow indices.
+ */
+static void refuse_padding(const tl_schedule *s, const tl_node *range, int64_t factor)
+{
+    const double most_iterations = 0x1p40;
+    const tl_node *owner = tl_schedule_owner(s, (int)range->arg);
+    double iterations = (double)factor;
+    TL_EACH(other, tl_nest_open(owner).loops)
+        if (other != range && tl_is_const(tl_extent_of(other)))
+            iterations *= (double)tl_extent_of(other)->arg;
+    if (factor > tl_extent_of(range)->lo && iterations > most_iterations)
+        tl_refuse_step(s, "cannot split %s by %lld, which would pad n%d to %.2g iterations",
+                       (const char *)range->data, (long long)factor, (int)owner->arg, iterations);
+}
+
 void tl_step_split(tl_schedule *s, const tl_step *step)
 {
     tl_ir *ir = s->ir;
@@ -52,6 +67,7 @@ void tl_step_split(tl_schedule *s, const tl_step *step)
     if (step->amount < 1 || step->amount > INT32_MAX)
         tl_refuse_step(s, "cannot split %s by %lld", (const char *)range->data,
                        (long long)step->amount);
+    refuse_padding(s, range, step->amount);
     tl_node *factor = tl_ix(ir, step->amount);
     tl_node *outer =
         tl_new_loop(s, range->data, tl_loop_folds(range), tl_ix_div_up(ir, extent, factor));

@@ -137,7 +137,7 @@ static tl_node *read_moved(tl_ir *ir, tl_node *node, void *state)
     const move *m = state;
     if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
         return node;
-    tl_list position = tl_ir_concat(ir, m->axes, tl_list_from(tl_sources(node), 1));
+    tl_list position = tl_ir_concat(ir, m->axes, tl_read_position(node));
     return tl_ir_read(ir, tl_nest_tile(ir, m->to, (int)node->src[0]->arg), position);
 }
 
@@ -272,7 +272,7 @@ static tl_node *inline_read(tl_ir *ir, tl_node *node, void *state)
     if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
         return node;
     tl_nest nest = tl_nest_open(m->from);
-    tl_list wanted = tl_list_from(tl_sources(node), 1);
+    tl_list wanted = tl_read_position(node);
     tl_nodes values = {0};
     TL_EACH(range, nest.loops)
         TL_PUSH(&ir->arena, &values, wanted.at[tl_list_find(nest.position, range)]);

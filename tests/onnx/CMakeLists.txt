@@ -28,6 +28,7 @@ endforeach()
 
 set(stages graph matmul expr sum dot digraph cuda __global__)
 if(TENLO_WITH_LLVM)
+  add_test(NAME cli_schedule_test COMMAND ${here}/schedule_test.sh ${programs})
   list(APPEND stages kernels sum schedule split loops for llvm define asm ret)
 endif()
 if(NOT TENLO_NO_EMULATION)
