@@ -84,7 +84,7 @@ static void the_stored_form_stays_as_it_is(void **state)
                 "reorder k7 pair\n"
                 "rfactor pair -> n2\n"
                 "compute_at n1 in private at block -> copy\n"
-                "stage n2 operand 0 in scratch at block as k7 -> n3 x y z\n"
+                "stage n2 operand 0 in scratch at block as k7 -> n3 x y\n"
                 "cache n2 read 0 in private at pair -> n4\n"
                 "inline n4\n"
                 "peel_head block by 1\n"
