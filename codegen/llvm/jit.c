@@ -99,6 +99,7 @@ static void open_module(part *p, LLVMTargetMachineRef machine)
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiscardValueNames(context, p->whole->format == TL_LLVM_OBJECT);
     p->emitter = (tl_emitter){.ir = p->whole->ir,
+                              .vector_bytes = p->whole->unit->target->vector_bytes,
                               .context = context,
                               .module = LLVMModuleCreateWithNameInContext("tenlo", context),
                               .builder = LLVMCreateBuilderInContext(context),
