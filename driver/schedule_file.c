@@ -123,7 +123,7 @@ static void check_fit(void *state)
 static bool attempt(replay *r, void (*work)(void *))
 {
     tl_status status = tl_protect(&r->s->ir->arena, work, r);
-    if (status != TL_ERR_ARGUMENT)
+    if (status != TL_ERR_ARGUMENT && status != TL_ERR_SHAPE) /* a tile's size may overflow */
         tl_raise_if(&r->s->ir->arena, status);
     return status == TL_OK;
 }

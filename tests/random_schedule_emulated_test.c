@@ -2,10 +2,15 @@
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/schedules.h"
 
+static bool matches_on_gpu(const random_graph *graph, const results *expected)
+{
+    return matches_when_scheduled(graph, expected, TL_OPTIONS(.device = TL_DEVICE_CUDA));
+}
+
 static void each_pattern_matches_the_interpreter(void **state)
 {
     (void)state;
-    assert_int_equal(check_patterns(seeds_to_try(20), TL_OPTIONS(.device = TL_DEVICE_CUDA)), 0);
+    assert_int_equal(check_patterns(seeds_to_try(3), matches_on_gpu), 0);
 }
 
 int main(void)

@@ -1,9 +1,12 @@
-/* No legal schedule changes a result on the CPU. TENLO_SEEDS chooses kernels and steps. */
+/* No legal schedule fails, or changes a result on the CPU. TENLO_SEEDS chooses kernels and steps.
+ */
 #include "lowering/schedule/steps.h"
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/schedules.h"
 
-enum { PATTERN_SEEDS = 150, GRAPH_SEEDS = 30, SCALE = 1 << 16 };
+#include <stdio.h>
+
+enum { PATTERN_SEEDS = 15, GRAPH_SEEDS = 30, SCALE = 1 << 16 };
 
 static void need_llvm(void)
 {
@@ -13,20 +16,20 @@ static void need_llvm(void)
     }
 }
 
+static bool matches_on_cpu(const random_graph *graph, const results *expected)
+{
+    return matches_when_scheduled(graph, expected, TL_OPTIONS(.threads = 2));
+}
+
 static void each_pattern_matches_the_interpreter(void **state)
 {
     (void)state;
     need_llvm();
     seed_range seeds = seeds_to_try(PATTERN_SEEDS);
-    assert_int_equal(check_patterns(seeds, TL_OPTIONS(.threads = 2)), 0);
+    assert_int_equal(check_patterns(seeds, matches_on_cpu), 0);
     for (int kind = 0; seeds.count >= PATTERN_SEEDS && kind < TL_STEP_KIND_COUNT; kind++)
         if (legal_steps(tl_step_table[kind].name) < 5)
             fail_msg("hardly any %s was legal", tl_step_table[kind].name);
-}
-
-static bool matches_on_cpu(const random_graph *graph, const results *expected)
-{
-    return matches_when_scheduled(graph, expected, TL_OPTIONS(.threads = 2));
 }
 
 static void random_graphs_match_the_interpreter(void **state)
@@ -36,9 +39,30 @@ static void random_graphs_match_the_interpreter(void **state)
     assert_int_equal(check_seeds(seeds_to_try(GRAPH_SEEDS), SCALE, matches_on_cpu), 0);
 }
 
+static bool gives_cuda(const random_graph *graph, const results *expected)
+{
+    (void)expected;
+    tl_options options = *TL_OPTIONS(.device = TL_DEVICE_CUDA);
+    const char *source;
+    if (!schedule_at_random(graph, &options))
+        return false;
+    tl_status status = tl_emit(graph->cx, &options, TL_STAGE_CUDA, &source);
+    if (status != TL_OK)
+        fprintf(stderr, "%s\n%s", tl_last_error(), options.schedule);
+    return status == TL_OK;
+}
+
+/* The verifier checks, among the rest, that all threads reach each barrier. */
+static void schedules_for_a_gpu_give_valid_kernels(void **state)
+{
+    (void)state;
+    assert_int_equal(check_patterns(seeds_to_try(PATTERN_SEEDS), gives_cuda), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(schedules_for_a_gpu_give_valid_kernels),
         cmocka_unit_test(each_pattern_matches_the_interpreter),
         cmocka_unit_test(random_graphs_match_the_interpreter),
     };

@@ -68,28 +68,27 @@ static void what_is_printed_replays_to_the_same_code(void **state)
 static void the_stored_form_stays_as_it_is(void **state)
 {
     (void)state;
-    static const char stored[] =
-        FILE_OF("\n"
-                "kernel0 4df03ff8370d7bd0  # matmul\n"
-                "# n0: f32[6, 8] output\n"
-                "#   for i0 < 6\n"
-                "#     for j1 < 8\n"
-                "#       n1: f32[] private\n"
-                "#         fold k2 < 5\n"
-                "#           n1[] += a[i0, k2] * b[k2, j1]\n"
-                "#       n0[i0, j1] = n1[]\n"
-                "fuse i0 j1 -> all\n"
-                "split all by 4 -> block lane\n"
-                "split k2 by 2 -> pair k7\n"
-                "reorder k7 pair\n"
-                "rfactor pair -> n2\n"
-                "compute_at n1 in private at block -> copy\n"
-                "stage n2 operand 0 in scratch at block as k7 -> n3 x y\n"
-                "cache n2 read 0 in private at pair -> n4\n"
-                "inline n4\n"
-                "peel_head block by 1\n"
-                "peel_tail block by 2\n"
-                "mark lane vector\n");
+    static const char stored[] = FILE_OF("\n"
+                                         "kernel0 4df03ff8370d7bd0  # matmul\n"
+                                         "# n0: f32[6, 8] output\n"
+                                         "#   for i0 < 6\n"
+                                         "#     for j1 < 8\n"
+                                         "#       n1: f32[] private\n"
+                                         "#         fold k2 < 5\n"
+                                         "#           n1[] += a[i0, k2] * b[k2, j1]\n"
+                                         "#       n0[i0, j1] = n1[]\n"
+                                         "fuse i0 j1 -> all\n"
+                                         "split all by 4 -> block lane\n"
+                                         "split k2 by 2 -> pair k7\n"
+                                         "reorder k7 pair\n"
+                                         "rfactor pair -> n2\n"
+                                         "compute_at n1 in private at block -> copy\n"
+                                         "stage n2 operand 0 in scratch at block as k7 -> n3 x y\n"
+                                         "cache n2 read 0 in private at pair -> n4\n"
+                                         "inline n4\n"
+                                         "peel_head block by 1\n"
+                                         "peel_tail block by 2\n"
+                                         "mark lane vector\n");
     tl_context *cx = tl_context_create();
     tl_tensor *a = input(cx, "a", TL_SHAPE(6, 5));
     tl_output(cx, "y", tl_matmul(cx, a, input(cx, "b", TL_SHAPE(5, 8))));
@@ -179,6 +178,9 @@ static void a_mistake_is_refused_with_its_line_and_does_not_stick(void **state)
          "line 5: n1 folds over two vector loops"},
         {FILE_OF("kernel0\nsplit i0 by 2000000000 -> a b\nsplit a by 2000000000"),
          "line 4: cannot split a by 2000000000, which would pad n0"},
+        {FILE_OF("kernel0\nsplit i0 by 2000000000\nsplit k2 by 2000000000\n"
+                 "stage n1 operand 0 in global at root"),
+         "line 5: a size or an index does not fit"},
     };
     tl_context *cx = two_kernels("a", 37);
     const char *automatic = emitted(cx, NULL, TL_STAGE_LOOPS), *text;
@@ -191,6 +193,23 @@ static void a_mistake_is_refused_with_its_line_and_does_not_stick(void **state)
                      TL_ERR_UNSUPPORTED);
     holds(tl_last_error(), "the format has version 2");
     assert_string_equal(emitted(cx, NULL, TL_STAGE_LOOPS), automatic);
+    tl_context_free(cx);
+}
+
+static void a_shared_tile_is_the_same_for_all_threads(void **state)
+{
+    (void)state;
+#define STAGE "stage n1 operand 0 in shared at j1\n"
+#define MARK "mark i0 thread\n"
+    tl_context *cx = two_kernels("a", 37);
+    tl_options options = *TL_OPTIONS(.device = TL_DEVICE_CUDA);
+    const char *text;
+    options.schedule = FILE_OF("kernel0\n" MARK STAGE);
+    succeed(tl_emit(cx, &options, TL_STAGE_LOOPS, &text));
+    holds(text, "f32[37, 70] shared");
+    options.schedule = FILE_OF("kernel0\n" STAGE MARK);
+    assert_int_equal(tl_emit(cx, &options, TL_STAGE_LOOPS, &text), TL_ERR_ARGUMENT);
+    holds(tl_last_error(), "line 4: n2 is shared, but differs between threads");
     tl_context_free(cx);
 }
 
@@ -268,6 +287,7 @@ int main(void)
         cmocka_unit_test(a_fingerprint_knows_sizes_but_not_names),
         cmocka_unit_test(editors_may_save_it_as_they_like),
         cmocka_unit_test(a_mistake_is_refused_with_its_line_and_does_not_stick),
+        cmocka_unit_test(a_shared_tile_is_the_same_for_all_threads),
         cmocka_unit_test(steps_are_added_all_or_none),
         cmocka_unit_test(inlining_removes_a_tile),
         cmocka_unit_test(peeling_cuts_both_ends),

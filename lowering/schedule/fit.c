@@ -33,6 +33,8 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
             "has a parallel loop, but is not global");
     require(ir, count_kind((tl_list){nest.loops.at, parallel}, TL_LOOP_PARALLEL) == parallel, node,
             "has a parallel loop inside another kind");
+    require(ir, nest.space != TL_SPACE_SHARED || !count_kind(node->free, TL_LOOP_THREAD), node,
+            "is shared, but differs between threads; mark thread loops before you stage");
     int folded_vectors = 0;
     TL_EACH(range, nest.loops)
         folded_vectors += tl_loop_folds(range) && tl_loop_kind_of(range) == TL_LOOP_VECTOR;

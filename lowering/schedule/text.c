@@ -252,7 +252,10 @@ static int read_names(reader *r)
         const char *name = peek(r);
         if (!strspn(name, LETTERS) || name[strspn(name, LETTERS DIGITS "_")] || is(name, "root") ||
             nest_number(name) >= 0)
-            tl_refuse_step(r->s, "'%s' cannot name a loop", name);
+            tl_refuse_step(r->s,
+                           "'%s' cannot name a loop; use A-Z or a-z, then also 0-9 and _, but "
+                           "neither root nor a nest's name",
+                           name);
         TL_PUSH(&r->s->ir->arena, &r->step.names, name);
     }
     return nests;

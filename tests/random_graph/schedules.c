@@ -137,7 +137,10 @@ static bool try_step(author *a, tl_schedules *schedules, int kernel, tl_step_kin
     legal_counts[kind] += status == TL_OK;
     if (status == TL_OK || status == TL_ERR_ARGUMENT)
         return true;
-    fprintf(stderr, "kernel%d, %s: %s\n", kernel, tl_text_string(&a->line), tl_last_error());
+    tl_text before = {.arena = &ir->arena};
+    tl_print_section(&before, &schedules->pipeline.launches.kernels.at[kernel], a->s);
+    fprintf(stderr, "%s%s\n%s\n", tl_text_string(&before), tl_text_string(&a->line),
+            tl_last_error());
     return false;
 }
 
@@ -149,6 +152,8 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
     bool ok = true;
     for (int splits = roll(&a->d, 0, 4); ok && splits > 0; splits--)
         ok = try_step(a, schedules, kernel, TL_STEP_SPLIT);
+    for (int threads = a->is_gpu ? roll(&a->d, 0, 3) : 0; ok && threads > 0; threads--)
+        ok = try_step(a, schedules, kernel, TL_STEP_MARK); /* which shared tiles must know of */
     for (int others = roll(&a->d, 0, 16); ok && others > 0; others--)
         ok = try_step(a, schedules, kernel, roll(&a->d, 0, TL_STEP_KIND_COUNT - 1));
     for (int marks = roll(&a->d, 0, 10); ok && marks > 0; marks--)
@@ -156,8 +161,7 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
     return ok;
 }
 
-bool matches_when_scheduled(const random_graph *graph, const results *expected,
-                            const tl_options *options)
+bool schedule_at_random(const random_graph *graph, tl_options *options)
 {
     tl_schedules *schedules;
     if (tl_schedules_open(graph->cx, options, &schedules) != TL_OK) {
@@ -165,14 +169,21 @@ bool matches_when_scheduled(const random_graph *graph, const results *expected,
         return false;
     }
     author a = {.d = {graph->seed ^ 0x5C4ED}, .is_gpu = options->device == TL_DEVICE_CUDA};
-    bool ok = true;
-    for (int kernel = 0; ok && kernel < tl_schedules_kernel_count(schedules); kernel++)
-        ok = add_steps(&a, schedules, kernel);
+    for (int kernel = 0; kernel < tl_schedules_kernel_count(schedules); kernel++)
+        if (!add_steps(&a, schedules, kernel))
+            return false;
+    return tl_schedules_text(schedules, &options->schedule) == TL_OK;
+}
 
+bool matches_when_scheduled(const random_graph *graph, const results *expected,
+                            const tl_options *options)
+{
     tl_options scheduled = *options;
-    results found = {0};
-    ok = tl_schedules_text(schedules, &scheduled.schedule) == TL_OK && ok &&
-         run_graph(graph, &scheduled, graph->seed % 2 ? ALIGNED_START : FLUSH_WITH_END, &found);
+    if (!schedule_at_random(graph, &scheduled))
+        return false;
+    results found;
+    bool ok =
+        run_graph(graph, &scheduled, graph->seed % 2 ? ALIGNED_START : FLUSH_WITH_END, &found);
     const char *mismatch = ok ? first_mismatch(graph, &found, expected) : NULL;
     if (!ok || mismatch)
         fprintf(stderr, "%s\n%s", mismatch ? mismatch : "", scheduled.schedule);
@@ -203,12 +214,12 @@ static tl_tensor *convolution(random_graph *g, dice *d, tl_extent width)
     return tl_conv(g->cx, image, filters, NULL, 1, &window);
 }
 
-static tl_tensor *pattern(random_graph *g, dice *d, tl_extent m, tl_extent n)
+static tl_tensor *pattern(random_graph *g, dice *d, int which, tl_extent m, tl_extent n)
 {
     static const model rounded = {.error = 1e-4, .relative = 1e-4};
     tl_context *cx = g->cx;
-    int which = (int)(g->seed % PATTERNS), axis = roll(d, 0, 1);
-    g->outputs[0] = which < 2 ? rounded : (model){.loose_zero = true};
+    int axis = roll(d, 0, 1);
+    g->outputs[which] = which < 2 ? rounded : (model){.loose_zero = true};
     if (which == 2)
         return convolution(g, d, n);
     tl_tensor *x = new_input(g, TL_SHAPE(m, n));
@@ -229,21 +240,25 @@ static tl_tensor *pattern(random_graph *g, dice *d, tl_extent m, tl_extent n)
 static random_graph pattern_graph(uint64_t seed)
 {
     static const int sizes[] = {1, 2, 3, 7, 8, 13, 16, 17, 37, 67};
-    random_graph g = {.cx = tl_context_create(), .seed = seed, .run_count = 1, .output_count = 1};
+    random_graph g = {.cx = tl_context_create(), .seed = seed, .run_count = RUNS};
     dice d = {seed};
-    tl_extent extents[SYMBOLS];
+    tl_extent symbols[SYMBOLS];
     for (int i = 0; i < SYMBOLS; i++) {
-        tl_extent symbol = tl_symbol(g.cx, i ? "n" : "m");
-        extents[i] = one_in(&d, 3) ? symbol : ONE_OF(&d, sizes);
-        g.run_count = extents[i] == symbol ? RUNS : g.run_count;
+        symbols[i] = tl_symbol(g.cx, i ? "n" : "m");
         for (int run = 0; run < RUNS; run++)
             g.symbols[run][i] = ONE_OF(&d, sizes);
     }
-    tl_output(g.cx, "y0", pattern(&g, &d, extents[0], extents[1]));
+    for (; g.output_count < PATTERNS; g.output_count++) {
+        tl_extent m = one_in(&d, 3) ? symbols[0] : ONE_OF(&d, sizes);
+        tl_extent n = one_in(&d, 3) ? symbols[1] : ONE_OF(&d, sizes);
+        char name[16];
+        snprintf(name, sizeof name, "y%d", g.output_count);
+        tl_output(g.cx, name, pattern(&g, &d, g.output_count, m, n));
+    }
     return g;
 }
 
-int check_patterns(seed_range seeds, const tl_options *options)
+int check_patterns(seed_range seeds, graph_check *check)
 {
     int failures = 0;
     for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
@@ -251,7 +266,7 @@ int check_patterns(seed_range seeds, const tl_options *options)
         results expected;
         if (!run_graph(&graph, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), ALIGNED_START,
                        &expected) ||
-            !matches_when_scheduled(&graph, &expected, options)) {
+            !check(&graph, &expected)) {
             fprintf(stderr, "TENLO_SEEDS=%llu fails\n\n", (unsigned long long)seed);
             failures++;
         }
