@@ -17,6 +17,8 @@
 
 enum {
     LONGEST_K_BLOCK = 1024,
+    ROWS_IN_PLACE = 16,
+    LONG_ROW_BYTES = 1024,
     SHORT_EPILOGUE = 8,
     UNROLLED_K = 7,
     MOST_ROWS = 12,
@@ -28,7 +30,7 @@ typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
     int64_t m_tiles, n_tiles;     /* in a task */
     int64_t k;                    /* in a block */
-    bool splits_k;
+    bool splits_k, packs_b;
 } blocking;
 
 /* The loops over tiles and inside one, or a nest's copies of them. */
@@ -126,8 +128,15 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
 
     bool fixed_k = tl_has_fixed_trips(s, depth);
     int64_t row_bytes = b.vectors * b.lanes * bytes;
-    int64_t k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK,
-                                   tl_min64(target->l2_bytes / 8 / row_bytes, LONGEST_K_BLOCK));
+    int64_t k_block = tl_min64(target->l2_bytes / 8 / row_bytes, LONGEST_K_BLOCK);
+
+    /* With few rows, B is used too little to repay a copy. If it is large it is then read in place
+     * by a few long rows at a time, which memory delivers far faster than many short ones. */
+    bool is_large =
+        (double)k * (double)n * bytes > (double)target->l2_bytes && n * bytes > LONG_ROW_BYTES;
+    bool few_rows = tl_has_fixed_trips(s, TL_LOOPS(shape->m)) && b.m_tiles <= (is_large ? 4 : 2);
+    b.packs_b = b_side.is_constant || !b_side.is_plain || !b_side.runs_across_k || !few_rows;
+    k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, !b.packs_b && is_large ? ROWS_IN_PLACE : k_block);
     b.splits_k = !fixed_k || k > 2 * k_block;
     b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 4);
     int64_t n_limit = tl_turn_knob(s, TL_KNOB_PANEL,
@@ -136,10 +145,10 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     int64_t m_limit =
         b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
 
-    double packing = b_side.is_constant     ? 1
-                     : b_side.runs_across_k ? 2
-                     : b_side.runs_along_k  ? 4
-                                            : 10;
+    double packing = b_side.is_constant || !b.packs_b ? 1
+                     : b_side.runs_across_k           ? 2
+                     : b_side.runs_along_k            ? 4
+                                                      : 10;
     choose_tasks(&b, tl_total_trips(s, shape->batch), m_limit, n_limit, packing, workers);
     return b;
 }
@@ -239,9 +248,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     bool parallel = target->workers > 1 &&
                     (!tl_has_fixed_trips(s, all) || tl_total_trips(s, all) >= TL_PARALLEL_WORK);
     blocking size = choose_blocking(s, shape, b, parallel ? target->workers : 1, target);
-    /* An operand that is read about once gains nothing from a copy. */
-    bool few_rows =
-        tl_has_fixed_trips(s, TL_LOOPS(shape->m)) && tl_trips(s, shape->m) <= 2 * size.rows;
+
     bool few_columns = tl_trips(s, shape->n) <= 4 * size.vectors * size.lanes;
 
     tl_split m_block = tl_split_loop(s, shape->m, size.m_tiles * size.rows);
@@ -273,7 +280,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     tile_loops registers = copies_of(s, c.tile);
     c.tile = (tile_loops){c.tile.m, c.tile.n, registers.row, registers.vector, registers.lane};
 
-    if (b.is_constant || !(b.is_plain && b.runs_across_k && few_rows))
+    if (size.packs_b)
         pack_b(s, &c, b, target);
 
     if (!a.is_plain || (!in_place && !a.runs_along_k && !few_columns))
