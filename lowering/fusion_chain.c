@@ -7,6 +7,7 @@
 #include "lowering/contraction.h"
 #include "lowering/estimate.h"
 #include "lowering/fusion_state.h"
+#include "lowering/online_softmax.h"
 
 enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4 };
 
@@ -14,6 +15,8 @@ typedef struct chain {
     tl_fusion *fusion;
     tl_map group_of; /* from a stored tensor to its position among the groups */
     tl_node **computes;
+    TL_VEC(int) joining; /* the groups in the chain at hand, first link first */
+    bool rows_fit;
 } chain;
 
 /* The fold in a group that has a contraction. */
@@ -44,8 +47,7 @@ static bool is_read_by_rows(const tl_fusion_tensor *tensor, const tl_group *read
 {
     tl_list dims = tl_dims(tensor->node);
     if (tensor->output >= 0 || tensor->constant_elements >= 0 || !tensor->sites.count ||
-        dims.count < 2 || !tl_is_const(dims.at[dims.count - 1]) ||
-        dims.at[dims.count - 1]->arg > LONGEST_ROW)
+        dims.count < 2)
         return false;
     *row = (tl_list){tl_read_position(tensor->sites.at[0].read).at, dims.count - 1};
     for (int axis = 0; axis < row->count; axis++) {
@@ -63,20 +65,27 @@ static bool is_read_by_rows(const tl_fusion_tensor *tensor, const tl_group *read
 }
 
 typedef struct link {
-    tl_node *tensor, *tile;
+    tl_node *old, *new;
 } link;
 
 static tl_node *read_tile(tl_ir *ir, tl_node *node, void *state)
 {
     const link *l = state;
-    if (node->op == TL_IR_READ && node->src[0] == l->tensor)
-        return tl_ir_read(ir, l->tile, TL_LIST(node->src[node->count - 1]));
+    if (node->op == TL_IR_READ && node->src[0] == l->old)
+        return tl_ir_read(ir, l->new, TL_LIST(node->src[node->count - 1]));
     /* Of tensors, only the group's own tiles have free ranges. */
     return tl_is_tensor(node) && !node->free.count ? node : NULL;
 }
 
+static tl_node *replace_sum(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    const link *l = state;
+    return node == l->old ? l->new : tl_is_tensor(node) ? node : NULL;
+}
+
 /* `element` of a group, with the chain that leads to it inside; NULL if it has none. */
-static tl_node *absorb(const chain *c, int group, tl_node *element, tl_node *among, int links)
+static tl_node *absorb(chain *c, int group, tl_node *element, tl_node *among, int links)
 {
     tl_ir *ir = c->fusion->ir;
     tl_group *reader = c->fusion->groups.at[group];
@@ -93,14 +102,40 @@ static tl_node *absorb(const chain *c, int group, tl_node *element, tl_node *amo
             continue;
         if (!fold && !(value = absorb(c, source, value, value, links - 1)))
             continue;
-        for (int i = 0; i < writer->ops.count; i++)
-            TL_PUSH(&ir->arena, &reader->ops, writer->ops.at[i]);
-        c->computes[source] = NULL;
+        tl_node *length = tl_dims(part).at[row.count];
+        c->rows_fit &= tl_is_const(length) && length->arg <= LONGEST_ROW;
+        TL_PUSH(&ir->arena, &c->joining, source);
         value = tl_ir_substitute(ir, value, (tl_list){writer->ranges.at, row.count}, row);
         link l = {part, tl_ir_compute(ir, NULL, tl_list_from(writer->ranges, row.count), value)};
         return tl_ir_rewrite(ir, element, (tl_rewriter){.before = read_tile, .state = &l});
     }
     return NULL;
+}
+
+static void join(chain *c, int group, tl_node *fold, tl_list columns)
+{
+    tl_ir *ir = c->fusion->ir;
+    c->joining.count = 0;
+    c->rows_fit = true;
+    tl_node *sum = tl_ir_pick(ir, fold, 0),
+            *chained = absorb(c, group, sum, fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
+    tl_node *online = chained && chained->op == TL_IR_PICK
+                          ? tl_online_softmax(ir, chained->src[0], columns)
+                          : NULL;
+    if (!online && !(chained && c->rows_fit))
+        return;
+    link l = {sum, online ? online : chained};
+    c->computes[group] =
+        tl_ir_compute(ir, NULL, tl_sources(c->computes[group]->src[1]),
+                      tl_ir_rewrite(ir, c->computes[group]->src[2],
+                                    (tl_rewriter){.before = replace_sum, .state = &l}));
+    while (c->joining.count) {
+        int source = c->joining.at[--c->joining.count];
+        const tl_group *writer = c->fusion->groups.at[source];
+        for (int i = 0; i < writer->ops.count; i++)
+            TL_PUSH(&ir->arena, &c->fusion->groups.at[group]->ops, writer->ops.at[i]);
+        c->computes[source] = NULL;
+    }
 }
 
 void tl_join_chains(tl_fusion *f, tl_node **computes)
@@ -124,9 +159,6 @@ void tl_join_chains(tl_fusion *f, tl_node **computes)
                 tl_estimate_volume(ir, TL_ITEMS(match.only[1])))
             continue;
 
-        tl_node *element =
-            absorb(&c, i, computes[i]->src[2], fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
-        if (element)
-            computes[i] = tl_ir_compute(ir, NULL, group->ranges, element);
+        join(&c, i, fold, TL_ITEMS(match.only[1]));
     }
 }

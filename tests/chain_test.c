@@ -6,8 +6,8 @@
 
 #define LAUNCHES() occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS), "\nrun ")
 
-static tl_tensor *scores(trial *t, tl_dtype dtype, tl_extent heads, tl_extent queries, int64_t keys,
-                         int64_t depth)
+static tl_tensor *scores(trial *t, tl_dtype dtype, tl_extent heads, tl_extent queries,
+                         tl_extent keys, int64_t depth)
 {
     tl_context *cx = t->cx;
     tl_tensor *q = unknown(t, dtype, TL_SHAPE(heads, queries, depth)),
@@ -49,6 +49,35 @@ TRIAL(and_with_long_rows_and_symbolic_queries)
     assert_int_equal(LAUNCHES(), 1);
 }
 
+TRIAL(and_with_a_row_of_any_length)
+{
+    t->closeness = ROUGH;
+    tl_extent keys = given_symbol(t, "keys", 300), none = given_symbol(t, "none", 0);
+    EXPECT_AS_INTERPRETED(weigh(t, tl_softmax(cx, scores(t, TL_F32, 2, 25, keys, 8), -1), 9));
+    EXPECT_AS_INTERPRETED(weigh(t, tl_softmax(cx, scores(t, TL_F64, 2, 25, none, 8), -1), 9));
+    assert_int_equal(LAUNCHES(), 2);
+}
+
+TRIAL(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would)
+{
+    enum { ROWS = 13, KEYS = 1300 };
+    t->closeness = ROUGH;
+    double *bias = new_values(t, ROWS * KEYS);
+    for (int key = 0; key < KEYS; key++) {
+        bias[key] = -INFINITY;
+        bias[KEYS + key] = key < 1000 ? -INFINITY : 0;
+        bias[2 * KEYS + key] = key > 3 ? -INFINITY : 0;
+        bias[3 * KEYS + key] = key / 4;
+    }
+    bias[4 * KEYS + 700] = NAN;
+    bias[5 * KEYS + 700] = INFINITY;
+    tl_tensor *biased =
+        tl_add(cx, scores(t, TL_F32, 1, ROWS, KEYS, 8),
+               given(t, TL_F32, TL_SHAPE(ROWS, KEYS), (numbers){bias, ROWS * KEYS}));
+    EXPECT_AS_INTERPRETED(weigh(t, tl_softmax(cx, biased, -1), 9));
+    assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), "rescale("), 1);
+}
+
 TRIAL(and_in_half_precision_without_a_softmax)
 {
     EXPECT_AS_INTERPRETED(weigh(t, tl_relu(cx, scores(t, TL_F16, 2, 25, 40, 8)), 9));
@@ -70,6 +99,8 @@ int main(void)
         cmocka_unit_test(attention_is_one_launch),
         cmocka_unit_test(so_it_is_with_a_bias_and_a_causal_mask),
         cmocka_unit_test(and_with_long_rows_and_symbolic_queries),
+        cmocka_unit_test(and_with_a_row_of_any_length),
+        cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
     };

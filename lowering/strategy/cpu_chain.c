@@ -26,8 +26,8 @@ static tl_nodes direct_sources(tl_ir *ir, tl_node *nest)
     return sources;
 }
 
-/* A row that a contraction reads, or that has folds or rows of its own; not one that is only kept
- * for a second pass. */
+/* A tile that holds a result for each row, or that has a fold for each element, or that the last
+ * contraction reads; not one that is only kept for a second pass over a row. */
 static bool is_link(tl_ir *ir, tl_node *nest, const tl_node *last)
 {
     tl_nest row = tl_nest_open(nest);
@@ -35,55 +35,99 @@ static bool is_link(tl_ir *ir, tl_node *nest, const tl_node *last)
         return false;
     tl_nodes sources = direct_sources(ir, nest);
     TL_EACH(source, TL_ITEMS(sources))
-        if (row.loops.count && tl_depends_on(source, row.loops.at[0]))
+        if (!row.loops.count || tl_depends_on(source, row.loops.at[0]))
             return true;
     return nest == last;
 }
 
-bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
+typedef struct chain {
+    tl_loops links;
+    int m;      /* the loop over rows */
+    int blocks; /* the nest that folds blocks of each row, or -1 */
+    int64_t row_bytes;
+} chain;
+
+/* The last fold whose first operand is a tile is the contraction that ends the chain. */
+static bool find_chain(tl_schedule *s, chain *c)
 {
     tl_ir *ir = s->ir;
-    tl_nodes folds = direct_sources(ir, s->root);
-    tl_contraction match;
-    tl_list loops = tl_nest_open(s->root).loops;
-    if (folds.count != 1 || !tl_nest_open(folds.at[0]).combiner ||
-        !tl_match_contraction(ir, loops, tl_nest_open(folds.at[0]).values, &match))
-        return false;
-    tl_nodes last = direct_sources(ir, folds.at[0]), nests = tl_nests_under(ir, s->root);
-    if (last.count != 1 || tl_nest_open(last.at[0]).combiner)
-        return false;
-
-    tl_loops links = {0}, outer = {0}, inner = {0};
-    int64_t row_bytes = 0;
+    tl_nodes nests = tl_nests_under(ir, s->root);
+    tl_node *last = NULL;
+    *c = (chain){.blocks = -1};
     nests.count--;
     TL_EACH(nest, TL_ITEMS(nests)) {
-        if (!is_link(ir, nest, last.at[0]))
-            continue;
-        TL_PUSH(&ir->arena, &links, (int)nest->arg);
-        row_bytes += tl_tensor_bytes(ir, tl_nest_tile(ir, nest, 0))->arg;
+        tl_nest fold = tl_nest_open(nest);
+        tl_nodes sources = direct_sources(ir, nest);
+        tl_contraction match;
+        tl_nodes ranges = {0};
+        TL_EACH(range, tl_ir_concat(ir, tl_nest_open(s->root).loops, nest->free))
+            if (!tl_loop_folds(range) && tl_list_find(TL_ITEMS(ranges), range) < 0 &&
+                tl_depends_on(nest, range))
+                TL_PUSH(&ir->arena, &ranges, range);
+        if (fold.combiner && sources.count == 1 && !tl_nest_open(sources.at[0]).combiner &&
+            tl_match_contraction(ir, TL_ITEMS(ranges), fold.values, &match) &&
+            tl_depends_on(sources.at[0], match.only[0].at[match.only[0].count - 1])) {
+            last = sources.at[0];
+            c->m = (int)match.only[0].at[match.only[0].count - 1]->arg;
+            c->blocks = -1;
+        } else if (last && fold.combiner && fold.values.count > 1) {
+            c->blocks = (int)nest->arg;
+        }
     }
-    tl_node *m = match.only[0].at[match.only[0].count - 1];
-    TL_EACH(range, loops)
-        if (range != m)
-            TL_PUSH(&ir->arena, tl_list_find(TL_ITEMS(match.only[1]), range) < 0 ? &outer : &inner,
-                    (int)range->arg);
+    TL_EACH(nest, last ? TL_ITEMS(nests) : TL_NO_NODES) {
+        if (!is_link(ir, nest, last))
+            continue;
+        TL_PUSH(&ir->arena, &c->links, (int)nest->arg);
+        c->row_bytes += tl_tensor_bytes(ir, tl_nest_tile(ir, nest, 0))->arg;
+    }
+    return last && tl_schedule_owner(s, c->m) == s->root;
+}
 
-    int64_t rows =
-        tl_turn_knob(s, TL_KNOB_ROW_BLOCK, tl_max64(2 * target->l2_bytes / row_bytes, FEWEST_ROWS));
-
-    int64_t total = tl_trips(s, (int)m->arg), blocks = tl_div_up(total, rows);
+static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops outer,
+                             const tl_target *target)
+{
+    int64_t rows = tl_turn_knob(s, TL_KNOB_ROW_BLOCK,
+                                tl_max64(2 * target->l2_bytes / c->row_bytes, FEWEST_ROWS));
+    int64_t total = tl_trips(s, c->m), blocks = tl_div_up(total, rows);
     if (tl_total_trips(s, outer) < 4)
         blocks = tl_max64(blocks, tl_min64(total / FEWEST_ROWS, 8));
-    tl_split block = tl_split_loop(
-        s, (int)m->arg, tl_min64(tl_round_up(tl_div_up(total, blocks), ROW_STEP), total));
+    return tl_min64(tl_round_up(tl_div_up(total, blocks), ROW_STEP), total);
+}
+
+/* Keeps the state of all the task's rows while their blocks go by. Returns the loop over those. */
+static int fold_blocks(tl_schedule *s, int fold, int task, const tl_target *target)
+{
+    tl_fold_into_tile(s, fold, task, TL_SPACE_SCRATCH);
+    int column = tl_last_loop(tl_loops_of(s, fold, false));
+    tl_take_inner(s, column,
+                  tl_min64(target->vector_bytes / 2, tl_power_of_two_above(tl_trips(s, column))),
+                  TL_LOOP_VECTOR);
+    return tl_last_loop(tl_loops_of(s, fold, true));
+}
+
+bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
+{
+    chain c;
+    if (!find_chain(s, &c))
+        return false;
+    tl_loops outer = {0}, inner = {0};
+    TL_EACH(range, tl_nest_open(s->root).loops) {
+        bool is_shared = false;
+        for (int i = 0; i < c.links.count; i++)
+            is_shared |= tl_depends_on(tl_schedule_nest(s, c.links.at[i]), range);
+        if (range->arg != c.m)
+            TL_PUSH(&s->ir->arena, is_shared ? &outer : &inner, (int)range->arg);
+    }
+    tl_split block = tl_split_loop(s, c.m, rows_in_block(s, &c, outer, target));
     outer = tl_join_loops(s, outer, TL_LOOPS(block.outer));
     inner = tl_join_loops(s, TL_LOOPS(block.inner), inner);
     tl_reorder_loops(s, tl_join_loops(s, outer, inner));
 
-    for (int i = 0; i < links.count; i++)
-        tl_compute_at(s, links.at[i], block.outer, TL_SPACE_SCRATCH, TL_NO_LOOPS);
-    for (int i = 0; i < links.count; i++)
-        tl_schedule_link(s, links.at[i], tl_loops_of(s, links.at[i], false), target);
+    int place = c.blocks < 0 ? block.outer : fold_blocks(s, c.blocks, block.outer, target);
+    for (int i = 0; i < c.links.count; i++)
+        tl_compute_at(s, c.links.at[i], place, TL_SPACE_SCRATCH, TL_NO_LOOPS);
+    for (int i = 0; i < c.links.count; i++)
+        tl_schedule_link(s, c.links.at[i], tl_loops_of(s, c.links.at[i], false), target);
     tl_schedule_link(s, 0, inner, target);
     for (int i = 0; target->workers > 1 && i < outer.count; i++)
         tl_mark_loop(s, outer.at[i], TL_LOOP_PARALLEL);

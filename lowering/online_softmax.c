@@ -1,0 +1,166 @@
+#include "lowering/online_softmax.h"
+
+#include "ir/index.h"
+#include "ir/walk.h"
+#include "lowering/shorthand.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+/* Blocks are whole vectors long. One of a symbolic row is short, since the row may be. */
+enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 128, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
+
+static bool is_tile(const tl_node *node)
+{
+    return node->op == TL_IR_COMPUTE && node->free.count;
+}
+
+static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_is_tensor(node) ? node : NULL;
+}
+
+static tl_node *inline_tile(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    if (node->op != TL_IR_READ || !is_tile(node->src[0]) ||
+        !tl_is_value(tl_ir_inside(ir, node->src[0], tl_read_position(node)), true))
+        return NULL;
+    return tl_ir_substitute(ir, node->src[0]->src[2], tl_sources(node->src[0]->src[1]),
+                            tl_read_position(node));
+}
+
+/* Whether a value is the sum or the maximum, over all of k, of `element`. */
+static bool reduces(tl_ir *ir, const tl_node *value, tl_reducer reducer, tl_node *k,
+                    const tl_node *element)
+{
+    if (value->op != TL_IR_PICK || tl_depends_on(value, k))
+        return false;
+    tl_node *fold = value->src[0];
+    tl_list own = tl_sources(fold->src[1]);
+    return fold->src[0] == tl_ir_reducer(ir, reducer, value->type) && own.count == 1 &&
+           tl_extent_of(own.at[0]) == tl_extent_of(k) &&
+           tl_ir_substitute(ir, fold->src[2]->src[0], own, TL_LIST(k)) == element;
+}
+
+/* One fold for each k, and nothing that needs the whole row. */
+static bool is_one_contraction(tl_ir *ir, tl_node *score, tl_node *k)
+{
+    int folds = 0;
+    tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (is_tile(part) || (part->op == TL_IR_FOLD && !tl_depends_on(part, k)))
+            return false;
+        folds += part->op == TL_IR_FOLD;
+    }
+    return folds == 1;
+}
+
+/* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
+static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
+{
+    weight = tl_ir_rewrite(ir, weight, (tl_rewriter){.before = keep_stored, .expand = inline_tile});
+    if (weight->op != TL_IR_MUL || weight->src[0]->op != TL_IR_EXP ||
+        weight->src[0]->src[0]->op != TL_IR_SUB || weight->src[1]->op != TL_IR_DIV ||
+        weight->src[1]->src[0] != like(ir, weight, 1))
+        return NULL;
+    tl_node *exponential = weight->src[0], *score = exponential->src[0]->src[0];
+    bool is_softmax = reduces(ir, exponential->src[0]->src[1], TL_MAX, k, score) &&
+                      reduces(ir, weight->src[1]->src[1], TL_SUM, k, exponential);
+    return is_softmax && is_one_contraction(ir, score, k) ? score : NULL;
+}
+
+/* exp(x - peak), which is 0 and not NaN if all so far is masked out. */
+static tl_node *below(tl_ir *ir, tl_node *x, tl_node *peak)
+{
+    peak = tl_ir_select(ir, with_number(ir, TL_IR_EQ, peak, -INFINITY), like(ir, peak, 0), peak);
+    return tl_ir_unary(ir, TL_IR_EXP, subtract(ir, x, peak));
+}
+
+enum { PEAK, TOTAL, WEIGHTED, COMPONENTS };
+
+static tl_node *rescaling_combiner(tl_ir *ir, tl_type type)
+{
+    tl_node *left = tl_ir_state(ir, type, TL_LEFT, PEAK),
+            *right = tl_ir_state(ir, type, TL_RIGHT, PEAK);
+    tl_node *merged[COMPONENTS] = {tl_ir_binary(ir, TL_IR_MAX, left, right)};
+    for (int i = TOTAL; i < COMPONENTS; i++) {
+        tl_node *kept =
+            multiply(ir, tl_ir_state(ir, type, TL_LEFT, i), below(ir, left, merged[PEAK]));
+        merged[i] =
+            add(ir, kept,
+                multiply(ir, tl_ir_state(ir, type, TL_RIGHT, i), below(ir, right, merged[PEAK])));
+    }
+    tl_node *zero = like(ir, left, 0);
+    return tl_ir_combiner(ir, "rescale", TL_LIST(like(ir, left, -INFINITY), zero, zero),
+                          (tl_list){merged, COMPONENTS});
+}
+
+/* A tile of `element` over copies of some ranges. */
+static tl_node *tile_of(tl_ir *ir, tl_list ranges, tl_node *element)
+{
+    tl_nodes copies = {0};
+    TL_EACH(range, ranges)
+        TL_PUSH(&ir->arena, &copies, tl_ir_range(ir, range->data, tl_extent_of(range)));
+    return tl_ir_compute(ir, NULL, TL_ITEMS(copies),
+                         tl_ir_substitute(ir, element, ranges, TL_ITEMS(copies)));
+}
+
+/* A tile of one reduction of `element`, over a copy of k, for each value of some ranges. */
+static tl_node *reduced(tl_ir *ir, tl_list ranges, tl_reducer reducer, tl_node *k, tl_node *element)
+{
+    tl_node *own = tl_ir_range(ir, "r", tl_extent_of(k));
+    tl_node *result = tl_ir_reduce(ir, reducer, TL_LIST(own),
+                                   tl_ir_substitute(ir, element, TL_LIST(k), TL_LIST(own)));
+    return tl_ir_read(ir, tile_of(ir, ranges, result), ranges);
+}
+
+static int64_t block_length(const tl_node *length)
+{
+    if (!tl_is_const(length))
+        return SYMBOLIC_BLOCK;
+    int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);
+    return blocks == 1 ? length->arg : tl_round_up(tl_div_up(length->arg, blocks), BLOCK_STEP);
+}
+
+tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
+{
+    tl_node *key = fold->src[1]->src[0], *length = tl_extent_of(key), *term = fold->src[2]->src[0];
+    if (term->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, term->type) ||
+        tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
+        return NULL;
+    TL_EACH(column, columns)
+        if (!tl_is_const(tl_extent_of(column)))
+            return NULL;
+    tl_node *score = score_of(ir, term->src[0], key);
+    if (!score)
+        return NULL;
+
+    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, block_length(length)));
+    tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
+    tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
+            *is_real = tl_ix_lt(ir, at, length);
+    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, term->src[1])),
+                                            TL_LIST(key), TL_LIST(at))
+                               ->src;
+    score = tl_ir_select(ir, is_real, pair[0], like(ir, score, -INFINITY));
+    /* Past the end, v might be an infinity, which a weight of 0 would turn into NaN. */
+    tl_node *v = tl_ir_select(ir, is_real, pair[1], like(ir, score, 0));
+
+    tl_node *state[COMPONENTS];
+    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
+    state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, score);
+    tl_node *weight =
+        tl_ir_read(ir, tile_of(ir, TL_LIST(k), below(ir, score, state[PEAK])), TL_LIST(k));
+    state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, weight);
+    state[WEIGHTED] = reduced(ir, columns, TL_SUM, k, multiply(ir, weight, v));
+    if (!tl_is_value(tl_extent_of(block), 1)) {
+        fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
+                          (tl_list){state, COMPONENTS});
+        for (int i = 0; i < COMPONENTS; i++)
+            state[i] = tl_ir_pick(ir, fold, i);
+    }
+    return tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), length),
+                        divide(ir, state[WEIGHTED], state[TOTAL]), like(ir, score, 0));
+}
