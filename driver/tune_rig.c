@@ -58,7 +58,8 @@ static tl_list adopt(tl_ir *ir, tl_list foreign)
         TL_EACH(node, TL_ITEMS(under))
             TL_PUSH(&ir->arena, &all, node);
     }
-    qsort(all.at, all.count, sizeof *all.at, by_serial);
+    if (all.count)
+        qsort(all.at, all.count, sizeof *all.at, by_serial);
     tl_map copies = {0};
     TL_EACH(node, TL_ITEMS(all)) {
         tl_nodes sources = {0};

@@ -196,7 +196,7 @@ static void a_mistake_is_refused_with_its_line_and_does_not_stick(void **state)
     tl_context_free(cx);
 }
 
-static void a_shared_tile_is_the_same_for_all_threads(void **state)
+static void threads_may_not_get_in_each_others_way(void **state)
 {
     (void)state;
 #define STAGE "stage n1 operand 0 in shared at j1\n"
@@ -210,6 +210,10 @@ static void a_shared_tile_is_the_same_for_all_threads(void **state)
     options.schedule = FILE_OF("kernel0\n" STAGE MARK);
     assert_int_equal(tl_emit(cx, &options, TL_STAGE_LOOPS, &text), TL_ERR_ARGUMENT);
     holds(tl_last_error(), "line 4: n2 is shared, but differs between threads");
+    options.schedule = FILE_OF("kernel0\nsplit k2 by 32 -> a b\nsplit a by 4 -> c d\nrfactor b\n"
+                               "mark b thread\nmark d thread");
+    assert_int_equal(tl_emit(cx, &options, TL_STAGE_LOOPS, &text), TL_ERR_ARGUMENT);
+    holds(tl_last_error(), "line 7: n2 folds across threads inside another fold that does");
     tl_context_free(cx);
 }
 
@@ -287,7 +291,7 @@ int main(void)
         cmocka_unit_test(a_fingerprint_knows_sizes_but_not_names),
         cmocka_unit_test(editors_may_save_it_as_they_like),
         cmocka_unit_test(a_mistake_is_refused_with_its_line_and_does_not_stick),
-        cmocka_unit_test(a_shared_tile_is_the_same_for_all_threads),
+        cmocka_unit_test(threads_may_not_get_in_each_others_way),
         cmocka_unit_test(steps_are_added_all_or_none),
         cmocka_unit_test(inlining_removes_a_tile),
         cmocka_unit_test(peeling_cuts_both_ends),

@@ -87,10 +87,10 @@ static int set_up(void **state)
 {
     fixture *f = *state = calloc(1, sizeof *f);
     *f = (fixture){.cx = tl_context_create(), .folder = "tune_test.XXXXXX"};
-    f->options = *TL_OPTIONS(.threads = 1);
+    f->options = *TL_OPTIONS(.threads = 1, .arch = "x86-64");
     f->tuning = *TL_TUNE_OPTIONS(.folder = f->folder, .progress = note_progress, .state = f);
     add_transposition(f, "x", "y", TL_SHAPE(300, 270));
-    f->best_side = 4 * side_in(untuned(f));
+    f->best_side = side_in(untuned(f)) / 4;
     return !mkdtemp(f->folder);
 }
 
@@ -124,7 +124,7 @@ static void it_descends_to_the_best_and_keeps_it(void **state)
     const char *before = untuned(f), *best = tuned(f, INFINITY);
     assert_int_equal(side_in(best), f->best_side);
     assert_true(f->last.kernels == 1 && f->last.finished == 1 && f->last.improved == 1);
-    assert_int_equal(f->last.candidates, 3); /* two that win, one too far, and none twice */
+    assert_int_equal(f->last.candidates, 4); /* two that win, two that lose, and none twice */
 
     assert_string_equal(tuned(f, INFINITY), best);
     assert_string_equal(tuned(f, 0), best);
@@ -138,7 +138,7 @@ static void a_candidate_with_another_result_is_dropped(void **state)
 {
     fixture *f = *state;
     f->wrong_side = f->best_side;
-    assert_int_equal(side_in(tuned(f, INFINITY)), f->best_side / 2);
+    assert_int_equal(side_in(tuned(f, INFINITY)), 2 * f->best_side);
     assert_int_equal(f->last.wrong, 1);
 }
 
@@ -148,17 +148,17 @@ static void it_stops_in_time_and_goes_on_later(void **state)
     assert_string_equal(tuned(f, 0), untuned(f));
     assert_int_equal(f->runs, 0);
 
-    assert_int_equal(side_in(tuned(f, 50)), f->best_side / 2);
-    assert_true(f->clock >= 50 && f->clock <= 55 && f->last.finished == 0);
+    assert_int_equal(side_in(tuned(f, 85)), 2 * f->best_side);
+    assert_true(f->clock >= 85 && f->clock <= 90 && f->last.finished == 0);
     assert_int_equal(side_in(tuned(f, INFINITY)), f->best_side);
 }
 
 static void the_host_can_stop_it(void **state)
 {
     fixture *f = *state;
-    f->stop_after = 1;
-    assert_int_equal(side_in(tuned(f, INFINITY)), f->best_side / 2);
-    assert_int_equal(f->last.candidates, 1);
+    f->stop_after = 2;
+    assert_int_equal(side_in(tuned(f, INFINITY)), 2 * f->best_side);
+    assert_int_equal(f->last.candidates, 2);
 }
 
 static void the_costliest_kernel_goes_first(void **state)
@@ -166,11 +166,11 @@ static void the_costliest_kernel_goes_first(void **state)
     fixture *f = *state;
     add_transposition(f, "a", "b", TL_SHAPE(280, 290));
     add_transposition(f, "c", "d", TL_SHAPE(280, 290));
-    f->stop_after = 1;
+    f->stop_after = 2;
     const char *text = tuned(f, INFINITY);
     assert_int_equal(f->last.kernels, 2);
-    assert_int_equal(side_in(strstr(text, "f32[290, 280]")), f->best_side / 2);
-    assert_int_equal(side_in(strstr(text, "f32[270, 300]")), f->best_side / 4);
+    assert_int_equal(side_in(strstr(text, "f32[290, 280]")), 2 * f->best_side);
+    assert_int_equal(side_in(strstr(text, "f32[270, 300]")), 4 * f->best_side);
 }
 
 static void written_steps_are_left_alone(void **state)
@@ -205,7 +205,7 @@ static void a_damaged_or_stale_record_costs_a_new_search(void **state)
 
     f->options.threads = 2;
     assert_string_equal(tuned(f, 0), untuned(f));
-    f->options = *TL_OPTIONS(.threads = 1, .arch = "x86-64");
+    f->options = *TL_OPTIONS(.threads = 1, .arch = "x86-64-v3");
     assert_string_equal(tuned(f, 0), untuned(f));
 }
 
@@ -232,11 +232,11 @@ static void symbols_need_sizes(void **state)
 {
     fixture *f = *state;
     const char *text;
-    add_transposition(f, "a", "b", TL_SHAPE(300, tl_symbol(f->cx, "n")));
+    add_transposition(f, "a", "b", TL_SHAPE(tl_symbol(f->cx, "n"), 300));
     assert_int_equal(try_to_tune(f, 1, &text), TL_ERR_ARGUMENT);
     assert_non_null(strstr(tl_last_error(), "give a size for the symbol n"));
     f->tuning.symbols = (const int64_t[]){41};
-    assert_int_equal(side_in(strstr(tuned(f, INFINITY), "f32[n, 300]")), f->best_side);
+    assert_int_equal(side_in(strstr(tuned(f, INFINITY), "f32[300, n]")), f->best_side);
 }
 
 static void wrong_requests_are_refused(void **state)
@@ -247,7 +247,7 @@ static void wrong_requests_are_refused(void **state)
     assert_int_equal(try_to_tune(f, NAN, &text), TL_ERR_ARGUMENT);
     assert_int_equal(try_to_tune(f, 1, NULL), TL_ERR_ARGUMENT);
     for (tl_device device = TL_DEVICE_CUDA; device <= TL_DEVICE_REFERENCE; device++) {
-        f->options.device = device;
+        f->options = *TL_OPTIONS(.device = device);
         assert_int_equal(try_to_tune(f, 1, &text), TL_ERR_UNSUPPORTED);
         assert_non_null(strstr(tl_last_error(), "only the CPU can be tuned"));
         assert_null(text);

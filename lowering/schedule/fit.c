@@ -47,6 +47,10 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
         require(
             ir, tl_loop_kind_of(range) != TL_LOOP_THREAD || (tl_loop_folds(range) && threads == 1),
             node, "is private, so threads can share only one of its loops, and only a folded one");
+    /* Both would take the lowest digits of the thread's number. */
+    TL_EACH(range, threads ? node->free : TL_NO_NODES)
+        require(ir, tl_loop_kind_of(range) != TL_LOOP_THREAD || !tl_loop_folds(range), node,
+                "folds across threads inside another fold that does");
 }
 
 /* The threads that a nest's loops use; with a reader, only the loops down to those it depends on.
