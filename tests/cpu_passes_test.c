@@ -38,6 +38,19 @@ TRIAL(large_weights_are_fetched_a_panel_ahead)
     assert_int_equal(occurrences(LOOPS(), "prefetch "), 1);
 }
 
+TRIAL(narrow_weights_are_packed_narrow_and_widened_in_registers)
+{
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(7, 37));
+    EXPECT_AS_INTERPRETED(
+        tl_matmul(cx, tl_cast(cx, x, TL_F16), unknown(t, TL_F16, TL_SHAPE(37, 67))));
+    uint16_t *bits = TL_NEW(&t->arena, uint16_t, (size_t)37 * 67);
+    for (int i = 0; i < 37 * 67; i++)
+        bits[i] = (uint16_t)(0x3F80 + 0x40 * (i % 5)); /* 1, 1.5, 2, 3 and 4 */
+    tl_tensor *w = tl_cast(cx, tl_constant(cx, "w", TL_BF16, TL_SHAPE(37, 67), bits), TL_F32);
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, x, w));
+    assert_int_equal(occurrences(LOOPS(), "n2: bf16["), 2);
+}
+
 static void a_large_result_streams_to_any_address(void **state)
 {
     (void)state;
@@ -76,6 +89,7 @@ int main(void)
         cmocka_unit_test(only_the_edges_of_a_padded_row_are_masked),
         cmocka_unit_test(a_transpose_needs_no_gather),
         cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
+        cmocka_unit_test(narrow_weights_are_packed_narrow_and_widened_in_registers),
         cmocka_unit_test(a_large_result_streams_to_any_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

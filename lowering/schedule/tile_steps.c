@@ -206,6 +206,16 @@ void tl_step_compute_at(tl_schedule *s, const tl_step *step)
     move_out(s, nest, contents, step);
 }
 
+/* Widening a vector costs less than fetching twice the bytes from global memory. */
+static bool stays_narrow(const tl_node *operand, const tl_step *step)
+{
+    bool is_vector = false;
+    TL_EACH(range, operand->free)
+        is_vector |= tl_loop_kind_of(range) == TL_LOOP_VECTOR;
+    return is_vector && step->space == TL_SPACE_OUTPUT && operand->op == TL_IR_CAST &&
+           tl_type_bytes(operand->src[0]->type) < tl_type_bytes(operand->type);
+}
+
 void tl_step_stage(tl_schedule *s, const tl_step *step)
 {
     tl_ir *ir = s->ir;
@@ -217,12 +227,15 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
         value->src[step->amount]->type == TL_INDEX)
         tl_refuse_step(s, "n%d has no operand %lld to stage", step->nest, (long long)step->amount);
 
+    tl_node *operand = value->src[step->amount];
     tl_nest contents = {.identity = s->nest_count++,
                         .space = TL_SPACE_PRIVATE,
-                        .values = {&value->src[step->amount], 1}};
+                        .values = {stays_narrow(operand, step) ? operand->src : &operand, 1}};
     tl_node *staged = tl_nest_close(ir, &contents), *operands[3];
     for (int i = 0; i < value->count; i++)
-        operands[i] = i == step->amount ? read_all(ir, staged, TL_NO_NODES).at[0] : value->src[i];
+        operands[i] = i == step->amount
+                          ? tl_ir_cast(ir, operand->type, read_all(ir, staged, TL_NO_NODES).at[0])
+                          : value->src[i];
     value = tl_ir_make(ir, tl_head_of(value), (tl_list){operands, value->count});
     reader.values = tl_ir_concat(ir, TL_LIST(value), tl_list_from(reader.values, 1));
     tl_replace_nest(s, owner, &reader);

@@ -41,7 +41,8 @@ typedef struct tile_loops {
 typedef struct operand {
     int which;
     bool is_constant;
-    bool is_plain; /* one read that needs no mask, and moves steadily with k */
+    bool is_plain;     /* one read that needs no mask, and moves steadily with k */
+    bool is_converted; /* which is cheap for a vector, and not for a scalar */
     bool runs_along_k, runs_across_k;
 } operand;
 
@@ -50,7 +51,9 @@ static operand inspect(tl_schedule *s, int fold, int which, int across)
     tl_ir *ir = s->ir;
     tl_node *value = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
     tl_loops depth = tl_loops_of(s, fold, true);
-    operand result = {.which = which, .is_constant = true, .is_plain = value->op == TL_IR_READ};
+    operand result = {.which = which, .is_constant = true, .is_converted = value->op == TL_IR_CAST};
+    value = result.is_converted ? value->src[0] : value;
+    result.is_plain = value->op == TL_IR_READ;
     tl_nodes parts = tl_local_nodes(ir, value);
     TL_EACH(part, TL_ITEMS(parts))
         result.is_constant &= part->op != TL_IR_SYMBOL && part->op != TL_IR_NEST &&
@@ -230,8 +233,8 @@ static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
 {
     int fold = shape->inner.at[0];
     tl_loops depth = tl_loops_of(s, fold, true);
-    if (depth.count > 1 && tl_has_fixed_trips(s, depth) &&
-        inspect(s, fold, !shape->n_operand, shape->m).is_plain &&
+    operand a = inspect(s, fold, !shape->n_operand, shape->m);
+    if (depth.count > 1 && tl_has_fixed_trips(s, depth) && a.is_plain && !a.is_converted &&
         inspect(s, fold, shape->n_operand, shape->n).is_constant)
         return true;
     tl_fuse_loops(s, depth);
@@ -280,15 +283,16 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     tile_loops registers = copies_of(s, c.tile);
     c.tile = (tile_loops){c.tile.m, c.tile.n, registers.row, registers.vector, registers.lane};
 
+    mark_tile(s, registers, TL_LOOP_UNROLLED);
     if (size.packs_b)
         pack_b(s, &c, b, target);
 
-    if (!a.is_plain || (!in_place && !a.runs_along_k && !few_columns))
+    if (!a.is_plain || a.is_converted || (!in_place && !a.runs_along_k && !few_columns))
         pack_a(s, &c, a, shape->in_chain, target);
 
     if (in_place && tl_trips(s, c.k) <= UNROLLED_K)
         tl_mark_loop(s, c.k, TL_LOOP_UNROLLED);
-    mark_tile(s, registers, TL_LOOP_UNROLLED);
+
     mark_tile(s, totals, TL_LOOP_UNROLLED);
     /* Copies of a long epilogue cost more to compile than its trip through memory costs to run. */
     bool is_long = tl_iteration_cost(s, shape->nest) > SHORT_EPILOGUE;

@@ -1,6 +1,8 @@
 # Stand-ins for the CUDA driver, NVRTC and cuBLAS; see docs/cuda.md. They are never installed.
 add_custom_target(standins ALL)
-add_subdirectory(tests)
+if(TENLO_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
 if(TENLO_NO_EMULATION)
   message(STATUS "Emulated CUDA tests will be skipped: ${TENLO_NO_EMULATION}")
   return()
