@@ -119,6 +119,7 @@ void tl_step_reorder(tl_schedule *s, const tl_step *step)
             tl_refuse_step(s, "cannot put %s in two places", (const char *)range->data);
         TL_PUSH(&s->ir->arena, &wanted, range);
     }
+    TL_ASSERT(&s->ir->arena, wanted.count > 0);
     int next = 0;
     TL_EACH(range, nest.loops)
         TL_PUSH(&s->ir->arena, &loops,

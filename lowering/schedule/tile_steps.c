@@ -264,7 +264,7 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
     TL_EACH(part, TL_ITEMS(parts))
         if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
             TL_PUSH(&ir->arena, &reads, part);
-    if (step->amount < 0 || step->amount >= reads.count)
+    if (!reads.at || step->amount < 0 || step->amount >= reads.count)
         tl_refuse_step(s, "n%d has %d reads of the kernel's parameters, so no read %lld",
                        step->nest, reads.count, (long long)step->amount);
 
