@@ -51,6 +51,12 @@ TRIAL(narrow_weights_are_packed_narrow_and_widened_in_registers)
     assert_int_equal(occurrences(LOOPS(), "n2: bf16["), 2);
 }
 
+TRIAL(short_rows_go_one_to_a_lane)
+{
+    EXPECT_AS_INTERPRETED(tl_softmax(cx, unknown(t, TL_F32, TL_SHAPE(37, 5)), 1));
+    assert_true(occurrences(LOOPS(), "alloc tile2: f32[5, 8]") > 0);
+}
+
 static void a_large_result_streams_to_any_address(void **state)
 {
     (void)state;
@@ -90,6 +96,7 @@ int main(void)
         cmocka_unit_test(a_transpose_needs_no_gather),
         cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
         cmocka_unit_test(narrow_weights_are_packed_narrow_and_widened_in_registers),
+        cmocka_unit_test(short_rows_go_one_to_a_lane),
         cmocka_unit_test(a_large_result_streams_to_any_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

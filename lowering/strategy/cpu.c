@@ -11,6 +11,7 @@ enum {
     TRANSCENDENTAL = 16, /* the cost of one */
     CHAINS = 4,
     ROWS_ABREAST = 8,
+
     SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
     UNROLLED_TRIPS = 16,
@@ -205,6 +206,35 @@ static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
         tl_mark_loop(s, loops.at[0], TL_LOOP_UNROLLED);
 }
 
+static bool is_short_row(const tl_schedule *s, tl_loops loops, int64_t lanes)
+{
+    double length = tl_total_trips(s, loops);
+    return tl_has_fixed_trips(s, loops) && length < 1.5 * (double)lanes && length != (double)lanes;
+}
+
+/* Rows too short to fill their vectors would spend their time on masks and on merging lanes. */
+static bool give_each_lane_a_row(tl_schedule *s, const tl_kernel_shape *shape,
+                                 const tl_target *target)
+{
+    int64_t lanes = lanes_of(target);
+    tl_loops rows = tl_loops_between(shape->loops, 0, shape->row_loops);
+    tl_loops rest = tl_loops_between(shape->loops, shape->row_loops, shape->loops.count);
+    if (!rest.count || tl_trips(s, tl_last_loop(rows)) < 2 * lanes || !is_short_row(s, rest, lanes))
+        return false;
+    for (int i = 0; i < shape->inner.count; i++) {
+        int nest = shape->inner.at[i];
+        if (!is_short_row(s,
+                          tl_join_loops(s, tl_loops_of(s, nest, true), tl_loops_of(s, nest, false)),
+                          lanes))
+            return false;
+    }
+    double work = work_per_row(s, shape);
+    rows = tl_coalesce(s, rows);
+    int64_t width = vectorize_last(s, &rows, lanes);
+    tl_spread_over_tasks(s, rows, (double)width * work, target);
+    return true;
+}
+
 /* Long rows that give one result each go several at a time, since memory serves several runs at
  * once faster than one, and a vector that they share is read once. */
 static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
@@ -237,7 +267,7 @@ static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, cons
 
 void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
-    if (fold_rows_abreast(s, shape, target))
+    if (give_each_lane_a_row(s, shape, target) || fold_rows_abreast(s, shape, target))
         return;
     double work = work_per_row(s, shape);
     for (int i = 0; i < shape->inner.count; i++) {
