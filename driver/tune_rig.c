@@ -52,7 +52,7 @@ static int by_serial(const void *a, const void *b)
 /* Nodes of another context. They are made in the same order, on which canonical forms depend. */
 static tl_list adopt(tl_ir *ir, tl_list foreign)
 {
-    tl_nodes all = {0}, roots = {0};
+    tl_nodes all = {0};
     TL_EACH(root, foreign) {
         tl_nodes under = tl_ir_postorder(ir, root, NULL, NULL);
         TL_EACH(node, TL_ITEMS(under))
@@ -68,9 +68,10 @@ static tl_list adopt(tl_ir *ir, tl_list foreign)
         tl_map_put(&ir->arena, &copies, node,
                    tl_ir_intern(ir, tl_head_of(node), TL_ITEMS(sources)));
     }
-    TL_EACH(root, foreign)
-        TL_PUSH(&ir->arena, &roots, tl_map_get(&copies, root));
-    return TL_ITEMS(roots);
+    tl_node **roots = TL_NEW(&ir->arena, tl_node *, foreign.count);
+    for (int i = 0; i < foreign.count; i++)
+        roots[i] = tl_map_get(&copies, foreign.at[i]);
+    return (tl_list){roots, foreign.count};
 }
 
 static array new_array(tl_rig *rig, tl_type type, size_t bytes)

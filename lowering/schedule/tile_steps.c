@@ -264,7 +264,7 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
     TL_EACH(part, TL_ITEMS(parts))
         if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
             TL_PUSH(&ir->arena, &reads, part);
-    if (!reads.at || step->amount < 0 || step->amount >= reads.count)
+    if (step->amount < 0 || step->amount >= reads.count)
         tl_refuse_step(s, "n%d has %d reads of the kernel's parameters, so no read %lld",
                        step->nest, reads.count, (long long)step->amount);
 
@@ -272,7 +272,8 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
                         .space = TL_SPACE_PRIVATE,
                         .values = {&reads.at[step->amount], 1}};
     tl_node *cached = tl_nest_close(ir, &contents);
-    move m = {.from = contents.values.at[0], .to = read_all(ir, cached, TL_NO_NODES).at[0]};
+    move m = {.from = contents.values.at[0],
+              .to = tl_ir_read(ir, tl_nest_tile(ir, cached, 0), TL_NO_NODES)};
     tl_rewriter how = {.before = replace_own_read, .state = &m};
     reader.values = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, reader.values), how));
     tl_replace_nest(s, owner, &reader);
