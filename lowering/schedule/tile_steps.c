@@ -234,7 +234,8 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     tl_node *staged = tl_nest_close(ir, &contents), *operands[3];
     for (int i = 0; i < value->count; i++)
         operands[i] = i == step->amount
-                          ? tl_ir_cast(ir, operand->type, read_all(ir, staged, TL_NO_NODES).at[0])
+                          ? tl_ir_cast(ir, operand->type,
+                                       tl_ir_read(ir, tl_nest_tile(ir, staged, 0), TL_NO_NODES))
                           : value->src[i];
     value = tl_ir_make(ir, tl_head_of(value), (tl_list){operands, value->count});
     reader.values = tl_ir_concat(ir, TL_LIST(value), tl_list_from(reader.values, 1));
