@@ -91,6 +91,8 @@ static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_byte
         tl_tensor_bytes(ir, access->src[0])->hi < least_bytes)
         return false;
     tl_node *offset = tl_access_offset(ir, access);
+    if (offset->reads_mutable) /* the tile that it reads may not be there yet */
+        return false;
     *found = (run){access->src[0], tl_ix(ir, tl_ix_constant(offset)), 1};
     double visited = 1;
     for (int i = 0; i < tl_ix_term_count(offset); i++) {
@@ -204,7 +206,6 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
         return passes;
     tl_node *body = costliest->src[1];
     for (int i = 0; i < rows.count; i++)
-
         body = prefetch_next(ir, rows.at[i], costliest->src[0], body);
     return tl_ir_replace(ir, passes, TL_LIST(costliest),
                          TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, costliest->src[0], body)));

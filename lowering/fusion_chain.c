@@ -41,10 +41,20 @@ static bool reads_constants(const chain *c, tl_node *fold)
     return false;
 }
 
+/* How a group has to read the link before it. */
+typedef struct reading {
+    int group;
+    tl_node *rows;    /* the range that blocks of rows will divide */
+    tl_node *columns; /* a range that must not choose the row, or NULL */
+    tl_node *depth;   /* a folded range that every read must use, or NULL */
+} reading;
+
 /* The leading axes of a tensor, if just one group reads it, and always at the row that the group's
  * own ranges name. */
-static bool is_read_by_rows(const tl_fusion_tensor *tensor, const tl_group *reader, tl_list *row)
+static bool is_read_by_rows(const chain *c, const tl_fusion_tensor *tensor, reading how,
+                            tl_list *row)
 {
+    const tl_group *reader = c->fusion->groups.at[how.group];
     tl_list dims = tl_dims(tensor->node);
     if (tensor->output >= 0 || tensor->constant_elements >= 0 || !tensor->sites.count ||
         dims.count < 2)
@@ -61,7 +71,10 @@ static bool is_read_by_rows(const tl_fusion_tensor *tensor, const tl_group *read
                 tl_read_position(tensor->sites.at[i].read).at[axis] != index)
                 return false;
     }
-    return true;
+    for (int i = 0; how.depth && i < tensor->sites.count; i++)
+        if (!tl_depends_on(tensor->sites.at[i].read, how.depth))
+            return false;
+    return tl_list_find(*row, how.rows) >= 0 && tl_list_find(*row, how.columns) < 0;
 }
 
 typedef struct link {
@@ -85,22 +98,27 @@ static tl_node *replace_sum(tl_ir *ir, tl_node *node, void *state)
 }
 
 /* `element` of a group, with the chain that leads to it inside; NULL if it has none. */
-static tl_node *absorb(chain *c, int group, tl_node *element, tl_node *among, int links)
+static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, int links)
 {
     tl_ir *ir = c->fusion->ir;
-    tl_group *reader = c->fusion->groups.at[group];
+    tl_group *reader = c->fusion->groups.at[how.group];
     tl_nodes parts = tl_kernel_parts(c->fusion, among);
     TL_EACH(part, links ? TL_ITEMS(parts) : TL_NO_NODES) {
         int source = tl_map_get_int(&c->group_of, part);
         tl_list row;
         if (source < 0 || !c->computes[source] ||
-            !is_read_by_rows(c->fusion->groups.at[source]->result, reader, &row))
+            !is_read_by_rows(c, c->fusion->groups.at[source]->result, how, &row))
             continue;
         const tl_group *writer = c->fusion->groups.at[source];
         tl_node *fold = fold_of(c, source), *value = c->computes[source]->src[2];
-        if (fold && reads_constants(c, fold))
+        reading earlier = {source, writer->ranges.at[tl_list_find(row, how.rows)],
+                           writer->ranges.at[row.count], NULL};
+        /* Once its operands are inlined, a product may turn out to be the same along an axis. */
+        if (fold && (reads_constants(c, fold) || !tl_depends_on(fold, earlier.rows) ||
+                     !tl_depends_on(fold, earlier.columns)))
             continue;
-        if (!fold && !(value = absorb(c, source, value, value, links - 1)))
+        value = fold ? value : absorb(c, earlier, value, value, links - 1);
+        if (!value)
             continue;
         tl_node *length = tl_dims(part).at[row.count];
         c->rows_fit &= tl_is_const(length) && length->arg <= LONGEST_ROW;
@@ -112,13 +130,14 @@ static tl_node *absorb(chain *c, int group, tl_node *element, tl_node *among, in
     return NULL;
 }
 
-static void join(chain *c, int group, tl_node *fold, tl_list columns)
+static void join(chain *c, int group, tl_node *fold, tl_node *rows, tl_list columns)
 {
+    reading how = {group, rows, NULL, fold->src[1]->src[0]};
     tl_ir *ir = c->fusion->ir;
     c->joining.count = 0;
     c->rows_fit = true;
     tl_node *sum = tl_ir_pick(ir, fold, 0),
-            *chained = absorb(c, group, sum, fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
+            *chained = absorb(c, how, sum, fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
     tl_node *online = chained && chained->op == TL_IR_PICK
                           ? tl_online_softmax(ir, chained->src[0], columns)
                           : NULL;
@@ -159,6 +178,6 @@ void tl_join_chains(tl_fusion *f, tl_node **computes)
                 tl_estimate_volume(ir, TL_ITEMS(match.only[1])))
             continue;
 
-        join(&c, i, fold, TL_ITEMS(match.only[1]));
+        join(&c, i, fold, rows, TL_ITEMS(match.only[1]));
     }
 }

@@ -115,9 +115,11 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     tl_contraction match;
     tl_node *fold = compute->src[2]->op == TL_IR_PICK ? compute->src[2]->src[0] : NULL;
     tl_list ranges = tl_sources(compute->src[1]);
-    if (!fold || !tl_match_contraction(ir, ranges, tl_sources(fold->src[2]), &match) ||
-        tl_estimate_volume(ir, TL_ITEMS(match.batch)) > 1)
+    if (!fold || !tl_match_contraction(ir, ranges, tl_sources(fold->src[2]), &match))
         return false;
+    TL_EACH(range, TL_ITEMS(match.batch))
+        if (!tl_ix_is_fixed(range))
+            return false;
     tl_node *product = fold->src[2]->src[0];
     tl_node *reads[] = {read_under_cast(product->src[0]), read_under_cast(product->src[1])};
     if (product->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, product->type) ||

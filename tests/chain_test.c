@@ -93,6 +93,21 @@ TRIAL(weights_that_are_wanted_are_stored)
     assert_int_equal(LAUNCHES(), 3);
 }
 
+TRIAL(so_are_scores_that_the_epilogue_reads)
+{
+    tl_tensor *residual = scores(t, TL_F32, 1, 20, 32, 8);
+    EXPECT_AS_INTERPRETED(tl_add(cx, residual, weigh(t, residual, 32)));
+    assert_int_equal(LAUNCHES(), 2);
+}
+
+TRIAL(and_scores_whose_rows_are_all_alike)
+{
+    tl_tensor *q = tl_expand(cx, unknown(t, TL_F32, TL_SHAPE(1, 1, 24)), TL_SHAPE(1, 67, 24));
+    tl_tensor *alike = tl_matmul(cx, q, unknown(t, TL_F32, TL_SHAPE(1, 24, 78)));
+    EXPECT_AS_INTERPRETED(weigh(t, tl_relu(cx, alike), 28));
+    assert_int_equal(LAUNCHES(), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +118,8 @@ int main(void)
         cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
+        cmocka_unit_test(so_are_scores_that_the_epilogue_reads),
+        cmocka_unit_test(and_scores_whose_rows_are_all_alike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

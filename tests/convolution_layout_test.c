@@ -83,6 +83,23 @@ TRIAL(other_types_and_ranks_keep_their_sums_exact)
                                    (tl_window){.stride = TL_INTS(2, 1)}));
 }
 
+TRIAL(weights_may_vary_with_a_batch_that_is_likely_to_be_1)
+{
+    tl_tensor *n = tl_extent_value(cx, given_symbol(t, "n", 256));
+    tl_extent batch = tl_as_extent(cx, tl_floor_div(cx, n, tl_int(cx, 128)));
+    tl_tensor *b = tl_index(cx, "b", batch), *o = tl_index(cx, "o", 16), *c = tl_index(cx, "c", 16),
+              *y = tl_index(cx, "y", 12), *x = tl_index(cx, "x", 12), *r = tl_index(cx, "r", 3),
+              *s = tl_index(cx, "s", 3);
+    tl_tensor *image =
+        tl_expand(cx, unknown(t, TL_F32, TL_SHAPE(1, 16, 14, 14)), TL_SHAPE(batch, 16, 14, 14));
+    tl_tensor *weights = known(t, "w", TL_SHAPE(2, 16, 16, 3, 3), 1);
+    tl_tensor *term =
+        tl_mul(cx, tl_at(cx, image, TL_LIST(b, c, tl_add(cx, y, r), tl_add(cx, x, s))),
+               tl_at(cx, weights, TL_LIST(b, o, c, r, s)));
+    EXPECT_AS_INTERPRETED(
+        tl_compute(cx, TL_LIST(b, o, y, x), tl_fold(cx, TL_SUM, TL_LIST(c, r, s), term)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +109,7 @@ int main(void)
         cmocka_unit_test(strict_keeps_a_nan_to_its_window),
         cmocka_unit_test(the_layout_is_carried_from_layer_to_layer),
         cmocka_unit_test(other_types_and_ranks_keep_their_sums_exact),
+        cmocka_unit_test(weights_may_vary_with_a_batch_that_is_likely_to_be_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

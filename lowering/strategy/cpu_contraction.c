@@ -2,10 +2,11 @@
  *
  *     parallel for batch, block of n, block of m
  *       for block of k                              only if k is long
- *         pack a panel of B                         stays in the second cache; done once if
- * constant for tile of m                             these rows of A stay in the first for tile of
- * n for k: registers += A[rows, k] * B[k, vectors] epilogue straight from the registers, if k is
- * one block
+ *         pack a panel of B                         stays in the second cache; once if constant
+ *         for tile of m                             these rows of A stay in the first
+ *           for tile of n
+ *             for k: registers += A[rows, k] * B[k, vectors]
+ *       epilogue                                    straight from the registers, if k is one block
  *
  * B is the operand that uses n, whichever that is. */
 #include "ir/build.h"
