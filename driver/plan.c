@@ -1,6 +1,7 @@
 #include "driver/plan.h"
 
 #include "driver/work.h"
+#include "ir/build.h"
 #include "ir/index.h"
 #include "ir/loop.h"
 #include "ir/print.h"
@@ -76,7 +77,14 @@ static const tl_plan_port *ports_of(builder *b, tl_list tensors, const char *con
         tl_node *tensor = tensors.at[i];
         ports[i].name = names ? names[i] : tensor->data;
         ports[i].dtype = (tl_dtype)tensor->type;
-        TL_EACH(dim, tl_dims(tensor))
+        /* A temporary may have more axes than a port, and then its first ones count as one. */
+        tl_list dims = tl_dims(tensor);
+        if (dims.count > TL_MAX_RANK) {
+            tl_list merged = {dims.at, dims.count - TL_MAX_RANK + 1};
+            dims = tl_ir_concat(b->ir, TL_LIST(tl_ix_product(b->ir, merged)),
+                                tl_list_from(dims, merged.count));
+        }
+        TL_EACH(dim, dims)
             ports[i].dims[ports[i].rank++] = size_of(b, dim);
         ports[i].bytes = size_of(b, tl_tensor_bytes(b->ir, tensor));
     }

@@ -81,12 +81,28 @@ tl_node *tl_ix_without(tl_ir *ir, tl_node *term, const tl_node *atom)
     return at < 0 ? NULL : monomial(ir, tl_ix_atoms(&term), at, TL_NO_NODES);
 }
 
+/* Whether another term looks like the quotient that goes with a remainder. Working the quotient out
+ * goes through the sums inside it, and so through every remainder nested there. */
+static bool may_hold_quotient(const polynomial *sum, tl_term remainder, const tl_node *divisor)
+{
+    for (int i = 0; i < sum->terms.count; i++) {
+        tl_term other = sum->terms.at[i];
+        if (other.term == remainder.term || !other.scale || other.scale % remainder.scale ||
+            other.scale / remainder.scale % tl_max64(tl_ix_multiple(divisor), 1))
+            continue;
+        TL_EACH(atom, tl_ix_atoms(&other.term))
+            if (atom->op == TL_IR_FLOORDIV || atom->op == TL_IR_FLOORMOD)
+                return true;
+    }
+    return false;
+}
+
 /* With w = scale * weight:  w*d*(x / d) + w*(x % d)  =>  w*x */
 static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod)
 {
     tl_node *x = mod->src[0], *divisor = mod->src[1], *weight = tl_ix_without(ir, term.term, mod);
     /* A divisor that may be 0 divides as 1, but multiplies as 0. */
-    if (!tl_ix_is_true_divisor(ir, x, divisor))
+    if (!tl_ix_is_true_divisor(ir, x, divisor) || !may_hold_quotient(sum, term, divisor))
         return false;
     tl_node *whole = tl_ix_mul(ir, tl_ix_mul(ir, weight, divisor), tl_ix_div(ir, x, divisor));
     for (int i = 0; i < tl_ix_term_count(whole); i++) {

@@ -275,6 +275,22 @@ static LLVMValueRef permute(tl_emitter *e, tl_node *node)
                                   LLVMConstVector(picks, node->lanes), "");
 }
 
+static bool is_undefined(tl_node *node, void *e)
+{
+    return !tl_map_get(&((tl_emitter *)e)->values, node);
+}
+
+/* The loads in its position go first, from the inside out, so that gathers nest to any depth. */
+static LLVMValueRef load(tl_emitter *e, tl_node *node)
+{
+    tl_nodes parts = tl_ir_postorder(e->ir, node, is_undefined, e);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part != node && part->op == TL_IR_LOAD && is_undefined(part, e))
+            tl_llvm_define(e, part, tl_llvm_load_from(e, part));
+    TL_VEC_RELEASE(&e->ir->arena, &parts);
+    return tl_llvm_load_from(e, node);
+}
+
 static LLVMValueRef translate(tl_emitter *e, tl_node *node)
 {
     LLVMValueRef value;
@@ -295,7 +311,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
             value =
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");
         return value;
-    case TL_IR_LOAD: return tl_llvm_load_from(e, node);
+    case TL_IR_LOAD: return load(e, node);
     case TL_IR_PERMUTE: return permute(e, node);
     default:
         TL_ASSERT(&e->ir->arena,
@@ -313,7 +329,7 @@ void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value)
 /* A load evaluates its flattened offset, and not each index. */
 static bool needs_sources(tl_node *node, void *e)
 {
-    return node->op != TL_IR_LOAD && !tl_map_get(&((tl_emitter *)e)->values, node);
+    return node->op != TL_IR_LOAD && is_undefined(node, e);
 }
 
 LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node)
