@@ -105,7 +105,9 @@ bool run_graph(const random_graph *graph, const tl_options *options, placement w
 {
     memset(out, 0, sizeof *out);
     tl_program *program;
-    bool ok = succeeded(tl_compile(graph->cx, options, &program));
+    tl_options chosen = *options;
+    chosen.strict = graph->strict;
+    bool ok = succeeded(tl_compile(graph->cx, &chosen, &program));
     for (int run = 0; ok && run < graph->run_count; run++)
         ok = run_once(graph, program, options->device, where, run, out);
     tl_program_free(program);

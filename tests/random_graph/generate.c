@@ -137,36 +137,44 @@ tl_dtype random_dtype(generator *g)
     return one_in(&g->dice, 2) ? TL_F32 : (tl_dtype)roll(&g->dice, TL_BOOL, TL_F64);
 }
 
-static model model_of(filling how)
+static model model_of(tl_dtype dtype, filling how)
 {
+    if (!tl_is_float(dtype))
+        return (model){0};
     if (!how.reach)
         return (model){.limit = INFINITY, .has_infinity = true};
     double limit = how.grid > 0 ? how.reach * how.grid : how.reach;
     return (model){.limit = limit, .grid = how.grid, .has_infinity = how.specials};
 }
 
-value new_leaf(generator *g, tl_dtype dtype, shape s, filling how)
+value new_constant(generator *g, tl_dtype dtype, shape s, filling how)
 {
-    model m = tl_is_float(dtype) ? model_of(how) : (model){0};
-    bool is_constant = g->value_count > 0 && one_in(&g->dice, 2);
     int64_t count = 1;
-    for (int axis = 0; axis < s.count; axis++) {
-        is_constant &= s.at[axis] >= 0;
-        count *= tl_max64(s.at[axis], 0);
-    }
-    if (is_constant) {
-        void *data = malloc((size_t)count * tl_dtype_size(dtype) + 1);
-        fill(&g->dice, how, dtype, data, count);
-        tl_tensor *constant = tl_constant(g->cx, NULL, dtype, INTS(s), data);
-        free(data);
-        return (value){constant, m};
-    }
+    for (int axis = 0; axis < s.count; axis++)
+        count *= s.at[axis];
+    void *data = malloc((size_t)count * tl_dtype_size(dtype) + 1);
+    fill(&g->dice, how, dtype, data, count);
+    tl_tensor *constant = tl_constant(g->cx, NULL, dtype, INTS(s), data);
+    free(data);
+    return (value){constant, model_of(dtype, how)};
+}
+
+value new_input(generator *g, tl_dtype dtype, shape s, filling how)
+{
     if (g->graph->input_count == MAX_INPUTS)
         return (value){.tensor = tl_reject(g->cx, TL_ERR_MEMORY, "too many inputs")};
     char name[16];
     snprintf(name, sizeof name, "x%d", g->graph->input_count);
     g->graph->inputs[g->graph->input_count++] = how;
-    return (value){tl_input(g->cx, name, dtype, INTS(s)), m};
+    return (value){tl_input(g->cx, name, dtype, INTS(s)), model_of(dtype, how)};
+}
+
+value new_leaf(generator *g, tl_dtype dtype, shape s, filling how)
+{
+    bool is_constant = g->value_count > 0 && one_in(&g->dice, 2);
+    for (int axis = 0; axis < s.count; axis++)
+        is_constant &= s.at[axis] >= 0;
+    return (is_constant ? new_constant : new_input)(g, dtype, s, how);
 }
 
 value random_leaf(generator *g, tl_dtype dtype, shape s)
@@ -206,6 +214,9 @@ value partner(generator *g, value x)
 
 /* ---- Graphs ---- */
 
+/* One seed in so many has a theme. A prime, so that other choices by seed meet every theme. */
+enum { THEME_PERIOD = 7 };
+
 static recipe *random_recipe(generator *g)
 {
     static const struct {
@@ -240,6 +251,8 @@ static recipe *random_recipe(generator *g)
                    {convolution, 5},
                    {pool, 4},
                    {nested_folds, 6}};
+    if (g->theme && one_in(&g->dice, 2))
+        return g->theme == chain ? chain : one_in(&g->dice, 2) ? layer : written_convolution;
     for (;;) {
         int which = roll(&g->dice, 0, TL_COUNT(recipes) - 1);
         if (roll(&g->dice, 1, 10) <= recipes[which].weight)
@@ -247,7 +260,7 @@ static recipe *random_recipe(generator *g)
     }
 }
 
-static bool is_worth_keeping(generator *g, value x)
+bool is_worth_keeping(generator *g, value x)
 {
     return x.tensor && tl_rank(x.tensor) <= MAX_AXES &&
            elements_in(g, shape_of(g, x)) <= g->max_elements &&
@@ -264,6 +277,25 @@ static void declare_symbols(generator *g)
     }
     if (g->long_size)
         g->graph->symbols[0][0] = g->long_size;
+}
+
+/* The first input of a graph that has a theme. */
+static recipe *start_theme(generator *g)
+{
+    shape s = {.count = g->theme == chain ? roll(&g->dice, 2, 4) : 4};
+    for (int axis = 0; axis < s.count; axis++)
+        s.at[axis] = random_extent(g, 3);
+    if (g->theme == chain) {
+        s.at[s.count - 2] = one_in(&g->dice, 3) ? random_extent(g, 129) : roll(&g->dice, 12, 110);
+        s.at[s.count - 1] = random_extent(g, 33);
+    } else {
+        s.at[1] = one_in(&g->dice, 4) ? roll(&g->dice, 1, 15) : roll(&g->dice, 16, 33);
+        s.at[2] = one_in(&g->dice, 8) ? random_extent(g, 17) : roll(&g->dice, 6, 18);
+        s.at[3] = roll(&g->dice, 6, 18);
+    }
+    g->values[0] = random_leaf(g, g->graph->strict ? random_dtype(g) : TL_F32, s);
+    g->value_count = 1;
+    return g->theme;
 }
 
 /* The first input, and a recipe that suits it or NULL. */
@@ -298,17 +330,20 @@ random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
     static const int long_sizes[] = {1025, 1541, 4099, 8200, 16411, 32768, 70001, 70001};
     random_graph graph = {.cx = tl_context_create(), .seed = seed, .run_count = 1};
     generator g = {.graph = &graph, .cx = graph.cx, .dice = {seed}};
-    graph.is_large = one_in(&g.dice, 4);
+    static recipe *const themes[] = {chain, layer, chain, written_convolution};
+    g.theme = seed % THEME_PERIOD == 0 ? themes[seed / THEME_PERIOD % TL_COUNT(themes)] : NULL;
+    graph.strict = !g.theme || g.theme == chain || one_in(&g.dice, 3);
+    graph.is_large = g.theme || one_in(&g.dice, 4);
     g.max_work = graph.is_large ? scale : 200000;
     g.max_elements = graph.is_large ? scale / 32 : 6000;
-    if (graph.is_large && one_in(&g.dice, 2))
+    if (graph.is_large && !g.theme && one_in(&g.dice, 2))
         g.long_size = tl_min64(ONE_OF(&g.dice, long_sizes), g.max_elements / 2);
     if (one_in(&g.dice, 4))
         declare_symbols(&g);
 
     int steps = (int)tl_min64(roll(&g.dice, 1, graph.is_large ? 4 : MAX_STEPS), max_steps);
     bool is_output[MAX_STEPS + 1] = {false};
-    for (recipe *next = start(&g); graph.steps < steps; next = NULL) {
+    for (recipe *next = (g.theme ? start_theme : start)(&g); graph.steps < steps; next = NULL) {
         int from = one_in(&g.dice, 6) ? roll(&g.dice, 0, graph.steps) : graph.steps;
         value result = (next ? next : random_recipe(&g))(&g, g.values[from]);
         if (tl_context_status(g.cx) != TL_OK)

@@ -23,6 +23,8 @@ typedef struct generator {
     tl_extent symbols[SYMBOLS];
     value values[MAX_STEPS + 1];
     int value_count;
+    value (*theme)(struct generator *g,
+                   value x); /* a recipe that the graph is shaped for, or NULL */
 } generator;
 
 typedef struct shape {
@@ -43,6 +45,10 @@ recipe continuous_unary, stepwise_unary, smooth_unary, arithmetic, smooth_binary
 recipe reshape, permutation, broadcast, slice, concat, pad, gather, index_expression, nested_folds;
 /* reductions.c */
 recipe reduction, argmax, softmax, norm, matmul, einsum, attention, convolution, pool;
+/* layers.c */
+recipe layer, written_convolution, chain;
+
+bool is_worth_keeping(generator *g, value x);
 
 /* ---- Shapes ---- */
 
@@ -60,7 +66,9 @@ shape narrowed(generator *g, shape s);
 /* ---- Operands ---- */
 
 tl_dtype random_dtype(generator *g);
-/* A new input or constant. */
+value new_input(generator *g, tl_dtype dtype, shape s, filling how);
+value new_constant(generator *g, tl_dtype dtype, shape s, filling how);
+/* One or the other. */
 value new_leaf(generator *g, tl_dtype dtype, shape s, filling how);
 value random_leaf(generator *g, tl_dtype dtype, shape s);
 /* An earlier value or a new leaf that has the type of x and broadcasts to it. */
@@ -103,6 +111,9 @@ model product_of(model a, model b);
 value rounded(tl_tensor *tensor, model m, double roundings);
 /* The same for a fold that adds up so many terms. */
 value summed(tl_tensor *tensor, model term, int64_t count);
+/* The same for a convolution. Unless the graph is strict it is inexact, and would spread a NaN. */
+value convolved(generator *g, tl_tensor *tensor, model term, int64_t count);
+value finite_unless_strict(generator *g, value x);
 value folded_extreme(tl_tensor *tensor, value x);
 /* What a fold of that length may lose, in roundings. Longer ones must be summed in blocks. */
 static inline double fold_roundings(int64_t count)

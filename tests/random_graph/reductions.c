@@ -280,12 +280,14 @@ value convolution(generator *g, value x)
     x = tamed(g, x);
     value weight = random_leaf(g, dtype_of(x), filter);
     tame_factors(g, &x, &weight);
+    x = finite_unless_strict(g, x);
+    weight = finite_unless_strict(g, weight);
     value bias = small_leaf(g, x, (shape){{filter.at[0]}, 1});
     tl_window window = window_of(&w);
     tl_tensor *result = tl_conv(g->cx, x.tensor, weight.tensor,
                                 one_in(&g->dice, 3) ? NULL : bias.tensor, groups, &window);
-    return summed(result, either(product_of(x.model, weight.model), bias.model),
-                  depth * w.taps + 1);
+    return convolved(g, result, either(product_of(x.model, weight.model), bias.model),
+                     depth * w.taps + 1);
 }
 
 value pool(generator *g, value x)
