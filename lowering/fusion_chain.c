@@ -101,7 +101,6 @@ static tl_node *replace_sum(tl_ir *ir, tl_node *node, void *state)
 static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, int links)
 {
     tl_ir *ir = c->fusion->ir;
-    tl_group *reader = c->fusion->groups.at[how.group];
     tl_nodes parts = tl_kernel_parts(c->fusion, among);
     TL_EACH(part, links ? TL_ITEMS(parts) : TL_NO_NODES) {
         int source = tl_map_get_int(&c->group_of, part);
