@@ -31,8 +31,10 @@ find_path(TENLO_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda P
 tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit"
              TENLO_CUDA_INCLUDE)
 
-# The static library, so that the programs need no package of protobuf's at run time.
+# Programs take the static library, so that they need no package of protobuf's at run time. It is
+# not position-independent, so a host that is a shared library takes the shared one.
 find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c)
+find_library(TENLO_PROTOBUF_C_SHARED protobuf-c)
 find_path(TENLO_PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h)
 find_program(TENLO_PROTOC_C protoc-c)
 tenlo_option(TENLO_WITH_ONNX "Read ONNX models"

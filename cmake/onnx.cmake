@@ -17,7 +17,8 @@ add_custom_command(
 # For the library, and for the tests that write models.
 add_library(tenlo_onnx_schema INTERFACE IMPORTED)
 target_include_directories(tenlo_onnx_schema INTERFACE ${generated} ${TENLO_PROTOBUF_C_INCLUDE})
-target_link_libraries(tenlo_onnx_schema INTERFACE ${TENLO_PROTOBUF_C})
+target_link_libraries(tenlo_onnx_schema INTERFACE
+  $<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${TENLO_PROTOBUF_C},${TENLO_PROTOBUF_C_SHARED}>)
 
 tenlo_add_sources(frontend/onnx frontend/onnx/ops)
 target_sources(tenlo PRIVATE ${generated}/${schema}.pb-c.c)

@@ -43,6 +43,7 @@ endforeach()
 
 add_subdirectory(bench)
 add_subdirectory(onnx)
+add_subdirectory(plugin)
 add_subdirectory(standin)
 
 add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)
