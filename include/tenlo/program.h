@@ -11,7 +11,7 @@ typedef enum tl_device {
 } tl_device;
 
 /* Zero is the default of every field. Start from TL_OPTIONS, which sets `size` so that later
- * versions can add fields. */
+ * versions can add fields. In C++, zero the structure and set `size` to its sizeof. */
 typedef struct tl_options {
     size_t size;
     tl_device device;
@@ -33,7 +33,7 @@ typedef struct tl_options {
 typedef struct tl_program tl_program;
 
 /* options may be NULL. On failure *program is NULL and the context is as it was, so a host can try
- * another device. */
+ * another device. The compiler's working memory stays with the context until that is freed. */
 TL_API tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program);
 TL_API void tl_program_free(tl_program *program);
 
