@@ -115,6 +115,16 @@ value layer(generator *g, value x)
 
 /* ---- Chains ---- */
 
+/* Now and then it is the same all along one axis, which fusion only finds out late. */
+static value operand(generator *g, tl_dtype dtype, shape s)
+{
+    shape stored = s;
+    if (one_in(&g->dice, 5))
+        stored.at[roll(&g->dice, 0, s.count - 1)] = 1;
+    value x = new_input(g, dtype, stored, (filling){.reach = 2, .grid = 0.5});
+    return (value){tl_expand(g->cx, x.tensor, INTS(s)), x.model};
+}
+
 static value times_input(generator *g, value x, tl_extent width)
 {
     shape s = shape_of(g, x);
@@ -124,7 +134,7 @@ static value times_input(generator *g, value x, tl_extent width)
     s.at[s.count++] = is_stored_across ? width : depth;
     s.at[s.count++] = is_stored_across ? depth : width;
     x = tamed(g, x);
-    value y = new_input(g, dtype_of(x), s, (filling){.reach = 2, .grid = 0.5});
+    value y = operand(g, dtype_of(x), s);
     if (is_stored_across)
         y.tensor = tl_transpose(g->cx, y.tensor, -1, -2);
     return summed(tl_matmul(g->cx, x.tensor, y.tensor), product_of(x.model, y.model),
@@ -174,15 +184,20 @@ value chain(generator *g, value x)
     int64_t most = tl_min64(g->max_elements / rows, g->max_work / 4 / elements_in(g, s));
     if (most < 8)
         return NO_VALUE;
-    int64_t length = roll(&g->dice, 8, tl_min64(most, one_in(&g->dice, 6) ? 2500 : 150));
-    value first = times_input(g, x, length), y = first;
-    for (int left = roll(&g->dice, 0, 3); left > 0; left--) {
+    tl_extent length = roll(&g->dice, 8, tl_min64(most, one_in(&g->dice, 6) ? 2500 : 150));
+    if (g->symbols[0] && longest(g, g->symbols[0]) <= most && one_in(&g->dice, 2))
+        length = g->symbols[0];
+    value first = times_input(g, one_in(&g->dice, 4) ? operand(g, dtype_of(x), s) : x, length);
+    bool attends = one_in(&g->dice, 3);
+    value y = first;
+    for (int left = roll(&g->dice, 0, attends ? 1 : 3); left > 0; left--) {
         value next = ONE_OF(&g->dice, steps)(g, y);
         if (is_worth_keeping(g, next) && tl_rank(next.tensor) >= 2)
             y = next;
     }
     if (tl_context_status(g->cx) != TL_OK)
         return NO_VALUE;
+    y = attends ? softmax_over(g, tamed_float(g, y), -1, false) : y;
     int64_t depth = longest(g, tl_dim(g->cx, y.tensor, -1));
     value result = times_input(g, y, roll(&g->dice, 2, tl_max64(tl_min64(depth, 40), 2)));
     if (one_in(&g->dice, 6) && has_same_rows(g, result, first))

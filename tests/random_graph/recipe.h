@@ -48,6 +48,7 @@ recipe reduction, argmax, softmax, norm, matmul, einsum, attention, convolution,
 /* layers.c */
 recipe layer, written_convolution, chain;
 
+value softmax_over(generator *g, value x, int axis, bool is_log);
 bool is_worth_keeping(generator *g, value x);
 
 /* ---- Shapes ---- */

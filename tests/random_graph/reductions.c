@@ -57,7 +57,7 @@ value argmax(generator *g, value x)
     return (value){.tensor = (is_max ? tl_argmax : tl_argmin)(g->cx, x.tensor, axis, keep)};
 }
 
-static value softmax_over(generator *g, value x, int axis, bool is_log)
+value softmax_over(generator *g, value x, int axis, bool is_log)
 {
     int64_t count = longest(g, tl_dim(g->cx, x.tensor, axis));
     double roundings = 4 * TAME_LIMIT + fold_roundings(count);
