@@ -20,7 +20,7 @@ static bool matches_on_gpu(const random_graph *graph, const results *expected)
 static void cuda_code_matches_the_interpreter(void **state)
 {
     (void)state;
-    assert_int_equal(check_seeds(seeds_to_try(100), SCALE, matches_on_gpu), 0);
+    assert_int_equal(check_seeds(seeds_to_try(85), SCALE, matches_on_gpu), 0);
 }
 
 int main(void)

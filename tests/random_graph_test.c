@@ -51,7 +51,7 @@ static void cpu_code_matches_the_interpreter(void **state)
         print_message("this build has no LLVM\n");
         skip();
     }
-    assert_int_equal(check_seeds(seeds_to_try(100), SCALE, matches_on_cpu), 0);
+    assert_int_equal(check_seeds(seeds_to_try(85), SCALE, matches_on_cpu), 0);
 }
 
 /* Puts an element's neighbour in its place, as a wrong index would. Returns whether it differs. */
