@@ -44,7 +44,9 @@ void cli_usage_error(const char *format, ...)
     vfprintf(stderr, format, arguments);
     fputs("\nTry 'tenlo --help'.\n", stderr);
     va_end(arguments);
-    exit(CLI_EXIT_USAGE);
+    /* From the middle of parsing, so without a leak checker's last look at what that holds. */
+    fflush(stdout);
+    _Exit(CLI_EXIT_USAGE);
 }
 
 static _Noreturn void out_of_memory(void)

@@ -45,9 +45,10 @@ static void choose_target(job *j, bool gpu, const char *arch)
     if (!arch)
         *target = tl_target_host();
     else if (!tl_target_named(arch, target) || target->is_gpu != gpu)
-        tl_raise(&ir_of(j)->arena, TL_ERR_ARGUMENT, "options: \"%s\" is no %s", arch,
-                 gpu ? "GPU architecture; try sm_80 or sm_90a"
-                     : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4");
+        tl_raise(
+            &ir_of(j)->arena, TL_ERR_ARGUMENT, "options: \"%s\" is no %s", arch,
+            gpu ? "GPU architecture; try sm_80 or sm_90a"
+                : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4, or set the CUDA device");
     if (!gpu)
         target->workers = j->options.threads;
 }

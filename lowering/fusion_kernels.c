@@ -6,7 +6,7 @@
 #include "lowering/fusion_state.h"
 #include "support/text.h"
 
-enum { NAMED_OPS = 8 };
+enum { NAMED_OPS = 12 };
 
 typedef struct assembly {
     tl_fusion *fusion;

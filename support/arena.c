@@ -1,5 +1,6 @@
 #include "support/arena.h"
 
+#include <fenv.h>
 #include <setjmp.h>
 #include <stdalign.h>
 #include <stdarg.h>
@@ -35,8 +36,13 @@ tl_status tl_protect(tl_arena *arena, void (*work)(void *), void *state)
     struct tl_trap trap, *outer = arena->trap;
     trap.status = TL_OK;
     arena->trap = &trap;
+    /* The host's rounding, flushing and traps must not reach the constants that we fold. */
+    fenv_t host_environment;
+    fegetenv(&host_environment);
+    fesetenv(FE_DFL_ENV);
     if (!setjmp(trap.landing))
         work(state);
+    fesetenv(&host_environment);
     arena->trap = outer;
     return trap.status;
 }

@@ -21,7 +21,8 @@ typedef struct tl_arena {
 
 void tl_arena_free(tl_arena *arena);
 
-/* Runs work(state). Returns TL_OK, or the status that it raised, with tl_last_error set. */
+/* Runs work(state). It gets the default floating-point environment. Returns TL_OK, or the status
+ * that it raised, with tl_last_error set. */
 tl_status tl_protect(tl_arena *arena, void (*work)(void *), void *state);
 
 _Noreturn void tl_raise(tl_arena *arena, tl_status status, const char *format, ...) TL_PRINTF(3);

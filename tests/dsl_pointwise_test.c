@@ -1,6 +1,7 @@
 /* The pointwise ops against plain C, and in their corners. */
 #include "tests/common/trial.h"
 
+#include <fenv.h>
 #include <math.h>
 
 typedef tl_tensor *unary_op(tl_context *cx, tl_tensor *x);
@@ -423,6 +424,22 @@ TRIAL(deep_and_much_shared_graphs_lower)
     EXPECT(shared, TL_F64, TL_SHAPE(2), VALUES(0x1p64, -0x3p64));
 }
 
+TRIAL(the_hosts_rounding_and_traps_do_not_reach_literals)
+{
+    t->closeness = EXACT;
+    tl_tensor *one = given(t, TL_F32, TL_NONE, VALUES(1));
+    fesetround(FE_UPWARD);
+    feenableexcept(FE_OVERFLOW);
+    tl_tensor *rounded = tl_mul(cx, one, tl_float(cx, 0.7)),
+              *huge = tl_mul(cx, one, tl_float(cx, 1e300));
+    int mode = fegetround(), traps = fegetexcept();
+    fesetenv(FE_DFL_ENV);
+    assert_int_equal(mode, FE_UPWARD);
+    assert_int_equal(traps, FE_OVERFLOW);
+    EXPECT(rounded, TL_F32, TL_NONE, VALUES(0.7f));
+    EXPECT(huge, TL_F32, TL_NONE, VALUES(INFINITY));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -440,6 +457,7 @@ int main(void)
         cmocka_unit_test(each_cast_in_a_chain_takes_effect),
         cmocka_unit_test(literals_take_the_type_that_they_meet),
         cmocka_unit_test(shapes_broadcast_from_the_right),
+        cmocka_unit_test(the_hosts_rounding_and_traps_do_not_reach_literals),
         cmocka_unit_test(outputs_may_repeat_inputs_constants_and_each_other),
         cmocka_unit_test(deep_and_much_shared_graphs_lower),
     };
