@@ -141,7 +141,7 @@ static bool agrees(model m, tl_dtype dtype, tl_bits found_bits, tl_bits expected
     return fabs(found - expected) <= tolerance(m, expected);
 }
 
-/* Without `models`, only equal bits agree. */
+/* Without `models`, only equal bits agree, and any two NaNs. */
 static const char *first_difference(const random_graph *graph, const model *models,
                                     const results *found, const results *expected)
 {
@@ -154,7 +154,7 @@ static const char *first_difference(const random_graph *graph, const model *mode
             for (int64_t at = 0; at < elements_of(port); at++) {
                 tl_bits a = tl_scalar_load(port->dtype, found->data[run][i], at);
                 tl_bits b = tl_scalar_load(port->dtype, expected->data[run][i], at);
-                if (a == b || (models && agrees(models[i], port->dtype, a, b)))
+                if (agrees(models ? models[i] : (model){0}, port->dtype, a, b))
                     continue;
                 double wanted = tl_scalar_to_double(port->dtype, b);
                 snprintf(text, sizeof text,
