@@ -177,14 +177,15 @@ tl_node *tl_ix_lt(tl_ir *ir, tl_node *a, tl_node *b)
 {
     if (tl_is_const(a) && tl_is_const(b))
         return tl_ir_bool(ir, a->arg < b->arg);
-    tl_node *difference = tl_ix_sub(ir, a, b);
-    for (tl_node *simpler = difference; simpler; simpler = simpler_sign(ir, difference)) {
+    tl_node *difference, *simpler = tl_ix_sub(ir, a, b);
+    do {
         difference = simpler;
         if (tl_ix_prove_le(ir, difference, tl_ix(ir, -1)))
             return tl_ir_bool(ir, true);
         if (tl_ix_prove_le(ir, tl_ix(ir, 0), difference))
             return tl_ir_bool(ir, false);
-    }
+        simpler = simpler_sign(ir, difference);
+    } while (simpler);
     return compare_with_zero(ir, TL_IR_LT, difference);
 }
 

@@ -6,15 +6,16 @@
 
 static tl_list load_all(tl_ir *ir, tl_list buffers, tl_list position)
 {
-    tl_nodes values = {0};
-    TL_EACH(buffer, buffers)
-        TL_PUSH(&ir->arena, &values,
-                tl_ir_load(ir, buffer, tl_ir_inside(ir, buffer, position), position));
-    return TL_ITEMS(values);
+    tl_node **values = TL_NEW(&ir->arena, tl_node *, buffers.count);
+    for (int i = 0; i < buffers.count; i++)
+        values[i] =
+            tl_ir_load(ir, buffers.at[i], tl_ir_inside(ir, buffers.at[i], position), position);
+    return (tl_list){values, buffers.count};
 }
 
 tl_node *tl_store_all(tl_ir *ir, tl_list buffers, tl_list position, tl_list values, tl_node *mask)
 {
+    TL_ASSERT(&ir->arena, buffers.count > 0 && values.count == buffers.count);
     mask = tl_ir_and(ir, mask, tl_ir_inside(ir, buffers.at[0], position));
     tl_nodes stores = {0};
     for (int i = 0; i < buffers.count; i++)

@@ -27,7 +27,7 @@ typedef struct sweep {
     tl_list inner; /* the nests that it reads, each after those that it reads in turn */
 } sweep;
 
-static tl_node *build_nest(builder *b, tl_node *nest, tl_list buffers);
+static tl_node *build_nest(builder *b, tl_node *node, tl_list buffers);
 
 static tl_node *all_of(tl_ir *ir, tl_list conditions)
 {

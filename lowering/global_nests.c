@@ -77,6 +77,7 @@ static void launch_parts(tl_ir *ir, const tl_launch *whole, parts list, tl_launc
     TL_EACH(argument, whole->arguments)
         TL_PUSH(&ir->arena, &by_number, argument);
     for (int i = 0; i < list.count; i++) {
+        TL_ASSERT(&ir->arena, out->kernels.at && by_number.at);
         bool is_setup = whole->is_setup || list.at[i].constant;
         tl_nodes arguments = {0};
         TL_EACH(parameter, out->kernels.at[list.at[i].kernel].parameters) {

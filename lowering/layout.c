@@ -23,6 +23,7 @@ typedef struct layouts {
 
 static tl_list with_last(tl_ir *ir, tl_list items, int which)
 {
+    TL_ASSERT(&ir->arena, which >= 0 && which < items.count);
     tl_list others = tl_ir_concat(ir, (tl_list){items.at, which}, tl_list_from(items, which + 1));
     return tl_ir_concat(ir, others, TL_LIST(items.at[which]));
 }

@@ -46,9 +46,10 @@ static transforms toom_cook(int tile)
             value *= j < finite ? point[j] - point[other] : 1;
         }
         double power = 1;
-        for (int i = 0; j < finite && i < LARGEST_TILE; i++, power *= point[j]) {
+        for (int i = 0; j < finite && i < LARGEST_TILE; i++) {
             t.weights.at[j][i] = power / value;
             t.result.at[i][j] = power;
+            power *= point[j];
         }
     }
     t.weights.at[finite][TAPS - 1] = t.result.at[tile - 1][finite] = 1;
@@ -62,6 +63,7 @@ static tl_node *combine(tl_ir *ir, const double *coefficients, tl_node *const *t
     for (int i = 0; i < count; i++)
         if (coefficients[i] == 1 || (first < 0 && coefficients[i] != 0))
             first = i;
+    TL_ASSERT(&ir->arena, first >= 0);
     tl_node *sum = with_number(ir, TL_IR_MUL, terms[first], coefficients[first]);
     for (int i = 0; i < count; i++) {
         if (i == first || coefficients[i] == 0)
@@ -77,8 +79,7 @@ static tl_node *combine(tl_ir *ir, const double *coefficients, tl_node *const *t
  * spelled out, so that they share their terms once the loops over `at` are unrolled. */
 static tl_node *transform(tl_ir *ir, const matrix *m, tl_node *source, tl_list over, tl_list at)
 {
-    tl_node *half[LARGEST_PATCH][LARGEST_PATCH], *line[LARGEST_PATCH] = {0},
-                                                 *rows[LARGEST_PATCH] = {0};
+    tl_node *half[LARGEST_PATCH][LARGEST_PATCH], *line[LARGEST_PATCH], *rows[LARGEST_PATCH] = {0};
     for (int p = 0; p < m->columns; p++) {
         for (int q = 0; q < m->columns; q++)
             line[q] = tl_ir_substitute(ir, source, over, TL_LIST(tl_ix(ir, p), tl_ix(ir, q)));
@@ -164,7 +165,8 @@ int tl_winograd_tile(tl_ir *ir, const tl_convolution *conv, const tl_target *tar
 tl_node *tl_winograd(tl_ir *ir, const tl_convolution *conv, tl_node *image, int tile)
 {
     windows w;
-    find_windows(ir, conv, &w);
+    bool has_windows = find_windows(ir, conv, &w);
+    TL_ASSERT(&ir->arena, has_windows);
     transforms t = toom_cook(tile);
     tl_node *side = tl_ix(ir, tile), *in = conv->input_channel, *out = conv->output_channel;
     tl_node *tiles[2], *corners[2], *patch[2], *within[2];

@@ -80,7 +80,7 @@ static bool find_chain(tl_schedule *s, chain *c)
         TL_PUSH(&ir->arena, &c->links, (int)nest->arg);
         c->row_bytes += tl_tensor_bytes(ir, tl_nest_tile(ir, nest, 0))->arg;
     }
-    return last && tl_schedule_owner(s, c->m) == s->root;
+    return c->row_bytes > 0 && tl_schedule_owner(s, c->m) == s->root;
 }
 
 static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops outer,

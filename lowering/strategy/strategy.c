@@ -152,7 +152,8 @@ static tl_loops fusable_tail(tl_schedule *s, tl_nodes ranges, tl_list adjacent_i
 static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
 {
     tl_contraction match;
-    match_contraction(s, shape, &match);
+    bool matches = match_contraction(s, shape, &match);
+    TL_ASSERT(&s->ir->arena, matches);
     tl_list loops = tl_nest_open(tl_schedule_nest(s, shape->nest)).loops;
     tl_node *last[2];
     for (int side = 0; side < 2; side++)
