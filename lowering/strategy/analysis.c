@@ -139,8 +139,9 @@ int tl_cut_fold(tl_schedule *s, int nest, int64_t length)
     for (int i = loops.count - 1; i >= 0; i--) {
         int64_t trips = tl_trips(s, loops.at[i]);
         if (trips > length || !tl_has_fixed_trips(s, TL_LOOPS(loops.at[i])))
-            return tl_rfactor(s, length > 1 ? tl_split_loop(s, loops.at[i], length).inner
-                                            : loops.at[i + 1]);
+            return tl_rfactor(s, length > 1 || i + 1 == loops.count
+                                     ? tl_split_loop(s, loops.at[i], length).inner
+                                     : loops.at[i + 1]);
         length /= trips;
     }
     return nest;
