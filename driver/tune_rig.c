@@ -127,6 +127,7 @@ static void adopt_kernel(tl_rig *rig)
 
     ir->next_identity = from->cx->ir.next_identity;
     tl_list own = adopt(ir, TL_ITEMS(foreign));
+    TL_ASSERT(&ir->arena, own.count > parameters && own.at);
     rig->kernel.body = own.at[0];
     rig->kernel.parameters = (tl_list){own.at + 1, parameters};
     rig->graph.symbols = tl_list_from(own, 1 + parameters);
