@@ -67,7 +67,7 @@ TRIAL(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would)
         bias[key] = -INFINITY;
         bias[KEYS + key] = key < 1000 ? -INFINITY : 0;
         bias[2 * KEYS + key] = key > 3 ? -INFINITY : 0;
-        bias[3 * KEYS + key] = key / 4;
+        bias[3 * KEYS + key] = key / 4.0;
     }
     bias[4 * KEYS + 700] = NAN;
     bias[5 * KEYS + 700] = INFINITY;

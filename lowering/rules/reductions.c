@@ -176,6 +176,7 @@ tl_node *tl_rule_batch_norm(tl_context *cx, const tl_call *call)
     tl_node *in[MOST_INPUTS] = {NULL};
     for (int i = 0; i < call->inputs.count; i++)
         in[i] = tl_widen_tensor(cx, call->inputs.at[i]);
+    TL_ASSERT(&cx->ir.arena, in[X] && in[MEAN] && in[VARIANCE]);
     int rank = call->dims.count;
 
     tl_node *scale = tl_rsqrt(cx, tl_add(cx, in[VARIANCE], call->attributes.at[0]));
