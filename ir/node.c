@@ -94,10 +94,11 @@ static void derive(tl_ir *ir, tl_node *node)
             node->lanes = (int)variable->arg;
 
     /* A shuffle counts, because all threads have to meet at it wherever it is written. */
-    node->reads_mutable = node->op == TL_IR_SHUFFLE || (node->op == TL_IR_LOAD && node->count &&
-                                                        node->src[0]->kind >= TL_SPACE_OUTPUT);
+    node->reads_mutable = node->op == TL_IR_SHUFFLE;
     TL_EACH(source, tl_sources(node))
-        node->reads_mutable |= source->reads_mutable;
+        node->reads_mutable |=
+            source->reads_mutable || (node->op == TL_IR_LOAD && source->op == TL_IR_BUFFER &&
+                                      source->kind >= TL_SPACE_OUTPUT);
 
     tl_interval bounds = tl_bounds_of(node);
     node->lo = bounds.lo;

@@ -63,7 +63,10 @@ test_packages=("${build_packages[@]}" g++:g++ libcmocka-dev)
 # configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
 # run found, since more may be installed by now.
 configure() {
-    quietly cmake --preset "$1" -U 'TENLO_WITH_*' -U TENLO_BUILD_TESTS -U TENLO_WERROR "${@:2}"
+    # Not by cmake's -U, which would also remove what the preset sets.
+    local cache=build/$1/CMakeCache.txt
+    [[ ! -f $cache ]] || sed -i -E '/^(\/\/|TENLO_(WITH_.*|BUILD_TESTS|WERROR):)/d' "$cache"
+    quietly cmake --preset "$1" "${@:2}"
 }
 
 # has PRESET LLVM|CUDA|ONNX
