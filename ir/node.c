@@ -164,14 +164,14 @@ tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources)
             return ir->table[at].node;
 
     tl_node *node = tl_alloc(&ir->arena, 1, sizeof *node + sources.count * sizeof *node->src);
-    *node = (tl_node){.op = head.op,
-                      .type = head.type,
-                      .kind = head.kind,
-                      .arg = head.arg,
-                      .data = head.data,
-                      .owner = ir,
-                      .serial = ir->node_count,
-                      .count = sources.count};
+    node->op = head.op;
+    node->type = head.type;
+    node->kind = head.kind;
+    node->arg = head.arg;
+    node->data = head.data;
+    node->owner = ir;
+    node->serial = ir->node_count;
+    node->count = sources.count;
     for (int i = 0; i < sources.count; i++)
         node->src[i] = sources.at[i];
     derive(ir, node);
