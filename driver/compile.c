@@ -7,14 +7,12 @@
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
 #include "ir/interpret.h"
+#include "runtime/pool.h"
 #include "support/options.h"
-
-enum { MAX_THREADS = 1024 };
 
 typedef struct job {
     tl_pipeline pipeline;
     const tl_options *given;
-    tl_options options;
     tl_stage stage;
     const char *text;
     tl_plan plan;
@@ -28,15 +26,15 @@ static tl_ir *ir_of(job *j)
 static void read_options(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
-    tl_raise_if(arena, tl_options_read(&j->options, sizeof j->options, j->given, "TL_OPTIONS"));
-    if ((unsigned)j->options.device > TL_DEVICE_REFERENCE)
-        tl_raise(arena, TL_ERR_ARGUMENT, "options: %d is no device", (int)j->options.device);
-    if (j->options.threads < 0 || j->options.threads > MAX_THREADS)
+    tl_options *options = &j->pipeline.options;
+    tl_raise_if(arena, tl_options_read(options, sizeof *options, j->given, "TL_OPTIONS"));
+    if ((unsigned)options->device > TL_DEVICE_REFERENCE)
+        tl_raise(arena, TL_ERR_ARGUMENT, "options: %d is no device", (int)options->device);
+    if (options->threads < 0 || options->threads > TL_MAX_THREADS)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
-                 j->options.threads, MAX_THREADS);
-    if (!j->options.threads)
-        j->options.threads = tl_usable_cores();
-    j->pipeline.options = j->options;
+                 options->threads, TL_MAX_THREADS);
+    if (!options->threads)
+        options->threads = tl_usable_cores();
 }
 
 static void choose_target(job *j, bool gpu, const char *arch)
@@ -50,7 +48,7 @@ static void choose_target(job *j, bool gpu, const char *arch)
             gpu ? "GPU architecture; try sm_80 or sm_90a"
                 : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4, or set the CUDA device");
     if (!gpu)
-        target->workers = j->options.threads;
+        target->workers = j->pipeline.options.threads;
 }
 
 static tl_llvm_unit finished_kernels(job *j)
@@ -99,7 +97,7 @@ static void compile_for_cuda(job *j)
     tl_raise_if(arena, tl_cuda_identify(&gpu));
     const char *own =
         tl_format(arena, "sm_%d%d%s", gpu.major, gpu.minor, gpu.major == 9 ? "a" : "");
-    choose_target(j, true, j->options.arch ? j->options.arch : own);
+    choose_target(j, true, j->pipeline.options.arch ? j->pipeline.options.arch : own);
     j->pipeline.target.workers = gpu.multiprocessors;
 
     tl_pipeline_run(&j->pipeline, TL_STAGE_CUDA);
@@ -118,7 +116,7 @@ static tl_bytes run_llvm(job *j, tl_llvm_format format)
 static void compile_for_cpu(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
-    choose_target(j, false, j->options.arch);
+    choose_target(j, false, j->pipeline.options.arch);
     if (j->pipeline.target.vector_bytes > tl_target_host().vector_bytes)
         tl_raise(arena, TL_ERR_UNSUPPORTED,
                  "this CPU cannot run %s code; the best that it can run is %s",
@@ -128,7 +126,7 @@ static void compile_for_cpu(job *j)
     tl_llvm_unit unit = finished_kernels(j);
     tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
     j->plan = tl_plan_build(&j->pipeline);
-    tl_llvm_objects objects = tl_llvm_compile_apart(ir_of(j), &unit, j->options.threads);
+    tl_llvm_objects objects = tl_llvm_compile_apart(ir_of(j), &unit, j->pipeline.options.threads);
     /* Last, since nothing would free the code if a later step raised. */
     j->plan.code = tl_llvm_load(arena, objects, unit.names, unit.kernels.count, functions);
     j->plan.free_code = tl_llvm_unload;
@@ -157,13 +155,13 @@ static void compile(void *state)
 {
     job *j = state;
     read_options(j);
-    switch (j->options.device) {
+    switch (j->pipeline.options.device) {
     case TL_DEVICE_CPU: compile_for_cpu(j); break;
     case TL_DEVICE_CUDA: compile_for_cuda(j); break;
     case TL_DEVICE_REFERENCE: compile_for_reference(j); break;
     }
-    j->plan.device = j->options.device;
-    j->plan.threads = j->options.threads;
+    j->plan.device = j->pipeline.options.device;
+    j->plan.threads = j->pipeline.options.threads;
 }
 
 static void emit(void *state)
@@ -174,8 +172,9 @@ static void emit(void *state)
     if ((unsigned)j->stage > TL_STAGE_DOT)
         tl_raise(arena, TL_ERR_ARGUMENT, "emit: %d is no stage", (int)j->stage);
     tl_stage last = j->stage == TL_STAGE_DOT ? TL_STAGE_KERNELS : j->stage;
-    bool gpu = last > TL_STAGE_LOOPS ? last >= TL_STAGE_CUDA : j->options.device == TL_DEVICE_CUDA;
-    choose_target(j, gpu, gpu && !j->options.arch ? "sm_90a" : j->options.arch);
+    bool gpu = last > TL_STAGE_LOOPS ? last >= TL_STAGE_CUDA
+                                     : j->pipeline.options.device == TL_DEVICE_CUDA;
+    choose_target(j, gpu, gpu && !j->pipeline.options.arch ? "sm_90a" : j->pipeline.options.arch);
 
     tl_text text = {.arena = arena};
     j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
