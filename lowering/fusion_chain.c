@@ -22,8 +22,10 @@ typedef struct chain {
 /* The fold in a group that has a contraction. */
 static tl_node *fold_of(const chain *c, int group)
 {
+    if (!c->fusion->groups.at[group]->has_contraction)
+        return NULL;
     tl_nodes parts = tl_kernel_parts(c->fusion, c->computes[group]);
-    TL_EACH(part, c->fusion->groups.at[group]->has_contraction ? TL_ITEMS(parts) : TL_NO_NODES)
+    TL_EACH(part, TL_ITEMS(parts))
         if (part->op == TL_IR_FOLD)
             return part;
     return NULL;
