@@ -1,4 +1,4 @@
-# Stand-ins for the CUDA driver, NVRTC and cuBLAS; see docs/cuda.md. They are never installed.
+# Stand-ins for the CUDA driver, NVRTC and cuBLAS; see docs/gpu-testing.md. They are never installed.
 add_custom_target(standins ALL)
 if(TENLO_BUILD_TESTS)
   add_subdirectory(tests)
