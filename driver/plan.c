@@ -134,7 +134,9 @@ static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
     for (int i = 0; i < launches->kernels.count; i++) {
         const tl_kernel *kernel = &launches->kernels.at[i];
         int threads = (int)tl_extent_of(tl_kernel_thread(kernel->body))->arg;
-        kernels[i] = (tl_plan_kernel){kernel->name, NULL, threads, (size_t)kernel->body->arg};
+        kernels[i] = (tl_plan_kernel){.name = kernel->name,
+                                      .block_threads = threads,
+                                      .local_bytes = (size_t)kernel->body->arg};
     }
     plan->kernels = kernels;
     plan->kernel_count = launches->kernels.count;
@@ -205,7 +207,8 @@ tl_plan tl_plan_build(const tl_pipeline *pipeline)
     tl_ir *ir = &pipeline->cx->ir;
     const tl_graph *graph = &pipeline->graph;
     const tl_launches *launches = &pipeline->launches;
-    builder b = {.ir = ir, .memory = tl_plan_memory(ir, launches)};
+    int alignment = pipeline->target.is_gpu ? TL_GPU_ALIGNMENT : TL_BUFFER_ALIGNMENT;
+    builder b = {.ir = ir, .memory = tl_plan_memory(ir, launches, alignment)};
     tl_plan plan = {.symbol_count = graph->symbols.count,
                     .requirement_count = graph->requirements.count,
                     .input_count = graph->inputs.count,

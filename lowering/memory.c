@@ -8,13 +8,14 @@
 
 /* A stretch of the workspace that buffers take turns in. Its size may be symbolic. */
 typedef struct slot {
-    tl_node *blocks; /* of TL_BUFFER_ALIGNMENT bytes */
+    tl_node *blocks; /* each of as many bytes as the alignment */
     double estimate;
     tl_nodes tenants;
 } slot;
 
 typedef struct planner {
     tl_ir *ir;
+    int alignment;
     TL_VEC(slot) slots;
     TL_VEC(int) vacant;
     tl_map slot_of, last_use;
@@ -50,7 +51,7 @@ static int take_slot(planner *p, double estimate)
 static void house(planner *p, tl_node *buffer)
 {
     tl_ir *ir = p->ir;
-    tl_node *blocks = tl_ix_div_up(ir, tl_tensor_bytes(ir, buffer), tl_ix(ir, TL_BUFFER_ALIGNMENT));
+    tl_node *blocks = tl_ix_div_up(ir, tl_tensor_bytes(ir, buffer), tl_ix(ir, p->alignment));
     double estimate = (double)tl_estimate(ir, blocks);
     int which = take_slot(p, estimate);
     slot *home = &p->slots.at[which];
@@ -60,9 +61,9 @@ static void house(planner *p, tl_node *buffer)
     tl_map_put_int(&ir->arena, &p->slot_of, buffer, which);
 }
 
-tl_memory_plan tl_plan_memory(tl_ir *ir, const tl_launches *launches)
+tl_memory_plan tl_plan_memory(tl_ir *ir, const tl_launches *launches, int alignment)
 {
-    planner p = {.ir = ir};
+    planner p = {.ir = ir, .alignment = alignment};
     for (int i = 0; i < launches->order.count; i++)
         TL_EACH(argument, launches->order.at[i].arguments)
             tl_map_put_int(&ir->arena, &p.last_use, argument, i);
@@ -81,8 +82,8 @@ tl_memory_plan tl_plan_memory(tl_ir *ir, const tl_launches *launches)
     for (int i = 0; i < p.slots.count; i++) {
         TL_EACH(buffer, TL_ITEMS(p.slots.at[i].tenants))
             tl_map_put(&ir->arena, &plan.offsets, buffer, plan.bytes);
-        plan.bytes = tl_ix_add(ir, plan.bytes,
-                               tl_ix_affine(ir, TL_BUFFER_ALIGNMENT, p.slots.at[i].blocks, 0));
+        plan.bytes =
+            tl_ix_add(ir, plan.bytes, tl_ix_affine(ir, alignment, p.slots.at[i].blocks, 0));
     }
     return plan;
 }

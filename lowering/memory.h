@@ -9,7 +9,8 @@ typedef struct tl_memory_plan {
     tl_node *bytes;
 } tl_memory_plan;
 
-/* Buffers that are never live at the same time share memory. */
-tl_memory_plan tl_plan_memory(tl_ir *ir, const tl_launches *launches);
+/* Buffers that are never live at the same time share memory. Offsets are multiples of `alignment`.
+ */
+tl_memory_plan tl_plan_memory(tl_ir *ir, const tl_launches *launches, int alignment);
 
 #endif

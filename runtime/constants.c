@@ -8,10 +8,7 @@
 
 #include <string.h>
 
-enum {
-    GPU_ALIGNMENT = 256, /* that of its allocations */
-    PIECE_BYTES = 2 << 20
-};
+enum { PIECE_BYTES = 2 << 20 };
 
 typedef struct constant {
     tl_plan_constant given;
@@ -146,7 +143,7 @@ void tl_constants_load(tl_program *program, const tl_plan_constant *given, const
     const tl_plan *plan = &program->plan;
     loader l = {.program = program,
                 .constants = TL_NEW(&program->arena, constant, plan->constant_count),
-                .alignment = plan->device == TL_DEVICE_CUDA ? GPU_ALIGNMENT : TL_CACHE_LINE};
+                .alignment = plan->device == TL_DEVICE_CUDA ? TL_GPU_ALIGNMENT : TL_CACHE_LINE};
     for (int i = 0; i < plan->constant_count; i++)
         l.constants[i].given = given[i];
     allocate(&l);

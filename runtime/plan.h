@@ -59,11 +59,33 @@ typedef struct tl_plan_argument {
 typedef void tl_cpu_kernel(void *const *arguments, const int64_t *symbols, int64_t first,
                            int64_t last, void *scratch);
 
+enum {
+    TL_GPU_ALIGNMENT = 256, /* of constants and workspace buffers. A port has at least 16. */
+    TL_TENSOR_MAP_RANK = 5
+};
+
+/* A view of a kernel's argument for TMA, which swizzles boxes by 128 bytes and reads zeros outside
+ * the view, even an empty one. Axes are innermost first. */
+typedef struct tl_plan_tensor_map {
+    int argument;
+    tl_size offset; /* in bytes, a multiple of 16 */
+    tl_dtype dtype;
+    int rank;
+    tl_size sizes[TL_TENSOR_MAP_RANK];
+    tl_size strides[TL_TENSOR_MAP_RANK]; /* in bytes, multiples of 16; strides[0] is not read */
+    int box[TL_TENSOR_MAP_RANK];
+    bool is_written;
+} tl_plan_tensor_map;
+
+/* A CUDA kernel's parameters are its pointers, then the symbols, then its tensor maps. */
 typedef struct tl_plan_kernel {
     const char *name;
     tl_cpu_kernel *function; /* CPU only */
     int block_threads;       /* CUDA only */
     size_t local_bytes;      /* scratch per thread, or shared memory per block */
+    bool persistent; /* at most one block per multiprocessor, which strides over the tasks */
+    int tensor_map_count;
+    const tl_plan_tensor_map *tensor_maps;
 } tl_plan_kernel;
 
 typedef struct tl_plan_launch {

@@ -70,8 +70,10 @@ static void copy_tables(tl_program *program, const tl_plan *given)
     plan->outputs = copy_ports(arena, given->outputs, given->output_count);
 
     tl_plan_kernel *kernels = COPY(arena, given->kernels, given->kernel_count);
-    for (int i = 0; i < given->kernel_count; i++)
+    for (int i = 0; i < given->kernel_count; i++) {
         kernels[i].name = copy_text(arena, kernels[i].name);
+        kernels[i].tensor_maps = COPY(arena, kernels[i].tensor_maps, kernels[i].tensor_map_count);
+    }
     plan->kernels = kernels;
 
     tl_plan_launch *launches = COPY(arena, given->launches, given->launch_count);

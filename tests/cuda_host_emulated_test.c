@@ -284,7 +284,8 @@ static void what_the_gpu_cannot_launch_is_refused(void **state)
     (void)state;
     tl_program *program;
     hand_plan h = empty_plan();
-    hand_launch(&h, (tl_plan_kernel){"twice", NULL, 1, 1 << 20}, hand_size(&h, 1), 0, NULL);
+    tl_plan_kernel greedy = {.name = "twice", .block_threads = 1, .local_bytes = 1 << 20};
+    hand_launch(&h, greedy, hand_size(&h, 1), 0, NULL);
     expect_refusal(hand_try_create(&h, &program), TL_ERR_DEVICE, "1048576 bytes of shared memory");
 
     h = empty_plan();

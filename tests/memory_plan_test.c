@@ -26,10 +26,12 @@ IR_TEST(a_chain_alternates_between_two_places)
         t[i] = buffer(ir, tl_ix(ir, 100));
         launch(ir, &launches, i ? TL_LIST(t[i - 1], t[i]) : TL_LIST(t[0]));
     }
-    tl_memory_plan plan = tl_plan_memory(ir, &launches);
+    tl_memory_plan plan = tl_plan_memory(ir, &launches, 64);
     for (int i = 0; i < TL_COUNT(t); i++)
         assert_string_equal(OFFSET(t[i]), i % 2 ? "448" : "0");
     assert_string_equal(tl_show(ir, plan.bytes), "896");
+    plan = tl_plan_memory(ir, &launches, 256);
+    assert_string_equal(OFFSET(t[1]), "512");
 }
 
 IR_TEST(a_buffer_keeps_its_place_until_its_last_reader)
@@ -41,7 +43,7 @@ IR_TEST(a_buffer_keeps_its_place_until_its_last_reader)
     launch(ir, &launches, TL_LIST(skip, a));
     launch(ir, &launches, TL_LIST(a, b));
     launch(ir, &launches, TL_LIST(skip, b, c));
-    tl_memory_plan plan = tl_plan_memory(ir, &launches);
+    tl_memory_plan plan = tl_plan_memory(ir, &launches, 64);
     assert_string_equal(OFFSET(skip), "0");
     assert_string_equal(OFFSET(b), "128");
     assert_string_equal(OFFSET(c), OFFSET(a));
@@ -55,7 +57,7 @@ IR_TEST(a_place_is_as_large_as_its_largest_symbolic_tenant)
     launch(ir, &launches, TL_LIST(a));
     launch(ir, &launches, TL_LIST(a, b));
     launch(ir, &launches, TL_LIST(b, c));
-    tl_memory_plan plan = tl_plan_memory(ir, &launches);
+    tl_memory_plan plan = tl_plan_memory(ir, &launches, 64);
     assert_string_equal(OFFSET(c), "0");
     assert_string_equal(OFFSET(b), "64*max(n, 10)");
 }
