@@ -103,8 +103,20 @@ void cli_array_free(tl_array *array)
     *array = (tl_array){0};
 }
 
+static bool read_tensor_proto(const char *path, tl_array *array)
+{
+    if (!cli_ok(tl_onnx_read_tensor(path, array)))
+        return false;
+    void *read = array->data;
+    bool copied = cli_array_alloc(array);
+    if (copied)
+        memcpy(array->data, read, array->bytes);
+    tl_device_free(TL_DEVICE_CPU, read);
+    return copied;
+}
+
 bool cli_array_read(const char *path, tl_array *array)
 {
     cli_array_free(array);
-    return cli_is_npy(path) ? cli_npy_read(path, array) : cli_ok(tl_onnx_read_tensor(path, array));
+    return cli_is_npy(path) ? cli_npy_read(path, array) : read_tensor_proto(path, array);
 }

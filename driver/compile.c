@@ -61,7 +61,7 @@ static tl_llvm_unit finished_kernels(job *j)
         bodies[i] = j->pipeline.launches.kernels.at[i].body;
         names[i] = j->pipeline.launches.kernels.at[i].name;
     }
-    return (tl_llvm_unit){{bodies, count}, names, &j->pipeline.target};
+    return (tl_llvm_unit){{bodies, count}, names, &j->pipeline.target, j->pipeline.options.pool};
 }
 
 static const char *cuda_source(job *j)
@@ -162,6 +162,7 @@ static void compile(void *state)
     }
     j->plan.device = j->pipeline.options.device;
     j->plan.threads = j->pipeline.options.threads;
+    j->plan.pool = j->pipeline.options.pool;
 }
 
 static void emit(void *state)

@@ -5,6 +5,7 @@
 #include "ir/index.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
+#include "support/heap.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -268,7 +269,7 @@ static void set_up(void *state)
 
 tl_status tl_rig_open(tl_rig **rig, const tl_rig_setup *setup)
 {
-    *rig = calloc(1, sizeof **rig);
+    *rig = tl_heap_zeroed(1, sizeof **rig);
     if (*rig)
         **rig = (tl_rig){.setup = *setup, .cx = tl_context_create()};
     if (!*rig || !(*rig)->cx)
@@ -283,7 +284,7 @@ void tl_rig_close(tl_rig *rig)
     tl_program_free(rig->incumbent.program);
     tl_program_free(rig->challenger.program);
     tl_context_free(rig->cx);
-    free(rig);
+    tl_heap_free(rig);
 }
 
 double tl_rig_seconds(const tl_rig *rig)

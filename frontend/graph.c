@@ -1,13 +1,13 @@
 /* The functions of tenlo/graph.h: contexts, the leaves and outputs of a graph, and queries. */
 #include "frontend/builder.h"
 #include "ir/scalar.h"
+#include "support/heap.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 tl_context *tl_context_create(void)
 {
-    return calloc(1, sizeof(tl_context));
+    return tl_heap_zeroed(1, sizeof(tl_context));
 }
 
 void tl_context_free(tl_context *cx)
@@ -17,7 +17,7 @@ void tl_context_free(tl_context *cx)
     for (int i = 0; i < cx->files.count; i++)
         tl_mapping_release(cx->files.at[i]);
     tl_arena_free(&cx->ir.arena);
-    free(cx);
+    tl_heap_free(cx);
 }
 
 tl_status tl_context_status(const tl_context *cx)

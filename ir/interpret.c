@@ -1,7 +1,6 @@
 /* Runs the bytecode of ir/interpret_code.h. */
 #include "ir/interpret_code.h"
-
-#include <stdlib.h>
+#include "support/heap.h"
 
 typedef struct tensor {
     const void *elements;
@@ -99,7 +98,7 @@ static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, v
     if (recipe->output < 0) {
         size_t element_bytes = (size_t)tl_type_bytes(recipe->type);
         if ((size_t)result->count < PTRDIFF_MAX / element_bytes)
-            result->owned = malloc((size_t)result->count * element_bytes);
+            result->owned = tl_heap_alloc((size_t)result->count * element_bytes);
         if (!result->owned)
             return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %lld %s elements",
                            (long long)result->count, tl_type_name(recipe->type));
@@ -125,7 +124,7 @@ static tl_status evaluate_tensors(machine *vm, const void *const *inputs, void *
         else if (result->count && compute(vm, recipe, result, outputs) != TL_OK)
             return TL_ERR_MEMORY;
         for (int dead = recipe->first_dead; dead >= 0; dead = recipes[dead].next_dead) {
-            free(vm->tensors[dead].owned);
+            tl_heap_free(vm->tensors[dead].owned);
             vm->tensors[dead] = (tensor){0};
         }
     }
@@ -150,7 +149,8 @@ tl_status tl_interpreter_run(const tl_interpreter *interpreter, const void *cons
                              void *const *outputs, const int64_t *symbols)
 {
     size_t register_bytes = (size_t)interpreter->register_count * sizeof(tl_bits);
-    tl_bits *memory = calloc(1, register_bytes + interpreter->tensor_count * sizeof(tensor));
+    tl_bits *memory =
+        tl_heap_zeroed(1, register_bytes + interpreter->tensor_count * sizeof(tensor));
     if (!memory)
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not start the interpreter");
     machine vm = {.program = interpreter,
@@ -161,12 +161,12 @@ tl_status tl_interpreter_run(const tl_interpreter *interpreter, const void *cons
     if (status == TL_OK)
         copy_outputs(&vm, outputs);
     for (int i = 0; i < interpreter->tensor_count; i++)
-        free(vm.tensors[i].owned);
-    free(memory);
+        tl_heap_free(vm.tensors[i].owned);
+    tl_heap_free(memory);
     return status;
 }
 
 void tl_interpreter_free(tl_interpreter *interpreter)
 {
-    free(interpreter);
+    tl_heap_free(interpreter);
 }

@@ -5,10 +5,10 @@
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/walk.h"
+#include "support/heap.h"
 #include "support/integer.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
 
 typedef TL_VEC(tl_instruction) instructions;
 
@@ -378,7 +378,7 @@ static tl_interpreter *copy_out(const translator *tr, const int *outputs, int ou
     size_t list_bytes = tr->lists.count * sizeof *tr->lists.at;
     size_t bytes = padded(sizeof(tl_interpreter)) + padded(recipe_bytes) + padded(output_bytes) +
                    padded(code_bytes) + padded(list_bytes) + tr->constant_bytes;
-    tl_interpreter *result = malloc(bytes);
+    tl_interpreter *result = tl_heap_alloc(bytes);
     if (!result)
         tl_raise(tr->arena, TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
 

@@ -1,6 +1,7 @@
 /* What the machine offers, and memory on each device. */
 #include "runtime/cuda.h"
 #include "runtime/memory.h"
+#include "support/heap.h"
 #include "support/integer.h"
 
 #include <sched.h>
@@ -102,7 +103,7 @@ tl_status tl_device_alloc(tl_device device, size_t bytes, void **memory)
 void tl_device_free(tl_device device, void *memory)
 {
     if (device != TL_DEVICE_CUDA)
-        free(memory);
+        tl_heap_free(memory);
     else if (memory)
         tl_cuda_free(memory);
 }

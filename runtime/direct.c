@@ -167,7 +167,7 @@ tl_status tl_direct_run(const tl_program *program, const void *const *inputs, vo
     for (int i = 1; i * SLOTS_PER_LINE < d->slot_count; i++)
         all.lines[i] = d->constants[i];
     if (!inputs || !outputs || !take_ports(d, inputs, outputs, all.slots))
-        return tl_run_in_frame(program, inputs, outputs, NULL, NULL); /* which finds the words */
+        return tl_run_in_frame(program, inputs, outputs); /* which finds the words */
 
     all.slots[WORKSPACE_SLOT] = workspace;
     for (int i = 0; i < d->derived.count; i++) {

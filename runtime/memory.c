@@ -1,21 +1,11 @@
 #include "runtime/memory.h"
 
-#include "support/error.h"
-
-#include <stdlib.h>
-#include <sys/mman.h>
-
-enum { HUGE_PAGE = 2 << 20 };
-
 tl_status tl_host_alloc(size_t bytes, void **memory)
 {
-    bool large = bytes >= HUGE_PAGE / 2;
-    size_t alignment = large ? HUGE_PAGE : TL_CACHE_LINE;
-    size_t padded = tl_align(bytes ? bytes : 1, alignment);
-    *memory = bytes < TL_TOO_MANY_BYTES ? aligned_alloc(alignment, padded) : NULL;
+    size_t alignment = bytes >= TL_HUGE_PAGE / 2 ? TL_HUGE_PAGE : TL_CACHE_LINE;
+    *memory = tl_heap_aligned(bytes, alignment);
     if (!*memory)
-        return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
-    if (large)
-        (void)madvise(*memory, padded, MADV_HUGEPAGE); /* small pages work too */
+        return TL_ERR_MEMORY;
+    tl_heap_prefer_huge_pages(*memory, tl_align(bytes, alignment));
     return TL_OK;
 }

@@ -2,11 +2,13 @@
 #ifndef TL_RUNTIME_MEMORY_H
 #define TL_RUNTIME_MEMORY_H
 
+#include "support/heap.h"
+
 #include <tenlo/base.h>
 
 enum { TL_CACHE_LINE = 64 };
 
-/* Aligned to a cache line, not zeroed, and released with free. Never NULL on success. */
+/* Aligned to a cache line, not zeroed, and released with tl_heap_free. */
 tl_status tl_host_alloc(size_t bytes, void **memory);
 
 /* `alignment` is a power of two. */

@@ -105,6 +105,7 @@ typedef struct tl_plan_work {
 typedef struct tl_plan {
     tl_device device;
     int threads;
+    tl_thread_pool pool; /* the host's, or all zero */
 
     int symbol_count, formula_count, requirement_count;
     const char *const *symbols;

@@ -4,6 +4,7 @@
  * wake finds its share gone, and has delayed nobody. */
 #include "runtime/pool.h"
 
+#include "runtime/float_mode.h"
 #include "support/integer.h"
 
 #include <linux/futex.h>
@@ -44,7 +45,7 @@ static struct {
     /* Written by the holder of `busy`, and stable while a claimed unit is unfinished. */
     alignas(APART) tl_job job;
     int64_t unit_tasks;
-    unsigned float_mode;
+    uint64_t float_mode;
 
     alignas(APART) atomic_int unfinished; /* units */
 
@@ -62,15 +63,11 @@ static struct {
 static pthread_mutex_t users_lock = PTHREAD_MUTEX_INITIALIZER;
 static int users;
 
-/* Workers round and flush as their caller does, or results would depend on who ran a task. */
-#ifdef __x86_64__
-#include <immintrin.h>
-#define FLOAT_MODE() (_mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK)
-#define SET_FLOAT_MODE(mode) _mm_setcsr(mode)
+#if defined(__x86_64__)
 #define PAUSE() _mm_pause()
+#elif defined(__aarch64__)
+#define PAUSE() __asm__ volatile("yield")
 #else
-#define FLOAT_MODE() 0u
-#define SET_FLOAT_MODE(mode) (void)(mode)
 #define PAUSE() (void)0
 #endif
 
@@ -113,8 +110,8 @@ static bool claim(int self, int owner, share *bite)
 static void run_units(int self, share bite)
 {
     const tl_job *job = &pool.job;
-    if (self && FLOAT_MODE() != pool.float_mode)
-        SET_FLOAT_MODE(pool.float_mode);
+    if (self)
+        tl_set_float_mode(pool.float_mode);
     job->function(job->arguments, job->symbols, bite.first * pool.unit_tasks,
                   tl_min64(bite.last * pool.unit_tasks, job->tasks),
                   job->scratch + (size_t)self * job->scratch_bytes);
@@ -282,7 +279,7 @@ static void hand_out(const tl_job *job, int threads)
     int64_t units = unit_tasks == 1 ? job->tasks : tl_div_up(job->tasks, unit_tasks);
     pool.job = *job;
     pool.unit_tasks = unit_tasks;
-    pool.float_mode = FLOAT_MODE();
+    pool.float_mode = tl_float_mode();
     atomic_store_explicit(&pool.unfinished, (int)units, memory_order_relaxed);
     if (atomic_load(&pool.crowded) != (threads > pool.cores))
         atomic_store(&pool.crowded, threads > pool.cores);

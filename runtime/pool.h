@@ -22,5 +22,7 @@ void tl_pool_release(void);
 
 /* Runs every task, on the calling thread alone if no worker is to be had. */
 void tl_pool_run(const tl_job *job);
+/* The same on the host's threads, which needs no tl_pool_retain. */
+void tl_host_pool_run(tl_thread_pool pool, const tl_job *job);
 
 #endif

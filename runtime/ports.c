@@ -69,6 +69,27 @@ static const tl_span *find_overlap(tl_span span, const tl_span *sorted, int coun
     return NULL;
 }
 
+static tl_status check_workspace(const tl_plan *plan, const tl_call *call)
+{
+    uintptr_t start = (uintptr_t)call->workspace;
+    size_t needed = (size_t)call->sizes[plan->workspace_bytes];
+    if (call->workspace_bytes < needed)
+        return tl_fail(TL_ERR_ARGUMENT, "the workspace has %zu bytes, but this run needs %zu",
+                       call->workspace_bytes, needed);
+    if (start % TL_WORKSPACE_ALIGNMENT)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       "the workspace is at %#" PRIxPTR ", but must be aligned to %d bytes", start,
+                       TL_WORKSPACE_ALIGNMENT);
+    for (int port = 0; needed && port < plan->input_count + plan->output_count; port++) {
+        tl_span span = span_of(plan, call, port,
+                               port < plan->input_count ? call->inputs[port]
+                                                        : call->outputs[port - plan->input_count]);
+        if (span.start < span.end && span.start < start + needed && start < span.end)
+            return tl_fail(TL_ERR_ARGUMENT, PORT " overlaps the workspace", PORT_WORDS(plan, port));
+    }
+    return TL_OK;
+}
+
 /* An empty tensor is never touched, so any pointer will do for it. */
 tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans)
 {
@@ -106,5 +127,5 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
         if (other)
             return refuse_overlap(plan, port, other->port);
     }
-    return TL_OK;
+    return call->workspace ? check_workspace(plan, call) : TL_OK;
 }

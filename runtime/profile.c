@@ -1,8 +1,8 @@
 /* A run that times each launch. */
 #include "runtime/program.h"
+#include "support/heap.h"
 #include "support/options.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 static int64_t nanoseconds(void)
@@ -45,13 +45,13 @@ static tl_status describe_launches(const tl_program *program, const int64_t *sym
 {
     tl_plan whole = program->plan;
     whole.formula_count += whole.work_formula_count;
-    int64_t *sizes = calloc((size_t)whole.formula_count, sizeof *sizes);
+    int64_t *sizes = tl_heap_zeroed((size_t)whole.formula_count, sizeof *sizes);
     if (!sizes)
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a profile's sizes");
     tl_status status = tl_sizes_evaluate(&whole, symbols, sizes);
     for (int i = 0; !status && i < tl_program_launch_count(program); i++)
         describe_launch(&whole, sizes, i, &launches[i]);
-    free(sizes);
+    tl_heap_free(sizes);
     return status;
 }
 
@@ -65,7 +65,8 @@ tl_status tl_profile(const tl_program *program, const void *const *inputs, void 
     tl_status status = tl_options_read(&ours, sizeof ours, options, "TL_RUN_OPTIONS");
     if (status)
         return status;
-    tl_call call = {inputs, outputs, ours.symbols, ours.stream, .profile = launches};
+    tl_call call = tl_call_of(inputs, outputs, &ours);
+    call.profile = launches;
     status = tl_run_call(program, &call);
     return status || !has_launches ? status : describe_launches(program, ours.symbols, launches);
 }

@@ -5,9 +5,9 @@
 #include "runtime/direct.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
+#include "support/heap.h"
 #include "support/integer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct creation {
@@ -120,7 +120,7 @@ static void choose_threads(tl_program *program)
         program->runs_on_pool |= i >= plan->setup_count && tasks > 1 && plan->threads > 1;
     }
     program->scratch_count = (int)tl_min64(plan->threads, most_tasks);
-    program->holds_pool = program->scratch_count > 1;
+    program->holds_pool = program->scratch_count > 1 && !plan->pool.run;
     if (program->holds_pool)
         tl_pool_retain();
 }
@@ -146,7 +146,7 @@ static void create(void *state)
 
 tl_status tl_program_create(const tl_plan *plan, tl_program **program)
 {
-    *program = calloc(1, sizeof **program);
+    *program = tl_heap_zeroed(1, sizeof **program);
     if (!*program) {
         if (plan->free_code)
             plan->free_code(plan->code);
@@ -171,19 +171,19 @@ void tl_program_free(tl_program *program)
     if (program->cuda) {
         tl_cuda_unload(program);
     } else {
-        free(program->constant_block);
-        free(program->setup_block);
+        tl_heap_free(program->constant_block);
+        tl_heap_free(program->setup_block);
     }
     for (tl_frame *frame = atomic_load(&program->frames), *next; frame; frame = next) {
         next = frame->next;
         if (!program->cuda)
-            free(frame->workspace);
-        free(frame);
+            tl_heap_free(frame->workspace);
+        tl_heap_free(frame);
     }
     if (program->plan.free_code)
         program->plan.free_code(program->plan.code);
     tl_arena_free(&program->arena);
-    free(program);
+    tl_heap_free(program);
 }
 
 /* ---- Questions ---- */
@@ -224,6 +224,24 @@ void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port
         port->dims[axis] = sizes[facts->dims[axis]];
 }
 
+static tl_status measure(const tl_program *program, const int64_t *symbols,
+                         const tl_plan_port *facts, tl_port *port)
+{
+    if (program->sizes) {
+        tl_port_fill(facts, program->sizes, port);
+        return TL_OK;
+    }
+    tl_frame *frame;
+    tl_status status = tl_frame_take(program, NULL, &frame);
+    if (status)
+        return status;
+    status = tl_sizes_check(&program->plan, symbols, frame->sizes);
+    if (!status)
+        tl_port_fill(facts, frame->sizes, port);
+    tl_frame_return(frame);
+    return status;
+}
+
 static tl_status describe_port(const tl_program *program, bool is_input, int which,
                                const int64_t *symbols, tl_port *port)
 {
@@ -237,19 +255,7 @@ static tl_status describe_port(const tl_program *program, bool is_input, int whi
         return tl_fail(TL_ERR_ARGUMENT, "there is no %s %d: the program has %d", role, which,
                        count);
     const tl_plan_port *facts = is_input ? &plan->inputs[which] : &plan->outputs[which];
-    if (program->sizes) {
-        tl_port_fill(facts, program->sizes, port);
-        return TL_OK;
-    }
-    tl_frame *frame;
-    tl_status status = tl_frame_take(program, NULL, &frame);
-    if (status)
-        return status;
-    status = tl_sizes_check(plan, symbols, frame->sizes);
-    if (!status)
-        tl_port_fill(facts, frame->sizes, port);
-    tl_frame_return(frame);
-    return status;
+    return measure(program, symbols, facts, port);
 }
 
 tl_status tl_program_input(const tl_program *program, int which, const int64_t *symbols,
@@ -262,4 +268,18 @@ tl_status tl_program_output(const tl_program *program, int which, const int64_t 
                             tl_port *port)
 {
     return describe_port(program, false, which, symbols, port);
+}
+
+tl_status tl_program_workspace_bytes(const tl_program *program, const int64_t *symbols,
+                                     size_t *bytes)
+{
+    if (!program || !bytes)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_program_workspace_bytes: the %s is NULL",
+                       program ? "place for the result" : "program");
+    tl_port workspace;
+    tl_status status = measure(program, symbols,
+                               &(tl_plan_port){.bytes = program->plan.workspace_bytes}, &workspace);
+    if (!status)
+        *bytes = workspace.bytes;
+    return status;
 }

@@ -55,9 +55,22 @@ typedef struct tl_call {
     const int64_t *symbols;
     void *stream;
     const int64_t *sizes;
-    char *workspace;
+    char *workspace;            /* the host's or NULL, until the device has chosen one */
+    size_t workspace_bytes;     /* of the host's */
     tl_launch_profile *profile; /* if not NULL, receives the time of each launch */
 } tl_call;
+
+/* The host's part of a call. */
+static inline tl_call tl_call_of(const void *const *inputs, void *const *outputs,
+                                 const tl_run_options *options)
+{
+    return (tl_call){inputs,
+                     outputs,
+                     options->symbols,
+                     options->stream,
+                     .workspace = options->workspace,
+                     .workspace_bytes = options->workspace_bytes};
+}
 
 /* Where ports are numbered together, the inputs come first. */
 static inline const tl_plan_port *tl_port_facts(const tl_plan *plan, int port)
@@ -103,7 +116,7 @@ tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *s
 
 /* ---- ports.c ---- */
 
-/* Checks the host's pointers. `spans` has room for one per output. */
+/* Checks the host's pointers, its workspace among them. `spans` has room for one per output. */
 tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans);
 
 /* ---- constants.c ---- */
@@ -120,7 +133,7 @@ void tl_frame_return(tl_frame *frame);
 
 /* The way through a call that serves every program. */
 tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
-                          void *const *outputs, const int64_t *symbols, void *stream);
+                          void *const *outputs);
 /* The same, for a call of which the host's part is filled in. */
 tl_status tl_run_call(const tl_program *program, tl_call *call);
 /* Runs the launches from `first` up to but excluding `last`. */

@@ -3,9 +3,8 @@
 #include "runtime/direct.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
+#include "support/heap.h"
 #include "support/options.h"
-
-#include <stdlib.h>
 
 void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
                    int last)
@@ -17,28 +16,41 @@ void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *fra
         if (tasks <= 0)
             continue;
         tl_gather_arguments(program, call, launch, frame->arguments);
-        if (tasks == 1 || !program->holds_pool)
+        if (tasks == 1 || program->scratch_count == 1) {
             function(frame->arguments, call->symbols, 0, tasks, frame->scratch);
+            continue;
+        }
+        tl_job job = {
+            function,       frame->arguments,      call->symbols, tasks, program->plan.threads,
+            frame->scratch, program->scratch_bytes};
+        if (program->holds_pool)
+            tl_pool_run(&job);
         else
-            tl_pool_run(&(tl_job){function, frame->arguments, call->symbols, tasks,
-                                  program->plan.threads, frame->scratch, program->scratch_bytes});
+            tl_host_pool_run(program->plan.pool, &job);
     }
+}
+
+static tl_status reserve_workspace(tl_frame *frame, size_t bytes)
+{
+    if (frame->workspace && bytes <= frame->workspace_bytes)
+        return TL_OK;
+    void *larger;
+    tl_heap_free(frame->workspace);
+    tl_status status = tl_host_alloc(bytes, &larger);
+    frame->workspace = larger;
+    frame->workspace_bytes = bytes;
+    return status;
 }
 
 static tl_status run_on_cpu(const tl_program *program, tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
-    size_t bytes = (size_t)call->sizes[plan->workspace_bytes];
-    if (!frame->workspace || bytes > frame->workspace_bytes) {
-        void *larger;
-        free(frame->workspace);
-        tl_status status = tl_host_alloc(bytes, &larger);
-        frame->workspace = larger;
-        frame->workspace_bytes = bytes;
+    if (!call->workspace) {
+        tl_status status = reserve_workspace(frame, (size_t)call->sizes[plan->workspace_bytes]);
         if (status)
             return status;
+        call->workspace = frame->workspace;
     }
-    call->workspace = frame->workspace;
     if (call->profile)
         tl_cpu_time_launches(program, call, frame);
     else
@@ -82,16 +94,16 @@ tl_status tl_run_call(const tl_program *program, tl_call *call)
 }
 
 tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
-                          void *const *outputs, const int64_t *symbols, void *stream)
+                          void *const *outputs)
 {
-    return tl_run_call(program, &(tl_call){inputs, outputs, symbols, .stream = stream});
+    return tl_run_call(program, &(tl_call){.inputs = inputs, .outputs = outputs});
 }
 
 tl_status tl_run(const tl_program *program, const void *const *inputs, void *const *outputs)
 {
     if (program && program->direct)
         return tl_direct_run(program, inputs, outputs);
-    return tl_run_in_frame(program, inputs, outputs, NULL, NULL);
+    return tl_run_in_frame(program, inputs, outputs);
 }
 
 tl_status tl_run_with(const tl_program *program, const void *const *inputs, void *const *outputs,
@@ -104,7 +116,8 @@ tl_status tl_run_with(const tl_program *program, const void *const *inputs, void
             return status;
         options = &ours;
     }
-    if (program && program->direct)
+    if (program && program->direct && !options->workspace)
         return tl_direct_run(program, inputs, outputs);
-    return tl_run_in_frame(program, inputs, outputs, options->symbols, options->stream);
+    tl_call call = tl_call_of(inputs, outputs, options);
+    return tl_run_call(program, &call);
 }

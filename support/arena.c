@@ -1,15 +1,15 @@
 #include "support/arena.h"
 
+#include "support/heap.h"
+
 #include <fenv.h>
 #include <setjmp.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { CHUNK_BYTES = 64 * 1024, HUGE_PAGE = 2 << 20, ALIGNMENT = alignof(max_align_t) };
+enum { CHUNK_BYTES = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
 
 struct tl_chunk {
     struct tl_chunk *previous;
@@ -26,7 +26,7 @@ void tl_arena_free(tl_arena *arena)
     while (arena->chunks) {
         struct tl_chunk *chunk = arena->chunks;
         arena->chunks = chunk->previous;
-        free(chunk);
+        tl_heap_free(chunk);
     }
     *arena = (tl_arena){0};
 }
@@ -69,21 +69,14 @@ void tl_raise_if(tl_arena *arena, tl_status status)
         unwind(arena, status);
 }
 
-/* A large chunk is a constant, which is written once, or a table, which is read at random. On small
- * pages the first is mostly faults, and the second mostly misses in the TLB. */
-static void prefer_huge_pages(char *memory, size_t bytes)
-{
-    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
-    if (bytes >= skipped + HUGE_PAGE)
-        (void)madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-}
-
 static char *add_chunk(tl_arena *arena, size_t bytes)
 {
-    struct tl_chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    struct tl_chunk *chunk = tl_heap_zeroed(1, sizeof *chunk + bytes);
     if (!chunk)
-        tl_raise(arena, TL_ERR_MEMORY, "out of memory: could not allocate %zu bytes", bytes);
-    prefer_huge_pages((char *)chunk->data, bytes);
+        unwind(arena, TL_ERR_MEMORY);
+    /* A large chunk is a constant, which is written once, or a table, which is read at random. On
+     * small pages the first is mostly faults, and the second mostly misses in the TLB. */
+    tl_heap_prefer_huge_pages(chunk->data, bytes);
     chunk->previous = arena->chunks;
     arena->chunks = chunk;
     return (char *)chunk->data;

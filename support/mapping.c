@@ -1,7 +1,9 @@
 #include "support/mapping.h"
 
+#include "support/heap.h"
+
+#include <errno.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 /* A read may bring in this much around its address. */
@@ -12,11 +14,13 @@ tl_mapping *tl_mapping_create(int file, size_t size)
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    tl_mapping *mapping = malloc(sizeof *mapping);
-    if (mapping)
-        *mapping = (tl_mapping){bytes, size, 1};
-    else
+    tl_mapping *mapping = tl_heap_alloc(sizeof *mapping);
+    if (!mapping) {
         munmap(bytes, size);
+        errno = ENOMEM;
+        return NULL;
+    }
+    *mapping = (tl_mapping){bytes, size, 1};
     return mapping;
 }
 
@@ -30,7 +34,7 @@ void tl_mapping_release(tl_mapping *mapping)
     if (!mapping || atomic_fetch_sub(&mapping->owners, 1) > 1)
         return;
     munmap((void *)mapping->bytes, mapping->size);
-    free(mapping);
+    tl_heap_free(mapping);
 }
 
 bool tl_mapping_holds(const tl_mapping *mapping, const void *address)

@@ -36,10 +36,20 @@ static int start_helpers(pthread_t *helpers, int count, task *t)
     return started;
 }
 
-void tl_on_threads(int count, void (*work)(void *), void *state)
+static void help_in_pool(void *given, int which)
 {
-    pthread_t helpers[MOST_HELPERS];
+    (void)which;
+    help(given);
+}
+
+void tl_on_threads(tl_thread_pool pool, int count, void (*work)(void *), void *state)
+{
     task t = {work, state};
+    if (pool.run && count > 1) {
+        pool.run(pool.state, count, help_in_pool, &t);
+        return;
+    }
+    pthread_t helpers[MOST_HELPERS];
     int started = start_helpers(helpers, count > MOST_HELPERS ? MOST_HELPERS : count - 1, &t);
     work(state);
     while (started)

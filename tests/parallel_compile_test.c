@@ -38,7 +38,7 @@ static int calls_on(int threads, int allowed)
     atomic_int calls = 0;
     threads_started = 0;
     threads_allowed = allowed;
-    tl_on_threads(threads, count_call, &calls);
+    tl_on_threads((tl_thread_pool){0}, threads, count_call, &calls);
     return calls;
 }
 

@@ -221,7 +221,8 @@ static tl_llvm_objects run(compilation *c, int threads)
     initialize();
     c->results = TL_NEW(&c->ir->arena, tl_bytes, c->module_count);
     pthread_mutex_init(&c->lock, NULL);
-    tl_on_threads(threads < c->module_count ? threads : c->module_count, compile_modules, c);
+    tl_on_threads(c->unit->pool, threads < c->module_count ? threads : c->module_count,
+                  compile_modules, c);
     pthread_mutex_destroy(&c->lock);
     if (c->status != TL_OK)
         tl_raise(&c->ir->arena, c->status, "%s", c->message);

@@ -5,6 +5,8 @@
 #include "ir/node.h"
 #include "ir/target.h"
 
+#include <tenlo/host.h>
+
 /* Kernel i becomes the function names[i]:
  *
  *     void (void *const *arguments, const int64_t *symbols, int64_t first_task, int64_t end_task,
@@ -13,6 +15,7 @@ typedef struct tl_llvm_unit {
     tl_list kernels;
     const char *const *names;
     const tl_target *target;
+    tl_thread_pool pool; /* the host's, or all zero */
 } tl_llvm_unit;
 
 typedef enum tl_llvm_format { TL_LLVM_IR, TL_LLVM_ASSEMBLY, TL_LLVM_OBJECT } tl_llvm_format;

@@ -3,17 +3,35 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "frontend/onnx/outline.h"
+#include "support/heap.h"
 
 static tl_status cannot(const char *verb, const char *path, int error)
 {
-    return tl_fail(TL_ERR_FILE, "cannot %s %s: %s", verb, path, strerror(error));
+    return tl_fail(error == ENOMEM ? TL_ERR_MEMORY : TL_ERR_FILE, "cannot %s %s: %s", verb, path,
+                   strerror(error));
 }
+
+static void *allocate(void *state, size_t bytes)
+{
+    (void)state;
+    void *memory = tl_heap_alloc(bytes);
+    if (!memory)
+        errno = ENOMEM;
+    return memory;
+}
+
+static void release(void *state, void *memory)
+{
+    (void)state;
+    tl_heap_free(memory);
+}
+
+#define ALLOCATOR (&(ProtobufCAllocator){allocate, release, NULL})
 
 /* NULL on failure, with errno set if memory ran out. */
 static ProtobufCMessage *unpack(const tl_mapping *mapping, const ProtobufCMessageDescriptor *type)
@@ -21,13 +39,13 @@ static ProtobufCMessage *unpack(const tl_mapping *mapping, const ProtobufCMessag
     size_t size;
     if (!tl_onnx_outline(type, mapping->bytes, mapping->size, NULL, &size))
         return NULL;
-    uint8_t *outline = malloc(size + 1);
+    uint8_t *outline = allocate(NULL, size + 1);
     if (!outline)
         return NULL;
     tl_onnx_outline(type, mapping->bytes, mapping->size, outline, &size);
     tl_mapping_drop(mapping, mapping->bytes, mapping->size);
-    ProtobufCMessage *message = protobuf_c_message_unpack(type, NULL, size, outline);
-    free(outline);
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, ALLOCATOR, size, outline);
+    tl_heap_free(outline);
     return message;
 }
 
@@ -83,7 +101,7 @@ tl_status tl_onnx_open(const char *path, const ProtobufCMessageDescriptor *type,
 
 void tl_onnx_close(tl_onnx_file *file)
 {
-    protobuf_c_message_free_unpacked(file->message, NULL);
+    protobuf_c_message_free_unpacked(file->message, ALLOCATOR);
     tl_mapping_release(file->mapping);
     *file = (tl_onnx_file){0};
 }

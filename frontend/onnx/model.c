@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "frontend/onnx/rule.h"
+#include "support/heap.h"
 
 const char *tl_onnx_node_title(tl_arena *arena, const tl_onnx_node *node)
 {
@@ -221,7 +222,7 @@ tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
     tl_status status = tl_onnx_open(path, &tl_pb__model__descriptor, "an ONNX model", &file);
     if (status != TL_OK)
         return status;
-    tl_onnx_model *loaded = calloc(1, sizeof *loaded);
+    tl_onnx_model *loaded = tl_heap_zeroed(1, sizeof *loaded);
     if (!loaded) {
         tl_onnx_close(&file);
         return tl_fail(TL_ERR_MEMORY, "out of memory while reading %s", path);
@@ -242,8 +243,8 @@ void tl_onnx_free(tl_onnx_model *model)
     if (!model)
         return;
     for (int i = 0; i < model->inputs.count; i++)
-        free(model->inputs.at[i].bound.data);
+        tl_heap_free(model->inputs.at[i].bound.data);
     tl_onnx_close(&model->file);
     tl_arena_free(&model->arena);
-    free(model);
+    tl_heap_free(model);
 }

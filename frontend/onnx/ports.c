@@ -1,10 +1,10 @@
 /* What a host asks of a loaded model, and what it settles before the import. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/onnx/model.h"
+#include "support/heap.h"
 
 static const TlPb__TensorType *type_of(const tl_onnx_end *end)
 {
@@ -162,13 +162,13 @@ static void bind_copy(void *state)
     tl_raise_if(&b->arena, tl_onnx_input(b->model, b->input, &port));
     tl_raise_if(&b->arena, tl_onnx_check_array(b->value));
     tl_onnx_check_fit(&b->arena, &port, b->value);
-    void *copy = malloc(b->value->bytes ? b->value->bytes : 1);
+    void *copy = tl_heap_alloc(b->value->bytes ? b->value->bytes : 1);
     if (!copy)
         tl_raise(&b->arena, TL_ERR_MEMORY, "out of memory while binding '%s'", port.name);
     if (b->value->bytes)
         memcpy(copy, b->value->data, b->value->bytes);
     tl_array *bound = &b->model->inputs.at[b->input].bound;
-    free(bound->data);
+    tl_heap_free(bound->data);
     *bound = *b->value;
     bound->data = copy;
 }

@@ -1,11 +1,11 @@
 #include "frontend/onnx/tensor.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "frontend/onnx/file.h"
 #include "frontend/onnx/outline.h"
+#include "support/heap.h"
 #include "support/text.h"
 #include "support/vec.h"
 
@@ -168,7 +168,7 @@ static void copy_out(void *state)
 {
     reading *r = state;
     tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)r->file.message, r->path);
-    void *copy = malloc(array.bytes ? array.bytes : 1);
+    void *copy = tl_heap_alloc(array.bytes ? array.bytes : 1);
     if (!copy)
         tl_raise(&r->arena, TL_ERR_MEMORY, "out of memory while reading %s", r->path);
     array.data = memcpy(copy, array.data, array.bytes);

@@ -11,7 +11,7 @@
 #ifndef TENLO_ONNX_H
 #define TENLO_ONNX_H
 
-#include <tenlo/graph.h>
+#include <tenlo/program.h>
 
 /* A dense, row-major tensor in the host's memory. */
 typedef struct tl_array {
@@ -70,7 +70,8 @@ TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *v
  * becomes the tl_symbol of its name. A failure also sticks to the context. */
 TL_API tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx);
 
-/* Files that hold one TensorProto, as in ONNX's tests. Pass the data that was read to free(). */
+/* Files that hold one TensorProto, as in ONNX's tests. Free the data that was read with
+ * tl_device_free(TL_DEVICE_CPU, data). */
 TL_API tl_status tl_onnx_read_tensor(const char *path, tl_array *array);
 TL_API tl_status tl_onnx_write_tensor(const char *path, const char *name, const tl_array *array);
 

@@ -3,6 +3,7 @@
 #define TENLO_PROGRAM_H
 
 #include <tenlo/graph.h>
+#include <tenlo/host.h>
 
 typedef enum tl_device {
     TL_DEVICE_CPU,
@@ -15,7 +16,9 @@ typedef enum tl_device {
 typedef struct tl_options {
     size_t size;
     tl_device device;
-    int threads; /* that compile and run CPU code, the caller's included; default: one per core */
+    /* That compile and run CPU code, the caller's included. Default: one per core that the calling
+     * thread's affinity and the process's cgroups allow. */
+    int threads;
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
      * this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
@@ -25,6 +28,9 @@ typedef struct tl_options {
     /* Steps in place of the automatic ones, as text like that of TL_STAGE_SCHEDULE; see
      * tenlo/schedule.h. The interpreter has no loops to arrange, and ignores them. */
     const char *schedule;
+    /* If it has a `run`, tenlo starts no thread to compile or to run this program, and gives the
+     * pool up to `threads` tasks at a time. Its state must outlive the program. */
+    tl_thread_pool pool;
 } tl_options;
 
 #define TL_OPTIONS(...) (&(tl_options){.size = sizeof(tl_options), __VA_ARGS__})
@@ -54,11 +60,18 @@ typedef enum tl_stage {
 TL_API tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage,
                          const char **text);
 
+#define TL_WORKSPACE_ALIGNMENT 256
+
 /* Start from TL_RUN_OPTIONS. */
 typedef struct tl_run_options {
     size_t size;
     const int64_t *symbols; /* one size per symbol, in the order of tl_program_symbol */
     void *stream;           /* a CUstream or cudaStream_t; NULL is the default stream */
+    /* Memory for the intermediate tensors, on the program's device and aligned to
+     * TL_WORKSPACE_ALIGNMENT, that nothing else uses until the run has finished. By default the
+     * program keeps its own. */
+    void *workspace;
+    size_t workspace_bytes; /* at least tl_program_workspace_bytes */
 } tl_run_options;
 
 #define TL_RUN_OPTIONS(...) (&(tl_run_options){.size = sizeof(tl_run_options), __VA_ARGS__})
@@ -90,6 +103,9 @@ TL_API tl_status tl_program_input(const tl_program *program, int which, const in
                                   tl_port *port);
 TL_API tl_status tl_program_output(const tl_program *program, int which, const int64_t *symbols,
                                    tl_port *port);
+/* What a run with these symbols needs as tl_run_options.workspace. */
+TL_API tl_status tl_program_workspace_bytes(const tl_program *program, const int64_t *symbols,
+                                            size_t *bytes);
 
 /* ---- Profiling ---- */
 

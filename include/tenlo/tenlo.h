@@ -19,6 +19,7 @@
 #include <tenlo/base.h>
 #include <tenlo/expr.h>
 #include <tenlo/graph.h>
+#include <tenlo/host.h>
 #include <tenlo/ops.h>
 #include <tenlo/program.h>
 #include <tenlo/schedule.h>

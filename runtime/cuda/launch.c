@@ -5,9 +5,9 @@
 #include "runtime/cuda.h"
 #include "runtime/cuda/api.h"
 #include "runtime/memory.h"
+#include "support/heap.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     SHARED_WITHOUT_OPT_IN = 48 * 1024,
@@ -115,7 +115,7 @@ static tl_status queue_launch(const tl_program *program, const tl_call *call, tl
 static tl_status time_launches(const tl_program *program, const tl_call *call, tl_frame *frame,
                                int first, int count)
 {
-    CUevent *events = calloc((size_t)count + 1, sizeof(CUevent));
+    CUevent *events = tl_heap_zeroed((size_t)count + 1, sizeof(CUevent));
     if (!events)
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a profile's events");
     tl_status status = TL_OK;
@@ -135,7 +135,7 @@ static tl_status time_launches(const tl_program *program, const tl_call *call, t
     }
     for (int i = 0; i <= count && events[i]; i++)
         tl_cuda->cuEventDestroy(events[i]);
-    free(events);
+    tl_heap_free(events);
     return status;
 }
 
@@ -182,7 +182,8 @@ static size_t lay_out(const tl_program *program, const tl_call *call, char *work
 {
     const tl_plan *plan = &program->plan;
     size_t total = 0;
-    tl_place(&total, (size_t)call->sizes[plan->workspace_bytes], STAGING_ALIGNMENT);
+    if (!call->workspace)
+        tl_place(&total, (size_t)call->sizes[plan->workspace_bytes], STAGING_ALIGNMENT);
     for (int port = 0; port < plan->input_count + plan->output_count; port++) {
         size_t bytes = staged_bytes(plan, call, port);
         size_t offset = bytes ? tl_place(&total, bytes, STAGING_ALIGNMENT) : 0;
@@ -247,7 +248,7 @@ static tl_status queue_with_workspace(const tl_program *program, const tl_call *
     tl_call aligned = *call;
     aligned.inputs = (const void *const *)frame->ports;
     aligned.outputs = frame->ports + plan->input_count;
-    aligned.workspace = frame->workspace;
+    aligned.workspace = call->workspace ? call->workspace : frame->workspace;
 
     status = copy_staged(program, call, frame, 0, plan->input_count);
     if (!status)

@@ -154,7 +154,7 @@ static void tensors_of_every_type_survive_a_file(void **state)
             assert_true(read.dtype == dtype && read.rank == 2 && read.bytes == written.bytes);
             assert_memory_equal(read.dims, written.dims, sizeof read.dims);
             assert_memory_equal(read.data, bytes, read.bytes);
-            free(read.data);
+            tl_device_free(TL_DEVICE_CPU, read.data);
         }
     }
 }
