@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tenlo VERSION 0.1.0 LANGUAGES C)
+project(tenlo VERSION 0.1.0 DESCRIPTION "A tensor-expression compiler" LANGUAGES C)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -16,6 +16,9 @@ if(TENLO_WERROR)
   add_compile_options(-Werror)
 endif()
 
+option(TENLO_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
 function(tenlo_add_sources)
@@ -47,8 +50,28 @@ if(TENLO_WITH_CUDA)
 endif()
 include(cmake/onnx.cmake)
 
+# The same objects. Only what the public headers declare is visible.
+add_library(tenlo_shared SHARED $<TARGET_OBJECTS:tenlo>)
+target_include_directories(tenlo_shared INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tenlo_shared PRIVATE tenlo)
+# It stays loaded after dlclose, since LLVM cannot be loaded twice.
+target_link_options(tenlo_shared PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(tenlo_shared PROPERTIES
+  OUTPUT_NAME tenlo EXPORT_NAME tenlo
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  INSTALL_RPATH_USE_LINK_PATH ON) # for an LLVM outside the loader's folders
+
 add_subdirectory(bench)
 add_subdirectory(cli)
+
+add_library(tenlo::tenlo ALIAS tenlo_shared)
+add_library(tenlo::static ALIAS tenlo)
+add_executable(tenlo::cli ALIAS tenlo_cli)
+if(TENLO_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(TENLO_BUILD_TESTS)
   enable_testing()

@@ -7,4 +7,3 @@ set_target_properties(tenlo_cli PROPERTIES
   OUTPUT_NAME tenlo
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH_USE_LINK_PATH ON) # for an LLVM outside the loader's folders
-install(TARGETS tenlo_cli)

@@ -12,18 +12,22 @@ endfunction()
 
 find_package(Threads REQUIRED)
 
-find_program(TENLO_LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19)
+find_program(TENLO_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22)
 tenlo_option(TENLO_WITH_LLVM "Generate CPU code with LLVM" "LLVM 19 to 22 (Debian: llvm-19-dev)"
              TENLO_LLVM_CONFIG)
 if(TENLO_WITH_LLVM)
-  foreach(query includedir libdir libs)
+  foreach(query includedir libfiles)
     execute_process(COMMAND ${TENLO_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query}
                     OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   endforeach()
+  # Past Debian's links, so that a program needs no run path and its package finds the dependency.
+  file(REAL_PATH ${llvm_libfiles} llvm_library)
+  if(NOT EXISTS ${llvm_library})
+    message(FATAL_ERROR "${TENLO_LLVM_CONFIG} names no shared libLLVM")
+  endif()
   add_library(tenlo_llvm INTERFACE IMPORTED)
   target_include_directories(tenlo_llvm INTERFACE ${llvm_includedir})
-  target_link_directories(tenlo_llvm INTERFACE ${llvm_libdir})
-  target_link_libraries(tenlo_llvm INTERFACE ${llvm_libs})
+  target_link_libraries(tenlo_llvm INTERFACE ${llvm_library})
 endif()
 
 # Only the headers are needed: the driver and NVRTC are loaded at run time.

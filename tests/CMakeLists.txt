@@ -42,6 +42,7 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test
 endforeach()
 
 add_subdirectory(bench)
+add_subdirectory(install)
 add_subdirectory(onnx)
 add_subdirectory(plugin)
 add_subdirectory(standin)
