@@ -20,7 +20,8 @@ void cli_print_help(const char *help)
         "  --threads N            CPU threads (default: one per core)\n"
         "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
         "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, or sm_80, sm_90a... for CUDA\n"
-        "  --strict               no Winograd convolutions, which spread a NaN over their tile\n"
+        "  --strict               no Winograd convolutions, or other shortcuts that change results\n"
+        "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
         "  --tune [SECONDS]       search for faster CPU schedules (default 30 s), and keep them\n"
         "  --no-cache             neither read nor write what --tune keeps\n"
@@ -180,6 +181,7 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"dim", .values = &dims},
         {"arch", .value = &options.compile.arch},
         {"strict", .given = &options.compile.strict},
+        {"tf32", .given = &options.compile.tf32},
         {"no-cache", .given = &options.no_cache},
         {"schedule", .value = &schedule},
         {"tune", .value = &seconds, .given = &options.tunes},

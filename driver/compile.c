@@ -49,6 +49,8 @@ static void choose_target(job *j, bool gpu, const char *arch)
                 : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4, or set the CUDA device");
     if (!gpu)
         target->workers = j->pipeline.options.threads;
+    target->strict = j->pipeline.options.strict;
+    target->tf32 = j->pipeline.options.tf32;
 }
 
 static tl_llvm_unit finished_kernels(job *j)

@@ -112,7 +112,7 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
         return;
 
     tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, p->graph.outputs));
-    outputs = tl_choose_layouts(ir, outputs, &p->target, p->options.strict);
+    outputs = tl_choose_layouts(ir, outputs, &p->target);
     tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");
     p->graph.outputs = tl_sources(outputs);
     p->launches = tl_fuse(ir, &p->graph, &p->target);

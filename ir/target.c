@@ -2,6 +2,7 @@
 
 #include "support/vec.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,15 +34,37 @@ static const tl_target cpus[] = {
      .l3_bytes = 16384 * KIB},
 };
 
-/* What every GPU that NVRTC targets offers without being asked. `workers` is an H100's. */
+/* What every GPU that NVRTC targets has. `workers` is an H100's. */
 static const tl_target gpu = {.is_gpu = true,
                               .has_fma = true,
                               .has_f16_casts = true,
                               .has_math = true,
                               .vector_bytes = 16,
                               .workers = 132,
-                              .warp_threads = 32,
-                              .shared_bytes = 48 * KIB};
+                              .warp_threads = 32};
+
+/* The most that a block may ask for. Unlisted GPUs from Ampere on have at least Ada's. */
+static int64_t shared_bytes_of(long capability)
+{
+    if (capability < 80)
+        return 64 * KIB;
+    if (capability == 80 || capability == 87)
+        return 163 * KIB;
+    return capability == 90 || capability == 100 ? 227 * KIB : 99 * KIB;
+}
+
+static tl_target describe_gpu(const char *arch)
+{
+    long capability = strtol(arch + strlen("sm_"), NULL, 10);
+    tl_target target = gpu;
+    target.arch = arch;
+    target.shared_bytes = shared_bytes_of(capability);
+    target.has_async_copies = capability >= 80;
+    target.matrix = strcmp(arch, "sm_90a") == 0 ? TL_MATRIX_WARPGROUP
+                    : capability >= 80          ? TL_MATRIX_WARP
+                                                : TL_MATRIX_NONE;
+    return target;
+}
 
 /* sm_80, sm_90a, sm_120f */
 static bool names_gpu(const char *arch)
@@ -56,8 +79,7 @@ static bool names_gpu(const char *arch)
 bool tl_target_named(const char *arch, tl_target *target)
 {
     if (names_gpu(arch)) {
-        *target = gpu;
-        target->arch = arch;
+        *target = describe_gpu(arch);
         return true;
     }
     for (int i = 0; i < TL_COUNT(cpus); i++) {

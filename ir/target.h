@@ -4,6 +4,13 @@
 
 #include <tenlo/base.h>
 
+/* A GPU's matrix instructions. Each level has those of the ones before it. */
+typedef enum tl_matrix_level {
+    TL_MATRIX_NONE,
+    TL_MATRIX_WARP,     /* mma.sync */
+    TL_MATRIX_WARPGROUP /* wgmma, fed by TMA */
+} tl_matrix_level;
+
 typedef struct tl_target {
     const char *arch; /* LLVM's name for a CPU, or NVRTC's for a GPU */
     bool is_gpu;
@@ -16,6 +23,11 @@ typedef struct tl_target {
     int64_t l1_bytes, l2_bytes, l3_bytes;
     int warp_threads;
     int64_t shared_bytes; /* per block */
+    bool has_async_copies;
+    tl_matrix_level matrix;
+
+    /* What the host allows, from tl_options. */
+    bool strict, tf32;
 } tl_target;
 
 /* The description of a named architecture; false if there is none. `arch` must outlive it. */

@@ -16,7 +16,7 @@ typedef struct moved {
 
 typedef struct layouts {
     const tl_target *target;
-    bool strict;
+
     tl_map moved, constants;
     tl_map copies; /* from a tensor to a `moved` that is its copy, for readers to share */
 } layouts;
@@ -158,7 +158,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
 {
     int axis = tl_list_find(conv->ranges, conv->output_channel);
-    int tile = l->strict ? 0 : tl_winograd_tile(ir, conv, l->target);
+    int tile = l->target->strict ? 0 : tl_winograd_tile(ir, conv, l->target);
     if (tile) {
         tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis);
         return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),
@@ -240,10 +240,10 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     return node;
 }
 
-tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target, bool strict)
+tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
 {
     if (target->is_gpu)
         return tensors;
-    layouts l = {.target = target, .strict = strict};
+    layouts l = {.target = target};
     return tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});
 }

@@ -9,7 +9,8 @@
 #include "ir/node.h"
 #include "ir/target.h"
 
-/* For a TUPLE of tensors whose folds are outlined. `strict` rules out Winograd's algorithm. */
-tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target, bool strict);
+/* For a TUPLE of tensors whose folds are outlined. A strict target rules out Winograd's algorithm.
+ */
+tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target);
 
 #endif

@@ -22,9 +22,11 @@ typedef struct tl_options {
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
      * this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
-    /* Rules out Winograd's algorithm, which rounds a little more than a plain convolution and
-     * spreads an infinity or a NaN over a tile of up to 4 x 4 results. */
+    /* Rules out three shortcuts that change results a little: Winograd's convolutions, bf16 dot
+     * products that flush denormals, and 16-bit attention that rounds its weights unnormalised. */
     bool strict;
+    /* Lets a GPU's tensor cores multiply f32 operands, rounded to 10 bits of fraction. */
+    bool tf32;
     /* Steps in place of the automatic ones, as text like that of TL_STAGE_SCHEDULE; see
      * tenlo/schedule.h. The interpreter has no loops to arrange, and ignores them. */
     const char *schedule;
