@@ -18,7 +18,7 @@ void tl_cuda_unload(tl_program *program);
 /* Runs one of the setup launches to its end. */
 tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame,
                         int launch);
-/* Queues a call whose sizes and ports have been checked. */
+/* Checks the ports of a call whose sizes have been checked, and queues it. */
 tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *frame);
 
 #endif

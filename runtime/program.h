@@ -20,16 +20,14 @@ typedef struct tl_frame {
     atomic_bool taken;
     void *stream; /* of the call that it was made for */
 
-    int64_t *sizes;    /* one per formula */
-    tl_span *spans;    /* one per output */
-    void **arguments;  /* of one launch */
-    void **parameters; /* CUDA: the addresses of the arguments and of the symbols */
-    void **ports;      /* CUDA: inputs, then outputs, as the kernels get them */
-    char *scratch;     /* CPU: for every thread */
+    int64_t *sizes;   /* one per formula */
+    tl_span *spans;   /* one per output */
+    void **arguments; /* of one launch */
+    char *scratch;    /* CPU: for every thread */
 
     char *workspace; /* on the program's device */
     size_t workspace_bytes;
-    void *last_use; /* CUDA: an event that follows the workspace's last use */
+    struct tl_cuda_frame *cuda;
 } tl_frame;
 
 struct tl_program {

@@ -67,14 +67,14 @@ static tl_status check_and_run(const tl_program *program, tl_call *call, tl_fram
             return status;
         call->sizes = frame->sizes;
     }
+    if (program->cuda)
+        return tl_cuda_run(program, call, frame);
     tl_status status = tl_ports_check(plan, call, frame->spans);
     if (status)
         return status;
-    switch (plan->device) {
-    case TL_DEVICE_CPU: return run_on_cpu(program, call, frame);
-    case TL_DEVICE_CUDA: return tl_cuda_run(program, call, frame);
-    default: return plan->interpret(plan->code, call->inputs, call->outputs, call->symbols);
-    }
+    if (plan->device == TL_DEVICE_CPU)
+        return run_on_cpu(program, call, frame);
+    return plan->interpret(plan->code, call->inputs, call->outputs, call->symbols);
 }
 
 tl_status tl_run_call(const tl_program *program, tl_call *call)

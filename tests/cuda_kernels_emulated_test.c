@@ -123,7 +123,9 @@ static void run(rig *r)
         expect_ok(tl_device_write(TL_DEVICE_CUDA, on_gpu[i], r->memory.at[i], bytes));
         ports[is_output][arguments[i].which] = on_gpu[i];
     }
-    tl_plan_kernel kernel = {"kernel", NULL, (int)tl_extent_of(r->thread)->arg, r->shared_bytes};
+    tl_plan_kernel kernel = {.name = "kernel",
+                             .block_threads = (int)tl_extent_of(r->thread)->arg,
+                             .local_bytes = r->shared_bytes};
     hand_launch(&h, kernel, hand_size(&h, tl_extent_of(r->task)->arg), r->buffers.count, arguments);
     tl_program *program = hand_create(&h);
     expect_ok(tl_run_with(program, (const void *const *)ports[0], ports[1],

@@ -42,6 +42,7 @@ static tl_status open_driver(void)
     const char *missing = tl_library_bind(library, imports, TL_COUNT(imports), &driver.api);
     if (missing)
         return tl_fail(TL_ERR_DEVICE, "the CUDA driver is too old: it lacks %s", missing);
+    tl_library_bind(library, (tl_import[]){IMPORT(cuTensorMapEncodeTiled)}, 1, &driver.api);
     CUdevice first;
     tl_status status = TL_CUDA(cuInit, 0);
     return status ? status : TL_CUDA(cuDeviceGet, &first, 0);
@@ -116,6 +117,18 @@ void tl_cuda_leave(bool pushed)
     CUcontext popped;
     if (pushed)
         tl_cuda->cuCtxPopCurrent(&popped);
+}
+
+CUstreamCaptureMode tl_cuda_relax(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    tl_cuda->cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void tl_cuda_restore(CUstreamCaptureMode mode)
+{
+    tl_cuda->cuThreadExchangeStreamCaptureMode(&mode);
 }
 
 tl_status tl_cuda_identify(tl_gpu_info *gpu)

@@ -27,9 +27,31 @@
     X(cuLaunchKernel)                                                                              \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
+    X(cuMemGetInfo)                                                                                \
     X(cuMemcpyHtoD)                                                                                \
     X(cuMemcpyDtoH)                                                                                \
     X(cuMemcpyDtoDAsync)                                                                           \
+    X(cuPointerGetAttribute)                                                                       \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamEndCapture)                                                                          \
+    X(cuStreamIsCapturing)                                                                         \
+    X(cuStreamGetCaptureInfo)                                                                      \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphAddChildGraphNode)                                                                    \
+    X(cuGraphInstantiate)                                                                          \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphExecKernelNodeSetParams)                                                              \
+    X(cuGraphExecChildGraphNodeSetParams)                                                          \
+    X(cuGraphNodeSetEnabled)                                                                       \
+    X(cuGraphLaunch)                                                                               \
+    X(cuGraphRetainUserObject)                                                                     \
+    X(cuUserObjectCreate)                                                                          \
+    X(cuUserObjectRelease)                                                                         \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
     X(cuEventCreate)                                                                               \
@@ -40,6 +62,7 @@
 
 typedef struct tl_cuda_api {
     TL_CUDA_FUNCTIONS(TL_IMPORT_FIELD)
+    TL_IMPORT_FIELD(cuTensorMapEncodeTiled) /* every driver for a GPU with TMA has it */
 } tl_cuda_api;
 
 /* Filled once tl_cuda_context has succeeded. */
@@ -56,6 +79,15 @@ tl_status tl_cuda_context(CUcontext *context);
 /* Makes a context current. If that succeeds, tl_cuda_leave must follow. */
 tl_status tl_cuda_enter(CUcontext context, bool *pushed);
 void tl_cuda_leave(bool pushed);
+
+/* Allocating or waiting would ruin a capture that is under way on any thread, unless the calling
+ * thread has said that it knows. The second takes what the first returned. */
+CUstreamCaptureMode tl_cuda_relax(void);
+void tl_cuda_restore(CUstreamCaptureMode mode);
+
+/* Whether kernels in the current context can use a pointer. */
+bool tl_cuda_can_reach(const void *memory);
+#define TL_CUDA_OUT_OF_REACH "is not memory of this GPU; is it a host pointer?"
 
 static inline CUdeviceptr tl_cuda_address(const void *memory)
 {

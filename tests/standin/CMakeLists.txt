@@ -25,7 +25,8 @@ add_library(standin_hooks STATIC hooks.c)
 target_compile_options(standin_hooks PRIVATE ${uninstrumented} -fno-plt -g0)
 
 add_standin(standin_cuda cuda 1
-            check.c context.c copy.c device.c fiber.c grid.c memory.c module.c object.c stream.c)
+            check.c context.c copy.c device.c fiber.c grid.c memory.c module.c object.c stream.c
+            capture.c graph.c)
 add_dependencies(standin_cuda standin_hooks)
 # Kernels link against the driver alone, and find the maths library through it.
 target_link_options(standin_cuda PRIVATE LINKER:--no-as-needed)

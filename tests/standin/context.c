@@ -1,9 +1,10 @@
 /* The primary context, each thread's stack of current contexts, and the lock. */
-#include "driver.h"
+#include "graph.h"
 
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static struct CUctx_st {
     int retained;
@@ -15,14 +16,40 @@ static _Thread_local int depth;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-CUresult tl_emu_enter(tl_emu_need need)
+/* There is room for every entry point. */
+static struct tally {
+    const char *function;
+    long calls;
+} tallies[256];
+
+static void count_call(const char *function)
+{
+    struct tally *tally = tallies;
+    while (tally->function && tally->function != function)
+        tally++;
+    *tally = (struct tally){function, tally->calls + 1};
+}
+
+long tl_emu_calls(const char *function)
+{
+    pthread_mutex_lock(&lock);
+    const struct tally *tally = tallies;
+    while (tally->function && strcmp(tally->function, function) != 0)
+        tally++;
+    long calls = tally->calls;
+    pthread_mutex_unlock(&lock);
+    return calls;
+}
+
+CUresult tl_emu_enter(tl_emu_need need, const char *function)
 {
     if (!tl_emu_the_device())
         return CUDA_ERROR_NOT_INITIALIZED;
     pthread_mutex_lock(&lock);
+    count_call(function);
     CUresult result = CUDA_SUCCESS;
     if (need == TL_EMU_NEED_CONTEXT)
-        result = depth && primary.retained ? primary.fault : CUDA_ERROR_INVALID_CONTEXT;
+        result = tl_emu_has_context() ? primary.fault : CUDA_ERROR_INVALID_CONTEXT;
     if (result != CUDA_SUCCESS)
         pthread_mutex_unlock(&lock);
     return result;
@@ -60,9 +87,16 @@ CUcontext tl_emu_context(void)
     return &primary;
 }
 
+bool tl_emu_has_context(void)
+{
+    return depth && primary.retained;
+}
+
 static void reset(void)
 {
+    tl_emu_reset_captures();
     tl_emu_reset_streams();
+    tl_emu_reset_graphs();
     tl_emu_reset_modules();
     tl_emu_reset_memory();
     primary.fault = CUDA_SUCCESS;
@@ -143,5 +177,6 @@ CUresult cuCtxGetDevice(CUdevice *device)
 CUresult cuCtxSynchronize(void)
 {
     TL_EMU_ENTER(CONTEXT);
+    TL_EMU_REQUIRE(tl_emu_forbid_captures(__func__));
     return tl_emu_finish_all();
 }

@@ -154,6 +154,16 @@ static const struct error {
     ERROR(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel used an illegal address"),
     ERROR(CUDA_ERROR_MISALIGNED_ADDRESS, "a kernel used a misaligned address"),
     ERROR(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed"),
+    ERROR(CUDA_ERROR_ILLEGAL_STATE, "the stream is not in the state for this"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this is not allowed during a capture"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has ruined the capture"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_MERGE, "this would join two captures"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began on another stream"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a forked stream has not been joined"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "captured work would wait for other work"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the default stream would wait for a capture"),
+    ERROR(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread"),
+    ERROR(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capture"),
     ERROR(CUDA_ERROR_NOT_SUPPORTED, "the stand-in driver does not model this"),
 };
 

@@ -29,12 +29,13 @@ enum {
 typedef enum tl_emu_need { TL_EMU_NEED_INIT, TL_EMU_NEED_CONTEXT } tl_emu_need;
 
 /* Takes the lock, unless it fails. */
-CUresult tl_emu_enter(tl_emu_need need);
+CUresult tl_emu_enter(tl_emu_need need, const char *function);
 void tl_emu_leave(const CUresult *entered);
 
 /* Opens an entry point: returns unless the need is met, and holds the lock until the return. */
 #define TL_EMU_ENTER(need)                                                                         \
-    __attribute__((cleanup(tl_emu_leave))) CUresult entered = tl_emu_enter(TL_EMU_NEED_##need);    \
+    __attribute__((cleanup(tl_emu_leave))) CUresult entered =                                      \
+        tl_emu_enter(TL_EMU_NEED_##need, __func__);                                                \
     if (entered != CUDA_SUCCESS)                                                                   \
     return entered
 
@@ -42,6 +43,17 @@ void tl_emu_leave(const CUresult *entered);
     TL_EMU_ENTER(INIT);                                                                            \
     if ((ordinal) != 0)                                                                            \
     return CUDA_ERROR_INVALID_DEVICE
+
+/* Returns a result that is no success. */
+#define TL_EMU_REQUIRE(call)                                                                       \
+    do {                                                                                           \
+        CUresult required = (call);                                                                \
+        if (required != CUDA_SUCCESS)                                                              \
+            return required;                                                                       \
+    } while (0)
+
+/* For tests: how often an entry point has been called, by its versioned name. */
+TL_EMU_API long tl_emu_calls(const char *function);
 
 /* Explains an error on standard error, and returns it. */
 TL_EMU_API CUresult tl_emu_report(CUresult error, const char *format, ...) TL_EMU_PRINTF(2);
@@ -51,6 +63,7 @@ void tl_emu_set_fault(CUresult error);
 CUresult tl_emu_fault(void);
 
 CUcontext tl_emu_context(void);
+bool tl_emu_has_context(void); /* current on this thread */
 
 /* ---- device.c ---- */
 
@@ -73,6 +86,7 @@ typedef struct tl_emu_buffer {
     CUdeviceptr address; /* never readable by the host */
     unsigned char *data; /* where the bytes really are */
     size_t bytes;
+    bool is_in_graph; /* allocated in a capture, and so without attributes */
 } tl_emu_buffer;
 
 /* The buffer that an address lies in or just past, or NULL. */
@@ -96,12 +110,28 @@ CUresult tl_emu_enqueue(CUstream stream, tl_emu_work *work, const void *data, si
 TL_EMU_API CUresult tl_emu_submit(CUstream stream, tl_emu_work *work, const void *data,
                                   size_t bytes);
 
+/* A place in a stream. It names the stream by a number, as it may outlive it. */
+typedef struct tl_emu_place {
+    uint64_t stream, work;
+} tl_emu_place;
+
+/* Both queue: the first a new place, and the second a wait for one. */
+CUresult tl_emu_mark(CUstream stream, tl_emu_place *at);
+CUresult tl_emu_await(CUstream stream, tl_emu_place at);
+
+bool tl_emu_stream_exists(CUstream stream);
+bool tl_emu_stream_blocks(CUstream stream);
+
 /* Runs all queued work, and returns the context's fault. */
 CUresult tl_emu_finish_all(void);
 
 void tl_emu_reset_streams(void);
 
 /* ---- module.c ---- */
+
+/* Checks a launch, and makes the data of its work, which the caller frees. */
+CUresult tl_emu_pack_launch(const CUDA_KERNEL_NODE_PARAMS *given, void **data, size_t *bytes);
+tl_emu_work tl_emu_run_launch;
 
 void tl_emu_reset_modules(void);
 

@@ -5,7 +5,7 @@
  *
  *     | address: no access | guard | data | guard |
  */
-#include "driver.h"
+#include "graph.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +72,7 @@ static CUresult allocate(CUdeviceptr *address, size_t bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     start += span - padded;
-    *buffer = (tl_emu_buffer){buffers, (uintptr_t)start, start + span + GUARD, bytes};
+    *buffer = (tl_emu_buffer){buffers, (uintptr_t)start, start + span + GUARD, bytes, false};
     memset(buffer->data, TL_EMU_NAN_BYTE, padded);
     buffers = buffer;
     used += bytes;
@@ -120,12 +120,14 @@ void *tl_emu_resolve(CUdeviceptr address, size_t bytes)
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
     TL_EMU_ENTER(CONTEXT);
+    TL_EMU_REQUIRE(tl_emu_check_unsafe(__func__));
     return allocate(dptr, bytesize);
 }
 
 CUresult cuMemFree(CUdeviceptr dptr)
 {
     TL_EMU_ENTER(CONTEXT);
+    TL_EMU_REQUIRE(tl_emu_check_unsafe(__func__));
     CUresult fault = tl_emu_finish_all();
     return fault != CUDA_SUCCESS || !dptr ? fault : release(dptr);
 }
@@ -133,8 +135,10 @@ CUresult cuMemFree(CUdeviceptr dptr)
 CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 {
     TL_EMU_ENTER(CONTEXT);
-    CUresult result = tl_emu_enqueue(hStream, NULL, NULL, 0);
-    return result != CUDA_SUCCESS ? result : allocate(dptr, bytesize);
+    TL_EMU_REQUIRE(tl_emu_enqueue(hStream, NULL, NULL, 0));
+    TL_EMU_REQUIRE(allocate(dptr, bytesize));
+    buffers->is_in_graph = tl_emu_is_capturing(hStream);
+    return CUDA_SUCCESS;
 }
 
 static CUresult run_release(void *address)
@@ -148,7 +152,8 @@ CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
     const tl_emu_buffer *buffer = tl_emu_find_buffer(dptr);
     if (!buffer || buffer->address != dptr)
         return CUDA_ERROR_INVALID_VALUE;
-    return tl_emu_enqueue(hStream, run_release, &dptr, sizeof dptr);
+    /* A graph needs its memory again at each launch, so that is kept until the context's reset. */
+    return tl_emu_enqueue(hStream, buffer->is_in_graph ? NULL : run_release, &dptr, sizeof dptr);
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total)
@@ -172,7 +177,21 @@ static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr 
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: *(CUdeviceptr *)data = buffer ? address : 0; break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)data = buffer ? 0 : CU_DEVICE_INVALID; break;
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)data = 0; break;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+    case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: *(unsigned *)data = 0; break;
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: *(unsigned *)data = buffer != NULL; break;
+    case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+        *(unsigned *)data = buffer ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : 0;
+        break;
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: *(void **)data = NULL; break;
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: *(unsigned long long *)data = 0; break;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)data = (uintptr_t)buffer; break;
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+        *(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS *)data = (CUDA_POINTER_ATTRIBUTE_P2P_TOKENS){0};
+        break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)data = buffer ? buffer->address : 0;
         break;
@@ -186,12 +205,15 @@ static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr 
 
 static const tl_emu_buffer *owner(CUdeviceptr address)
 {
-    return tl_emu_resolve(address, 1) ? tl_emu_find_buffer(address) : NULL;
+    const tl_emu_buffer *buffer = tl_emu_resolve(address, 1) ? tl_emu_find_buffer(address) : NULL;
+    return buffer && !buffer->is_in_graph ? buffer : NULL;
 }
 
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
     TL_EMU_ENTER(INIT);
+    if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER && !tl_emu_has_context())
+        return CUDA_ERROR_INVALID_CONTEXT;
     const tl_emu_buffer *buffer = owner(ptr);
     return buffer ? describe(data, attribute, ptr, buffer) : CUDA_ERROR_INVALID_VALUE;
 }

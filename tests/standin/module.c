@@ -164,6 +164,7 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
 /* ---- Launches ---- */
 
 typedef struct launch {
+    CUfunction function;
     tl_emu_grid grid;
     max_align_t values[]; /* each argument starts at a new element */
 } launch;
@@ -174,11 +175,13 @@ static size_t slots(const tl_emu_parameter *parameter)
 }
 
 /* Pointers are looked up only now, so that memory freed in the meantime is a fault. */
-static CUresult run_launch(void *data)
+CUresult tl_emu_run_launch(void *data)
 {
     static void *arguments[TL_EMU_MAX_PARAMETERS];
     static const tl_emu_buffer *buffers[TL_EMU_MAX_PARAMETERS];
     launch *queued = data;
+    if (!function_exists(queued->function))
+        return tl_emu_report(CUDA_ERROR_ILLEGAL_ADDRESS, "a graph's kernel has been unloaded");
     const tl_emu_kernel *kernel = queued->grid.kernel;
     max_align_t *value = queued->values;
     for (int i = 0; i < kernel->parameter_count; value += slots(&kernel->parameters[i++])) {
@@ -224,7 +227,8 @@ static CUresult check_limits(const tl_emu_grid *grid, int max_shared)
     return CUDA_SUCCESS;
 }
 
-static CUresult queue_launch(const tl_emu_grid *grid, CUstream stream, void *const *arguments)
+static CUresult pack(CUfunction function, const tl_emu_grid *grid, void *const *arguments,
+                     void **data, size_t *size)
 {
     const tl_emu_parameter *parameters = grid->kernel->parameters;
     int count = grid->kernel->parameter_count;
@@ -237,13 +241,30 @@ static CUresult queue_launch(const tl_emu_grid *grid, CUstream stream, void *con
     launch *queued = calloc(1, bytes);
     if (!queued)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    queued->function = function;
     queued->grid = *grid;
     max_align_t *value = queued->values;
     for (int i = 0; i < count; value += slots(&parameters[i++]))
         memcpy(value, arguments[i], parameters[i].bytes);
-    CUresult result = tl_emu_enqueue(stream, run_launch, queued, bytes);
-    free(queued);
-    return result;
+    *data = queued;
+    *size = bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult tl_emu_pack_launch(const CUDA_KERNEL_NODE_PARAMS *given, void **data, size_t *bytes)
+{
+    CUfunction f = given->func;
+    if (!function_exists(f))
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (given->extra)
+        return tl_emu_report(CUDA_ERROR_NOT_SUPPORTED, "packed arguments are not modelled");
+    tl_emu_grid grid = {.object = f->object,
+                        .kernel = f->kernel,
+                        .blocks = {given->gridDimX, given->gridDimY, given->gridDimZ},
+                        .threads = {given->blockDimX, given->blockDimY, given->blockDimZ},
+                        .shared_bytes = given->sharedMemBytes};
+    TL_EMU_REQUIRE(check_limits(&grid, f->max_shared));
+    return pack(f, &grid, given->kernelParams, data, bytes);
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
@@ -252,15 +273,13 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         void **extra)
 {
     TL_EMU_ENTER(CONTEXT);
-    if (!function_exists(f))
-        return CUDA_ERROR_INVALID_HANDLE;
-    if (extra)
-        return tl_emu_report(CUDA_ERROR_NOT_SUPPORTED, "packed arguments are not modelled");
-    tl_emu_grid grid = {.object = f->object,
-                        .kernel = f->kernel,
-                        .blocks = {gridDimX, gridDimY, gridDimZ},
-                        .threads = {blockDimX, blockDimY, blockDimZ},
-                        .shared_bytes = sharedMemBytes};
-    CUresult result = check_limits(&grid, f->max_shared);
-    return result != CUDA_SUCCESS ? result : queue_launch(&grid, hStream, kernelParams);
+    CUDA_KERNEL_NODE_PARAMS given = {f,         gridDimX,  gridDimY,       gridDimZ,     blockDimX,
+                                     blockDimY, blockDimZ, sharedMemBytes, kernelParams, extra,
+                                     NULL,      NULL};
+    void *data;
+    size_t bytes;
+    TL_EMU_REQUIRE(tl_emu_pack_launch(&given, &data, &bytes));
+    CUresult result = tl_emu_enqueue(hStream, tl_emu_run_launch, data, bytes);
+    free(data);
+    return result;
 }

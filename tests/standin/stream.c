@@ -1,6 +1,6 @@
 /* Streams and events. Work runs only when something waits for it, and then only what must precede
  * it runs with it, so a missing synchronisation leaves stale data behind. */
-#include "driver.h"
+#include "graph.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +8,7 @@
 /* Work is numbered in the order in which it was queued. */
 typedef uint64_t ticket;
 
-/* A place in a stream. It names the stream by a ticket, as it may outlive it. */
-typedef struct place {
-    ticket stream, work;
-} place;
+typedef tl_emu_place place;
 
 typedef struct item {
     struct item *next;
@@ -31,7 +28,8 @@ struct CUstream_st {
 struct CUevent_st {
     CUevent next;
     unsigned flags;
-    place recorded; /* all zero at first */
+    place recorded;      /* all zero at first */
+    tl_emu_cut captured; /* all zero unless it was last recorded in a capture */
 };
 
 static struct CUstream_st default_stream;
@@ -48,6 +46,16 @@ static CUstream find_stream(CUstream handle)
     while (stream && stream != handle)
         stream = stream->next;
     return stream;
+}
+
+bool tl_emu_stream_exists(CUstream stream)
+{
+    return find_stream(stream);
+}
+
+bool tl_emu_stream_blocks(CUstream stream)
+{
+    return stream->blocking;
 }
 
 static bool event_exists(CUevent handle)
@@ -105,6 +113,10 @@ CUresult tl_emu_enqueue(CUstream stream, tl_emu_work *work, const void *data, si
     stream = find_stream(stream);
     if (!stream)
         return CUDA_ERROR_INVALID_HANDLE;
+    if (tl_emu_is_capturing(stream))
+        return tl_emu_capture(stream, work, data, bytes);
+    if (stream == &default_stream)
+        TL_EMU_REQUIRE(tl_emu_forbid_default_stream());
     item *added = malloc(sizeof *added + bytes);
     if (!added)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -122,7 +134,7 @@ CUresult tl_emu_submit(CUstream stream, tl_emu_work *work, const void *data, siz
     return tl_emu_enqueue(stream, work, data, bytes);
 }
 
-static CUresult mark(CUstream stream, place *at)
+CUresult tl_emu_mark(CUstream stream, place *at)
 {
     CUresult result = tl_emu_enqueue(stream, NULL, NULL, 0);
     if (result == CUDA_SUCCESS)
@@ -170,6 +182,7 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
 CUresult cuStreamDestroy(CUstream hStream)
 {
     TL_EMU_ENTER(CONTEXT);
+    TL_EMU_REQUIRE(tl_emu_forbid_capture_of(hStream, __func__));
     for (CUstream *link = &streams; *link != &default_stream; link = &(*link)->next) {
         if (*link == hStream) {
             run_through(hStream, last_ticket);
@@ -184,8 +197,10 @@ CUresult cuStreamDestroy(CUstream hStream)
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     TL_EMU_ENTER(CONTEXT);
+    TL_EMU_REQUIRE(tl_emu_forbid_capture_of(hStream, __func__));
+    TL_EMU_REQUIRE(tl_emu_check_unsafe(__func__));
     place end;
-    CUresult result = mark(hStream, &end);
+    CUresult result = tl_emu_mark(hStream, &end);
     return result != CUDA_SUCCESS ? result : reach(end);
 }
 
@@ -195,12 +210,19 @@ CUresult cuStreamQuery(CUstream hStream)
     CUstream stream = find_stream(hStream);
     if (!stream)
         return CUDA_ERROR_INVALID_HANDLE;
+    TL_EMU_REQUIRE(tl_emu_forbid_capture_of(stream, __func__));
+    TL_EMU_REQUIRE(tl_emu_check_unsafe(__func__));
     return stream->first ? poll((place){stream->number, stream->last->number}) : CUDA_SUCCESS;
 }
 
 static CUresult run_wait(void *at)
 {
     return reach(*(place *)at);
+}
+
+CUresult tl_emu_await(CUstream stream, place at)
+{
+    return tl_emu_enqueue(stream, run_wait, &at, sizeof at);
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
@@ -210,7 +232,9 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
         return CUDA_ERROR_INVALID_HANDLE;
     if (Flags)
         return CUDA_ERROR_INVALID_VALUE;
-    return tl_emu_enqueue(hStream, run_wait, &hEvent->recorded, sizeof hEvent->recorded);
+    if (hEvent->captured.capture || tl_emu_is_capturing(hStream))
+        return tl_emu_capture_wait(hStream, &hEvent->captured);
+    return tl_emu_await(hStream, hEvent->recorded);
 }
 
 /* ---- Events ---- */
@@ -244,19 +268,33 @@ CUresult cuEventDestroy(CUevent hEvent)
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
     TL_EMU_ENTER(CONTEXT);
-    return event_exists(hEvent) ? mark(hStream, &hEvent->recorded) : CUDA_ERROR_INVALID_HANDLE;
+    if (!event_exists(hEvent))
+        return CUDA_ERROR_INVALID_HANDLE;
+    hEvent->recorded = (place){0};
+    hEvent->captured = tl_emu_capture_cut(hStream);
+    return hEvent->captured.capture ? CUDA_SUCCESS : tl_emu_mark(hStream, &hEvent->recorded);
+}
+
+/* Whether the host may ask after an event. */
+static CUresult check_event(CUevent event, const char *function)
+{
+    if (!event_exists(event))
+        return CUDA_ERROR_INVALID_HANDLE;
+    return event->captured.capture ? CUDA_ERROR_CAPTURED_EVENT : tl_emu_check_unsafe(function);
 }
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
     TL_EMU_ENTER(CONTEXT);
-    return event_exists(hEvent) ? reach(hEvent->recorded) : CUDA_ERROR_INVALID_HANDLE;
+    TL_EMU_REQUIRE(check_event(hEvent, __func__));
+    return reach(hEvent->recorded);
 }
 
 CUresult cuEventQuery(CUevent hEvent)
 {
     TL_EMU_ENTER(CONTEXT);
-    return event_exists(hEvent) ? poll(hEvent->recorded) : CUDA_ERROR_INVALID_HANDLE;
+    TL_EMU_REQUIRE(check_event(hEvent, __func__));
+    return poll(hEvent->recorded);
 }
 
 static bool is_timed(CUevent event)
