@@ -10,7 +10,7 @@ typedef struct build {
     tl_node *result;
 } build;
 
-static void check_nodes(tl_request *r, const char *what, tl_list nodes, int optional)
+void tl_check_nodes(tl_request *r, const char *what, tl_list nodes, int optional)
 {
     tl_check_array(r, what, nodes.at, nodes.count);
     for (int i = 0; i < nodes.count; i++) {
@@ -24,8 +24,8 @@ static void check_nodes(tl_request *r, const char *what, tl_list nodes, int opti
 static void run_builder(void *state)
 {
     build *b = state;
-    check_nodes(b->request, "operand", b->request->inputs, b->request->optional);
-    check_nodes(b->request, "index", b->request->indices, 0);
+    tl_check_nodes(b->request, "operand", b->request->inputs, b->request->optional);
+    tl_check_nodes(b->request, "index", b->request->indices, 0);
     b->result = b->builder(b->request);
 }
 

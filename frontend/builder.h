@@ -47,6 +47,9 @@ const char *tl_describe_dims(tl_request *r, tl_list dims);
 /* Refuses a list whose count is negative, or whose items are missing. */
 void tl_check_array(tl_request *r, const char *what, const void *at, int count);
 
+/* The same for nodes, which must also be the context's own. The last `optional` may be NULL. */
+void tl_check_nodes(tl_request *r, const char *what, tl_list nodes, int optional);
+
 /* The request's text as a node's name. It must be there, and not be a key of `taken`, if given. */
 const char *tl_new_name(tl_request *r, const tl_map *taken);
 
@@ -74,6 +77,9 @@ void tl_check_dtype(tl_request *r, tl_dtype dtype);
 
 /* The type that operands share, which the op must accept. NULL operands are skipped. */
 tl_type tl_common_type(tl_request *r, tl_list operands);
+
+/* The same for the tl_reducer in the request's `integer`, which is checked too. */
+tl_type tl_reduced_type(tl_request *r, tl_list operands);
 
 /* A weak scalar in the given type. Anything else stays as it is. */
 tl_node *tl_settle(tl_request *r, tl_node *x, tl_type type);

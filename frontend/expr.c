@@ -18,14 +18,13 @@ tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent)
                     (tl_request){.name = "index", .text = name, .integer = extent});
 }
 
-static tl_node *build_at(tl_request *r)
+static tl_axes position_in(tl_request *r, tl_node *x, tl_list indices)
 {
-    tl_node *x = r->inputs.at[0];
-    if (r->indices.count != tl_rank(x))
+    if (indices.count != tl_rank(x))
         tl_refuse(r, TL_ERR_SHAPE, "%s needs one index for each of its %d axes, but got %d",
-                  tl_describe(r, x), tl_rank(x), r->indices.count);
+                  tl_describe(r, x), tl_rank(x), indices.count);
     tl_axes position = {.count = 0};
-    TL_EACH(given, r->indices) {
+    TL_EACH(given, indices) {
         if (!tl_is_integer(given->type))
             tl_refuse(r, TL_ERR_TYPE, "index %d into %s must be an integer, not %s",
                       position.count + 1, tl_describe(r, x), tl_describe(r, given));
@@ -33,7 +32,13 @@ static tl_node *build_at(tl_request *r)
         tl_node *index = tl_is_const(given) ? tl_settle(r, given, TL_I64) : tl_as_scalar(r, given);
         position.at[position.count++] = tl_ir_cast(r->ir, TL_INDEX, index);
     }
-    return tl_element(r->ir, x, TL_ITEMS(position));
+    return position;
+}
+
+static tl_node *build_at(tl_request *r)
+{
+    tl_axes position = position_in(r, r->inputs.at[0], r->indices);
+    return tl_element(r->ir, r->inputs.at[0], TL_ITEMS(position));
 }
 
 tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position)
@@ -42,8 +47,8 @@ tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position)
                     (tl_request){.name = "at", .inputs = TL_LIST(x), .indices = position});
 }
 
-/* Moves the request's element onto fresh ranges, so that the host can bind its indices again. */
-static tl_node *rebind(tl_request *r, tl_list *ranges)
+/* Copies of the request's indices, so that the host can bind those again. */
+static tl_list fresh_ranges(tl_request *r)
 {
     tl_node **fresh = TL_NEW(&r->ir->arena, tl_node *, r->indices.count);
     for (int i = 0; i < r->indices.count; i++) {
@@ -56,7 +61,13 @@ static tl_node *rebind(tl_request *r, tl_list *ranges)
                       (const char *)index->data);
         fresh[i] = tl_ir_range(r->ir, index->data, tl_extent_of(index));
     }
-    *ranges = (tl_list){fresh, r->indices.count};
+    return (tl_list){fresh, r->indices.count};
+}
+
+/* The request's element, moved onto fresh ranges. */
+static tl_node *rebind(tl_request *r, tl_list *ranges)
+{
+    *ranges = fresh_ranges(r);
     tl_node *element = tl_as_scalar(r, r->inputs.at[0]);
     element = tl_settle(r, element, tl_dtype_of(element));
     return tl_ir_substitute(r->ir, element, r->indices, *ranges);
@@ -81,15 +92,8 @@ static int fold_depth(tl_ir *ir, tl_node *scalar)
 
 static tl_node *build_fold(tl_request *r)
 {
-    static const tl_op ops[] = {[TL_SUM] = TL_OP_SUM,
-                                [TL_PRODUCT] = TL_OP_PROD,
-                                [TL_MAX] = TL_OP_MAX,
-                                [TL_MIN] = TL_OP_MIN};
     tl_ir *ir = r->ir;
-    if (r->integer < 0 || r->integer >= TL_COUNT(ops))
-        tl_refuse(r, TL_ERR_ARGUMENT, "%d is not a tl_reducer", (int)r->integer);
-    r->op = ops[r->integer];
-    tl_type type = tl_common_type(r, r->inputs);
+    tl_type type = tl_reduced_type(r, r->inputs);
 
     tl_list ranges;
     tl_node *element = rebind(r, &ranges);
@@ -134,6 +138,64 @@ tl_tensor *tl_compute(tl_context *cx, tl_list indices, tl_tensor *element)
     return tl_build(
         cx, tl_build_compute,
         (tl_request){.name = "compute", .inputs = TL_LIST(element), .indices = indices});
+}
+
+static tl_node *converted(tl_ir *ir, tl_node *x, tl_type type)
+{
+    return x->type == type
+               ? x
+               : tl_make_call(ir, TL_OP_CAST, type, tl_dims(x), TL_LIST(x), TL_NO_NODES);
+}
+
+/* The second input is the element. `keep` says that the request has a reducer. */
+static tl_node *build_scatter(tl_request *r)
+{
+    tl_ir *ir = r->ir;
+    tl_list given = *(const tl_list *)r->more;
+    tl_check_nodes(r, "position", given, 0);
+    tl_type type = r->keep ? tl_reduced_type(r, r->inputs) : tl_common_type(r, r->inputs);
+    tl_node *x = tl_as_operand(r, tl_settle(r, r->inputs.at[0], type));
+    if (!tl_rank(x))
+        tl_refuse(r, TL_ERR_SHAPE, "%s has no axes", tl_describe(r, x));
+    tl_axes position = position_in(r, x, given);
+    tl_node *element = tl_settle(r, tl_as_scalar(r, r->inputs.at[1]), type);
+    if (r->keep) {
+        x = converted(ir, x, tl_wide_type(type));
+        tl_node *old = tl_ir_read(ir, tl_ir_self(ir, x), TL_ITEMS(position));
+        element = tl_ir_combine(ir, tl_ir_reducer(ir, (tl_reducer)r->integer, x->type),
+                                TL_LIST(old), TL_LIST(tl_widen(ir, element)))
+                      .at[0];
+    }
+
+    tl_list ranges = fresh_ranges(r);
+    tl_node *parts = tl_ir_tuple(ir, tl_ir_concat(ir, TL_LIST(element), TL_ITEMS(position)));
+    parts = tl_ir_substitute(ir, parts, r->indices, ranges);
+    tl_node *result =
+        tl_ir_update(ir, r->name, x, ranges, tl_list_from(tl_sources(parts), 1), parts->src[0]);
+    TL_EACH(range, result->free)
+        tl_refuse(r, TL_ERR_ARGUMENT, "the index %s is not among those that it runs over",
+                  (const char *)range->data);
+    return converted(ir, result, type);
+}
+
+tl_tensor *tl_scatter(tl_context *cx, tl_tensor *x, tl_list indices, tl_list position,
+                      tl_tensor *element)
+{
+    tl_request request = {
+        .op = TL_OP_SCATTER, .inputs = TL_LIST(x, element), .indices = indices, .more = &position};
+    return tl_build(cx, build_scatter, request);
+}
+
+tl_tensor *tl_scatter_reduce(tl_context *cx, tl_reducer reducer, tl_tensor *x, tl_list indices,
+                             tl_list position, tl_tensor *element)
+{
+    tl_request request = {.op = TL_OP_SCATTER,
+                          .inputs = TL_LIST(x, element),
+                          .indices = indices,
+                          .more = &position,
+                          .keep = true,
+                          .integer = reducer};
+    return tl_build(cx, build_scatter, request);
 }
 
 static tl_node *build_extent_value(tl_request *r)

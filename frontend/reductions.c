@@ -70,6 +70,40 @@ tl_tensor *tl_argmin(tl_context *cx, tl_tensor *x, int axis, bool keep)
     return reduce(cx, TL_OP_ARGMIN, x, TL_INTS(axis), keep);
 }
 
+static tl_node *build_arg_top(tl_request *r)
+{
+    tl_node *x = tl_as_operands(r, r->inputs).at[0], *k = tl_extent_node(r, r->integer);
+    int axis = tl_axis_of(r, x, r->axis);
+    tl_axes dims = tl_axes_of(tl_dims(x));
+    TL_REQUIRE(r, tl_ix_sub(r->ir, dims.at[axis], k), "axis %d of %s has fewer than %s elements",
+               axis, tl_describe(r, x), tl_show(r->ir, k));
+    dims.at[axis] = k;
+    return tl_record(r, TL_I64, TL_ITEMS(dims), TL_LIST(x),
+                     TL_LIST(tl_ix(r->ir, axis), tl_ix(r->ir, r->keep)));
+}
+
+tl_tensor *tl_arg_top(tl_context *cx, tl_tensor *x, tl_extent k, int axis, bool largest)
+{
+    tl_request request = {.op = TL_OP_ARG_TOP, .inputs = TL_LIST(x), .axis = axis, .integer = k};
+    request.keep = largest;
+    return tl_build(cx, build_arg_top, request);
+}
+
+static tl_node *build_scan(tl_request *r)
+{
+    tl_reduced_type(r, r->inputs);
+    tl_node *x = tl_as_operand(r, r->inputs.at[0]);
+    tl_node *axis = tl_ix(r->ir, tl_axis_of(r, x, r->axis));
+    return tl_record(r, x->type, tl_dims(x), TL_LIST(x), TL_LIST(axis, tl_ix(r->ir, r->integer)));
+}
+
+tl_tensor *tl_scan(tl_context *cx, tl_reducer reducer, tl_tensor *x, int axis)
+{
+    return tl_build(
+        cx, build_scan,
+        (tl_request){.op = TL_OP_SCAN, .inputs = TL_LIST(x), .axis = axis, .integer = reducer});
+}
+
 static tl_node *build_softmax(tl_request *r)
 {
     tl_node *x = tl_as_operands(r, r->inputs).at[0];

@@ -140,6 +140,28 @@ tl_node *tl_ir_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *ele
     return tl_ir_make(ir, head, TL_LIST(shape, tl_ir_tuple(ir, ranges), element));
 }
 
+tl_node *tl_ir_copy(tl_ir *ir, tl_node *tensor)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(dim, tl_dims(tensor))
+        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
+    return tl_ir_compute(ir, "copy", TL_ITEMS(ranges), tl_ir_read(ir, tensor, TL_ITEMS(ranges)));
+}
+
+tl_node *tl_ir_update(tl_ir *ir, const char *name, tl_node *start, tl_list ranges, tl_list position,
+                      tl_node *element)
+{
+    tl_head head = {.op = TL_IR_UPDATE, .type = start->type, .data = tl_ir_name(ir, name)};
+    tl_node *bound = tl_ir_tuple(ir, ranges);
+    return tl_ir_intern(ir, head,
+                        TL_LIST(start->src[0], bound, element, tl_ir_tuple(ir, position), start));
+}
+
+tl_node *tl_ir_self(tl_ir *ir, const tl_node *like)
+{
+    return make(ir, TL_IR_SELF, like->type, TL_LIST(like->src[0]));
+}
+
 tl_node *tl_ir_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_list elements)
 {
     tl_node *bound = tl_ir_tuple(ir, ranges);

@@ -39,10 +39,17 @@ tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position);
 /* Whether a position lies inside a tensor. What can be proved is left out. */
 tl_node *tl_ir_inside(tl_ir *ir, tl_node *tensor, tl_list position);
 
-/* These two bind their ranges, which nothing inside may bind again. */
+/* These three bind their ranges, which nothing inside may bind again. */
 tl_node *tl_ir_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element);
+tl_node *tl_ir_update(tl_ir *ir, const char *name, tl_node *start, tl_list ranges, tl_list position,
+                      tl_node *element);
 tl_node *tl_ir_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_list elements);
 tl_node *tl_ir_pick(tl_ir *ir, tl_node *fold, int component);
+
+/* A COMPUTE that reads a tensor as it is. */
+tl_node *tl_ir_copy(tl_ir *ir, tl_node *tensor);
+/* The SELF with a tensor's type and shape. */
+tl_node *tl_ir_self(tl_ir *ir, const tl_node *like);
 
 /* A combiner's merged components are written in terms of tl_ir_state. */
 typedef enum tl_side { TL_LEFT, TL_RIGHT } tl_side;

@@ -17,20 +17,36 @@ typedef struct machine {
     int64_t written;
 } machine;
 
-static tl_bits read_element(const machine *vm, const tl_instruction *read)
+/* -1 outside the tensor. */
+static inline int64_t locate(const machine *vm, const tl_instruction *access)
 {
-    const int *axes = vm->program->lists + read->span.first;
+    const int *axes = vm->program->lists + access->span.first;
     uint64_t offset = 0;
-    for (int i = 0; i < read->span.count; i += 2) {
+    for (int i = 0; i < access->span.count; i += 2) {
         int64_t index = (int64_t)vm->registers[axes[i]];
         int64_t extent = (int64_t)vm->registers[axes[i + 1]];
         if (index < 0 || index >= extent)
-            return 0;
+            return -1;
         offset = offset * (uint64_t)extent + (uint64_t)index;
     }
+    return (int64_t)offset;
+}
+
+static void replace_element(const machine *vm, const tl_instruction *replace, tl_bits element)
+{
+    int64_t offset = locate(vm, replace);
+    if (offset >= 0)
+        tl_scalar_store(replace->type, vm->destination, offset, element);
+}
+
+static tl_bits read_element(const machine *vm, const tl_instruction *read)
+{
+    int64_t offset = locate(vm, read);
+    if (offset < 0)
+        return 0;
     const void *elements = vm->tensors[read->arg].elements;
     if (read->type != TL_F32)
-        return tl_scalar_load(read->type, elements, (int64_t)offset);
+        return tl_scalar_load(read->type, elements, offset);
     uint32_t bits;
     memcpy(&bits, (const char *)elements + offset * sizeof bits, sizeof bits);
     return bits;
@@ -49,6 +65,7 @@ static inline tl_bits execute(machine *vm, tl_bits *registers, const tl_instruct
     case TL_DO_ACCUMULATE: return tl_bits_of_f64(tl_f64_of_bits(a) + tl_f32_of_bits(b));
     case TL_DO_READ: return read_element(vm, in);
     case TL_DO_WRITE: tl_scalar_store(in->type, vm->destination, vm->written++, a); return 0;
+    case TL_DO_REPLACE: replace_element(vm, in, a); return 0;
     case TL_DO_LOOP: run_loop(vm, in->span, &registers[in->result], (int64_t)a); return 0;
     case TL_DO_ADD_F32: return tl_bits_of_f32(tl_f32_of_bits(a) + tl_f32_of_bits(b));
     case TL_DO_SUB_F32: return tl_bits_of_f32(tl_f32_of_bits(a) - tl_f32_of_bits(b));
@@ -105,8 +122,8 @@ static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, v
     }
     vm->destination = result->owned ? result->owned : outputs[recipe->output];
     vm->written = 0;
-    run_once(vm, recipe->fill);
     result->elements = vm->destination;
+    run_once(vm, recipe->fill);
     return TL_OK;
 }
 

@@ -20,6 +20,7 @@ typedef enum tl_action {
     TL_DO_ACCUMULATE, /* the f64 a + the f32 b */
     TL_DO_READ,       /* from tensor number arg; the span lists an index and an extent per axis */
     TL_DO_WRITE,      /* a is the next element of the tensor */
+    TL_DO_REPLACE,    /* a goes where TL_DO_READ would look */
     TL_DO_LOOP,       /* runs the span a times, counting in `result` */
     TL_DO_APPLY,      /* tl_scalar_apply, of which the rest are the frequent cases */
     TL_DO_ADD_F32,
@@ -41,7 +42,7 @@ typedef struct tl_instruction {
 
 /* How a run comes by one tensor. Tensors are numbered so that each reads only earlier ones. */
 typedef struct tl_recipe {
-    tl_opcode op; /* INPUT, CONSTANT or COMPUTE */
+    tl_opcode op; /* INPUT, CONSTANT, or COMPUTE, which stands for UPDATE too */
     tl_type type;
     int64_t where;   /* an input's position, or the offset of a constant in `constants` */
     int output;      /* the first output that it is, or -1 */

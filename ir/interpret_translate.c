@@ -23,6 +23,7 @@ typedef struct scope {
 } scope;
 
 typedef struct translator {
+    tl_ir *ir;
     tl_arena *arena;
     tl_nodes tensors;
     tl_map numbers;   /* of the tensors */
@@ -42,7 +43,8 @@ static int translate(translator *tr, scope *from, tl_node *root);
 static scope *home_of(scope *from, const tl_node *node)
 {
     for (; from->parent; from = from->parent) {
-        bool stays = from->range ? node == from->range || tl_depends_on(node, from->range)
+        bool stays = from->range ? node == from->range || tl_depends_on(node, from->range) ||
+                                       node->reads_mutable
                                  : node->op != TL_IR_CONST && node->op != TL_IR_RANGE;
         if (stays)
             break;
@@ -171,21 +173,24 @@ static int emit_product(translator *tr, scope *here, const tl_node *node)
     return product;
 }
 
-static int emit_read(translator *tr, scope *here, const tl_node *node)
+/* For a position that has its registers. */
+static tl_instruction access(translator *tr, scope *here, tl_action action, const tl_node *tensor,
+                             tl_list position)
 {
-    tl_list extents = tl_dims(node->src[0]);
+    tl_list extents = tl_dims(tensor);
     TL_EACH(extent, extents)
         translate(tr, here, extent);
-    tl_instruction read = {.action = TL_DO_READ,
-                           .type = node->type,
+    tl_instruction made = {.action = action,
+                           .type = tensor->type,
                            .span = {tr->lists.count, 2 * extents.count},
-                           .arg = tl_map_get_int(&tr->numbers, node->src[0])};
+                           .arg = tensor->op == TL_IR_SELF ? tr->current
+                                                           : tl_map_get_int(&tr->numbers, tensor)};
     for (int axis = 0; axis < extents.count; axis++) {
-        TL_PUSH(tr->arena, &tr->lists, register_of(here, node->src[1 + axis]));
+        TL_PUSH(tr->arena, &tr->lists, register_of(here, position.at[axis]));
         TL_PUSH(tr->arena, &tr->lists, register_of(here, extents.at[axis]));
     }
-    tr->last_reader[read.arg] = tr->current;
-    return emit(tr, here, read);
+    tr->last_reader[made.arg] = tr->current;
+    return made;
 }
 
 /* ---- Folds ---- */
@@ -265,7 +270,8 @@ static int emit_node(translator *tr, scope *here, tl_node *node)
         return here->states[node->kind][node->arg];
     case TL_IR_SUM: return emit_sum(tr, here, node);
     case TL_IR_PRODUCT: return emit_product(tr, here, node);
-    case TL_IR_READ: return emit_read(tr, here, node);
+    case TL_IR_READ:
+        return emit(tr, here, access(tr, here, TL_DO_READ, node->src[0], tl_read_position(node)));
     case TL_IR_FOLD: return emit_fold(tr, here, node);
     case TL_IR_PICK: return register_of(here, node->src[0]) + (int)node->arg;
     default: return emit_operation(tr, here, node);
@@ -309,10 +315,35 @@ static size_t bytes_of_constant(const tl_node *constant)
     return bytes;
 }
 
+static void emit_compute(translator *tr, scope *top, const tl_node *tensor)
+{
+    TL_ASSERT(tr->arena, tensor->op == TL_IR_COMPUTE);
+    scope *body = open_loops(tr, top, tl_sources(tensor->src[1]));
+    int element = translate(tr, body, tensor->src[2]);
+    emit(tr, body,
+         (tl_instruction){.action = TL_DO_WRITE, .type = tensor->type, .operands = {element}});
+    close_loops(tr, body, top);
+}
+
+static void emit_update(translator *tr, scope *top, const tl_node *tensor)
+{
+    emit_compute(tr, top, tl_ir_copy(tr->ir, tl_update_start(tensor)));
+    scope *body = open_loops(tr, top, tl_sources(tensor->src[1]));
+    int element = translate(tr, body, tensor->src[2]);
+    translate_each(tr, body, tl_update_position(tensor));
+    tl_instruction replace = access(tr, body, TL_DO_REPLACE, tensor, tl_update_position(tensor));
+    replace.operands[0] = element;
+    emit(tr, body, replace);
+    close_loops(tr, body, top);
+}
+
 static tl_recipe translate_tensor(translator *tr, const tl_node *tensor)
 {
-    tl_recipe recipe = {
-        .op = tensor->op, .type = tensor->type, .output = -1, .first_dead = -1, .next_dead = -1};
+    tl_recipe recipe = {.op = tensor->op == TL_IR_UPDATE ? TL_IR_COMPUTE : tensor->op,
+                        .type = tensor->type,
+                        .output = -1,
+                        .first_dead = -1,
+                        .next_dead = -1};
     scope top = {0};
     tr->next_register = 0;
 
@@ -328,12 +359,7 @@ static tl_recipe translate_tensor(translator *tr, const tl_node *tensor)
         recipe.where = (int64_t)tr->constant_bytes;
         tr->constant_bytes += bytes_of_constant(tensor);
     } else {
-        TL_ASSERT(tr->arena, tensor->op == TL_IR_COMPUTE);
-        scope *body = open_loops(tr, &top, tl_sources(tensor->src[1]));
-        int element = translate(tr, body, tensor->src[2]);
-        emit(tr, body,
-             (tl_instruction){.action = TL_DO_WRITE, .type = tensor->type, .operands = {element}});
-        close_loops(tr, body, &top);
+        (tensor->op == TL_IR_UPDATE ? emit_update : emit_compute)(tr, &top, tensor);
         recipe.fill = flush(tr, &top, &tr->code);
     }
     tl_map_release(tr->arena, &top.registers);
@@ -402,10 +428,10 @@ static tl_interpreter *copy_out(const translator *tr, const int *outputs, int ou
 
 tl_interpreter *tl_interpreter_create(tl_ir *ir, const tl_graph *graph)
 {
-    translator tr = {.arena = &ir->arena, .register_count = 1};
+    translator tr = {.ir = ir, .arena = &ir->arena, .register_count = 1};
     tl_nodes nodes = tl_ir_postorder(ir, tl_ir_tuple(ir, graph->outputs), NULL, NULL);
     TL_EACH(node, TL_ITEMS(nodes)) {
-        if (!tl_is_tensor(node))
+        if (!tl_is_tensor(node) || node->op == TL_IR_SELF)
             continue;
         tl_map_put_int(tr.arena, &tr.numbers, node, tr.tensors.count);
         TL_PUSH(tr.arena, &tr.tensors, node);

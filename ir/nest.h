@@ -29,8 +29,11 @@ tl_nest tl_nest_open(const tl_node *nest);
 tl_node *tl_nest_close(tl_ir *ir, const tl_nest *nest);
 tl_node *tl_nest_tile(tl_ir *ir, tl_node *nest, int component);
 
-/* The `kind` of a nest's RANGE: a tl_loop_kind, with this bit set if the loop is folded over. */
-enum { TL_LOOP_FOLDS = 1 << 8 };
+/* The `kind` of a nest's RANGE: a tl_loop_kind, and at most one of these roles. */
+enum {
+    TL_LOOP_FOLDS = 1 << 8,
+    TL_LOOP_ORDERED = 1 << 9 /* iterations may touch the same element of a tile that is updated */
+};
 
 /* Its upper bits count the iterations that are to be peeled off each end. */
 typedef enum tl_loop_end { TL_LOOP_HEAD = 14, TL_LOOP_TAIL = 22 } tl_loop_end;
@@ -44,6 +47,11 @@ static inline tl_loop_kind tl_loop_kind_of(const tl_node *range)
 static inline bool tl_loop_folds(const tl_node *range)
 {
     return range->kind & TL_LOOP_FOLDS;
+}
+
+static inline int tl_loop_role(const tl_node *range)
+{
+    return range->kind & (TL_LOOP_FOLDS | TL_LOOP_ORDERED);
 }
 
 static inline int tl_loop_peeled(const tl_node *range, tl_loop_end end)

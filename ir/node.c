@@ -37,6 +37,7 @@ static bool binds(const tl_node *node, const tl_node *variable)
 {
     switch (node->op) {
     case TL_IR_COMPUTE:
+    case TL_IR_UPDATE:
     case TL_IR_FOLD:
     case TL_IR_NEST: return tl_list_find(tl_sources(node->src[1]), variable) >= 0;
     case TL_IR_FOR:
@@ -85,6 +86,12 @@ static tl_list find_free(tl_ir *ir, tl_node *node)
     return result;
 }
 
+static bool is_mutable(const tl_node *tensor)
+{
+    return tensor->op == TL_IR_SELF ||
+           (tensor->op == TL_IR_BUFFER && tensor->kind >= TL_SPACE_OUTPUT);
+}
+
 static void derive(tl_ir *ir, tl_node *node)
 {
     node->free = find_free(ir, node);
@@ -95,10 +102,10 @@ static void derive(tl_ir *ir, tl_node *node)
 
     /* A shuffle counts, because all threads have to meet at it wherever it is written. */
     node->reads_mutable = node->op == TL_IR_SHUFFLE;
-    TL_EACH(source, tl_sources(node))
-        node->reads_mutable |=
-            source->reads_mutable || (node->op == TL_IR_LOAD && source->op == TL_IR_BUFFER &&
-                                      source->kind >= TL_SPACE_OUTPUT);
+    TL_EACH(source, node->op == TL_IR_UPDATE ? TL_NO_NODES : tl_sources(node))
+        node->reads_mutable |= source->reads_mutable;
+    if (node->op == TL_IR_LOAD || node->op == TL_IR_READ)
+        node->reads_mutable |= node->count && is_mutable(node->src[0]);
 
     tl_interval bounds = tl_bounds_of(node);
     node->lo = bounds.lo;

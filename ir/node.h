@@ -163,6 +163,16 @@ static inline tl_node *tl_extent_of(const tl_node *range)
     return range->src[0];
 }
 
+static inline tl_list tl_update_position(const tl_node *update)
+{
+    return tl_sources(update->src[3]);
+}
+
+static inline tl_node *tl_update_start(const tl_node *update)
+{
+    return update->src[4];
+}
+
 /* The `data` of a CONSTANT. */
 typedef struct tl_constant_data {
     const char *name;

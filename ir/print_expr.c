@@ -58,8 +58,9 @@ const char *tl_print_loop(tl_printer *p, tl_node *range, int kind)
     const char *name = tl_print_declare(p, tl_print_open(p, p->scope, true), range);
     tl_loop_kind loop = (tl_loop_kind)(kind & (TL_LOOP_FOLDS - 1));
     bool is_serial = loop == TL_LOOP_SERIAL;
-    return tl_format(p->arena, "%s %s < %s%s%s", kind & TL_LOOP_FOLDS ? "fold" : "for", name,
-                     extent, is_serial ? "" : " ", is_serial ? "" : tl_loop_kind_name(loop));
+    return tl_format(p->arena, "%s %s < %s%s%s%s", kind & TL_LOOP_FOLDS ? "fold" : "for", name,
+                     extent, is_serial ? "" : " ", is_serial ? "" : tl_loop_kind_name(loop),
+                     kind & TL_LOOP_ORDERED ? " in order" : "");
 }
 
 /* ---- COMPUTE and FOLD ---- */
@@ -94,14 +95,34 @@ static void close_definition(tl_printer *p, const char *head, const char *body, 
     tl_print_close(p, tl_format(p->arena, "%s%s", head, comment));
 }
 
+static const char *origin_of(tl_printer *p, const tl_node *tensor)
+{
+    return tensor->data ? tl_format(p->arena, "  # %s", tl_print_label(p, tensor)) : "";
+}
+
 static tl_form finish_compute(tl_printer *p, const visit *at)
 {
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
     const char *element = tl_print_whole(p, node->src[2]);
     const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
-    const char *comment = node->data ? tl_format(p->arena, "  # %s", tl_print_label(p, node)) : "";
-    close_definition(p, tl_format(p->arena, "%s[%s] =", name, at->headings[0]), element, comment);
+
+    close_definition(p, tl_format(p->arena, "%s[%s] =", name, at->headings[0]), element,
+                     origin_of(p, node));
+    return (tl_form){name, TL_BINDS_NAME, home};
+}
+
+static tl_form finish_update(tl_printer *p, const visit *at)
+{
+    const tl_node *node = at->node;
+    tl_print_scope *home = p->scope->outer;
+    const char *position = tl_print_operands(p, tl_update_position(node)),
+               *element = tl_print_whole(p, node->src[2]);
+    const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
+    const char *head = tl_format(p->arena, "%s = %s, then for %s:", name,
+                                 tl_print_whole(p, tl_update_start(node)), at->headings[0]);
+    close_definition(p, head, tl_format(p->arena, "%s[%s] = %s", name, position, element),
+                     origin_of(p, node));
     return (tl_form){name, TL_BINDS_NAME, home};
 }
 
@@ -201,8 +222,10 @@ static bool name_leaf(tl_printer *p, tl_node *node)
                     node->op == TL_IR_INPUT || node->op == TL_IR_CONSTANT ||
                     node->op == TL_IR_BUFFER || node->op == TL_IR_COMBINER;
     bool needs_lines = node->op == TL_IR_CALL || node->op == TL_IR_COMPUTE ||
-                       tl_class_of(node) == TL_CLASS_STATEMENT;
-    if (p->one_line && node->op == TL_IR_NEST)
+                       node->op == TL_IR_UPDATE || tl_class_of(node) == TL_CLASS_STATEMENT;
+    if (node->op == TL_IR_SELF)
+        tl_print_keep(p, node, (tl_form){"self", TL_BINDS_NAME, p->root});
+    else if (p->one_line && node->op == TL_IR_NEST)
         tl_print_keep(p, node, (tl_form){nest_name(p, node), TL_BINDS_NAME, p->root});
     else if (p->one_line && node->op == TL_IR_FOLD && p->scope->depth >= MESSAGE_FOLDS)
         tl_print_keep(p, node, (tl_form){"...", TL_BINDS_NAME, p->scope});
@@ -224,12 +247,16 @@ static void enter(tl_printer *p, visits *stack)
 {
     visit *at = &stack->at[stack->count - 1];
     tl_node *node = at->node;
-    if (node->op == TL_IR_COMPUTE || node->op == TL_IR_FOLD) {
+    if (node->op == TL_IR_COMPUTE || node->op == TL_IR_UPDATE || node->op == TL_IR_FOLD) {
         bool stays = at->stays || p->one_line;
         at->inner = tl_print_open(p, stays ? p->scope : home_of(p, node->free), true);
         at->headings = TL_NEW(p->arena, const char *, 1);
         at->headings[0] = bind_ranges(p, tl_sources(node->src[1]));
         want(p, stack, node->op == TL_IR_FOLD ? tl_sources(node->src[2]) : TL_LIST(node->src[2]));
+        if (node->op == TL_IR_UPDATE) {
+            want(p, stack, tl_update_position(node));
+            want(p, stack, TL_LIST(tl_update_start(node)));
+        }
         if (node->op == TL_IR_COMPUTE && is_lone_fold(p, node->src[2]))
             TL_PUSH(p->arena, stack, (visit){node->src[2]->src[0], p->scope, .stays = true});
     } else if (node->op == TL_IR_NEST) {
@@ -258,6 +285,7 @@ static tl_form finish(tl_printer *p, const visit *at)
     tl_node *node = at->node;
     switch (node->op) {
     case TL_IR_COMPUTE: return finish_compute(p, at);
+    case TL_IR_UPDATE: return finish_update(p, at);
     case TL_IR_FOLD: return finish_fold(p, at);
     case TL_IR_NEST: return finish_nest(p, at);
     case TL_IR_CALL: return finish_call(p, node);

@@ -102,6 +102,13 @@ static void check_access(const tl_verifier *v, const tl_node *tensor, int indice
                tl_type_name(type));
 }
 
+void tl_verify_update(const tl_verifier *v, const tl_node *node)
+{
+    tl_verify_closed(v, node);
+    TL_REQUIRE(v, tl_update_start(node)->src[0] == node->src[0], "an update changes the shape");
+    check_access(v, tl_update_start(node), tl_update_position(node).count, node->type);
+}
+
 void tl_verify_read(const tl_verifier *v, const tl_node *node)
 {
     check_access(v, node->src[0], node->count - 1, node->type);

@@ -39,6 +39,7 @@ static tl_list ranges_bound_by(const tl_node *node)
 {
     switch (node->op) {
     case TL_IR_COMPUTE:
+    case TL_IR_UPDATE:
     case TL_IR_FOLD:
     case TL_IR_NEST: return tl_sources(node->src[1]);
     case TL_IR_FOR:

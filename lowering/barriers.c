@@ -1,5 +1,5 @@
-/* Derives barriers from the uses of shared buffers: one goes before a statement that reads what
- * was written, or writes what was read, since the last. */
+/* Derives barriers from the uses of shared buffers, and of a result that is updated: one goes
+ * before a statement that reads what was written, or writes what was read, since the last. */
 #include "ir/build.h"
 #include "ir/loop.h"
 #include "ir/walk.h"
@@ -21,7 +21,7 @@ static uses uses_in(tl_ir *ir, tl_node *statement)
     tl_nodes parts = tl_ir_postorder(ir, statement, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         if ((part->op == TL_IR_LOAD || part->op == TL_IR_STORE) &&
-            part->src[0]->kind == TL_SPACE_SHARED)
+            (part->src[0]->kind == TL_SPACE_SHARED || part->src[0]->kind == TL_SPACE_OUTPUT))
             *(part->op == TL_IR_LOAD ? &found.read : &found.written) |= (uint64_t)1
                                                                         << part->src[0]->arg % 64;
     TL_VEC_RELEASE(&ir->arena, &parts);

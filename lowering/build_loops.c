@@ -75,10 +75,10 @@ static tl_node *read_to_load(tl_ir *ir, tl_node *node, void *state)
     return tl_ir_load(ir, buffer, tl_ir_inside(ir, buffer, position), position);
 }
 
-static tl_list load_values(builder *b, const tl_nest *nest)
+static tl_list with_loads(builder *b, tl_list scalars)
 {
     tl_rewriter how = {.before = tile_to_buffer, .after = read_to_load, .state = b};
-    return tl_sources(tl_ir_rewrite(b->ir, tl_ir_tuple(b->ir, nest->values), how));
+    return tl_sources(tl_ir_rewrite(b->ir, tl_ir_tuple(b->ir, scalars), how));
 }
 
 static tl_node *merge_partial_states(builder *b, const tl_nest *nest, tl_accumulator state)
@@ -105,14 +105,15 @@ static tl_node *build_action(builder *b, const sweep *w, int64_t copies)
             tl_ir_concat(ir, nest->position, TL_LIST(w->action == MERGE ? tl_ix(ir, 0) : lanes));
     switch (w->action) {
     case RESET: return tl_reset_accumulator(ir, state);
-    case ACCUMULATE: return tl_accumulate(ir, state, load_values(b, nest), guard, b->target);
+    case ACCUMULATE: return tl_accumulate(ir, state, with_loads(b, nest->values), guard, b->target);
     case MERGE: return merge_partial_states(b, nest, state);
     case STORE: break;
     }
     if (nest->space != TL_SPACE_PRIVATE)
         guard = tl_ir_and(ir, guard,
                           tl_ix_eq(ir, tl_ix_mod(ir, b->thread, tl_ix(ir, copies)), tl_ix(ir, 0)));
-    return tl_store_all(ir, w->buffers, nest->position, load_values(b, nest), guard);
+    tl_list position = with_loads(b, nest->position);
+    return tl_store_all(ir, w->buffers, position, with_loads(b, nest->values), guard);
 }
 
 /* Unrolling then drops the copies that lie wholly past the end of a partial tile. */

@@ -25,7 +25,7 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     double elements = tl_estimate_volume(ir, tl_dims(node));
     if (node->op != TL_IR_COMPUTE) {
         tensor->constant_elements = node->op == TL_IR_CONSTANT ? elements : -1;
-        tensor->argument = node;
+        tensor->argument = node->op == TL_IR_UPDATE ? NULL : node;
         return tensor;
     }
 
@@ -139,13 +139,14 @@ static void expand(tl_fusion *f, tl_site site, tl_node *element)
     tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
 }
 
-static void store(tl_fusion *f, tl_fusion_tensor *tensor)
+/* `contents` is the tensor itself, or what it holds before an update. */
+static void store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor *contents)
 {
     tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
     *group = (tl_group){.result = tensor, .row_depth = -1};
     group->ranges =
-        open_ranges(f, tl_sources(tensor->node->src[1]), (tl_scope){.evaluations = 1}, true);
-    group->element = instantiate(f, group, tensor, group->ranges);
+        open_ranges(f, tl_sources(contents->node->src[1]), (tl_scope){.evaluations = 1}, true);
+    group->element = instantiate(f, group, contents, group->ranges);
     TL_PUSH(&f->ir->arena, &f->groups, group);
 }
 
@@ -166,11 +167,34 @@ static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_ax
     }
 }
 
+tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
+{
+    tl_node *own = tl_ir_tuple(ir, TL_LIST(update->src[2], update->src[3]));
+    tl_nodes sources = {0}, parts = tl_ir_postorder(ir, own, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (tl_is_tensor(part))
+            TL_PUSH(&ir->arena, &sources, part);
+    return sources;
+}
+
+/* One kernel fills the tensor, and a second changes it in place. */
+static void place_update(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_nodes sources = tl_update_sources(f->ir, tensor->node);
+    TL_EACH(source, TL_ITEMS(sources))
+        ((tl_fusion_tensor *)tl_map_get(&f->tensors, source))->feeds_update = true;
+    store(f, tensor, describe(f, tl_ir_copy(f->ir, tl_update_start(tensor->node))));
+}
+
 static void place(tl_fusion *f, tl_fusion_tensor *tensor)
 {
+    if (tensor->node->op == TL_IR_UPDATE) {
+        place_update(f, tensor);
+        return;
+    }
     tl_placement placement = tl_choose_placement(f, tensor);
     switch (placement.how) {
-    case TL_PLACE_STORE: store(f, tensor); break;
+    case TL_PLACE_STORE: store(f, tensor, tensor); break;
     case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes); break;
     case TL_PLACE_INLINE:
         for (int i = 0; i < tensor->sites.count; i++) {
@@ -178,14 +202,6 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
             expand(f, site, instantiate(f, site.group, tensor, tl_read_position(site.read)));
         }
     }
-}
-
-static tl_node *copy_of(tl_ir *ir, tl_node *tensor)
-{
-    tl_nodes ranges = {0};
-    TL_EACH(dim, tl_dims(tensor))
-        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
-    return tl_ir_compute(ir, "copy", TL_ITEMS(ranges), tl_ir_read(ir, tensor, TL_ITEMS(ranges)));
 }
 
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
@@ -203,7 +219,7 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
     for (int i = 0; i < outputs->count; i++) {
         tl_fusion_tensor *tensor = tl_map_get(&f.tensors, outputs->src[i]);
         if (tensor->argument || tensor->output >= 0 || tensor->constant_elements >= 0) {
-            tensor = describe(&f, copy_of(ir, tensor->node));
+            tensor = describe(&f, tl_ir_copy(ir, tensor->node));
             TL_PUSH(&ir->arena, &order, tensor);
         }
         tensor->output = i;
@@ -211,7 +227,8 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
     }
 
     for (int i = order.count - 1; i >= 0; i--)
-        if (!order.at[i]->argument && (order.at[i]->sites.count || order.at[i]->output >= 0))
+        if (!order.at[i]->argument &&
+            (order.at[i]->sites.count || order.at[i]->output >= 0 || order.at[i]->feeds_update))
             place(&f, order.at[i]);
     return tl_groups_to_launches(&f, graph);
 }

@@ -133,7 +133,7 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
 {
     const tl_placement stored = {TL_PLACE_STORE, 0}, inlined = {TL_PLACE_INLINE, 0};
     bool is_fold = tensor->node->src[2]->op == TL_IR_PICK, read_in_runs = false;
-    if (tensor->output >= 0 || tensor->sites.count > VIEW_SITES ||
+    if (tensor->output >= 0 || tensor->feeds_update || tensor->sites.count > VIEW_SITES ||
         tensor->node->kind == TL_HINT_STORE ||
         (tensor->node->kind == TL_HINT_KEEP_ORDER && !keeps_order(f, tensor)))
         return stored;

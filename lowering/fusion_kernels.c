@@ -64,9 +64,14 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_no
     tl_ir *ir = f->ir;
     tl_nodes from = {0}, to = {0}, parameters = {0};
     int ranges = 0;
+    tl_node *self = NULL;
     tl_nodes parts = tl_kernel_parts(f, compute);
     TL_EACH(part, TL_ITEMS(parts)) {
         const tl_fusion_tensor *tensor = tl_map_get(&f->tensors, part);
+        if (part->op == TL_IR_SELF) {
+            self = part;
+            continue;
+        }
         if (tensor) {
             TL_PUSH(&ir->arena, arguments, tensor->argument);
             TL_PUSH(&ir->arena, &parameters,
@@ -83,6 +88,10 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_no
     }
     TL_PUSH(&ir->arena, arguments, result);
     TL_PUSH(&ir->arena, &parameters, parameter_for(ir, result, parameters.count, true));
+    if (self) {
+        TL_PUSH(&ir->arena, &from, self);
+        TL_PUSH(&ir->arena, &to, parameters.at[parameters.count - 1]);
+    }
     return (tl_kernel){.parameters = TL_ITEMS(parameters),
                        .body = tl_ir_replace(ir, compute, TL_ITEMS(from), TL_ITEMS(to))};
 }
@@ -138,36 +147,59 @@ static tl_node **assemble_live(tl_fusion *f)
             if (tl_is_tensor(part))
                 tl_map_put(&ir->arena, &needed, part, part);
         TL_VEC_RELEASE(&ir->arena, &parts);
+        parts =
+            result->node->op == TL_IR_UPDATE ? tl_update_sources(ir, result->node) : (tl_nodes){0};
+        TL_EACH(part, TL_ITEMS(parts))
+            tl_map_put(&ir->arena, &needed, part, part);
     }
     return computes;
+}
+
+typedef struct program {
+    tl_launches launches;
+    tl_map known; /* from a kernel without its names, to its number */
+} program;
+
+static void add_launch(tl_fusion *f, program *p, const tl_fusion_tensor *result, tl_node *body,
+                       const char *ops)
+{
+    tl_ir *ir = f->ir;
+    tl_nodes arguments = {0};
+    tl_kernel kernel = abstract(f, body, result->argument, &arguments);
+    tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
+    key = tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
+    if (tl_map_get_int(&p->known, key) < 0) {
+        kernel.name = tl_format(&ir->arena, "kernel%d", p->launches.kernels.count);
+        kernel.ops = ops;
+        tl_map_put_int(&ir->arena, &p->known, key, p->launches.kernels.count);
+        TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
+    }
+    tl_launch launch = {tl_map_get_int(&p->known, key), TL_ITEMS(arguments),
+                        result->constant_elements >= 0};
+    TL_PUSH(&ir->arena, &p->launches.order, launch);
+}
+
+/* The same UPDATE, of a tensor that already holds its start. */
+static tl_node *in_place(tl_ir *ir, const tl_node *update)
+{
+    return tl_ir_update(ir, NULL, tl_ir_self(ir, update), tl_sources(update->src[1]),
+                        tl_update_position(update), update->src[2]);
 }
 
 tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
 {
     tl_ir *ir = f->ir;
-    tl_launches launches = {0};
-    tl_map known = {0};
+    program p = {0};
     tl_node **computes = assemble_live(f);
     tl_join_chains(f, computes);
     for (int i = f->groups.count - 1; i >= 0; i--) {
         if (!computes[i])
             continue;
         tl_fusion_tensor *result = f->groups.at[i]->result;
-        result->argument = home_of(ir, graph, result, launches.order.count);
-        tl_nodes arguments = {0};
-        tl_kernel kernel = abstract(f, computes[i], result->argument, &arguments);
-
-        tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
-        key = tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
-        if (tl_map_get_int(&known, key) < 0) {
-            kernel.name = tl_format(&ir->arena, "kernel%d", launches.kernels.count);
-            kernel.ops = list_ops(ir, f->groups.at[i]);
-            tl_map_put_int(&ir->arena, &known, key, launches.kernels.count);
-            TL_PUSH(&ir->arena, &launches.kernels, kernel);
-        }
-        tl_launch launch = {tl_map_get_int(&known, key), TL_ITEMS(arguments),
-                            result->constant_elements >= 0};
-        TL_PUSH(&ir->arena, &launches.order, launch);
+        result->argument = home_of(ir, graph, result, p.launches.order.count);
+        add_launch(f, &p, result, computes[i], list_ops(ir, f->groups.at[i]));
+        if (result->node->op == TL_IR_UPDATE)
+            add_launch(f, &p, result, in_place(ir, result->node), result->node->data);
     }
-    return launches;
+    return p.launches;
 }

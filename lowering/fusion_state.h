@@ -37,6 +37,7 @@ typedef struct tl_fusion_tensor {
     double constant_elements; /* if it follows from constants alone: the largest one; else -1 */
     int size, cost;           /* of its element, in nodes and by tl_op_cost */
     int wide_reads;           /* of tensors no smaller than itself */
+    bool feeds_update;        /* and so must be stored */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
 } tl_fusion_tensor;
@@ -58,6 +59,9 @@ typedef struct tl_placement {
 } tl_placement;
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);
+
+/* The tensors that the element and the position of an UPDATE read. */
+tl_nodes tl_update_sources(tl_ir *ir, tl_node *update);
 
 /* The nodes under one, down to the tensors that are stored. */
 tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node);

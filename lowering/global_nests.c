@@ -27,7 +27,7 @@ static bool add_sources(tl_ir *ir, tl_node *nest, tl_nodes *parameters)
     bool constant = true;
     tl_nodes nodes = tl_ir_postorder(ir, nest, NULL, NULL);
     TL_EACH(node, TL_ITEMS(nodes)) {
-        if (node->op == TL_IR_BUFFER)
+        if (node->op == TL_IR_BUFFER && node->kind != TL_SPACE_OUTPUT)
             TL_PUSH(&ir->arena, parameters, node);
         constant &= node->op != TL_IR_SYMBOL &&
                     (node->op != TL_IR_BUFFER || node->kind == TL_SPACE_CONSTANT);

@@ -18,7 +18,7 @@ typedef struct tl_kernel {
     const char *name;   /* a C identifier */
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
-    tl_node *body;      /* a COMPUTE, then a NEST, then a KERNEL */
+    tl_node *body;      /* a COMPUTE or UPDATE, then a NEST, then a KERNEL */
 } tl_kernel;
 
 typedef struct tl_launches {

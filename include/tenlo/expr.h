@@ -12,8 +12,6 @@
 
 #include <tenlo/graph.h>
 
-typedef enum tl_reducer { TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN } tl_reducer;
-
 /* An integer that runs from 0 to extent - 1. Like a literal, it takes the type of what it meets. */
 TL_API tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent);
 
@@ -26,6 +24,16 @@ TL_API tl_tensor *tl_fold(tl_context *cx, tl_reducer reducer, tl_list indices, t
 
 /* The tensor that has one axis per index, and the given scalar as its element. */
 TL_API tl_tensor *tl_compute(tl_context *cx, tl_list indices, tl_tensor *element);
+
+/* A copy of x in which, for each value of the indices in row-major order, the element replaces the
+ * one at the position, or is combined with it. A position outside x is passed over. This counts
+ * the values of v in a histogram:
+ *
+ *     tl_scatter_reduce(cx, TL_SUM, zeros, TL_LIST(i), TL_LIST(tl_at(cx, v, TL_LIST(i))), one) */
+TL_API tl_tensor *tl_scatter(tl_context *cx, tl_tensor *x, tl_list indices, tl_list position,
+                             tl_tensor *element);
+TL_API tl_tensor *tl_scatter_reduce(tl_context *cx, tl_reducer reducer, tl_tensor *x,
+                                    tl_list indices, tl_list position, tl_tensor *element);
 
 /* An extent as an integer scalar, and back. Between the two, combine extents and tl_int literals
  * with tl_add, tl_sub, tl_mul, tl_floor_div, tl_remainder, tl_minimum and tl_maximum. */

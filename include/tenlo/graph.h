@@ -28,6 +28,8 @@ typedef struct tl_list {
 
 typedef tl_ints tl_shape; /* of tl_extent */
 
+typedef enum tl_reducer { TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN } tl_reducer;
+
 /* Array literals for C. In C++, write tl_ints{array, count}. */
 #define TL_INTS(...)                                                                               \
     ((tl_ints){(const int64_t[]){__VA_ARGS__},                                                     \

@@ -51,7 +51,7 @@ static tl_node *beats(tl_ir *ir, bool largest, tl_node *a, tl_node *b)
 }
 
 /* Of two (value, position) states, the more extreme; of equals, the earlier. */
-static tl_node *arg_combiner(tl_ir *ir, tl_op op, tl_type type, tl_type position_type)
+tl_node *tl_arg_combiner(tl_ir *ir, tl_op op, tl_type type, tl_type position_type)
 {
     bool largest = op == TL_OP_ARGMAX;
     tl_node *left = tl_ir_state(ir, type, TL_LEFT, 0), *right = tl_ir_state(ir, type, TL_RIGHT, 0);
@@ -76,7 +76,7 @@ tl_node *tl_rule_arg_extreme(tl_ir *ir, const tl_call *call, tl_list at)
     tl_node *value = reduced_element(ir, call, at, &ranges), *range = ranges.at[0];
     /* Positions as narrow as f32 values share their vector width. */
     tl_type position_type = tl_ix_fits_32(tl_extent_of(range)) ? TL_I32 : TL_I64;
-    tl_node *combiner = arg_combiner(ir, call->op, value->type, position_type);
+    tl_node *combiner = tl_arg_combiner(ir, call->op, value->type, position_type);
     tl_node *position = tl_ir_cast(ir, position_type, range);
     tl_node *fold = tl_ir_fold(ir, combiner, ranges, TL_LIST(value, position));
     return tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), tl_extent_of(range)),

@@ -60,6 +60,13 @@ tl_composite_rule tl_rule_mean, tl_rule_softmax, tl_rule_log_softmax, tl_rule_la
 /* A scalar, or one value per channel, made to broadcast against a tensor of the given rank. */
 tl_node *tl_along_channels(tl_context *cx, tl_node *values, int rank);
 
+/* The combiner of argmax or argmin, whose state is a value and its position. */
+tl_node *tl_arg_combiner(tl_ir *ir, tl_op op, tl_type type, tl_type position_type);
+
+/* ---- updates.c ---- */
+
+tl_composite_rule tl_rule_scan, tl_rule_arg_top;
+
 /* ---- contractions.c ---- */
 
 tl_element_rule tl_rule_matmul, tl_rule_einsum;

@@ -70,8 +70,8 @@ void tl_step_split(tl_schedule *s, const tl_step *step)
     refuse_padding(s, range, step->amount);
     tl_node *factor = tl_ix(ir, step->amount);
     tl_node *outer =
-        tl_new_loop(s, range->data, tl_loop_folds(range), tl_ix_div_up(ir, extent, factor));
-    tl_node *inner = tl_new_loop(s, range->data, tl_loop_folds(range), factor);
+        tl_new_loop(s, range->data, tl_loop_role(range), tl_ix_div_up(ir, extent, factor));
+    tl_node *inner = tl_new_loop(s, range->data, tl_loop_role(range), factor);
     tl_node *value = tl_ix_add(ir, tl_ix_mul(ir, outer, factor), inner);
     exchange(s, TL_LIST(range), TL_LIST(outer, inner), TL_LIST(value), tl_ix_lt(ir, value, extent));
 }
@@ -87,14 +87,16 @@ void tl_step_fuse(tl_schedule *s, const tl_step *step)
         if (i >= run.count || run.at[i] != range)
             tl_refuse_step(s, "cannot fuse %s, which is not directly inside %s",
                            (const char *)range->data, (const char *)run.at[i - 1]->data);
-        if (tl_loop_folds(range) != tl_loop_folds(first))
-            tl_refuse_step(s, "cannot fuse %s with %s, since only one is folded over",
-                           (const char *)first->data, (const char *)range->data);
+        if (tl_loop_role(range) != tl_loop_role(first))
+            tl_refuse_step(s, "cannot fuse %s with %s, since only one %s",
+                           (const char *)first->data, (const char *)range->data,
+                           tl_loop_folds(range) || tl_loop_folds(first) ? "is folded over"
+                                                                        : "runs in order");
     }
     run.count = step->loops.count;
 
     tl_list extents = tl_ir_extents(ir, run);
-    tl_node *fused = tl_new_loop(s, run.at[run.count - 1]->data, tl_loop_folds(first),
+    tl_node *fused = tl_new_loop(s, run.at[run.count - 1]->data, tl_loop_role(first),
                                  tl_ix_product(ir, extents));
     tl_node **digits = TL_NEW(&ir->arena, tl_node *, run.count);
     digits[0] = fused;
@@ -103,6 +105,15 @@ void tl_step_fuse(tl_schedule *s, const tl_step *step)
         digits[0] = tl_ix_div(ir, digits[0], extents.at[i]);
     }
     exchange(s, run, TL_LIST(fused), (tl_list){digits, run.count}, NULL);
+}
+
+static tl_node *ordered_among(tl_ir *ir, tl_list loops)
+{
+    tl_nodes ordered = {0};
+    TL_EACH(range, loops)
+        if (tl_loop_role(range) == TL_LOOP_ORDERED)
+            TL_PUSH(&ir->arena, &ordered, range);
+    return tl_ir_tuple(ir, TL_ITEMS(ordered));
 }
 
 void tl_step_reorder(tl_schedule *s, const tl_step *step)
@@ -124,6 +135,8 @@ void tl_step_reorder(tl_schedule *s, const tl_step *step)
     TL_EACH(range, nest.loops)
         TL_PUSH(&s->ir->arena, &loops,
                 tl_list_find(TL_ITEMS(wanted), range) < 0 ? range : wanted.at[next++]);
+    if (ordered_among(s->ir, nest.loops) != ordered_among(s->ir, TL_ITEMS(loops)))
+        tl_refuse_step(s, "cannot exchange loops that update n%d in order", (int)nest.identity);
     nest.loops = TL_ITEMS(loops);
     tl_replace_nest(s, owner, &nest);
 }
@@ -145,6 +158,8 @@ void tl_step_mark(tl_schedule *s, const tl_step *step)
         tl_refuse_step(s, "%lld is no kind of loop", (long long)step->amount);
     tl_loop_kind kind = (tl_loop_kind)step->amount;
 
+    if (kind > TL_LOOP_UNROLLED && tl_loop_role(range) == TL_LOOP_ORDERED)
+        tl_refuse_step(s, "%s runs in order, so it can only be serial or unrolled", name);
     if (kind == TL_LOOP_PARALLEL && tl_loop_folds(range))
         tl_refuse_step(s, "%s is folded over, so it cannot be parallel; rfactor it first", name);
     if (kind != TL_LOOP_PARALLEL && kind != TL_LOOP_SERIAL &&

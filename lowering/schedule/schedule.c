@@ -57,14 +57,14 @@ static const char *name_next_loop(const tl_schedule *s, const char *like)
     return name;
 }
 
-tl_node *tl_new_loop(tl_schedule *s, const char *like, bool folds, tl_node *extent)
+tl_node *tl_new_loop(tl_schedule *s, const char *like, int role, tl_node *extent)
 {
     tl_ir *ir = s->ir;
     int number = s->loop_names.count;
     const char *name = tl_ir_name(ir, name_next_loop(s, like));
     TL_PUSH(&ir->arena, &s->loop_names, name);
     TL_PUSH(&ir->arena, &s->copies, TL_NO_LOOP);
-    tl_head head = {TL_IR_RANGE, TL_INDEX, folds ? TL_LOOP_FOLDS : 0, number, name};
+    tl_head head = {TL_IR_RANGE, TL_INDEX, role, number, name};
     return tl_ir_intern(ir, head, TL_LIST(extent));
 }
 
@@ -99,12 +99,13 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
 {
     conversion *c = state;
     tl_schedule *s = c->s;
-    if (node->op == TL_IR_COMPUTE) {
+    if (node->op == TL_IR_COMPUTE || node->op == TL_IR_UPDATE) {
         tl_nest nest = {.identity = s->nest_count++,
                         .space = TL_SPACE_SCRATCH,
                         .shape = tl_dims(node),
                         .loops = only_loops(ir, node->src[1]),
-                        .position = tl_sources(node->src[1]),
+                        .position = node->op == TL_IR_UPDATE ? tl_update_position(node)
+                                                             : tl_sources(node->src[1]),
                         .values = {&node->src[2], 1}};
         return tl_nest_tile(ir, tl_nest_close(ir, &nest), 0);
     }
@@ -123,21 +124,43 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
     return tl_ir_read(ir, tile, TL_NO_NODES);
 }
 
+/* Whether each value of a range has a slice of an updated tensor to itself. */
+static bool keeps_to_its_slice(tl_ir *ir, const tl_node *update, const tl_node *range)
+{
+    int axis = tl_list_find(tl_update_position(update), range);
+    tl_nodes parts = tl_ir_postorder(ir, update->src[2], NULL, NULL);
+    TL_EACH(part, axis < 0 ? TL_NO_NODES : TL_ITEMS(parts))
+        if (part->op == TL_IR_READ && part->src[0] == tl_update_start(update) &&
+            tl_read_position(part).at[axis] != range)
+            return false;
+    return axis >= 0;
+}
+
+static int role_of(tl_ir *ir, const tl_node *binder, const tl_node *range)
+{
+    if (binder->op == TL_IR_FOLD)
+        return TL_LOOP_FOLDS;
+    return binder->op == TL_IR_UPDATE && !keeps_to_its_slice(ir, binder, range) ? TL_LOOP_ORDERED
+                                                                                : 0;
+}
+
 tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
 {
-    tl_schedule s = {.ir = ir, .nest_count = 1};
+    tl_schedule s = {.ir = ir, .nest_count = 1, .updates = compute->op == TL_IR_UPDATE};
     conversion state = {.s = &s};
     tl_nodes parts = tl_ir_postorder(ir, compute, NULL, NULL);
     TL_EACH(binder, tl_ir_concat(ir, TL_LIST(compute), (tl_list){parts.at, parts.count - 1})) {
         bool folds = binder->op == TL_IR_FOLD;
-        TL_EACH(range,
-                folds || binder->op == TL_IR_COMPUTE ? tl_sources(binder->src[1]) : TL_NO_NODES) {
+        TL_EACH(range, folds || binder->op == TL_IR_COMPUTE || binder->op == TL_IR_UPDATE
+                           ? tl_sources(binder->src[1])
+                           : TL_NO_NODES) {
             tl_node *extent = tl_extent_of(range);
             const char *letter = folds                                                     ? "k"
                                  : range == binder->src[1]->src[binder->src[1]->count - 1] ? "j"
                                                                                            : "i";
-            tl_node *loop =
-                tl_is_value(extent, 1) ? tl_ix(ir, 0) : tl_new_loop(&s, letter, folds, extent);
+            tl_node *loop = tl_is_value(extent, 1)
+                                ? tl_ix(ir, 0)
+                                : tl_new_loop(&s, letter, role_of(ir, binder, range), extent);
             tl_map_put(&ir->arena, &state.replacements, range, loop);
         }
     }
@@ -156,6 +179,7 @@ tl_schedule tl_schedule_copy(const tl_schedule *s)
     tl_schedule copy = {.ir = s->ir,
                         .root = s->root,
                         .start = s->start,
+                        .updates = s->updates,
                         .nest_count = s->nest_count,
                         .knobs = s->knobs};
     for (int i = 0; i < s->steps.count; i++)

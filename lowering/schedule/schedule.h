@@ -69,6 +69,7 @@ typedef struct tl_schedule {
     tl_ir *ir;
     tl_node *root;  /* a NEST, number 0 */
     tl_node *start; /* the same before any step */
+    bool updates;   /* the kernel changes its result in place */
     TL_VEC(tl_step) steps;
     TL_VEC(const char *) loop_names;
     tl_loops copies; /* for each loop, its latest copy in a tile, or TL_NO_LOOP */

@@ -20,7 +20,7 @@ int tl_loop_named(const tl_schedule *s, const char *name);
 _Noreturn void tl_refuse_step(const tl_schedule *s, const char *format, ...) TL_PRINTF(2);
 
 /* The next loop, named after another. */
-tl_node *tl_new_loop(tl_schedule *s, const char *like, bool folds, tl_node *extent);
+tl_node *tl_new_loop(tl_schedule *s, const char *like, int role, tl_node *extent);
 
 /* Puts a changed nest in the place of the old one. */
 void tl_replace_nest(tl_schedule *s, tl_node *old, const tl_nest *changed);

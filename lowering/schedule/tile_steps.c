@@ -163,6 +163,9 @@ static void move_out(tl_schedule *s, tl_node *nest, tl_nest contents, const tl_s
     if (step->space == TL_SPACE_SHARED && contents.combiner)
         tl_refuse_step(s, "n%d is a fold, which cannot be shared", (int)nest->arg);
 
+    if (nest->reads_mutable)
+        tl_refuse_step(s, "n%d reads what the kernel updates, and cannot move", (int)nest->arg);
+
     tl_list left = loops_left(s, nest, step);
     tl_nodes copies = {0};
     for (int i = 0; i < s->copies.count; i++)
@@ -171,7 +174,7 @@ static void move_out(tl_schedule *s, tl_node *nest, tl_nest contents, const tl_s
         if (step->space != TL_SPACE_OUTPUT && !tl_is_const(tl_extent_of(range)))
             tl_refuse_step(s, "a %s tile needs a constant size; split %s first",
                            tl_space_name(step->space), (const char *)range->data);
-        tl_node *copy = tl_new_loop(s, range->data, false, tl_extent_of(range));
+        tl_node *copy = tl_new_loop(s, range->data, 0, tl_extent_of(range));
         s->copies.at[range->arg] = (int)copy->arg;
         TL_PUSH(&ir->arena, &copies, copy);
     }

@@ -32,6 +32,9 @@ typedef void tl_strategy(tl_schedule *s, const tl_kernel_shape *shape, const tl_
 /* Schedules some of a nest's loops, and the nests that depend on those, as a part of one task. */
 void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target *target);
 
+/* For a kernel that updates its result in place. */
+void tl_schedule_update(tl_schedule *s, const tl_target *target);
+
 /* Schedules a kernel if it is a chain of contractions. */
 bool tl_cpu_chain(tl_schedule *s, const tl_target *target);
 

@@ -203,6 +203,10 @@ static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
 
 void tl_auto_schedule(tl_schedule *s, const tl_target *target)
 {
+    if (s->updates) {
+        tl_schedule_update(s, target);
+        return;
+    }
     if (!target->is_gpu && tl_cpu_chain(s, target))
         return;
     while (untangle_once(s, 0))
