@@ -49,6 +49,7 @@ if(TENLO_WITH_CUDA)
   target_compile_definitions(tenlo PRIVATE TENLO_CUDA_ROOT="${cuda_root}")
 endif()
 include(cmake/onnx.cmake)
+include(cmake/prelude.cmake)
 
 # The same objects. Only what the public headers declare is visible.
 add_library(tenlo_shared SHARED $<TARGET_OBJECTS:tenlo>)

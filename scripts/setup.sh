@@ -60,6 +60,17 @@ build_packages=(gcc:cc libc6-dev cmake:cmake ninja-build:ninja
 # shellcheck disable=SC2034 # the scripts use it
 test_packages=("${build_packages[@]}" g++:g++ libcmocka-dev pkgconf:pkg-config)
 
+# NVIDIA's disassembler, which tests/common/sass.c runs. Some toolkits lack it.
+install_nvdisasm() {
+    local folder=build/nvdisasm
+    ! PATH=$folder/nvidia/cu13/bin:${CUDA_HOME:-/usr/local/cuda}/bin:$PATH command -v nvdisasm \
+        >/dev/null || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv
+    say "Installing nvdisasm"
+    python3 -m venv "$folder/venv"
+    quietly "$folder/venv/bin/pip" install --target "$folder" nvidia-cuda-nvdisasm==13.2.86
+}
+
 # configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
 # run found, since more may be installed by now.
 configure() {

@@ -9,6 +9,8 @@ file(GLOB common CONFIGURE_DEPENDS common/*.c)
 add_library(test_common OBJECT ${common})
 target_include_directories(test_common PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_common PRIVATE tenlo)
+set_source_files_properties(common/sass.c PROPERTIES COMPILE_DEFINITIONS
+  CUDA_TOOLS_PATH="${PROJECT_SOURCE_DIR}/build/nvdisasm/nvidia/cu13/bin:${cuda_root}/bin")
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 foreach(source IN LISTS tests)
   get_filename_component(name ${source} NAME_WE)

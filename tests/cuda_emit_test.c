@@ -2,6 +2,7 @@
 #include "driver/nvrtc.h"
 #include "tests/common/hand_plan.h"
 #include "tests/common/ptx.h"
+#include "tests/common/sass.h"
 
 #include <string.h>
 #include <tenlo/tenlo.h>
@@ -27,12 +28,7 @@ static void compile_and_check(void *state)
 {
     check *c = state;
     tl_nvrtc_result result = tl_nvrtc_compile(&c->arena, c->source, c->arch);
-    int kernels = occurrences(c->source, "__global__");
-    int clean =
-        occurrences(result.log, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads");
-    if (!kernels || clean < kernels || clean != occurrences(result.log, "bytes stack frame") ||
-        strstr(result.log, "(C75") || strstr(result.log, "warning"))
-        fail_msg("for %s:\n%s", c->arch, result.log);
+    expect_clean_log(result.log, c->source);
     int missing = c->features & ~features_of(result.ptx);
     if (missing)
         fail_msg("the PTX for %s lacks the features %#x:\n%s", c->arch, missing,

@@ -2,6 +2,7 @@
 #include "codegen/cuda/emit.h"
 
 #include "codegen/cuda/emitter.h"
+#include "codegen/cuda/prelude.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -133,11 +134,10 @@ static void emit_kernel(tl_cuda_emitter *e, tl_node *kernel, const char *name, i
 const char *tl_cuda_source(tl_ir *ir, tl_list kernels, const char *const *names, int symbol_count)
 {
     tl_text text = {.arena = &ir->arena};
-    tl_text_add(&text, "%s", tl_cuda_prelude);
     for (int i = 0; i < kernels.count; i++) {
         tl_cuda_emitter e = {.ir = ir, .text = &text};
         emit_kernel(&e, kernels.at[i], names[i], symbol_count);
         tl_map_release(&ir->arena, &e.bindings);
     }
-    return tl_text_string(&text);
+    return tl_cuda_with_prelude(&ir->arena, tl_text_string(&text));
 }

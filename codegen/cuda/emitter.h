@@ -28,10 +28,6 @@ typedef struct tl_cuda_emitter {
 #define TL_CUDA_LINE(e, ...)                                                                       \
     tl_text_add((e)->text, "%*s%s\n", 4 * (e)->indent, "", TL_CUDA_FORMAT(e, __VA_ARGS__))
 
-/* ---- prelude.c ---- */
-
-extern const char tl_cuda_prelude[];
-
 /* ---- values.c: which values have a name here ---- */
 
 /* Returns the scope around the new one, which tl_cuda_close_scope goes back to. */

@@ -1,49 +1,101 @@
-/* What every file starts with. All that a host compiler could not build stands between the
- * TL_STANDIN lines, so tests can run the rest of the text without a GPU. */
-#include "codegen/cuda/emitter.h"
+/* Picks the pieces of the prelude that a file needs.
+ *
+ * In the files of prelude/, a piece starts with a line "//: NAME...", and is needed when one of
+ * those names occurs in the kernels or in a later piece that is needed. All that a host compiler
+ * could not build stands between the TL_STANDIN lines, so tests can run the rest without a GPU. */
+#include "codegen/cuda/prelude.h"
 
-const char tl_cuda_prelude[] =
-    "#ifndef TL_STANDIN\n"
-    "#define TL_SHARED_MEMORY(name) extern __shared__ __align__(128) unsigned char name[]\n"
-    "\n"
-    "__device__ __forceinline__ float tl_f16_to_f32(unsigned short half)\n"
-    "{\n"
-    "    float single;\n"
-    "    asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(single) : \"h\"(half));\n"
-    "    return single;\n"
-    "}\n"
-    "\n"
-    "__device__ __forceinline__ unsigned short tl_f32_to_f16(float single)\n"
-    "{\n"
-    "    unsigned short half;\n"
-    "    asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(half) : \"f\"(single));\n"
-    "    return half;\n"
-    "}\n"
-    "#endif\n"
-    "\n"
-    "#define TL_INLINE __device__ __forceinline__\n"
-    "\n"
-    "template <class T> TL_INLINE T tl_min(T a, T b) { return b < a ? b : a; }\n"
-    "template <class T> TL_INLINE T tl_max(T a, T b) { return a < b ? b : a; }\n"
-    "template <class T> TL_INLINE T tl_floordiv(T a, T b) { return a / b - (a % b < 0); }\n"
-    "template <class T> TL_INLINE T tl_floormod(T a, T b) { return a % b + (a % b < 0) * b; }\n"
-    "\n"
-    "TL_INLINE long long tl_shuffle64(long long value, int distance)\n"
-    "{\n"
-    "    unsigned low = __shfl_xor_sync(0xffffffffu, (unsigned)value, distance);\n"
-    "    unsigned high = __shfl_xor_sync(0xffffffffu, (unsigned)(value >> 32), distance);\n"
-    "    return (long long)((unsigned long long)high << 32 | low);\n"
-    "}\n"
-    "\n"
-    "// N elements that are loaded or stored by one instruction.\n"
-    "template <class T, int N> struct alignas(sizeof(T) * N) tl_vec { T at[N]; };\n"
-    "\n"
-    "template <int N, class T> TL_INLINE tl_vec<T, N> tl_load(const T *from)\n"
-    "{\n"
-    "    return *(const tl_vec<T, N> *)from;\n"
-    "}\n"
-    "\n"
-    "template <int N, class T> TL_INLINE void tl_store(T *to, tl_vec<T, N> elements)\n"
-    "{\n"
-    "    *(tl_vec<T, N> *)to = elements;\n"
-    "}\n";
+#include "support/vec.h"
+
+#include <string.h>
+
+static const char portable[] = {
+#include <portable.cuh.inc>
+};
+static const char ampere[] = {
+#include <ampere.cuh.inc>
+};
+static const char hopper[] = {
+#include <hopper.cuh.inc>
+};
+
+static const char mark[] = "\n//:";
+
+typedef struct piece {
+    const char *names; /* each after a space, up to the end of the line */
+    const char *text;  /* starts and ends with a newline */
+    int length;
+    bool has_ptx, needed;
+} piece;
+
+typedef TL_VEC(piece) pieces;
+
+static void split(tl_arena *arena, pieces *all, const char *file, bool has_ptx)
+{
+    for (const char *at = strstr(file, mark); at;) {
+        const char *names = at + strlen(mark), *text = strchr(names, '\n');
+        at = strstr(text, mark);
+        int length = (int)(at ? (size_t)(at - text) : strlen(text));
+        TL_PUSH(arena, all, ((piece){names, text, length, has_ptx, false}));
+    }
+}
+
+static size_t word_length(const char *text)
+{
+    return strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+}
+
+static bool defines(const piece *p, const char *word, size_t length)
+{
+    for (const char *name = p->names; *name++ == ' '; name += word_length(name))
+        if (!strncmp(name, word, length) && word_length(name) == length)
+            return true;
+    return false;
+}
+
+/* Marks the pieces that a text names. Every name starts with tl_ or TL_. */
+static void need_those_in(pieces *all, const char *text, size_t length)
+{
+    const char *end = text + length;
+    for (const char *at = text + 2; at < end && (at = memchr(at, '_', end - at)); at++) {
+        const char *word = at - 2;
+        if (strncmp(word, "tl", 2) && strncmp(word, "TL", 2))
+            continue;
+        size_t letters = word_length(word);
+        for (int i = 0; i < all->count; i++)
+            all->at[i].needed = all->at[i].needed || defines(&all->at[i], word, letters);
+    }
+}
+
+static void add_needed(tl_text *text, const pieces *all, bool has_ptx)
+{
+    for (const piece *p = all->at; p < all->at + all->count; p++)
+        if (p->needed && p->has_ptx == has_ptx)
+            tl_text_add(text, "%.*s", p->length, p->text);
+}
+
+const char *tl_cuda_with_prelude(tl_arena *arena, const char *kernels)
+{
+    pieces all = {0};
+    split(arena, &all, portable, false);
+    split(arena, &all, ampere, true);
+    split(arena, &all, hopper, true);
+    tl_text wgmma = {.arena = arena};
+    tl_cuda_define_wgmma(&wgmma, kernels);
+
+    need_those_in(&all, kernels, strlen(kernels));
+    need_those_in(&all, tl_text_string(&wgmma), wgmma.length);
+    for (int i = all.count - 1; i >= 0; i--)
+        if (all.at[i].needed)
+            need_those_in(&all, all.at[i].text, all.at[i].length);
+
+    tl_text file = {.arena = arena}, ptx = {.arena = arena};
+    add_needed(&file, &all, false);
+    add_needed(&ptx, &all, true);
+    if (ptx.length)
+        tl_text_add(&file, "\n#ifndef TL_STANDIN%s%s#endif\n", tl_text_string(&ptx),
+                    tl_text_string(&wgmma));
+    tl_text_add(&file, "%s", kernels);
+    const char *whole = tl_text_string(&file);
+    return whole + strspn(whole, "\n");
+}

@@ -24,9 +24,12 @@ endfunction()
 add_library(standin_hooks STATIC hooks.c)
 target_compile_options(standin_hooks PRIVATE ${uninstrumented} -fno-plt -g0)
 
-add_standin(standin_cuda cuda 1
-            check.c context.c copy.c device.c fiber.c grid.c memory.c module.c object.c stream.c
-            capture.c graph.c)
+# The device side: what runs a kernel.
+set(device async_copy.c check.c check_shared.c fiber.c grid.c matrix.c mbarrier.c object.c order.c
+           queue.c sync.c tma.c wgmma.c)
+
+add_standin(standin_cuda cuda 1 ${device}
+            capture.c context.c copy.c device.c graph.c memory.c module.c stream.c tensor_map.c)
 add_dependencies(standin_cuda standin_hooks)
 # Kernels link against the driver alone, and find the maths library through it.
 target_link_options(standin_cuda PRIVATE LINKER:--no-as-needed)

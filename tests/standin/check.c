@@ -1,17 +1,12 @@
-/* Checked mode: the bounds of every access, and races.
- *
- * Each byte remembers its last writer, and in shared memory its last reader, as a stamp. Every
- * stretch of a block between two barriers takes a fresh, higher range of stamps, one per thread. So
- * a stamp in the current range that is not one's own is a race, whatever order the threads ran in,
- * and nothing has to be cleared at a barrier. */
-#include "grid.h"
+/* Checked mode: the bounds of every access, and races in global memory, where each byte remembers
+ * its last writer. */
+#include "block.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-typedef int32_t stamp;
+typedef tl_emu_stamp stamp;
 
 enum { NEARBY = 1 << 20 };
 
@@ -19,37 +14,36 @@ enum { NEARBY = 1 << 20 };
 typedef struct region {
     const unsigned char *data;
     size_t bytes;
-    int parameter;
+    int parameter;  /* -1 for the buffer of a tensor map */
     stamp *writers; /* NULL until the first write */
 } region;
 
 static struct {
-    const tl_emu_grid *grid;
     const unsigned char *shared, *stack;
     size_t shared_bytes;
     region regions[TL_EMU_MAX_PARAMETERS];
-    int region_count, thread_count;
-    stamp block_start, stretch_start; /* the stamps of thread 0 */
-    stamp own, many;                  /* `many` stands for two readers or more */
+    int region_count, thread;
+    stamp block_start;
 } now;
 
-static stamp shared_writers[TL_EMU_MAX_SHARED], shared_readers[TL_EMU_MAX_SHARED];
-
-void tl_emu_check_launch(const tl_emu_grid *grid, const unsigned char *shared)
+void tl_emu_check_launch(const tl_emu_grid *grid)
 {
-    now.grid = grid;
-    now.shared = shared;
+    now.shared = tl_emu_shared_memory();
     now.shared_bytes = grid->shared_bytes;
-    now.thread_count = (int)(grid->threads.x * grid->threads.y * grid->threads.z);
-    now.many = 0;
-    memset(shared_writers, 0, now.shared_bytes * sizeof(stamp));
-    memset(shared_readers, 0, now.shared_bytes * sizeof(stamp));
     now.region_count = 0;
     for (int i = 0; i < grid->kernel->parameter_count; i++) {
         const tl_emu_buffer *buffer = grid->buffers[i];
         if (buffer)
             now.regions[now.region_count++] = (region){buffer->data, buffer->bytes, i, NULL};
     }
+}
+
+void tl_emu_check_grant(const tl_emu_buffer *buffer)
+{
+    for (int i = 0; i < now.region_count; i++)
+        if (now.regions[i].data == buffer->data)
+            return;
+    now.regions[now.region_count++] = (region){buffer->data, buffer->bytes, -1, NULL};
 }
 
 /* Forgets what was written, which can only hide a race. */
@@ -61,27 +55,18 @@ static void forget_global_writes(void)
     }
 }
 
-void tl_emu_check_barrier(void)
-{
-    if (now.many >= INT32_MAX - TL_EMU_MAX_THREADS - 1) { /* out of stamps: start again */
-        forget_global_writes();
-        tl_emu_check_launch(now.grid, now.shared);
-        now.block_start = 1;
-    }
-    now.stretch_start = now.many + 1;
-    now.many = now.stretch_start + now.thread_count;
-}
-
 void tl_emu_check_block(void)
 {
-    tl_emu_check_barrier();
-    now.block_start = now.stretch_start;
+    if (tl_emu_order_block(tl_emu_thread_count()))
+        forget_global_writes();
+    now.block_start = tl_emu_order_stretch();
 }
 
 void tl_emu_check_thread(int thread, const unsigned char *stack)
 {
-    now.own = now.stretch_start + thread;
+    now.thread = thread;
     now.stack = stack;
+    tl_emu_shared_thread(thread);
 }
 
 void tl_emu_check_end(void)
@@ -103,20 +88,11 @@ static const char *verb(access a)
     return a.writes ? "writes" : "reads";
 }
 
-/* `rival` did `deed` to the byte at `offset` in shared memory, or in a region if one is given. */
-static _Noreturn void report_race(access a, const region *in, size_t offset, stamp rival,
-                                  const char *deed)
+static const char *name_of(const region *r)
 {
-    char place[64] = "shared memory", who[64] = "another block";
-    if (in)
-        snprintf(place, sizeof place, "the buffer of parameter %d", in->parameter);
-    if (rival == now.many)
-        snprintf(who, sizeof who, "several threads");
-    else if (rival >= now.stretch_start)
-        snprintf(who, sizeof who, "thread %d", rival - now.stretch_start);
-    tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, a.caller,
-                "race: it %s byte %zu of %s, which %s %s with no barrier in between", verb(a),
-                offset, place, who, deed);
+    static char name[64];
+    snprintf(name, sizeof name, "the buffer of parameter %d", r->parameter);
+    return r->parameter < 0 ? "the buffer of a tensor map" : name;
 }
 
 static void report_if_near(access a, const unsigned char *data, size_t bytes, const char *place)
@@ -136,11 +112,8 @@ static __attribute__((noinline)) void check_elsewhere(access a)
         target.dli_fbase == kernel.dli_fbase)
         return;
     report_if_near(a, now.shared, now.shared_bytes, "shared memory");
-    for (const region *r = now.regions; r < now.regions + now.region_count; r++) {
-        char place[64];
-        snprintf(place, sizeof place, "the buffer of parameter %d", r->parameter);
-        report_if_near(a, r->data, r->bytes, place);
-    }
+    for (const region *r = now.regions; r < now.regions + now.region_count; r++)
+        report_if_near(a, r->data, r->bytes, name_of(r));
     tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, a.caller,
                 "out of bounds: it %s %zu bytes at %p, in no device buffer that it was given",
                 verb(a), a.bytes, (void *)((uintptr_t)a.at & ~TL_EMU_POISON));
@@ -158,78 +131,53 @@ void tl_emu_bad_index(const void *caller)
     tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, caller, "out of bounds: an index is outside its array");
 }
 
-/* ---- The checks. Their loops have no exits, so that they become vector code. ---- */
+/* ---- The checks ---- */
 
-#define INLINE static inline __attribute__((always_inline))
-
-/* Whether another thread left the stamp in this stretch, or another block in `limit`'s past. */
-INLINE bool is_rival(stamp seen, stamp limit)
+static void check_writer(access a, const region *in, size_t offset)
 {
-    return ((seen >= now.stretch_start) & (seen != now.own)) | ((seen > 0) & (seen < limit));
-}
-
-static __attribute__((noinline)) void find_rival(access a, const region *in, size_t offset,
-                                                 const stamp *stamps, const char *deed)
-{
-    for (size_t i = offset; i < offset + a.bytes; i++)
-        if (is_rival(stamps[i], in ? now.block_start : 0))
-            report_race(a, in, i, stamps[i], deed);
-}
-
-INLINE void check_stamps(access a, const region *in, size_t offset, const stamp *stamps,
-                         const char *deed)
-{
-    int raced = 0;
-    for (size_t i = 0; i < a.bytes; i++)
-        raced |= is_rival(stamps[offset + i], in ? now.block_start : 0);
-    if (raced)
-        find_rival(a, in, offset, stamps, deed);
-}
-
-INLINE void leave_stamps(stamp *stamps, size_t count)
-{
-    stamp own = now.own;
-    for (size_t i = 0; i < count; i++)
-        stamps[i] = own;
-}
-
-INLINE void check_shared(access a, size_t offset)
-{
-    check_stamps(a, NULL, offset, shared_writers, "wrote");
-    if (a.writes) {
-        check_stamps(a, NULL, offset, shared_readers, "read");
-        leave_stamps(shared_writers + offset, a.bytes);
-        return;
+    stamp writer = in->writers[offset];
+    char who[32] = "another block";
+    if (writer >= now.block_start) {
+        int rival = tl_emu_order_rival(now.thread, writer);
+        if (rival < 0)
+            return;
+        snprintf(who, sizeof who, "thread %d", rival - TL_EMU_FIRST_THREAD);
     }
-    stamp *readers = shared_readers + offset;
-    for (size_t i = 0; i < a.bytes; i++)
-        readers[i] = is_rival(readers[i], 0) ? now.many : now.own;
+    tl_emu_misuse(a.caller, "race: it %s byte %zu of %s, which %s wrote with no barrier in between",
+                  verb(a), offset, name_of(in), who);
 }
 
-INLINE void check_global(access a, region *in, size_t offset)
+static void check_global(access a, region *in, size_t offset)
 {
     if (a.writes && !in->writers && !(in->writers = calloc(in->bytes, sizeof(stamp))))
         tl_emu_trap(CUDA_ERROR_OUT_OF_MEMORY, a.caller, "the host has no memory to check it");
-    if (in->writers)
-        check_stamps(a, in, offset, in->writers, "wrote");
-    if (a.writes)
-        leave_stamps(in->writers + offset, a.bytes);
+    if (!in->writers)
+        return;
+    stamp own = tl_emu_order_own(now.thread), checked = own;
+    for (size_t i = offset; i < offset + a.bytes; i++) {
+        if (in->writers[i] && in->writers[i] != checked) {
+            check_writer(a, in, i);
+            checked = in->writers[i];
+        }
+        if (a.writes)
+            in->writers[i] = own;
+    }
 }
 
-INLINE bool lies_in(access a, const unsigned char *data, size_t bytes)
+static inline bool lies_in(access a, const unsigned char *data, size_t bytes)
 {
     size_t offset = (uintptr_t)a.at - (uintptr_t)data;
     return offset < bytes && a.bytes <= bytes - offset;
 }
 
-INLINE void check(access a)
+static inline void check(access a)
 {
-    if (lies_in(a, now.shared, now.shared_bytes)) {
-        check_shared(a, a.at - now.shared);
-        return;
-    }
     if (lies_in(a, now.stack, TL_EMU_STACK_BYTES))
         return;
+    if (lies_in(a, now.shared, now.shared_bytes)) {
+        (a.writes ? tl_emu_shared_write : tl_emu_shared_read)(a.at - now.shared, a.bytes, a.caller);
+        return;
+    }
     for (region *r = now.regions; r < now.regions + now.region_count; r++) {
         if (lies_in(a, r->data, r->bytes)) {
             check_global(a, r, a.at - r->data);
@@ -239,23 +187,45 @@ INLINE void check(access a)
     check_elsewhere(a);
 }
 
-/* The usual sizes get code of their own. */
-INLINE void check_by_size(const void *at, size_t bytes, bool writes, const void *caller)
-{
-    if (bytes == 4)
-        check((access){at, 4, writes, caller});
-    else if (bytes == 16)
-        check((access){at, 16, writes, caller});
-    else
-        check((access){at, bytes, writes, caller});
-}
-
 void tl_emu_check_read(const void *at, unsigned long bytes, const void *caller)
 {
-    check_by_size(at, bytes, false, caller);
+    check((access){at, bytes, false, caller});
 }
 
 void tl_emu_check_write(const void *at, unsigned long bytes, const void *caller)
 {
-    check_by_size(at, bytes, true, caller);
+    check((access){at, bytes, true, caller});
+}
+
+/* ---- Operands that must be in one kind of memory ---- */
+
+void tl_emu_check_aligned(const void *at, unsigned alignment, const void *caller)
+{
+    if ((uintptr_t)at % alignment)
+        tl_emu_misaligned(at, alignment, caller);
+}
+
+size_t tl_emu_shared_offset(const void *at, size_t bytes, unsigned alignment, const void *caller)
+{
+    access a = {at, bytes, false, caller};
+    if (!lies_in(a, now.shared, now.shared_bytes))
+        tl_emu_trap(
+            CUDA_ERROR_ILLEGAL_ADDRESS, caller,
+            "out of bounds: it uses %zu bytes at offset %td of shared memory, which has %zu", bytes,
+            (ptrdiff_t)((uintptr_t)at - (uintptr_t)now.shared), now.shared_bytes);
+    tl_emu_check_aligned(at, alignment, caller);
+    return a.at - now.shared;
+}
+
+unsigned tl_emu_shared_address(const void *shared)
+{
+    return TL_EMU_SHARED_BASE + tl_emu_shared_offset(shared, 1, 1, TL_EMU_CALLER);
+}
+
+void tl_emu_check_global_read(const void *at, size_t bytes, const void *caller)
+{
+    access a = {at, bytes, false, caller};
+    if (lies_in(a, now.stack, TL_EMU_STACK_BYTES) || lies_in(a, now.shared, now.shared_bytes))
+        tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, caller, "its source is not in global memory");
+    check(a);
 }

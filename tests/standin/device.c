@@ -7,8 +7,9 @@
 #include <string.h>
 
 static const tl_emu_device devices[] = {
-    {"sm_90", 9, 0, 132, TL_EMU_MAX_SHARED},
-    {"sm_80", 8, 0, 108, 163 << 10},
+    {"sm_90", 9, 0, 132, TL_EMU_MAX_SHARED}, {"sm_89", 8, 9, 128, 99 << 10},
+    {"sm_80", 8, 0, 108, 163 << 10},         {"sm_75", 7, 5, 40, 64 << 10},
+    {"sm_70", 7, 0, 80, 96 << 10},
 };
 
 static const tl_emu_device *_Atomic device;
@@ -41,7 +42,8 @@ static const tl_emu_device *choose_device(const char *arch)
         if (!strcmp(arch, devices[i].arch))
             return &devices[i];
     if (strcmp(arch, "none"))
-        tl_emu_report(CUDA_ERROR_NO_DEVICE, "TENLO_STANDIN_DEVICE must be sm_90, sm_80 or none");
+        tl_emu_report(CUDA_ERROR_NO_DEVICE,
+                      "TENLO_STANDIN_DEVICE must be sm_90, sm_89, sm_80, sm_75, sm_70 or none");
     return NULL;
 }
 
@@ -95,12 +97,21 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev)
     return CUDA_SUCCESS;
 }
 
+/* With few of them, the blocks of a persistent kernel each take several tiles of a small product.
+ */
+static int multiprocessors(void)
+{
+    const char *setting = getenv("TENLO_STANDIN_SMS");
+    int count = setting ? (int)strtol(setting, NULL, 10) : 0;
+    return count > 0 ? count : device->multiprocessors;
+}
+
 static int attribute_value(CUdevice_attribute attribute)
 {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return device->major;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return device->minor;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return device->multiprocessors;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return multiprocessors();
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return TL_EMU_WARP;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:

@@ -1,21 +1,21 @@
-/* The scheduler of a block's threads, and their meeting points.
+/* The scheduler of a block's threads, and the places where they wait.
  *
  * The lowest-numbered thread that can run always runs, until it ends or has to wait. That pulls
  * warps as far apart as the barriers allow, so a missing one shows. */
-#include "grid.h"
+#include "block.h"
 
 #include "fiber.h"
-#include "narrow.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WARPS = TL_EMU_MAX_THREADS / TL_EMU_WARP, SHARED_ALIGNMENT = 128 };
+enum { MAX_WARPS = TL_EMU_MAX_THREADS / TL_EMU_WARP, SHARED_ALIGNMENT = 1024, TEAMS = 3 };
 
-/* A place where a group of consecutive threads wait for each other. */
+/* A place where a team of consecutive threads wait for each other. */
 typedef struct meeting {
     const char *what;
     int line, arrived;
@@ -23,23 +23,27 @@ typedef struct meeting {
 
 typedef struct thread {
     tl_emu_fiber fiber;
-    unsigned char *stack;   /* NULL before it starts and after it ends */
-    const meeting *waiting; /* or NULL */
-    void *operands;         /* what it brought to the meeting */
+    unsigned char *stack; /* NULL before it starts and after it ends */
+    const void *place;    /* where it sleeps, or NULL */
+    const char *what;
+    int line;
+    bool roused;
 } thread;
 
 static struct {
     const tl_emu_grid *grid;
     pthread_t host_thread;
-    bool reversed;
+    bool reversed, gave_up;
+    unsigned defects; /* a bit for each */
     int thread_count, warp_count;
     unsigned char *shared;
 
     uint64_t block;
-    int running;
+    int running, started, ended;
     uint32_t ready[MAX_WARPS]; /* a bit per thread */
     thread threads[TL_EMU_MAX_THREADS];
-    meeting block_meeting, warp_meetings[MAX_WARPS];
+    void *operands[TL_EMU_MAX_THREADS]; /* what each brought to its meeting */
+    meeting meetings[TEAMS][MAX_WARPS];
     tl_emu_fiber scheduler;
 
     CUresult error;
@@ -66,6 +70,11 @@ tl_emu_dim tl_emu_thread_index(void)
     return position(now.running, now.grid->threads);
 }
 
+int tl_emu_lane(void)
+{
+    return now.running % TL_EMU_WARP;
+}
+
 tl_emu_dim tl_emu_block_index(void)
 {
     return position(now.block, now.grid->blocks);
@@ -86,14 +95,29 @@ unsigned char *tl_emu_shared_memory(void)
     return now.shared;
 }
 
-float tl_emu_f16_to_f32(unsigned short bits)
+const tl_emu_grid *tl_emu_the_grid(void)
 {
-    return (float)tl_emu_decode(TL_EMU_F16, bits);
+    return now.grid;
 }
 
-unsigned short tl_emu_f32_to_f16(float x)
+int tl_emu_running(void)
 {
-    return tl_emu_encode(TL_EMU_F16, x);
+    return now.running;
+}
+
+int tl_emu_thread_count(void)
+{
+    return now.thread_count;
+}
+
+void *tl_emu_grow(void *items, int *capacity, size_t item_bytes)
+{
+    int doubled = *capacity ? 2 * *capacity : 16;
+    void *grown = *capacity < INT32_MAX / 2 ? realloc(items, doubled * item_bytes) : NULL;
+    if (!grown)
+        tl_emu_trap(CUDA_ERROR_OUT_OF_MEMORY, NULL, "the host has no memory to run it");
+    *capacity = doubled;
+    return grown;
 }
 
 /* ---- Faults ---- */
@@ -114,6 +138,48 @@ void tl_emu_trap(CUresult error, const void *caller, const char *format, ...)
         now.error_instruction = (const char *)caller - 1;
     yield();
     __builtin_unreachable();
+}
+
+void tl_emu_misuse(const void *caller, const char *format, ...)
+{
+    if (now.gave_up)
+        return;
+    char message[sizeof now.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, caller, "%s", message);
+}
+
+void tl_emu_give_up(void)
+{
+    now.gave_up = true;
+}
+
+bool tl_emu_gave_up(void)
+{
+    return now.gave_up;
+}
+
+bool tl_emu_has_defect(tl_emu_defect defect)
+{
+    return now.defects >> defect & 1;
+}
+
+static unsigned planted_defects(void)
+{
+    static const char *const names[] = {
+        [TL_EMU_BAD_MMA] = "mma", [TL_EMU_BAD_WGMMA] = "wgmma", [TL_EMU_BAD_BARRIER] = "barrier"};
+    unsigned defects = 0;
+    for (const char *at = getenv("TENLO_STANDIN_FAULT"); at && *at; at += *at == ',') {
+        size_t length = strcspn(at, ",");
+        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+            if (strlen(names[i]) == length && !strncmp(at, names[i], length))
+                defects |= 1U << i;
+        at += length;
+    }
+    return defects;
 }
 
 static void trap_bad_access(void)
@@ -172,85 +238,62 @@ static void report(void)
                                     : now.error_line);
 }
 
-/* ---- Meeting points ---- */
+/* ---- Waiting ---- */
 
 static void make_ready(int first, int count)
 {
     for (int t = first; t < first + count; t++) {
-        now.threads[t].waiting = NULL;
+        now.threads[t].place = NULL;
         now.ready[t / TL_EMU_WARP] |= 1U << t % TL_EMU_WARP;
     }
 }
 
-/* Waits for `count` threads from `first` on. The last to arrive calls `act`, which does the work of
- * the whole group through their operands. */
-static void meet(meeting *place, const char *what, int line, int first, int count, void *operands,
-                 void (*act)(const thread *group, int count))
+bool tl_emu_sleep(const void *place, const char *what, int line)
 {
+    thread *t = &now.threads[now.running];
+    t->place = place;
+    t->what = what;
+    t->line = line;
+    t->roused = false;
+    yield();
     now.error_line = line;
+    return t->roused;
+}
+
+void tl_emu_wake(const void *place)
+{
+    for (int t = 0; t < now.thread_count; t++)
+        if (now.threads[t].place == place)
+            make_ready(t, 1);
+}
+
+void tl_emu_meet(tl_emu_team team, const char *what, int line, void *operands,
+                 void (*act)(tl_emu_party party))
+{
+    static const int sizes[TEAMS] = {TL_EMU_WARP, TL_EMU_WARPGROUP, TL_EMU_MAX_THREADS};
+    int size = sizes[team], first = now.running & -size, left = now.thread_count - first;
+    tl_emu_party party = {first, left < size ? left : size, &now.operands[first]};
+    meeting *place = &now.meetings[team][first / TL_EMU_WARP];
+    now.error_line = line;
+    if (team == TL_EMU_BY_WARPGROUP && party.count < size)
+        tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, NULL, "%s needs %d threads, but its warpgroup has %d",
+                    what, size, party.count);
     if (!place->arrived)
         *place = (meeting){what, line, 0};
     else if (place->line != line || place->what != what)
         tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, NULL,
-                    "divergence: it reached a %s while others wait at the %s in line %d", what,
+                    "divergence: it reached %s while others wait at %s in line %d", what,
                     place->what, place->line);
-    now.threads[now.running].waiting = place;
-    now.threads[now.running].operands = operands;
-    if (++place->arrived == count) {
-        act(&now.threads[first], count);
-        place->arrived = 0;
-        make_ready(first, count);
+    now.operands[now.running] = operands;
+    if (++place->arrived < party.count) {
+        tl_emu_sleep(place, what, line);
+        return;
     }
+    if (act)
+        act(party);
+    place->arrived = 0;
+    make_ready(party.first, party.count);
     yield();
-}
-
-static void meet_warp(const char *what, int line, void *operands,
-                      void (*act)(const thread *lanes, int count))
-{
-    int warp = now.running / TL_EMU_WARP, first = warp * TL_EMU_WARP;
-    int left = now.thread_count - first;
-    meet(&now.warp_meetings[warp], what, line, first, left < TL_EMU_WARP ? left : TL_EMU_WARP,
-         operands, act);
-}
-
-static void pass_barrier(const thread *group, int count)
-{
-    (void)group, (void)count;
-    tl_emu_check_barrier();
-}
-
-void tl_emu_barrier(int line)
-{
-    meet(&now.block_meeting, "barrier", line, 0, now.thread_count, NULL, pass_barrier);
-}
-
-typedef struct shuffle {
-    unsigned long long given, received;
-    unsigned distance;
-} shuffle;
-
-static void exchange(const thread *lanes, int count)
-{
-    for (int lane = 0; lane < count; lane++) {
-        shuffle *own = lanes[lane].operands;
-        int partner = (int)((lane ^ own->distance) % TL_EMU_WARP);
-        if (partner >= count)
-            tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, NULL,
-                        "lane %d shuffles with lane %d, but its warp has only %d", lane, partner,
-                        count);
-        own->received = ((const shuffle *)lanes[partner].operands)->given;
-    }
-}
-
-unsigned long long tl_emu_shuffle_xor(int line, unsigned mask, unsigned long long bits,
-                                      int distance)
-{
-    if (mask != UINT32_MAX)
-        tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, __builtin_return_address(0),
-                    "a shuffle by part of a warp is not modelled");
-    shuffle own = {.given = bits, .distance = distance};
-    meet_warp("shuffle", line, &own, exchange);
-    return own.received;
 }
 
 /* ---- Scheduling ---- */
@@ -262,9 +305,28 @@ static void return_stack(thread *t)
     t->stack = NULL;
 }
 
+/* This is the first thread's work, so that it can trap. */
+static void start_block(void)
+{
+    memset(now.shared, TL_EMU_NAN_BYTE, now.grid->shared_bytes);
+    tl_emu_check_block();
+    tl_emu_shared_block();
+    tl_emu_sync_block();
+    tl_emu_barrier_block();
+    tl_emu_copy_block();
+    tl_emu_tma_block();
+    tl_emu_wgmma_block();
+    tl_emu_check_thread(now.running, now.threads[now.running].stack);
+}
+
 static void thread_main(void)
 {
+    if (!now.started++)
+        start_block();
     now.grid->kernel->invoke(now.grid->arguments);
+    now.error_line = 0;
+    tl_emu_tma_exit(++now.ended == now.thread_count);
+    tl_emu_wgmma_exit();
     return_stack(&now.threads[now.running]);
     yield();
 }
@@ -295,32 +357,62 @@ static int take_ready_thread(void)
     return -1;
 }
 
-/* A warp's meeting is named before the block's, which may only be waiting for that warp. */
-static void find_deadlock(void)
+/* Asynchronous work completes only when nothing else can happen. Returns -1 if there is none. */
+static int rouse_thread(void)
 {
-    const meeting *stuck = NULL;
-    for (int t = 0; t < now.thread_count; t++) {
-        const meeting *place = now.threads[t].waiting;
-        if (place && (!stuck || (stuck == &now.block_meeting && place != stuck))) {
-            stuck = place;
-            now.running = t;
+    const void *place = tl_emu_barrier_to_rouse();
+    for (int t = 0; place && t < now.thread_count; t++) {
+        if (now.threads[t].place == place) {
+            now.threads[t].place = NULL;
+            now.threads[t].roused = true;
+            return t;
         }
     }
-    if (!stuck)
-        return;
+    return -1;
+}
+
+/* Adds the sleepers at one instruction to the report, and forgets them. */
+static void list_sleepers(int first)
+{
+    thread sleeper = now.threads[first];
+    int count = 0;
+    for (thread *t = now.threads; t < now.threads + now.thread_count; t++) {
+        if (t->place && t->line == sleeper.line && t->what == sleeper.what) {
+            t->place = NULL;
+            count++;
+        }
+    }
+    size_t length = strlen(now.message);
+    snprintf(now.message + length, sizeof now.message - length, "%s %d %s at %s in line %d",
+             length ? ";" : "deadlock:", count, count > 1 ? "threads wait" : "thread waits",
+             sleeper.what, sleeper.line);
+    if (!length) {
+        now.running = first;
+        now.error_line = sleeper.line;
+    }
+}
+
+/* The block's barrier is named last, since it may only be waiting for the others. */
+static void report_deadlock(void)
+{
     now.error = CUDA_ERROR_LAUNCH_FAILED;
-    now.error_line = stuck->line;
-    snprintf(now.message, sizeof now.message,
-             "deadlock: %d threads wait at a %s that the others never reach", stuck->arrived,
-             stuck->what);
+    for (int last = 0; last < 2; last++)
+        for (int t = 0; t < now.thread_count; t++)
+            if (now.threads[t].place &&
+                (last || now.threads[t].place != now.meetings[TL_EMU_BY_BLOCK]))
+                list_sleepers(t);
 }
 
 static void run_block(void)
 {
-    memset(now.shared, TL_EMU_NAN_BYTE, now.grid->shared_bytes);
-    tl_emu_check_block();
+    now.started = now.ended = 0;
     make_ready(0, now.thread_count);
-    for (int next; now.error == CUDA_SUCCESS && (next = take_ready_thread()) >= 0;) {
+    while (now.error == CUDA_SUCCESS && now.ended < now.thread_count) {
+        int next = take_ready_thread();
+        if (next < 0 && (next = rouse_thread()) < 0) {
+            report_deadlock();
+            return;
+        }
         thread *t = &now.threads[next];
         now.running = next;
         if (!t->stack && !start_thread(t)) {
@@ -331,8 +423,6 @@ static void run_block(void)
         tl_emu_check_thread(next, t->stack);
         tl_emu_fiber_switch(&now.scheduler, t->fiber);
     }
-    if (now.error == CUDA_SUCCESS)
-        find_deadlock();
 }
 
 CUresult tl_emu_run_grid(const tl_emu_grid *grid)
@@ -345,12 +435,13 @@ CUresult tl_emu_run_grid(const tl_emu_grid *grid)
     now.grid = grid;
     now.host_thread = pthread_self();
     now.reversed = tl_emu_switch("TENLO_STANDIN_ORDER", "reverse");
+    now.defects = planted_defects();
     now.thread_count = (int)(grid->threads.x * grid->threads.y * grid->threads.z);
     now.warp_count = (now.thread_count + TL_EMU_WARP - 1) / TL_EMU_WARP;
     now.shared = shared_pages + ((TL_EMU_MAX_SHARED - grid->shared_bytes) & -SHARED_ALIGNMENT);
 
     catch_signals();
-    tl_emu_check_launch(grid, now.shared);
+    tl_emu_check_launch(grid);
     uint64_t blocks = (uint64_t)grid->blocks.x * grid->blocks.y * grid->blocks.z;
     for (uint64_t i = 0; i < blocks && now.error == CUDA_SUCCESS; i++) {
         now.block = now.reversed ? blocks - 1 - i : i;

@@ -24,16 +24,4 @@ typedef struct tl_emu_grid {
 
 CUresult tl_emu_run_grid(const tl_emu_grid *grid);
 
-/* Called on a kernel's thread: ends the launch with a report. `caller` is a return address. */
-_Noreturn void tl_emu_trap(CUresult error, const void *caller, const char *format, ...)
-    TL_EMU_PRINTF(3);
-
-/* ---- check.c, which is told of each step in a launch ---- */
-
-void tl_emu_check_launch(const tl_emu_grid *grid, const unsigned char *shared);
-void tl_emu_check_block(void);
-void tl_emu_check_barrier(void);
-void tl_emu_check_thread(int thread, const unsigned char *stack);
-void tl_emu_check_end(void);
-
 #endif

@@ -66,11 +66,12 @@ static CUresult list_functions(CUmodule module)
     return CUDA_SUCCESS;
 }
 
-/* A cubin serves one major version only, and the devices are each the first of theirs. */
+/* A cubin serves one major version, from its own minor version on. */
 static bool runs_here(const char *arch)
 {
-    const char *own = tl_emu_the_device()->arch;
-    return !strncmp(arch, own, strlen(own));
+    const tl_emu_device *device = tl_emu_the_device();
+    long version = strtol(arch + strlen("sm_"), NULL, 10);
+    return version / 10 == device->major && version % 10 <= device->minor;
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)

@@ -88,6 +88,7 @@ static uint64_t cache_key(const command *c, const char *text)
         hash = hash_bytes(hash, c->words[i], strlen(c->words[i]) + 1);
     hash = hash_file(hash, shim);
     hash = hash_file(hash, TL_EMU_SOURCES "/abi.h");
+    hash = hash_file(hash, TL_EMU_SOURCES "/twins.h");
     return hash_file(hash, TL_EMU_HOOKS);
 }
 

@@ -1,5 +1,5 @@
-/* Makes CUDA C valid C++ for the host. It stands in for CUDA's built-ins and for the part of the
- * prelude that holds PTX. */
+/* Makes CUDA C valid C++ for the host. It stands in for CUDA's built-ins and, through twins.h, for
+ * the part of the prelude that holds PTX. */
 #ifndef TL_STANDIN_SHIM_H
 #define TL_STANDIN_SHIM_H
 
@@ -12,6 +12,8 @@ typedef decltype(sizeof 0) size_t;
 /* GCC does not check a struct that is passed straight between memory and a call. */
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
+#define __grid_constant__
+#define __builtin_assume(condition) ((condition) ? (void)0 : __builtin_trap())
 /* The host compiler would take this as leave to move accesses across a barrier. */
 #define __restrict__
 
@@ -20,7 +22,9 @@ typedef decltype(sizeof 0) size_t;
 #define blockDim tl_emu_block_size()
 #define gridDim tl_emu_grid_size()
 
-#define TL_SHARED_MEMORY(name) unsigned char *const name = tl_emu_shared_memory()
+#define __cvta_generic_to_shared tl_emu_shared_address
+
+#include "twins.h"
 
 /* ---- Bits ---- */
 
@@ -36,17 +40,19 @@ TL_EMU_BIT_CAST(__uint_as_float, float, unsigned)
 TL_EMU_BIT_CAST(__double_as_longlong, long long, double)
 TL_EMU_BIT_CAST(__longlong_as_double, double, long long)
 
-#define tl_f16_to_f32 tl_emu_f16_to_f32
-#define tl_f32_to_f16 tl_emu_f32_to_f16
-
 /* ---- Meeting points ---- */
 
 /* Overloads, as in CUDA, so that narrow integers are promoted in the same way. */
 #define TL_EMU_SHUFFLE(Type, Bits)                                                                 \
-    static inline Type tl_emu_shuffle(int line, unsigned mask, Type x, int distance)               \
+    static inline Type __shfl_sync(unsigned mask, Type x, int lane, int line = __builtin_LINE())   \
     {                                                                                              \
-        Bits bits = tl_emu_shuffle_xor(line, mask, __builtin_bit_cast(Bits, x), distance);         \
+        Bits bits = tl_emu_shuffle(line, mask, __builtin_bit_cast(Bits, x), lane);                 \
         return __builtin_bit_cast(Type, bits);                                                     \
+    }                                                                                              \
+    static inline Type __shfl_xor_sync(unsigned mask, Type x, int distance,                        \
+                                       int line = __builtin_LINE())                                \
+    {                                                                                              \
+        return __shfl_sync(mask, x, tl_emu_lane() ^ distance, line);                               \
     }
 TL_EMU_SHUFFLE(int, unsigned)
 TL_EMU_SHUFFLE(unsigned, unsigned)
@@ -56,7 +62,11 @@ TL_EMU_SHUFFLE(unsigned long long, unsigned long long)
 TL_EMU_SHUFFLE(double, unsigned long long)
 
 #define __syncthreads() tl_emu_barrier(__LINE__)
-#define __shfl_xor_sync(...) tl_emu_shuffle(__LINE__, __VA_ARGS__)
+
+static inline void __syncwarp(unsigned mask = ~0U, int line = __builtin_LINE())
+{
+    tl_emu_sync_warp(line, mask);
+}
 
 /* ---- Maths, from the host's C library. Its header is slow to parse. ---- */
 

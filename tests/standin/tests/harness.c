@@ -13,6 +13,7 @@ int open_gpu(void **state)
     unsetenv("TENLO_STANDIN_MEMORY_MB");
     unsetenv("TENLO_STANDIN_ORDER");
     unsetenv("TENLO_STANDIN_CHECKS");
+    unsetenv("TENLO_STANDIN_FAULT");
     CUcontext context;
     return cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxPushCurrent(context);
 }

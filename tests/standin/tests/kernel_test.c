@@ -202,7 +202,7 @@ static void without_checks_guard_pages_remain(void **state)
     (void)state;
     setenv("TENLO_STANDIN_CHECKS", "off", 1);
     assert_caught(&(fault){{"scale", .out_count = 192}, ADDRESS, "guard page", "(out + i)"});
-    assert_caught(&(fault){{"restage", .shared_bytes = 128}, ADDRESS, "guard page", "tile["});
+    assert_caught(&(fault){{"restage", .shared_bytes = 0}, ADDRESS, "guard page", "tile["});
     assert_caught(&(fault){{"sum", .host_input = host_memory}, ADDRESS, "guard page", "in["});
 }
 

@@ -1,0 +1,55 @@
+// The pieces of the prelude that a host compiler can build too. See prelude.c for the format.
+
+//: TL_INLINE
+#define TL_INLINE __device__ __forceinline__
+
+//: tl_min
+template <class T> TL_INLINE T tl_min(T a, T b) { return b < a ? b : a; }
+
+//: tl_max
+template <class T> TL_INLINE T tl_max(T a, T b) { return a < b ? b : a; }
+
+//: tl_floordiv
+template <class T> TL_INLINE T tl_floordiv(T a, T b) { return a / b - (a % b < 0); }
+
+//: tl_floormod
+template <class T> TL_INLINE T tl_floormod(T a, T b) { return a % b + (a % b < 0) * b; }
+
+//: tl_shuffle64
+TL_INLINE long long tl_shuffle64(long long value, int distance)
+{
+    unsigned low = __shfl_xor_sync(0xffffffffu, (unsigned)value, distance);
+    unsigned high = __shfl_xor_sync(0xffffffffu, (unsigned)(value >> 32), distance);
+    return (long long)((unsigned long long)high << 32 | low);
+}
+
+//: tl_vec
+// N elements that are loaded or stored by one instruction.
+template <class T, int N> struct alignas(sizeof(T) * N) tl_vec { T at[N]; };
+
+//: tl_load
+template <int N, class T> TL_INLINE tl_vec<T, N> tl_load(const T *from)
+{
+    return *(const tl_vec<T, N> *)from;
+}
+
+//: tl_store
+template <int N, class T> TL_INLINE void tl_store(T *to, tl_vec<T, N> elements)
+{
+    *(tl_vec<T, N> *)to = elements;
+}
+
+//: tl_shared_address
+TL_INLINE unsigned tl_shared_address(const void *shared)
+{
+    return (unsigned)__cvta_generic_to_shared(shared);
+}
+
+//: tl_descriptor
+// A wgmma operand with the 128-byte swizzle. Adding n moves its start by 16n bytes.
+TL_INLINE unsigned long long tl_descriptor(const void *shared, int lbo_bytes, int sbo_bytes)
+{
+    unsigned low = (tl_shared_address(shared) & 0x3ffff) >> 4 | (lbo_bytes & 0x3ffff) >> 4 << 16;
+    unsigned high = (sbo_bytes & 0x3ffff) >> 4 | 1 << 30;
+    return (unsigned long long)high << 32 | low;
+}

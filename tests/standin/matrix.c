@@ -1,0 +1,129 @@
+/* A warp's matrix instructions, ldmatrix and mma.sync, and their formats.
+ *
+ * A lane's place in a fragment is given by its group g = lane / 4, and by t = lane % 4. */
+#include "block.h"
+#include "narrow.h"
+
+#include <string.h>
+
+enum { ROWS = 16, COLUMNS = 8, MAX_DEPTH = 16, PATTERNS = 1 << 16 };
+
+/* ---- Formats ---- */
+
+static tl_emu_format layout_of(tl_emu_matrix_format format)
+{
+    return format == TL_EMU_MATRIX_F16 ? TL_EMU_F16 : TL_EMU_BF16;
+}
+
+const float *tl_emu_values_of(tl_emu_matrix_format format)
+{
+    static float tables[2][PATTERNS];
+    float *values = tables[format == TL_EMU_MATRIX_F16];
+    if (!isnan(values[PATTERNS - 1]))
+        for (uint32_t bits = 0; bits < PATTERNS; bits++)
+            values[bits] = (float)tl_emu_decode(layout_of(format), bits);
+    return values;
+}
+
+float tl_emu_f16_to_f32(unsigned short bits)
+{
+    return tl_emu_values_of(TL_EMU_MATRIX_F16)[bits];
+}
+
+unsigned short tl_emu_narrow(tl_emu_matrix_format format, float x)
+{
+    return tl_emu_encode(layout_of(format), x);
+}
+
+static void need_32_lanes(tl_emu_party warp)
+{
+    if (warp.count < TL_EMU_WARP)
+        tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, NULL,
+                    "a matrix instruction needs 32 lanes, but its warp has only %d", warp.count);
+}
+
+/* ---- ldmatrix ---- */
+
+typedef struct loader {
+    unsigned *to;
+    uint16_t row[8];
+    int count, trans;
+} loader;
+
+static void deal_matrices(tl_emu_party warp)
+{
+    need_32_lanes(warp);
+    loader *const *lanes = (loader *const *)warp.operands;
+    for (int lane = 0; lane < TL_EMU_WARP; lane++) {
+        const loader *own = lanes[lane];
+        int g = lane / 4, pair = 2 * (lane % 4);
+        for (int j = 0; j < own->count; j++) {
+            loader *const *rows = lanes + 8 * (size_t)j;
+            unsigned low = own->trans ? rows[pair]->row[g] : rows[g]->row[pair];
+            unsigned high = own->trans ? rows[pair + 1]->row[g] : rows[g]->row[pair + 1];
+            own->to[j] = high << 16 | low;
+        }
+    }
+}
+
+void tl_emu_ldmatrix(int line, unsigned *to, const void *row, int count, int trans)
+{
+    loader own = {.to = to, .count = count, .trans = trans};
+    if (tl_emu_lane() < 8 * count) {
+        size_t offset = tl_emu_shared_offset(row, sizeof own.row, sizeof own.row, TL_EMU_CALLER);
+        tl_emu_shared_read(offset, sizeof own.row, TL_EMU_CALLER);
+        memcpy(own.row, row, sizeof own.row);
+    }
+    tl_emu_meet(TL_EMU_BY_WARP, "an ldmatrix", line, &own, deal_matrices);
+}
+
+/* ---- mma.sync ---- */
+
+typedef struct fragments {
+    tl_emu_matrix_format format;
+    float *d;
+    const unsigned *a, *b;
+} fragments;
+
+/* Register `r` along K holds two 16-bit elements or one of tf32, whose low 13 bits are ignored. */
+static void unpack(float *along_k, tl_emu_matrix_format format, unsigned bits, int t, int r)
+{
+    if (format == TL_EMU_MATRIX_TF32) {
+        bits &= ~0x1fffU;
+        memcpy(&along_k[t + 4 * r], &bits, sizeof bits);
+        return;
+    }
+    const float *values = tl_emu_values_of(format);
+    along_k[2 * t + 8 * r] = values[bits & 0xffff];
+    along_k[2 * t + 8 * r + 1] = values[bits >> 16];
+}
+
+static void multiply(tl_emu_party warp)
+{
+    need_32_lanes(warp);
+    float a[ROWS][MAX_DEPTH] = {0}, b[COLUMNS][MAX_DEPTH] = {0};
+    for (int lane = 0; lane < TL_EMU_WARP; lane++) {
+        const fragments *own = warp.operands[lane];
+        for (int r = 0; r < 4; r++)
+            unpack(a[lane / 4 + 8 * (r % 2)], own->format, own->a[r], lane % 4, r / 2);
+        for (int r = 0; r < 2; r++)
+            unpack(b[lane / 4], own->format, own->b[r], lane % 4, r);
+    }
+    float error = tl_emu_has_defect(TL_EMU_BAD_MMA) ? 1 : 0;
+    for (int lane = 0; lane < TL_EMU_WARP; lane++) {
+        const fragments *own = warp.operands[lane];
+        for (int r = 0; r < 4; r++) {
+            const float *row = a[lane / 4 + 8 * (r / 2)], *column = b[2 * (lane % 4) + r % 2];
+            float sum = error;
+            for (int k = 0; k < MAX_DEPTH; k++)
+                sum += row[k] * column[k];
+            own->d[r] += sum;
+        }
+    }
+}
+
+void tl_emu_mma(int line, tl_emu_matrix_format format, float *d, const unsigned *a,
+                const unsigned *b)
+{
+    tl_emu_meet(TL_EMU_BY_WARP, "an mma", line, &(fragments){format, d, a, b}, multiply);
+}

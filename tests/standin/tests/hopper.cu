@@ -1,0 +1,163 @@
+/* Products by wgmma for tensor_core_test.c, which puts the prelude and the list of faults first. */
+
+/* ---- wgmma, fed by TMA: persistent blocks of a producer and two consumers ---- */
+
+/* Tiles are 128x256, in steps of 64. C is bf16, and leaves through shared memory. */
+extern "C" __global__ void __launch_bounds__(384, 1)
+    hopper(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b,
+           const __grid_constant__ tl_tensor_map c, int m, int n, int k, int planted)
+{
+    const int fault = FAULT(planted), STAGES = 3, BOX = 8192, STAGE = 6 * BOX;
+    TL_SHARED_MEMORY(shared);
+    unsigned long long *full = (unsigned long long *)(shared + STAGES * STAGE + 8 * BOX);
+    unsigned long long *empty = full + STAGES;
+    int group = threadIdx.x / 128, thread = threadIdx.x % 128;
+    int across = (n + 255) / 256, tiles = (m + 127) / 128 * across, steps = (k + 63) / 64;
+    __builtin_assume(steps > 0);
+
+    if (threadIdx.x == 0) {
+        for (int s = 0; s < STAGES; s++) {
+            tl_barrier_init(full + s, 1);
+            tl_barrier_init(empty + s, fault == FEW_ARRIVALS ? 1 : 2);
+        }
+        if (fault != NO_INIT_FENCE)
+            tl_barrier_init_fence();
+    }
+    if (fault != NO_BARRIER)
+        __syncthreads();
+
+    int i = 0;
+    if (group == 0) {
+        tl_registers_release<40>();
+        for (int tile = blockIdx.x; thread == 0 && tile < tiles; tile += gridDim.x) {
+            for (int step = 0; step < steps; step++, i++) {
+                int s = i % STAGES;
+                unsigned char *stage = shared + s * STAGE + (fault == BOX_MISALIGNED ? 128 : 0);
+                if (fault != NO_EMPTY_WAIT)
+                    tl_barrier_wait(empty + s, i / STAGES & 1 ^ (fault != WRONG_PARITY));
+                tl_barrier_expect(full + s, STAGE + BOX * ((fault == MANY_BYTES) - (fault == FEW_BYTES)));
+                tl_tma_load(stage, &a, full + s, 64 * step + (fault == ODD_START), tile / across * 128);
+                for (int j = 0; j < 4; j++)
+                    tl_tma_load(stage + (2 + j) * BOX, &b, full + s, tile % across * 256 + 64 * j, 64 * step);
+            }
+        }
+        return;
+    }
+
+    if (fault == GREEDY_CLAIM)
+        tl_registers_claim<240>();
+    else
+        tl_registers_claim<232>();
+    unsigned char *out = shared + STAGES * STAGE + (group - 1) * 4 * BOX;
+    for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+        float d[128];
+        for (int step = 0; step < steps; step++, i++) {
+            int s = i % STAGES;
+            unsigned char *stage = shared + s * STAGE;
+            if (fault != NO_FULL_WAIT)
+                tl_barrier_wait(full + s, i / STAGES & 1);
+            tl_pin<128>(d);
+            if (fault != NO_WGMMA_FENCE)
+                tl_wgmma_fence();
+#pragma unroll
+            for (int j = 0; j < 4; j++) {
+                unsigned long long x = tl_descriptor(stage + (group - 1) * BOX + 32 * j, 16, 1024);
+                unsigned long long y = fault == SWAPPED_OFFSETS
+                                           ? tl_descriptor(stage + 2 * BOX + 2048 * j, 1024, BOX)
+                                           : tl_descriptor(stage + 2 * BOX + 2048 * j, BOX, 1024);
+                tl_wgmma<TL_BF16, 256, 0, 1>(d, x, y, step || j);
+            }
+            tl_wgmma_commit();
+            if (fault == EARLY_RELEASE && thread == 0)
+                tl_barrier_arrive(empty + s);
+            if (fault == TOUCHED_ACCUMULATOR)
+                d[3] = 1;
+            tl_wgmma_wait<1>();
+            if (fault != EARLY_RELEASE && step && thread == 0)
+                tl_barrier_arrive(empty + (i - 1) % STAGES);
+        }
+        if (fault != NO_LAST_WAIT)
+            tl_wgmma_wait<0>();
+        tl_pin<128>(d);
+        if (fault != EARLY_RELEASE && thread == 0)
+            tl_barrier_arrive(empty + (i - 1) % STAGES);
+
+        int id = fault == SHARED_BARRIER_ID ? 1 : group;
+        if (thread == 0 && fault != NO_STORE_WAIT)
+            tl_tma_wait<0>();
+        tl_sync_group(id, 128);
+#pragma unroll
+        for (int j = 0; j < 128; j += 2) {
+            int row = thread / 32 * 16 + thread % 32 / 4 + (j & 2) * 4;
+            *(unsigned *)(out + j / 32 * BOX + row * 128 + (j / 4 % 8 ^ row % 8) * 16 + thread % 4 * 4) =
+                tl_pack<TL_BF16>(d[j], d[j + 1]);
+        }
+        if (fault != NO_ASYNC_FENCE && fault != LATE_ASYNC_FENCE)
+            tl_async_fence();
+        if (fault != NO_GROUP_BARRIER)
+            tl_sync_group(id, 128);
+        if (fault == LATE_ASYNC_FENCE)
+            tl_async_fence();
+        if (thread == 0) {
+            for (int j = 0; j < 4; j++)
+                tl_tma_store(&c, out + j * BOX, tile % across * 256 + 64 * j, tile / across * 128 + (group - 1) * 64);
+            tl_tma_commit();
+        }
+    }
+    if (thread == 0 && fault != NO_EXIT_WAIT)
+        tl_tma_wait<0>();
+}
+
+/* ---- One warpgroup's 64x64 tile, 64 deep, in the other layouts. B is stored as [n][k]. ---- */
+
+/* A is stored as [k][m], or else it goes through registers. */
+template <bool TRANSPOSED>
+TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c, unsigned char *shared)
+{
+    unsigned char *full = shared + 16384;
+    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    if (threadIdx.x == 0) {
+        tl_barrier_init(full, 1);
+        tl_barrier_init_fence();
+        tl_barrier_expect(full, 16384);
+        tl_tma_load(shared, a, full, 0, 0);
+        tl_tma_load(shared + 8192, b, full, 0, 0);
+    }
+    __syncthreads();
+    tl_barrier_wait(full, 0);
+    tl_vec<unsigned, 4> x[4];
+#pragma unroll
+    for (int j = 0; !TRANSPOSED && j < 4; j++)
+        x[j] = tl_ldmatrix<4, false>(shared + (16 * warp + lane % 16) * 128 + (2 * j + lane / 16 ^ lane % 8) * 16);
+    float d[32] = {};
+    tl_pin<32>(d);
+    tl_wgmma_fence();
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+        unsigned long long y = tl_descriptor(shared + 8192, 16, 1024) + 2 * j;
+        if constexpr (TRANSPOSED)
+            tl_wgmma<TL_BF16, 64, 1, 0>(d, tl_descriptor(shared + 2048 * j, 8192, 1024), y, true);
+        else
+            tl_wgmma<TL_BF16, 64, 0, 0>(d, x[j].at, y, true);
+    }
+    tl_wgmma_commit();
+    tl_wgmma_wait<0>();
+    tl_pin<32>(d);
+#pragma unroll
+    for (int i = 0; i < 32; i++)
+        c[(16 * warp + lane / 4 + (i & 2) * 4) * 64 + i / 4 * 8 + lane % 4 * 2 + i % 2] = d[i];
+}
+
+extern "C" __global__ void __launch_bounds__(128)
+    transposed(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b, float *c)
+{
+    TL_SHARED_MEMORY(shared);
+    one_tile<true>(&a, &b, c, shared);
+}
+
+extern "C" __global__ void __launch_bounds__(128)
+    from_registers(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b, float *c)
+{
+    TL_SHARED_MEMORY(shared);
+    one_tile<false>(&a, &b, c, shared);
+}
