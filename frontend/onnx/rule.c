@@ -6,14 +6,26 @@
 
 #include "support/vec.h"
 
+const tl_onnx_family tl_onnx_families[] = {
+    {"Arithmetic, logic and casts", tl_onnx_pointwise_rules},
+    {"Activations", tl_onnx_activation_rules},
+    {"Values", tl_onnx_source_rules},
+    {"Views", tl_onnx_view_rules},
+    {"Indexing", tl_onnx_indexing_rules},
+    {"Along an axis", tl_onnx_reduction_rules},
+    {"Norms", tl_onnx_norm_rules},
+    {"Products", tl_onnx_product_rules},
+    {"Convolutions and pools", tl_onnx_window_rules},
+    {"Resolution", tl_onnx_resize_rules},
+    {"Attention", tl_onnx_attention_rules},
+    {"Quantisation", tl_onnx_quantize_rules},
+    {0},
+};
+
 const tl_onnx_rule *tl_onnx_find_rule(const char *name)
 {
-    static const tl_onnx_rule *const tables[] = {
-        tl_onnx_pointwise_rules, tl_onnx_source_rules, tl_onnx_view_rules,
-        tl_onnx_reduction_rules, tl_onnx_window_rules,
-    };
-    for (int i = 0; i < TL_COUNT(tables); i++)
-        for (const tl_onnx_rule *rule = tables[i]; rule->name; rule++)
+    for (const tl_onnx_family *family = tl_onnx_families; family->title; family++)
+        for (const tl_onnx_rule *rule = family->rules; rule->name; rule++)
             if (strcmp(rule->name, name) == 0)
                 return rule;
     return NULL;

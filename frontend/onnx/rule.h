@@ -41,14 +41,26 @@ typedef struct tl_onnx_rule {
         tl_tensor *(*reduce)(tl_context *, tl_tensor *, tl_ints, bool);
         tl_tensor *(*locate)(tl_context *, tl_tensor *, int, bool);
         tl_tensor *(*along)(tl_context *, tl_tensor *, int);
+        tl_tensor *(*formula)(tl_onnx_call *, tl_tensor *);
     };
     unsigned known;  /* inputs whose elements must be known at import */
     unsigned unread; /* inputs of which only the type and shape matter */
 } tl_onnx_rule;
 
 /* Each table ends with a row that has no name. */
-extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_source_rules[], tl_onnx_view_rules[],
-    tl_onnx_reduction_rules[], tl_onnx_window_rules[];
+extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
+    tl_onnx_source_rules[], tl_onnx_view_rules[], tl_onnx_indexing_rules[],
+    tl_onnx_reduction_rules[], tl_onnx_norm_rules[], tl_onnx_product_rules[],
+    tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
+    tl_onnx_quantize_rules[];
+
+/* The tables, as docs/onnx.md lists them. The last family has no title. */
+typedef struct tl_onnx_family {
+    const char *title;
+    const tl_onnx_rule *rules;
+} tl_onnx_family;
+
+extern const tl_onnx_family tl_onnx_families[];
 
 const tl_onnx_rule *tl_onnx_find_rule(const char *name);
 

@@ -176,6 +176,49 @@ static tl_node *lower_addcmul(tl_ir *ir, tl_node *const *x)
     return add(ir, x[0], multiply(ir, multiply(ir, x[3], x[1]), x[2]));
 }
 
+/* ---- Inverse hyperbolic functions, by log1p, which keeps small results accurate ---- */
+
+/* An odd function of x, from its value at |x|. */
+static tl_node *with_sign_of(tl_ir *ir, tl_node *x, tl_node *value)
+{
+    tl_node *negated = tl_ir_select(ir, is_negative(ir, x), tl_ir_unary(ir, TL_IR_NEG, value), x);
+    return tl_ir_select(ir, exceeds(ir, x, 0), value, negated);
+}
+
+/* log1p(excess), where excess tends to 2x - 1. For a large x, which would overflow on the way to
+ * that, log(x) + log(2). */
+static tl_node *log1p_or_log_twice(tl_ir *ir, tl_node *excess, tl_node *x)
+{
+    tl_node *large = exceeds(ir, x, 0x1p28);
+    tl_node *argument = tl_ir_select(ir, large, with_number(ir, TL_IR_SUB, x, 1), excess);
+    return add(ir, tl_ir_unary(ir, TL_IR_LOG1P, argument),
+               tl_ir_select(ir, large, like(ir, x, M_LN2), like(ir, x, 0)));
+}
+
+static tl_node *lower_asinh(tl_ir *ir, tl_node *const *x)
+{
+    tl_node *a = magnitude(ir, x[0]), *square = multiply(ir, a, a);
+    tl_node *root = tl_ir_unary(ir, TL_IR_SQRT, with_number(ir, TL_IR_ADD, square, 1));
+    tl_node *excess = add(ir, a, divide(ir, square, with_number(ir, TL_IR_ADD, root, 1)));
+    return with_sign_of(ir, x[0], log1p_or_log_twice(ir, excess, a));
+}
+
+static tl_node *lower_acosh(tl_ir *ir, tl_node *const *x)
+{
+    tl_node *below = with_number(ir, TL_IR_SUB, x[0], 1);
+    tl_node *above = magnitude(ir, with_number(ir, TL_IR_ADD, x[0], 1));
+    tl_node *root = tl_ir_unary(ir, TL_IR_SQRT, multiply(ir, below, above));
+    return log1p_or_log_twice(ir, add(ir, below, root), x[0]);
+}
+
+static tl_node *lower_atanh(tl_ir *ir, tl_node *const *x)
+{
+    tl_node *a = magnitude(ir, x[0]);
+    tl_node *excess = divide(ir, add(ir, a, a), subtract(ir, like(ir, a, 1), a));
+    tl_node *twice = tl_ir_unary(ir, TL_IR_LOG1P, excess);
+    return with_sign_of(ir, x[0], with_number(ir, TL_IR_MUL, twice, 0.5));
+}
+
 /* ---- Comparisons and logic ---- */
 
 static tl_node *lower_gt(tl_ir *ir, tl_node *const *x)
@@ -280,6 +323,9 @@ static const struct {
     [TL_OP_SINH] = {.opcode = TL_IR_SINH},
     [TL_OP_COSH] = {.opcode = TL_IR_COSH},
     [TL_OP_TANH] = {.opcode = TL_IR_TANH},
+    [TL_OP_ASINH] = {.function = lower_asinh},
+    [TL_OP_ACOSH] = {.function = lower_acosh},
+    [TL_OP_ATANH] = {.function = lower_atanh},
     [TL_OP_EXP] = {.opcode = TL_IR_EXP},
     [TL_OP_EXPM1] = {.opcode = TL_IR_EXPM1},
     [TL_OP_LOG] = {.opcode = TL_IR_LOG},

@@ -1,12 +1,7 @@
-/* Operators that work element by element. */
+/* Arithmetic, logic and casts, element by element. */
 #include <math.h>
 
-#include "frontend/onnx/rule.h"
-
-static tl_tensor *unary(tl_onnx_call *call)
-{
-    return call->rule->unary(call->cx, tl_onnx_arg(call, 0));
-}
+#include "frontend/onnx/ops/formula.h"
 
 /* For a function of floats that ONNX also allows on integers. */
 static tl_tensor *unary_as_float(tl_onnx_call *call)
@@ -31,14 +26,54 @@ static tl_tensor *variadic(tl_onnx_call *call)
     return result;
 }
 
+/* The sum of 16-bit floats may overflow where their mean does not. */
 static tl_tensor *mean(tl_onnx_call *call)
 {
-    return tl_div(call->cx, variadic(call), tl_int(call->cx, call->input_count));
+    tl_context *cx = call->cx;
+    tl_list args = tl_onnx_all_args(call);
+    tl_tensor *sum = tl_onnx_widen(cx, args.at[0]);
+    for (int k = 1; k < args.count; k++)
+        sum = tl_add(cx, sum, tl_onnx_widen(cx, args.at[k]));
+    return tl_cast(cx, tl_div(cx, sum, tl_int(cx, args.count)), tl_dtype_of(args.at[0]));
 }
 
 static tl_tensor *identity(tl_onnx_call *call)
 {
     return tl_onnx_arg(call, 0);
+}
+
+/* The share of the elements that it drops, which is none outside training. */
+static double dropout_ratio(tl_onnx_call *call)
+{
+    if (call->opset < 12) {
+        double ratio = tl_onnx_attr_float(call, "ratio", 0.5);
+        return call->opset < 7 && !tl_onnx_attr_int(call, "is_test", 0) ? ratio : 0;
+    }
+    tl_onnx_attr_int(call, "seed", 0);
+    double ratio = tl_onnx_has_arg(call, 1) ? tl_onnx_arg_number(call, 1) : 0.5;
+    return tl_onnx_has_arg(call, 2) && tl_onnx_arg_number(call, 2) != 0 ? ratio : 0;
+}
+
+static tl_tensor *dropout(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    if (dropout_ratio(call) != 0)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "in training mode it needs random numbers: export the model for inference");
+    tl_tensor *kept = tl_cast(cx, tl_int(cx, 1), call->opset < 10 ? tl_dtype_of(x) : TL_BOOL);
+    tl_onnx_set_result(call, 1, tl_expand(cx, kept, tl_shape_of(cx, x)));
+    return x;
+}
+
+static tl_tensor *is_inf(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    /* Nothing equals NaN. */
+    double low = tl_onnx_attr_int(call, "detect_negative", 1) ? -INFINITY : NAN;
+    double high = tl_onnx_attr_int(call, "detect_positive", 1) ? INFINITY : NAN;
+    return tl_or(cx, tl_eq(cx, x, tl_float(cx, low)), tl_eq(cx, x, tl_float(cx, high)));
 }
 
 static tl_tensor *cast_to(tl_onnx_call *call, tl_dtype dtype)
@@ -113,100 +148,60 @@ static tl_tensor *clip(tl_onnx_call *call)
     return high ? tl_minimum(call->cx, x, high) : x;
 }
 
-static tl_tensor *leaky_relu(tl_onnx_call *call)
-{
-    return tl_leaky_relu(call->cx, tl_onnx_arg(call, 0), tl_onnx_attr_float(call, "alpha", 0.01f));
-}
-
-static tl_tensor *prelu(tl_context *cx, tl_tensor *x, tl_tensor *slope)
-{
-    return tl_where(cx, tl_lt(cx, x, tl_int(cx, 0)), tl_mul(cx, x, slope), x);
-}
-
-static tl_tensor *hard_sigmoid(tl_onnx_call *call)
-{
-    tl_context *cx = call->cx;
-    tl_tensor *alpha = tl_float(cx, tl_onnx_attr_float(call, "alpha", 0.2f));
-    tl_tensor *beta = tl_float(cx, tl_onnx_attr_float(call, "beta", 0.5));
-    return tl_hardtanh(cx, tl_add(cx, tl_mul(cx, tl_onnx_arg(call, 0), alpha), beta), 0, 1);
-}
-
-/* Past 40, log(1 + exp(x)) rounds to x even in f64. */
-static tl_tensor *softplus(tl_context *cx, tl_tensor *x)
-{
-    return tl_softplus(cx, x, 1, 40);
-}
-
-static tl_tensor *gelu(tl_onnx_call *call)
-{
-    tl_context *cx = call->cx;
-    tl_tensor *input = tl_onnx_arg(call, 0);
-    if (tl_onnx_attr_choice(call, "approximate", "none|tanh") == 0)
-        return tl_gelu(cx, input);
-    /* (1 + tanh(u)) / 2 is sigmoid(2u). */
-    tl_tensor *x = tl_onnx_widen(cx, input);
-    tl_tensor *cubic = tl_addcmul(cx, x, x, tl_mul(cx, x, x), 0.044715);
-    tl_tensor *gate = tl_sigmoid(cx, tl_mul(cx, cubic, tl_float(cx, 2 * sqrt(M_2_PI))));
-    return tl_cast(cx, tl_mul(cx, x, gate), tl_dtype_of(input));
-}
-
 const tl_onnx_rule tl_onnx_pointwise_rules[] = {
-    {"Abs", unary, .unary = tl_abs},
-    {"Acos", unary, .unary = tl_acos},
+    {"Abs", tl_onnx_unary, .unary = tl_abs},
+    {"Acos", tl_onnx_unary, .unary = tl_acos},
+    {"Acosh", tl_onnx_unary, .unary = tl_acosh},
     {"Add", binary, .binary = tl_add},
     {"And", binary, .binary = tl_and},
-    {"Asin", unary, .unary = tl_asin},
-    {"Atan", unary, .unary = tl_atan},
+    {"Asin", tl_onnx_unary, .unary = tl_asin},
+    {"Asinh", tl_onnx_unary, .unary = tl_asinh},
+    {"Atan", tl_onnx_unary, .unary = tl_atan},
+    {"Atanh", tl_onnx_unary, .unary = tl_atanh},
     {"BitShift", .build = bit_shift},
     {"BitwiseAnd", binary, .binary = tl_and},
-    {"BitwiseNot", unary, .unary = tl_not},
+    {"BitwiseNot", tl_onnx_unary, .unary = tl_not},
     {"BitwiseOr", binary, .binary = tl_or},
     {"BitwiseXor", binary, .binary = tl_xor},
     {"Cast", .build = cast},
     {"CastLike", cast_like, .unread = TL_ARG(1)},
-    {"Ceil", unary, .unary = tl_ceil},
+    {"Ceil", tl_onnx_unary, .unary = tl_ceil},
     {"Clip", .build = clip},
-    {"Cos", unary, .unary = tl_cos},
-    {"Cosh", unary, .unary = tl_cosh},
+    {"Cos", tl_onnx_unary, .unary = tl_cos},
+    {"Cosh", tl_onnx_unary, .unary = tl_cosh},
     {"Div", binary, .binary = tl_div},
+    {"Dropout", dropout, .known = TL_ARG(1) | TL_ARG(2)},
     {"Equal", binary, .binary = tl_eq},
     {"Erf", unary_as_float, .unary = tl_erf},
-    {"Exp", unary, .unary = tl_exp},
-    {"Floor", unary, .unary = tl_floor},
-    {"Gelu", .build = gelu},
+    {"Exp", tl_onnx_unary, .unary = tl_exp},
+    {"Floor", tl_onnx_unary, .unary = tl_floor},
     {"Greater", binary, .binary = tl_gt},
     {"GreaterOrEqual", binary, .binary = tl_ge},
-    {"HardSigmoid", .build = hard_sigmoid},
-    {"HardSwish", unary, .unary = tl_hardswish},
     {"Identity", .build = identity},
-    {"IsNaN", unary, .unary = tl_isnan},
-    {"LeakyRelu", .build = leaky_relu},
+    {"IsInf", .build = is_inf},
+    {"IsNaN", tl_onnx_unary, .unary = tl_isnan},
     {"Less", binary, .binary = tl_lt},
     {"LessOrEqual", binary, .binary = tl_le},
-    {"Log", unary, .unary = tl_log},
+    {"Log", tl_onnx_unary, .unary = tl_log},
     {"Max", variadic, .binary = tl_maximum},
-    {"Mean", mean, .binary = tl_add},
+    {"Mean", .build = mean},
     {"Min", variadic, .binary = tl_minimum},
     {"Mod", .build = mod},
     {"Mul", binary, .binary = tl_mul},
-    {"Neg", unary, .unary = tl_neg},
-    {"Not", unary, .unary = tl_not},
+    {"Neg", tl_onnx_unary, .unary = tl_neg},
+    {"Not", tl_onnx_unary, .unary = tl_not},
     {"Or", binary, .binary = tl_or},
-    {"PRelu", binary, .binary = prelu},
     {"Pow", .build = power},
-    {"Reciprocal", unary, .unary = tl_reciprocal},
-    {"Relu", unary, .unary = tl_relu},
-    {"Round", unary, .unary = tl_round},
-    {"Sigmoid", unary, .unary = tl_sigmoid},
-    {"Sign", unary, .unary = tl_sign},
-    {"Sin", unary, .unary = tl_sin},
-    {"Sinh", unary, .unary = tl_sinh},
-    {"Softplus", unary, .unary = softplus},
-    {"Sqrt", unary, .unary = tl_sqrt},
+    {"Reciprocal", tl_onnx_unary, .unary = tl_reciprocal},
+    {"Round", tl_onnx_unary, .unary = tl_round},
+    {"Sign", tl_onnx_unary, .unary = tl_sign},
+    {"Sin", tl_onnx_unary, .unary = tl_sin},
+    {"Sinh", tl_onnx_unary, .unary = tl_sinh},
+    {"Sqrt", tl_onnx_unary, .unary = tl_sqrt},
     {"Sub", binary, .binary = tl_sub},
     {"Sum", variadic, .binary = tl_add},
-    {"Tan", unary, .unary = tl_tan},
-    {"Tanh", unary, .unary = tl_tanh},
+    {"Tan", tl_onnx_unary, .unary = tl_tan},
+    {"Tanh", tl_onnx_unary, .unary = tl_tanh},
     {"Where", .build = where},
     {"Xor", binary, .binary = tl_xor},
     {0},

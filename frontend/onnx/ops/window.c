@@ -1,10 +1,10 @@
 /* Convolution and pooling, over [batch, channel, spatial...]. */
 #include <inttypes.h>
 
-#include "frontend/onnx/rule.h"
+#include "frontend/onnx/ops/formula.h"
 #include "support/integer.h"
 
-enum { FIRST_SPATIAL = 2 };
+enum { FIRST_SPATIAL = TL_ONNX_FIRST_SPATIAL };
 
 typedef enum auto_pad { NOTSET, VALID, SAME_UPPER, SAME_LOWER } auto_pad;
 
@@ -45,46 +45,200 @@ static int64_t same_padding(tl_onnx_call *call, tl_extent extent, tl_extent size
     return tl_max64((size - 1) * dilation + 1 - covered_by_last, 0);
 }
 
+/* A window's attributes, with one entry per spatial axis in each list. */
+typedef struct settings {
+    int count;
+    int64_t *stride, *dilation, *before, *after;
+    auto_pad mode;
+} settings;
+
+static settings read_settings(tl_onnx_call *call, int n)
+{
+    settings s = {n, read_list(call, "strides", n, 1), .before = read_list(call, "pads", 2 * n, 0)};
+    s.after = s.before + n;
+    s.dilation = read_list(call, "dilations", n, 1);
+    s.mode = tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
+    for (int d = 0; d < n && s.mode != NOTSET; d++)
+        if (s.before[d] || s.after[d])
+            tl_onnx_refuse(call, TL_ERR_FILE,
+                           "attributes 'pads' and 'auto_pad' exclude each other");
+    return s;
+}
+
+static void share_padding(const settings *s, int d, int64_t total)
+{
+    s->before[d] = (total + (s->mode != SAME_UPPER)) / 2;
+    s->after[d] = total - s->before[d];
+}
+
 static tl_window read_window(tl_onnx_call *call, tl_tensor *x, tl_ints size)
 {
     int n = size.count;
-    int64_t *stride = read_list(call, "strides", n, 1);
-    int64_t *dilation = read_list(call, "dilations", n, 1);
-    int64_t *before = read_list(call, "pads", 2 * n, 0), *after = before + n;
-    auto_pad mode = tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
-    for (int d = 0; d < n && mode != NOTSET; d++) {
-        if (before[d] || after[d])
-            tl_onnx_refuse(call, TL_ERR_FILE,
-                           "attributes 'pads' and 'auto_pad' exclude each other");
-        if (mode == VALID)
-            continue;
+    settings s = read_settings(call, n);
+    for (int d = 0; d < n && s.mode >= SAME_UPPER; d++) {
         tl_extent extent = tl_dim(call->cx, x, FIRST_SPATIAL + d);
-        int64_t total = same_padding(call, extent, size.at[d], stride[d], dilation[d]);
-        before[d] = (total + (mode == SAME_LOWER)) / 2;
-        after[d] = total - before[d];
+        share_padding(&s, d, same_padding(call, extent, size.at[d], s.stride[d], s.dilation[d]));
     }
-    return (tl_window){{stride, n}, {dilation, n}, {before, n}, .pad_after = {after, n}};
+    return (tl_window){{s.stride, n}, {s.dilation, n}, {s.before, n}, .pad_after = {s.after, n}};
 }
 
-static tl_tensor *conv(tl_onnx_call *call)
+/* ---- Convolution ---- */
+
+/* The spatial extents of the weight, which is input 1. */
+static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
 {
-    tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_arg(call, 0), *weight = tl_onnx_arg(call, 1);
     int n = spatial_rank(call, x);
-    if (tl_rank(weight) != tl_rank(x))
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "the input has %d axes, but the weight has %d",
-                       tl_rank(x), tl_rank(weight));
-    tl_ints size = {tl_shape_of(cx, weight).at + FIRST_SPATIAL, n};
+    tl_tensor *weight = tl_onnx_ranked_arg(call, 1, tl_rank(x), tl_rank(x));
+    tl_ints size = {tl_shape_of(call->cx, weight).at + FIRST_SPATIAL, n};
+    tl_raise_if(call->arena, tl_context_status(call->cx));
     const int64_t *stated = read_list(call, "kernel_shape", n, 1);
     for (int d = 0; d < n && tl_onnx_has_attr(call, "kernel_shape"); d++)
         if (size.at[d] >= 0 && size.at[d] != stated[d])
             tl_onnx_refuse(call, TL_ERR_SHAPE,
                            "kernel_shape has %" PRId64 " where the weight has %" PRId64, stated[d],
                            size.at[d]);
-    tl_window window = read_window(call, x, size);
-    return tl_conv(cx, x, weight, tl_onnx_optional_arg(call, 2), tl_onnx_attr_int(call, "group", 1),
-                   &window);
+    return size;
 }
+
+static tl_tensor *conv(tl_onnx_call *call)
+{
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    tl_window window = read_window(call, x, kernel_size(call, x));
+    return tl_conv(call->cx, x, tl_onnx_arg(call, 1), tl_onnx_optional_arg(call, 2),
+                   tl_onnx_attr_int(call, "group", 1), &window);
+}
+
+/* ---- Transposed convolution ----
+ * Element i of the input adds tap k of the kernel to element stride * i + dilation * k of a full
+ * result, from which the padding is then cut. The weight here is [group, input, output, tap...]. */
+
+static int64_t span_of(const settings *s, tl_ints size, int d)
+{
+    return (size.at[d] - 1) * s->dilation[d] + 1;
+}
+
+/* With no stride, it is a convolution by the mirrored kernel. */
+static tl_tensor *convolve_mirrored(tl_context *cx, tl_tensor *x, tl_tensor *weight, tl_ints size,
+                                    const settings *s)
+{
+    int64_t groups = tl_dim(cx, weight, 0), padding[TL_MAX_RANK];
+    weight = tl_flatten(cx, tl_transpose(cx, weight, 1, 2), 0, 1);
+    for (int d = 0; d < s->count; d++) {
+        weight = tl_slice(cx, weight, FIRST_SPATIAL + d, INT64_MAX, INT64_MIN, -1);
+        padding[d] = span_of(s, size, d) - 1;
+    }
+    tl_window window = {.dilation = {s->dilation, s->count}, .pad_before = {padding, s->count}};
+    return tl_conv(cx, x, weight, NULL, groups, &window);
+}
+
+/* What each element adds by each tap, as [batch, output, tap..., element...]. One matrix product
+ * finds it all, and multiplies no zeros between the strides. */
+static tl_tensor *contributions(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight, tl_ints size)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *image =
+        tl_onnx_split_axis(call, tl_flatten(cx, x, FIRST_SPATIAL, -1), 1, tl_dim(cx, weight, 0));
+    tl_tensor *columns = tl_transpose(cx, tl_flatten(cx, weight, 2, -1), 1, 2);
+    tl_extent shape[2 * TL_MAX_RANK] = {
+        tl_dim(cx, x, 0),
+        tl_as_extent(cx, tl_mul(cx, tl_onnx_length(cx, weight, 0), tl_onnx_length(cx, weight, 2)))};
+    for (int d = 0; d < size.count; d++) {
+        shape[FIRST_SPATIAL + d] = size.at[d];
+        shape[FIRST_SPATIAL + size.count + d] = tl_dim(cx, x, FIRST_SPATIAL + d);
+    }
+    return tl_reshape(cx, tl_matmul(cx, columns, image),
+                      (tl_shape){shape, FIRST_SPATIAL + 2 * size.count});
+}
+
+/* Element stride * q + r of the full result gets what lies stride * j + r into the kernel of
+ * element q - j. The sums are taken as [batch, output, r..., q...], where reads run along memory.
+ */
+static tl_tensor *add_overlaps(tl_context *cx, tl_tensor *parts, tl_ints size, const settings *s)
+{
+    int n = s->count;
+    if (!parts)
+        return NULL;
+    tl_onnx_position to = tl_onnx_indices(cx, parts), from = to, laps = {.count = n};
+    int64_t interleaved[TL_MAX_RANK] = {0, 1};
+    tl_tensor *on_tap = tl_cast(cx, tl_int(cx, 1), TL_BOOL);
+    for (int d = 0, r = FIRST_SPATIAL, q = r + n; d < n; d++, r++, q++) {
+        int64_t lap_count = tl_div_up(span_of(s, size, d), s->stride[d]);
+        tl_tensor *length = tl_add(cx, tl_onnx_length(cx, parts, q), tl_int(cx, lap_count - 1));
+        tl_tensor *j = laps.at[d] = tl_index(cx, "j", lap_count);
+        to.at[r] = tl_index(cx, "r", s->stride[d]);
+        to.at[q] = tl_index(cx, "q", tl_as_extent(cx, length));
+        tl_tensor *offset = tl_add(cx, tl_mul(cx, j, tl_int(cx, s->stride[d])), to.at[r]);
+        tl_tensor *dilation = tl_int(cx, s->dilation[d]);
+        on_tap = tl_and(cx, on_tap, tl_eq(cx, tl_remainder(cx, offset, dilation), tl_int(cx, 0)));
+        from.at[r] = tl_floor_div(cx, offset, dilation);
+        from.at[q] = tl_sub(cx, to.at[q], j);
+        interleaved[FIRST_SPATIAL + 2 * d] = q;
+        interleaved[FIRST_SPATIAL + 2 * d + 1] = r;
+    }
+    tl_tensor *part = tl_where(cx, on_tap, tl_at(cx, parts, TL_ITEMS(from)), tl_int(cx, 0));
+    tl_tensor *y = tl_compute(cx, TL_ITEMS(to), tl_fold(cx, TL_SUM, TL_ITEMS(laps), part));
+    y = tl_permute(cx, y, (tl_ints){interleaved, to.count});
+    for (int d = FIRST_SPATIAL; d < FIRST_SPATIAL + n; d++)
+        y = tl_flatten(cx, y, d, d + 1);
+    return y;
+}
+
+/* Works out the padding where the result's size is given instead, and takes output_padding off it.
+ * A negative amount adds zeros. */
+static void settle_padding(tl_onnx_call *call, tl_tensor *x, tl_ints size, const settings *s)
+{
+    const int64_t *added = read_list(call, "output_padding", s->count, 0);
+    const int64_t *wanted = read_list(call, "output_shape", s->count, 0);
+    for (int d = 0; d < s->count; d++) {
+        tl_extent extent = tl_dim(call->cx, x, FIRST_SPATIAL + d);
+        if (size.at[d] < 1 || size.at[d] > INT32_MAX)
+            tl_onnx_refuse(call, TL_ERR_SHAPE, "the kernel must have a fixed size of at least 1");
+        int64_t surplus = span_of(s, size, d) + added[d] - s->stride[d];
+        if (tl_onnx_has_attr(call, "output_shape")) {
+            if (extent < 0 || extent > INT32_MAX)
+                tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                               "output_shape needs an input of a fixed size, below 2^31");
+            surplus += s->stride[d] * extent - wanted[d];
+        }
+        if (tl_onnx_has_attr(call, "output_shape") || s->mode >= SAME_UPPER) {
+            share_padding(s, d, tl_max64(surplus, 0));
+            s->after[d] += tl_min64(surplus, 0);
+        }
+        s->after[d] -= added[d];
+    }
+}
+
+static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
+{
+    tl_context *cx = call->cx;
+    tl_ints size = kernel_size(call, x);
+    settings s = read_settings(call, size.count);
+    settle_padding(call, x, size, &s);
+    int64_t groups = tl_onnx_has_attr(call, "group") ? tl_onnx_attr_count(call, "group") : 1;
+    tl_tensor *weight =
+        tl_onnx_split_axis(call, tl_onnx_widen(cx, tl_onnx_arg(call, 1)), 0, groups);
+
+    bool strided = false;
+    for (int d = 0; d < size.count; d++)
+        strided |= s.stride[d] > 1;
+    int64_t before[TL_MAX_RANK] = {0}, after[TL_MAX_RANK] = {0};
+    for (int d = 0; d < size.count; d++) {
+        int64_t span = span_of(&s, size, d), unreached = tl_round_up(span, s.stride[d]) - span;
+        before[FIRST_SPATIAL + d] = -s.before[d];
+        after[FIRST_SPATIAL + d] = -s.after[d] - unreached;
+    }
+    tl_tensor *y = strided ? add_overlaps(cx, contributions(call, x, weight, size), size, &s)
+                           : convolve_mirrored(cx, x, weight, size, &s);
+    y = tl_pad(cx, y, (tl_ints){before, tl_rank(x)}, (tl_ints){after, tl_rank(x)}, tl_int(cx, 0));
+    if (!tl_onnx_has_arg(call, 2))
+        return y;
+    tl_tensor *bias = tl_onnx_widen(cx, tl_onnx_ranked_arg(call, 2, 1, 1));
+    bias = tl_onnx_along(cx, bias, TL_ONNX_CHANNELS, tl_rank(x));
+    tl_onnx_check_broadcast(call, "B", bias, tl_shape_of(cx, y));
+    return tl_add(cx, y, bias);
+}
+
+/* ---- Pools ---- */
 
 typedef struct pool {
     tl_tensor *x;
@@ -115,36 +269,49 @@ static tl_tensor *to_column_major(tl_context *cx, tl_tensor *x, tl_tensor *offse
     return result;
 }
 
+/* An element of a pool's result, the taps of its window, and where they lie in the input. */
+typedef struct footprint {
+    tl_onnx_position out, taps, in;
+} footprint;
+
+static footprint footprint_of(tl_context *cx, const pool *p, tl_tensor *result)
+{
+    footprint f = {.out = tl_onnx_indices(cx, result), .taps.count = p->size.count};
+    f.in = f.out;
+    for (int s = 0, d = FIRST_SPATIAL; s < p->size.count; s++, d++) {
+        tl_tensor *corner = tl_sub(cx, tl_mul(cx, f.out.at[d], tl_int(cx, p->window.stride.at[s])),
+                                   tl_int(cx, p->window.pad_before.at[s]));
+        f.taps.at[s] = tl_index(cx, "k", p->size.at[s]);
+        f.in.at[d] =
+            tl_add(cx, corner, tl_mul(cx, f.taps.at[s], tl_int(cx, p->window.dilation.at[s])));
+    }
+    return f;
+}
+
 /* Where in the flattened input each window's maximum first occurs. */
 static tl_tensor *locate_maxima(tl_context *cx, const pool *p, tl_tensor *maxima, bool column_major)
 {
     int rank = tl_rank(maxima);
     tl_shape shape = tl_shape_of(cx, p->x);
-    tl_tensor *out[TL_MAX_RANK] = {0}, *in[TL_MAX_RANK], *taps[TL_MAX_RANK];
-    for (int d = 0; d < rank; d++)
-        in[d] = out[d] = tl_index(cx, "i", tl_dim(cx, maxima, d));
+    footprint f = footprint_of(cx, p, maxima);
     tl_tensor *offset = tl_int(cx, 0), *inside = tl_eq(cx, offset, offset);
-    for (int s = 0, d = FIRST_SPATIAL; d < rank; s++, d++) {
-        tl_tensor *n = tl_extent_value(cx, shape.at[d]);
-        tl_tensor *corner = tl_sub(cx, tl_mul(cx, out[d], tl_int(cx, p->window.stride.at[s])),
-                                   tl_int(cx, p->window.pad_before.at[s]));
-        taps[s] = tl_index(cx, "k", p->size.at[s]);
-        in[d] = tl_add(cx, corner, tl_mul(cx, taps[s], tl_int(cx, p->window.dilation.at[s])));
-        inside =
-            tl_and(cx, inside, tl_and(cx, tl_ge(cx, in[d], tl_int(cx, 0)), tl_lt(cx, in[d], n)));
-        offset = tl_add(cx, tl_mul(cx, offset, n), in[d]);
+    for (int d = FIRST_SPATIAL; d < rank; d++) {
+        tl_tensor *i = f.in.at[d], *n = tl_onnx_length(cx, p->x, d);
+        inside = tl_and(cx, inside, tl_and(cx, tl_ge(cx, i, tl_int(cx, 0)), tl_lt(cx, i, n)));
+        offset = tl_add(cx, tl_mul(cx, offset, n), i);
     }
-    tl_tensor *element = tl_at(cx, p->x, (tl_list){in, rank});
-    tl_tensor *wins = tl_or(cx, tl_eq(cx, element, tl_at(cx, maxima, (tl_list){out, rank})),
+    tl_tensor *element = tl_at(cx, p->x, TL_ITEMS(f.in));
+    tl_tensor *wins = tl_or(cx, tl_eq(cx, element, tl_at(cx, maxima, TL_ITEMS(f.out))),
                             tl_ne(cx, element, element));
     tl_tensor *plane = tl_onnx_element_count(cx, shape, FIRST_SPATIAL, rank);
     tl_tensor *candidate =
         tl_where(cx, tl_and(cx, inside, wins), tl_cast(cx, offset, TL_I64), plane);
-    tl_tensor *first = tl_fold(cx, TL_MIN, (tl_list){taps, p->size.count}, candidate);
+    tl_tensor *first = tl_fold(cx, TL_MIN, TL_ITEMS(f.taps), candidate);
     if (column_major)
         first = to_column_major(cx, p->x, first);
-    tl_tensor *channel = tl_add(cx, tl_mul(cx, out[0], tl_extent_value(cx, shape.at[1])), out[1]);
-    return tl_compute(cx, (tl_list){out, rank}, tl_add(cx, tl_mul(cx, channel, plane), first));
+    tl_tensor *channel =
+        tl_add(cx, tl_mul(cx, f.out.at[0], tl_onnx_length(cx, p->x, 1)), f.out.at[1]);
+    return tl_compute(cx, TL_ITEMS(f.out), tl_add(cx, tl_mul(cx, channel, plane), first));
 }
 
 static tl_tensor *max_pool(tl_onnx_call *call)
@@ -164,6 +331,18 @@ static tl_tensor *average_pool(tl_onnx_call *call)
     return tl_avg_pool(call->cx, p.x, p.size, &p.window);
 }
 
+static tl_tensor *lp_pool(tl_onnx_call *call, tl_tensor *x)
+{
+    tl_context *cx = call->cx;
+    pool p = read_pool(call);
+    double power = tl_onnx_has_attr(call, "p") ? (double)tl_onnx_attr_count(call, "p") : 2;
+    tl_tensor *same_shape = tl_max_pool(cx, x, p.size, &p.window);
+    footprint f = footprint_of(cx, &p, same_shape);
+    tl_tensor *term = tl_at(cx, tl_pow(cx, tl_abs(cx, x), tl_float(cx, power)), TL_ITEMS(f.in));
+    tl_tensor *sums = tl_compute(cx, TL_ITEMS(f.out), tl_fold(cx, TL_SUM, TL_ITEMS(f.taps), term));
+    return tl_pow(cx, sums, tl_float(cx, 1 / power));
+}
+
 static tl_tensor *global_pool(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
@@ -174,8 +353,10 @@ static tl_tensor *global_pool(tl_onnx_call *call)
 const tl_onnx_rule tl_onnx_window_rules[] = {
     {"AveragePool", .build = average_pool},
     {"Conv", .build = conv},
+    {"ConvTranspose", tl_onnx_wide, .formula = conv_transpose},
     {"GlobalAveragePool", global_pool, .reduce = tl_mean},
     {"GlobalMaxPool", global_pool, .reduce = tl_max},
+    {"LpPool", tl_onnx_wide, .formula = lp_pool},
     {"MaxPool", .build = max_pool},
     {0},
 };

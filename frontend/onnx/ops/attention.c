@@ -1,0 +1,201 @@
+/* Attention and its rotary embedding. Both work on [batch, head, position, feature], and also take
+ * [batch, position, head * feature]. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "frontend/onnx/ops/formula.h"
+
+enum { BATCH, HEAD, POSITION, FEATURE, RANK, PACKED_RANK = RANK - 1 };
+
+/* Input k with an axis for its heads, which an attribute counts if it has none. */
+static tl_tensor *heads_arg(tl_onnx_call *call, int k, const char *count)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_ranked_arg(call, k, PACKED_RANK, RANK);
+    if (tl_rank(x) == PACKED_RANK)
+        return tl_transpose(cx, tl_onnx_split_axis(call, x, 2, tl_onnx_attr_count(call, count)),
+                            HEAD, POSITION);
+    int64_t stated = tl_onnx_attr_int(call, count, 0), heads = tl_dim(cx, x, HEAD);
+    if (stated && heads >= 0 && stated != heads)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "%s is %" PRId64 ", but input %d has %" PRId64, count,
+                       stated, k, heads);
+    return x;
+}
+
+/* A result in the form and type of input 0. */
+static tl_tensor *like_first_arg(tl_onnx_call *call, tl_tensor *y)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    y = tl_cast(cx, y, tl_dtype_of(x));
+    return tl_rank(x) == RANK ? y : tl_flatten(cx, tl_transpose(cx, y, HEAD, POSITION), 2, 3);
+}
+
+/* ---- Attention ---- */
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_KEYS };
+enum { SCORES_OUTPUT = 3 };
+
+/* Keys or values, after those of the past. That is also output k. Then each of their heads is
+ * repeated for the query's heads that share it. */
+static tl_tensor *present_arg(tl_onnx_call *call, int k, int past, tl_tensor *query)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = heads_arg(call, k, "kv_num_heads");
+    if (tl_onnx_has_arg(call, past))
+        x = tl_concat(cx, TL_LIST(tl_onnx_arg(call, past), x), POSITION);
+    tl_onnx_set_result(call, k, x);
+    tl_extent heads = tl_dim(cx, x, HEAD), wanted = tl_dim(cx, query, HEAD);
+    if (heads == wanted)
+        return x;
+    if (heads <= 0 || wanted <= 0 || wanted % heads)
+        tl_onnx_refuse(call, TL_ERR_SHAPE,
+                       "the number of the query's heads must be a fixed multiple of input %d's", k);
+    return tl_onnx_repeat(cx, x, HEAD, tl_int(cx, wanted / heads), wanted);
+}
+
+static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
+{
+    tl_context *cx = call->cx;
+    if (tl_onnx_has_attr(call, "scale"))
+        return tl_float(cx, tl_onnx_attr_float(call, "scale", 1));
+    return tl_rsqrt(cx, tl_cast(cx, tl_onnx_length(cx, query, FEATURE), tl_dtype_of(query)));
+}
+
+static tl_tensor *keep_where(tl_context *cx, tl_tensor *allowed, tl_tensor *scores)
+{
+    return tl_where(cx, allowed, scores, tl_float(cx, -INFINITY));
+}
+
+/* A mask that is too short hides the keys past its end. Before opset 24, one key broadcasts. */
+static tl_tensor *apply_mask(tl_onnx_call *call, tl_tensor *scores)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *mask = tl_onnx_ranked_arg(call, MASK, 0, RANK);
+    tl_extent keys = tl_dim(cx, scores, -1), covered = tl_rank(mask) ? tl_dim(cx, mask, -1) : keys;
+    if (keys >= 0 && covered > keys)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "the mask covers %" PRId64 " keys of %" PRId64, covered,
+                       keys);
+    bool is_bias = tl_dtype_of(mask) != TL_BOOL;
+    if (is_bias)
+        mask = tl_cast(cx, mask, tl_dtype_of(scores));
+    if (covered != keys && (covered != 1 || call->opset >= 24)) {
+        tl_onnx_position at = tl_onnx_indices(cx, mask);
+        tl_tensor *key = at.at[tl_rank(mask) ? at.count - 1 : 0] = tl_index(cx, "j", keys);
+        tl_tensor *element = tl_at(cx, mask, TL_ITEMS(at));
+        if (is_bias)
+            element = keep_where(cx, tl_lt(cx, key, tl_extent_value(cx, covered)), element);
+        mask = tl_compute(cx, TL_ITEMS(at), element);
+    }
+    tl_onnx_check_broadcast(call, "the mask", mask, tl_shape_of(cx, scores));
+    return is_bias ? tl_add(cx, scores, mask) : keep_where(cx, mask, scores);
+}
+
+/* Query i sees all of the past, and the new keys up to i. */
+static tl_tensor *hide_future(tl_onnx_call *call, tl_tensor *scores)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *past = tl_onnx_optional_arg(call, PAST_KEY);
+    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, scores, -2));
+    tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
+    tl_tensor *last = past ? tl_add(cx, i, tl_onnx_length(cx, past, POSITION)) : i;
+    return keep_where(cx, tl_compute(cx, TL_LIST(i, j), tl_le(cx, j, last)), scores);
+}
+
+static tl_tensor *hide_padding(tl_onnx_call *call, tl_tensor *scores)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *valid = tl_onnx_along(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1), BATCH, RANK);
+    tl_onnx_check_broadcast(call, "nonpad_kv_seqlen", valid, tl_shape_of(cx, scores));
+    tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
+    return keep_where(cx, tl_lt(cx, tl_compute(cx, TL_LIST(j), j), valid), scores);
+}
+
+/* The scores stay wide from the first product through the softmax. */
+static tl_tensor *attention(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    if (tl_onnx_has_arg(call, PAST_KEY) != tl_onnx_has_arg(call, PAST_VALUE))
+        tl_onnx_refuse(call, TL_ERR_FILE, "past_key and past_value must be given together");
+    tl_tensor *query = tl_onnx_widen(cx, heads_arg(call, QUERY, "q_num_heads"));
+    tl_tensor *key = tl_onnx_widen(cx, present_arg(call, KEY, PAST_KEY, query));
+    tl_tensor *value = present_arg(call, VALUE, PAST_VALUE, query);
+
+    enum { SCALED, MASKED, CAPPED, WEIGHTS, STAGES };
+    tl_tensor *stages[STAGES], *scores = tl_matmul(cx, query, tl_transpose(cx, key, -2, -1));
+    stages[SCALED] = scores = tl_mul(cx, scores, scale_of(call, query));
+    if (tl_onnx_has_arg(call, MASK))
+        scores = apply_mask(call, scores);
+    if (tl_onnx_attr_int(call, "is_causal", 0))
+        scores = hide_future(call, scores);
+    if (tl_onnx_has_arg(call, VALID_KEYS))
+        scores = hide_padding(call, scores);
+    stages[MASKED] = scores;
+    double cap = tl_onnx_attr_float(call, "softcap", 0);
+    if (cap > 0)
+        scores = tl_mul(cx, tl_tanh(cx, tl_div(cx, scores, tl_float(cx, cap))), tl_float(cx, cap));
+    stages[CAPPED] = scores;
+    if (tl_onnx_attr_dtype(call, "softmax_precision", TL_F32) == TL_F64)
+        scores = tl_cast(cx, scores, TL_F64);
+    stages[WEIGHTS] = tl_softmax(cx, scores, -1);
+
+    int64_t shown = tl_onnx_attr_int(call, "qk_matmul_output_mode", SCALED);
+    if (shown < 0 || shown >= STAGES)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT, "qk_matmul_output_mode cannot be %" PRId64, shown);
+    tl_onnx_set_result(call, SCORES_OUTPUT,
+                       tl_cast(cx, stages[shown], tl_onnx_arg_dtype(call, QUERY)));
+    tl_tensor *weights = tl_cast(cx, stages[WEIGHTS], tl_dtype_of(value));
+    return like_first_arg(call, tl_matmul(cx, weights, value));
+}
+
+/* ---- Rotary embedding ---- */
+
+/* The cosines or sines of input k, as [batch, 1, position, pair]. */
+static tl_tensor *angles_arg(tl_onnx_call *call, int k)
+{
+    enum { POSITIONS = 3 };
+    tl_context *cx = call->cx;
+    tl_tensor *table = tl_onnx_has_arg(call, POSITIONS)
+                           ? tl_gather(cx, tl_onnx_ranked_arg(call, k, 2, 2),
+                                       tl_onnx_ranked_arg(call, POSITIONS, 2, 2), 0)
+                           : tl_onnx_ranked_arg(call, k, 3, 3);
+    return tl_unsqueeze(cx, tl_onnx_widen(cx, table), HEAD);
+}
+
+/* Turns pairs of features: neighbours, or else those at the same place in the two halves. */
+static tl_tensor *rotary_embedding(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_widen(cx, heads_arg(call, 0, "num_heads"));
+    tl_tensor *cosines = angles_arg(call, 1), *sines = angles_arg(call, 2);
+    int64_t features = tl_dim(cx, x, FEATURE);
+    int64_t turned = tl_onnx_attr_int(call, "rotary_embedding_dim", 0);
+    turned = turned ? turned : features;
+    if (features < 0)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "the size of a head is symbolic: fix it first");
+    if (turned < 0 || turned > features || turned % 2)
+        tl_onnx_refuse(call, TL_ERR_SHAPE,
+                       "cannot turn %" PRId64 " of %" PRId64 " features in pairs", turned,
+                       features);
+    bool interleaved = tl_onnx_attr_int(call, "interleaved", 0);
+    int64_t step = interleaved ? 2 : 1, half = turned / 2;
+    tl_tensor *a = tl_slice(cx, x, FEATURE, 0, interleaved ? turned : half, step);
+    tl_tensor *b = tl_slice(cx, x, FEATURE, interleaved ? 1 : half, turned, step);
+    tl_onnx_check_broadcast(call, "cos_cache", cosines, tl_shape_of(cx, a));
+    tl_onnx_check_broadcast(call, "sin_cache", sines, tl_shape_of(cx, a));
+    tl_tensor *first = tl_sub(cx, tl_mul(cx, a, cosines), tl_mul(cx, b, sines));
+    tl_tensor *second = tl_add(cx, tl_mul(cx, a, sines), tl_mul(cx, b, cosines));
+
+    int side = interleaved ? RANK : FEATURE;
+    tl_tensor *pairs =
+        tl_concat(cx, TL_LIST(tl_unsqueeze(cx, first, side), tl_unsqueeze(cx, second, side)), side);
+    tl_tensor *rest = tl_slice(cx, x, FEATURE, turned, features, 1);
+    return like_first_arg(
+        call, tl_concat(cx, TL_LIST(tl_flatten(cx, pairs, FEATURE, -1), rest), FEATURE));
+}
+
+const tl_onnx_rule tl_onnx_attention_rules[] = {
+    {"Attention", .build = attention},
+    {"RotaryEmbedding", .build = rotary_embedding},
+    {0},
+};

@@ -1,0 +1,118 @@
+#include "frontend/onnx/ops/formula.h"
+
+#include <inttypes.h>
+
+#include "ir/scalar.h"
+
+tl_tensor *tl_onnx_unary(tl_onnx_call *call)
+{
+    return call->rule->unary(call->cx, tl_onnx_arg(call, 0));
+}
+
+tl_tensor *tl_onnx_wide(tl_onnx_call *call)
+{
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    return tl_cast(call->cx, call->rule->formula(call, tl_onnx_widen(call->cx, x)), tl_dtype_of(x));
+}
+
+tl_onnx_position tl_onnx_indices(tl_context *cx, tl_tensor *x)
+{
+    tl_onnx_position position = {.count = tl_rank(x)};
+    for (int d = 0; d < position.count; d++)
+        position.at[d] = tl_index(cx, "i", tl_dim(cx, x, d));
+    return position;
+}
+
+tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis)
+{
+    return tl_extent_value(cx, tl_dim(cx, x, axis));
+}
+
+tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank)
+{
+    for (int d = axis + 1; d < rank; d++)
+        values = tl_unsqueeze(cx, values, -1);
+    return values;
+}
+
+tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count)
+{
+    tl_context *cx = call->cx;
+    tl_extent whole = tl_dim(cx, x, axis);
+    if (whole > 0 && whole % count)
+        tl_onnx_refuse(call, TL_ERR_SHAPE,
+                       "axis %d has size %" PRId64 ", which does not divide into %" PRId64 " parts",
+                       axis, whole, count);
+    tl_extent extents[TL_MAX_RANK + 1];
+    for (int d = 0; d < tl_rank(x); d++)
+        extents[d + (d > axis)] = tl_dim(cx, x, d);
+    extents[axis] = count;
+    extents[axis + 1] =
+        tl_as_extent(cx, tl_floor_div(cx, tl_extent_value(cx, whole), tl_int(cx, count)));
+    return tl_reshape(cx, x, (tl_shape){extents, tl_rank(x) + 1});
+}
+
+tl_tensor *tl_onnx_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times,
+                          tl_extent extent)
+{
+    tl_onnx_position to = tl_onnx_indices(cx, x), from = to;
+    to.at[axis] = tl_index(cx, "i", extent);
+    from.at[axis] = tl_floor_div(cx, to.at[axis], times);
+    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
+}
+
+tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis)
+{
+    tl_onnx_position to = tl_onnx_indices(cx, indices), from = to;
+    from.at[axis] = tl_at(cx, indices, TL_ITEMS(to));
+    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
+}
+
+tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis)
+{
+    indices = tl_cast(cx, indices, TL_I64);
+    tl_tensor *wrapped = tl_add(cx, indices, tl_onnx_length(cx, x, axis));
+    return tl_where(cx, tl_lt(cx, indices, tl_int(cx, 0)), wrapped, indices);
+}
+
+tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most)
+{
+    tl_tensor *x = tl_onnx_arg(call, k);
+    int rank = tl_rank(x);
+    const char *bound = least == most ? "" : rank < least ? "at least " : "at most ";
+    if (rank < least || rank > most)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d has %d axes, but must have %s%d", k, rank,
+                       bound, rank < least ? least : most);
+    return x;
+}
+
+int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name)
+{
+    tl_onnx_require_attr(call, name);
+    int64_t count = tl_onnx_attr_int(call, name, 1);
+    if (count < 1 || count > INT32_MAX)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT, "attribute '%s' cannot be %" PRId64, name, count);
+    return count;
+}
+
+tl_onnx_numbers tl_onnx_arg_numbers(tl_onnx_call *call, int k)
+{
+    const tl_array *array = tl_onnx_known_arg(call, k);
+    size_t count = array->bytes / tl_dtype_size(array->dtype);
+    if (count > (size_t)2 * TL_MAX_RANK)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d cannot hold %zu elements", k, count);
+    double *numbers = TL_NEW(call->arena, double, count);
+    for (int i = 0; i < (int)count; i++)
+        numbers[i] =
+            tl_scalar_to_double(array->dtype, tl_scalar_load(array->dtype, array->data, i));
+    return (tl_onnx_numbers){numbers, (int)count};
+}
+
+double tl_onnx_arg_number(tl_onnx_call *call, int k)
+{
+    tl_onnx_numbers numbers = tl_onnx_arg_numbers(call, k);
+    if (numbers.count != 1)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d must hold one element, but has %d", k,
+                       numbers.count);
+    return numbers.at[0];
+}

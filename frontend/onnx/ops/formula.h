@@ -1,0 +1,59 @@
+/* Steps that several operators' formulas share. Like the DSL, they pass a NULL tensor along. */
+#ifndef TL_FRONTEND_ONNX_OPS_FORMULA_H
+#define TL_FRONTEND_ONNX_OPS_FORMULA_H
+
+#include "frontend/onnx/rule.h"
+#include "ir/node.h"
+
+/* Images are [batch, channel, spatial...]. */
+enum { TL_ONNX_CHANNELS = 1, TL_ONNX_FIRST_SPATIAL = 2 };
+
+/* One integer scalar per axis. TL_ITEMS makes a list of it. */
+typedef struct tl_onnx_position {
+    tl_tensor *at[TL_MAX_RANK];
+    int count;
+} tl_onnx_position;
+
+/* The build function of a row that names a unary op of the DSL. */
+tl_tensor *tl_onnx_unary(tl_onnx_call *call);
+/* That of a row with a formula, which gets input 0 in a wide type. The result is rounded once. */
+tl_tensor *tl_onnx_wide(tl_onnx_call *call);
+
+/* Fresh indices that run over x. */
+tl_onnx_position tl_onnx_indices(tl_context *cx, tl_tensor *x);
+
+/* The extent of an axis, as an integer scalar. */
+tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis);
+
+/* A vector, made to broadcast along one axis of a tensor of the given rank. */
+tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank);
+
+/* x with one axis cut in two, of which the outer has `count` positions. */
+tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count);
+
+/* x with each position on an axis repeated `times` times, until the axis has the given extent. */
+tl_tensor *tl_onnx_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times,
+                          tl_extent extent);
+
+/* out[..., i, ...] = x[..., indices[..., i, ...], ...], in the shape of the indices. */
+tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis);
+
+/* Indices into an axis of x as i64, with the negative ones counted from its end. */
+tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis);
+
+/* Input k, which must have from `least` to `most` axes. */
+tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most);
+
+/* A required attribute that counts something. */
+int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name);
+
+typedef struct tl_onnx_numbers {
+    const double *at;
+    int count;
+} tl_onnx_numbers;
+
+/* For a known input of any type: two numbers per axis at most, or just one in all. */
+tl_onnx_numbers tl_onnx_arg_numbers(tl_onnx_call *call, int k);
+double tl_onnx_arg_number(tl_onnx_call *call, int k);
+
+#endif

@@ -1,0 +1,41 @@
+/* Matrix products. */
+#include "frontend/onnx/ops/formula.h"
+
+static tl_tensor *matmul(tl_onnx_call *call)
+{
+    tl_tensor *a = tl_onnx_arg(call, 0);
+    return tl_matmul(call->cx, a, tl_onnx_arg(call, 1));
+}
+
+static tl_tensor *gemm_matrix(tl_onnx_call *call, int k, const char *transposed)
+{
+    tl_tensor *x = tl_onnx_ranked_arg(call, k, 2, 2);
+    return tl_onnx_attr_int(call, transposed, 0) ? tl_transpose(call->cx, x, 0, 1) : x;
+}
+
+static tl_tensor *gemm(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *a = gemm_matrix(call, 0, "transA"), *b = gemm_matrix(call, 1, "transB");
+    tl_tensor *c = tl_onnx_optional_arg(call, 2);
+    double alpha = tl_onnx_attr_float(call, "alpha", 1), beta = tl_onnx_attr_float(call, "beta", 1);
+    tl_onnx_check_broadcast(call, "C", c, TL_SHAPE(tl_dim(cx, a, 0), tl_dim(cx, b, 1)));
+    if (call->opset < 7)
+        tl_onnx_attr_int(call, "broadcast", 0); /* it only allows what later opsets always do */
+    if (!c && alpha == 1)
+        return tl_matmul(cx, a, b);
+    return tl_addmm(cx, c ? c : tl_int(cx, 0), a, b, c ? beta : 0, alpha);
+}
+
+static tl_tensor *einsum(tl_onnx_call *call)
+{
+    tl_onnx_require_attr(call, "equation");
+    return tl_einsum(call->cx, tl_onnx_attr_string(call, "equation", ""), tl_onnx_all_args(call));
+}
+
+const tl_onnx_rule tl_onnx_product_rules[] = {
+    {"Einsum", .build = einsum},
+    {"Gemm", .build = gemm},
+    {"MatMul", .build = matmul},
+    {0},
+};
