@@ -33,6 +33,7 @@ target_include_directories(tenlo PUBLIC include PRIVATE .)
 target_link_libraries(tenlo PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_compile_definitions(tenlo PUBLIC
   TENLO_WITH_LLVM=$<BOOL:${TENLO_WITH_LLVM}>
+  TENLO_WITH_DLPACK=$<BOOL:${TENLO_WITH_DLPACK}>
   TENLO_WITH_ONNX=$<BOOL:${TENLO_WITH_ONNX}>
   TENLO_WITH_CUDA=$<BOOL:${TENLO_WITH_CUDA}>)
 tenlo_add_sources(support ir frontend lowering lowering/rules lowering/schedule lowering/strategy
@@ -47,6 +48,10 @@ if(TENLO_WITH_CUDA)
   target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
   get_filename_component(cuda_root ${TENLO_CUDA_INCLUDE} DIRECTORY)
   target_compile_definitions(tenlo PRIVATE TENLO_CUDA_ROOT="${cuda_root}")
+endif()
+if(TENLO_WITH_DLPACK)
+  tenlo_add_sources(runtime/dlpack)
+  target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_DLPACK_INCLUDE})
 endif()
 include(cmake/onnx.cmake)
 include(cmake/prelude.cmake)

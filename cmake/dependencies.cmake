@@ -45,6 +45,10 @@ tenlo_option(TENLO_WITH_ONNX "Read ONNX models"
              "protobuf-c (Debian: libprotobuf-c-dev and protobuf-c-compiler)"
              TENLO_PROTOBUF_C AND TENLO_PROTOBUF_C_INCLUDE AND TENLO_PROTOC_C)
 
+find_path(TENLO_DLPACK_INCLUDE dlpack/dlpack.h)
+tenlo_option(TENLO_WITH_DLPACK "Run programs on DLPack tensors"
+             "DLPack's header (Debian: libdlpack-dev)" TENLO_DLPACK_INCLUDE)
+
 # Static where possible, so that the executable runs on a machine without it.
 find_library(TENLO_JANSSON NAMES libjansson.a jansson)
 find_path(TENLO_JANSSON_INCLUDE jansson.h)

@@ -16,6 +16,7 @@ typedef struct job {
     tl_stage stage;
     const char *text;
     tl_plan plan;
+    tl_program **program;
 } job;
 
 static tl_ir *ir_of(job *j)
@@ -194,15 +195,26 @@ static void emit(void *state)
     }
 }
 
-static tl_status run_job(job *j, void (*work)(void *))
+static void compile_and_load(void *state)
 {
-    tl_context *cx = j->pipeline.cx;
-    tl_status status = tl_context_status(cx);
-    if (status != TL_OK)
-        return status;
-    if (!tl_context_graph(cx).outputs.count && !j->pipeline.graph.outputs.count)
+    job *j = state;
+    compile(j);
+    tl_raise_if(&ir_of(j)->arena, tl_program_create(&j->plan, j->program));
+}
+
+static tl_status check_context(const tl_pipeline *pipeline)
+{
+    tl_status status = tl_context_status(pipeline->cx);
+    if (!status && !tl_context_graph(pipeline->cx).outputs.count && !pipeline->graph.outputs.count)
         return tl_fail(TL_ERR_ARGUMENT, "the context has no outputs; declare one with tl_output");
-    return tl_protect(&cx->ir.arena, work, j);
+    return status;
+}
+
+/* Of all that the job allocates, only its text stays with the context. */
+static tl_status run_job(job *j, void (*work)(void *), const char **text)
+{
+    tl_status status = check_context(&j->pipeline);
+    return status ? status : tl_context_borrow(j->pipeline.cx, work, j, text);
 }
 
 tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
@@ -211,9 +223,8 @@ tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_sch
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "compile: the place for the program is NULL");
     *program = NULL;
-    job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options};
-    tl_status status = run_job(&j, compile);
-    return status == TL_OK ? tl_program_create(&j.plan, program) : status;
+    job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .program = program};
+    return run_job(&j, compile_and_load, NULL);
 }
 
 tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
@@ -222,7 +233,7 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
     if (!text)
         return tl_fail(TL_ERR_ARGUMENT, "emit: the place for the text is NULL");
     job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .stage = stage};
-    tl_status status = run_job(&j, emit);
+    tl_status status = run_job(&j, emit, &j.text);
     *text = j.text;
     return status;
 }
@@ -230,7 +241,9 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
 tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline)
 {
     job j = {.pipeline = {.cx = cx}, .given = options, .stage = TL_STAGE_KERNELS};
-    tl_status status = run_job(&j, emit);
+    tl_status status = check_context(&j.pipeline);
+    if (!status)
+        status = tl_protect(&cx->ir.arena, emit, &j);
     *pipeline = j.pipeline;
     return status;
 }
@@ -238,9 +251,9 @@ tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pi
 tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options *options,
                                   tl_program **program)
 {
-    job j = {.pipeline = *pipeline, .given = options};
-    tl_status status = run_job(&j, compile);
-    return status == TL_OK ? tl_program_create(&j.plan, program) : status;
+    job j = {.pipeline = *pipeline, .given = options, .program = program};
+    tl_status status = check_context(pipeline);
+    return status ? status : tl_protect(&ir_of(&j)->arena, compile_and_load, &j);
 }
 
 tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)

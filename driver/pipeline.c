@@ -13,6 +13,7 @@
 #include "lowering/schedule/fit.h"
 #include "lowering/schedule/peel.h"
 #include "lowering/strategy/strategy.h"
+#include "lowering/strides.h"
 
 static const struct {
     const char *name;
@@ -78,6 +79,7 @@ static void build_loops(const tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
 {
     tl_ir *ir = &p->cx->ir;
     kernel->body = tl_build_loops(ir, kernel, &p->target);
+    kernel->body = tl_step_over_gaps(ir, kernel);
     tl_verify(ir, kernel->body, TL_LEVEL_LOOPS, "loops");
     for (int i = 0; i < TL_COUNT(loop_passes) && loop_passes[i].stage <= stage; i++) {
         tl_node *before = kernel->body;
@@ -107,10 +109,12 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
         return;
 
     p->graph = tl_lower_ops(p->cx, &p->graph);
+    tl_view_strided_inputs(ir, &p->graph);
     tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_EXPR, "rules");
     if (stage == TL_STAGE_EXPR)
         return;
 
+    tl_order_strided_outputs(ir, &p->graph);
     tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, p->graph.outputs));
     outputs = tl_choose_layouts(ir, outputs, &p->target);
     tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");
@@ -136,6 +140,7 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
         return;
 
     p->launches = tl_separate_global_nests(ir, &p->launches);
+    tl_mark_gapped_outputs(ir, &p->graph, &p->launches);
     for (int i = 0; i < p->launches.kernels.count; i++)
         build_loops(p, &p->launches.kernels.at[i], stage);
 }

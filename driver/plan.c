@@ -70,7 +70,7 @@ static tl_size size_of(builder *b, tl_node *index)
 }
 
 /* Outputs come with names, and inputs have their own. */
-static const tl_plan_port *ports_of(builder *b, tl_list tensors, const char *const *names)
+static tl_plan_port *ports_of(builder *b, tl_list tensors, const char *const *names)
 {
     tl_plan_port *ports = TL_NEW(&b->ir->arena, tl_plan_port, tensors.count);
     for (int i = 0; i < tensors.count; i++) {
@@ -89,6 +89,27 @@ static const tl_plan_port *ports_of(builder *b, tl_list tensors, const char *con
         ports[i].bytes = size_of(b, tl_tensor_bytes(b->ir, tensor));
     }
     return ports;
+}
+
+/* A strided port is described as the host declared it, whatever shape lowering gave its memory. */
+static void add_ports(builder *b, tl_plan *plan, const tl_graph *graph)
+{
+    tl_plan_port *inputs = ports_of(b, graph->inputs, NULL);
+    tl_plan_port *outputs = ports_of(b, graph->outputs, graph->output_names);
+    for (int i = 0; i < graph->strided_count; i++) {
+        const tl_strided_port *given = &graph->strided[i];
+        tl_plan_port *port = &(given->is_output ? outputs : inputs)[given->which];
+        port->is_strided = true;
+        port->rank = given->dims.count;
+        for (int axis = 0; axis < port->rank; axis++) {
+            port->dims[axis] = size_of(b, given->dims.at[axis]);
+            port->strides[axis] = size_of(b, given->strides.at[axis]);
+        }
+        port->bytes = size_of(
+            b, tl_ix_affine(b->ir, tl_type_bytes(port->dtype), tl_strided_span(b->ir, given), 0));
+    }
+    plan->inputs = inputs;
+    plan->outputs = outputs;
 }
 
 static int constant_for(builder *b, tl_node *tensor, bool in_setup)
@@ -226,8 +247,7 @@ tl_plan tl_plan_build(const tl_pipeline *pipeline)
                                                 graph->requirement_messages[i]};
     plan.requirements = requirements;
 
-    plan.inputs = ports_of(&b, graph->inputs, NULL);
-    plan.outputs = ports_of(&b, graph->outputs, graph->output_names);
+    add_ports(&b, &plan, graph);
     plan.workspace_bytes = size_of(&b, b.memory.bytes);
     add_launches(&b, &plan, launches);
 

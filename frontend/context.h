@@ -19,6 +19,7 @@ struct tl_context {
 
     tl_nodes symbols, inputs, outputs, requirements;
     tl_strings output_names, requirement_messages;
+    TL_VEC(tl_strided_port) strided;
     tl_nodes extents;     /* the symbolic extents that have a handle */
     tl_map extent_slots;  /* from each of those to its position */
     tl_nodes definitions; /* what each use of a host's rule stands for */
@@ -29,6 +30,11 @@ struct tl_context {
 
 /* What has been declared so far. */
 tl_graph tl_context_graph(const tl_context *cx);
+
+/* Runs work(state) as tl_protect does, and then puts the context back as it was, which frees all
+ * that the work allocated. The work may build, but must declare no symbol, port, constant from a
+ * file or rule. If it leaves a string in *text, where `text` may be NULL, that lives on. */
+tl_status tl_context_borrow(tl_context *cx, void (*work)(void *), void *state, const char **text);
 
 /* Like tl_constant, but borrows the data if it lies in the file. */
 tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,

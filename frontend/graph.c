@@ -34,7 +34,9 @@ tl_graph tl_context_graph(const tl_context *cx)
                       .outputs = TL_ITEMS(cx->outputs),
                       .output_names = cx->output_names.at,
                       .requirements = TL_ITEMS(cx->requirements),
-                      .requirement_messages = cx->requirement_messages.at};
+                      .requirement_messages = cx->requirement_messages.at,
+                      .strided = cx->strided.at,
+                      .strided_count = cx->strided.count};
 }
 
 static tl_node *build_symbol(tl_request *r)

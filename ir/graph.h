@@ -2,7 +2,7 @@
 #ifndef TL_IR_GRAPH_H
 #define TL_IR_GRAPH_H
 
-#include "ir/node.h"
+#include "ir/strides.h"
 
 typedef struct tl_graph {
     tl_list symbols; /* SYMBOLs, by position */
@@ -13,6 +13,8 @@ typedef struct tl_graph {
      * extent, and the message for a run whose sizes make it so. */
     tl_list requirements;
     const char *const *requirement_messages;
+    const tl_strided_port *strided; /* the inputs and outputs that are not dense and row-major */
+    int strided_count;
 } tl_graph;
 
 #endif

@@ -186,3 +186,12 @@ tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources)
     ir->table[at] = (struct tl_ir_slot){node, hash};
     return node;
 }
+
+void tl_ir_inherit(tl_ir *ir, const tl_ir *parent)
+{
+    ir->table = tl_block_copy(&ir->arena, parent->table, parent->table_size * sizeof *ir->table);
+    ir->table_size = parent->table_size;
+    ir->node_count = parent->node_count;
+    ir->names = tl_map_copy(&ir->arena, &parent->names);
+    ir->next_identity = parent->next_identity;
+}

@@ -83,6 +83,10 @@ typedef struct tl_head {
 /* The node exactly as given. Passes use tl_ir_make of ir/build.h, which simplifies first. */
 tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources);
 
+/* An IR that starts with another's nodes and names, and changes nothing of the other's. Call it on
+ * an empty one, which must take the other's address, since that is the nodes' owner. */
+void tl_ir_inherit(tl_ir *ir, const tl_ir *parent);
+
 /* A copy of a string that equal strings share, so that it can be a node's `data`. */
 const char *tl_ir_name(tl_ir *ir, const char *name);
 

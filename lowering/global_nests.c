@@ -44,7 +44,7 @@ static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
         nest = first_global_nest(ir, root);
         tl_nodes parameters = {0};
         bool constant = add_sources(ir, nest, &parameters) && nest != root;
-        tl_kernel kernel = {whole->name, whole->ops, TL_NO_NODES, nest};
+        tl_kernel kernel = {whole->name, whole->ops, .body = nest};
         if (nest == root) {
             TL_PUSH(&ir->arena, &parameters, whole->parameters.at[whole->parameters.count - 1]);
         } else {

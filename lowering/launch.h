@@ -19,6 +19,8 @@ typedef struct tl_kernel {
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
     tl_node *body;      /* a COMPUTE or UPDATE, then a NEST, then a KERNEL */
+    /* NULL, or for each parameter NULL or an output with gaps: see lowering/strides.h. */
+    const struct tl_strided_port *const *strided;
 } tl_kernel;
 
 typedef struct tl_launches {

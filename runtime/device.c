@@ -2,13 +2,9 @@
 #include "runtime/cuda.h"
 #include "runtime/memory.h"
 #include "support/heap.h"
-#include "support/integer.h"
 
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { LINE_CAPACITY = 256 };
 
@@ -26,24 +22,6 @@ static char *find_line(const char *path, const char *prefix, char line[LINE_CAPA
     if (rest)
         rest[strcspn(rest, "\n")] = '\0';
     return rest;
-}
-
-/* A container may see every core of its machine, yet be throttled if it uses more than a few. */
-static int64_t cores_in_quota(void)
-{
-    char line[LINE_CAPACITY], *rest = find_line("/sys/fs/cgroup/cpu.max", "", line);
-    int64_t quota = rest ? strtoll(rest, &rest, 10) : 0;
-    int64_t period = rest ? strtoll(rest, NULL, 10) : 0;
-    return quota > 0 && period > 0 ? tl_div_up(quota, period) : INT64_MAX;
-}
-
-int tl_usable_cores(void)
-{
-    cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)tl_max64(tl_min64(cores, cores_in_quota()), 1);
 }
 
 static tl_status check_device(tl_device device)

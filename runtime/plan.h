@@ -38,6 +38,8 @@ typedef struct tl_plan_port {
     int rank;
     tl_size dims[TL_MAX_RANK];
     tl_size bytes;
+    bool is_strided; /* or else dense and row-major */
+    tl_size strides[TL_MAX_RANK];
 } tl_plan_port;
 
 /* Memory that holds the same bytes in every run. */
@@ -144,7 +146,7 @@ int tl_usable_cores(void);
 
 typedef struct tl_gpu_info {
     char name[256];
-    int major, minor, multiprocessors;
+    int ordinal, major, minor, multiprocessors;
 } tl_gpu_info;
 
 /* The GPU that CUDA programs will use, or why there is none. */

@@ -3,13 +3,6 @@
 
 #include <inttypes.h>
 
-/* Three arguments, for PORT in a format. */
-#define PORT "%s %d (%s)"
-#define PORT_WORDS(plan, port)                                                                     \
-    (port) < (plan)->input_count ? "input" : "output",                                             \
-        (port) < (plan)->input_count ? (port) : (port) - (plan)->input_count,                      \
-        tl_port_facts(plan, port)->name
-
 static tl_span span_of(const tl_plan *plan, const tl_call *call, int port, const void *pointer)
 {
     uintptr_t start = (uintptr_t)pointer;
@@ -21,23 +14,31 @@ static tl_status check_pointer(const tl_plan *plan, tl_span span)
     tl_dtype dtype = tl_port_facts(plan, span.port)->dtype;
     size_t alignment = tl_dtype_size(dtype), bytes = span.end - span.start;
     if (!span.start)
-        return tl_fail(TL_ERR_ARGUMENT, PORT " is NULL, but has %zu bytes",
-                       PORT_WORDS(plan, span.port), bytes);
+        return tl_fail(TL_ERR_ARGUMENT, TL_PORT " is NULL, but has %zu bytes",
+                       TL_PORT_WORDS(plan, span.port), bytes);
     if (span.start & (alignment - 1))
         return tl_fail(TL_ERR_ARGUMENT,
-                       PORT " is at %#" PRIxPTR ", but %s must be aligned to %zu bytes",
-                       PORT_WORDS(plan, span.port), span.start, tl_dtype_name(dtype), alignment);
+                       TL_PORT " is at %#" PRIxPTR ", but %s must be aligned to %zu bytes",
+                       TL_PORT_WORDS(plan, span.port), span.start, tl_dtype_name(dtype), alignment);
+    /* The aligned copy that would take its place cannot leave gaps alone. */
+    if (plan->device == TL_DEVICE_CUDA && span.port >= plan->input_count &&
+        tl_port_facts(plan, span.port)->is_strided && span.start % 16)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       TL_PORT " is at %#" PRIxPTR
+                               ", but on a GPU a strided output must be aligned to 16 bytes",
+                       TL_PORT_WORDS(plan, span.port), span.start);
     if (span.end < span.start)
-        return tl_fail(TL_ERR_ARGUMENT, PORT " cannot have %zu bytes at %#" PRIxPTR,
-                       PORT_WORDS(plan, span.port), bytes, span.start);
+        return tl_fail(TL_ERR_ARGUMENT, TL_PORT " cannot have %zu bytes at %#" PRIxPTR,
+                       TL_PORT_WORDS(plan, span.port), bytes, span.start);
     return TL_OK;
 }
 
 static tl_status refuse_overlap(const tl_plan *plan, int a, int b)
 {
     int later = a > b ? a : b, earlier = a > b ? b : a;
-    return tl_fail(TL_ERR_ARGUMENT, PORT " overlaps " PORT "; an output needs memory of its own",
-                   PORT_WORDS(plan, later), PORT_WORDS(plan, earlier));
+    return tl_fail(TL_ERR_ARGUMENT,
+                   TL_PORT " overlaps " TL_PORT "; an output needs memory of its own",
+                   TL_PORT_WORDS(plan, later), TL_PORT_WORDS(plan, earlier));
 }
 
 /* Shell's sort, because qsort may allocate. */
@@ -85,7 +86,8 @@ static tl_status check_workspace(const tl_plan *plan, const tl_call *call)
                                port < plan->input_count ? call->inputs[port]
                                                         : call->outputs[port - plan->input_count]);
         if (span.start < span.end && span.start < start + needed && start < span.end)
-            return tl_fail(TL_ERR_ARGUMENT, PORT " overlaps the workspace", PORT_WORDS(plan, port));
+            return tl_fail(TL_ERR_ARGUMENT, TL_PORT " overlaps the workspace",
+                           TL_PORT_WORDS(plan, port));
     }
     return TL_OK;
 }

@@ -136,8 +136,12 @@ static void create(void *state)
         choose_threads(program);
     else
         plan->threads = 1;
-    if (plan->device == TL_DEVICE_CUDA)
+    if (plan->device == TL_DEVICE_CUDA) {
+        tl_gpu_info gpu;
+        tl_raise_if(&program->arena, tl_cuda_identify(&gpu));
+        program->gpu = gpu.ordinal;
         tl_raise_if(&program->arena, tl_cuda_load(program));
+    }
 
     tl_constants_load(program, c->given->constants,
                       &(tl_call){.symbols = c->zeros, .sizes = c->setup_sizes});
@@ -220,8 +224,12 @@ void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port
                       .dtype = facts->dtype,
                       .rank = facts->rank,
                       .bytes = (size_t)sizes[facts->bytes]};
-    for (int axis = 0; axis < facts->rank; axis++)
+    uint64_t dense = 1; /* which may wrap in an empty tensor */
+    for (int axis = facts->rank - 1; axis >= 0; axis--) {
         port->dims[axis] = sizes[facts->dims[axis]];
+        port->strides[axis] = facts->is_strided ? sizes[facts->strides[axis]] : (int64_t)dense;
+        dense *= (uint64_t)port->dims[axis];
+    }
 }
 
 static tl_status measure(const tl_program *program, const int64_t *symbols,

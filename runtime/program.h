@@ -24,6 +24,9 @@ typedef struct tl_frame {
     tl_span *spans;   /* one per output */
     void **arguments; /* of one launch */
     char *scratch;    /* CPU: for every thread */
+    void **dense;     /* the interpreter: where it writes each output */
+    void **addresses; /* DLPack: inputs, then outputs */
+    int64_t *symbols; /* DLPack: as the tensors show them */
 
     char *workspace; /* on the program's device */
     size_t workspace_bytes;
@@ -43,6 +46,7 @@ struct tl_program {
     const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
     struct tl_cuda_module *cuda;
+    int gpu; /* its ordinal */
     void *constant_block, *setup_block;
     tl_arena arena; /* the tables */
 };
@@ -77,6 +81,13 @@ static inline const tl_plan_port *tl_port_facts(const tl_plan *plan, int port)
                                     : &plan->outputs[port - plan->input_count];
 }
 
+/* Three arguments, for TL_PORT in a format. */
+#define TL_PORT "%s %d (%s)"
+#define TL_PORT_WORDS(plan, port)                                                                  \
+    (port) < (plan)->input_count ? "input" : "output",                                             \
+        (port) < (plan)->input_count ? (port) : (port) - (plan)->input_count,                      \
+        tl_port_facts(plan, port)->name
+
 static inline size_t tl_port_bytes(const tl_plan *plan, const tl_call *call, int port)
 {
     return (size_t)call->sizes[tl_port_facts(plan, port)->bytes];
@@ -107,6 +118,8 @@ void tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_fra
 
 /* ---- sizes.c ---- */
 
+/* For an op of two rows. False on overflow. */
+bool tl_formula_apply(tl_formula_op op, int64_t a, int64_t b, int64_t *result);
 /* Fills one size per formula; an overflow is an error. */
 tl_status tl_sizes_evaluate(const tl_plan *plan, const int64_t *symbols, int64_t *sizes);
 /* The same for symbols from the host, which must be in range and meet the requirements. */
@@ -116,6 +129,16 @@ tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *s
 
 /* Checks the host's pointers, its workspace among them. `spans` has room for one per output. */
 tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *spans);
+
+/* ---- strides.c ---- */
+
+/* How many elements lie before the one at position 0, which negative strides make more than none.
+ */
+int64_t tl_port_origin(const tl_port *port);
+/* Refuses an output whose elements may overlap. */
+tl_status tl_strides_check(const tl_plan *plan, const int64_t *sizes);
+/* Runs the interpreter. `outputs` has room for one pointer per output. */
+tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outputs);
 
 /* ---- constants.c ---- */
 
@@ -134,6 +157,8 @@ tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
                           void *const *outputs);
 /* The same, for a call of which the host's part is filled in. */
 tl_status tl_run_call(const tl_program *program, tl_call *call);
+/* The same in a frame that is taken. If the call has sizes, they have been checked. */
+tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame);
 /* Runs the launches from `first` up to but excluding `last`. */
 void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
                    int last);

@@ -58,7 +58,7 @@ static tl_status run_on_cpu(const tl_program *program, tl_call *call, tl_frame *
     return TL_OK;
 }
 
-static tl_status check_and_run(const tl_program *program, tl_call *call, tl_frame *frame)
+tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
     if (!call->sizes) {
@@ -74,7 +74,7 @@ static tl_status check_and_run(const tl_program *program, tl_call *call, tl_fram
         return status;
     if (plan->device == TL_DEVICE_CPU)
         return run_on_cpu(program, call, frame);
-    return plan->interpret(plan->code, call->inputs, call->outputs, call->symbols);
+    return tl_reference_run(plan, call, frame->dense);
 }
 
 tl_status tl_run_call(const tl_program *program, tl_call *call)
@@ -88,7 +88,7 @@ tl_status tl_run_call(const tl_program *program, tl_call *call)
     tl_status status = tl_frame_take(program, call->stream, &frame);
     if (status)
         return status;
-    status = check_and_run(program, call, frame);
+    status = tl_run_call_in(program, call, frame);
     tl_frame_return(frame);
     return status;
 }

@@ -17,8 +17,7 @@ static tl_status fail_at(const tl_plan *plan, const int64_t *symbols, const char
     return TL_ERR_SHAPE;
 }
 
-/* False on overflow. */
-static bool apply(tl_formula_op op, int64_t a, int64_t b, int64_t *result)
+bool tl_formula_apply(tl_formula_op op, int64_t a, int64_t b, int64_t *result)
 {
     int64_t divisor = tl_max64(b, 1);
     switch (op) {
@@ -39,7 +38,7 @@ tl_status tl_sizes_evaluate(const tl_plan *plan, const int64_t *symbols, int64_t
             sizes[i] = row.a;
         else if (row.op == TL_FORMULA_SYMBOL)
             sizes[i] = symbols[row.a];
-        else if (!apply(row.op, sizes[row.a], sizes[row.b], &sizes[i]))
+        else if (!tl_formula_apply(row.op, sizes[row.a], sizes[row.b], &sizes[i]))
             return fail_at(plan, symbols, "a tensor is too large: its size overflows 64 bits");
     }
     return TL_OK;
@@ -57,5 +56,5 @@ tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *s
     for (int i = 0; !status && i < plan->requirement_count; i++)
         if (sizes[plan->requirements[i].size] < 0)
             status = fail_at(plan, symbols, plan->requirements[i].message);
-    return status;
+    return status ? status : tl_strides_check(plan, sizes);
 }

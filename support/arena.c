@@ -126,6 +126,11 @@ void *tl_block_take(tl_arena *arena, size_t bytes)
     return memset(block, 0, bytes);
 }
 
+void *tl_block_copy(tl_arena *arena, const void *block, size_t bytes)
+{
+    return block ? memcpy(tl_block_take(arena, bytes), block, bytes) : NULL;
+}
+
 void tl_block_return(tl_arena *arena, void *block, size_t bytes)
 {
     if (!block)

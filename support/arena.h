@@ -44,6 +44,7 @@ char *tl_format(tl_arena *arena, const char *format, ...) TL_PRINTF(2);
 
 /* Zeroed blocks that containers hand back as they grow, to be used again. */
 void *tl_block_take(tl_arena *arena, size_t bytes);
+void *tl_block_copy(tl_arena *arena, const void *block, size_t bytes); /* NULL gives NULL */
 void tl_block_return(tl_arena *arena, void *block, size_t bytes);
 
 #endif

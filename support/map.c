@@ -64,6 +64,12 @@ void tl_map_put_int(tl_arena *arena, tl_map *map, const void *key, int value)
     claim(arena, map, key)->number = value;
 }
 
+tl_map tl_map_copy(tl_arena *arena, const tl_map *map)
+{
+    return (tl_map){tl_block_copy(arena, map->slots, map->capacity * sizeof *map->slots),
+                    map->count, map->capacity};
+}
+
 void tl_map_release(tl_arena *arena, tl_map *map)
 {
     tl_block_return(arena, map->slots, map->capacity * sizeof *map->slots);

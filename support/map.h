@@ -18,6 +18,8 @@ void tl_map_put(tl_arena *arena, tl_map *map, const void *key, void *value);
 int tl_map_get_int(const tl_map *map, const void *key);
 void tl_map_put_int(tl_arena *arena, tl_map *map, const void *key, int value);
 
+tl_map tl_map_copy(tl_arena *arena, const tl_map *map);
+
 /* Empties the map, and lets the arena use its storage again. */
 void tl_map_release(tl_arena *arena, tl_map *map);
 

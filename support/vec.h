@@ -24,6 +24,10 @@
     (tl_block_return(arena, (vec)->at, (vec)->capacity * sizeof *(vec)->at), (vec)->at = NULL,     \
      (vec)->count = (vec)->capacity = 0)
 
+/* Gives a vector storage of its own, in place of what it shares with another. */
+#define TL_VEC_UNSHARE(arena, vec)                                                                 \
+    ((vec)->at = tl_block_copy(arena, (vec)->at, (vec)->capacity * sizeof *(vec)->at))
+
 #define TL_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 void *tl_vec_grow(tl_arena *arena, void *items, int *capacity, size_t item_size);

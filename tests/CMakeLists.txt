@@ -44,6 +44,7 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test
 endforeach()
 
 add_subdirectory(bench)
+add_subdirectory(host)
 add_subdirectory(install)
 add_subdirectory(onnx)
 add_subdirectory(plugin)

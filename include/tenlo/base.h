@@ -15,6 +15,22 @@
 #define TL_VERSION "0.1.0"
 #define TL_MAX_RANK 16
 
+/* A pointer to a structure that starts with its own size, and has the named fields set. In C++ it
+ * is a temporary, and the fields come in the order of their declaration. */
+// clang-format off
+#ifdef __cplusplus
+template <class Type> const Type *tl_address_of(const Type &temporary) { return &temporary; }
+#define TL_SIZED(type, ...) (tl_address_of([&] {                                                   \
+    _Pragma("GCC diagnostic push")                                                                 \
+    _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                             \
+    return __extension__ type{.size = sizeof(type), __VA_ARGS__};                                  \
+    _Pragma("GCC diagnostic pop")                                                                  \
+}()))
+#else
+#define TL_SIZED(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+#endif
+// clang-format on
+
 typedef enum tl_status {
     TL_OK,
     TL_ERR_ARGUMENT,    /* a null pointer, an axis out of range, a name used twice */

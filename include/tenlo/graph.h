@@ -30,15 +30,35 @@ typedef tl_ints tl_shape; /* of tl_extent */
 
 typedef enum tl_reducer { TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN } tl_reducer;
 
-/* Array literals for C. In C++, write tl_ints{array, count}. */
+/* Array literals. In C they last to the end of their block, but in C++ only to the end of their
+ * statement, unless they initialise an `auto` variable. TL_NONE is no integers: the shape of a
+ * scalar, or no axes. */
+#ifdef __cplusplus
+template <class List, class Item, int count> struct tl_literal {
+    Item at[count];
+    operator List() const
+    {
+        return List{at, count};
+    }
+};
+template <class List, class Item, class... Given>
+tl_literal<List, Item, sizeof...(Given)> tl_make_literal(Given... given)
+{
+    return {{static_cast<Item>(given)...}};
+}
+#define TL_INTS(...) (tl_make_literal<tl_ints, int64_t>(__VA_ARGS__))
+#define TL_LIST(...) (tl_make_literal<tl_list, tl_tensor *>(__VA_ARGS__))
+#define TL_NONE (tl_ints{nullptr, 0})
+#else
 #define TL_INTS(...)                                                                               \
     ((tl_ints){(const int64_t[]){__VA_ARGS__},                                                     \
                (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))})
 #define TL_LIST(...)                                                                               \
     ((tl_list){(tl_tensor *const[]){__VA_ARGS__},                                                  \
                (int)(sizeof((tl_tensor *const[]){__VA_ARGS__}) / sizeof(tl_tensor *))})
+#define TL_NONE ((tl_ints){NULL, 0})
+#endif
 #define TL_SHAPE(...) TL_INTS(__VA_ARGS__)
-#define TL_NONE ((tl_ints){NULL, 0}) /* no integers: the shape of a scalar, or no axes */
 
 /* NULL if memory ran out, which every other call accepts and reports. */
 TL_API tl_context *tl_context_create(void);
@@ -50,9 +70,16 @@ TL_API tl_status tl_context_status(const tl_context *cx);
 /* A size that is given at each run. The same name gives the same extent. */
 TL_API tl_extent tl_symbol(tl_context *cx, const char *name);
 
-/* Tensors are dense and row-major. A run takes inputs and outputs in the order of these calls. */
+/* A run takes inputs and outputs in the order of these calls, dense and row-major by default. */
 TL_API tl_tensor *tl_input(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape);
 TL_API void tl_output(tl_context *cx, const char *name, tl_tensor *value);
+
+/* Makes later compiles read an input or write an output in place, with these strides: one per axis,
+ * in elements. A stride is an extent or a negative number. TL_NONE makes the tensor dense again.
+ * A run takes the address of the lowest element. An output's elements must not overlap, and what
+ * lies between them is left alone. */
+TL_API void tl_set_input_strides(tl_context *cx, int input, tl_ints strides);
+TL_API void tl_set_output_strides(tl_context *cx, int output, tl_ints strides);
 
 /* Copies data. The name, which may be NULL, appears in messages and printed stages. */
 TL_API tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,

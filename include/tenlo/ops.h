@@ -127,7 +127,11 @@ TL_API tl_tensor *tl_gather(tl_context *cx, tl_tensor *x, tl_tensor *indices, in
 
 /* ---- Reductions. With `keep`, the reduced axes stay, with extent 1. ---- */
 
+#ifdef __cplusplus
+#define TL_ALL_AXES (tl_ints{nullptr, -1})
+#else
 #define TL_ALL_AXES ((tl_ints){NULL, -1})
+#endif
 
 /* The result has the type of x, so integers wrap. Cast a bool tensor to count its elements. */
 TL_API tl_tensor *tl_sum(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);

@@ -12,7 +12,7 @@ typedef enum tl_device {
 } tl_device;
 
 /* Zero is the default of every field. Start from TL_OPTIONS, which sets `size` so that later
- * versions can add fields. In C++, zero the structure and set `size` to its sizeof. */
+ * versions can add fields. */
 typedef struct tl_options {
     size_t size;
     tl_device device;
@@ -35,13 +35,13 @@ typedef struct tl_options {
     tl_thread_pool pool;
 } tl_options;
 
-#define TL_OPTIONS(...) (&(tl_options){.size = sizeof(tl_options), __VA_ARGS__})
+#define TL_OPTIONS(...) TL_SIZED(tl_options, __VA_ARGS__)
 
 /* A program outlives its context, never changes, and may run on many threads at once. */
 typedef struct tl_program tl_program;
 
 /* options may be NULL. On failure *program is NULL and the context is as it was, so a host can try
- * another device. The compiler's working memory stays with the context until that is freed. */
+ * another device. The compiler's working memory is freed on return. */
 TL_API tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program);
 TL_API void tl_program_free(tl_program *program);
 
@@ -76,7 +76,7 @@ typedef struct tl_run_options {
     size_t workspace_bytes; /* at least tl_program_workspace_bytes */
 } tl_run_options;
 
-#define TL_RUN_OPTIONS(...) (&(tl_run_options){.size = sizeof(tl_run_options), __VA_ARGS__})
+#define TL_RUN_OPTIONS(...) TL_SIZED(tl_run_options, __VA_ARGS__)
 
 /* Takes one pointer per input and per output, each aligned to its element. An output must not
  * overlap an input or another output. A CUDA program takes device pointers, and returns once the
@@ -91,7 +91,8 @@ typedef struct tl_port {
     tl_dtype dtype;
     int rank;
     int64_t dims[TL_MAX_RANK];
-    size_t bytes;
+    int64_t strides[TL_MAX_RANK]; /* in elements */
+    size_t bytes;                 /* from the lowest element to the end of the highest */
 } tl_port;
 
 TL_API int tl_program_input_count(const tl_program *program);

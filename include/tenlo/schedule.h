@@ -58,7 +58,7 @@ typedef struct tl_tune_options {
     void *state;
 } tl_tune_options;
 
-#define TL_TUNE_OPTIONS(...) (&(tl_tune_options){.size = sizeof(tl_tune_options), __VA_ARGS__})
+#define TL_TUNE_OPTIONS(...) TL_SIZED(tl_tune_options, __VA_ARGS__)
 
 /* Times variants of the automatic schedules for about `seconds` at most, and gives the best as a
  * text for tl_options.schedule. With 0 seconds it only looks up stored winners. Kernels that

@@ -143,5 +143,6 @@ tl_status tl_cuda_identify(tl_gpu_info *gpu)
     tl_status status = current_device(&device);
     for (int i = 0; !status && i < TL_COUNT(facts); i++)
         status = TL_CUDA(cuDeviceGetAttribute, facts[i].value, facts[i].attribute, device);
+    gpu->ordinal = device;
     return status ? status : TL_CUDA(cuDeviceGetName, gpu->name, (int)sizeof gpu->name, device);
 }

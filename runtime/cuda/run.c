@@ -114,10 +114,8 @@ static tl_status refuse_stray(const tl_plan *plan, const tl_cuda_frame *f, int s
     if (stray == port_count(plan))
         return tl_fail(TL_ERR_ARGUMENT, "the workspace is at %p, which " TL_CUDA_OUT_OF_REACH,
                        f->given[stray]);
-    bool is_input = stray < plan->input_count;
-    return tl_fail(TL_ERR_ARGUMENT, "%s %d (%s) is at %p, which " TL_CUDA_OUT_OF_REACH,
-                   is_input ? "input" : "output", is_input ? stray : stray - plan->input_count,
-                   tl_port_facts(plan, stray)->name, f->given[stray]);
+    return tl_fail(TL_ERR_ARGUMENT, TL_PORT " is at %p, which " TL_CUDA_OUT_OF_REACH,
+                   TL_PORT_WORDS(plan, stray), f->given[stray]);
 }
 
 static tl_status admit(const tl_plan *plan, const tl_call *call, tl_frame *frame)

@@ -29,7 +29,7 @@ static tl_plan_port port_of(hand_plan *h, const char *name, tl_dtype dtype, tl_s
                           dtype,
                           1,
                           {length},
-                          hand_formula(h, TL_FORMULA_MUL, length, element)};
+                          .bytes = hand_formula(h, TL_FORMULA_MUL, length, element)};
 }
 
 tl_plan_argument hand_input(hand_plan *h, const char *name, tl_dtype dtype, tl_size length)

@@ -1,0 +1,41 @@
+/* The public headers and their macros, as C++ without a warning. */
+#include <tenlo/onnx.h>
+#include <tenlo/tenlo.h>
+#if TENLO_WITH_DLPACK
+#include <tenlo/dlpack.h>
+#endif
+
+#include <cstdio>
+#include <vector>
+
+int main()
+{
+    const std::vector<float> x = {1, -2, 3, 4, 5, -6};
+    std::vector<float> y(2);
+    const int64_t rows = 2;
+
+    tl_context *cx = tl_context_create();
+    auto shape = TL_SHAPE(tl_symbol(cx, "rows"), x.size() / rows);
+    tl_tensor *input = tl_input(cx, "x", TL_F32, shape);
+    tl_tensor *twice = tl_concat(cx, TL_LIST(input, input), 1);
+    const float half = 0.5f;
+    tl_tensor *scale = tl_constant(cx, "half", TL_F32, TL_NONE, &half);
+    tl_output(cx, "y", tl_mul(cx, tl_sum(cx, twice, TL_INTS(-1), false), scale));
+
+    tl_program *program = nullptr;
+    const char *graph;
+    tl_status status = tl_emit(cx, TL_OPTIONS(), TL_STAGE_GRAPH, &graph);
+    if (status == TL_OK)
+        status =
+            tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE, .strict = true), &program);
+    tl_context_free(cx);
+
+    const void *inputs[] = {x.data()};
+    void *outputs[] = {y.data()};
+    if (status == TL_OK)
+        status = tl_run_with(program, inputs, outputs, TL_RUN_OPTIONS(.symbols = &rows));
+    tl_program_free(program);
+    if (status != TL_OK)
+        std::puts(tl_last_error());
+    return status != TL_OK || y != std::vector<float>{2, 3};
+}
