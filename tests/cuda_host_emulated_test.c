@@ -1,157 +1,13 @@
 /* The host side of CUDA programs. The stand-in GPU runs work only when something waits for it, and
  * new memory holds NaNs, so work on the wrong stream or out of order shows in the results. */
 #include "driver/nvrtc.h"
-#include "support/library.h"
-#include "tests/common/hand_plan.h"
+#include "tests/cuda_host/host.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* What a host would call itself. */
-#define FUNCTIONS(X)                                                                               \
-    X(cuInit)                                                                                      \
-    X(cuDevicePrimaryCtxRetain)                                                                    \
-    X(cuCtxSetCurrent)                                                                             \
-    X(cuCtxGetCurrent)                                                                             \
-    X(cuStreamCreate)                                                                              \
-    X(cuStreamDestroy)                                                                             \
-    X(cuMemGetInfo)
-
-static struct driver {
-    FUNCTIONS(TL_IMPORT_FIELD)
-} driver;
-
-#define IMPORT(function) TL_IMPORT(struct driver, function)
-static const tl_import imports[] = {FUNCTIONS(IMPORT)};
-
-static CUcontext primary;
-static tl_arena arena;
-static const void *cubin;
-
-#define KERNEL "extern \"C\" __global__ void __launch_bounds__(1) "
-
-static const char source[] =
-    "struct alignas(16) quad { float at[4]; };\n" KERNEL
-    "negate(const float *x, float *y, long long n) { *y = -*x; }\n" KERNEL
-    "twice(const quad *x, quad *y, long long n)\n"
-    "{\n"
-    "    quad q = x[blockIdx.x];\n"
-    "    y[blockIdx.x] = {{2 * q.at[0], 2 * q.at[1], 2 * q.at[2], 2 * q.at[3]}};\n"
-    "}\n" KERNEL "add(const quad *x, const float *b, quad *y, long long n)\n"
-    "{\n"
-    "    quad q = x[n - 1 - blockIdx.x];\n"
-    "    y[n - 1 - blockIdx.x] = {{q.at[0] + *b, q.at[1] + *b, q.at[2] + *b, q.at[3] + *b}};\n"
-    "}\n";
-
-static void compile(void *state)
-{
-    (void)state;
-    cubin = tl_nvrtc_cubin(&arena, source, "sm_90a");
-}
-
-static int set_up(void **state)
-{
-    (void)state;
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    return !library || tl_library_bind(library, imports, TL_COUNT(imports), &driver) ||
-           driver.cuInit(0) || driver.cuDevicePrimaryCtxRetain(&primary, 0) ||
-           driver.cuCtxSetCurrent(primary) || tl_protect(&arena, compile, NULL);
-}
-
-static tl_plan_kernel kernel(const char *name)
-{
-    return (tl_plan_kernel){.name = name, .block_threads = 1};
-}
-
-static hand_plan empty_plan(void)
-{
-    return (hand_plan){.plan = {.device = TL_DEVICE_CUDA, .code = (void *)cubin}};
-}
-
-/* y = 2 * x + 7 for n groups of four, through the workspace. A setup launch makes the 7. */
-static tl_program *affine(void)
-{
-    static const float minus_bias = -7;
-    hand_plan h = empty_plan();
-    h.plan.setup_count = 1;
-    tl_size n = hand_symbol(&h, "n");
-    tl_size length = hand_formula(&h, TL_FORMULA_MUL, n, hand_size(&h, 4));
-    tl_plan_argument x = hand_input(&h, "x", TL_F32, length);
-    tl_plan_argument y = hand_output(&h, "y", TL_F32, length);
-    tl_plan_argument raw = hand_constant(&h, (tl_plan_constant){4, &minus_bias, true, NULL});
-    tl_plan_argument bias = hand_constant(&h, (tl_plan_constant){4, NULL, false, NULL});
-    tl_plan_argument between = hand_workspace(&h, h.inputs.at[0].bytes);
-    hand_launch(&h, kernel("negate"), hand_size(&h, 1), HAND_ARGUMENTS(raw, bias));
-    hand_launch(&h, kernel("twice"), n, HAND_ARGUMENTS(x, between));
-    hand_launch(&h, kernel("add"), n, HAND_ARGUMENTS(between, bias, y));
-    return hand_create(&h);
-}
-
-enum { GROUPS = 9, LENGTH = 4 * GROUPS, MARGIN = 4, GUARD = -1 };
-
-/* An input and an output on the GPU, each so many elements into its allocation. */
-typedef struct job {
-    int first, x_shift, y_shift;
-    float *x, *y;
-} job;
-
-static job new_job(int first, int x_shift, int y_shift)
-{
-    float host[2][LENGTH + MARGIN];
-    void *memory[2];
-    for (int i = 0; i < LENGTH + MARGIN; i++) {
-        host[0][i] = (float)(first + i - x_shift);
-        host[1][i] = GUARD;
-    }
-    for (int i = 0; i < 2; i++) {
-        expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof host[i], &memory[i]));
-        expect_ok(tl_device_write(TL_DEVICE_CUDA, memory[i], host[i], sizeof host[i]));
-    }
-    return (job){first, x_shift, y_shift, memory[0], memory[1]};
-}
-
-static tl_status queue(const tl_program *program, const job *j, int64_t groups, CUstream stream)
-{
-    return tl_run_with(program, (const void *[]){j->x + j->x_shift}, (void *[]){j->y + j->y_shift},
-                       TL_RUN_OPTIONS(.symbols = &groups, .stream = stream));
-}
-
-/* Whether just so many groups are written by now. */
-static bool has_written(const job *j, int groups)
-{
-    float y[LENGTH + MARGIN];
-    expect_ok(tl_device_read(TL_DEVICE_CUDA, y, j->y, sizeof y));
-    for (int i = -j->y_shift; i < LENGTH + MARGIN - j->y_shift; i++)
-        if (y[i + j->y_shift] != (float)(i >= 0 && i < 4 * groups ? 2 * (j->first + i) + 7 : GUARD))
-            return false;
-    return true;
-}
-
-static void finish_job(const job *j, int groups)
-{
-    assert_true(has_written(j, groups));
-    tl_device_free(TL_DEVICE_CUDA, j->x);
-    tl_device_free(TL_DEVICE_CUDA, j->y);
-}
-
-static CUstream new_stream(void)
-{
-    CUstream stream;
-    assert_int_equal(driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
-    return stream;
-}
-
-static size_t free_memory(void)
-{
-    size_t available, total;
-    assert_int_equal(driver.cuMemGetInfo(&available, &total), CUDA_SUCCESS);
-    return available;
-}
 
 static void all_work_is_queued_on_the_callers_stream_at_any_alignment(void **state)
 {
@@ -279,6 +135,57 @@ static void running_out_of_device_memory_is_an_error_that_passes(void **state)
     assert_int_equal(free_memory(), before);
 }
 
+static void a_host_pointer_is_refused_wherever_it_is_given(void **state)
+{
+    (void)state;
+    _Alignas(TL_WORKSPACE_ALIGNMENT) static float stray[LENGTH];
+    tl_program *program = affine();
+    job j = new_job(0, 0, 0);
+    expect_ok(queue(program, &j, 1, NULL));
+    for (int attempt = 0; attempt < 2; attempt++)
+        expect_refusal(queue(program, &(job){.x = stray, .y = j.y}, GROUPS, NULL), TL_ERR_ARGUMENT,
+                       "input 0 (x) is at");
+    expect_refusal(queue(program, &(job){.x = j.x, .y = stray + 1}, 2, NULL), TL_ERR_ARGUMENT,
+                   "output 0 (y) is at");
+    expect_refusal(tl_run_with(program, (const void *[]){j.x}, (void *[]){j.y},
+                               TL_RUN_OPTIONS(.symbols = (int64_t[]){GROUPS}, .workspace = stray,
+                                              .workspace_bytes = sizeof stray)),
+                   TL_ERR_ARGUMENT, "the workspace is at");
+    /* An empty tensor is never touched, but that says nothing for a longer one. */
+    expect_ok(queue(program, &(job){.x = stray, .y = j.y}, 0, NULL));
+    expect_refusal(queue(program, &(job){.x = stray, .y = j.y}, 1, NULL), TL_ERR_ARGUMENT,
+                   "is it a host pointer?");
+    expect_refusal(tl_device_write(TL_DEVICE_CUDA, stray, stray + 1, 4), TL_ERR_ARGUMENT, "host");
+    expect_refusal(tl_device_read(TL_DEVICE_CUDA, j.x, stray, 4), TL_ERR_ARGUMENT, "host");
+    finish_job(&j, 1);
+    tl_program_free(program);
+}
+
+static void the_hosts_workspace_takes_the_place_of_the_programs(void **state)
+{
+    (void)state;
+    tl_program *program = affine();
+    job j = new_job(0, 0, 0);
+    tl_run_options options = {sizeof options, (int64_t[]){GROUPS},
+                              .workspace_bytes = LENGTH * sizeof(float)};
+    for (int round = 0; round < 2; round++) {
+        expect_ok(tl_device_alloc(TL_DEVICE_CUDA, options.workspace_bytes, &options.workspace));
+        size_t before = free_memory();
+        expect_ok(tl_run_with(program, (const void *[]){j.x}, (void *[]){j.y}, &options));
+        assert_int_equal(free_memory(), before);
+        float doubled;
+        expect_ok(tl_device_read(TL_DEVICE_CUDA, &doubled, (float *)options.workspace + 3, 4));
+        assert_true(doubled == 6);
+        options.workspace_bytes--;
+        expect_refusal(tl_run_with(program, (const void *[]){j.x}, (void *[]){j.y}, &options),
+                       TL_ERR_ARGUMENT, "but this run needs");
+        options.workspace_bytes++;
+        tl_device_free(TL_DEVICE_CUDA, options.workspace);
+    }
+    finish_job(&j, GROUPS);
+    tl_program_free(program);
+}
+
 static void what_the_gpu_cannot_launch_is_refused(void **state)
 {
     (void)state;
@@ -334,11 +241,11 @@ int main(void)
         cmocka_unit_test(streams_get_workspaces_apart_or_take_turns),
         cmocka_unit_test(threads_without_a_context_share_a_program_and_a_stream),
         cmocka_unit_test(running_out_of_device_memory_is_an_error_that_passes),
+        cmocka_unit_test(a_host_pointer_is_refused_wherever_it_is_given),
+        cmocka_unit_test(the_hosts_workspace_takes_the_place_of_the_programs),
         cmocka_unit_test(what_the_gpu_cannot_launch_is_refused),
         cmocka_unit_test(nvrtc_failures_carry_its_log),
         cmocka_unit_test(a_forked_child_is_told_that_cuda_is_gone),
     };
-    int failures = cmocka_run_group_tests(tests, set_up, NULL);
-    tl_arena_free(&arena);
-    return failures;
+    return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -49,6 +49,9 @@ target_compile_definitions(standin_nvrtc PRIVATE
 add_standin(standin_cublas cublas 13 cublas.c)
 target_link_libraries(standin_cublas PRIVATE standin_cuda)
 
+add_standin(standin_nvtx nvtx_tool 1 nvtx_tool.c)
+target_link_libraries(standin_nvtx PRIVATE standin_cuda)
+
 # The real ones version their symbols by the library's name.
 target_link_options(standin_nvrtc PRIVATE LINKER:--default-symver)
 target_link_options(standin_cublas PRIVATE LINKER:--default-symver)

@@ -33,10 +33,10 @@ static void count_call(const char *function)
 long tl_emu_calls(const char *function)
 {
     pthread_mutex_lock(&lock);
-    const struct tally *tally = tallies;
-    while (tally->function && strcmp(tally->function, function) != 0)
-        tally++;
-    long calls = tally->calls;
+    long calls = 0;
+    for (const struct tally *tally = tallies; tally->function; tally++)
+        if (!function || strcmp(tally->function, function) == 0)
+            calls += tally->calls;
     pthread_mutex_unlock(&lock);
     return calls;
 }

@@ -52,7 +52,7 @@ void tl_emu_leave(const CUresult *entered);
             return required;                                                                       \
     } while (0)
 
-/* For tests: how often an entry point has been called, by its versioned name. */
+/* For tests: how often an entry point has been called, by its versioned name; NULL for all. */
 TL_EMU_API long tl_emu_calls(const char *function);
 
 /* Explains an error on standard error, and returns it. */
@@ -77,7 +77,7 @@ typedef struct tl_emu_device {
 const tl_emu_device *tl_emu_the_device(void);
 
 /* Whether an environment variable has the given value. */
-bool tl_emu_switch(const char *variable, const char *value);
+TL_EMU_API bool tl_emu_switch(const char *variable, const char *value);
 
 /* ---- memory.c ---- */
 

@@ -4,7 +4,7 @@
 
 #include "driver.h"
 
-enum { TL_EMU_MAX_DEPENDENCIES = 8 };
+enum { TL_EMU_MAX_DEPENDENCIES = 16 };
 
 typedef struct tl_emu_nodes {
     size_t count;

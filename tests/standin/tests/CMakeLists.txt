@@ -1,5 +1,5 @@
 # Tests of the stand-ins themselves, which link against them as a CUDA program would.
-foreach(part driver kernel cublas generated tensor_core)
+foreach(part driver graph kernel cublas generated tensor_core)
   set(name standin_${part}_test)
   tenlo_add_emulated_test(${name} ${name})
   if(NOT TENLO_NO_EMULATION)
