@@ -44,11 +44,11 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test
 endforeach()
 
 if(NOT TENLO_NO_EMULATION)
-  add_library(cuda_host OBJECT cuda_host/host.c)
+  add_library(cuda_host OBJECT cuda_host/crop.c cuda_host/host.c)
   target_include_directories(cuda_host PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(cuda_host SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
   target_link_libraries(cuda_host PRIVATE tenlo)
-  foreach(part IN ITEMS host graph nvtx)
+  foreach(part IN ITEMS host graph maps nvtx)
     target_link_libraries(cuda_${part}_emulated_test PRIVATE cuda_host)
   endforeach()
 endif()

@@ -32,6 +32,7 @@
     X(cuMemcpyDtoH)                                                                                \
     X(cuMemcpyDtoDAsync)                                                                           \
     X(cuPointerGetAttribute)                                                                       \
+    X(cuTensorMapEncodeTiled)                                                                      \
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamBeginCapture)                                                                        \
@@ -62,7 +63,6 @@
 
 typedef struct tl_cuda_api {
     TL_CUDA_FUNCTIONS(TL_IMPORT_FIELD)
-    TL_IMPORT_FIELD(cuTensorMapEncodeTiled) /* every driver for a GPU with TMA has it */
 } tl_cuda_api;
 
 /* Filled once tl_cuda_context has succeeded. */
