@@ -35,6 +35,7 @@ target_compile_definitions(tenlo PUBLIC
   TENLO_WITH_LLVM=$<BOOL:${TENLO_WITH_LLVM}>
   TENLO_WITH_DLPACK=$<BOOL:${TENLO_WITH_DLPACK}>
   TENLO_WITH_ONNX=$<BOOL:${TENLO_WITH_ONNX}>
+  TENLO_WITH_XXHASH=$<BOOL:${TENLO_WITH_XXHASH}>
   TENLO_WITH_CUDA=$<BOOL:${TENLO_WITH_CUDA}>)
 tenlo_add_sources(support ir frontend lowering lowering/rules lowering/schedule lowering/strategy
                   codegen/cuda runtime driver)
@@ -52,6 +53,9 @@ endif()
 if(TENLO_WITH_DLPACK)
   tenlo_add_sources(runtime/dlpack)
   target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_DLPACK_INCLUDE})
+endif()
+if(TENLO_WITH_XXHASH)
+  target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_XXHASH_INCLUDE})
 endif()
 include(cmake/onnx.cmake)
 include(cmake/prelude.cmake)
@@ -81,6 +85,11 @@ endif()
 
 if(TENLO_BUILD_TESTS)
   enable_testing()
+  # CTest reads this first, so no test touches the user's cache, or finds what an earlier run left.
+  file(CONFIGURE OUTPUT test_environment.cmake @ONLY CONTENT [[
+    set(ENV{XDG_CACHE_HOME} "@PROJECT_BINARY_DIR@/test_cache")
+    file(REMOVE_RECURSE "$ENV{XDG_CACHE_HOME}")]])
+  set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${PROJECT_BINARY_DIR}/test_environment.cmake)
   add_subdirectory(tests)
 elseif(PROJECT_IS_TOP_LEVEL)
   # The stand-in GPU needs no test framework, and is of use by hand.

@@ -24,7 +24,7 @@ void cli_print_help(const char *help)
         "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
         "  --tune [SECONDS]       search for faster CPU schedules (default 30 s), and keep them\n"
-        "  --no-cache             neither read nor write what --tune keeps\n"
+        "  --no-cache             neither read nor write compiled programs and tuned schedules\n"
         "  --help, --version\n",
         help);
 }

@@ -70,6 +70,7 @@ static bool show_progress(const tl_tune_progress *progress, void *state)
 bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options *compile)
 {
     *compile = options->compile;
+    compile->cache = !options->no_cache;
     if (!options->tunes)
         return true;
     bar b = {.budget = options->tune_seconds, .is_terminal = isatty(STDERR_FILENO)};

@@ -16,7 +16,7 @@ find_program(TENLO_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-2
 tenlo_option(TENLO_WITH_LLVM "Generate CPU code with LLVM" "LLVM 19 to 22 (Debian: llvm-19-dev)"
              TENLO_LLVM_CONFIG)
 if(TENLO_WITH_LLVM)
-  foreach(query includedir libfiles)
+  foreach(query includedir libfiles targets-built)
     execute_process(COMMAND ${TENLO_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query}
                     OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   endforeach()
@@ -28,6 +28,10 @@ if(TENLO_WITH_LLVM)
   add_library(tenlo_llvm INTERFACE IMPORTED)
   target_include_directories(tenlo_llvm INTERFACE ${llvm_includedir})
   target_link_libraries(tenlo_llvm INTERFACE ${llvm_library})
+  if(llvm_targets-built MATCHES AArch64)
+    set_source_files_properties(codegen/llvm/jit.c PROPERTIES
+                                COMPILE_DEFINITIONS TENLO_LLVM_HAS_AARCH64)
+  endif()
 endif()
 
 # Only the headers are needed: the driver and NVRTC are loaded at run time.
@@ -60,6 +64,11 @@ if(TENLO_WITH_JANSSON)
   target_include_directories(tenlo_jansson INTERFACE ${TENLO_JANSSON_INCLUDE})
   target_link_libraries(tenlo_jansson INTERFACE ${TENLO_JANSSON})
 endif()
+
+# Only the header is needed.
+find_path(TENLO_XXHASH_INCLUDE xxhash.h)
+tenlo_option(TENLO_WITH_XXHASH "Keep compiled programs in a cache" "xxHash (Debian: libxxhash-dev)"
+             TENLO_XXHASH_INCLUDE)
 
 find_library(TENLO_CMOCKA cmocka)
 tenlo_option(TENLO_BUILD_TESTS "Build the tests"

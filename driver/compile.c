@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/emit.h"
 #include "codegen/llvm/jit.h"
+#include "driver/cache.h"
 #include "driver/dot.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
@@ -13,11 +14,17 @@
 typedef struct job {
     tl_pipeline pipeline;
     const tl_options *given;
+    int asked_threads; /* zero for the default */
     tl_stage stage;
     const char *text;
     tl_plan plan;
     tl_program **program;
+    tl_image_user *use;
+    void *state;
 } job;
+
+/* Code for a named architecture is for another machine, whose cores are unknown. */
+enum { TYPICAL_CORES = 8 };
 
 static tl_ir *ir_of(job *j)
 {
@@ -34,6 +41,7 @@ static void read_options(job *j)
     if (options->threads < 0 || options->threads > TL_MAX_THREADS)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
                  options->threads, TL_MAX_THREADS);
+    j->asked_threads = options->threads;
     if (!options->threads)
         options->threads = tl_usable_cores();
 }
@@ -47,7 +55,7 @@ static void choose_target(job *j, bool gpu, const char *arch)
         tl_raise(
             &ir_of(j)->arena, TL_ERR_ARGUMENT, "options: \"%s\" is no %s", arch,
             gpu ? "GPU architecture; try sm_80 or sm_90a"
-                : "CPU architecture; try x86-64, x86-64-v3 or x86-64-v4, or set the CUDA device");
+                : "CPU architecture; try x86-64, x86-64-v3, x86-64-v4 or aarch64, or set the CUDA device");
     if (!gpu)
         target->workers = j->pipeline.options.threads;
     target->strict = j->pipeline.options.strict;
@@ -93,7 +101,7 @@ static void compile_for_reference(job *j)
     j->plan.interpret = interpret;
 }
 
-static void compile_for_cuda(job *j)
+static void choose_this_gpu(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
     tl_gpu_info gpu;
@@ -102,57 +110,101 @@ static void compile_for_cuda(job *j)
         tl_format(arena, "sm_%d%d%s", gpu.major, gpu.minor, gpu.major == 9 ? "a" : "");
     choose_target(j, true, j->pipeline.options.arch ? j->pipeline.options.arch : own);
     j->pipeline.target.workers = gpu.multiprocessors;
-
-    tl_pipeline_run(&j->pipeline, TL_STAGE_CUDA);
-    j->plan = tl_plan_build(&j->pipeline);
-    j->plan.code = (void *)tl_nvrtc_cubin(arena, cuda_source(j), j->pipeline.target.arch);
 }
 
 #if TENLO_WITH_LLVM
 
-static tl_bytes run_llvm(job *j, tl_llvm_format format)
+static void require_llvm(job *j)
 {
-    tl_llvm_unit unit = finished_kernels(j);
-    return tl_llvm_compile(ir_of(j), &unit, format);
+    (void)j;
 }
 
-static void compile_for_cpu(job *j)
+static const char *llvm_text(job *j, tl_llvm_format format)
+{
+    tl_llvm_unit unit = finished_kernels(j);
+    return tl_llvm_compile(ir_of(j), &unit, format).at;
+}
+
+static tl_pieces llvm_objects(job *j)
+{
+    tl_llvm_unit unit = finished_kernels(j);
+    return tl_llvm_compile_apart(ir_of(j), &unit, j->pipeline.options.threads);
+}
+
+static void link_objects(job *j, tl_pieces objects)
 {
     tl_arena *arena = &ir_of(j)->arena;
-    choose_target(j, false, j->pipeline.options.arch);
-    if (j->pipeline.target.vector_bytes > tl_target_host().vector_bytes)
-        tl_raise(arena, TL_ERR_UNSUPPORTED,
-                 "this CPU cannot run %s code; the best that it can run is %s",
-                 j->pipeline.target.arch, tl_target_host().arch);
-
-    tl_pipeline_run(&j->pipeline, TL_STAGE_LLVM);
-    tl_llvm_unit unit = finished_kernels(j);
-    tl_function **functions = TL_NEW(arena, tl_function *, unit.kernels.count);
-    j->plan = tl_plan_build(&j->pipeline);
-    tl_llvm_objects objects = tl_llvm_compile_apart(ir_of(j), &unit, j->pipeline.options.threads);
-    /* Last, since nothing would free the code if a later step raised. */
-    j->plan.code = tl_llvm_load(arena, objects, unit.names, unit.kernels.count, functions);
-    j->plan.free_code = tl_llvm_unload;
-    for (int i = 0; i < unit.kernels.count; i++)
-        j->plan.kernels[i].function = (tl_cpu_kernel *)functions[i];
+    tl_plan *plan = &j->plan;
+    const char **names = TL_NEW(arena, const char *, plan->kernel_count);
+    tl_function **functions = TL_NEW(arena, tl_function *, plan->kernel_count);
+    for (int i = 0; i < plan->kernel_count; i++)
+        names[i] = plan->kernels[i].name;
+    plan->code = tl_llvm_load(arena, objects, names, plan->kernel_count, functions);
+    plan->free_code = tl_llvm_unload;
+    for (int i = 0; i < plan->kernel_count; i++)
+        plan->kernels[i].function = (tl_cpu_kernel *)functions[i];
 }
 
 #else
 
-static tl_bytes run_llvm(job *j, tl_llvm_format format)
+static _Noreturn void require_llvm(job *j)
 {
-    (void)format;
     tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
              "this build of tenlo has no LLVM, so it cannot generate CPU code; "
              "use the reference or the CUDA device");
 }
 
-static void compile_for_cpu(job *j)
-{
-    run_llvm(j, TL_LLVM_OBJECT);
-}
+#define llvm_text(j, format) (require_llvm(j), NULL)
+#define llvm_objects(j) (require_llvm(j), (tl_pieces){0})
+#define link_objects(j, objects) require_llvm(j)
 
 #endif
+
+/* For a job that has its target. */
+static tl_image make_image(job *j)
+{
+    tl_pipeline *pipeline = &j->pipeline;
+    tl_arena *arena = &ir_of(j)->arena;
+    bool gpu = pipeline->target.is_gpu;
+    if (!gpu)
+        require_llvm(j);
+    tl_image image = {0};
+    tl_cache_entry entry = tl_cache_locate(pipeline);
+    if (tl_cache_read(&entry, &image))
+        return image;
+
+    tl_pipeline_run(pipeline, gpu ? TL_STAGE_CUDA : TL_STAGE_LLVM);
+    image.plan = tl_plan_build(pipeline);
+    image.plan.device = pipeline->options.device;
+    if (gpu) {
+        tl_nvrtc_result result = tl_nvrtc_compile(arena, cuda_source(j), pipeline->target.arch);
+        TL_PUSH(arena, &image.code, (tl_bytes){result.cubin, result.cubin_bytes});
+    } else {
+        image.code = llvm_objects(j);
+    }
+    tl_cache_write(&entry, &image);
+    return image;
+}
+
+static void compile_for_cuda(job *j)
+{
+    choose_this_gpu(j);
+    tl_image image = make_image(j);
+    j->plan = image.plan;
+    j->plan.code = (void *)image.code.at[0].at;
+}
+
+static void compile_for_cpu(job *j)
+{
+    choose_target(j, false, j->pipeline.options.arch);
+    if (!tl_target_runs_here(&j->pipeline.target))
+        tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
+                 "this CPU cannot run %s code; the best that it can run is %s",
+                 j->pipeline.target.arch, tl_target_host().arch);
+    tl_image image = make_image(j);
+    j->plan = image.plan;
+    link_objects(j, image.code); /* last, since nothing would free the code if a step raised */
+}
 
 static void compile(void *state)
 {
@@ -166,6 +218,28 @@ static void compile(void *state)
     j->plan.device = j->pipeline.options.device;
     j->plan.threads = j->pipeline.options.threads;
     j->plan.pool = j->pipeline.options.pool;
+}
+
+static void compile_ahead(void *state)
+{
+    job *j = state;
+    read_options(j);
+    const tl_options *options = &j->pipeline.options;
+    if (options->device == TL_DEVICE_REFERENCE)
+        tl_raise(&ir_of(j)->arena, TL_ERR_ARGUMENT,
+                 "aot: the interpreter generates no code; choose the CPU or the CUDA device");
+    bool gpu = options->device == TL_DEVICE_CUDA;
+    tl_gpu_info present;
+    if (gpu && !options->arch && tl_cuda_identify(&present) == TL_OK)
+        choose_this_gpu(j);
+    else
+        choose_target(j, gpu, gpu && !options->arch ? "sm_90a" : options->arch);
+    if (!gpu && options->arch && !j->asked_threads)
+        j->pipeline.target.workers = TYPICAL_CORES;
+
+    tl_image image = make_image(j);
+    image.plan.threads = j->asked_threads;
+    j->use(&j->pipeline, &image, j->state);
 }
 
 static void emit(void *state)
@@ -184,8 +258,8 @@ static void emit(void *state)
     j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
     tl_pipeline_run(&j->pipeline, last);
     switch (j->stage) {
-    case TL_STAGE_LLVM: j->text = run_llvm(j, TL_LLVM_IR).at; break;
-    case TL_STAGE_ASM: j->text = run_llvm(j, TL_LLVM_ASSEMBLY).at; break;
+    case TL_STAGE_LLVM: j->text = llvm_text(j, TL_LLVM_IR); break;
+    case TL_STAGE_ASM: j->text = llvm_text(j, TL_LLVM_ASSEMBLY); break;
     case TL_STAGE_CUDA: j->text = cuda_source(j); break;
     case TL_STAGE_DOT: j->text = tl_draw_fusion(&j->pipeline); break;
     case TL_STAGE_PTX:
@@ -254,6 +328,13 @@ tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options 
     job j = {.pipeline = *pipeline, .given = options, .program = program};
     tl_status status = check_context(pipeline);
     return status ? status : tl_protect(&ir_of(&j)->arena, compile_and_load, &j);
+}
+
+tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, tl_image_user *use,
+                           void *state)
+{
+    job j = {.pipeline = {.cx = cx}, .given = options, .use = use, .state = state};
+    return run_job(&j, compile_ahead, NULL);
 }
 
 tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program)

@@ -3,6 +3,7 @@
 #define TL_DRIVER_COMPILE_H
 
 #include "driver/pipeline.h"
+#include "runtime/image.h"
 
 tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
                                tl_program **program);
@@ -13,5 +14,11 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
 tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline);
 tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options *options,
                                   tl_program **program);
+
+/* Compiles for a machine that need not be this one. `use` may raise in the context's arena. It gets
+ * a pipeline that may not have run, and an image whose threads are those asked for, or zero. */
+typedef void tl_image_user(const tl_pipeline *pipeline, const tl_image *image, void *state);
+tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, tl_image_user *use,
+                           void *state);
 
 #endif

@@ -2,8 +2,7 @@
 
 #if TENLO_WITH_CUDA
 
-#include "support/library.h"
-#include "support/vec.h"
+#include "support/bytes.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -100,15 +99,15 @@ static void check(compilation *c, nvrtcResult result)
                  "NVRTC failed: %s", nvrtc.nvrtcGetErrorString(result));
 }
 
-static char *fetch(compilation *c, nvrtcResult (*measure)(nvrtcProgram, size_t *),
-                   nvrtcResult (*copy)(nvrtcProgram, char *))
+static tl_bytes fetch(compilation *c, nvrtcResult (*measure)(nvrtcProgram, size_t *),
+                      nvrtcResult (*copy)(nvrtcProgram, char *))
 {
     size_t size = 0;
     check(c, measure(c->program, &size));
     char *bytes = tl_alloc(c->arena, size + 1, 1);
     if (size)
         check(c, copy(c->program, bytes));
-    return bytes;
+    return (tl_bytes){bytes, size};
 }
 
 static void compile(void *state)
@@ -124,16 +123,18 @@ static void compile(void *state)
     check(c, nvrtc.nvrtcCreateProgram(&c->program, c->source, "tenlo.cu", 0, NULL, NULL));
     nvrtcResult result =
         nvrtc.nvrtcCompileProgram(c->program, TL_COUNT(options) - !has_cache, options);
-    c->result.log = fetch(c, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
+    c->result.log = fetch(c, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).at;
     if (result != NVRTC_SUCCESS)
         tl_raise(c->arena, result == NVRTC_ERROR_COMPILATION ? TL_ERR_INTERNAL : TL_ERR_UNSUPPORTED,
                  "NVRTC %d.%d could not compile for %s: %s\n%s", major, minor, c->arch,
                  nvrtc.nvrtcGetErrorString(result), c->result.log);
-    c->result.cubin = fetch(c, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
-    c->result.ptx = fetch(c, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
+    tl_bytes cubin = fetch(c, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+    c->result.cubin = cubin.at;
+    c->result.cubin_bytes = cubin.count;
+    c->result.ptx = fetch(c, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).at;
 }
 
-tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char *arch)
+static void require_nvrtc(tl_arena *arena)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
@@ -141,6 +142,17 @@ tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char
         tl_raise(arena, TL_ERR_UNSUPPORTED,
                  "NVRTC was not found: put libnvrtc.so.13 or .12 on the library path, or set "
                  "CUDA_HOME to the CUDA toolkit");
+}
+
+tl_function *tl_nvrtc_landmark(tl_arena *arena)
+{
+    require_nvrtc(arena);
+    return (tl_function *)nvrtc.nvrtcCompileProgram;
+}
+
+tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char *arch)
+{
+    require_nvrtc(arena);
     compilation c = {.arena = arena, .source = source, .arch = arch};
     tl_status status = tl_protect(arena, compile, &c);
     if (c.program)
@@ -150,6 +162,11 @@ tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char
 }
 
 #else
+
+tl_function *tl_nvrtc_landmark(tl_arena *arena)
+{
+    tl_raise(arena, TL_ERR_UNSUPPORTED, "this build has no CUDA support");
+}
 
 tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char *arch)
 {

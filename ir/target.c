@@ -1,5 +1,6 @@
 #include "ir/target.h"
 
+#include "support/cpu.h"
 #include "support/vec.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@ static const tl_target cpus[] = {
      .l2_bytes = 256 * KIB,
      .l3_bytes = 16384 * KIB},
     {.arch = "x86-64-v3",
+     .needs = TL_CPU_X86_V3,
      .has_fma = true,
      .has_f16_casts = true,
      .vector_bytes = 32,
@@ -25,12 +27,22 @@ static const tl_target cpus[] = {
      .l2_bytes = 512 * KIB,
      .l3_bytes = 16384 * KIB},
     {.arch = "x86-64-v4",
+     .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4,
      .has_fma = true,
      .has_f16_casts = true,
      .vector_bytes = 64,
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 1024 * KIB,
+     .l3_bytes = 16384 * KIB},
+    {.arch = "aarch64", /* Armv8.0 with NEON */
+     .family = TL_FAMILY_AARCH64,
+     .has_fma = true,
+     .has_f16_casts = true,
+     .vector_bytes = 16,
+     .vector_registers = 32,
+     .l1_bytes = 32 * KIB,
+     .l2_bytes = 512 * KIB,
      .l3_bytes = 16384 * KIB},
 };
 
@@ -92,19 +104,14 @@ bool tl_target_named(const char *arch, tl_target *target)
     return false;
 }
 
-static int host_level(void)
+bool tl_target_runs_here(const tl_target *target)
 {
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__builtin_cpu_supports("bmi2"))
-        return 0;
-    bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                __builtin_cpu_supports("avx512cd");
-    return wide ? 2 : 1;
+#ifdef __aarch64__
+    tl_cpu_family own = TL_FAMILY_AARCH64;
 #else
-    return 0;
+    tl_cpu_family own = TL_FAMILY_X86_64;
 #endif
+    return target->family == own && tl_cpu_has(target->needs);
 }
 
 static int64_t cache_bytes(int name, int64_t otherwise)
@@ -115,7 +122,10 @@ static int64_t cache_bytes(int name, int64_t otherwise)
 
 tl_target tl_target_host(void)
 {
-    tl_target host = cpus[host_level()];
+    int best = TL_COUNT(cpus) - 1;
+    while (!tl_target_runs_here(&cpus[best]))
+        best--;
+    tl_target host = cpus[best];
     host.workers = 1;
     host.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, host.l1_bytes);
     host.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, host.l2_bytes);

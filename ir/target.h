@@ -11,8 +11,12 @@ typedef enum tl_matrix_level {
     TL_MATRIX_WARPGROUP /* wgmma, fed by TMA */
 } tl_matrix_level;
 
+typedef enum tl_cpu_family { TL_FAMILY_X86_64, TL_FAMILY_AARCH64 } tl_cpu_family;
+
 typedef struct tl_target {
     const char *arch; /* LLVM's name for a CPU, or NVRTC's for a GPU */
+    tl_cpu_family family;
+    unsigned needs; /* the set of tl_cpu_feature that its code may use */
     bool is_gpu;
     bool has_fma;
     bool has_f16_casts; /* between f16 and f32 */
@@ -32,6 +36,9 @@ typedef struct tl_target {
 
 /* The description of a named architecture; false if there is none. `arch` must outlive it. */
 bool tl_target_named(const char *arch, tl_target *target);
+
+/* Whether this machine can run the code for a CPU. */
+bool tl_target_runs_here(const tl_target *target);
 
 /* The best of the named CPU architectures that this machine can run, with its cache sizes. */
 tl_target tl_target_host(void);

@@ -4,6 +4,9 @@
 
 #include <stddef.h>
 
+/* Any function, to be cast before it is called. */
+typedef void tl_function(void);
+
 /* A function, and the offset of its pointer in a struct of them. */
 typedef struct tl_import {
     const char *name;

@@ -32,6 +32,8 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
+target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
+
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)
 add_library(random_graph OBJECT ${generator})
 target_include_directories(random_graph PRIVATE ${PROJECT_SOURCE_DIR})

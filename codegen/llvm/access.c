@@ -3,6 +3,7 @@
 
 #include "ir/index.h"
 #include "ir/loop.h"
+#include "support/integer.h"
 
 /* Up to this stride, a wide load and a shuffle beat a gather. */
 enum { SHUFFLED_STRIDE = 4 };
@@ -97,7 +98,7 @@ static LLVMValueRef zeros(tl_emitter *e)
 static LLVMValueRef opaque_mask(tl_emitter *e, tl_type element, LLVMValueRef mask)
 {
     int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(mask));
-    if (LLVMIsConstant(mask) || lanes * tl_type_bytes(element) <= e->vector_bytes)
+    if (LLVMIsConstant(mask) || lanes * tl_type_bytes(element) <= e->target->vector_bytes)
         return mask;
     LLVMValueRef byte = tl_llvm_load_invariant(e, e->builder, tl_llvm_type(e, TL_U8, 1), zeros(e));
     LLVMValueRef never = LLVMBuildIsNotNull(e->builder, byte, "");
@@ -176,7 +177,7 @@ static void stream(tl_emitter *e, LLVMValueRef value, LLVMValueRef address, int 
     LLVMBuilderRef b = e->builder;
     LLVMBasicBlockRef aligned = tl_llvm_new_block(e, "stream"),
                       plain = tl_llvm_new_block(e, "store"), after = tl_llvm_new_block(e, "stored");
-    int bytes = element_bytes * lanes < e->vector_bytes ? element_bytes * lanes : e->vector_bytes;
+    int bytes = (int)tl_min64((int64_t)element_bytes * lanes, e->target->vector_bytes);
     LLVMValueRef bits = LLVMBuildPtrToInt(b, address, tl_llvm_type(e, TL_I64, 1), "");
     LLVMBuildCondBr(
         b, LLVMBuildIsNull(b, LLVMBuildAnd(b, bits, tl_llvm_int(e, TL_I64, bytes - 1), ""), ""),

@@ -3,12 +3,13 @@
 #define TL_CODEGEN_LLVM_EMITTER_H
 
 #include "ir/node.h"
+#include "ir/target.h"
 
 #include <llvm-c/Core.h>
 
 typedef struct tl_emitter {
     tl_ir *ir;
-    int vector_bytes; /* of one register */
+    const tl_target *target;
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;

@@ -19,8 +19,14 @@
 static const char passes[] = "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm),"
                              "instcombine<no-verify-fixpoint>,adce)";
 
-/* Without this, LLVM's generic AVX2 tuning turns each masked gather into branches. */
-static const char features[] = "+fast-gather";
+static const struct {
+    const char *triple, *features;
+    const char *cpu; /* NULL where LLVM knows the target by our name */
+} families[] = {
+    /* LLVM's generic AVX2 tuning would turn each masked gather into branches. */
+    [TL_FAMILY_X86_64] = {"x86_64-pc-linux-gnu", "+fast-gather", NULL},
+    [TL_FAMILY_AARCH64] = {"aarch64-unknown-linux-gnu", "+neon", "generic"},
+};
 
 /* Each module costs about as much as a few dozen nodes do, so small kernels share one. */
 enum { NODES_PER_MODULE = 600 };
@@ -52,6 +58,12 @@ static void initialize_once(void)
 {
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
+#ifdef TENLO_LLVM_HAS_AARCH64
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+#endif
 }
 
 static void initialize(void)
@@ -81,15 +93,15 @@ static tl_status status_after(LLVMBool failed, char **message)
 
 static tl_status create_machine(const tl_target *ours, LLVMTargetMachineRef *machine)
 {
-    char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
+    const char *triple = families[ours->family].triple, *cpu = families[ours->family].cpu;
     LLVMTargetRef target;
-    tl_status status = status_after(LLVMGetTargetFromTriple(triple, &target, &message), &message);
-    if (status == TL_OK)
-        *machine =
-            LLVMCreateTargetMachine(target, triple, ours->arch, features, LLVMCodeGenLevelDefault,
-                                    LLVMRelocPIC, LLVMCodeModelSmall);
-    LLVMDisposeMessage(triple);
-    return status;
+    if (LLVMGetTargetFromTriple(triple, &target, NULL))
+        return tl_fail(TL_ERR_UNSUPPORTED, "this build of LLVM cannot generate %s code",
+                       ours->arch);
+    *machine = LLVMCreateTargetMachine(target, triple, cpu ? cpu : ours->arch,
+                                       families[ours->family].features, LLVMCodeGenLevelDefault,
+                                       LLVMRelocPIC, LLVMCodeModelSmall);
+    return TL_OK;
 }
 
 /* ---- One module ---- */
@@ -99,7 +111,7 @@ static void open_module(part *p, LLVMTargetMachineRef machine)
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiscardValueNames(context, p->whole->format == TL_LLVM_OBJECT);
     p->emitter = (tl_emitter){.ir = p->whole->ir,
-                              .vector_bytes = p->whole->unit->target->vector_bytes,
+                              .target = p->whole->unit->target,
                               .context = context,
                               .module = LLVMModuleCreateWithNameInContext("tenlo", context),
                               .builder = LLVMCreateBuilderInContext(context),
@@ -216,7 +228,7 @@ static void compile_modules(void *state)
     LLVMDisposeTargetMachine(machine);
 }
 
-static tl_llvm_objects run(compilation *c, int threads)
+static tl_pieces run(compilation *c, int threads)
 {
     initialize();
     c->results = TL_NEW(&c->ir->arena, tl_bytes, c->module_count);
@@ -226,7 +238,7 @@ static tl_llvm_objects run(compilation *c, int threads)
     pthread_mutex_destroy(&c->lock);
     if (c->status != TL_OK)
         tl_raise(&c->ir->arena, c->status, "%s", c->message);
-    return (tl_llvm_objects){c->results, c->module_count};
+    return (tl_pieces){c->results, c->module_count, c->module_count};
 }
 
 tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format)
@@ -249,7 +261,7 @@ static int largest_first(const void *first, const void *second)
     return a->nodes != b->nodes ? b->nodes - a->nodes : a->which - b->which;
 }
 
-tl_llvm_objects tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads)
+tl_pieces tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads)
 {
     int count = unit->kernels.count;
     sized_kernel *kernels = TL_NEW(&ir->arena, sized_kernel, count);
@@ -282,7 +294,7 @@ static void ignore_error(void *state, LLVMErrorRef error)
     LLVMConsumeError(error);
 }
 
-void *tl_llvm_load(tl_arena *arena, tl_llvm_objects objects, const char *const *names, int count,
+void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names, int count,
                    tl_function **functions)
 {
     initialize();
@@ -314,4 +326,9 @@ void tl_llvm_unload(void *loaded)
     LLVMErrorRef error = LLVMOrcDisposeLLJIT(loaded);
     if (error)
         LLVMConsumeError(error);
+}
+
+tl_function *tl_llvm_landmark(void)
+{
+    return (tl_function *)LLVMContextCreate;
 }

@@ -4,6 +4,8 @@
 
 #include "ir/node.h"
 #include "ir/target.h"
+#include "support/bytes.h"
+#include "support/library.h"
 
 #include <tenlo/host.h>
 
@@ -20,27 +22,18 @@ typedef struct tl_llvm_unit {
 
 typedef enum tl_llvm_format { TL_LLVM_IR, TL_LLVM_ASSEMBLY, TL_LLVM_OBJECT } tl_llvm_format;
 
-/* In the arena, and followed by a zero byte. */
-typedef struct tl_bytes {
-    const char *at;
-    size_t count;
-} tl_bytes;
-
-/* All kernels as one text or object. */
+/* All kernels as one text or object, in the arena and followed by a zero byte. */
 tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format);
 
-typedef struct tl_llvm_objects {
-    const tl_bytes *at;
-    int count;
-} tl_llvm_objects;
-
 /* The same code sooner, as several objects. They do not depend on the number of threads. */
-tl_llvm_objects tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads);
+tl_pieces tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads);
 
 /* Links objects into this process, and looks up their functions. The result owns their memory. */
-typedef void tl_function(void);
-void *tl_llvm_load(tl_arena *arena, tl_llvm_objects objects, const char *const *names, int count,
+void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names, int count,
                    tl_function **functions);
 void tl_llvm_unload(void *loaded);
+
+/* A function of the LLVM that is loaded, by which to find that library. */
+tl_function *tl_llvm_landmark(void);
 
 #endif

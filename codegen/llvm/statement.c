@@ -152,8 +152,8 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name)
     tl_llvm_define(e, tl_kernel_thread(kernel), tl_llvm_int(e, TL_I64, 0));
     emit_loop(e, tl_kernel_task(kernel), LLVMGetParam(e->function, TL_FIRST_TASK),
               LLVMGetParam(e->function, TL_END_TASK), tl_kernel_body(kernel));
-    /* Streaming stores are not ordered with the store that tells other threads of them. */
-    if (e->has_streamed)
+    /* On x86, streaming stores are not ordered with the store that tells other threads of them. */
+    if (e->has_streamed && e->target->family == TL_FAMILY_X86_64)
         tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.sse.sfence", NULL, 0), NULL);
     e->has_streamed = false;
     LLVMBuildRetVoid(e->builder);

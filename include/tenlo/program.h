@@ -33,6 +33,10 @@ typedef struct tl_options {
     /* If it has a `run`, tenlo starts no thread to compile or to run this program, and gives the
      * pool up to `threads` tasks at a time. Its state must outlive the program. */
     tl_thread_pool pool;
+    /* Looks for the compiled code on disk, and keeps it there. See docs/cache.md. */
+    bool cache;
+    const char *cache_folder; /* default: tenlo/programs in the user's cache folder */
+    size_t cache_limit;       /* on that folder's entries, in bytes; default: 256 MiB */
 } tl_options;
 
 #define TL_OPTIONS(...) TL_SIZED(tl_options, __VA_ARGS__)

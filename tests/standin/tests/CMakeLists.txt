@@ -14,7 +14,7 @@ if(NOT TENLO_NO_EMULATION)
                              KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
   target_include_directories(standin_generated_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(standin_generated_test PRIVATE tenlo)
-  target_link_options(standin_generated_test PRIVATE LINKER:--wrap=tl_nvrtc_cubin)
+  target_link_options(standin_generated_test PRIVATE LINKER:--wrap=tl_nvrtc_compile)
 
   target_include_directories(standin_tensor_core_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(standin_tensor_core_test PRIVATE test_common tenlo)

@@ -14,11 +14,11 @@ static const char barrier[] = "__syncthreads()";
 
 static const char *replacement;
 
-const void *__real_tl_nvrtc_cubin(tl_arena *arena, const char *source, const char *arch);
+tl_nvrtc_result __real_tl_nvrtc_compile(tl_arena *arena, const char *source, const char *arch);
 
-const void *__wrap_tl_nvrtc_cubin(tl_arena *arena, const char *source, const char *arch)
+tl_nvrtc_result __wrap_tl_nvrtc_compile(tl_arena *arena, const char *source, const char *arch)
 {
-    return __real_tl_nvrtc_cubin(arena, replacement ? replacement : source, arch);
+    return __real_tl_nvrtc_compile(arena, replacement ? replacement : source, arch);
 }
 
 /* ---- Programs of small integers, whose sums are exact in any order ---- */

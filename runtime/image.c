@@ -1,0 +1,260 @@
+/* One function per structure serves for both writing and reading, so the two cannot disagree.
+ * An image is read only by the build that wrote it, and VERSION is a second line of defence. */
+#include "runtime/image.h"
+
+#include "support/fields.h"
+
+#include <string.h>
+
+#pragma GCC diagnostic warning "-Wmissing-field-initializers"
+
+enum { VERSION = 1 };
+
+typedef struct codec {
+    tl_arena *arena;
+    bool reads; /* if not, nothing that it is given changes */
+    tl_buffer written;
+    tl_bytes unread;
+} codec;
+
+/* ---- Fields ---- */
+
+static void raw(codec *c, void *data, size_t count)
+{
+    if (!c->reads) {
+        tl_buffer_add(&c->written, data, count);
+        return;
+    }
+    if (count > c->unread.count)
+        tl_raise(c->arena, TL_ERR_FILE, "a stored program is cut short");
+    memcpy(data, c->unread.at, count);
+    c->unread = (tl_bytes){c->unread.at + count, c->unread.count - count};
+}
+
+/* Any scalar, seven bits to a byte, of which the top bit says that more follow. */
+static void number(codec *c, void *field, size_t size)
+{
+    uint64_t given = 0, found = 0;
+    memcpy(&given, field, size);
+    unsigned char byte = 0x80;
+    for (int shift = 0; shift < 64 && byte & 0x80; shift += 7) {
+        byte = (given >> shift & 0x7f) | (given >> shift > 0x7f ? 0x80 : 0);
+        raw(c, &byte, 1);
+        found |= (uint64_t)(byte & 0x7f) << shift;
+    }
+    if (c->reads)
+        memcpy(field, &found, size);
+}
+
+#define NUMBER(c, field) number(c, &(field), sizeof(field))
+#define NUMBERS(c, array)                                                                          \
+    for (int i = 0; i < TL_COUNT(array); i++)                                                      \
+    NUMBER(c, (array)[i])
+
+/* The target of a pointer field, which reading allocates with a zero byte after it. NULL stays
+ * NULL. */
+static char *target(codec *c, void *field, size_t bytes)
+{
+    char *pointer;
+    memcpy(&pointer, field, sizeof pointer);
+    bool exists = pointer;
+    NUMBER(c, exists);
+    if (c->reads) {
+        pointer = exists ? tl_alloc(c->arena, bytes + 1, 1) : NULL;
+        memcpy(field, &pointer, sizeof pointer);
+    }
+    return pointer;
+}
+
+static void data(codec *c, void *field, size_t bytes)
+{
+    char *at = target(c, field, bytes);
+    if (at)
+        raw(c, at, bytes);
+}
+
+static void text(codec *c, void *field)
+{
+    size_t length = *(const char **)field ? strlen(*(const char **)field) : 0;
+    NUMBER(c, length);
+    data(c, field, length);
+}
+
+static void rows(codec *c, void *field, int count, size_t size, void (*row)(codec *, void *))
+{
+    char *at = target(c, field, (size_t)count * size);
+    for (int i = 0; at && i < count; i++)
+        row(c, at + (size_t)i * size);
+}
+
+#define ROWS(c, field, count, row) rows(c, &(field), count, sizeof *(field), row)
+
+/* ---- The structures of runtime/plan.h ---- */
+
+static void formula(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_formula, 0, 0, 0);
+    tl_formula *f = row;
+    NUMBER(c, f->op);
+    NUMBER(c, f->a);
+    NUMBER(c, f->b);
+}
+
+static void requirement(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_requirement, 0, 0);
+    tl_plan_requirement *r = row;
+    NUMBER(c, r->size);
+    text(c, &r->message);
+}
+
+static void port(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_port, 0, 0, 0, {0}, 0, 0, {0});
+    tl_plan_port *p = row;
+    text(c, &p->name);
+    NUMBER(c, p->dtype);
+    NUMBER(c, p->rank);
+    NUMBERS(c, p->dims);
+    NUMBER(c, p->bytes);
+    NUMBER(c, p->is_strided);
+    NUMBERS(c, p->strides);
+}
+
+/* Its data is the image's business. */
+static void constant(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_constant, 0, 0, 0, 0);
+    tl_plan_constant *k = row;
+    NUMBER(c, k->bytes);
+    NUMBER(c, k->setup_only);
+}
+
+static void argument(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_argument, 0, 0);
+    tl_plan_argument *a = row;
+    NUMBER(c, a->home);
+    NUMBER(c, a->which);
+}
+
+static void tensor_map(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_tensor_map, 0, 0, 0, 0, {0}, {0}, {0}, 0);
+    tl_plan_tensor_map *m = row;
+    NUMBER(c, m->argument);
+    NUMBER(c, m->offset);
+    NUMBER(c, m->dtype);
+    NUMBER(c, m->rank);
+    NUMBERS(c, m->sizes);
+    NUMBERS(c, m->strides);
+    NUMBERS(c, m->box);
+    NUMBER(c, m->is_written);
+}
+
+static void kernel(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0);
+    tl_plan_kernel *k = row;
+    text(c, &k->name);
+    NUMBER(c, k->block_threads);
+    NUMBER(c, k->local_bytes);
+    NUMBER(c, k->persistent);
+    NUMBER(c, k->tensor_map_count);
+    ROWS(c, k->tensor_maps, k->tensor_map_count, tensor_map);
+}
+
+static void launch(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_launch, 0, 0, 0, 0);
+    tl_plan_launch *l = row;
+    NUMBER(c, l->kernel);
+    NUMBER(c, l->tasks);
+    NUMBER(c, l->argument_count);
+    ROWS(c, l->arguments, l->argument_count, argument);
+}
+
+static void work(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_work, 0, {0}, 0, 0);
+    tl_plan_work *w = row;
+    text(c, &w->ops);
+    port(c, &w->result);
+    NUMBER(c, w->flops);
+    NUMBER(c, w->bytes);
+}
+
+static void plan(codec *c, tl_plan *p)
+{
+    TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                    0, 0, 0);
+    NUMBER(c, p->device);
+    NUMBER(c, p->symbol_count);
+    ROWS(c, p->symbols, p->symbol_count, text);
+    NUMBER(c, p->formula_count);
+    NUMBER(c, p->work_formula_count);
+    ROWS(c, p->formulas, p->formula_count + p->work_formula_count, formula);
+    NUMBER(c, p->requirement_count);
+    ROWS(c, p->requirements, p->requirement_count, requirement);
+
+    NUMBER(c, p->input_count);
+    ROWS(c, p->inputs, p->input_count, port);
+    NUMBER(c, p->output_count);
+    ROWS(c, p->outputs, p->output_count, port);
+    NUMBER(c, p->constant_count);
+    ROWS(c, p->constants, p->constant_count, constant);
+    NUMBER(c, p->workspace_bytes);
+
+    NUMBER(c, p->kernel_count);
+    ROWS(c, p->kernels, p->kernel_count, kernel);
+    NUMBER(c, p->launch_count);
+    NUMBER(c, p->setup_count);
+    ROWS(c, p->launches, p->launch_count, launch);
+    ROWS(c, p->work, p->launch_count - p->setup_count, work);
+}
+
+/* ---- Images ---- */
+
+static void piece(codec *c, void *row)
+{
+    tl_bytes *bytes = row;
+    NUMBER(c, bytes->count);
+    data(c, &bytes->at, bytes->count);
+}
+
+static void place(codec *c, void *row)
+{
+    NUMBER(c, *(uint64_t *)row);
+}
+
+static void whole(codec *c, tl_image *image)
+{
+    int version = VERSION;
+    NUMBER(c, version);
+    if (version != VERSION)
+        tl_raise(c->arena, TL_ERR_UNSUPPORTED, "a stored program has version %d, and not %d",
+                 version, VERSION);
+    plan(c, &image->plan);
+    NUMBER(c, image->code.count);
+    ROWS(c, image->code.at, image->code.count, piece);
+    ROWS(c, image->places, image->plan.constant_count, place);
+    tl_plan_constant *constants = (tl_plan_constant *)image->plan.constants;
+    for (int i = 0; i < image->plan.constant_count; i++)
+        if (!image->places[i])
+            data(c, &constants[i].data, constants[i].bytes);
+}
+
+tl_bytes tl_image_write(tl_arena *arena, const tl_image *image)
+{
+    codec c = {arena, .written = {.arena = arena}};
+    whole(&c, (tl_image *)image);
+    return TL_BYTES_OF(c.written);
+}
+
+tl_image tl_image_read(tl_arena *arena, tl_bytes stored)
+{
+    tl_image image = {0};
+    whole(&(codec){arena, .reads = true, .unread = stored}, &image);
+    image.code.capacity = image.code.count;
+    return image;
+}

@@ -1,0 +1,15 @@
+/* The instructions that this CPU has beyond its family's least, and that its system allows. */
+#ifndef TL_SUPPORT_CPU_H
+#define TL_SUPPORT_CPU_H
+
+#include <stdbool.h>
+
+typedef enum tl_cpu_feature {
+    TL_CPU_X86_V3 = 1 << 0, /* all of that level: AVX2, FMA, F16C, BMI2 and so on */
+    TL_CPU_X86_V4 = 1 << 1  /* AVX-512 F, BW, CD, DQ and VL */
+} tl_cpu_feature;
+
+/* `features` is a set of tl_cpu_feature. */
+bool tl_cpu_has(unsigned features);
+
+#endif
