@@ -79,10 +79,12 @@ static void print_table(const profile *p)
     tl_launch_profile total = {0};
     char **results = cli_alloc((size_t)p->count, sizeof *results);
     int kernel_width = widen(0, "kernel"), result_width = widen(0, "result");
+    int code_width = widen(0, "code");
     for (int i = 0; i < p->count; i++) {
         results[i] = describe_result(&p->launches[i]);
         kernel_width = widen(kernel_width, p->launches[i].kernel);
         result_width = widen(result_width, results[i]);
+        code_width = widen(code_width, p->launches[i].code);
         total.seconds += p->launches[i].seconds;
         total.flops += p->launches[i].flops;
         total.bytes += p->launches[i].bytes;
@@ -92,11 +94,12 @@ static void print_table(const profile *p)
         printf("%11s %6s %9s %9s", "time (us)", "share", "GFLOP/s", "GB/s");
     else
         printf("%14s %14s", "FLOP", "bytes");
-    printf("  %-*s  %-*s  ops\n", kernel_width, "kernel", result_width, "result");
+    printf("  %-*s  %-*s  %-*s  ops\n", kernel_width, "kernel", code_width, "code", result_width,
+           "result");
     for (int i = 0; i < p->count; i++) {
         print_figures(p, &p->launches[i], total.seconds);
-        printf("  %-*s  %-*s  %s\n", kernel_width, p->launches[i].kernel, result_width, results[i],
-               p->launches[i].ops);
+        printf("  %-*s  %-*s  %-*s  %s\n", kernel_width, p->launches[i].kernel, code_width,
+               p->launches[i].code, result_width, results[i], p->launches[i].ops);
         free(results[i]);
     }
     free(results);

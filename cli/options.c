@@ -23,7 +23,8 @@ void cli_print_help(const char *help)
         "  --strict               no Winograd convolutions, or other shortcuts that change results\n"
         "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
-        "  --tune [SECONDS]       search for faster CPU schedules (default 30 s), and keep them\n"
+        "  --tune [SECONDS]       search for faster schedules (default 30 s), and keep them\n"
+        "  --library-calls        let --tune and --schedule hand matrix products to cuBLASLt\n"
         "  --no-cache             neither read nor write compiled programs and tuned schedules\n"
         "  --help, --version\n",
         help);
@@ -182,6 +183,7 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"arch", .value = &options.compile.arch},
         {"strict", .given = &options.compile.strict},
         {"tf32", .given = &options.compile.tf32},
+        {"library-calls", .given = &options.compile.library_calls},
         {"no-cache", .given = &options.no_cache},
         {"schedule", .value = &schedule},
         {"tune", .value = &seconds, .given = &options.tunes},
@@ -206,8 +208,8 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
     read_dims(&options, dims);
     free(dims.at);
     options.tune_seconds = seconds ? cli_parse_number("--tune", seconds) : TUNE_SECONDS;
-    if (options.tunes && options.compile.device != TL_DEVICE_CPU)
-        cli_usage_error("--tune is for --device cpu");
+    if (options.tunes && options.compile.device == TL_DEVICE_REFERENCE)
+        cli_usage_error("--tune is for --device cpu or cuda");
     if (schedule && !cli_read_schedule(&options, schedule))
         exit(cli_report());
     return options;

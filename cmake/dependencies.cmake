@@ -34,10 +34,10 @@ if(TENLO_WITH_LLVM)
   endif()
 endif()
 
-# Only the headers are needed: the driver and NVRTC are loaded at run time.
+# Only the headers are needed: the driver, NVRTC and cuBLASLt are loaded at run time.
 find_path(TENLO_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
-tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit"
-             TENLO_CUDA_INCLUDE)
+tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit, with cuBLAS"
+             TENLO_CUDA_INCLUDE AND EXISTS ${TENLO_CUDA_INCLUDE}/cublasLt.h)
 
 # Programs take the static library, so that they need no package of protobuf's at run time. It is
 # not position-independent, so a host that is a shared library takes the shared one.

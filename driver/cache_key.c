@@ -111,10 +111,11 @@ static void add_graph(hasher *h, const tl_context *cx)
  * shape nothing. */
 static void add_options(hasher *h, const tl_options *options)
 {
-    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0);
     add_number(h, options->device);
     add_number(h, options->strict);
     add_number(h, options->tf32);
+    add_number(h, options->library_calls);
     add_text(h, options->schedule);
 }
 

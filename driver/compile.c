@@ -5,6 +5,7 @@
 #include "codegen/llvm/jit.h"
 #include "driver/cache.h"
 #include "driver/dot.h"
+#include "driver/library.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
 #include "ir/interpret.h"
@@ -65,12 +66,15 @@ static void choose_target(job *j, bool gpu, const char *arch)
 static tl_llvm_unit finished_kernels(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
-    int count = j->pipeline.launches.kernels.count;
-    tl_node **bodies = TL_NEW(arena, tl_node *, count);
-    const char **names = TL_NEW(arena, const char *, count);
-    for (int i = 0; i < count; i++) {
-        bodies[i] = j->pipeline.launches.kernels.at[i].body;
-        names[i] = j->pipeline.launches.kernels.at[i].name;
+    const tl_launches *launches = &j->pipeline.launches;
+    tl_node **bodies = TL_NEW(arena, tl_node *, launches->kernels.count);
+    const char **names = TL_NEW(arena, const char *, launches->kernels.count);
+    int count = 0;
+    for (int i = 0; i < launches->kernels.count; i++) {
+        if (launches->kernels.at[i].call)
+            continue;
+        bodies[count] = launches->kernels.at[i].body;
+        names[count++] = launches->kernels.at[i].name;
     }
     return (tl_llvm_unit){{bodies, count}, names, &j->pipeline.target, j->pipeline.options.pool};
 }
@@ -260,13 +264,21 @@ static void emit(void *state)
     switch (j->stage) {
     case TL_STAGE_LLVM: j->text = llvm_text(j, TL_LLVM_IR); break;
     case TL_STAGE_ASM: j->text = llvm_text(j, TL_LLVM_ASSEMBLY); break;
-    case TL_STAGE_CUDA: j->text = cuda_source(j); break;
+    case TL_STAGE_CUDA: j->text = tl_with_calls_noted(&j->pipeline, cuda_source(j)); break;
     case TL_STAGE_DOT: j->text = tl_draw_fusion(&j->pipeline); break;
     case TL_STAGE_PTX:
         j->text = tl_nvrtc_ptx(arena, cuda_source(j), j->pipeline.target.arch);
         break;
     default: tl_pipeline_print(&j->pipeline, j->stage, &text); j->text = tl_text_string(&text);
     }
+}
+
+static void fuse_for_gpu(void *state)
+{
+    job *j = state;
+    read_options(j);
+    choose_this_gpu(j);
+    tl_pipeline_run(&j->pipeline, TL_STAGE_KERNELS);
 }
 
 static void compile_and_load(void *state)
@@ -312,12 +324,13 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
     return status;
 }
 
-tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline)
+tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, bool for_present_gpu,
+                                tl_pipeline *pipeline)
 {
     job j = {.pipeline = {.cx = cx}, .given = options, .stage = TL_STAGE_KERNELS};
     tl_status status = check_context(&j.pipeline);
     if (!status)
-        status = tl_protect(&cx->ir.arena, emit, &j);
+        status = tl_protect(&cx->ir.arena, for_present_gpu ? fuse_for_gpu : emit, &j);
     *pipeline = j.pipeline;
     return status;
 }

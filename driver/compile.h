@@ -11,7 +11,8 @@ tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_schedu
                             tl_stage stage, const char **text);
 
 /* The two halves of tl_compile. The second changes the kernels that it is given. */
-tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, tl_pipeline *pipeline);
+tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, bool for_present_gpu,
+                                tl_pipeline *pipeline);
 tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options *options,
                                   tl_program **program);
 

@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "driver/library.h"
 #include "driver/schedule_file.h"
 #include "ir/build.h"
 #include "ir/print.h"
@@ -69,7 +70,10 @@ static void schedule_kernels(tl_pipeline *p)
     for (int i = 0; i < p->launches.kernels.count; i++) {
         tl_kernel *kernel = &p->launches.kernels.at[i];
         tl_schedule s = tl_pipeline_schedule(p, kernel, &written[i]);
-        kernel->body = s.root;
+        if (s.call)
+            *kernel = tl_library_kernel(s.ir, kernel, s.call);
+        else
+            kernel->body = s.root;
         if (p->steps)
             tl_print_section(p->steps, kernel, &s);
     }
@@ -142,7 +146,8 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
     p->launches = tl_separate_global_nests(ir, &p->launches);
     tl_mark_gapped_outputs(ir, &p->graph, &p->launches);
     for (int i = 0; i < p->launches.kernels.count; i++)
-        build_loops(p, &p->launches.kernels.at[i], stage);
+        if (!p->launches.kernels.at[i].call)
+            build_loops(p, &p->launches.kernels.at[i], stage);
 }
 
 void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
@@ -154,7 +159,10 @@ void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
         return;
     for (int i = 0; i < p->launches.kernels.count; i++) {
         const tl_kernel *kernel = &p->launches.kernels.at[i];
-        if (stage == TL_STAGE_LOOPS) {
+        if (kernel->call) {
+            print_kernel_heading(ir, out, kernel);
+            tl_text_add(out, "  %s\n", tl_describe_call(ir, kernel->call));
+        } else if (stage == TL_STAGE_LOOPS) {
             tl_text_add(out, "# %s\n", kernel->ops);
             tl_print_as(ir, out, kernel->body, kernel->name);
         } else {

@@ -1,5 +1,6 @@
 #include "driver/plan.h"
 
+#include "driver/library.h"
 #include "driver/work.h"
 #include "ir/build.h"
 #include "ir/index.h"
@@ -139,13 +140,58 @@ static tl_plan_argument argument_for(builder *b, tl_node *tensor, bool in_setup)
                               size_of(b, tl_map_get(&b->memory.offsets, tensor))};
 }
 
+/* A call's workspace is its first argument. */
+static int place_of(const tl_node *parameter)
+{
+    return parameter ? (int)parameter->arg + 1 : -1;
+}
+
+static tl_plan_matrix matrix_for(builder *b, tl_matrix m)
+{
+    if (!m.parameter)
+        return (tl_plan_matrix){.argument = -1};
+    return (tl_plan_matrix){place_of(m.parameter), size_of(b, m.offset), size_of(b, m.row_stride),
+                            size_of(b, m.batch_stride), m.transposed};
+}
+
+static const tl_plan_product *product_for(builder *b, const tl_library_call *call)
+{
+    tl_plan_product *p = TL_NEW(&b->ir->arena, tl_plan_product, 1);
+    *p = (tl_plan_product){.operand_type = (tl_dtype)call->a.parameter->type,
+                           .result_type = (tl_dtype)call->d.parameter->type,
+                           .bias = place_of(call->bias),
+                           .workspace_bytes = (size_t)tl_tensor_bytes(b->ir, call->workspace)->arg,
+                           .alpha = call->alpha,
+                           .beta = call->beta,
+                           .tf32 = call->tf32,
+                           .relu = call->relu,
+                           .gelu = call->gelu,
+                           .algorithm = call->algorithm};
+    p->batch = size_of(b, call->batch);
+    p->m = size_of(b, call->m);
+    p->n = size_of(b, call->n);
+    p->k = size_of(b, call->k);
+    p->a = matrix_for(b, call->a);
+    p->b = matrix_for(b, call->b);
+    p->c = matrix_for(b, call->c);
+    p->d = matrix_for(b, call->d);
+    return p;
+}
+
+static tl_node *tasks_of(tl_ir *ir, const tl_kernel *kernel)
+{
+    if (kernel->call) /* one, unless the result is empty */
+        return tl_ix_min(ir, tl_tensor_bytes(ir, kernel->call->d.parameter), tl_ix(ir, 1));
+    return tl_extent_of(tl_kernel_task(kernel->body));
+}
+
 static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_kernel *kernel)
 {
     tl_list tensors = launch->arguments;
     tl_plan_argument *arguments = TL_NEW(&b->ir->arena, tl_plan_argument, tensors.count);
     for (int i = 0; i < tensors.count; i++)
         arguments[i] = argument_for(b, tensors.at[i], launch->is_setup);
-    tl_size tasks = size_of(b, tl_extent_of(tl_kernel_task(kernel->body)));
+    tl_size tasks = size_of(b, tasks_of(b->ir, kernel));
     return (tl_plan_launch){launch->kernel, tasks, tensors.count, arguments};
 }
 
@@ -154,6 +200,10 @@ static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
     tl_plan_kernel *kernels = TL_NEW(&b->ir->arena, tl_plan_kernel, launches->kernels.count);
     for (int i = 0; i < launches->kernels.count; i++) {
         const tl_kernel *kernel = &launches->kernels.at[i];
+        if (kernel->call) {
+            kernels[i] = (tl_plan_kernel){kernel->name, .product = product_for(b, kernel->call)};
+            continue;
+        }
         int threads = (int)tl_extent_of(tl_kernel_thread(kernel->body))->arg;
         kernels[i] = (tl_plan_kernel){.name = kernel->name,
                                       .block_threads = threads,
@@ -193,7 +243,7 @@ static tl_plan_work work_of(builder *b, const tl_kernel *kernel, tl_node *fused)
     tl_work counts = fused ? tl_count_work(b->ir, fused) : (tl_work){0};
     tl_plan_work work = {kernel->ops, .flops = count_of(b, counts.flops),
                          .bytes = size_of(b, tl_ix(b->ir, 0))};
-    TL_EACH(parameter, kernel->parameters) {
+    TL_EACH(parameter, tl_list_from(kernel->parameters, kernel->call != NULL)) {
         tl_size bytes = size_of(b, tl_tensor_bytes(b->ir, parameter));
         const tl_count *read = tl_map_get(&counts.bytes_read, parameter);
         if (read) /* a slice or a gather leaves most of its source alone */
@@ -213,9 +263,11 @@ static const tl_plan_work *describe_work(builder *b, const tl_pipeline *pipeline
         const tl_kernel *kernel = &launches->kernels.at[launch->kernel];
         if (launch->is_setup)
             continue;
-        if (!of_kernel[launch->kernel].ops)
+        if (!of_kernel[launch->kernel].ops) {
             of_kernel[launch->kernel] =
                 work_of(b, kernel, tl_map_get(&pipeline->fused, kernel->name));
+            of_kernel[launch->kernel].code = tl_name_code(b->ir, kernel, &pipeline->target);
+        }
         *next = of_kernel[launch->kernel];
         next++->result =
             *ports_of(b, tl_list_from(launch->arguments, launch->arguments.count - 1), NULL);

@@ -1,5 +1,6 @@
 #include "driver/schedule_file.h"
 
+#include "driver/library.h"
 #include "ir/print.h"
 #include "lowering/schedule/fingerprint.h"
 
@@ -20,6 +21,8 @@ void tl_print_section(tl_text *out, const tl_kernel *kernel, const tl_schedule *
     tl_print(s->ir, &nests, s->start);
     for (const char *line = tl_text_string(&nests); *line; line += strcspn(line, "\n") + 1)
         tl_text_add(out, "# %.*s\n", (int)strcspn(line, "\n"), line);
+    if (s->call)
+        tl_print_call(out, s->call->algorithm);
     tl_schedule_print(s, out);
 }
 
@@ -110,7 +113,10 @@ typedef struct replay {
 static void apply_line(void *state)
 {
     replay *r = state;
-    tl_apply_line(r->s, r->line);
+    if (tl_is_call(r->line) || r->s->call)
+        tl_apply_call(r->pipeline, &r->kernel, r->s, r->line);
+    else
+        tl_apply_line(r->s, r->line);
 }
 
 static void check_fit(void *state)
@@ -147,7 +153,7 @@ void tl_replay(const tl_pipeline *p, const tl_kernel *kernel, tl_schedule *s, tl
             REFUSE(s->ir, r.line->number, "%s", last_reason(s->ir));
     }
     r.kernel.body = s->root;
-    if (!steps.count || attempt(&r, check_fit))
+    if (!steps.count || s->call || attempt(&r, check_fit))
         return;
 
     /* Later steps may mend a misfit, so the blame lies with the one after which none does. */

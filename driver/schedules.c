@@ -60,16 +60,22 @@ static void choose_steps(void *state)
     *o->schedules = (tl_schedules){*p, given, of_kernel};
 }
 
-tl_status tl_schedules_open(tl_context *cx, const tl_options *options, tl_schedules **schedules)
+tl_status tl_schedules_open_for(tl_context *cx, const tl_options *options, bool for_present_gpu,
+                                tl_schedules **schedules)
 {
     if (!schedules)
         return tl_fail(TL_ERR_ARGUMENT, "schedule: the place for the handle is NULL");
     opening o = {0};
-    tl_status status = tl_compile_to_kernels(cx, options, &o.pipeline);
+    tl_status status = tl_compile_to_kernels(cx, options, for_present_gpu, &o.pipeline);
     if (status == TL_OK)
         status = tl_protect(&cx->ir.arena, choose_steps, &o);
     *schedules = o.schedules;
     return status;
+}
+
+tl_status tl_schedules_open(tl_context *cx, const tl_options *options, tl_schedules **schedules)
+{
+    return tl_schedules_open_for(cx, options, false, schedules);
 }
 
 int tl_schedules_kernel_count(const tl_schedules *schedules)

@@ -1,9 +1,11 @@
 #include "driver/tune.h"
 
+#include "driver/library.h"
 #include "driver/schedules.h"
 #include "driver/tune_rig.h"
 #include "driver/tune_store.h"
 #include "lowering/schedule/fingerprint.h"
+#include "runtime/plan.h"
 #include "support/options.h"
 
 #include <math.h>
@@ -20,6 +22,10 @@ typedef struct search {
     int failures; /* of moves, since the last win */
     int doublings[TL_KNOB_COUNT];
     const char *steps; /* the best so far, which those give */
+
+    /* cuBLASLt takes no part in the descent, which it could block, but challenges its result. */
+    int next_algorithm; /* to try against those steps; 0 if none is left */
+    int algorithm;      /* that beat them, or 0 */
 } search;
 
 /* A kernel to be tuned. Its texts are from tl_ir_name, so equal ones are equal pointers. */
@@ -27,6 +33,7 @@ typedef struct subject {
     int kernel, launches;
     double cost; /* seconds in each run of the program; 0 until measured */
     const char *untuned, *key;
+    bool may_call;
     search search;
     tl_map tried;
 } subject;
@@ -50,7 +57,7 @@ static double now(const tuner *t)
 
 static bool is_finished(const subject *s)
 {
-    return s->search.failures >= MOVES;
+    return s->search.failures >= MOVES && !s->search.next_algorithm;
 }
 
 static void report(tuner *t)
@@ -60,8 +67,9 @@ static void report(tuner *t)
     progress->kernels = t->subjects.count;
     progress->finished = progress->improved = 0;
     for (int i = 0; i < t->subjects.count; i++) {
-        progress->finished += is_finished(&t->subjects.at[i]);
-        progress->improved += t->subjects.at[i].search.steps != t->subjects.at[i].untuned;
+        const subject *s = &t->subjects.at[i];
+        progress->finished += is_finished(s);
+        progress->improved += s->search.algorithm || s->search.steps != s->untuned;
     }
     if (t->options.progress && !t->options.progress(progress, t->options.state))
         t->deadline = -INFINITY;
@@ -69,14 +77,31 @@ static void report(tuner *t)
 
 /* ---- The store ---- */
 
+static const char *describe_machine(tuner *t)
+{
+    tl_arena *arena = &t->ir->arena;
+    const tl_pipeline *p = &t->schedules->pipeline;
+    if (!p->target.is_gpu)
+        return tl_format(arena, "%s, caches %lld %lld, threads %d", p->target.arch,
+                         (long long)p->target.l1_bytes, (long long)p->target.l2_bytes,
+                         p->target.workers);
+    tl_gpu_info gpu;
+    tl_raise_if(arena, tl_cuda_identify(&gpu));
+    return tl_format(arena, "%s, %s, multiprocessors %d", p->target.arch, gpu.name,
+                     p->target.workers);
+}
+
 /* The untuned steps are part of it, since a winner was only compared with those. */
 static const char *key_of(tuner *t, const subject *s)
 {
     const tl_pipeline *p = &t->schedules->pipeline;
     tl_text key = {.arena = &t->ir->arena};
-    tl_text_add(&key, "version %s\ntarget %s, caches %lld %lld, threads %d\n", tl_version(),
-                p->target.arch, (long long)p->target.l1_bytes, (long long)p->target.l2_bytes,
-                p->target.workers);
+    tl_text_add(&key, "version %s\ntarget %s\n", tl_version(), describe_machine(t));
+    if (s->may_call) {
+        size_t version;
+        tl_raise_if(key.arena, tl_cublaslt_version(&version));
+        tl_text_add(&key, "cublaslt %zu\n", version);
+    }
     tl_text_add(&key, "kernel %s, untuned %s, knobs %d, sizes",
                 tl_fingerprint(&t->schedules->of_kernel[s->kernel]),
                 tl_digest(key.arena, s->untuned), TL_KNOB_COUNT);
@@ -91,7 +116,8 @@ static void save(tuner *t, const subject *s)
     if (!t->options.folder)
         return;
     tl_text record = {.arena = &t->ir->arena};
-    tl_text_add(&record, "%d %d", s->search.move, s->search.failures);
+    tl_text_add(&record, "%d %d %d %d", s->search.move, s->search.failures,
+                s->search.next_algorithm, s->search.algorithm);
     for (int knob = 0; knob < TL_KNOB_COUNT; knob++)
         tl_text_add(&record, " %d", s->search.doublings[knob]);
     tl_text_add(&record, "\n%s", s->search.steps);
@@ -121,19 +147,35 @@ static bool install(tuner *t, int kernel, const char *steps)
     return status == TL_OK;
 }
 
+static const char *call_text(tuner *t, int algorithm)
+{
+    tl_text text = {.arena = &t->ir->arena};
+    tl_print_call(&text, algorithm);
+    return tl_ir_name(t->ir, tl_text_string(&text));
+}
+
+static const char *winner(tuner *t, const search *at)
+{
+    return at->algorithm ? call_text(t, at->algorithm) : at->steps;
+}
+
 static void load(tuner *t, subject *s)
 {
     const char *record =
         t->options.folder ? tl_store_read(&t->ir->arena, t->options.folder, s->key) : NULL;
     search stored;
+    int algorithms = s->may_call ? TL_LIBRARY_ALGORITHMS : 0;
     bool is_valid = record && read_number(&record, 0, MOVES - 1, &stored.move) &&
-                    read_number(&record, 0, MOVES, &stored.failures);
+                    read_number(&record, 0, MOVES, &stored.failures) &&
+                    read_number(&record, 0, algorithms, &stored.next_algorithm) &&
+                    read_number(&record, 0, algorithms, &stored.algorithm);
     for (int knob = 0; is_valid && knob < TL_KNOB_COUNT; knob++)
         is_valid = read_number(&record, -MOST_DOUBLINGS, MOST_DOUBLINGS, &stored.doublings[knob]);
     if (!is_valid || *record != '\n')
         return;
     stored.steps = tl_ir_name(t->ir, record + 1);
-    if (stored.steps == s->untuned || install(t, s->kernel, stored.steps))
+    const char *best = winner(t, &stored);
+    if (best == s->untuned || install(t, s->kernel, best))
         s->search = stored;
 }
 
@@ -154,16 +196,21 @@ static bool has_knobs(tuner *t, int kernel)
 
 static void find_subjects(tuner *t)
 {
-    const tl_launches *launches = &t->schedules->pipeline.launches;
+    const tl_pipeline *p = &t->schedules->pipeline;
+    const tl_launches *launches = &p->launches;
     int *runs = TL_NEW(&t->ir->arena, int, launches->kernels.count);
     for (int i = 0; i < launches->order.count; i++)
         runs[launches->order.at[i].kernel] += !launches->order.at[i].is_setup;
     for (int kernel = 0; kernel < launches->kernels.count; kernel++) {
-        if (!runs[kernel] || t->schedules->given[kernel].line || !has_knobs(t, kernel))
+        if (!runs[kernel] || t->schedules->given[kernel].line)
+            continue;
+        bool may_call = !tl_find_call(p, &launches->kernels.at[kernel], &(tl_library_call){0});
+        if (!may_call && !has_knobs(t, kernel))
             continue;
         tl_text steps = {.arena = &t->ir->arena};
         tl_schedule_print(&t->schedules->of_kernel[kernel], &steps);
-        subject s = {.kernel = kernel, .launches = runs[kernel]};
+        subject s = {.kernel = kernel, .launches = runs[kernel], .may_call = may_call};
+        s.search.next_algorithm = may_call;
         s.search.steps = s.untuned = tl_ir_name(t->ir, tl_text_string(&steps));
         s.key = key_of(t, &s);
         load(t, &s);
@@ -206,6 +253,15 @@ static const char *next_candidate(tuner *t, const search *at, tl_knobs *knobs)
     return NULL;
 }
 
+static void count_verdict(tuner *t, tl_verdict verdict)
+{
+    if (verdict == TL_VERDICT_REFUSED)
+        return;
+    t->progress.candidates++;
+    t->progress.wrong += verdict == TL_VERDICT_WRONG;
+    report(t);
+}
+
 static void try_move(tuner *t, subject *s)
 {
     search *at = &s->search;
@@ -216,32 +272,51 @@ static void try_move(tuner *t, subject *s)
         tl_map_put_int(&t->ir->arena, &s->tried, steps, 0);
         tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, steps, t->deadline, &verdict));
     }
-    if (verdict == TL_VERDICT_FASTER && install(t, s->kernel, steps)) {
+    if (verdict == TL_VERDICT_FASTER && (at->algorithm || install(t, s->kernel, steps))) {
         memcpy(at->doublings, knobs.doublings, sizeof at->doublings);
         at->steps = steps;
         at->failures = 0;
+        at->next_algorithm = s->may_call;
     } else if (verdict != TL_VERDICT_OUT_OF_TIME) {
         at->move = (at->move + 1) % MOVES;
         at->failures++;
     }
-    if (verdict == TL_VERDICT_REFUSED)
-        return;
-    t->progress.candidates++;
-    t->progress.wrong += verdict == TL_VERDICT_WRONG;
-    report(t);
+    count_verdict(t, verdict);
+}
+
+/* An earlier winner has to beat the newer steps again, so a round that begins forgets it. */
+static void try_algorithm(tuner *t, subject *s)
+{
+    search *at = &s->search;
+    tl_verdict verdict;
+    tl_raise_if(&t->ir->arena,
+                tl_rig_challenge(t->rig, call_text(t, at->next_algorithm), t->deadline, &verdict));
+    if (verdict != TL_VERDICT_OUT_OF_TIME) {
+        if (verdict == TL_VERDICT_FASTER || at->next_algorithm == 1) {
+            at->algorithm = verdict == TL_VERDICT_FASTER ? at->next_algorithm : 0;
+            install(t, s->kernel, winner(t, at));
+        }
+        at->next_algorithm = (at->next_algorithm + 1) % (TL_LIBRARY_ALGORITHMS + 1);
+    }
+    count_verdict(t, verdict);
 }
 
 /* Tries one candidate at least, since getting ready takes as long. */
 static void tune_for(tuner *t, subject *s, double seconds)
 {
-    double end = now(t) + seconds;
+    const search *at = &s->search;
+    double end = now(t) + seconds * (s->may_call ? 0.75 : 1);
     open_rig(t, s);
-    if (s->search.steps != s->untuned)
-        tl_raise_if(&t->ir->arena, tl_rig_seat(t->rig, s->search.steps));
+    if (at->steps != s->untuned)
+        tl_raise_if(&t->ir->arena, tl_rig_seat(t->rig, at->steps));
     int before = t->progress.candidates;
-    while (!is_finished(s) && now(t) < t->deadline &&
+    while (at->failures < MOVES && now(t) < t->deadline &&
            (t->progress.candidates == before || now(t) < end))
         try_move(t, s);
+    if (at->algorithm && at->next_algorithm > 1)
+        tl_raise_if(&t->ir->arena, tl_rig_seat(t->rig, winner(t, at)));
+    while (at->next_algorithm && now(t) < t->deadline)
+        try_algorithm(t, s);
     save(t, s);
 }
 
@@ -289,9 +364,8 @@ static void read_options(tuner *t)
     const tl_pipeline *p = &t->schedules->pipeline;
     tl_raise_if(arena,
                 tl_options_read(&t->options, sizeof t->options, t->given, "TL_TUNE_OPTIONS"));
-    if (p->options.device != TL_DEVICE_CPU)
-        tl_raise(arena, TL_ERR_UNSUPPORTED, "tune: only the CPU can be tuned, not the %s",
-                 p->options.device == TL_DEVICE_CUDA ? "GPU" : "interpreter");
+    if (p->options.device == TL_DEVICE_REFERENCE)
+        tl_raise(arena, TL_ERR_UNSUPPORTED, "tune: the interpreter has no schedules to tune");
     if (!(t->seconds >= 0))
         tl_raise(arena, TL_ERR_ARGUMENT, "tune: cannot tune for %g seconds", t->seconds);
     if (p->graph.symbols.count && !t->options.symbols)
@@ -322,7 +396,10 @@ tl_status tl_tune_in(const tl_lab *lab, tl_context *cx, const tl_options *option
         return tl_fail(TL_ERR_ARGUMENT, "tune: the place for the schedule is NULL");
     *schedule = NULL;
     tuner t = {.lab = lab, .given = tuning, .seconds = seconds, .start = lab->now(lab->state)};
-    tl_status status = tl_schedules_open(cx, options, &t.schedules);
+    tl_options given;
+    tl_status status = tl_options_read(&given, sizeof given, options, "TL_OPTIONS");
+    if (status == TL_OK)
+        status = tl_schedules_open_for(cx, options, given.device == TL_DEVICE_CUDA, &t.schedules);
     if (status != TL_OK)
         return status;
     t.ir = &cx->ir;

@@ -31,8 +31,9 @@ struct tl_rig {
     tl_kernel kernel;
     tl_graph graph;
     tl_list arguments;
-    array *constants, *expected; /* by parameter, and by output */
-    void **inputs, **outputs;
+    array *constants;         /* by parameter */
+    array *expected, *found;  /* by output */
+    void **inputs, **outputs; /* on the device */
     entrant incumbent, challenger;
     double seconds;
 };
@@ -185,7 +186,7 @@ static bool has_nan(array a)
 /* Folds may be reordered, so floats may differ by some roundings of a typical element. */
 static bool agrees(array found, array expected)
 {
-    if (memcmp(found.data, expected.data, found.count * tl_type_bytes(found.type)) == 0)
+    if (memcmp(found.data, expected.data, (size_t)found.count * tl_type_bytes(found.type)) == 0)
         return true;
     if (!tl_is_float(found.type))
         return false;
@@ -206,6 +207,35 @@ static bool agrees(array found, array expected)
 
 /* ---- Running ---- */
 
+static tl_device device_of(const tl_rig *rig)
+{
+    return rig->setup.pipeline->options.device;
+}
+
+static size_t bytes_of(array a)
+{
+    return (size_t)a.count * tl_type_bytes(a.type);
+}
+
+/* Allocates the device's side the first time. */
+static tl_status upload(const tl_rig *rig, array a, void **memory)
+{
+    tl_status status = *memory ? TL_OK : tl_device_alloc(device_of(rig), bytes_of(a), memory);
+    return status ? status : tl_device_write(device_of(rig), *memory, a.data, bytes_of(a));
+}
+
+static tl_status make_input(tl_rig *rig, int which, const tl_port *port, bool positive)
+{
+    array input = {port->dtype, (int64_t)(port->bytes / tl_dtype_size(port->dtype)),
+                   tl_heap_alloc(port->bytes)};
+    if (!input.data)
+        return TL_ERR_MEMORY;
+    fill(input, which, positive);
+    tl_status status = upload(rig, input, &rig->inputs[which]);
+    tl_heap_free(input.data);
+    return status;
+}
+
 static double time_calls(tl_rig *rig, const entrant *e, int calls)
 {
     const tl_lab *lab = rig->setup.lab;
@@ -214,12 +244,21 @@ static double time_calls(tl_rig *rig, const entrant *e, int calls)
     double start = lab->now(lab->state);
     for (int i = 0; i < calls; i++)
         tl_raise_if(arena_of(rig), lab->run(lab->state, &run));
+    tl_raise_if(arena_of(rig), tl_device_wait(device_of(rig), NULL));
     return lab->now(lab->state) - start;
 }
 
-static array result_of(const tl_rig *rig, int output)
+/* Runs once, over outputs that hold NaN. */
+static void collect(tl_rig *rig, const entrant *e, const array *results)
 {
-    return (array){rig->expected[output].type, rig->expected[output].count, rig->outputs[output]};
+    for (int i = 0; i < rig->graph.outputs.count; i++) {
+        memset(results[i].data, 0xFF, bytes_of(results[i]));
+        tl_raise_if(arena_of(rig), upload(rig, results[i], &rig->outputs[i]));
+    }
+    time_calls(rig, e, 1);
+    for (int i = 0; i < rig->graph.outputs.count; i++)
+        tl_raise_if(arena_of(rig), tl_device_read(device_of(rig), results[i].data, rig->outputs[i],
+                                                  bytes_of(results[i])));
 }
 
 /* Runs the untuned kernel on fresh data. Returns whether its result is free of NaN. */
@@ -233,26 +272,20 @@ static bool make_expected(tl_rig *rig, bool positive)
     tl_port port;
     for (int i = 0; i < rig->graph.inputs.count; i++) {
         tl_raise_if(arena, tl_program_input(rig->incumbent.program, i, rig->setup.symbols, &port));
-        array input = new_array(rig, port.dtype, port.bytes);
-        fill(input, i, positive);
-        rig->inputs[i] = input.data;
+        tl_raise_if(arena, make_input(rig, i, &port, positive));
     }
     for (int i = 0; i < rig->graph.outputs.count; i++) {
         tl_raise_if(arena, tl_program_output(rig->incumbent.program, i, rig->setup.symbols, &port));
         rig->expected[i] = new_array(rig, port.dtype, port.bytes);
-        rig->outputs[i] = rig->expected[i].data;
+        rig->found[i] = new_array(rig, port.dtype, port.bytes);
     }
-    time_calls(rig, &rig->incumbent, 1);
+    collect(rig, &rig->incumbent, rig->expected);
     rig->seconds = time_calls(rig, &rig->incumbent, 1);
 
-    bool is_clean = true;
-    for (int i = 0; i < rig->graph.outputs.count; i++) {
-        array expected = rig->expected[i];
-        is_clean = is_clean && !has_nan(expected);
-        rig->outputs[i] =
-            new_array(rig, expected.type, expected.count * tl_type_bytes(expected.type)).data;
-    }
-    return is_clean;
+    for (int i = 0; i < rig->graph.outputs.count; i++)
+        if (has_nan(rig->expected[i]))
+            return false;
+    return true;
 }
 
 static void set_up(void *state)
@@ -262,6 +295,7 @@ static void set_up(void *state)
     rig->inputs = TL_NEW(arena_of(rig), void *, rig->graph.inputs.count);
     rig->outputs = TL_NEW(arena_of(rig), void *, rig->graph.outputs.count);
     rig->expected = TL_NEW(arena_of(rig), array, rig->graph.outputs.count);
+    rig->found = TL_NEW(arena_of(rig), array, rig->graph.outputs.count);
     /* NaN would hide a wrong result, and mostly comes from roots and logarithms. */
     if (!make_expected(rig, false))
         make_expected(rig, true);
@@ -283,6 +317,10 @@ void tl_rig_close(tl_rig *rig)
         return;
     tl_program_free(rig->incumbent.program);
     tl_program_free(rig->challenger.program);
+    for (int i = 0; rig->inputs && i < rig->graph.inputs.count; i++)
+        tl_device_free(device_of(rig), rig->inputs[i]);
+    for (int i = 0; rig->outputs && i < rig->graph.outputs.count; i++)
+        tl_device_free(device_of(rig), rig->outputs[i]);
     tl_context_free(rig->cx);
     tl_heap_free(rig);
 }
@@ -321,13 +359,9 @@ tl_status tl_rig_propose(tl_rig *rig, tl_knobs *knobs, const char **steps)
 
 static bool challenger_is_right(tl_rig *rig)
 {
-    for (int i = 0; i < rig->graph.outputs.count; i++) {
-        array result = result_of(rig, i);
-        memset(result.data, 0xFF, result.count * tl_type_bytes(result.type));
-    }
-    time_calls(rig, &rig->challenger, 1);
+    collect(rig, &rig->challenger, rig->found);
     for (int i = 0; i < rig->graph.outputs.count; i++)
-        if (!agrees(result_of(rig, i), rig->expected[i]))
+        if (!agrees(rig->found[i], rig->expected[i]))
             return false;
     return true;
 }
@@ -354,7 +388,7 @@ static void challenge(void *state)
 {
     request *r = state;
     tl_status status = compile(r->rig, &r->rig->challenger, r->steps);
-    if (status == TL_ERR_ARGUMENT)
+    if (status == TL_ERR_ARGUMENT || status == TL_ERR_UNSUPPORTED) /* as when cuBLASLt declines */
         return;
     tl_raise_if(arena_of(r->rig), status);
     r->verdict = challenger_is_right(r->rig) ? race(r->rig, r->deadline) : TL_VERDICT_WRONG;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FIRST_LINE "tenlo tuning 1\n"
+#define FIRST_LINE "tenlo tuning 2\n"
 
 enum { LONGEST_FILE = 1 << 15 };
 

@@ -3,6 +3,7 @@
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/walk.h"
+#include "lowering/library_call.h"
 
 static int flops_of(const tl_node *node)
 {
@@ -80,4 +81,11 @@ tl_work tl_count_work(tl_ir *ir, tl_node *compute)
     }
     TL_VEC_RELEASE(&ir->arena, &nodes);
     return work;
+}
+
+const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *target)
+{
+    if (kernel->call)
+        return tl_format(&ir->arena, "cuBLASLt algorithm %d", kernel->call->algorithm);
+    return target->is_gpu ? "plain FMA" : target->arch;
 }

@@ -2,7 +2,8 @@
 #ifndef TL_DRIVER_WORK_H
 #define TL_DRIVER_WORK_H
 
-#include "ir/node.h"
+#include "ir/target.h"
+#include "lowering/launch.h"
 
 /* times * the product of the extents, which depend on symbols alone. */
 typedef struct tl_count_term {
@@ -21,5 +22,8 @@ typedef struct tl_work {
 /* An operation counts once for each value of the ranges that it depends on, so what a schedule
  * repeats or pads does not count. */
 tl_work tl_count_work(tl_ir *ir, tl_node *compute);
+
+/* What kind of code a finished kernel runs, for tl_launch_profile. */
+const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *target);
 
 #endif

@@ -39,6 +39,11 @@ static bool add_sources(tl_ir *ir, tl_node *nest, tl_nodes *parameters)
 static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
 {
     parts list = {0};
+    if (whole->call) {
+        TL_PUSH(&ir->arena, &list, (part){out->kernels.count, false});
+        TL_PUSH(&ir->arena, &out->kernels, *whole);
+        return list;
+    }
     int next_buffer = whole->parameters.count;
     for (tl_node *root = whole->body, *nest = NULL; nest != root;) {
         nest = first_global_nest(ir, root);

@@ -21,6 +21,7 @@ typedef struct tl_kernel {
     tl_node *body;      /* a COMPUTE or UPDATE, then a NEST, then a KERNEL */
     /* NULL, or for each parameter NULL or an output with gaps: see lowering/strides.h. */
     const struct tl_strided_port *const *strided;
+    const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */
 } tl_kernel;
 
 typedef struct tl_launches {

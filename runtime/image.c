@@ -152,9 +152,43 @@ static void tensor_map(codec *c, void *row)
     NUMBER(c, m->is_written);
 }
 
+static void matrix(codec *c, tl_plan_matrix *m)
+{
+    TL_KNOWS_FIELDS(tl_plan_matrix, 0, 0, 0, 0, 0);
+    NUMBER(c, m->argument);
+    NUMBER(c, m->offset);
+    NUMBER(c, m->row_stride);
+    NUMBER(c, m->batch_stride);
+    NUMBER(c, m->transposed);
+}
+
+static void product(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_product, 0, 0, 0, 0, 0, 0, {0}, {0}, {0}, {0}, 0, 0, 0, 0, 0, 0, 0, 0);
+    tl_plan_product *p = row;
+    NUMBER(c, p->operand_type);
+    NUMBER(c, p->result_type);
+    NUMBER(c, p->batch);
+    NUMBER(c, p->m);
+    NUMBER(c, p->n);
+    NUMBER(c, p->k);
+    matrix(c, &p->a);
+    matrix(c, &p->b);
+    matrix(c, &p->c);
+    matrix(c, &p->d);
+    NUMBER(c, p->bias);
+    NUMBER(c, p->workspace_bytes);
+    NUMBER(c, p->alpha);
+    NUMBER(c, p->beta);
+    NUMBER(c, p->tf32);
+    NUMBER(c, p->relu);
+    NUMBER(c, p->gelu);
+    NUMBER(c, p->algorithm);
+}
+
 static void kernel(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0, 0);
     tl_plan_kernel *k = row;
     text(c, &k->name);
     NUMBER(c, k->block_threads);
@@ -162,6 +196,7 @@ static void kernel(codec *c, void *row)
     NUMBER(c, k->persistent);
     NUMBER(c, k->tensor_map_count);
     ROWS(c, k->tensor_maps, k->tensor_map_count, tensor_map);
+    ROWS(c, k->product, 1, product);
 }
 
 static void launch(codec *c, void *row)
@@ -176,9 +211,10 @@ static void launch(codec *c, void *row)
 
 static void work(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_work, 0, {0}, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_work, 0, 0, {0}, 0, 0);
     tl_plan_work *w = row;
     text(c, &w->ops);
+    text(c, &w->code);
     port(c, &w->result);
     NUMBER(c, w->flops);
     NUMBER(c, w->bytes);

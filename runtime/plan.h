@@ -79,6 +79,27 @@ typedef struct tl_plan_tensor_map {
     bool is_written;
 } tl_plan_tensor_map;
 
+/* Rows of contiguous elements within a kernel's argument. Sizes count elements. */
+typedef struct tl_plan_matrix {
+    int argument;
+    tl_size offset, row_stride, batch_stride;
+    bool transposed; /* its rows hold the columns of the operand */
+} tl_plan_matrix;
+
+enum { TL_LIBRARY_ALGORITHMS = 8 };
+
+/* d[batch, m, n] = activation(alpha * a[batch, m, k] b[batch, k, n] + beta * c + bias[n]) */
+typedef struct tl_plan_product {
+    tl_dtype operand_type, result_type;
+    tl_size batch, m, n, k;
+    tl_plan_matrix a, b, c, d; /* there is no c if beta is 0 */
+    int bias;                  /* an argument, or -1 */
+    size_t workspace_bytes;    /* in the first argument */
+    double alpha, beta;
+    bool tf32, relu, gelu;
+    int algorithm; /* its place, from 1 to TL_LIBRARY_ALGORITHMS, among cuBLASLt's proposals */
+} tl_plan_product;
+
 /* A CUDA kernel's parameters are its pointers, then the symbols, then its tensor maps. */
 typedef struct tl_plan_kernel {
     const char *name;
@@ -88,6 +109,7 @@ typedef struct tl_plan_kernel {
     bool persistent; /* at most one block per multiprocessor, which strides over the tasks */
     int tensor_map_count;
     const tl_plan_tensor_map *tensor_maps;
+    const tl_plan_product *product; /* if not NULL, the kernel has no code: cuBLASLt does this */
 } tl_plan_kernel;
 
 typedef struct tl_plan_launch {
@@ -99,7 +121,7 @@ typedef struct tl_plan_launch {
 
 /* What a profile says about a launch. */
 typedef struct tl_plan_work {
-    const char *ops;
+    const char *ops, *code;
     tl_plan_port result;
     tl_size flops, bytes;
 } tl_plan_work;
@@ -151,5 +173,7 @@ typedef struct tl_gpu_info {
 
 /* The GPU that CUDA programs will use, or why there is none. */
 tl_status tl_cuda_identify(tl_gpu_info *gpu);
+/* Loads cuBLASLt, or says why it cannot. */
+tl_status tl_cublaslt_version(size_t *version);
 
 #endif

@@ -35,6 +35,7 @@ static void describe_launch(const tl_plan *plan, const int64_t *sizes, int which
     const tl_plan_work *work = &plan->work[which];
     launch->kernel = plan->kernels[plan->launches[plan->setup_count + which].kernel].name;
     launch->ops = work->ops;
+    launch->code = work->code;
     tl_port_fill(&work->result, sizes, &launch->result);
     launch->flops = (double)sizes[work->flops];
     launch->bytes = (double)sizes[work->bytes];

@@ -44,6 +44,7 @@ static const tl_plan_work *copy_work(tl_arena *arena, const tl_plan_work *given,
     tl_plan_work *work = COPY(arena, given, count);
     for (int i = 0; i < count; i++) {
         work[i].ops = copy_text(arena, given[i].ops);
+        work[i].code = copy_text(arena, given[i].code);
         work[i].result.name = copy_text(arena, given[i].result.name);
     }
     return work;
@@ -73,6 +74,8 @@ static void copy_tables(tl_program *program, const tl_plan *given)
     for (int i = 0; i < given->kernel_count; i++) {
         kernels[i].name = copy_text(arena, kernels[i].name);
         kernels[i].tensor_maps = COPY(arena, kernels[i].tensor_maps, kernels[i].tensor_map_count);
+        if (kernels[i].product)
+            kernels[i].product = COPY(arena, kernels[i].product, 1);
     }
     plan->kernels = kernels;
 

@@ -190,7 +190,7 @@ static void a_damaged_or_stale_record_costs_a_new_search(void **state)
     FILE *file = fopen(path, "r");
     size_t length = fread(good, 1, sizeof good, file);
     fclose(file);
-    assert_memory_equal(good, "tenlo tuning 1\n", strlen("tenlo tuning 1\n"));
+    assert_memory_equal(good, "tenlo tuning 2\n", strlen("tenlo tuning 2\n"));
 
     for (size_t at = 0; at < length; at += 13) {
         file = fopen(path, "w");
@@ -246,12 +246,10 @@ static void wrong_requests_are_refused(void **state)
     assert_int_equal(try_to_tune(f, -1, &text), TL_ERR_ARGUMENT);
     assert_int_equal(try_to_tune(f, NAN, &text), TL_ERR_ARGUMENT);
     assert_int_equal(try_to_tune(f, 1, NULL), TL_ERR_ARGUMENT);
-    for (tl_device device = TL_DEVICE_CUDA; device <= TL_DEVICE_REFERENCE; device++) {
-        f->options = *TL_OPTIONS(.device = device);
-        assert_int_equal(try_to_tune(f, 1, &text), TL_ERR_UNSUPPORTED);
-        assert_non_null(strstr(tl_last_error(), "only the CPU can be tuned"));
-        assert_null(text);
-    }
+    f->options = *TL_OPTIONS(.device = TL_DEVICE_REFERENCE);
+    assert_int_equal(try_to_tune(f, 1, &text), TL_ERR_UNSUPPORTED);
+    assert_non_null(strstr(tl_last_error(), "the interpreter has no schedules"));
+    assert_null(text);
     assert_int_equal(tl_context_status(f->cx), TL_OK);
 }
 

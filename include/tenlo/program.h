@@ -27,6 +27,8 @@ typedef struct tl_options {
     bool strict;
     /* Lets a GPU's tensor cores multiply f32 operands, rounded to 10 bits of fraction. */
     bool tf32;
+    /* Lets a schedule, and so the tuner, hand a GPU's matrix products to cuBLASLt. */
+    bool library_calls;
     /* Steps in place of the automatic ones, as text like that of TL_STAGE_SCHEDULE; see
      * tenlo/schedule.h. The interpreter has no loops to arrange, and ignores them. */
     const char *schedule;
@@ -120,6 +122,7 @@ TL_API tl_status tl_program_workspace_bytes(const tl_program *program, const int
 typedef struct tl_launch_profile {
     const char *kernel; /* as tl_emit names it */
     const char *ops;    /* what was fused into it */
+    const char *code; /* what ran: the CPU's architecture; "plain FMA", "cuBLASLt algorithm 1"... */
     tl_port result;
     double flops;   /* floating-point operations as written: a + b * c is two, and exp is one */
     double bytes;   /* read and written, counting each element once */

@@ -62,7 +62,8 @@ typedef struct tl_tune_options {
 
 /* Times variants of the automatic schedules for about `seconds` at most, and gives the best as a
  * text for tl_options.schedule. With 0 seconds it only looks up stored winners. Kernels that
- * options->schedule names keep their steps. Both kinds of options may be NULL. CPU only. */
+ * options->schedule names keep their steps. Both kinds of options may be NULL. A GPU
+ * must be present to be tuned for, and with options->library_calls cuBLASLt competes too. */
 TL_API tl_status tl_tune(tl_context *cx, const tl_options *options, double seconds,
                          const tl_tune_options *tuning, const char **schedule);
 

@@ -181,7 +181,8 @@ tl_schedule tl_schedule_copy(const tl_schedule *s)
                         .start = s->start,
                         .updates = s->updates,
                         .nest_count = s->nest_count,
-                        .knobs = s->knobs};
+                        .knobs = s->knobs,
+                        .call = s->call};
     for (int i = 0; i < s->steps.count; i++)
         TL_PUSH(arena, &copy.steps, s->steps.at[i]);
     for (int i = 0; i < s->loop_names.count; i++) {

@@ -75,7 +75,8 @@ typedef struct tl_schedule {
     tl_loops copies; /* for each loop, its latest copy in a tile, or TL_NO_LOOP */
     int nest_count;
     const tl_step *applying;
-    struct tl_knobs *knobs; /* for the automatic strategies; may be NULL */
+    struct tl_knobs *knobs;             /* for the automatic strategies; may be NULL */
+    const struct tl_library_call *call; /* in place of any step; see driver/library.h */
 } tl_schedule;
 
 /* With serial loops in the order of the kernel's ranges. */

@@ -63,7 +63,10 @@ static tl_status queue_step(const tl_program *program, const tl_call *call,
     if (!step->blocks)
         return TL_OK;
     tl_nvtx_push(program->plan.kernels[step->launch->kernel].name);
-    tl_status status = launch_kernel(step, call->stream);
+    tl_status status = step->kernel->product
+                           ? tl_cublaslt_queue(program->cuda->library, step->launch->kernel,
+                                               call->sizes, step->arguments, call->stream)
+                           : launch_kernel(step, call->stream);
     tl_nvtx_pop();
     return status;
 }

@@ -40,7 +40,8 @@ static tl_status load_module(const tl_plan *plan, struct tl_cuda_module *cuda)
         return tl_cuda_status(result, "loading the program onto the GPU");
     cuda->module = module;
     for (int i = 0; !status && i < plan->kernel_count; i++)
-        status = load_kernel(cuda, &plan->kernels[i], &cuda->functions[i]);
+        if (!plan->kernels[i].product)
+            status = load_kernel(cuda, &plan->kernels[i], &cuda->functions[i]);
     return status;
 }
 
@@ -56,6 +57,8 @@ tl_status tl_cuda_load(tl_program *program)
         return status;
     program->cuda = cuda;
     status = load_module(&program->plan, cuda);
+    if (!status)
+        status = tl_cublaslt_open(program, &cuda->library);
     tl_cuda_leave(pushed);
     return status;
 }
@@ -71,6 +74,7 @@ void tl_cuda_unload(tl_program *program)
     tl_device_free(TL_DEVICE_CUDA, program->constant_block);
     tl_device_free(TL_DEVICE_CUDA, program->setup_block);
     tl_device_free(TL_DEVICE_CUDA, program->cuda->zeros);
+    tl_cublaslt_close(program->cuda->library);
     if (program->cuda->module)
         tl_cuda->cuModuleUnload(program->cuda->module);
     tl_cuda_leave(pushed);

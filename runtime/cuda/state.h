@@ -5,10 +5,12 @@
 
 #include "runtime/cuda.h"
 #include "runtime/cuda/api.h"
+#include "runtime/cuda/cublaslt.h"
 
 struct tl_cuda_module {
     CUcontext context;
     CUmodule module;
+    tl_cublaslt *library;
     int multiprocessors;
     void *zeros;            /* TL_GPU_ALIGNMENT bytes, for tensor maps that would be empty */
     CUfunction functions[]; /* one per kernel */

@@ -12,10 +12,11 @@ output y f32[2,3] 2 0 6 0 10 0
 END
 
 expect 0 run pair --profile --device "$1"
-holds stdout "kernel0  f32[2, 3]  add, relu"
+holds stdout "  f32[2, 3]  add, relu"
 holds stdout "total of 1 launch;"
 if [[ $1 == cuda ]]; then
     grep -Eq '^ +12 +48  kernel0' stdout || fail "the counts are not 12 operations and 48 bytes"
+    holds stdout "kernel0  plain FMA  f32"
     holds stdout "no times"
 else
     holds stdout "100.0%"

@@ -46,8 +46,10 @@ target_compile_definitions(standin_nvrtc PRIVATE
   TL_EMU_REAL_NVRTC="${TENLO_REAL_NVRTC}"
   TL_EMU_REAL_BUILTINS="${toolkit_libraries}/libnvrtc-builtins.so")
 
+add_standin(standin_cublaslt cublasLt 13 cublaslt.c gemm.c)
+target_link_libraries(standin_cublaslt PRIVATE standin_cuda)
 add_standin(standin_cublas cublas 13 cublas.c)
-target_link_libraries(standin_cublas PRIVATE standin_cuda)
+target_link_libraries(standin_cublas PRIVATE standin_cublaslt standin_cuda)
 
 add_standin(standin_nvtx nvtx_tool 1 nvtx_tool.c)
 target_link_libraries(standin_nvtx PRIVATE standin_cuda)
@@ -55,3 +57,4 @@ target_link_libraries(standin_nvtx PRIVATE standin_cuda)
 # The real ones version their symbols by the library's name.
 target_link_options(standin_nvrtc PRIVATE LINKER:--default-symver)
 target_link_options(standin_cublas PRIVATE LINKER:--default-symver)
+target_link_options(standin_cublaslt PRIVATE LINKER:--default-symver)

@@ -1,10 +1,10 @@
 # Tests of the stand-ins themselves, which link against them as a CUDA program would.
-foreach(part driver graph kernel cublas generated tensor_core)
+foreach(part driver graph kernel cublas cublaslt generated tensor_core)
   set(name standin_${part}_test)
   tenlo_add_emulated_test(${name} ${name})
   if(NOT TENLO_NO_EMULATION)
     add_executable(${name} ${part}_test.c harness.c)
-    target_link_libraries(${name} PRIVATE standin_cuda standin_nvrtc standin_cublas
+    target_link_libraries(${name} PRIVATE standin_cuda standin_nvrtc standin_cublas standin_cublaslt
                           ${TENLO_CMOCKA} Threads::Threads m)
   endif()
 endforeach()
