@@ -111,8 +111,10 @@ void tl_check_size(tl_request *r, tl_type type, tl_list dims);
 /* An axis of x, counted from the start. */
 int tl_axis_of(tl_request *r, tl_node *x, int64_t axis);
 
+/* The extent that two are, or NULL if they cannot be taken as equal (equalities.c). */
+tl_node *tl_agree(tl_request *r, tl_node *a, tl_node *b);
 /* The extent to which two broadcast, or NULL. */
-tl_node *tl_broadcast_extent(tl_node *a, tl_node *b);
+tl_node *tl_broadcast_extent(tl_request *r, tl_node *a, tl_node *b);
 /* The shape to which operands broadcast, leaving out the last `skipped` axes of each. */
 tl_axes tl_broadcast(tl_request *r, tl_list operands, int skipped);
 void tl_check_broadcasts_to(tl_request *r, tl_node *x, tl_list dims);
@@ -126,6 +128,9 @@ tl_node *tl_record(tl_request *r, tl_type type, tl_list dims, tl_list inputs, tl
 
 /* A COMPUTE with the request's name, over its indices, whose element is its one input. */
 tl_node *tl_build_compute(tl_request *r);
+
+/* Whether a scalar is an index made of symbols and constants alone. */
+bool tl_is_extent_arithmetic(tl_ir *ir, tl_node *value);
 
 /* A pointwise op on indices as an index or a condition, or NULL if it has no such form. */
 tl_node *tl_index_form(tl_ir *ir, tl_op op, tl_list operands);

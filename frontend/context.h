@@ -16,6 +16,8 @@ struct tl_context {
     char message[TL_MESSAGE_CAPACITY];
     /* Set while rules use the builders, which then raise a failure instead of recording it. */
     bool lowering;
+    bool assumes_equalities; /* see tl_begin_assuming */
+    tl_nodes equalities;     /* TUPLEs of two extents */
 
     tl_nodes symbols, inputs, outputs, requirements;
     tl_strings output_names, requirement_messages;
@@ -35,6 +37,19 @@ tl_graph tl_context_graph(const tl_context *cx);
  * that the work allocated. The work may build, but must declare no symbol, port, constant from a
  * file or rule. If it leaves a string in *text, where `text` may be NULL, that lives on. */
 tl_status tl_context_borrow(tl_context *cx, void (*work)(void *), void *state, const char **text);
+
+/* Between these two, extents that must agree need not be provably equal: each run checks that they
+ * are. The second rewrites the inputs and outputs to use one of each such pair. */
+void tl_begin_assuming(tl_context *cx);
+void tl_end_assuming(tl_context *cx);
+/* One more such pair. `what` starts the message if they differ. */
+void tl_assume_equal(tl_context *cx, const char *what, tl_extent a, tl_extent b);
+
+/* The index that a handle stands for, or NULL if the number is no handle of this context. */
+tl_node *tl_handle_node(const tl_context *cx, int64_t number);
+/* Like tl_as_extent, for a value that may be negative, as the bounds of a slice may. False if it is
+ * not arithmetic on extents. */
+bool tl_as_amount(tl_context *cx, tl_tensor *value, int64_t *amount);
 
 /* Like tl_constant, but borrows the data if it lies in the file. */
 tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,

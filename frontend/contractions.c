@@ -13,7 +13,7 @@ static tl_axes product_dims(tl_request *r, tl_node *a, tl_node *b)
                   tl_describe(r, a), tl_describe(r, b));
     tl_node *columns = left.at[left.count - 1], *last = right.at[right.count - 1];
     tl_node *rows = right.count > 1 ? right.at[right.count - 2] : last;
-    if (columns != rows)
+    if (!tl_agree(r, columns, rows))
         tl_refuse(r, TL_ERR_SHAPE, "inner sizes differ: %s has %s columns, %s has %s rows%s",
                   tl_describe(r, a), tl_show(r->ir, columns), tl_describe(r, b),
                   tl_show(r->ir, rows),
@@ -145,7 +145,7 @@ static void add_operand(tl_request *r, parser *p, tl_node *x)
             label->number = p->label_count++;
             label->extent = tl_ix(r->ir, 1);
         }
-        tl_node *joint = tl_broadcast_extent(label->extent, extent);
+        tl_node *joint = tl_broadcast_extent(r, label->extent, extent);
         if (!joint)
             tl_refuse(r, TL_ERR_SHAPE, "%s has size %s in %s, but %s in %s",
                       label_name(r, t.labels[axis]), tl_show(r->ir, label->extent),

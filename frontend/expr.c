@@ -209,7 +209,7 @@ tl_tensor *tl_extent_value(tl_context *cx, tl_extent extent)
                     (tl_request){.name = "extent_value", .integer = extent});
 }
 
-static bool is_extent_arithmetic(tl_ir *ir, tl_node *value)
+bool tl_is_extent_arithmetic(tl_ir *ir, tl_node *value)
 {
     tl_nodes nodes = tl_ir_postorder(ir, value, tl_ir_outside_tensors, NULL);
     bool plain = value->free.count == 0;
@@ -222,7 +222,7 @@ static bool is_extent_arithmetic(tl_ir *ir, tl_node *value)
 static tl_node *query_extent(tl_request *r)
 {
     tl_node *value = r->inputs.at[0];
-    if (!is_extent_arithmetic(r->ir, value))
+    if (!tl_is_extent_arithmetic(r->ir, value))
         tl_refuse(r, TL_ERR_ARGUMENT,
                   "%s is not a sum, product, quotient, remainder, minimum or maximum of extents "
                   "and tl_int literals",
@@ -242,4 +242,19 @@ tl_extent tl_as_extent(tl_context *cx, tl_tensor *value)
     tl_build(cx, query_extent,
              (tl_request){.name = "as_extent", .inputs = TL_LIST(value), .answer = &extent});
     return extent;
+}
+
+static tl_node *query_amount(tl_request *r)
+{
+    tl_node *value = r->inputs.at[0];
+    if (!tl_is_extent_arithmetic(r->ir, value))
+        return NULL;
+    *(int64_t *)r->answer = tl_extent_handle(r, value);
+    return value;
+}
+
+bool tl_as_amount(tl_context *cx, tl_tensor *value, int64_t *amount)
+{
+    return tl_build(cx, query_amount,
+                    (tl_request){.name = "as_extent", .inputs = TL_LIST(value), .answer = amount});
 }

@@ -32,13 +32,20 @@ tl_extent tl_extent_handle(tl_request *r, tl_node *extent)
     return handle_of_slot(cx, slot);
 }
 
+tl_node *tl_handle_node(const tl_context *cx, int64_t number)
+{
+    int64_t slot = (int64_t)(-(uint64_t)number % (1 << SLOT_BITS));
+    bool is_handle = slot < cx->extents.count && number == handle_of_slot(cx, slot);
+    return is_handle ? cx->extents.at[slot] : NULL;
+}
+
 tl_node *tl_extent_node(tl_request *r, tl_extent extent)
 {
     if (extent >= 0 && extent <= TL_INDEX_LIMIT)
         return tl_ix(r->ir, extent);
-    int64_t slot = (int64_t)(-(uint64_t)extent % (1 << SLOT_BITS));
-    if (slot < r->cx->extents.count && extent == handle_of_slot(r->cx, slot))
-        return r->cx->extents.at[slot];
+    tl_node *symbolic = tl_handle_node(r->cx, extent);
+    if (symbolic)
+        return symbolic;
     if (extent < 0 && extent >= -TL_INDEX_LIMIT)
         tl_refuse(r, TL_ERR_SHAPE, "the extent %" PRId64 " is negative", extent);
     tl_refuse(r, TL_ERR_SHAPE,
@@ -83,9 +90,15 @@ int tl_axis_of(tl_request *r, tl_node *x, int64_t axis)
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-tl_node *tl_broadcast_extent(tl_node *a, tl_node *b)
+/* An extent that cannot exceed 1, such as that of x[-1:], is more likely 1 than the other. */
+tl_node *tl_broadcast_extent(tl_request *r, tl_node *a, tl_node *b)
 {
-    return a == b || tl_is_value(b, 1) ? a : tl_is_value(a, 1) ? b : NULL;
+    tl_node *one = tl_ix(r->ir, 1);
+    if (a == b || a == one || b == one)
+        return a == one ? b : a;
+    if (a->hi == 1 || b->hi == 1)
+        return a->hi == 1 ? (tl_agree(r, a, one) ? b : NULL) : (tl_agree(r, b, one) ? a : NULL);
+    return tl_agree(r, a, b);
 }
 
 static _Noreturn void refuse_broadcast(tl_request *r, tl_node *a, tl_node *b, int from_end)
@@ -110,7 +123,7 @@ tl_axes tl_broadcast(tl_request *r, tl_list operands, int skipped)
         TL_EACH(x, operands) {
             if (tl_rank(x) < from_end)
                 continue;
-            tl_node *joint = tl_broadcast_extent(extent, tl_dims(x).at[tl_rank(x) - from_end]);
+            tl_node *joint = tl_broadcast_extent(r, extent, tl_dims(x).at[tl_rank(x) - from_end]);
             if (!joint)
                 refuse_broadcast(r, decider, x, from_end);
             if (joint != extent)
@@ -126,8 +139,11 @@ void tl_check_broadcasts_to(tl_request *r, tl_node *x, tl_list dims)
 {
     int added = dims.count - tl_rank(x);
     bool fits = added >= 0;
-    for (int axis = added; fits && axis < dims.count; axis++)
-        fits = tl_broadcast_extent(dims.at[axis], tl_dims(x).at[axis - added]) == dims.at[axis];
+    for (int axis = added; fits && axis < dims.count; axis++) {
+        tl_node *own = tl_dims(x).at[axis - added];
+        bool repeats = own != dims.at[axis] && own->hi == 1;
+        fits = tl_agree(r, own, repeats ? tl_ix(r->ir, 1) : dims.at[axis]);
+    }
     if (!fits)
         tl_refuse(r, TL_ERR_SHAPE, "%s does not broadcast to %s", tl_describe(r, x),
                   tl_describe_dims(r, dims));
@@ -136,7 +152,8 @@ void tl_check_broadcasts_to(tl_request *r, tl_node *x, tl_list dims)
 void tl_check_per_channel(tl_request *r, tl_node *values, tl_node *x, int axis)
 {
     tl_node *channels = tl_dims(x).at[axis];
-    if (tl_rank(values) > 1 || (tl_rank(values) == 1 && tl_dims(values).at[0] != channels))
+    if (tl_rank(values) > 1 ||
+        (tl_rank(values) == 1 && !tl_agree(r, tl_dims(values).at[0], channels)))
         tl_refuse(r, TL_ERR_SHAPE, "%s must hold one value for each of the %s channels of %s",
                   tl_describe(r, values), tl_show(r->ir, channels), tl_describe(r, x));
 }

@@ -146,7 +146,7 @@ static tl_node *build_squeeze(tl_request *r)
 {
     tl_node *x = subject(r);
     int axis = tl_axis_of(r, x, r->axis);
-    if (!tl_is_value(tl_dims(x).at[axis], 1))
+    if (!tl_agree(r, tl_dims(x).at[axis], tl_ix(r->ir, 1)))
         tl_refuse(r, TL_ERR_SHAPE, "axis %d of %s has size %s, not 1", axis, tl_describe(r, x),
                   tl_show(r->ir, tl_dims(x).at[axis]));
     return record_view(r, x, splice(r, x, axis, 1, TL_NO_NODES), TL_NO_NODES);
@@ -233,13 +233,28 @@ static tl_node *record_slice(tl_request *r, tl_node *x, int axis, tl_node *first
 /* One bound of a slice, kept from passing `end`: the lower end of the axis, or the upper. A bound
  * past the other end just makes the slice empty. Leaving it unclamped keeps symbolic lengths
  * simple, so that x[1:] and x[:-1] have provably the same. */
-static tl_node *slice_bound(tl_ir *ir, tl_node *extent, int64_t bound, bool is_lower, tl_node *end)
+static tl_node *slice_bound(tl_request *r, tl_node *extent, int64_t bound, bool is_lower,
+                            tl_node *end)
 {
-    if (is_lower ? bound < -TL_INDEX_LIMIT : bound >= TL_INDEX_LIMIT)
+    tl_ir *ir = r->ir;
+    tl_node *given = tl_handle_node(r->cx, bound);
+    if (!given && (is_lower ? bound < -TL_INDEX_LIMIT : bound >= TL_INDEX_LIMIT))
         return end;
-    bound = tl_max64(-TL_INDEX_LIMIT, tl_min64(bound, TL_INDEX_LIMIT));
-    tl_node *position = bound < 0 ? tl_ix_affine(ir, 1, extent, bound) : tl_ix(ir, bound);
+    if (!given)
+        given = tl_ix(ir, tl_max64(-TL_INDEX_LIMIT, tl_min64(bound, TL_INDEX_LIMIT)));
+    tl_node *deficit = tl_ix_max(ir, tl_ix_affine(ir, -1, given, 0), tl_ix(ir, 0));
+    tl_node *from_end = tl_ix_min(ir, deficit, tl_ix(ir, 1));
+    tl_node *position = tl_ix_add(ir, given, tl_ix_mul(ir, from_end, extent));
     return is_lower ? tl_ix_max(ir, position, end) : tl_ix_min(ir, position, end);
+}
+
+/* n - max(n - 2, 0) as min(2, n), which shows how small it is. */
+static tl_node *distance(tl_ir *ir, tl_node *lower, tl_node *upper)
+{
+    if (lower->op == TL_IR_MAX && tl_is_const(tl_ix_sub(ir, upper, lower->src[0])))
+        return tl_ix_min(ir, tl_ix_sub(ir, upper, lower->src[0]),
+                         tl_ix_sub(ir, upper, lower->src[1]));
+    return tl_ix_sub(ir, upper, lower);
 }
 
 static tl_node *build_slice(tl_request *r)
@@ -255,10 +270,10 @@ static tl_node *build_slice(tl_request *r)
     tl_node *extent = tl_dims(x).at[axis];
     bool forward = step > 0;
     int shift = forward ? 0 : -1;
-    tl_node *lower = slice_bound(ir, extent, forward ? start : stop, true, tl_ix(ir, shift));
+    tl_node *lower = slice_bound(r, extent, forward ? start : stop, true, tl_ix(ir, shift));
     tl_node *upper =
-        slice_bound(ir, extent, forward ? stop : start, false, tl_ix_affine(ir, 1, extent, shift));
-    tl_node *span = tl_ix_max(ir, tl_ix_sub(ir, upper, lower), tl_ix(ir, 0));
+        slice_bound(r, extent, forward ? stop : start, false, tl_ix_affine(ir, 1, extent, shift));
+    tl_node *span = tl_ix_max(ir, distance(ir, lower, upper), tl_ix(ir, 0));
 
     /* Any step past the span takes one element at most, so its size no longer matters. */
     int64_t longest = tl_min64(span->hi, TL_INDEX_LIMIT);
@@ -353,7 +368,7 @@ static tl_node *build_concat(tl_request *r)
     TL_EACH(piece, tl_list_from(pieces, 1)) {
         bool fits = tl_rank(piece) == dims.count;
         for (int other = 0; fits && other < dims.count; other++)
-            fits = other == axis || tl_dims(piece).at[other] == dims.at[other];
+            fits = other == axis || tl_agree(r, tl_dims(piece).at[other], dims.at[other]);
         if (!fits)
             tl_refuse(r, TL_ERR_SHAPE, "%s and %s must have the same shape apart from axis %d",
                       tl_describe(r, first), tl_describe(r, piece), axis);
@@ -369,16 +384,21 @@ tl_tensor *tl_concat(tl_context *cx, tl_list pieces, int axis)
                     (tl_request){.op = TL_OP_CONCAT, .inputs = pieces, .axis = axis});
 }
 
-static void check_amounts(tl_request *r, tl_node *x, const char *side, tl_ints amounts)
+static tl_axes pad_amounts(tl_request *r, tl_node *x, const char *side, tl_ints given)
 {
-    tl_check_array(r, side, amounts.at, amounts.count);
-    if (amounts.count != tl_rank(x))
+    tl_check_array(r, side, given.at, given.count);
+    if (given.count != tl_rank(x))
         tl_refuse(r, TL_ERR_SHAPE, "%s has %d axes, but `%s` lists %d amounts", tl_describe(r, x),
-                  tl_rank(x), side, amounts.count);
-    for (int axis = 0; axis < amounts.count; axis++)
-        if (amounts.at[axis] < -TL_INDEX_LIMIT || amounts.at[axis] > TL_INDEX_LIMIT)
+                  tl_rank(x), side, given.count);
+    tl_axes amounts = {.count = given.count};
+    for (int axis = 0; axis < given.count; axis++) {
+        tl_node *symbolic = tl_handle_node(r->cx, given.at[axis]);
+        if (!symbolic && (given.at[axis] < -TL_INDEX_LIMIT || given.at[axis] > TL_INDEX_LIMIT))
             tl_refuse(r, TL_ERR_ARGUMENT, "the amount %" PRId64 " for %s is beyond 2^48",
-                      amounts.at[axis], tl_describe(r, x));
+                      given.at[axis], tl_describe(r, x));
+        amounts.at[axis] = symbolic ? symbolic : tl_ix(r->ir, given.at[axis]);
+    }
+    return amounts;
 }
 
 static tl_node *build_pad(tl_request *r)
@@ -388,18 +408,16 @@ static tl_node *build_pad(tl_request *r)
     if (tl_rank(inputs.at[1]) > 0)
         tl_refuse(r, TL_ERR_SHAPE, "the value must be a scalar, not %s",
                   tl_describe(r, inputs.at[1]));
-    tl_ints before = r->ints, after = *(const tl_ints *)r->more;
-    check_amounts(r, x, "before", before);
-    check_amounts(r, x, "after", after);
-    tl_axes dims = tl_axes_of(tl_dims(x)), shifts = {.count = dims.count};
+    tl_axes before = pad_amounts(r, x, "before", r->ints);
+    tl_axes after = pad_amounts(r, x, "after", *(const tl_ints *)r->more);
+    tl_axes dims = tl_axes_of(tl_dims(x));
     for (int axis = 0; axis < dims.count; axis++) {
-        int64_t added = before.at[axis] + after.at[axis];
-        shifts.at[axis] = tl_ix(r->ir, before.at[axis]);
-        dims.at[axis] = tl_ix_affine(r->ir, 1, dims.at[axis], added);
-        TL_REQUIRE(r, dims.at[axis], "axis %d of %s is shorter than the %" PRId64 " to be cropped",
-                   axis, tl_describe(r, x), -added);
+        tl_node *added = tl_ix_add(r->ir, before.at[axis], after.at[axis]);
+        dims.at[axis] = tl_ix_add(r->ir, dims.at[axis], added);
+        TL_REQUIRE(r, dims.at[axis], "axis %d of %s is shorter than the %s to be cropped", axis,
+                   tl_describe(r, x), tl_show(r->ir, tl_ix_affine(r->ir, -1, added, 0)));
     }
-    return tl_record(r, x->type, TL_ITEMS(dims), inputs, TL_ITEMS(shifts));
+    return tl_record(r, x->type, TL_ITEMS(dims), inputs, TL_ITEMS(before));
 }
 
 tl_tensor *tl_pad(tl_context *cx, tl_tensor *x, tl_ints before, tl_ints after, tl_tensor *value)

@@ -90,7 +90,7 @@ static void check_groups(tl_request *r, tl_node *x, tl_node *weight, int64_t gro
     if (groups > 1 && tl_rank(x) == TL_MAX_RANK)
         tl_refuse(r, TL_ERR_UNSUPPORTED, "%s has no axis to spare for groups", tl_describe(r, x));
     tl_node *channels = tl_dims(x).at[1], *per_group = tl_dims(weight).at[1];
-    if (channels != tl_ix_affine(ir, groups, per_group, 0))
+    if (!tl_agree(r, channels, tl_ix_affine(ir, groups, per_group, 0)))
         tl_refuse(r, TL_ERR_SHAPE,
                   "%s has %s channels, but %s takes %s in each of %" PRId64 " groups",
                   tl_describe(r, x), tl_show(ir, channels), tl_describe(r, weight),

@@ -40,6 +40,11 @@ TL_API tl_tensor *tl_scatter_reduce(tl_context *cx, tl_reducer reducer, tl_tenso
 TL_API tl_tensor *tl_extent_value(tl_context *cx, tl_extent extent);
 TL_API tl_extent tl_as_extent(tl_context *cx, tl_tensor *value);
 
+/* Works out now a scalar that follows from constants and extents alone, such as an element of a
+ * shape that was computed with tensor ops. An i64 becomes what tl_as_extent takes, if it has such a
+ * form. A scalar that needs a run's data comes back as it was. */
+TL_API tl_tensor *tl_evaluate(tl_context *cx, tl_tensor *scalar);
+
 /* How to lower an op of your own. Both callbacks run inside tl_apply. */
 typedef struct tl_rule {
     const char *name;

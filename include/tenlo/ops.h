@@ -113,7 +113,8 @@ TL_API tl_tensor *tl_transpose(tl_context *cx, tl_tensor *x, int axis_a, int axi
 /* Axis d of the result is axis order[d] of x. */
 TL_API tl_tensor *tl_permute(tl_context *cx, tl_tensor *x, tl_ints order);
 TL_API tl_tensor *tl_expand(tl_context *cx, tl_tensor *x, tl_shape shape);
-/* Python's x[start:stop:step] on one axis. INT64_MAX and INT64_MIN reach either end. */
+/* Python's x[start:stop:step] on one axis. INT64_MAX and INT64_MIN reach either end. Here and in
+ * tl_pad, a bound or an amount may be a symbolic extent. */
 TL_API tl_tensor *tl_slice(tl_context *cx, tl_tensor *x, int axis, int64_t start, int64_t stop,
                            int64_t step);
 /* Piece `which` of `count`. Each is ceil(extent / count) long, or as long as what is left. */
