@@ -13,7 +13,7 @@
 static bool call_program(const void *state)
 {
     const cli_job *job = state;
-    return cli_ok(tl_run(job->program, job->device_inputs, job->device_outputs));
+    return cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
 }
 
 static void judge(const cli_job *job, bench_row *row)
@@ -106,8 +106,8 @@ static bool count_work(const cli_job *job, bench_row *row)
     if (!count)
         return true;
     tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
-    bool ok =
-        cli_ok(tl_profile(job->program, job->device_inputs, job->device_outputs, NULL, launches));
+    bool ok = cli_ok(
+        tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, launches));
     row->flops = row->bytes = 0;
     for (int i = 0; ok && i < count; i++) {
         row->flops += launches[i].flops;

@@ -18,7 +18,7 @@ typedef struct profile {
 static bool run_once(const cli_job *job, profile *p)
 {
     return cli_ok(
-        tl_profile(job->program, job->device_inputs, job->device_outputs, NULL, p->launches));
+        tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, p->launches));
 }
 
 /* Whole runs, so that each kernel finds the caches as it would in real use. */

@@ -59,6 +59,8 @@ static bool check_case(const char *path, const cli_options *options, cli_toleran
     printf("%-4s  %s", ok ? "ok" : "FAIL", job.name);
     if (!isnan(worst))
         printf("  error %.2g", worst);
+    if (job.program && tl_program_symbol_count(job.program))
+        printf("  compiled once for any size");
     putchar('\n');
     fflush(stdout);
     if (!ok) {

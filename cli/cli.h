@@ -18,6 +18,8 @@ bool cli_fail(const char *format, ...) CLI_PRINTF;
 bool cli_ok(tl_status status);
 /* Prints cli_error on standard error, and returns CLI_EXIT_FAILED. */
 int cli_report(void);
+/* Tells the user, on standard error, of something that is no failure. */
+void cli_note(const char *format, ...) CLI_PRINTF;
 /* Prints the message, and exits with CLI_EXIT_USAGE. */
 _Noreturn void cli_usage_error(const char *format, ...) CLI_PRINTF;
 
@@ -82,7 +84,9 @@ typedef struct cli_job {
     int input_count, output_count;
     tl_array *inputs, *outputs, *expected; /* on the host; data is NULL until a step provides it */
     tl_program *program;
-    /* On the device and 64-byte aligned, ready for tl_run after cli_job_run. */
+    tl_run_options run; /* with the sizes of the program's symbols */
+    bool fixes_sizes;   /* named dimensions take the inputs' sizes, and leave no symbols */
+    /* On the device and 64-byte aligned, ready for tl_run_with after cli_job_run. */
     const void **device_inputs;
     void **device_outputs;
 } cli_job;
@@ -99,7 +103,7 @@ bool cli_job_read_data_set(cli_job *job, int set);
 bool cli_job_random_inputs(cli_job *job);
 bool cli_job_interpret(cli_job *job);
 
-/* Imports and compiles the model, for the shapes of the job's inputs. */
+/* Gives the job a program that suits its inputs: the one that it has, if that has symbols. */
 bool cli_job_compile(cli_job *job);
 /* Places the buffers on the device if need be, runs once, and reads the outputs back. */
 bool cli_job_run(cli_job *job);

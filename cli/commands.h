@@ -37,8 +37,13 @@ void cli_check_sources(const cli_sources *sources);
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
 bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
-/* Imports the model for the inputs that the job has. Fixes and binds what they decide. */
+/* Checks and converts the inputs that the job has, and fixes and binds what they decide. */
+bool cli_job_fit(cli_job *job);
+/* Imports the model for those inputs. Named dimensions stay symbolic if the model allows. */
 bool cli_job_import(cli_job *job, tl_context *cx);
+/* Fills job->run from the inputs. Fails if the program does not take their sizes. */
+bool cli_job_size_symbols(cli_job *job);
+void cli_note_fixed_sizes(const char *obstacle);
 /* Fails, naming the first input that has no value. */
 bool cli_job_has_inputs(const cli_job *job);
 

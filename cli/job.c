@@ -82,6 +82,8 @@ static void release_program(cli_job *job)
     release_buffers(job);
     tl_program_free(job->program);
     job->program = NULL;
+    free((void *)job->run.symbols);
+    job->run.symbols = NULL;
 }
 
 static void free_arrays(tl_array *arrays, int count)
@@ -104,67 +106,31 @@ void cli_job_close(cli_job *job)
     *job = (cli_job){0};
 }
 
-static bool given_as_option(const cli_job *job, const char *name)
+static bool compile_anew(cli_job *job)
 {
-    for (int i = 0; i < job->options->dim_count; i++)
-        if (strcmp(job->options->dims[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-/* Forgets the sizes that earlier inputs gave. */
-static bool reopen_dims(cli_job *job, int k)
-{
-    tl_onnx_port port;
-    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
-        return false;
-    for (int d = 0; d < port.rank; d++)
-        if (port.dim_names[d] && !given_as_option(job, port.dim_names[d]))
-            tl_onnx_fix_dim(job->model, port.dim_names[d], -1);
-    return true;
-}
-
-static bool fit_input(cli_job *job, int k)
-{
-    const tl_array *value = &job->inputs[k];
-    tl_onnx_port port;
-    tl_onnx_input(job->model, k, &port);
-    if (!value->data)
-        return !port.needs_value ||
-               cli_fail("input '%s' decides a shape, so give its value: --input %s=FILE", port.name,
-                        port.name);
-    bool fits = value->dtype == port.dtype && value->rank == port.rank;
-    for (int d = 0; fits && d < port.rank; d++) {
-        if (port.dims[d] < 0) {
-            tl_onnx_fix_dim(job->model, port.dim_names[d], value->dims[d]);
-            tl_onnx_input(job->model, k, &port);
-        }
-        fits = port.dims[d] == value->dims[d];
-    }
-    if (!fits)
-        return cli_fail("input '%s' must be %s, but the file holds %s", port.name,
-                        cli_describe_port(&port).text, cli_describe(value).text);
-    return !port.needs_value || cli_ok(tl_onnx_bind(job->model, k, value));
-}
-
-bool cli_job_import(cli_job *job, tl_context *cx)
-{
-    for (int k = 0; k < job->input_count; k++)
-        if (!reopen_dims(job, k))
-            return false;
-    for (int k = 0; k < job->input_count; k++)
-        if (!fit_input(job, k))
-            return false;
-    return cli_ok(tl_onnx_import(job->model, cx));
+    release_program(job);
+    tl_context *cx = tl_context_create();
+    bool ok = cli_job_import(job, cx) && cli_compile(cx, job->options, &job->program);
+    tl_context_free(cx);
+    return ok;
 }
 
 bool cli_job_compile(cli_job *job)
 {
-    release_program(job);
-    tl_context *cx = tl_context_create();
-    bool ok = cli_job_has_inputs(job) && cli_job_import(job, cx) &&
-              cli_compile(cx, job->options, &job->program);
-    tl_context_free(cx);
+    release_buffers(job);
+    if (!cli_job_has_inputs(job) || !cli_job_fit(job))
+        return false;
+    if (!(job->program && tl_program_symbol_count(job->program)) && !compile_anew(job))
+        return false;
+    if (cli_job_size_symbols(job))
+        return true;
+    /* Such as a size of 1 that broadcasts, which only code for fixed sizes does. */
+    char *obstacle = cli_format("%s", cli_error());
+    job->fixes_sizes = true;
+    bool ok = compile_anew(job) && cli_job_size_symbols(job);
+    if (ok)
+        cli_note_fixed_sizes(obstacle);
+    free(obstacle);
     return ok;
 }
 
@@ -195,7 +161,7 @@ static bool place_output(cli_job *job, int k)
 {
     tl_array *output = &job->outputs[k];
     tl_port port;
-    if (!cli_ok(tl_program_output(job->program, k, NULL, &port)))
+    if (!cli_ok(tl_program_output(job->program, k, job->run.symbols, &port)))
         return false;
     cli_array_free(output);
     *output = (tl_array){port.dtype, .rank = port.rank};
@@ -221,7 +187,7 @@ static bool place_outputs(cli_job *job)
 bool cli_job_execute(cli_job *job)
 {
     return cli_job_place_inputs(job) && place_outputs(job) &&
-           cli_ok(tl_run(job->program, job->device_inputs, job->device_outputs)) &&
+           cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run)) &&
            cli_ok(tl_device_wait(job->options->compile.device, NULL));
 }
 
@@ -251,6 +217,7 @@ bool cli_job_interpret(cli_job *job)
     /* It borrows the model and the inputs, and leaves the job's own program and device alone. */
     cli_job twin = {
         .options = &options,
+        .fixes_sizes = true,
         .model = job->model,
         .input_count = job->input_count,
         .output_count = job->output_count,

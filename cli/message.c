@@ -36,6 +36,16 @@ int cli_report(void)
     return CLI_EXIT_FAILED;
 }
 
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("tenlo: note: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
 void cli_usage_error(const char *format, ...)
 {
     va_list arguments;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "frontend/context.h"
 #include "frontend/onnx/importer.h"
 
 void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)
@@ -29,6 +30,10 @@ static int take_input(tl_onnx_call *call, int k)
 {
     if (!tl_onnx_has_arg(call, k))
         tl_onnx_refuse(call, TL_ERR_FILE, "input %d is missing", k);
+    const tl_onnx_slot *slot = &call->importer->slots[call->node->inputs[k]];
+    if (!slot->known && !slot->tensor)
+        tl_onnx_refuse(call, TL_ERR_FILE, "input %d ('%s') belongs to a branch that is not taken",
+                       k, call->node->proto->input[k]);
     call->input_taken[k] = true;
     return call->node->inputs[k];
 }
@@ -67,7 +72,11 @@ tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k)
 const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k)
 {
     const tl_array *known = call->importer->slots[take_input(call, k)].known;
-    TL_ASSERT(call->arena, known && tl_onnx_in_set(call->rule->known, k));
+    TL_ASSERT(call->arena, tl_onnx_in_set(call->rule->known, k));
+    if (!known)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "input %d ('%s') depends on a symbolic dimension: fix that dimension first",
+                       k, call->node->proto->input[k]);
     if ((uintptr_t)known->data % tl_dtype_size(known->dtype) == 0)
         return known;
     tl_array *aligned = TL_NEW(call->arena, tl_array, 1);
@@ -76,15 +85,20 @@ const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k)
     return aligned;
 }
 
+static void check_list(tl_onnx_call *call, int k, tl_dtype dtype, tl_ints dims)
+{
+    if ((dtype != TL_I64 && dtype != TL_I32) || dims.count > 1 ||
+        (dims.count && dims.at[0] > INT32_MAX))
+        tl_onnx_refuse(call, TL_ERR_TYPE, "input %d ('%s') must be a list of integers, but is %s",
+                       k, call->node->proto->input[k],
+                       tl_onnx_describe(call->arena, dtype, dims, NULL));
+}
+
 tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k)
 {
     const tl_array *array = tl_onnx_known_arg(call, k);
+    check_list(call, k, array->dtype, (tl_ints){array->dims, array->rank});
     size_t count = array->bytes / tl_dtype_size(array->dtype);
-    if ((array->dtype != TL_I64 && array->dtype != TL_I32) || array->rank > 1 || count > INT32_MAX)
-        tl_onnx_refuse(
-            call, TL_ERR_TYPE, "input %d ('%s') must be a list of integers, but is %s", k,
-            call->node->proto->input[k],
-            tl_onnx_describe(call->arena, array->dtype, (tl_ints){array->dims, array->rank}, NULL));
     if (array->dtype == TL_I64)
         return (tl_ints){array->data, (int)count};
     int64_t *wide = TL_NEW(call->arena, int64_t, count);
@@ -93,13 +107,50 @@ tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k)
     return (tl_ints){wide, (int)count};
 }
 
+bool tl_onnx_is_symbolic(const tl_onnx_call *call, int64_t amount)
+{
+    return tl_handle_node(call->cx, amount);
+}
+
+tl_tensor *tl_onnx_amount_value(tl_onnx_call *call, int64_t amount)
+{
+    return (tl_onnx_is_symbolic(call, amount) ? tl_extent_value : tl_int)(call->cx, amount);
+}
+
+int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar)
+{
+    int64_t amount;
+    if (!tl_as_amount(call->cx, tl_evaluate(call->cx, tl_cast(call->cx, scalar, TL_I64)), &amount))
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "a size is computed from a symbolic dimension by more than integer "
+                       "arithmetic: fix that dimension first");
+    return amount;
+}
+
+tl_ints tl_onnx_arg_amounts(tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    if (!slot->is_symbolic)
+        return tl_onnx_arg_ints(call, k);
+    tl_shape shape = tl_shape_of(call->cx, slot->tensor);
+    check_list(call, k, tl_dtype_of(slot->tensor), shape);
+    int count = shape.count ? (int)shape.at[0] : 1;
+    int64_t *amounts = TL_NEW(call->arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        amounts[i] = tl_onnx_amount(call, tl_onnx_element(call->cx, slot->tensor, i));
+    return (tl_ints){amounts, count};
+}
+
 tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k)
 {
-    tl_ints sizes = tl_onnx_arg_ints(call, k);
-    for (int d = 0; d < sizes.count; d++)
-        if (sizes.at[d] < 0)
+    tl_ints sizes = tl_onnx_arg_amounts(call, k);
+    for (int d = 0; d < sizes.count; d++) {
+        if (tl_onnx_is_symbolic(call, sizes.at[d])) /* each run checks its sign */
+            tl_as_extent(call->cx, tl_extent_value(call->cx, sizes.at[d]));
+        else if (sizes.at[d] < 0)
             tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d ('%s') holds the negative size %" PRId64,
                            k, call->node->proto->input[k], sizes.at[d]);
+    }
     return sizes;
 }
 
@@ -247,6 +298,12 @@ tl_ints tl_onnx_optional_moved_ints(tl_onnx_call *call, const char *name, int k,
     return given ? tl_onnx_moved_ints(call, name, k, since) : (tl_ints){NULL, -1};
 }
 
+tl_ints tl_onnx_moved_amounts(tl_onnx_call *call, const char *name, int k, int since)
+{
+    return call->opset >= since ? tl_onnx_arg_amounts(call, k)
+                                : tl_onnx_moved_ints(call, name, k, since);
+}
+
 /* ---- Outputs ---- */
 
 bool tl_onnx_wants(const tl_onnx_call *call, int k)
@@ -265,4 +322,11 @@ tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value)
     if (tl_onnx_wants(call, 0))
         call->importer->slots[call->node->outputs[0]].known = value;
     return NULL;
+}
+
+void tl_onnx_forward(tl_onnx_call *call, int input, int output)
+{
+    int value = take_input(call, input);
+    if (tl_onnx_wants(call, output))
+        call->importer->slots[call->node->outputs[output]] = call->importer->slots[value];
 }

@@ -16,56 +16,54 @@ static tl_status cannot(const char *verb, const char *path, int error)
                    strerror(error));
 }
 
+typedef struct parser_memory {
+    tl_arena *arena;
+    size_t wanted;
+    void *block;
+    bool ran_out;
+} parser_memory;
+
+static void take_block(void *state)
+{
+    parser_memory *memory = state;
+    memory->block = tl_alloc(memory->arena, memory->wanted, 1);
+}
+
+/* A failure must not jump over the parser's frames. */
 static void *allocate(void *state, size_t bytes)
 {
-    (void)state;
-    void *memory = tl_heap_alloc(bytes);
-    if (!memory)
-        errno = ENOMEM;
-    return memory;
+    parser_memory *memory = state;
+    memory->wanted = bytes;
+    memory->ran_out = memory->ran_out || tl_protect(memory->arena, take_block, memory) != TL_OK;
+    return memory->ran_out ? NULL : memory->block;
 }
 
-static void release(void *state, void *memory)
+static void leave_to_arena(void *state, void *block)
 {
-    (void)state;
-    tl_heap_free(memory);
+    (void)state, (void)block;
 }
 
-#define ALLOCATOR (&(ProtobufCAllocator){allocate, release, NULL})
-
-/* NULL on failure, with errno set if memory ran out. */
-static ProtobufCMessage *unpack(const tl_mapping *mapping, const ProtobufCMessageDescriptor *type)
+ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
+                                 ProtobufCBinaryData bytes)
 {
     size_t size;
-    if (!tl_onnx_outline(type, mapping->bytes, mapping->size, NULL, &size))
+    if (!bytes.data || !tl_onnx_outline(type, bytes.data, bytes.len, NULL, &size))
         return NULL;
-    uint8_t *outline = allocate(NULL, size + 1);
-    if (!outline)
-        return NULL;
-    tl_onnx_outline(type, mapping->bytes, mapping->size, outline, &size);
-    tl_mapping_drop(mapping, mapping->bytes, mapping->size);
-    ProtobufCMessage *message = protobuf_c_message_unpack(type, ALLOCATOR, size, outline);
+    uint8_t *outline = tl_heap_alloc(size + 1);
+    parser_memory memory = {arena, .ran_out = !outline};
+    ProtobufCMessage *message = NULL;
+    if (outline && tl_onnx_outline(type, bytes.data, bytes.len, outline, &size))
+        message = protobuf_c_message_unpack(
+            type, &(ProtobufCAllocator){allocate, leave_to_arena, &memory}, size, outline);
     tl_heap_free(outline);
+    tl_raise_if(arena, memory.ran_out ? TL_ERR_MEMORY : TL_OK);
     return message;
 }
 
-static tl_status parse(const char *path, const ProtobufCMessageDescriptor *type, const char *what,
-                       tl_onnx_file *file)
+static bool is_lfs_pointer(const tl_mapping *file)
 {
-    size_t size = file->mapping->size;
-    static const char lfs[] = "version https://git-lfs";
-    if (size >= strlen(lfs) && memcmp(file->mapping->bytes, lfs, strlen(lfs)) == 0)
-        return tl_fail(TL_ERR_FILE,
-                       "%s is a Git LFS pointer, not %s: fetch the file with `git lfs pull`", path,
-                       what);
-    errno = 0;
-    file->message = unpack(file->mapping, type);
-    if (file->message)
-        return TL_OK;
-    if (errno == ENOMEM)
-        return tl_fail(TL_ERR_MEMORY, "out of memory while reading %s", path);
-    return tl_fail(TL_ERR_FILE, "%s is truncated, or is not %s: its %zu bytes do not parse", path,
-                   what, size);
+    static const char start[] = "version https://git-lfs";
+    return file->size >= strlen(start) && memcmp(file->bytes, start, strlen(start)) == 0;
 }
 
 static tl_status map(const char *path, int file, const char *what, tl_mapping **mapping)
@@ -80,30 +78,38 @@ static tl_status map(const char *path, int file, const char *what, tl_mapping **
     if (size == 0)
         return tl_fail(TL_ERR_FILE, "%s is empty, so it is not %s", path, what);
     *mapping = tl_mapping_create(file, size);
-    return *mapping ? TL_OK : cannot("read", path, errno);
+    if (!*mapping)
+        return cannot("read", path, errno);
+    if (is_lfs_pointer(*mapping))
+        return tl_fail(TL_ERR_FILE,
+                       "%s is a Git LFS pointer, not %s: fetch the file with `git lfs pull`", path,
+                       what);
+    return TL_OK;
 }
 
-tl_status tl_onnx_open(const char *path, const ProtobufCMessageDescriptor *type, const char *what,
-                       tl_onnx_file *file)
+tl_status tl_onnx_map(const char *path, const char *what, tl_mapping **mapping)
 {
-    *file = (tl_onnx_file){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return cannot("read", path, errno);
-    tl_status status = map(path, descriptor, what, &file->mapping);
+    tl_status status = map(path, descriptor, what, mapping);
     close(descriptor);
-    if (file->mapping)
-        status = parse(path, type, what, file);
-    if (status != TL_OK)
-        tl_onnx_close(file);
     return status;
 }
 
-void tl_onnx_close(tl_onnx_file *file)
+ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
+                               const ProtobufCMessageDescriptor *type, const char *what,
+                               tl_mapping **mapping)
 {
-    protobuf_c_message_free_unpacked(file->message, ALLOCATOR);
-    tl_mapping_release(file->mapping);
-    *file = (tl_onnx_file){0};
+    tl_raise_if(arena, tl_onnx_map(path, what, mapping));
+    const tl_mapping *file = *mapping;
+    ProtobufCMessage *message =
+        tl_onnx_unpack(arena, type, (ProtobufCBinaryData){file->size, (uint8_t *)file->bytes});
+    tl_mapping_drop(file, file->bytes, file->size);
+    if (!message)
+        tl_raise(arena, TL_ERR_FILE, "%s is truncated, or is not %s: its %zu bytes do not parse",
+                 path, what, file->size);
+    return message;
 }
 
 typedef struct file_buffer {

@@ -4,19 +4,19 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "support/error.h"
+#include "support/arena.h"
 #include "support/mapping.h"
 
-/* The raw data of the message's tensors stays in the mapping: see frontend/onnx/outline.h. */
-typedef struct tl_onnx_file {
-    ProtobufCMessage *message;
-    tl_mapping *mapping;
-} tl_onnx_file;
-
-/* `what` names the message for the user. After a failure there is nothing to close. */
-tl_status tl_onnx_open(const char *path, const ProtobufCMessageDescriptor *type, const char *what,
-                       tl_onnx_file *file);
-void tl_onnx_close(tl_onnx_file *file);
+/* In these two, `what` names the file for the user, and the caller releases the mapping even after
+ * a failure. */
+tl_status tl_onnx_map(const char *path, const char *what, tl_mapping **mapping);
+/* The message lies in the arena, and its bulk in the mapping: see frontend/onnx/outline.h. */
+ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
+                               const ProtobufCMessageDescriptor *type, const char *what,
+                               tl_mapping **mapping);
+/* A message that lies within such a file. NULL if the bytes are malformed. */
+ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
+                                 ProtobufCBinaryData bytes);
 
 tl_status tl_onnx_write_message(const char *path, const ProtobufCMessage *message);
 

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "frontend/context.h"
+#include "frontend/onnx/external.h"
 #include "frontend/onnx/importer.h"
+#include "support/integer.h"
 #include "support/text.h"
 
 static const tl_onnx_node *first_node_of(const tl_onnx_model *model, const char *kind)
@@ -46,12 +48,22 @@ static void check_support(tl_onnx_importer *importer)
     if (list.length)
         tl_raise(&importer->arena, TL_ERR_UNSUPPORTED, "unsupported operators: %s",
                  tl_text_string(&list));
-    int64_t opset = importer->model->opset;
-    if (opset < 1)
-        tl_raise(&importer->arena, TL_ERR_FILE, "the model names no opset of ONNX's own operators");
-    if (opset > TL_ONNX_NEWEST_OPSET)
+}
+
+static void check_opsets(tl_onnx_importer *importer)
+{
+    const tl_onnx_model *model = importer->model;
+    int64_t newest = model->opset;
+    for (int i = 0; i < model->nodes.count; i++) {
+        const tl_onnx_node *node = &model->nodes.at[i];
+        if (node->opset < 1 && node->rule->name)
+            tl_raise(&importer->arena, TL_ERR_FILE,
+                     "the model names no opset of ONNX's own operators");
+        newest = tl_max64(newest, node->opset);
+    }
+    if (newest > TL_ONNX_NEWEST_OPSET)
         tl_raise(&importer->arena, TL_ERR_UNSUPPORTED,
-                 "the model uses opset %" PRId64 ", and the newest that is supported is %d", opset,
+                 "the model uses opset %" PRId64 ", and the newest that is supported is %d", newest,
                  TL_ONNX_NEWEST_OPSET);
 }
 
@@ -62,9 +74,10 @@ tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int val
         return slot->tensor;
     const tl_array *known = slot->known;
     TL_ASSERT(&importer->arena, known);
+    tl_mapping *file = tl_onnx_file_holding(importer->model, known->data);
     tl_tensor *tensor =
-        tl_constant_from(cx, importer->model->file.mapping, importer->model->values.at[value].name,
-                         known->dtype, (tl_shape){known->dims, known->rank}, known->data);
+        tl_constant_from(cx, file, importer->model->values.at[value].name, known->dtype,
+                         (tl_shape){known->dims, known->rank}, known->data);
     if (cx == importer->cx)
         slot->tensor = tensor;
     return tensor;
@@ -125,6 +138,12 @@ static void declare_output(tl_onnx_importer *importer, int which)
                  port.name, tl_dtype_name(port.dtype), tl_dtype_name(tl_dtype_of(tensor)));
 }
 
+static bool is_set(const tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[call->node->outputs[k]];
+    return slot->known || slot->tensor;
+}
+
 static void check_honoured(tl_onnx_call *call)
 {
     const TlPb__Node *proto = call->node->proto;
@@ -140,8 +159,7 @@ static void check_honoured(tl_onnx_call *call)
                            "input %d ('%s') is not supported here, in opset %d", k, proto->input[k],
                            call->opset);
     for (int k = 0; k < call->output_count; k++)
-        if (tl_onnx_wants(call, k) && !call->results[k] &&
-            !call->importer->slots[call->node->outputs[k]].known)
+        if (tl_onnx_wants(call, k) && !call->results[k] && !is_set(call, k))
             tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "output %d ('%s') is not supported", k,
                            proto->output[k]);
 }
@@ -154,48 +172,27 @@ static void release_scratch(tl_onnx_importer *importer)
     importer->scratch = NULL;
 }
 
-/* Shape arithmetic is run at once on the interpreter, so every operator folds by its one rule. */
-static void fold_results(tl_onnx_call *call)
+static bool is_reached(const tl_onnx_importer *importer, tl_onnx_guard guard)
 {
-    tl_onnx_importer *importer = call->importer;
-    TL_VEC(int) values = {0};
-    for (int k = 0; k < call->output_count; k++) {
-        if (!tl_onnx_wants(call, k) || !call->results[k])
-            continue;
-        tl_output(call->cx, call->node->proto->output[k], call->results[k]);
-        TL_PUSH(call->arena, &values, call->node->outputs[k]);
-    }
-    if (!values.count)
-        return;
-    tl_raise_if(call->arena, tl_compile(call->cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE),
-                                        &importer->program));
-    void **outputs = TL_NEW(call->arena, void *, values.count);
-    for (int i = 0; i < values.count; i++) {
-        tl_port port;
-        tl_raise_if(call->arena, tl_program_output(importer->program, i, NULL, &port));
-        outputs[i] = tl_alloc(call->arena, port.bytes, 1);
-        tl_array *array = TL_NEW(call->arena, tl_array, 1);
-        *array = (tl_array){port.dtype, port.rank, .bytes = port.bytes, .data = outputs[i]};
-        memcpy(array->dims, port.dims, sizeof port.dims);
-        importer->slots[values.at[i]].known = array;
-    }
-    tl_raise_if(call->arena, tl_run(importer->program, NULL, outputs));
+    if (guard.gate == TL_ONNX_ABSENT)
+        return true;
+    const tl_array *gate = importer->slots[importer->model->nodes.at[guard.gate].outputs[0]].known;
+    return gate && (*(const uint8_t *)gate->data != 0) == guard.when;
 }
 
 static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
 {
     tl_arena *arena = &importer->arena;
-    bool folding = tl_onnx_decides_shape(importer->model, node);
+    bool folding = tl_onnx_is_interpreted(importer, node);
     if (folding)
         importer->scratch = tl_context_create();
     tl_onnx_call call = {
         .cx = folding ? importer->scratch : importer->cx,
         .arena = arena,
-        .opset = (int)importer->model->opset,
+        .opset = (int)node->opset,
         .rule = node->rule,
         .input_count = node->input_count,
         .output_count = node->output_count,
-        .folding = folding,
         .importer = importer,
         .node = node,
         .input_taken = TL_NEW(arena, bool, node->input_count),
@@ -206,14 +203,11 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
         tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
     check_honoured(&call);
-    if (folding) {
-        fold_results(&call);
-        release_scratch(importer);
-        return;
-    }
-    for (int k = 0; k < node->output_count; k++)
-        if (tl_onnx_wants(&call, k))
-            importer->slots[node->outputs[k]].tensor = call.results[k];
+    if (folding)
+        tl_onnx_interpret(&call);
+    else
+        tl_onnx_store_results(&call);
+    release_scratch(importer);
 }
 
 static void import_nodes(void *state)
@@ -221,7 +215,8 @@ static void import_nodes(void *state)
     tl_onnx_importer *importer = state;
     for (int i = 0; i < importer->model->nodes.count; i++) {
         importer->node = &importer->model->nodes.at[i];
-        import_node(importer, importer->node);
+        if (is_reached(importer, importer->node->guard))
+            import_node(importer, importer->node);
     }
 }
 
@@ -234,16 +229,20 @@ static void import_model(void *state)
     if (!model)
         tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
     check_support(importer);
+    check_opsets(importer);
     importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
     decode_initializers(importer);
     for (int i = 0; i < model->inputs.count; i++)
         declare_input(importer, i);
+    tl_begin_assuming(importer->cx);
     tl_status status = tl_protect(arena, import_nodes, importer);
     if (status != TL_OK)
         tl_raise(arena, status, "%s: %s", tl_onnx_node_title(arena, importer->node),
                  tl_last_error());
     for (int i = 0; i < model->outputs.count; i++)
         declare_output(importer, i);
+    tl_end_assuming(importer->cx);
+    tl_raise_if(arena, tl_context_status(importer->cx));
 }
 
 tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx)

@@ -10,7 +10,8 @@
 typedef struct tl_onnx_slot {
     const tl_array *known;
     tl_tensor *tensor;
-    bool is_output; /* already */
+    bool is_symbolic; /* the tensor is small, and follows from extents */
+    bool is_output;   /* already */
 } tl_onnx_slot;
 
 typedef struct tl_onnx_importer {
@@ -25,5 +26,16 @@ typedef struct tl_onnx_importer {
 
 /* The value as a tensor of cx, which is the importer's context or its scratch. */
 tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int value);
+
+/* ---- Folding (fold.c) ---- */
+
+/* Whether a node is built in a scratch context, for tl_onnx_interpret to compute its results. */
+bool tl_onnx_is_interpreted(const tl_onnx_importer *importer, const tl_onnx_node *node);
+void tl_onnx_interpret(tl_onnx_call *call);
+/* For any other node. Small results that need no run's data are worked out on the way. */
+void tl_onnx_store_results(tl_onnx_call *call);
+
+/* Element k of x, in row-major order. */
+tl_tensor *tl_onnx_element(tl_context *cx, tl_tensor *x, int64_t k);
 
 #endif

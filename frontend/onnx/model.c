@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "frontend/onnx/external.h"
+#include "frontend/onnx/flatten.h"
 #include "frontend/onnx/rule.h"
 #include "support/heap.h"
 
@@ -12,11 +14,6 @@ const char *tl_onnx_node_title(tl_arena *arena, const tl_onnx_node *node)
     if (*node->proto->name)
         return tl_format(arena, "node '%s' (%s)", node->proto->name, node->kind);
     return tl_format(arena, "node %d (%s)", node->position, node->kind);
-}
-
-static bool is_standard(const char *domain)
-{
-    return !*domain || strcmp(domain, "ai.onnx") == 0;
 }
 
 /* For records that start with their name. */
@@ -39,25 +36,25 @@ static int find_value(const tl_onnx_model *model, int count, const char *name)
     return found ? (int)(found - model->values.at) : TL_ONNX_ABSENT;
 }
 
+/* Beyond the initializers, which are there already. */
 static void define_values(tl_onnx_model *model, const TlPb__Graph *graph)
 {
     tl_arena *arena = &model->arena;
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        TL_PUSH(
-            arena, &model->values,
-            {graph->initializer[i]->name, TL_ONNX_ABSENT, .initializer = graph->initializer[i]});
+    int initializers = model->values.count;
     sort_values(model);
     for (size_t i = 0; i < graph->n_input; i++) {
         const char *name = graph->input[i]->name;
-        if (find_value(model, (int)graph->n_initializer, name) != TL_ONNX_ABSENT)
+        if (find_value(model, initializers, name) != TL_ONNX_ABSENT)
             continue;
         TL_PUSH(arena, &model->values, {name, .producer = TL_ONNX_ABSENT});
         TL_PUSH(arena, &model->inputs, {.proto = graph->input[i]});
     }
-    for (size_t i = 0; i < graph->n_node; i++)
-        for (size_t k = 0; k < graph->node[i]->n_output; k++)
-            if (*graph->node[i]->output[k])
-                TL_PUSH(arena, &model->values, {graph->node[i]->output[k], .producer = (int)i});
+    for (int i = 0; i < model->nodes.count; i++) {
+        const TlPb__Node *node = model->nodes.at[i].proto;
+        for (size_t k = 0; k < node->n_output; k++)
+            if (*node->output[k])
+                TL_PUSH(arena, &model->values, {node->output[k], .producer = i});
+    }
     sort_values(model);
     for (int i = 1; i < model->values.count; i++)
         if (by_name(&model->values.at[i - 1], &model->values.at[i]) == 0)
@@ -77,19 +74,12 @@ static int *resolve(tl_onnx_model *model, const tl_onnx_node *node, char **names
     return values;
 }
 
-static void resolve_nodes(tl_onnx_model *model, const TlPb__Graph *graph)
+static void resolve_nodes(tl_onnx_model *model)
 {
-    for (size_t i = 0; i < graph->n_node; i++) {
-        const TlPb__Node *proto = graph->node[i];
-        tl_onnx_node node = {proto, (int)i, proto->op_type, .input_count = (int)proto->n_input,
-                             .output_count = (int)proto->n_output};
-        if (is_standard(proto->domain))
-            node.rule = tl_onnx_find_rule(proto->op_type);
-        else
-            node.kind = tl_format(&model->arena, "%s.%s", proto->domain, proto->op_type);
-        node.inputs = resolve(model, &node, proto->input, node.input_count);
-        node.outputs = resolve(model, &node, proto->output, node.output_count);
-        TL_PUSH(&model->arena, &model->nodes, node);
+    for (int i = 0; i < model->nodes.count; i++) {
+        tl_onnx_node *node = &model->nodes.at[i];
+        node->inputs = resolve(model, node, node->proto->input, node->input_count);
+        node->outputs = resolve(model, node, node->proto->output, node->output_count);
     }
 }
 
@@ -176,10 +166,13 @@ static void mark_shape_deciders(tl_onnx_model *model)
 
 static void count_operators(tl_onnx_model *model)
 {
-    size_t count = (size_t)model->nodes.count;
-    tl_onnx_operator *uses = TL_NEW(&model->arena, tl_onnx_operator, count);
-    for (size_t i = 0; i < count; i++)
-        uses[i] = (tl_onnx_operator){model->nodes.at[i].kind, 0, model->nodes.at[i].rule != NULL};
+    size_t count = 0;
+    tl_onnx_operator *uses = TL_NEW(&model->arena, tl_onnx_operator, model->nodes.count);
+    for (int i = 0; i < model->nodes.count; i++) {
+        const tl_onnx_node *node = &model->nodes.at[i];
+        if (!node->rule || node->rule->name)
+            uses[count++] = (tl_onnx_operator){node->kind, 0, node->rule != NULL};
+    }
     qsort(uses, count, sizeof *uses, by_name);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || by_name(&uses[i - 1], &uses[i]) != 0)
@@ -188,28 +181,41 @@ static void count_operators(tl_onnx_model *model)
     }
 }
 
+typedef struct loading {
+    const char *path;
+    tl_onnx_model *model;
+} loading;
+
 static void analyse(void *state)
 {
-    tl_onnx_model *model = state;
+    const loading *l = state;
+    tl_onnx_model *model = l->model;
     const TlPb__Graph *graph = model->proto->graph;
     if (!graph || !model->proto->n_opset_import)
         tl_raise(&model->arena, TL_ERR_FILE,
                  "the file is truncated, or is not an ONNX model: it has no %s",
                  graph ? "opset" : "graph");
-    if (graph->n_sparse_initializer)
-        tl_raise(&model->arena, TL_ERR_UNSUPPORTED, "sparse initializers are not supported");
-    for (size_t i = 0; i < model->proto->n_opset_import; i++)
-        if (is_standard(model->proto->opset_import[i]->domain))
-            model->opset = model->proto->opset_import[i]->version;
-
+    tl_onnx_flatten(model);
     define_values(model, graph);
-    resolve_nodes(model, graph);
+    resolve_nodes(model);
     resolve_ports(model, graph);
     for (int i = 0; i < model->nodes.count; i++)
         check_order(model, &model->nodes.at[i]);
     mark_shape_deciders(model);
     count_operators(model);
     tl_onnx_name_dims(model);
+    tl_onnx_map_external_data(model, l->path);
+}
+
+static void load(void *state)
+{
+    loading *l = state;
+    tl_onnx_model *model = l->model;
+    model->proto = (TlPb__Model *)tl_onnx_open(&model->arena, l->path, &tl_pb__model__descriptor,
+                                               "an ONNX model", &model->file);
+    tl_status status = tl_protect(&model->arena, analyse, l);
+    if (status != TL_OK)
+        tl_raise(&model->arena, status, "%s: %s", l->path, tl_last_error());
 }
 
 tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
@@ -218,24 +224,13 @@ tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
         *model = NULL;
     if (!path || !model)
         return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_load: the path or the result is NULL");
-    tl_onnx_file file;
-    tl_status status = tl_onnx_open(path, &tl_pb__model__descriptor, "an ONNX model", &file);
-    if (status != TL_OK)
-        return status;
-    tl_onnx_model *loaded = tl_heap_zeroed(1, sizeof *loaded);
-    if (!loaded) {
-        tl_onnx_close(&file);
-        return tl_fail(TL_ERR_MEMORY, "out of memory while reading %s", path);
-    }
-    loaded->file = file;
-    loaded->proto = (TlPb__Model *)file.message;
-    status = tl_protect(&loaded->arena, analyse, loaded);
-    if (status != TL_OK) {
-        tl_onnx_free(loaded);
-        return tl_fail(status, "%s: %s", path, tl_last_error());
-    }
-    *model = loaded;
-    return TL_OK;
+    loading l = {path, tl_heap_zeroed(1, sizeof *l.model)};
+    tl_status status = l.model ? tl_protect(&l.model->arena, load, &l) : TL_ERR_MEMORY;
+    if (status == TL_OK)
+        *model = l.model;
+    else
+        tl_onnx_free(l.model);
+    return status;
 }
 
 void tl_onnx_free(tl_onnx_model *model)
@@ -244,7 +239,9 @@ void tl_onnx_free(tl_onnx_model *model)
         return;
     for (int i = 0; i < model->inputs.count; i++)
         tl_heap_free(model->inputs.at[i].bound.data);
-    tl_onnx_close(&model->file);
+    for (int i = 0; i < model->data_files.count; i++)
+        tl_mapping_release(model->data_files.at[i].mapping);
+    tl_mapping_release(model->file);
     tl_arena_free(&model->arena);
     tl_heap_free(model);
 }

@@ -12,16 +12,24 @@ enum { TL_ONNX_ABSENT = -1, TL_ONNX_NEWEST_OPSET = 26 };
 typedef struct tl_onnx_value {
     const char *name;
     int producer; /* a node's position, or absent */
-    const TlPb__Tensor *initializer;
+    TlPb__Tensor *initializer;
     bool decides_shape; /* so its elements must be known at import */
 } tl_onnx_value;
+
+/* A node in a branch of an If is imported only if its gate holds the given value. */
+typedef struct tl_onnx_guard {
+    int gate; /* a node's position, or absent */
+    bool when;
+} tl_onnx_guard;
 
 typedef struct tl_onnx_node {
     const TlPb__Node *proto;
     int position;
     const char *kind;                /* the operator, after its domain if that is not ONNX's own */
     const struct tl_onnx_rule *rule; /* NULL if it is not supported */
-    int *inputs, *outputs;           /* values; an optional one may be absent */
+    int64_t opset;
+    tl_onnx_guard guard;
+    int *inputs, *outputs; /* values; an optional one may be absent */
     int input_count, output_count;
 } tl_onnx_node;
 
@@ -37,9 +45,15 @@ typedef struct tl_onnx_dim {
     int64_t size; /* -1 until it is fixed */
 } tl_onnx_dim;
 
+typedef struct tl_onnx_data_file {
+    const char *location; /* as the model names it */
+    tl_mapping *mapping;
+} tl_onnx_data_file;
+
 struct tl_onnx_model {
     tl_arena arena;
-    tl_onnx_file file;
+    tl_mapping *file;
+    TL_VEC(tl_onnx_data_file) data_files;
     const TlPb__Model *proto; /* the file's message */
     int64_t opset;
     TL_VEC(tl_onnx_value) values; /* sorted by name */

@@ -69,13 +69,12 @@ static void write_number(writer *out, uint64_t number, int least_bytes)
 
 static bool outline_message(const ProtobufCMessageDescriptor *type, reader in, writer *out);
 
-static bool outline_prefixed(const ProtobufCMessageDescriptor *type,
-                             const ProtobufCFieldDescriptor *field, reader value, writer *out)
+static bool outline_prefixed(const ProtobufCFieldDescriptor *field, reader value, writer *out)
 {
     writer length = *out;
     out->size += LENGTH_BYTES;
     ProtobufCBinaryData place = {(size_t)(value.end - value.at), (uint8_t *)value.at};
-    if (type == &tl_pb__tensor__descriptor && field->offset == offsetof(TlPb__Tensor, raw_data))
+    if (field->type == PROTOBUF_C_TYPE_BYTES && field->label != PROTOBUF_C_LABEL_REPEATED)
         write_bytes(out, &place, sizeof place);
     else if (field->type != PROTOBUF_C_TYPE_MESSAGE)
         write_bytes(out, place.data, place.len);
@@ -104,7 +103,7 @@ static bool outline_message(const ProtobufCMessageDescriptor *type, reader in, w
         write_number(out, key, 1);
         if ((key & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
             write_bytes(out, value.at, (size_t)(value.end - value.at));
-        else if (!outline_prefixed(type, field, value, out))
+        else if (!outline_prefixed(field, value, out))
             return false;
     }
     return true;
@@ -119,10 +118,10 @@ bool tl_onnx_outline(const ProtobufCMessageDescriptor *type, const uint8_t *byte
     return ok;
 }
 
-ProtobufCBinaryData tl_onnx_raw_data(const TlPb__Tensor *tensor)
+ProtobufCBinaryData tl_onnx_place(ProtobufCBinaryData field)
 {
     ProtobufCBinaryData place = {0};
-    if (tensor->raw_data.len == sizeof place)
-        memcpy(&place, tensor->raw_data.data, sizeof place);
+    if (field.len == sizeof place)
+        memcpy(&place, field.data, sizeof place);
     return place;
 }

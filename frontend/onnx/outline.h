@@ -1,5 +1,5 @@
 /* A message without its bulk. The parser copies all that it reads, so it is given an outline, in
- * which each tensor's raw_data only says where in the file the real bytes are. */
+ * which a tensor's raw_data and an attribute's graph only say where in the file their bytes are. */
 #ifndef TL_FRONTEND_ONNX_OUTLINE_H
 #define TL_FRONTEND_ONNX_OUTLINE_H
 
@@ -12,7 +12,8 @@
 bool tl_onnx_outline(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
                      uint8_t *outline, size_t *outline_size);
 
-/* For a tensor that was parsed from an outline. The bytes may lie at any alignment. */
-ProtobufCBinaryData tl_onnx_raw_data(const TlPb__Tensor *tensor);
+/* For such a field of a message that was parsed from an outline. The bytes may lie at any
+ * alignment. */
+ProtobufCBinaryData tl_onnx_place(ProtobufCBinaryData field);
 
 #endif

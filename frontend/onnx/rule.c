@@ -19,6 +19,7 @@ const tl_onnx_family tl_onnx_families[] = {
     {"Resolution", tl_onnx_resize_rules},
     {"Attention", tl_onnx_attention_rules},
     {"Quantisation", tl_onnx_quantize_rules},
+    {"Control", tl_onnx_control_rules},
     {0},
 };
 

@@ -16,7 +16,6 @@ typedef struct tl_onnx_call {
     int opset;
     const struct tl_onnx_rule *rule;
     int input_count, output_count;
-    bool folding; /* the results decide a shape, and cx exists only to compute them now */
 
     struct tl_onnx_importer *importer;
     const struct tl_onnx_node *node;
@@ -52,7 +51,7 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_source_rules[], tl_onnx_view_rules[], tl_onnx_indexing_rules[],
     tl_onnx_reduction_rules[], tl_onnx_norm_rules[], tl_onnx_product_rules[],
     tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
-    tl_onnx_quantize_rules[];
+    tl_onnx_quantize_rules[], tl_onnx_control_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
@@ -61,6 +60,9 @@ typedef struct tl_onnx_family {
 } tl_onnx_family;
 
 extern const tl_onnx_family tl_onnx_families[];
+
+/* These have no name, as no model can ask for them: see frontend/onnx/flatten.h. */
+extern const tl_onnx_rule tl_onnx_return_rule, tl_onnx_gate_rule;
 
 const tl_onnx_rule *tl_onnx_find_rule(const char *name);
 
@@ -77,10 +79,17 @@ tl_list tl_onnx_all_args(tl_onnx_call *call);
 /* An input of one element, as a tensor of rank 0. */
 tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k);
 
-/* For inputs that the rule lists as known. */
+/* For inputs that the rule lists as known. These two refuse one that depends on a symbolic size. */
 const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k);
 tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k);
-tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k); /* none is negative */
+/* In these two an entry may be a symbolic extent. The second lets none be negative. */
+tl_ints tl_onnx_arg_amounts(tl_onnx_call *call, int k);
+tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k);
+bool tl_onnx_is_symbolic(const tl_onnx_call *call, int64_t amount);
+/* An amount as an integer scalar, and back. The scalar may be computed from known inputs with any
+ * ops, such as tl_floor of a product with a float. */
+tl_tensor *tl_onnx_amount_value(tl_onnx_call *call, int64_t amount);
+int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar);
 
 /* For inputs that the rule lists as unread. */
 tl_dtype tl_onnx_arg_dtype(tl_onnx_call *call, int k);
@@ -105,6 +114,8 @@ const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name);
  * left out, and the second then gives a count of -1. */
 tl_ints tl_onnx_moved_ints(tl_onnx_call *call, const char *name, int k, int since);
 tl_ints tl_onnx_optional_moved_ints(tl_onnx_call *call, const char *name, int k, int since);
+/* As the first, with entries that may be symbolic. */
+tl_ints tl_onnx_moved_amounts(tl_onnx_call *call, const char *name, int k, int since);
 
 /* ---- Outputs ---- */
 
@@ -112,6 +123,8 @@ bool tl_onnx_wants(const tl_onnx_call *call, int k);
 void tl_onnx_set_result(tl_onnx_call *call, int k, tl_tensor *value);
 /* Makes an array the first output, without a copy. Returns NULL, for the rule to return. */
 tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value);
+/* Makes an input an output, with all that is known about it. */
+void tl_onnx_forward(tl_onnx_call *call, int input, int output);
 
 /* ---- Checks and conversions that rules share ---- */
 
@@ -123,6 +136,8 @@ tl_ints tl_onnx_axes(tl_onnx_call *call, tl_ints axes, int rank);
 tl_ints tl_onnx_axis_range(tl_onnx_call *call, int first, int end);
 /* The number of elements along a run of axes, as an integer scalar. */
 tl_tensor *tl_onnx_element_count(tl_context *cx, tl_shape shape, int first, int end);
+/* The tensor of one axis that holds the given scalars. */
+tl_tensor *tl_onnx_stack(tl_context *cx, tl_dtype dtype, tl_list scalars);
 /* x with two axes: those before `axis` merged, and the rest. */
 tl_tensor *tl_onnx_as_matrix(tl_context *cx, tl_tensor *x, int axis);
 /* Refuses unless x broadcasts to the shape without changing it. */

@@ -11,8 +11,6 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is little-endian");
 
-enum { LOCATION_EXTERNAL = 1 };
-
 static const int type_codes[] = {
     [TL_F32] = 1,  [TL_U8] = 2,   [TL_I8] = 3,    [TL_U16] = 4,  [TL_I16] = 5,
     [TL_I32] = 6,  [TL_I64] = 7,  [TL_BOOL] = 9,  [TL_F16] = 10, [TL_F64] = 11,
@@ -113,23 +111,23 @@ static void *narrow(tl_arena *arena, storage from, size_t width)
     return to;
 }
 
-static const char *external_file(const TlPb__Tensor *tensor)
+size_t tl_onnx_stored_bytes(const TlPb__Tensor *tensor)
 {
-    for (size_t i = 0; i < tensor->n_external_data; i++)
-        if (strcmp(tensor->external_data[i]->key, "location") == 0)
-            return tensor->external_data[i]->value;
-    return "";
+    tl_array array = {.rank = (int)tensor->n_dims};
+    if (tensor->n_dims > TL_MAX_RANK || tl_onnx_dtype(tensor->data_type, "", &array.dtype) != TL_OK)
+        return 0;
+    for (int d = 0; d < array.rank; d++)
+        array.dims[d] = tensor->dims[d];
+    return count_bytes(&array, &array.bytes) ? array.bytes : 0;
 }
 
 tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
 {
     tl_array array = {.rank = (int)tensor->n_dims};
     tl_raise_if(arena, tl_onnx_dtype(tensor->data_type, what, &array.dtype));
-    if (tensor->data_location == LOCATION_EXTERNAL)
+    if (tensor->data_location == TL_ONNX_EXTERNAL)
         tl_raise(arena, TL_ERR_UNSUPPORTED,
-                 "%s is stored in the file '%s', and external data is not supported: save the "
-                 "model with its weights inside",
-                 what, external_file(tensor));
+                 "%s keeps its elements in another file, as only a model's tensors may", what);
     if (tensor->n_dims > TL_MAX_RANK)
         tl_raise(arena, TL_ERR_UNSUPPORTED, "%s has %zu axes, and the limit is %d", what,
                  tensor->n_dims, TL_MAX_RANK);
@@ -142,7 +140,7 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
 
     size_t width = tl_dtype_size(array.dtype);
     storage field = typed_field(tensor, array.dtype);
-    ProtobufCBinaryData raw = tl_onnx_raw_data(tensor);
+    ProtobufCBinaryData raw = tl_onnx_place(tensor->raw_data);
     size_t stored = raw.len ? raw.len : field.count * width;
     if (stored != array.bytes)
         tl_raise(arena, TL_ERR_FILE, "%s is %s than its shape: %s takes %zu bytes, but it has %zu",
@@ -160,14 +158,16 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
 typedef struct reading {
     tl_arena arena;
     const char *path;
-    tl_onnx_file file;
+    tl_mapping *file;
     tl_array *array;
 } reading;
 
 static void copy_out(void *state)
 {
     reading *r = state;
-    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)r->file.message, r->path);
+    ProtobufCMessage *message =
+        tl_onnx_open(&r->arena, r->path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r->file);
+    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)message, r->path);
     void *copy = tl_heap_alloc(array.bytes ? array.bytes : 1);
     if (!copy)
         tl_raise(&r->arena, TL_ERR_MEMORY, "out of memory while reading %s", r->path);
@@ -180,11 +180,8 @@ tl_status tl_onnx_read_tensor(const char *path, tl_array *array)
     if (!path || !array)
         return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_read_tensor: the path or the array is NULL");
     reading r = {.path = path, .array = array};
-    tl_status status = tl_onnx_open(path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r.file);
-    if (status != TL_OK)
-        return status;
-    status = tl_protect(&r.arena, copy_out, &r);
-    tl_onnx_close(&r.file);
+    tl_status status = tl_protect(&r.arena, copy_out, &r);
+    tl_mapping_release(r.file);
     tl_arena_free(&r.arena);
     return status;
 }

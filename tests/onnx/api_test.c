@@ -127,17 +127,43 @@ static void an_input_that_decides_a_shape_must_be_bound(void **state)
     tl_program_free(program);
 }
 
-static void shape_arithmetic_needs_fixed_dimensions(void **state)
+static void computed_shapes_are_checked_at_each_run(void **state)
 {
     (void)state;
-    tl_onnx_model *model = load("reshaped_like_itself/model.onnx");
-    expect_refusal(model, TL_ERR_UNSUPPORTED, "node 'measure' (Shape): a shape is computed from");
-    OK(tl_onnx_fix_dim(model, "batch", 4));
-    tl_program *program = compile(model);
+    tl_program *program = compile(load("pairs/model.onnx"));
     tl_port port;
-    OK(tl_program_output(program, 0, NULL, &port));
-    assert_true(port.rank == 1 && port.dims[0] == 4);
+    OK(tl_program_output(program, 0, (int64_t[]){6}, &port));
+    assert_true(port.rank == 2 && port.dims[0] == 3 && port.dims[1] == 2);
+    float x[7] = {0}, y[7];
+    expect(tl_run_with(program, (const void *[]){x}, (void *[]){y},
+                       TL_RUN_OPTIONS(.symbols = (int64_t[]){7})),
+           TL_ERR_SHAPE, "do not make the shape [n / 2, 2] (with n = 7)");
     tl_program_free(program);
+}
+
+static void sizes_that_meet_must_be_equal_at_each_run(void **state)
+{
+    (void)state;
+    tl_program *program = compile(load("two_names_for_a_size/model.onnx"));
+    const void *inputs[] = {(float[]){1, 2}, (float[]){10, 20}};
+    float y[2];
+    OK(tl_run_with(program, inputs, (void *[]){y}, TL_RUN_OPTIONS(.symbols = (int64_t[]){2, 2})));
+    assert_true(y[0] == 11 && y[1] == 22);
+    for (int64_t n = 1; n <= 2; n++)
+        expect(tl_run_with(program, inputs, (void *[]){y},
+                           TL_RUN_OPTIONS(.symbols = (int64_t[]){n, 3 - n})),
+               TL_ERR_SHAPE, "add: the sizes n and m must be equal (with n = ");
+    tl_program_free(program);
+}
+
+static void an_axis_cannot_follow_from_a_symbolic_size(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("axis_from_a_size/model.onnx");
+    expect_refusal(model, TL_ERR_UNSUPPORTED,
+                   "node 'total' (ReduceSum): input 1 ('axes') depends on a symbolic dimension");
+    OK(tl_onnx_fix_dim(model, "n", 1));
+    tl_program_free(compile(model));
 }
 
 static void tensors_of_every_type_survive_a_file(void **state)
@@ -235,7 +261,9 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(ports_and_operators_are_listed),
     cmocka_unit_test(one_program_serves_every_size_of_an_open_dimension),
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
-    cmocka_unit_test(shape_arithmetic_needs_fixed_dimensions),
+    cmocka_unit_test(computed_shapes_are_checked_at_each_run),
+    cmocka_unit_test(sizes_that_meet_must_be_equal_at_each_run),
+    cmocka_unit_test(an_axis_cannot_follow_from_a_symbolic_size),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),
     cmocka_unit_test(a_tensor_that_is_cut_anywhere_is_refused),

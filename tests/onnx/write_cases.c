@@ -5,8 +5,10 @@
  *     input x f32[n=2,3] VALUES   n is a named dimension, and ?=2 an unnamed one
  *     const w f32[3] VALUES       an initializer, in raw_data
  *     typed w f32[3] VALUES       the same in a typed field, and listed as an input too
- *     external w f32[3] FILE      the same in another file
+ *     external w f32[3] FILE offset=8 length=12        the same in another file
  *     y,z = Op x - w @name axis=1 alpha=0.5 pads=[1,1] mode=edge value=f32[1] VALUES
+ *     function F a,b y k=2        up to "end", the body of local:F; k=$k passes an attribute on
+ *     branch B y,z                up to "end", a graph, which then_branch={B} uses, once
  *     output y f32[2,3] VALUES    with a bare type, the test takes the interpreter's output
  *     refused TEXT                the import must fail with a message that holds TEXT
  *
@@ -204,12 +206,37 @@ static message make_port(const char *name, const tensor_type *type)
 
 /* ---- Nodes ---- */
 
+enum { MOST_BRANCHES = 8 };
+
+static struct {
+    char name[32];
+    message graph;
+} branches[MOST_BRANCHES];
+
+/* An empty name finds a free place. */
+static int find_branch(const char *name)
+{
+    for (int i = 0; i < MOST_BRANCHES; i++)
+        if (strcmp(branches[i].name, name) == 0)
+            return i;
+    die("no such branch, or too many", name);
+}
+
 static message make_attribute(char *word, char **line)
 {
     message attribute = {0};
     put_string(&attribute, 1, strsep(&word, "="));
     int type;
-    if (*word == '[') {
+    if (*word == '$') {
+        type = 0;
+        put_string(&attribute, 21, word + 1);
+    } else if (*word == '{') {
+        type = 5;
+        word[strcspn(word, "}")] = '\0';
+        int which = find_branch(word + 1);
+        put_message(&attribute, 6, branches[which].graph);
+        *branches[which].name = '\0';
+    } else if (*word == '[') {
         type = 7;
         for (char *item, *rest = word + 1; (item = strsep(&rest, ",]")) && *item;)
             put_int(&attribute, 8, strtoll(item, NULL, 10));
@@ -264,7 +291,10 @@ static message make_node(char *outputs, char **line)
 typedef struct test_case {
     char folder[PATH_CAPACITY / 2];
     int opset, input_count, output_count;
-    message graph;
+    message model, graph; /* the graph is that of the open branch or function, if there is one */
+    message outer;        /* and then this is the main one */
+    int branch;           /* the last that was opened */
+    bool in_function;
 } test_case;
 
 /* Frees the message. */
@@ -282,7 +312,7 @@ static void finish_case(test_case *c)
 {
     if (!*c->folder)
         return;
-    message model = {0}, opset = {0};
+    message model = c->model, opset = {0};
     put_int(&model, 1, 8);
     put_string(&c->graph, 2, "test");
     put_message(&model, 7, c->graph);
@@ -326,12 +356,55 @@ static void add_initializer(test_case *c, const char *kind, char **line)
         put_message(&c->graph, 5, make_tensor(name, &type, line, typed));
         return;
     }
-    message tensor = start_tensor(name, &type), entry = {0};
-    put_string(&entry, 1, "location");
-    put_string(&entry, 2, need_word(line));
-    put_message(&tensor, 13, entry);
+    message tensor = start_tensor(name, &type);
+    for (char *word; (word = next_word(line));) {
+        message entry = {0};
+        put_string(&entry, 1, strchr(word, '=') ? strsep(&word, "=") : "location");
+        put_string(&entry, 2, word);
+        put_message(&tensor, 13, entry);
+    }
     put_int(&tensor, 14, 1);
     put_message(&c->graph, 5, tensor);
+}
+
+static void put_names(message *m, int field, char *names)
+{
+    for (const char *name; (name = strsep(&names, ","));)
+        put_string(m, field, name);
+}
+
+static void start_body(test_case *c, bool is_function, char **line)
+{
+    const char *name = need_word(line);
+    c->outer = c->graph;
+    c->graph = (message){0};
+    c->in_function = is_function;
+    if (is_function) {
+        put_string(&c->graph, 1, name);
+        put_string(&c->graph, 10, "local");
+        put_names(&c->graph, 4, need_word(line));
+        put_names(&c->graph, 5, need_word(line));
+        for (char *word; (word = next_word(line));)
+            put_message(&c->graph, 11, make_attribute(word, line));
+        return;
+    }
+    c->branch = find_branch("");
+    snprintf(branches[c->branch].name, sizeof branches->name, "%s", name);
+    for (char *names = need_word(line); names;) {
+        message port = {0};
+        put_string(&port, 1, strsep(&names, ","));
+        put_message(&c->graph, 12, port);
+    }
+}
+
+static void end_body(test_case *c)
+{
+    if (c->in_function)
+        put_message(&c->model, 25, c->graph);
+    else
+        branches[c->branch].graph = c->graph;
+    c->graph = c->outer;
+    c->in_function = false;
 }
 
 static void add_statement(test_case *c, const char *root, char *line)
@@ -348,12 +421,16 @@ static void add_statement(test_case *c, const char *root, char *line)
         add_port(c, word, 12, &c->output_count, &line);
     } else if (!strcmp(word, "const") || !strcmp(word, "typed") || !strcmp(word, "external")) {
         add_initializer(c, word, &line);
+    } else if (strcmp(word, "function") == 0 || strcmp(word, "branch") == 0) {
+        start_body(c, *word == 'f', &line);
+    } else if (strcmp(word, "end") == 0 && !line[strspn(line, " ")]) {
+        end_body(c);
     } else if (strcmp(word, "refused") == 0) {
         message text = {0};
         put(&text, line, strlen(line));
         save(c, "refused", text);
     } else {
-        put_message(&c->graph, 1, make_node(word, &line));
+        put_message(&c->graph, c->in_function ? 7 : 1, make_node(word, &line));
     }
 }
 

@@ -1,18 +1,22 @@
 /* Operators that rearrange elements. */
 #include <inttypes.h>
 
+#include "frontend/context.h"
 #include "frontend/onnx/rule.h"
+#include "ir/index.h"
 #include "support/integer.h"
 
 static tl_tensor *reshape(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_ints asked = tl_onnx_moved_ints(call, "shape", 1, 5);
+    tl_ints asked = tl_onnx_moved_amounts(call, "shape", 1, 5);
     bool zero_is_size = tl_onnx_attr_int(call, "allowzero", 0);
     tl_extent *extents = TL_NEW(call->arena, tl_extent, asked.count);
     for (int d = 0; d < asked.count; d++) {
         bool copied = asked.at[d] == 0 && !zero_is_size;
-        if (asked.at[d] < -1 || (copied && d >= tl_rank(x)))
+        if (tl_onnx_is_symbolic(call, asked.at[d])) /* each run checks its sign */
+            tl_as_extent(call->cx, tl_extent_value(call->cx, asked.at[d]));
+        else if (asked.at[d] < -1 || (copied && d >= tl_rank(x)))
             tl_onnx_refuse(call, TL_ERR_SHAPE,
                            "axis %d of the new shape cannot be %" PRId64 " for an input of %d axes",
                            d, asked.at[d], tl_rank(x));
@@ -81,15 +85,33 @@ static tl_tensor *transpose(tl_onnx_call *call)
 /* Both sides broadcast: a 1 in the given shape keeps the input's size. */
 static tl_tensor *expand(tl_onnx_call *call)
 {
+    tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_shape asked = tl_onnx_arg_sizes(call, 1);
-    int rank = (int)tl_max64(tl_rank(x), asked.count);
-    tl_extent *extents = TL_NEW(call->arena, tl_extent, rank);
-    for (int d = 1; d <= rank; d++) {
-        tl_extent size = d <= asked.count ? asked.at[asked.count - d] : 1;
-        extents[rank - d] = size == 1 && d <= tl_rank(x) ? tl_dim(call->cx, x, -d) : size;
-    }
-    return tl_expand(call->cx, x, (tl_shape){extents, rank});
+    tl_tensor *mould =
+        tl_expand(cx, tl_cast(cx, tl_int(cx, 1), TL_BOOL), tl_onnx_arg_sizes(call, 1));
+    return tl_expand(cx, x, tl_shape_of(cx, tl_where(cx, mould, x, x)));
+}
+
+static tl_tensor *repeat(tl_context *cx, tl_tensor *x, int axis, tl_extent times)
+{
+    x = tl_unsqueeze(cx, x, axis);
+    tl_extent extents[TL_MAX_RANK];
+    for (int d = 0; d < tl_rank(x); d++)
+        extents[d] = d == axis ? times : tl_dim(cx, x, d);
+    return tl_flatten(cx, tl_expand(cx, x, (tl_shape){extents, tl_rank(x)}), axis, axis + 1);
+}
+
+static tl_tensor *tile(tl_onnx_call *call)
+{
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    tl_shape repeats = tl_onnx_arg_sizes(call, 1);
+    if (repeats.count != tl_rank(x))
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "there are %d repeats for %d axes", repeats.count,
+                       tl_rank(x));
+    for (int d = 0; d < repeats.count; d++)
+        if (repeats.at[d] != 1)
+            x = repeat(call->cx, x, d, repeats.at[d]);
+    return x;
 }
 
 static tl_tensor *concat(tl_onnx_call *call)
@@ -105,39 +127,51 @@ static void split_by_sizes(tl_onnx_call *call, tl_tensor *x, int axis, tl_ints s
     if (sizes.count != call->output_count)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "there are %d sizes for %d outputs", sizes.count,
                        call->output_count);
-    int64_t start = 0, stop = 0;
+    tl_context *cx = call->cx;
+    tl_extent extent = tl_dim(cx, x, axis), start = 0, stop = 0;
     for (int k = 0; k < sizes.count; k++, start = stop) {
-        if (sizes.at[k] < 0 || __builtin_add_overflow(start, sizes.at[k], &stop))
-            tl_onnx_refuse(call, TL_ERR_SHAPE, "a piece cannot have size %" PRId64, sizes.at[k]);
-        tl_onnx_set_result(call, k, tl_slice(call->cx, x, axis, start, stop, 1));
+        tl_tensor *size = tl_extent_value(cx, sizes.at[k]);
+        stop = tl_as_extent(cx, tl_add(cx, tl_extent_value(cx, start), size));
+        tl_tensor *piece = tl_slice(cx, x, axis, start, stop, 1);
+        if (extent < 0 || stop < 0)
+            tl_assume_equal(cx, "a piece of a split", tl_dim(cx, piece, axis), sizes.at[k]);
+        tl_onnx_set_result(call, k, piece);
     }
-    tl_extent extent = tl_dim(call->cx, x, axis);
-    if (extent >= 0 && extent != stop)
+    if (extent >= 0 && stop >= 0 && extent != stop)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "the sizes add up to %" PRId64 ", but axis %d has size %" PRId64, stop, axis,
                        extent);
+    tl_assume_equal(cx, "the pieces of a split", stop, extent);
 }
 
 /* Only with num_outputs may the last piece be shorter. */
 static void split_evenly(tl_onnx_call *call, tl_tensor *x, int axis)
 {
+    tl_context *cx = call->cx;
     int count = call->output_count;
-    tl_extent extent = tl_dim(call->cx, x, axis);
+    tl_extent extent = tl_dim(cx, x, axis);
     if (tl_onnx_attr_int(call, "num_outputs", count) != count)
         tl_onnx_refuse(call, TL_ERR_FILE, "num_outputs is not the number of outputs, %d", count);
-    if (!tl_onnx_has_attr(call, "num_outputs") && extent > 0 && extent % count)
+    bool is_even = !tl_onnx_has_attr(call, "num_outputs");
+    if (is_even && extent > 0 && extent % count)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "axis %d has size %" PRId64 ", which does not divide into %d equal pieces",
                        axis, extent, count);
+    if (is_even && extent < 0) {
+        tl_tensor *rest = tl_remainder(cx, tl_extent_value(cx, extent), tl_int(cx, count));
+        tl_assume_equal(cx, "what an even split leaves over", tl_as_extent(cx, rest), 0);
+    }
     for (int k = 0; k < count; k++)
-        tl_onnx_set_result(call, k, tl_chunk(call->cx, x, axis, count, k));
+        tl_onnx_set_result(call, k, tl_chunk(cx, x, axis, count, k));
 }
 
 static tl_tensor *split(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
     int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", 0), tl_rank(x));
-    tl_ints sizes = tl_onnx_optional_moved_ints(call, "split", 1, 13);
+    tl_ints sizes = call->opset >= 13 && tl_onnx_has_arg(call, 1)
+                        ? tl_onnx_arg_sizes(call, 1)
+                        : tl_onnx_optional_moved_ints(call, "split", 1, 13);
     if (sizes.count > 0)
         split_by_sizes(call, x, axis, sizes);
     else
@@ -145,11 +179,23 @@ static tl_tensor *split(tl_onnx_call *call)
     return call->results[0];
 }
 
+/* Unlike Python, ONNX moves a start before the front to the first element. */
+static int64_t start_within(tl_onnx_call *call, int64_t start, tl_extent extent)
+{
+    tl_context *cx = call->cx;
+    if (start >= -1)
+        return start;
+    if (!tl_onnx_is_symbolic(call, start))
+        start = tl_max64(start, -TL_INDEX_LIMIT);
+    tl_tensor *front = tl_neg(cx, tl_maximum(cx, tl_extent_value(cx, extent), tl_int(cx, 1)));
+    return tl_onnx_amount(call, tl_maximum(cx, tl_onnx_amount_value(call, start), front));
+}
+
 static tl_tensor *slice(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_ints starts = tl_onnx_moved_ints(call, "starts", 1, 10);
-    tl_ints ends = tl_onnx_moved_ints(call, "ends", 2, 10);
+    tl_ints starts = tl_onnx_moved_amounts(call, "starts", 1, 10);
+    tl_ints ends = tl_onnx_moved_amounts(call, "ends", 2, 10);
     tl_ints axes = tl_onnx_optional_moved_ints(call, "axes", 3, 10);
     tl_ints steps = tl_onnx_optional_moved_ints(call, "steps", 4, 10);
     axes = tl_onnx_axes(call, axes.count < 0 ? tl_onnx_axis_range(call, 0, starts.count) : axes,
@@ -160,10 +206,8 @@ static tl_tensor *slice(tl_onnx_call *call)
     for (int i = 0; i < axes.count; i++) {
         int axis = (int)axes.at[i];
         int64_t start = starts.at[i], step = steps.count < 0 ? 1 : steps.at[i];
-        tl_extent extent = tl_dim(call->cx, x, axis);
-        /* Unlike Python, ONNX moves a start before the front to the first element. */
-        if (extent >= 0 && start < -extent)
-            start = 0;
+        if (step < 0)
+            start = start_within(call, start, tl_dim(call->cx, x, axis));
         x = tl_slice(call->cx, x, axis, start, ends.at[i], step);
     }
     return x;
@@ -195,16 +239,23 @@ static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *
                                   int64_t before, int64_t after)
 {
     tl_context *cx = call->cx;
-    if (before < 0 || after < 0)
-        x = tl_slice(cx, x, axis, -tl_min64(before, 0), after < 0 ? after : INT64_MAX, 1);
-    if (before <= 0 && after <= 0)
+    tl_tensor *zero = tl_int(cx, 0),
+              *amounts[] = {tl_onnx_amount_value(call, before), tl_onnx_amount_value(call, after)};
+    int64_t crops[2][TL_MAX_RANK] = {0};
+    for (int side = 0; side < 2; side++) {
+        crops[side][axis] = tl_onnx_amount(call, tl_minimum(cx, amounts[side], zero));
+        amounts[side] = tl_maximum(cx, amounts[side], zero);
+    }
+    if (crops[0][axis] || crops[1][axis])
+        x = tl_pad(cx, x, (tl_ints){crops[0], tl_rank(x)}, (tl_ints){crops[1], tl_rank(x)}, zero);
+    if (amounts[0] == zero && amounts[1] == zero)
         return x;
     if (tl_dim(cx, x, axis) == 0)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "axis %d has no elements to pad with", axis);
     tl_tensor *n = tl_extent_value(cx, tl_dim(cx, x, axis));
-    tl_tensor *lead = tl_int(cx, tl_max64(before, 0)), *trail = tl_int(cx, tl_max64(after, 0));
-    tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, tl_add(cx, tl_add(cx, n, lead), trail)));
-    tl_tensor *source = fold_inside(cx, mode, tl_sub(cx, i, lead), n);
+    tl_tensor *padded = tl_add(cx, tl_add(cx, n, amounts[0]), amounts[1]);
+    tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, padded));
+    tl_tensor *source = fold_inside(cx, mode, tl_sub(cx, i, amounts[0]), n);
     return tl_gather(cx, x, tl_compute(cx, TL_LIST(i), source), axis);
 }
 
@@ -221,20 +272,21 @@ static tl_tensor *pad(tl_onnx_call *call)
     tl_tensor *x = tl_onnx_arg(call, 0), *value = pad_value(call, tl_dtype_of(x));
     int rank = tl_rank(x);
     pad_mode mode = tl_onnx_attr_choice(call, "mode", "constant|reflect|edge|wrap");
-    tl_ints pads = tl_onnx_moved_ints(call, "pads", 1, 11);
+    tl_ints pads = tl_onnx_moved_amounts(call, "pads", 1, 11);
     tl_ints axes = tl_onnx_has_arg(call, 3) ? tl_onnx_axes(call, tl_onnx_arg_ints(call, 3), rank)
                                             : tl_onnx_axis_range(call, 0, rank);
     if (pads.count != 2 * axes.count)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "there are %d pads for %d axes", pads.count, axes.count);
     int64_t before[TL_MAX_RANK] = {0}, after[TL_MAX_RANK] = {0};
     for (int i = 0; i < axes.count; i++) {
-        before[axes.at[i]] = tl_max64(pads.at[i], -INT64_MAX);
+        before[axes.at[i]] = pads.at[i];
         after[axes.at[i]] = pads.at[axes.count + i];
     }
     if (mode == PAD_CONSTANT)
         return tl_pad(call->cx, x, (tl_ints){before, rank}, (tl_ints){after, rank}, value);
     for (int d = 0; d < rank; d++)
-        x = pad_from_itself(call, mode, x, d, before[d], after[d]);
+        if (before[d] || after[d])
+            x = pad_from_itself(call, mode, x, d, before[d], after[d]);
     return x;
 }
 
@@ -248,6 +300,7 @@ const tl_onnx_rule tl_onnx_view_rules[] = {
     {"Slice", slice, .known = TL_ARG(1) | TL_ARG(2) | TL_ARG(3) | TL_ARG(4)},
     {"Split", split, .known = TL_ARG(1)},
     {"Squeeze", squeeze, .known = TL_ARG(1)},
+    {"Tile", tile, .known = TL_ARG(1)},
     {"Transpose", .build = transpose},
     {"Unsqueeze", unsqueeze, .known = TL_ARG(1)},
     {0},

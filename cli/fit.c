@@ -1,0 +1,171 @@
+/* Fitting a job's inputs to its model: their types, their sizes, and the values that decide shapes.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/array.h"
+#include "cli/commands.h"
+
+/* ---- Types ---- */
+
+/* NumPy makes f64 and i64 unless it is told otherwise. */
+static bool is_default_for(tl_dtype given, tl_dtype wanted)
+{
+    return given == (cli_is_float(wanted) ? TL_F64 : TL_I64);
+}
+
+static bool cast_array(const tl_array *from, tl_array *to)
+{
+    tl_context *cx = tl_context_create();
+    tl_program *program;
+    tl_tensor *x = tl_input(cx, "x", from->dtype, (tl_shape){from->dims, from->rank});
+    tl_output(cx, "y", tl_cast(cx, x, to->dtype));
+    bool ok = cli_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), &program)) &&
+              cli_ok(tl_run(program, (const void *[]){from->data}, &to->data));
+    tl_program_free(program);
+    tl_context_free(cx);
+    return ok;
+}
+
+static bool convert(const tl_onnx_port *port, tl_array *value)
+{
+    tl_array narrow = *value;
+    narrow.dtype = port->dtype;
+    narrow.data = NULL;
+    bool ok = cli_array_alloc(&narrow) && cast_array(value, &narrow);
+    for (size_t i = 0; ok && value->dtype == TL_I64 && i < cli_element_count(value); i++)
+        if (cli_element(&narrow, i) != cli_element(value, i))
+            ok = cli_fail("input '%s' must be %s, but element %zu of the file's %s is %" PRId64
+                          ", which does not fit",
+                          port->name, cli_describe_port(port).text, i, cli_describe(value).text,
+                          ((const int64_t *)value->data)[i]);
+    if (!ok) {
+        cli_array_free(&narrow);
+        return false;
+    }
+    cli_note("input '%s' was converted from %s to %s", port->name, tl_dtype_name(value->dtype),
+             tl_dtype_name(port->dtype));
+    cli_array_free(value);
+    *value = narrow;
+    return true;
+}
+
+/* ---- Sizes ---- */
+
+static bool given_as_option(const cli_job *job, const char *name)
+{
+    for (int i = 0; i < job->options->dim_count; i++)
+        if (strcmp(job->options->dims[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Forgets the sizes that inputs gave, and returns whether there were any. */
+static bool reopen_dims(cli_job *job)
+{
+    bool any = false;
+    tl_onnx_port port;
+    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++) {
+        for (int d = 0; d < port.rank; d++) {
+            if (!port.dim_names[d] || given_as_option(job, port.dim_names[d]))
+                continue;
+            any |= port.dims[d] >= 0;
+            tl_onnx_fix_dim(job->model, port.dim_names[d], -1);
+        }
+    }
+    return any;
+}
+
+static bool fit_input(cli_job *job, int k)
+{
+    tl_array *value = &job->inputs[k];
+    tl_onnx_port port;
+    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        return false;
+    if (!value->data)
+        return !port.needs_value ||
+               cli_fail("input '%s' decides a shape, so give its value: --input %s=FILE", port.name,
+                        port.name);
+    bool fits = value->rank == port.rank &&
+                (value->dtype == port.dtype || is_default_for(value->dtype, port.dtype));
+    for (int d = 0; fits && d < port.rank; d++) {
+        if (port.dims[d] < 0) {
+            tl_onnx_fix_dim(job->model, port.dim_names[d], value->dims[d]);
+            tl_onnx_input(job->model, k, &port);
+        }
+        fits = port.dims[d] == value->dims[d];
+    }
+    if (!fits)
+        return cli_fail("input '%s' must be %s, but the file holds %s", port.name,
+                        cli_describe_port(&port).text, cli_describe(value).text);
+    return (value->dtype == port.dtype || convert(&port, value)) &&
+           (!port.needs_value || cli_ok(tl_onnx_bind(job->model, k, value)));
+}
+
+bool cli_job_fit(cli_job *job)
+{
+    reopen_dims(job);
+    for (int k = 0; k < job->input_count; k++)
+        if (!fit_input(job, k))
+            return false;
+    return true;
+}
+
+static bool binds_values(const cli_job *job)
+{
+    tl_onnx_port port;
+    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+        if (port.needs_value)
+            return true;
+    return false;
+}
+
+static bool imports(const cli_job *job)
+{
+    tl_context *cx = tl_context_create();
+    bool ok = cli_ok(tl_onnx_import(job->model, cx));
+    tl_context_free(cx);
+    return ok;
+}
+
+/* A value that is bound, and a schedule that is tuned, suit one run's sizes only. */
+bool cli_job_import(cli_job *job, tl_context *cx)
+{
+    if (!cli_job_fit(job))
+        return false;
+    bool may_stay_open = !job->fixes_sizes && !job->options->tunes && !binds_values(job);
+    char *obstacle =
+        may_stay_open && reopen_dims(job) && !imports(job) ? cli_format("%s", cli_error()) : NULL;
+    bool ok = (!obstacle || cli_job_fit(job)) && cli_ok(tl_onnx_import(job->model, cx));
+    if (ok && obstacle)
+        cli_note_fixed_sizes(obstacle);
+    free(obstacle);
+    return ok;
+}
+
+void cli_note_fixed_sizes(const char *obstacle)
+{
+    cli_note("compiling for these inputs' sizes only (%s)", obstacle);
+}
+
+static int64_t size_named(const cli_job *job, const char *name)
+{
+    tl_onnx_port port;
+    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+        for (int d = 0; d < port.rank; d++)
+            if (port.dim_names[d] && strcmp(port.dim_names[d], name) == 0)
+                return job->inputs[k].dims[d];
+    return -1;
+}
+
+bool cli_job_size_symbols(cli_job *job)
+{
+    int count = tl_program_symbol_count(job->program);
+    int64_t *symbols = cli_alloc((size_t)count, sizeof *symbols);
+    for (int i = 0; i < count; i++)
+        symbols[i] = size_named(job, tl_program_symbol(job->program, i));
+    free((void *)job->run.symbols);
+    job->run = *TL_RUN_OPTIONS(.symbols = symbols);
+    return cli_ok(tl_program_output(job->program, 0, symbols, &(tl_port){0}));
+}
