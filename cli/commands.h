@@ -8,6 +8,7 @@
 int cli_run_command(int argc, char **argv);
 int cli_check_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
+int cli_aot_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
 /* The exit status, which is a failure if standard output could not be written. */
@@ -44,6 +45,10 @@ bool cli_job_import(cli_job *job, tl_context *cx);
 /* Fills job->run from the inputs. Fails if the program does not take their sizes. */
 bool cli_job_size_symbols(cli_job *job);
 void cli_note_fixed_sizes(const char *obstacle);
+/* From a model's file to a context and the options to compile it with, for commands that do not
+ * run it. */
+bool cli_import(tl_context *cx, const char *path, const cli_options *options,
+                const cli_sources *sources, tl_options *compile);
 /* Fails, naming the first input that has no value. */
 bool cli_job_has_inputs(const cli_job *job);
 

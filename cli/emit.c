@@ -57,17 +57,14 @@ int cli_emit_command(int argc, char **argv)
     imply_device(&options, stage);
     cli_check_sources(&sources);
 
-    cli_job job;
     const char *text;
     tl_options compile;
     tl_context *cx = tl_context_create();
-    bool ok = cli_job_open(&job, model, &options) && cli_job_read_sources(&job, &sources) &&
-              cli_job_import(&job, cx) && cli_choose_schedule(cx, &options, &compile) &&
+    bool ok = cli_import(cx, model, &options, &sources, &compile) &&
               cli_ok(tl_emit(cx, &compile, stage, &text));
     if (ok)
         fputs(text, stdout);
     tl_context_free(cx);
-    cli_job_close(&job);
     free(sources.named.at);
     cli_options_free(&options);
     return ok ? CLI_EXIT_OK : cli_report();

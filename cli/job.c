@@ -115,6 +115,16 @@ static bool compile_anew(cli_job *job)
     return ok;
 }
 
+bool cli_import(tl_context *cx, const char *path, const cli_options *options,
+                const cli_sources *sources, tl_options *compile)
+{
+    cli_job job;
+    bool ok = cli_job_open(&job, path, options) && cli_job_read_sources(&job, sources) &&
+              cli_job_import(&job, cx) && cli_choose_schedule(cx, options, compile);
+    cli_job_close(&job);
+    return ok;
+}
+
 bool cli_job_compile(cli_job *job)
 {
     release_buffers(job);

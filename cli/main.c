@@ -13,6 +13,7 @@ static const char help[] =
     "  tenlo check CASE...\n"
     "  tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE] [--html FILE]\n"
     "  tenlo emit  MODEL.onnx --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
+    "  tenlo aot   MODEL.onnx --name NAME --out DIR [--external-weights]\n"
     "  tenlo info  [MODEL.onnx]\n"
     "\n"
     "'tenlo COMMAND --help' says more. The exit status is 0 on success, 1 for bad input or a\n"
@@ -25,7 +26,7 @@ typedef struct command {
 
 static const command commands[] = {
     {"run", cli_run_command},   {"check", cli_check_command}, {"bench", bench_command},
-    {"emit", cli_emit_command}, {"info", cli_info_command},
+    {"emit", cli_emit_command}, {"aot", cli_aot_command},     {"info", cli_info_command},
 };
 
 static const command *find_command(const char *name)
@@ -54,7 +55,7 @@ int main(int argc, char **argv)
     if (!at) {
         argv[0] = "tenlo";
         cli_parse(argc, argv, help, NULL);
-        cli_usage_error("a command is needed: run, check, bench, emit or info");
+        cli_usage_error("a command is needed: run, check, bench, emit, aot or info");
     }
     char *name = argv[at];
     memmove(&argv[2], &argv[1], (size_t)(at - 1) * sizeof *argv);

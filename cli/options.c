@@ -19,7 +19,7 @@ void cli_print_help(const char *help)
         "  --device cpu|cuda|ref  where to run (default cpu); ref is the slow interpreter\n"
         "  --threads N            CPU threads (default: one per core)\n"
         "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
-        "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, or sm_80, sm_90a... for CUDA\n"
+        "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, aarch64; sm_80, sm_90a... for CUDA\n"
         "  --strict               no Winograd convolutions, or other shortcuts that change results\n"
         "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"

@@ -34,6 +34,17 @@ if(TENLO_WITH_LLVM)
   endif()
 endif()
 
+# It builds the runtime for such libraries, once. Debian's comes without a C library.
+find_program(TENLO_AARCH64_CC aarch64-linux-gnu-gcc)
+set(aarch64_probe 1)
+if(TENLO_AARCH64_CC)
+  execute_process(COMMAND ${TENLO_AARCH64_CC} -fsyntax-only -include pthread.h -x c /dev/null
+                  RESULT_VARIABLE aarch64_probe ERROR_QUIET)
+endif()
+tenlo_option(TENLO_WITH_AARCH64 "Make ahead-of-time libraries for AArch64"
+             "LLVM, and a cross compiler (Debian: gcc-aarch64-linux-gnu and libc6-dev-arm64-cross)"
+             llvm_targets-built MATCHES AArch64 AND aarch64_probe EQUAL 0)
+
 # Only the headers are needed: the driver, NVRTC and cuBLASLt are loaded at run time.
 find_path(TENLO_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
 tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit, with cuBLAS"

@@ -33,6 +33,7 @@ configure_package_config_file(cmake/tenlo-config.cmake.in ${package}/tenlo-confi
 write_basic_package_version_file(${package}/tenlo-config-version.cmake
                                  COMPATIBILITY SameMajorVersion)
 install(FILES ${package}/tenlo-config.cmake ${package}/tenlo-config-version.cmake
+              cmake/tenlo-aot.cmake
         DESTINATION ${package_folder})
 
 # ---- pkg-config. Outside /usr the loader may not find the library, so hosts get a run path. ----

@@ -55,6 +55,7 @@ if(NOT TENLO_NO_EMULATION)
   endforeach()
 endif()
 
+add_subdirectory(aot)
 add_subdirectory(bench)
 add_subdirectory(host)
 add_subdirectory(install)

@@ -16,6 +16,7 @@
 #ifndef TENLO_TENLO_H
 #define TENLO_TENLO_H
 
+#include <tenlo/aot.h>
 #include <tenlo/base.h>
 #include <tenlo/expr.h>
 #include <tenlo/graph.h>

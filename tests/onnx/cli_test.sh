@@ -40,7 +40,7 @@ ref=(--device ref)
 
 # ---- Usage ----
 
-for command in "" run check emit info; do
+for command in "" run check emit aot info; do
     expect 0 ${command:+"$command"} --help
     holds stdout "Usage: tenlo $command"
     holds stdout "--dim NAME=SIZE"

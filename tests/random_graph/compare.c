@@ -62,6 +62,18 @@ static int64_t elements_of(const tl_port *port)
     return (int64_t)(port->bytes / tl_dtype_size(port->dtype));
 }
 
+dice dice_for_run(const random_graph *graph, int run)
+{
+    return (dice){~graph->seed * RUNS + (uint64_t)run};
+}
+
+void *draw_input(dice *d, const random_graph *graph, int which, const tl_port *port)
+{
+    void *data = malloc(port->bytes + 1);
+    fill(d, graph->inputs[which], port->dtype, data, elements_of(port));
+    return data;
+}
+
 static bool run_once(const random_graph *graph, const tl_program *program, tl_device device,
                      placement where, int run, results *out)
 {
@@ -69,13 +81,12 @@ static bool run_once(const random_graph *graph, const tl_program *program, tl_de
     buffer inputs[MAX_INPUTS] = {0}, outputs[MAX_OUTPUTS] = {0};
     const void *input_data[MAX_INPUTS];
     void *output_data[MAX_OUTPUTS];
-    dice d = {~graph->seed * RUNS + (uint64_t)run};
+    dice d = dice_for_run(graph, run);
     for (int i = 0; i < graph->input_count; i++) {
         tl_port port;
         if (!succeeded(tl_program_input(program, i, symbols, &port)))
             return false;
-        void *data = malloc(port.bytes + 1);
-        fill(&d, graph->inputs[i], port.dtype, data, elements_of(&port));
+        void *data = draw_input(&d, graph, i, &port);
         inputs[i] = place(device, where, &port, data);
         input_data[i] = inputs[i].data;
         free(data);

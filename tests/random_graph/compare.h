@@ -13,6 +13,10 @@ typedef struct results {
 /* Where buffers lie. On the CPU, one end of each touches a page that faults. */
 typedef enum placement { ALIGNED_START, FLUSH_WITH_END } placement;
 
+/* A run's inputs are drawn in order, from one set of dice. The caller frees each. */
+dice dice_for_run(const random_graph *graph, int run);
+void *draw_input(dice *d, const random_graph *graph, int which, const tl_port *port);
+
 /* Compiles and runs. Prints the reason for a failure. The caller frees the results either way. */
 bool run_graph(const random_graph *graph, const tl_options *options, placement where, results *out);
 void free_results(results *r);

@@ -1,0 +1,78 @@
+/* The functions of an ahead-of-time library, which driver/aot/header.c declares. Each library gets
+ * a copy of this file's object, with its own name in place of "model". */
+#include "runtime/aot/library.h"
+
+#include <string.h>
+
+typedef struct model_port {
+    const char *name, *dtype;
+    int rank;
+    int64_t dims[TL_MAX_RANK];
+    size_t bytes;
+} model_port;
+
+/* These two are in an object that the compiler writes. */
+extern const tl_aot_contents model_contents;
+extern tl_cpu_kernel *const model_functions[];
+
+static tl_aot_library library = {&model_contents, model_functions,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER};
+
+static tl_status be_loaded(void)
+{
+    return library.program ? TL_OK : tl_aot_load(&library, NULL, 0, true);
+}
+
+TL_API int model_load(const char *weights_path, int threads)
+{
+    return tl_aot_load(&library, weights_path, threads, false);
+}
+
+TL_API void model_unload(void)
+{
+    tl_program_free(atomic_exchange(&library.program, NULL));
+}
+
+TL_API int model_run(const void *const *inputs, void *const *outputs)
+{
+    tl_status status = be_loaded();
+    return (int)(status ? status : tl_run(library.program, inputs, outputs));
+}
+
+TL_API int model_run_with(const void *const *inputs, void *const *outputs, const int64_t *symbols,
+                          void *stream)
+{
+    tl_status status = be_loaded();
+    return (int)(status ? status
+                        : tl_run_with(library.program, inputs, outputs,
+                                      TL_RUN_OPTIONS(.symbols = symbols, .stream = stream)));
+}
+
+static int describe(__typeof__(tl_program_input) *ask, int which, const int64_t *symbols,
+                    model_port *port)
+{
+    tl_port ours = {0};
+    tl_status status = be_loaded();
+    if (!status)
+        status = ask(library.program, which, symbols, port ? &ours : NULL);
+    if (status || !port)
+        return status;
+    *port = (model_port){ours.name, tl_dtype_name(ours.dtype), ours.rank, .bytes = ours.bytes};
+    memcpy(port->dims, ours.dims, sizeof port->dims);
+    return TL_OK;
+}
+
+TL_API int model_input(int which, const int64_t *symbols, model_port *port)
+{
+    return describe(tl_program_input, which, symbols, port);
+}
+
+TL_API int model_output(int which, const int64_t *symbols, model_port *port)
+{
+    return describe(tl_program_output, which, symbols, port);
+}
+
+TL_API const char *model_error(void)
+{
+    return tl_last_error();
+}

@@ -1,0 +1,29 @@
+# Ahead-of-time libraries, linked into host.c and run natively, under QEMU, or on the stand-in GPU.
+find_program(TENLO_QEMU_X86_64 qemu-x86_64)
+find_program(TENLO_QEMU_AARCH64 qemu-aarch64)
+
+add_library(aot_harness OBJECT harness.c)
+target_include_directories(aot_harness PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(aot_harness PUBLIC tenlo ${TENLO_CMOCKA} m)
+target_compile_definitions(aot_harness PUBLIC
+  HERE="${CMAKE_CURRENT_SOURCE_DIR}" CC="${CMAKE_C_COMPILER}"
+  AARCH64_CC="$<$<BOOL:${TENLO_WITH_AARCH64}>:${TENLO_AARCH64_CC}>"
+  QEMU_AARCH64="$<$<BOOL:${TENLO_QEMU_AARCH64}>:${TENLO_QEMU_AARCH64}>"
+  QEMU_X86_64="$<$<BOOL:${TENLO_QEMU_X86_64}>:${TENLO_QEMU_X86_64}>"
+  CUDA_INCLUDE="${TENLO_CUDA_INCLUDE}" STANDINS="${PROJECT_BINARY_DIR}/tests/standin")
+
+foreach(name library random)
+  add_executable(aot_${name}_test ${name}_test.c)
+  target_link_libraries(aot_${name}_test PRIVATE aot_harness test_common random_graph)
+endforeach()
+add_test(NAME aot_library_test COMMAND aot_library_test)
+add_test(NAME aot_random_test COMMAND aot_random_test native)
+add_test(NAME aot_random_aarch64_test COMMAND aot_random_test aarch64)
+tenlo_add_emulated_test(aot_random_emulated_test aot_random_test cuda)
+set_tests_properties(aot_library_test aot_random_test aot_random_aarch64_test
+                     PROPERTIES SKIP_RETURN_CODE 77)
+
+if(TENLO_WITH_ONNX AND TENLO_WITH_LLVM)
+  add_test(NAME cli_aot_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh
+                                     $<TARGET_FILE:tenlo_cli> $<TARGET_FILE:write_cases>)
+endif()
