@@ -31,14 +31,14 @@ static void one_graph_serves_every_pointer_and_size(void **state)
         expect_ok(queue(program, &jobs[i], groups[i], NULL));
         warm = i ? warm : allocations();
     }
-    assert_int_equal(allocations(), warm);
-    assert_int_equal(CALLS(cuLaunchKernel), kernels);
-    assert_int_equal(CALLS(cuGraphLaunch), graphs + TL_COUNT(groups));
+    assert_count(allocations(), warm);
+    assert_count(CALLS(cuLaunchKernel), kernels);
+    assert_count(CALLS(cuGraphLaunch), graphs + TL_COUNT(groups));
     for (int i = 0; i < TL_COUNT(groups); i++)
         finish_job(&jobs[i], groups[i]);
     tl_program_free(program);
-    assert_int_equal(CALLS(cuGraphDestroy), CALLS(cuGraphCreate));
-    assert_int_equal(CALLS(cuGraphExecDestroy), CALLS(cuGraphInstantiate));
+    assert_count(CALLS(cuGraphDestroy), CALLS(cuGraphCreate));
+    assert_count(CALLS(cuGraphExecDestroy), CALLS(cuGraphInstantiate));
 }
 
 static void a_graph_that_began_empty_comes_to_life(void **state)
@@ -61,11 +61,11 @@ static void only_what_moved_is_checked_and_updated(void **state)
     expect_ok(queue(program, &a, GROUPS, NULL));
     long updates = CALLS(cuGraphExecKernelNodeSetParams), checks = CALLS(cuPointerGetAttribute);
     expect_ok(queue(program, &a, GROUPS, NULL));
-    assert_int_equal(CALLS(cuGraphExecKernelNodeSetParams), updates);
-    assert_int_equal(CALLS(cuPointerGetAttribute), checks);
+    assert_count(CALLS(cuGraphExecKernelNodeSetParams), updates);
+    assert_count(CALLS(cuPointerGetAttribute), checks);
     expect_ok(queue(program, &(job){.x = a.x, .y = b.y}, GROUPS, NULL));
-    assert_int_equal(CALLS(cuGraphExecKernelNodeSetParams), updates + 1);
-    assert_int_equal(CALLS(cuPointerGetAttribute), checks + 1);
+    assert_count(CALLS(cuGraphExecKernelNodeSetParams), updates + 1);
+    assert_count(CALLS(cuPointerGetAttribute), checks + 1);
     finish_job(&a, GROUPS);
     finish_job(&b, GROUPS);
     tl_program_free(program);
@@ -83,10 +83,10 @@ static void a_single_kernel_costs_one_launch(void **state)
     CUstream stream = new_stream();
     job j = new_job(0, 0, 0);
     expect_ok(queue(program, &j, GROUPS, stream));
-    long all = driver.tl_emu_calls(NULL), launches = CALLS(cuLaunchKernel);
+    long all = calls_to(NULL), launches = CALLS(cuLaunchKernel);
     expect_ok(queue(program, &j, GROUPS, stream));
-    assert_int_equal(CALLS(cuLaunchKernel), launches + 1);
-    assert_int_equal(driver.tl_emu_calls(NULL), all + 2); /* the other reads the current context */
+    assert_count(CALLS(cuLaunchKernel), launches + 1);
+    assert_count(calls_to(NULL), all + 2); /* the other reads the current context */
     tl_program_free(program);
     driver.cuStreamDestroy(stream);
     tl_device_free(TL_DEVICE_CUDA, j.x);
@@ -96,6 +96,7 @@ static void a_single_kernel_costs_one_launch(void **state)
 static void without_graphs_the_kernels_go_one_by_one(void **state)
 {
     (void)state;
+    need_stand_in();
     tl_program *program = affine();
     job j = new_job(0, 0, 0);
     long attempts = CALLS(cuGraphInstantiate);
@@ -103,7 +104,7 @@ static void without_graphs_the_kernels_go_one_by_one(void **state)
     expect_ok(queue(program, &j, 2, NULL));
     expect_ok(queue(program, &j, 3, NULL));
     unsetenv("TENLO_STANDIN_GRAPHS");
-    assert_int_equal(CALLS(cuGraphInstantiate), attempts + 1);
+    assert_count(CALLS(cuGraphInstantiate), attempts + 1);
     finish_job(&j, 3);
     tl_program_free(program);
 }
@@ -191,7 +192,7 @@ static void a_cold_program_is_captured_and_runs_only_when_launched(void **state)
     finish_job(&large, GROUPS);
     finish_job(&other, GROUPS);
     tl_program_free(program); /* before the graph is destroyed */
-    assert_int_equal(free_memory(), before);
+    assert_count(free_memory(), before);
     assert_cuda(driver.cuGraphExecDestroy(graph));
     driver.cuStreamDestroy(stream);
 }
@@ -216,13 +217,13 @@ static void each_graph_has_a_workspace_until_it_is_gone(void **state)
     job j = new_job(0, 0, 0);
     expect_ok(queue(program, &j, GROUPS, stream));
     CUgraphExec graphs[4];
-    assert_int_equal(capture_two(program, &j, stream, &graphs[0]), 1);
-    assert_int_equal(capture_two(program, &j, stream, &graphs[1]), 1);
+    assert_count(capture_two(program, &j, stream, &graphs[0]), 1);
+    assert_count(capture_two(program, &j, stream, &graphs[1]), 1);
     assert_cuda(driver.cuGraphLaunch(graphs[0], stream));
     assert_cuda(driver.cuGraphExecDestroy(graphs[0])); /* but its launch has yet to run */
-    assert_int_equal(capture_two(program, &j, stream, &graphs[2]), 1);
+    assert_count(capture_two(program, &j, stream, &graphs[2]), 1);
     expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
-    assert_int_equal(capture_two(program, &j, stream, &graphs[3]), 0);
+    assert_count(capture_two(program, &j, stream, &graphs[3]), 0);
     for (int i = 1; i < TL_COUNT(graphs); i++)
         assert_cuda(driver.cuGraphExecDestroy(graphs[i]));
     finish_job(&j, GROUPS);
@@ -260,7 +261,7 @@ static void the_branches_of_a_capture_have_workspaces_apart(void **state)
     for (int i = 0; i < BRANCHES; i++)
         follow(trunk, branches[i]);
     CUgraphExec graph = end_capture(trunk);
-    assert_int_equal(CALLS(cuMemAlloc), before + BRANCHES);
+    assert_count(CALLS(cuMemAlloc), before + BRANCHES);
     assert_cuda(driver.cuGraphLaunch(graph, trunk));
     for (int i = 0; i < BRANCHES; i++) {
         finish_on(trunk, &jobs[i], GROUPS);
@@ -311,6 +312,7 @@ static void memory_that_the_graph_allocates_is_accepted(void **state)
 static void a_refusal_leaves_the_capture_whole(void **state)
 {
     (void)state;
+    need_stand_in();
     tl_program *program = affine();
     CUstream stream = new_stream();
     job j = new_job(0, 0, 0);

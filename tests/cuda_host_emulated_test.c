@@ -19,13 +19,13 @@ static void all_work_is_queued_on_the_callers_stream_at_any_alignment(void **sta
         job j = new_job(100 * shifts, shifts / 4, shifts % 4);
         expect_ok(queue(program, &j, GROUPS, stream));
         expect_ok(tl_device_wait(TL_DEVICE_CUDA, NULL));
-        assert_true(has_written(&j, 0));
+        assert_true(!on_stand_in() || has_written(&j, 0));
         expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
         finish_job(&j, GROUPS);
     }
     driver.cuStreamDestroy(stream);
     tl_program_free(program);
-    assert_int_equal(free_memory(), before);
+    assert_count(free_memory(), before);
 }
 
 static void the_workspace_grows_under_queued_work_and_is_kept(void **state)
@@ -40,7 +40,7 @@ static void the_workspace_grows_under_queued_work_and_is_kept(void **state)
     for (int i = 0; i < TL_COUNT(groups); i++) {
         expect_ok(queue(program, &jobs[i], groups[i], NULL));
         if (warm)
-            assert_int_equal(free_memory(), warm);
+            assert_count(free_memory(), warm);
         else if (groups[i] == GROUPS)
             warm = free_memory();
     }
@@ -66,7 +66,7 @@ static void streams_get_workspaces_apart_or_take_turns(void **state)
         expect_ok(queue(program, &jobs[i], GROUPS, streams[i]));
 
     expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[1]));
-    assert_true(has_written(&jobs[0], 0));
+    assert_true(!on_stand_in() || has_written(&jobs[0], 0));
     /* The last streams share a workspace, so waiting for one brings those before it to an end. */
     expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[STREAMS - 1]));
     assert_true(has_written(&jobs[STREAMS - 2], GROUPS));
@@ -116,6 +116,7 @@ static void threads_without_a_context_share_a_program_and_a_stream(void **state)
 static void running_out_of_device_memory_is_an_error_that_passes(void **state)
 {
     (void)state;
+    need_stand_in();
     size_t before = free_memory();
     tl_program *program = affine(), *refused;
     job j = new_job(0, 0, 0);
@@ -132,7 +133,7 @@ static void running_out_of_device_memory_is_an_error_that_passes(void **state)
     expect_ok(queue(program, &j, GROUPS, NULL));
     finish_job(&j, GROUPS);
     tl_program_free(program);
-    assert_int_equal(free_memory(), before);
+    assert_count(free_memory(), before);
 }
 
 static void a_host_pointer_is_refused_wherever_it_is_given(void **state)
@@ -172,7 +173,7 @@ static void the_hosts_workspace_takes_the_place_of_the_programs(void **state)
         expect_ok(tl_device_alloc(TL_DEVICE_CUDA, options.workspace_bytes, &options.workspace));
         size_t before = free_memory();
         expect_ok(tl_run_with(program, (const void *[]){j.x}, (void *[]){j.y}, &options));
-        assert_int_equal(free_memory(), before);
+        assert_count(free_memory(), before);
         float doubled;
         expect_ok(tl_device_read(TL_DEVICE_CUDA, &doubled, (float *)options.workspace + 3, 4));
         assert_true(doubled == 6);

@@ -38,11 +38,11 @@ static void a_map_is_encoded_again_only_when_it_moves(void **state)
         for (const call *c = calls; c < calls + TL_COUNT(calls); c++) {
             long encoded = CALLS(cuTensorMapEncodeTiled);
             expect_ok(queue_crop(program, x + c->x_shift, c->n, y + c->y_shift, c->m, NULL));
-            assert_int_equal(CALLS(cuTensorMapEncodeTiled) - encoded, launches * c->encodings);
+            assert_count(CALLS(cuTensorMapEncodeTiled) - encoded, launches * c->encodings);
             expect_cropped(y, *c);
         }
         tl_program_free(program);
-        assert_int_equal(free_memory(), before);
+        assert_count(free_memory(), before);
     }
     tl_device_free(TL_DEVICE_CUDA, x);
     tl_device_free(TL_DEVICE_CUDA, y);
@@ -65,6 +65,7 @@ static void a_map_that_the_driver_refuses_is_described(void **state)
 static void a_persistent_grid_has_at_most_a_block_per_multiprocessor(void **state)
 {
     (void)state;
+    need_stand_in();
     static const int64_t tasks[] = {1, 2, 3, (int64_t)1 << 40};
     hand_plan h = empty_plan();
     tl_size n = hand_symbol(&h, "n"), length = hand_size(&h, LENGTH);

@@ -1,6 +1,7 @@
 /* Products that a schedule or the tuner hands to the stand-in cuBLASLt. */
 #include "driver/tune.h"
 #include "ir/scalar.h"
+#include "tests/common/stand_in.h"
 #include "tests/common/trial.h"
 
 #include <glob.h>
@@ -297,6 +298,7 @@ static tl_context *small_layer(void)
 static void the_tuner_keeps_the_fastest_algorithm(void **state)
 {
     (void)state;
+    need_stand_in();
     tl_context *cx = small_layer();
     lab l = {.call_seconds = 0.5, .folder = "library_test.XXXXXX"};
     assert_non_null(mkdtemp(l.folder));
@@ -322,6 +324,7 @@ static void the_tuner_keeps_the_fastest_algorithm(void **state)
 static void a_library_that_is_slow_or_declines_is_not_chosen(void **state)
 {
     (void)state;
+    need_stand_in();
     tl_context *cx = small_layer();
     lab l = {.call_seconds = 2};
     assert_null(strstr(tuned(&l, cx, ON_GPU(), INFINITY), "call"));

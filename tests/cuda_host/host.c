@@ -42,6 +42,16 @@ int set_up(void **state)
            driver.cuCtxSetCurrent(primary) || tl_protect(&arena, compile, NULL);
 }
 
+long calls_to(const char *function)
+{
+    struct counter {
+        TL_IMPORT_FIELD(tl_emu_calls)
+    } counter;
+    static const tl_import import[] = {TL_IMPORT(struct counter, tl_emu_calls)};
+    bool missing = tl_library_bind(dlopen("libcuda.so.1", RTLD_NOW), import, 1, &counter);
+    return missing ? 0 : counter.tl_emu_calls(function);
+}
+
 int tear_down(void **state)
 {
     (void)state;

@@ -4,6 +4,7 @@
 
 #include "support/library.h"
 #include "tests/common/hand_plan.h"
+#include "tests/common/stand_in.h"
 #include "tests/standin/driver.h"
 
 #define FUNCTIONS(X)                                                                               \
@@ -26,16 +27,23 @@
     X(cuMemAllocAsync)                                                                             \
     X(cuMemFreeAsync)                                                                              \
     X(cuMemcpyDtoDAsync)                                                                           \
-    X(cuMemGetInfo)                                                                                \
-    X(tl_emu_calls)
+    X(cuMemGetInfo)
 
 extern struct driver {
     FUNCTIONS(TL_IMPORT_FIELD)
 } driver;
 
 #define assert_cuda(call) assert_int_equal(call, CUDA_SUCCESS)
-/* How often anyone has called a function of the driver. */
-#define CALLS(function) driver.tl_emu_calls(TL_IMPORT_NAME(function))
+/* How often anyone has called a function of the driver, or with NULL any. A real GPU gives zero. */
+long calls_to(const char *function);
+#define CALLS(function) calls_to(TL_IMPORT_NAME(function))
+/* Compares counts of calls or of free memory, which only the stand-in knows exactly. */
+#define assert_count(found, expected)                                                              \
+    do {                                                                                           \
+        long found_ = (long)(found), expected_ = (long)(expected);                                 \
+        if (on_stand_in())                                                                         \
+            assert_int_equal(found_, expected_);                                                   \
+    } while (0)
 
 extern tl_arena arena;
 

@@ -94,13 +94,21 @@ static void move_box(const transfer *t)
             tl_emu_shared_memory() + tl_emu_swizzle(t->offset + position, t->map.span);
         uint64_t offset;
         size_t inside = locate(t, position, &offset);
-        if (t->barrier) {
+        if (t->barrier)
             memset(chunk, 0, CHUNK);
-            if (inside)
-                memcpy(chunk, tensor + offset, inside);
-        } else if (inside) {
-            tl_emu_check_write(tensor + offset, inside, t->caller);
-            memcpy(tensor + offset, chunk, inside);
+        if (!inside)
+            continue;
+        if (t->barrier) {
+            tl_emu_check_read(tensor + offset, inside, t->caller);
+            memcpy(chunk, tensor + offset, inside);
+        } else if (inside == CHUNK) {
+            tl_emu_check_write(tensor + offset, CHUNK, t->caller);
+            memcpy(tensor + offset, chunk, CHUNK);
+        } else {
+            tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, t->caller,
+                        "out of bounds: a TMA store writes 16 bytes at a time, and so %zu past the "
+                        "end of a row",
+                        CHUNK - inside);
         }
     }
 }

@@ -106,7 +106,8 @@ TL_INLINE void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier
                  "[%0, {" coordinates "}], [%1];" \
                  :: "l"(map), "r"(tl_shared_address(shared)), __VA_ARGS__ : "memory")
 
-// Stores the part of a box that lies inside the tensor. No coordinate may be negative.
+// Stores the part of a box that lies inside the tensor. No coordinate may be negative, and the
+// tensor's rows must be multiples of 16 bytes: an H100 writes the whole of a row's last 16.
 template <class... Ints>
 TL_INLINE void tl_tma_store(const tl_tensor_map *map, const void *shared, Ints... start)
 {

@@ -97,14 +97,25 @@ static bool is_product(const char *c, size_t bytes, shape s)
     return true;
 }
 
+typedef struct layout {
+    CUdeviceptr data;
+    cuuint64_t columns, rows, pitch;
+    cuuint32_t box_columns, box_rows, rank;
+} layout;
+
+static CUresult encode(CUtensorMap *map, layout l)
+{
+    return cuTensorMapEncodeTiled(
+        map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, l.rank, (void *)l.data,
+        (cuuint64_t[]){l.columns, l.rows}, &l.pitch, (cuuint32_t[]){l.box_columns, l.box_rows},
+        (cuuint32_t[]){1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+        CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 static CUtensorMap map_of(CUdeviceptr data, int rows, int columns, int box_rows)
 {
     CUtensorMap map;
-    assert_cuda(cuTensorMapEncodeTiled(
-        &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, (void *)data, (cuuint64_t[]){columns, rows},
-        (cuuint64_t[]){2ULL * columns}, (cuuint32_t[]){64, box_rows}, (cuuint32_t[]){1, 1},
-        CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_NONE,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    assert_cuda(encode(&map, (layout){data, columns, rows, 2ULL * columns, 64, box_rows, 2}));
     return map;
 }
 
@@ -159,13 +170,15 @@ static const char *run_warp(const char *kernel, int fault)
     return run((job){ampere_cubin, kernel, 1, 32, 768, s, c, F32}, (void *[]){&a, &b, &c, &fault});
 }
 
+enum { RING_BYTES = 26 * 8192 + 48 };
+
 static const char *run_ring(const char *cubin, shape s, int blocks, int fault)
 {
     CUdeviceptr c = allocate((size_t)BF16 * s.m * s.n);
     CUtensorMap a = map_of(matrix(SEED_A, s.m, s.k, BF16, false), s.m, s.k, 128);
     CUtensorMap b = map_of(matrix(SEED_B, s.k, s.n, BF16, false), s.k, s.n, 64);
     CUtensorMap out = map_of(c, s.m, s.n, 64);
-    return run((job){cubin, "hopper", blocks, 384, 26 * 8192 + 48, s, c, BF16},
+    return run((job){cubin, "hopper", blocks, 384, RING_BYTES, s, c, BF16},
                (void *[]){&a, &b, &out, &s.m, &s.n, &s.k, &fault});
 }
 
@@ -274,6 +287,54 @@ static void hardware_can_be_made_faulty(void **state)
     free(probe);
 }
 
+static void tensor_maps_keep_to_the_drivers_rules(void **state)
+{
+    (void)state;
+    CUdeviceptr x = allocate(256);
+    const struct {
+        layout layout;
+        const char *cause;
+    } refused[] = {
+        {{x + 8, 64, 2, 128, 64, 8, 2}, "not aligned to 16"},
+        {{x, 64, 0, 128, 64, 8, 2}, "size 1"},
+        {{x, 60, 2, 120, 64, 8, 2}, "stride of dimension 1"},
+        {{x, 64, 2, 1ULL << 40, 64, 8, 2}, "stride of dimension 1"},
+        {{x, 64, 2, 128, 64, 257, 2}, "box size 1 is 257"},
+        {{x, 64, 2, 128, 60, 8, 2}, "no multiple of 16"},
+        {{x, 64, 2, 128, 72, 8, 2}, "wider than its swizzle"},
+        {{x, 64, 2, 128, 64, 8, 6}, "the rank is 6"},
+    };
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
+        CUtensorMap map;
+        start_listening();
+        CUresult result = encode(&map, refused[i].layout);
+        assert_mentions(stop_listening(), refused[i].cause);
+        assert_int_equal(result, CUDA_ERROR_INVALID_VALUE);
+    }
+}
+
+/* A 64x64x64 product whose C has the given layout, in a buffer of just that size. */
+static const char *store_to(layout l)
+{
+    shape s = {64, 64, 64};
+    int fault = SOUND;
+    CUtensorMap in = map_of(matrix(SEED_A, 64, 64, BF16, false), 64, 64, 128), c;
+    CUtensorMap b = map_of(matrix(SEED_B, 64, 64, BF16, false), 64, 64, 64);
+    l.data = allocate((size_t)BF16 * s.m * s.n);
+    assert_cuda(encode(&c, l));
+    return run((job){hopper_cubin, "hopper", 1, 384, RING_BYTES, s, l.data, BF16},
+               (void *[]){&in, &b, &c, &s.m, &s.n, &s.k, &fault});
+}
+
+static void a_tensor_map_must_suit_its_use(void **state)
+{
+    (void)state;
+    assert_string_equal(store_to((layout){0, 64, 64, 128, 64, 64, 2}), "");
+    assert_mentions(store_to((layout){0, 64, 65, 128, 64, 64, 2}), "holds the 8320 bytes");
+    assert_mentions(store_to((layout){0, 61, 64, 128, 64, 64, 2}), "6 past the end of a row");
+    assert_mentions(store_to((layout){0, 64, 64, 128, 64, 64, 1}), "tensor map of rank 2");
+}
+
 static void the_machine_code_uses_tensor_cores(void **state)
 {
     (void)state;
@@ -313,6 +374,8 @@ int main(void)
         GPU_TEST(products_are_exact_in_both_orders),
         GPU_TEST(faults_are_caught_in_both_orders),
         GPU_TEST(hardware_can_be_made_faulty),
+        GPU_TEST(tensor_maps_keep_to_the_drivers_rules),
+        GPU_TEST(a_tensor_map_must_suit_its_use),
         cmocka_unit_test(the_machine_code_uses_tensor_cores),
         cmocka_unit_test(a_file_holds_only_the_pieces_that_it_uses),
     };

@@ -1,0 +1,139 @@
+/* As probes_ampere.cu, for the functions that need sm_90a. */
+
+enum { BARRIER_AT = 40960 };
+
+/* Two warps hand one buffer back and forth, so both barriers go through both parities. */
+extern "C" __global__ void __launch_bounds__(64) barrier(const unsigned *in, unsigned *out, int)
+{
+    TL_SHARED_MEMORY(shared);
+    unsigned char *full = shared + BARRIER_AT, *empty = full + 8;
+    unsigned lane = threadIdx.x % 32, *words = (unsigned *)shared;
+    if (threadIdx.x == 0) {
+        tl_barrier_init(full, 32);
+        tl_barrier_init(empty, 32);
+        tl_barrier_init_fence();
+    }
+    __syncthreads();
+    for (int i = 0; i < 5; i++) {
+        if (threadIdx.x < 32) {
+            tl_barrier_wait(empty, i % 2 ^ 1);
+            words[lane] = in[32 * i + lane];
+            tl_barrier_arrive(full);
+        } else {
+            tl_barrier_wait(full, i % 2);
+            out[32 * i + lane] = words[31 - lane];
+            tl_barrier_arrive(empty);
+        }
+    }
+}
+
+/* The first warpgroup's registers go to the other two. */
+extern "C" __global__ void __launch_bounds__(384, 1) registers(const unsigned *in, unsigned *out, int)
+{
+    if (threadIdx.x < 128) {
+        tl_registers_release<40>();
+    } else {
+        tl_registers_claim<232>();
+        out[threadIdx.x] = in[threadIdx.x];
+    }
+}
+
+/* ---- TMA. Boxes reach past the end of every dimension, and a load's before the start of one. ---- */
+
+extern "C" __global__ void __launch_bounds__(32)
+    tma_load(const unsigned *, unsigned *out, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
+{
+    TL_SHARED_MEMORY(shared);
+    void *full = shared + BARRIER_AT;
+    if (threadIdx.x == 0) {
+        tl_barrier_init(full, 1);
+        tl_barrier_init_fence();
+        tl_barrier_expect(full, bytes);
+        switch (rank) {
+        case 1: tl_tma_load(shared, &map, full, 16); break;
+        case 2: tl_tma_load(shared, &map, full, 16, -1); break;
+        case 3: tl_tma_load(shared, &map, full, 16, -1, 2); break;
+        case 4: tl_tma_load(shared, &map, full, 16, -1, 2, 1); break;
+        case 5: tl_tma_load(shared, &map, full, 16, -1, 2, 1, 1); break;
+        }
+    }
+    __syncwarp();
+    tl_barrier_wait(full, 0);
+    for (int i = threadIdx.x; i < bytes / 4; i += 32)
+        out[i] = ((unsigned *)shared)[i];
+}
+
+extern "C" __global__ void __launch_bounds__(32)
+    tma_store(const unsigned *in, unsigned *, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
+{
+    TL_SHARED_MEMORY(shared);
+    for (int i = threadIdx.x; i < bytes / 4; i += 32)
+        ((unsigned *)shared)[i] = in[i];
+    tl_async_fence();
+    __syncwarp();
+    if (threadIdx.x == 0) {
+        switch (rank) {
+        case 1: tl_tma_store(&map, shared, 16); break;
+        case 2: tl_tma_store(&map, shared, 16, 3); break;
+        case 3: tl_tma_store(&map, shared, 16, 3, 2); break;
+        case 4: tl_tma_store(&map, shared, 16, 3, 2, 1); break;
+        case 5: tl_tma_store(&map, shared, 16, 3, 2, 1, 1); break;
+        }
+        tl_tma_commit();
+        tl_tma_wait<0>();
+    }
+}
+
+/* ---- wgmma, on operands that ordinary stores put there: A, and then B at 8192 ---- */
+
+enum { K_MAJOR, MN_MAJOR, REGISTERS };
+
+template <int LAYOUT> TL_INLINE unsigned long long operand(const unsigned char *tile, int step)
+{
+    return LAYOUT == MN_MAJOR ? tl_descriptor(tile + 2048 * step, 8192, 1024)
+                              : tl_descriptor(tile + 32 * step, 16, 1024);
+}
+
+/* The first of the four steps overwrites the accumulators. */
+template <tl_format FORMAT, int N, int A, int B>
+TL_INLINE void product(const unsigned char *shared, const unsigned *in, unsigned *out)
+{
+    auto a = tl_load<4>(in + 4 * threadIdx.x);
+    float d[N / 2];
+#pragma unroll
+    for (int i = 0; i < N / 2; i++)
+        d[i] = 1000;
+    tl_pin<N / 2>(d);
+    tl_wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < 4; step++) {
+        if constexpr (A == REGISTERS)
+            tl_wgmma<FORMAT, N, 0, B>(d, a.at, operand<B>(shared + 8192, step), step);
+        else
+            tl_wgmma<FORMAT, N, A, B>(d, operand<A>(shared, step), operand<B>(shared + 8192, step), step);
+    }
+    tl_wgmma_commit();
+    tl_wgmma_wait<0>();
+    tl_pin<N / 2>(d);
+#pragma unroll
+    for (int i = 0; i < N / 2; i++)
+        out[threadIdx.x * (N / 2) + i] = __float_as_uint(d[i] + 0.0f); // no sign of zero is promised
+}
+
+extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, unsigned *out, int form)
+{
+    TL_SHARED_MEMORY(shared);
+    for (int i = 4 * threadIdx.x; i < BARRIER_AT / 4; i += 512)
+        tl_store<4>((unsigned *)shared + i, tl_load<4>(in + i));
+    tl_async_fence();
+    __syncthreads();
+    switch (form) {
+    case 0: return product<TL_BF16, 64, K_MAJOR, K_MAJOR>(shared, in, out);
+    case 1: return product<TL_BF16, 128, MN_MAJOR, K_MAJOR>(shared, in, out);
+    case 2: return product<TL_BF16, 256, K_MAJOR, MN_MAJOR>(shared, in, out);
+    case 3: return product<TL_BF16, 128, REGISTERS, MN_MAJOR>(shared, in, out);
+    case 4: return product<TL_F16, 64, REGISTERS, K_MAJOR>(shared, in, out);
+    case 5: return product<TL_F16, 128, MN_MAJOR, MN_MAJOR>(shared, in, out);
+    case 6: return product<TL_F16, 256, K_MAJOR, K_MAJOR>(shared, in, out);
+    }
+}

@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2154
+# What a GPU bundle runs, in order. The stages end within eight minutes, and one that ends early
+# leaves its time to the next.
+
+stage 10
+step info bin/tenlo info
+
+stage 50
+step probes bin/prelude_probe "$results/probes" model
+
+stage 160 together
+for program in bin/*_emulated_test bin/dsl_*_test; do
+    step "${program#bin/}" env TENLO_TEST_DEVICE=cuda "$program"
+done
+
+# The suites have the GPU to themselves.
+suite() {
+    step "$1" bin/tenlo bench "${@:2}" --device cuda --json "$results/$1.json" --html "$results/$1.html"
+}
+stage 220
+suite gemm_bf16 gemm --dtype bf16
+stage 270
+suite gemm_f32 gemm
+stage 340
+suite fused fused
+stage 360
+suite launch launch
+
+# Tests make the driver refuse calls on purpose, which is no finding.
+stage 470 together
+sanitize() {
+    for tool in memcheck racecheck initcheck; do
+        step "${tool}_$1" compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no \
+            --target-processes all "${@:2}"
+    done
+}
+sanitize probes bin/prelude_probe "$scratch/outputs" model
+for program in bin/*_emulated_test; do
+    [[ $program == bin/cuda_@(host|graph)_* ]] ||
+        sanitize "$(basename "$program" _emulated_test)" env TENLO_SEEDS=0:12 "$program"
+done
