@@ -1,6 +1,6 @@
 # The `tenlo bench` command, for the executable to link.
 add_library(tenlo_bench OBJECT
-  bench.c blas.c charts.c compile.c cublas.c gemm.c html.c load.c model.c onednn.c openblas.c
+  bare.c bench.c blas.c charts.c compile.c cublas.c gemm.c html.c launch.c load.c model.c onednn.c openblas.c
   peak.c product.c profile.c report.c row.c suite.c timing.c)
 target_include_directories(tenlo_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tenlo_bench PRIVATE tenlo m ${CMAKE_DL_LIBS})

@@ -15,6 +15,7 @@ static const char help[] =
     "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS on a GPU\n"
     "  gemm-sweep          the same over many kinds of shape, with the geometric mean\n"
     "  compile             the time to a first result, for graphs ten times apart in size\n"
+    "  launch              the host's cost of a call with 1 to 512 arguments, beside a bare one\n"
     "\n"
     "Options:\n"
     "  --json FILE         also write the rows as JSON\n"
@@ -31,8 +32,11 @@ static const char help[] =
 static const struct suite {
     const char *name;
     void (*run)(const bench_settings *settings, bench_report *report);
-} suites[] = {
-    {"gemm", bench_gemm}, {"gemm-sweep", bench_gemm_sweep}, {"compile", bench_compile}, {0}};
+} suites[] = {{"gemm", bench_gemm},
+              {"gemm-sweep", bench_gemm_sweep},
+              {"compile", bench_compile},
+              {"launch", bench_launch},
+              {0}};
 
 static const struct suite *find_suite(const char *name)
 {

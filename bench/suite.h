@@ -44,6 +44,7 @@ typedef struct bench_settings {
 /* Each adds a row for every workload and side, whatever goes wrong. */
 void bench_model(const bench_settings *settings, const char *path, bench_report *report);
 void bench_compile(const bench_settings *settings, bench_report *report);
+void bench_launch(const bench_settings *settings, bench_report *report);
 void bench_gemm(const bench_settings *settings, bench_report *report);
 void bench_gemm_sweep(const bench_settings *settings, bench_report *report);
 

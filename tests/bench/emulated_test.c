@@ -43,9 +43,19 @@ static void a_library_that_is_not_cublas_is_missing(void **state)
     json_decref(rows);
 }
 
+static void each_launch_gives_the_same_result_as_a_bare_one(void **state)
+{
+    (void)state;
+    json_t *rows = BENCH(0, LAUNCH_ROWS + 3, "launch", "--device", "cuda");
+    expect_launch_rows(rows, "driver", "emulated");
+    expect_row(rows, LAUNCH_ROWS + 2, "pointer_attributes_16", "driver", "emulated");
+    json_decref(rows);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_launch_gives_the_same_result_as_a_bare_one),
         cmocka_unit_test(the_default_sizes_are_small_and_not_square),
         cmocka_unit_test(each_type_reaches_cublas_with_its_scale_type),
         cmocka_unit_test(a_library_that_is_not_cublas_is_missing),

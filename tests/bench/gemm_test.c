@@ -166,9 +166,19 @@ static void wrong_usage_measures_nothing(void **state)
     BENCH(2, 0, "model.onnx", "--shape", "4x4x4");
 }
 
+static void the_launch_suite_times_calls_beside_a_plain_function(void **state)
+{
+    (void)state;
+    json_t *rows = BENCH(0, LAUNCH_ROWS, "launch", DEVICE);
+    expect_launch_rows(rows, "function", "ok");
+    assert_true(number_in(json_array_get(rows, 0), "speedup") > 0);
+    json_decref(rows);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_launch_suite_times_calls_beside_a_plain_function),
         cmocka_unit_test(both_sides_are_checked_and_timed_on_equal_threads),
         cmocka_unit_test(doubles_are_multiplied_in_double_precision),
         cmocka_unit_test(a_missing_baseline_keeps_its_rows),

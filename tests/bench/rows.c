@@ -3,6 +3,7 @@
 #include <math.h>
 #include <spawn.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -72,7 +73,7 @@ const json_t *expect_row(const json_t *rows, int which, const char *workload, co
         assert_true(number_in(row, "p10_us") > 0);
         assert_true(number_in(row, "p10_us") <= number_in(row, "median_us"));
         assert_true(number_in(row, "median_us") <= number_in(row, "p90_us"));
-        assert_true(number_in(row, "compile_s") > 0);
+        assert_true(number_in(row, "compile_s") > 0 || strcmp(peer, "function") == 0);
     } else {
         static const char *const timed[] = {"median_us", "p10_us", "p90_us",
                                             "compile_s", "gflops", "speedup"};
@@ -85,4 +86,15 @@ const json_t *expect_row(const json_t *rows, int which, const char *workload, co
     else
         assert_string_not_equal(text_in(row, "detail"), "");
     return row;
+}
+
+void expect_launch_rows(const json_t *rows, const char *peer, const char *status)
+{
+    static const int arguments[] = {1, 16, 256, 512};
+    for (int i = 0; i < LAUNCH_ROWS; i++) {
+        char workload[32];
+        snprintf(workload, sizeof workload, "launch_%d%s", arguments[i / 4],
+                 i & 2 ? "_moving" : "");
+        expect_row(rows, i, workload, i & 1 ? peer : "tenlo", status);
+    }
 }

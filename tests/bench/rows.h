@@ -26,6 +26,10 @@ json_t *run_bench(int exit_status, int row_count, const char *const *arguments);
 const json_t *expect_row(const json_t *rows, int which, const char *workload, const char *peer,
                          const char *status);
 
+/* The calls of the launch suite, each beside a peer's. */
+enum { LAUNCH_ROWS = 16 };
+void expect_launch_rows(const json_t *rows, const char *peer, const char *status);
+
 void expect_mention(const json_t *row, const char *key, const char *part);
 /* NaN for null. */
 double number_in(const json_t *row, const char *key);
