@@ -124,6 +124,7 @@ static void add_target(hasher *h, const tl_target *target)
 {
     add_text(h, target->arch);
     add_number(h, target->needs);
+    add_number(h, target->matrix);
     add_number(h, target->workers);
     add_number(h, target->l1_bytes);
     add_number(h, target->l2_bytes);
@@ -152,6 +153,7 @@ tl_cache_key tl_cache_key_of(const tl_pipeline *pipeline)
         return (tl_cache_key){0};
     add_options(&h, &pipeline->options);
     add_target(&h, &pipeline->target);
+    add_number(&h, pipeline->is_probe);
     add_graph(&h, pipeline->cx);
     XXH128_hash_t hash = XXH3_128bits_digest(&h.state);
     return (tl_cache_key){

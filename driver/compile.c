@@ -8,9 +8,13 @@
 #include "driver/library.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
+#include "driver/probe.h"
 #include "ir/interpret.h"
 #include "runtime/pool.h"
 #include "support/options.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 typedef struct job {
     tl_pipeline pipeline;
@@ -105,6 +109,15 @@ static void compile_for_reference(job *j)
     j->plan.interpret = interpret;
 }
 
+/* A cubin serves the later minor versions of its major one, unless its name ends in "a". */
+static bool runs_on(const char *arch, const tl_gpu_info *gpu)
+{
+    char *suffix;
+    long version = strtol(arch + strlen("sm_"), &suffix, 10);
+    return version / 10 == gpu->major &&
+           (*suffix == 'a' ? version % 10 == gpu->minor : version % 10 <= gpu->minor);
+}
+
 static void choose_this_gpu(job *j)
 {
     tl_arena *arena = &ir_of(j)->arena;
@@ -113,6 +126,9 @@ static void choose_this_gpu(job *j)
     const char *own =
         tl_format(arena, "sm_%d%d%s", gpu.major, gpu.minor, gpu.major == 9 ? "a" : "");
     choose_target(j, true, j->pipeline.options.arch ? j->pipeline.options.arch : own);
+    if (!runs_on(j->pipeline.target.arch, &gpu))
+        tl_raise(arena, TL_ERR_DEVICE, "the GPU, %s, cannot run %s code; its architecture is %s",
+                 gpu.name, j->pipeline.target.arch, own);
     j->pipeline.target.workers = gpu.multiprocessors;
 }
 
@@ -181,7 +197,11 @@ static tl_image make_image(job *j)
     image.plan = tl_plan_build(pipeline);
     image.plan.device = pipeline->options.device;
     if (gpu) {
-        tl_nvrtc_result result = tl_nvrtc_compile(arena, cuda_source(j), pipeline->target.arch);
+        const char *source = cuda_source(j);
+        image.plan.matrix_uses = tl_matrix_uses(source);
+        if (pipeline->is_probe)
+            source = tl_format(arena, "#define TL_PROBE\n%s", source);
+        tl_nvrtc_result result = tl_nvrtc_compile(arena, source, pipeline->target.arch);
         TL_PUSH(arena, &image.code, (tl_bytes){result.cubin, result.cubin_bytes});
     } else {
         image.code = llvm_objects(j);
@@ -190,12 +210,50 @@ static tl_image make_image(job *j)
     return image;
 }
 
+/* The image for the best matrix level that passes its probe on this GPU. Steps that were chosen for
+ * a higher one are dropped with it. */
+static tl_image make_trusted_image(job *j)
+{
+    tl_pipeline start = j->pipeline;
+    for (const char *warning = NULL;;) {
+        j->pipeline = start;
+        j->pipeline.launches.kernels =
+            (__typeof__(start.launches.kernels)){0}; /* passes edit them */
+        for (int i = 0; i < start.launches.kernels.count; i++)
+            TL_PUSH(&ir_of(j)->arena, &j->pipeline.launches.kernels, start.launches.kernels.at[i]);
+        tl_image image = make_image(j);
+        image.plan.warning = warning;
+        warning = tl_probe(&start, image.plan.matrix_uses);
+        if (!warning)
+            return image;
+        start.options.schedule = NULL;
+        start.scheduler = (tl_scheduler){0};
+    }
+}
+
+static void take_cubin(job *j, tl_image image)
+{
+    j->plan = image.plan;
+    j->plan.code = (void *)image.code.at[0].at;
+}
+
 static void compile_for_cuda(job *j)
 {
     choose_this_gpu(j);
-    tl_image image = make_image(j);
-    j->plan = image.plan;
-    j->plan.code = (void *)image.code.at[0].at;
+    take_cubin(j, make_trusted_image(j));
+}
+
+/* With one worker, small problems get the tiles of large ones. */
+static void compile_probe(void *state)
+{
+    job *j = state;
+    tl_matrix_level level = j->pipeline.target.matrix;
+    read_options(j);
+    choose_this_gpu(j);
+    j->pipeline.target.matrix = level;
+    j->pipeline.target.workers = 1;
+    take_cubin(j, make_image(j));
+    tl_raise_if(&ir_of(j)->arena, tl_program_create(&j->plan, j->program));
 }
 
 static void compile_for_cpu(job *j)
@@ -234,14 +292,15 @@ static void compile_ahead(void *state)
                  "aot: the interpreter generates no code; choose the CPU or the CUDA device");
     bool gpu = options->device == TL_DEVICE_CUDA;
     tl_gpu_info present;
-    if (gpu && !options->arch && tl_cuda_identify(&present) == TL_OK)
+    bool for_present_gpu = gpu && !options->arch && tl_cuda_identify(&present) == TL_OK;
+    if (for_present_gpu)
         choose_this_gpu(j);
     else
         choose_target(j, gpu, gpu && !options->arch ? "sm_90a" : options->arch);
     if (!gpu && options->arch && !j->asked_threads)
         j->pipeline.target.workers = TYPICAL_CORES;
 
-    tl_image image = make_image(j);
+    tl_image image = for_present_gpu ? make_trusted_image(j) : make_image(j);
     image.plan.threads = j->asked_threads;
     j->use(&j->pipeline, &image, j->state);
 }
@@ -341,6 +400,17 @@ tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options 
     job j = {.pipeline = *pipeline, .given = options, .program = program};
     tl_status status = check_context(pipeline);
     return status ? status : tl_protect(&ir_of(&j)->arena, compile_and_load, &j);
+}
+
+tl_status tl_compile_probe(tl_context *cx, const tl_options *options, tl_matrix_level level,
+                           unsigned *matrix_uses, tl_program **program)
+{
+    job j = {.pipeline = {.cx = cx, .target.matrix = level, .is_probe = true},
+             .given = options,
+             .program = program};
+    tl_status status = run_job(&j, compile_probe, NULL);
+    *matrix_uses = j.plan.matrix_uses;
+    return status;
 }
 
 tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, tl_image_user *use,

@@ -24,6 +24,7 @@ typedef struct tl_pipeline {
     tl_map fused;           /* from a kernel's name to its body before scheduling */
     tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
     tl_text *steps;         /* if not NULL, receives each kernel's schedule */
+    bool is_probe;
 } tl_pipeline;
 
 /* Runs the passes that lead to a stage, and verifies each. For a stage of a back end, that is as

@@ -7,7 +7,8 @@
 #include "support/bytes.h"
 
 typedef struct tl_image {
-    tl_plan plan;   /* without its threads, its pool, its code and its kernels' functions */
+    tl_plan
+        plan; /* without its threads, its pool, its warning, its code and its kernels' functions */
     tl_pieces code; /* object files, or one cubin */
     /* To store or when read, one per constant. Weights are large, so their data may be kept
      * elsewhere, and this notes where. Zero has the data stored with the image. */

@@ -129,7 +129,9 @@ typedef struct tl_plan_work {
 typedef struct tl_plan {
     tl_device device;
     int threads;
-    tl_thread_pool pool; /* the host's, or all zero */
+    tl_thread_pool pool;  /* the host's, or all zero */
+    const char *warning;  /* or NULL */
+    unsigned matrix_uses; /* the tensor-core instructions that the driver must have probed */
 
     int symbol_count, formula_count, requirement_count;
     const char *const *symbols;

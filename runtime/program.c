@@ -55,6 +55,7 @@ static void copy_tables(tl_program *program, const tl_plan *given)
     tl_arena *arena = &program->arena;
     tl_plan *plan = &program->plan;
     plan->formulas = COPY(arena, given->formulas, given->formula_count + given->work_formula_count);
+    plan->warning = given->warning ? copy_text(arena, given->warning) : NULL;
     plan->constants = NULL; /* program->constants takes their place */
 
     const char **symbols = TL_NEW(arena, const char *, given->symbol_count);
@@ -213,6 +214,11 @@ int tl_program_symbol_count(const tl_program *program)
 int tl_program_thread_count(const tl_program *program)
 {
     return program ? program->plan.threads : 0;
+}
+
+const char *tl_program_warning(const tl_program *program)
+{
+    return program ? program->plan.warning : NULL;
 }
 
 const char *tl_program_symbol(const tl_program *program, int which)

@@ -50,6 +50,9 @@ typedef struct tl_program tl_program;
  * another device. The compiler's working memory is freed on return. */
 TL_API tl_status tl_compile(tl_context *cx, const tl_options *options, tl_program **program);
 TL_API void tl_program_free(tl_program *program);
+/* Why a program is slower than it might be, such as tensor cores that failed their check; NULL if
+ * nothing is amiss. The text lives as long as the program. */
+TL_API const char *tl_program_warning(const tl_program *program);
 
 typedef enum tl_stage {
     TL_STAGE_GRAPH,    /* the ops as they were written */

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { MAX_DEVICES = 64 };
+enum { MAX_DEVICES = 64, OLDEST_CAPABILITY = 75 };
 
 #define IMPORT(function) TL_IMPORT(tl_cuda_api, function)
 static const tl_import imports[] = {TL_CUDA_FUNCTIONS(IMPORT)};
@@ -143,5 +143,11 @@ tl_status tl_cuda_identify(tl_gpu_info *gpu)
     for (int i = 0; !status && i < TL_COUNT(facts); i++)
         status = TL_CUDA(cuDeviceGetAttribute, facts[i].value, facts[i].attribute, device);
     gpu->ordinal = device;
-    return status ? status : TL_CUDA(cuDeviceGetName, gpu->name, (int)sizeof gpu->name, device);
+    if (!status)
+        status = TL_CUDA(cuDeviceGetName, gpu->name, (int)sizeof gpu->name, device);
+    if (!status && 10 * gpu->major + gpu->minor < OLDEST_CAPABILITY)
+        return tl_fail(TL_ERR_UNSUPPORTED,
+                       "the GPU, %s, is too old: it is sm_%d%d, and tenlo needs sm_%d or later",
+                       gpu->name, gpu->major, gpu->minor, OLDEST_CAPABILITY);
+    return status;
 }
