@@ -33,7 +33,8 @@ function(tenlo_prebuild variant wanted compiler)
     endif()
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
       COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${compiler} -std=c11 -O2 -fPIC -fvisibility=hidden
-              ${sections} -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -D_GNU_SOURCE
+              -fno-asynchronous-unwind-tables ${sections}
+              -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -D_GNU_SOURCE
               -DTENLO_WITH_LLVM=1 -DTENLO_WITH_CUDA=$<BOOL:${arg_CUDA}> ${arg_FLAGS}
               -MD -MF ${object}.d -MT ${object} -c ${PROJECT_SOURCE_DIR}/${source} -o ${object})
   endforeach()

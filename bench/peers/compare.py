@@ -23,10 +23,11 @@ SLOW_TO_START = {"inductor", "autotune"}
 Row = dict[str, Any]
 
 
-def run(side: str, names: list[str], args: argparse.Namespace) -> dict[str, Row]:
+def run(side: str, names: list[str], args: argparse.Namespace, cached: bool = False) -> dict[str, Row]:
     command: list[Any]
     if side == "tenlo":
-        command = [args.tenlo, "bench", *(args.workloads / name for name in names), "--no-cache"]
+        command = [args.tenlo, "bench", *(args.workloads / name for name in names)]
+        command += [] if cached else ["--no-cache"]
     else:
         command = [sys.executable, Path(__file__).with_name("peers.py"), args.workloads, *names,
                    "--peers", side, "--seconds", 0.5]

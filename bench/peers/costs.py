@@ -1,8 +1,9 @@
 """Measures what tenlo costs besides the time of a call (Linux only).
 
-    python costs.py WORKLOADS --tenlo PATH [NAME...] [--only first-result|memory|attention]
+    python costs.py WORKLOADS --tenlo PATH [NAME...] [--only first-result|warm-cache|memory|attention]
 
   first-result  seconds from model to first result, each in a new process, against JAX
+  warm-cache    the same with the program in tenlo's cache, against ONNX Runtime
   memory        peak resident memory of loading a model and running it once, against ONNX Runtime
   attention     tenlo's peak memory for attention written as matmul, softmax, matmul, at two lengths
 """
@@ -16,10 +17,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import compare
 
 FIRST_RESULT = ["bias_gelu", "layernorm_residual", "bert_layer", "resnet18", "minilm"]
+WARM_CACHE = ["minilm", "resnet18", "bert_layer"]
 MEMORY = ["minilm", "resnet18"]
 HEADS, HEAD_SIZE = 2, 64
 MIB = 1 << 20
@@ -89,16 +92,28 @@ def tenlo_peak(model: Path, inputs: str, args: argparse.Namespace) -> float:
                      "--threads", args.threads, "--no-cache"])
 
 
-def first_result(args: argparse.Namespace) -> None:
-    print("Seconds from model to first result")
+def race_to_first_result(names: list[str], peer: str, cached: bool, args: argparse.Namespace) -> None:
     ratios = []
-    for name in args.names or FIRST_RESULT:
-        rounds = [[compare.run(side, [name], args)[name]["compile_s"] for side in ("tenlo", "jax")]
+    for name in names:
+        rounds = [[compare.run(side, [name], args, cached)[name]["compile_s"] for side in ("tenlo", peer)]
                   for _ in range(args.rounds)]
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         ratios.append(statistics.median(a / b for a, b in rounds))
-        print(f"  {name:20} tenlo {ours:7.3f}  jax {theirs:7.3f}  {ratios[-1]:5.2f} of JAX's", flush=True)
-    print(f"  geometric mean {statistics.geometric_mean(ratios):.2f} of JAX's")
+        print(f"  {name:20} tenlo {ours:7.3f}  {peer} {theirs:7.3f}  {ratios[-1]:5.2f} of {peer}'s", flush=True)
+    print(f"  geometric mean {statistics.geometric_mean(ratios):.2f} of {peer}'s")
+
+
+def first_result(args: argparse.Namespace) -> None:
+    print("Seconds from model to first result")
+    race_to_first_result(args.names or FIRST_RESULT, "jax", False, args)
+
+
+def warm_cache(args: argparse.Namespace) -> None:
+    print("Seconds from model to first result, with a warm cache")
+    names = args.names or WARM_CACHE
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
+        compare.run("tenlo", names, args, cached=True)
+        race_to_first_result(names, "ort", True, args)
 
 
 def memory(args: argparse.Namespace) -> None:
@@ -126,7 +141,7 @@ def attention(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"first-result": first_result, "memory": memory, "attention": attention}
+    parts = {"first-result": first_result, "warm-cache": warm_cache, "memory": memory, "attention": attention}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: a few for each part")

@@ -17,11 +17,12 @@ foreach(name library random)
   target_link_libraries(aot_${name}_test PRIVATE aot_harness test_common random_graph)
 endforeach()
 add_test(NAME aot_library_test COMMAND aot_library_test)
-add_test(NAME aot_random_test COMMAND aot_random_test native)
-add_test(NAME aot_random_aarch64_test COMMAND aot_random_test aarch64)
+set_tests_properties(aot_library_test PROPERTIES SKIP_RETURN_CODE 77)
+foreach(machine native baseline aarch64)
+  add_test(NAME aot_random_${machine}_test COMMAND aot_random_test ${machine})
+  set_tests_properties(aot_random_${machine}_test PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 tenlo_add_emulated_test(aot_random_emulated_test aot_random_test cuda)
-set_tests_properties(aot_library_test aot_random_test aot_random_aarch64_test
-                     PROPERTIES SKIP_RETURN_CODE 77)
 
 if(TENLO_WITH_ONNX AND TENLO_WITH_LLVM)
   add_test(NAME cli_aot_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh

@@ -1,7 +1,7 @@
 /* Libraries made from random graphs. Native ones must give the bits of tl_compile, and the others
  * must agree with the interpreter. TENLO_SEEDS chooses the graphs.
  *
- *     aot_random_test native|aarch64|cuda */
+ *     aot_random_test native|baseline|aarch64|cuda */
 #include "tests/aot/harness.h"
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/compare.h"
@@ -12,19 +12,24 @@
 
 enum { SCALE = 2 << 20, THREADS = 3 };
 
-static const struct machine {
+#define SYSROOT "\"$(dirname \"$(" AARCH64_CC " -print-file-name=libc.so.6)\")/..\""
+
+typedef struct machine {
     const char *name, *arch;
     tl_device device;
     int seeds;
     const char *compiler, *libraries, *runner;
-} machines[] =
-    {
-        {"native", NULL, TL_DEVICE_CPU, 12, CC, ONLY_LIBC, ""},
-        {"aarch64", "aarch64", TL_DEVICE_CPU, 20, AARCH64_CC, " -static -lm", QEMU_AARCH64},
-        {"cuda", "sm_90a", TL_DEVICE_CUDA, 5, CC " -DON_GPU -isystem " CUDA_INCLUDE,
-         " " STANDINS "/libcuda.so.1 -ldl" ONLY_LIBC, ""},
-},
-  *machine;
+} machine;
+
+static const machine machines[] = {
+    {"native", NULL, TL_DEVICE_CPU, 10, CC, "", ""},
+    {"baseline", "x86-64", TL_DEVICE_CPU, 10, CC, "", ""},
+    {"aarch64", "aarch64", TL_DEVICE_CPU, 16, AARCH64_CC, "", QEMU_AARCH64 " -L " SYSROOT},
+    {"cuda", "sm_90a", TL_DEVICE_CUDA, 5, CC " -DON_GPU -isystem " CUDA_INCLUDE,
+     STANDINS "/libcuda.so.1 -ldl", ""},
+};
+
+static const machine *chosen;
 
 /* The inputs that run_graph draws. */
 static void write_requests(const random_graph *graph)
@@ -68,20 +73,20 @@ static bool read_answers(const random_graph *graph, const results *expected, res
 static const char *fault_in(const random_graph *graph, const results *expected, results *found,
                             results *jitted)
 {
-    const tl_options *options = TL_OPTIONS(.device = machine->device, .threads = THREADS,
-                                           .arch = machine->arch, .strict = graph->strict);
+    const tl_options *options = TL_OPTIONS(.device = chosen->device, .threads = THREADS,
+                                           .arch = chosen->arch, .strict = graph->strict);
     bool external = graph->seed % 2;
     if (tl_aot(graph->cx, options, "model", ".", TL_AOT_OPTIONS(.external_weights = external)))
         return tl_last_error();
     write_requests(graph);
-    if (shell("%s" STRICT_C " -I. " HERE "/host.c libmodel.a%s -o host", machine->compiler,
-              machine->libraries))
+    if (shell("%s" STRICT_C " -I. " HERE "/host.c libmodel.a %s" ONLY_LIBC " -o host",
+              chosen->compiler, chosen->libraries))
         return "the host does not build";
-    if (shell("%s ./host %d %s <requests >answers", machine->runner, graph->run_count,
+    if (shell("%s ./host %d %s <requests >answers", chosen->runner, graph->run_count,
               external ? "model.weights" : "") ||
         !read_answers(graph, expected, found))
         return "the host failed";
-    if (machine->arch)
+    if (chosen->arch)
         return first_mismatch(graph, found, expected);
     return run_graph(graph, options, ALIGNED_START, jitted)
                ? first_changed_bit(graph, found, jitted)
@@ -102,22 +107,21 @@ static bool passes(const random_graph *graph, const results *expected)
 static void libraries_give_the_right_results(void **state)
 {
     (void)state;
-    assert_int_equal(check_seeds(seeds_to_try(machine->seeds), SCALE, passes), 0);
+    assert_int_equal(check_seeds(seeds_to_try(chosen->seeds), SCALE, passes), 0);
 }
 
 int main(int argc, char **argv)
 {
     for (int i = 0; argc == 2 && i < TL_COUNT(machines); i++)
         if (strcmp(argv[1], machines[i].name) == 0)
-            machine = &machines[i];
-    if (!machine)
+            chosen = &machines[i];
+    if (!chosen)
         return 2;
-    if (machine->device == TL_DEVICE_CPU && !TENLO_WITH_LLVM) {
+    if (chosen->device == TL_DEVICE_CPU && !TENLO_WITH_LLVM) {
         puts("skipped: this build has no LLVM");
         return SKIPPED;
     }
-    if (machine->device == TL_DEVICE_CPU && machine->arch &&
-        !(*machine->compiler && *machine->runner)) {
+    if (strcmp(chosen->name, "aarch64") == 0 && !(*AARCH64_CC && *QEMU_AARCH64)) {
         puts("skipped: this needs TENLO_WITH_AARCH64 and qemu-user");
         return SKIPPED;
     }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs a build, moves it, and uses it as a stranger would.
 #
-#     install_test.sh BUILD LIBDIR
+#     install_test.sh BUILD LIBDIR [WRITE_CASES]
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
@@ -39,6 +39,7 @@ read -ra flags <<<"${CFLAGS:-} $(pkg-config --static --cflags --libs tenlo)"
 ./static_host
 
 cp -r "$here/host" .
-cmake -S host -B host/build -DCMAKE_PREFIX_PATH="$work/prefix"
+[[ -z ${3-} ]] || "$3" . <host/model.txt
+cmake -S host -B host/build -DCMAKE_PREFIX_PATH="$work/prefix" -DMODEL="${3:+$work/scale/model.onnx}"
 cmake --build host/build
 ctest --test-dir host/build --output-on-failure --no-tests=error

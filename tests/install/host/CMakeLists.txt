@@ -1,4 +1,4 @@
-# A project that uses tenlo: installed, or fetched from TENLO_URL.
+# A project that uses tenlo: installed, or fetched from TENLO_URL. MODEL is that of model.txt.
 cmake_minimum_required(VERSION 3.22)
 project(host C CXX)
 enable_testing()
@@ -26,3 +26,11 @@ foreach(language c cpp)
   endforeach()
 endforeach()
 add_test(NAME cli COMMAND tenlo::cli --version)
+
+if(MODEL)
+  tenlo_add_model(pair ${MODEL} OPTIONS --dim rows=2)
+  tenlo_add_model(any_rows ${MODEL} EXTERNAL_WEIGHTS)
+  add_executable(ahead ahead.c)
+  target_link_libraries(ahead PRIVATE pair any_rows)
+  add_test(NAME ahead COMMAND ahead $<TARGET_PROPERTY:any_rows,TENLO_WEIGHTS>)
+endif()
