@@ -23,8 +23,8 @@ readelf -d "$lib/libtenlo.so" | grep -E 'SONAME.*\[libtenlo\.so\.[0-9]+\]' || fa
 diff <(sed -nE 's/^TL_API [^(]*\b(tl_\w+)\(.*/\1/p' prefix/include/tenlo/*.h | sort) \
     <(nm -D --defined-only --format=just-symbols "$lib/libtenlo.so" | sort) ||
     fail "the shared library exports other symbols than the headers declare"
-# Names that start with two underscores are the C compiler's.
-if nm -g --defined-only --format=just-symbols "$lib/libtenlo.a" | grep -vE '^(tl_|__|$)|:$'; then
+# Names that start with two underscores are the C compiler's. NVTX's are weak, to be shared.
+if nm -g --defined-only "$lib/libtenlo.a" | grep -E '^\w+ [^VW] ' | grep -vE ' (tl_|__)'; then
     fail "the static library defines symbols without the prefix"
 fi
 
