@@ -109,6 +109,34 @@ static void without_graphs_the_kernels_go_one_by_one(void **state)
     tl_program_free(program);
 }
 
+static void a_call_to_a_library_is_part_of_the_graph(void **state)
+{
+    (void)state;
+    static const int groups[] = {GROUPS, GROUPS, 3, 0, 2}, builds[] = {1, 0, 0, 1, 1};
+    tl_program *program = affine_by_library();
+    CUstream stream = new_stream();
+    for (int i = 0; i < TL_COUNT(groups); i++) {
+        job j = new_job(100 * i, 4 * (i % 2), 0);
+        long built = CALLS(cuGraphInstantiate), launched = CALLS(cuGraphLaunch);
+        expect_ok(queue(program, &j, groups[i], stream));
+        long recorded = CALLS(cuStreamBeginCapture);
+        expect_ok(queue(program, &j, groups[i], stream));
+        assert_count(CALLS(cuStreamBeginCapture), recorded);
+        assert_count(CALLS(cuGraphInstantiate), built + builds[i]);
+        assert_count(CALLS(cuGraphLaunch), launched + 2);
+        finish_on(stream, &j, groups[i]);
+    }
+    job j = new_job(0, 0, 0);
+    begin_capture(stream);
+    expect_ok(queue(program, &j, GROUPS, stream));
+    CUgraphExec graph = end_capture(stream);
+    assert_cuda(driver.cuGraphLaunch(graph, stream));
+    finish_on(stream, &j, GROUPS);
+    assert_cuda(driver.cuGraphExecDestroy(graph));
+    tl_program_free(program);
+    driver.cuStreamDestroy(stream);
+}
+
 enum { ROUNDS = 12 };
 
 typedef struct worker {
@@ -342,6 +370,7 @@ int main(void)
         cmocka_unit_test(only_what_moved_is_checked_and_updated),
         cmocka_unit_test(a_single_kernel_costs_one_launch),
         cmocka_unit_test(without_graphs_the_kernels_go_one_by_one),
+        cmocka_unit_test(a_call_to_a_library_is_part_of_the_graph),
         cmocka_unit_test(many_threads_replay_on_many_streams),
         cmocka_unit_test(a_cold_program_is_captured_and_runs_only_when_launched),
         cmocka_unit_test(each_graph_has_a_workspace_until_it_is_gone),

@@ -61,11 +61,42 @@ static void what_tma_writes_is_marked_before_each_launch(void **state)
     tl_device_free(TL_DEVICE_CUDA, y);
 }
 
+static void what_a_library_writes_is_marked(void **state)
+{
+    (void)state;
+    tl_program *program = affine_by_library();
+    tl_run_options options = {sizeof options, (int64_t[]){GROUPS}, .stream = new_stream()};
+    expect_ok(tl_program_workspace_bytes(program, options.symbols, &options.workspace_bytes));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, options.workspace_bytes, &options.workspace));
+    job j = new_job(0, 0, 0);
+    tool.tl_emu_nvtx_trace();
+    expect_ok(tl_run_with(program, (const void *[]){j.x}, (void *[]){j.y}, &options));
+    expect_ok(tl_device_wait(TL_DEVICE_CUDA, options.stream));
+
+    const char *trace = tool.tl_emu_nvtx_trace();
+    void *marked = NULL;
+    char expected[256];
+    assert_int_equal(sscanf(trace, "push kernel0 mark %p", &marked), 1);
+    snprintf(expected, sizeof expected,
+             "push kernel0\nmark %p %zu %p\npop\npush kernel1\nlaunch\npop\n", marked,
+             LENGTH * sizeof(float), options.stream);
+    assert_string_equal(trace, expected);
+    float product[LENGTH];
+    expect_ok(tl_device_read(TL_DEVICE_CUDA, product, marked, sizeof product));
+    for (int i = 0; i < LENGTH; i++)
+        assert_true(product[i] == (float)i);
+    finish_job(&j, GROUPS);
+    tl_program_free(program);
+    tl_device_free(TL_DEVICE_CUDA, options.workspace);
+    driver.cuStreamDestroy(options.stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_has_a_range_in_each_call),
         cmocka_unit_test(what_tma_writes_is_marked_before_each_launch),
+        cmocka_unit_test(what_a_library_writes_is_marked),
     };
     return cmocka_run_group_tests(tests, attach_tool, tear_down);
 }

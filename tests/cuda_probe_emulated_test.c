@@ -1,6 +1,7 @@
 /* What happens on a GPU that is too old, or whose tensor cores do not work. A verdict lasts as long
  * as its process, so each story is told in a child. */
 #include "tests/common/hand_plan.h"
+#include "tests/common/stand_in.h"
 
 #include <tenlo/tenlo.h>
 
@@ -13,6 +14,7 @@ enum { SIZE = 256 };
 
 static void in_child(const char *device, const char *fault, void (*story)(void))
 {
+    need_stand_in();
     fflush(NULL);
     pid_t child = fork();
     if (child == 0) {

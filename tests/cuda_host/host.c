@@ -2,6 +2,8 @@
 
 #include "driver/nvrtc.h"
 
+#include <tenlo/tenlo.h>
+
 #include <dlfcn.h>
 
 #define IMPORT(function) TL_IMPORT(struct driver, function)
@@ -85,6 +87,25 @@ tl_program *affine(void)
     hand_launch(&h, kernel("twice"), n, HAND_ARGUMENTS(x, between));
     hand_launch(&h, kernel("add"), n, HAND_ARGUMENTS(between, bias, y));
     return hand_create(&h);
+}
+
+tl_program *affine_by_library(void)
+{
+    static const float identity[4][4] = {{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}};
+    tl_context *cx = tl_context_create();
+    tl_tensor *w = tl_constant(cx, "w", TL_F32, TL_SHAPE(4, 4), identity);
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(tl_symbol(cx, "n"), 4));
+    tl_tensor *same = tl_matmul(cx, tl_matmul(cx, x, w), w);
+    tl_output(cx, "y", tl_add(cx, tl_mul(cx, same, tl_int(cx, 2)), tl_int(cx, 7)));
+    tl_program *program;
+    expect_ok(
+        tl_compile(cx,
+                   TL_OPTIONS(.device = TL_DEVICE_CUDA, .library_calls = true,
+                              .schedule = "tenlo schedule 1\nkernel0\ncall cublaslt algorithm 1"),
+                   &program));
+    tl_context_free(cx);
+    assert_int_equal(tl_program_launch_count(program), 2);
+    return program;
 }
 
 job new_job(int first, int x_shift, int y_shift)

@@ -58,6 +58,8 @@ tl_plan_kernel kernel(const char *name);
 
 /* y = 2 * x + 7 for n groups of four, through the workspace. A setup launch makes the 7. */
 tl_program *affine(void);
+/* The same from the compiler: a call to cuBLASLt, and then a kernel. */
+tl_program *affine_by_library(void);
 
 enum { GROUPS = 9, LENGTH = 4 * GROUPS, MARGIN = 4, GUARD = -1 };
 
