@@ -107,8 +107,7 @@ static tl_tensor *hide_padding(tl_onnx_call *call, tl_tensor *scores)
     tl_context *cx = call->cx;
     tl_tensor *valid = tl_onnx_along(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1), BATCH, RANK);
     tl_onnx_check_broadcast(call, "nonpad_kv_seqlen", valid, tl_shape_of(cx, scores));
-    tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
-    return keep_where(cx, tl_lt(cx, tl_compute(cx, TL_LIST(j), j), valid), scores);
+    return keep_where(cx, tl_lt(cx, tl_onnx_count_up(cx, tl_dim(cx, scores, -1)), valid), scores);
 }
 
 /* The scores stay wide from the first product through the softmax. */

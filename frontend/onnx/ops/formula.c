@@ -28,11 +28,22 @@ tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis)
     return tl_extent_value(cx, tl_dim(cx, x, axis));
 }
 
+tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent)
+{
+    tl_tensor *i = tl_index(cx, "i", extent);
+    return tl_compute(cx, TL_LIST(i), i);
+}
+
 tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank)
 {
     for (int d = axis + 1; d < rank; d++)
         values = tl_unsqueeze(cx, values, -1);
     return values;
+}
+
+tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis)
+{
+    return tl_slice(cx, x, axis, INT64_MAX, INT64_MIN, -1);
 }
 
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count)

@@ -25,8 +25,13 @@ tl_onnx_position tl_onnx_indices(tl_context *cx, tl_tensor *x);
 /* The extent of an axis, as an integer scalar. */
 tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis);
 
+/* 0, 1, ... as an i64 vector. */
+tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent);
+
 /* A vector, made to broadcast along one axis of a tensor of the given rank. */
 tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank);
+
+tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis);
 
 /* x with one axis cut in two, of which the outer has `count` positions. */
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count);

@@ -42,55 +42,88 @@ static tl_tensor *gather_elements(tl_onnx_call *call)
     return tl_onnx_take_along(call->cx, e.data, e.indices, e.axis);
 }
 
-/* The last axis of `indices` holds positions on the axes of the data from `first` on. This gives
- * one tensor for each of those axes, in the shape of the other axes of `indices`. */
-static tl_list unpack_positions(tl_onnx_call *call, tl_tensor *indices, tl_tensor *data, int first)
+/* For GatherND and ScatterND: the indices that run over the gathered elements, and where each of
+ * those lies in the data. */
+typedef struct slices {
+    tl_list indices;
+    tl_onnx_position position;
+} slices;
+
+/* The last axis of input 1 holds positions on the data's axes after the batch. */
+static slices read_slices(tl_onnx_call *call, tl_tensor *data, int64_t batch)
 {
     tl_context *cx = call->cx;
-    tl_extent count = tl_dim(cx, indices, -1);
-    if (count < 0 || count > tl_rank(data) - first)
+    tl_tensor *table = indices_arg(call, 1, TL_MAX_RANK);
+    if (batch < 0 || batch >= tl_rank(data) || batch >= tl_rank(table))
         tl_onnx_refuse(call, TL_ERR_SHAPE,
-                       "the last axis of the indices must have a fixed size of at most %d",
-                       tl_rank(data) - first);
-    tl_tensor **positions = TL_NEW(call->arena, tl_tensor *, count);
-    for (int k = 0; k < count; k++) {
-        tl_tensor *column = tl_squeeze(cx, tl_slice(cx, indices, -1, k, k + 1, 1), -1);
-        positions[k] = tl_onnx_from_front(cx, column, data, first + k);
+                       "the data has %d axes and the indices %d, for %" PRId64 " batch axes",
+                       tl_rank(data), tl_rank(table), batch);
+    tl_extent depth = tl_dim(cx, table, -1);
+    if (depth < 0 || depth > tl_rank(data) - batch)
+        tl_onnx_refuse(call, TL_ERR_SHAPE,
+                       "the last axis of the indices must have a fixed size of at most %" PRId64,
+                       tl_rank(data) - batch);
+    tl_onnx_position entry = tl_onnx_indices(cx, table), position = tl_onnx_indices(cx, data);
+    int last = tl_rank(table) - 1;
+    tl_nodes indices = {0};
+    for (int d = 0; d < last; d++)
+        TL_PUSH(call->arena, &indices, entry.at[d]);
+    for (int d = 0; d < position.count; d++) {
+        if (d < batch) {
+            position.at[d] = entry.at[d];
+        } else if (d < batch + depth) {
+            entry.at[last] = tl_int(cx, d - batch);
+            position.at[d] = tl_onnx_from_front(cx, tl_at(cx, table, TL_ITEMS(entry)), data, d);
+        } else {
+            TL_PUSH(call->arena, &indices, position.at[d]);
+        }
     }
-    return (tl_list){positions, (int)count};
+    return (slices){TL_ITEMS(indices), position};
+}
+
+static tl_tensor *gather_slices(tl_context *cx, tl_tensor *data, const slices *s)
+{
+    return tl_compute(cx, s->indices, tl_at(cx, data, TL_ITEMS(s->position)));
 }
 
 static tl_tensor *gather_nd(tl_onnx_call *call)
 {
-    tl_context *cx = call->cx;
-    tl_tensor *data = tl_onnx_arg(call, 0), *indices = indices_arg(call, 1, TL_MAX_RANK);
-    int64_t batch = tl_onnx_attr_int(call, "batch_dims", 0);
-    if (batch < 0 || batch >= tl_rank(data) || batch >= tl_rank(indices))
-        tl_onnx_refuse(call, TL_ERR_ARGUMENT,
-                       "batch_dims is %" PRId64 ", but the data has %d axes and the indices %d",
-                       batch, tl_rank(data), tl_rank(indices));
-    tl_list positions = unpack_positions(call, indices, data, (int)batch);
-    tl_onnx_position outer = tl_onnx_indices(cx, indices), from = tl_onnx_indices(cx, data);
-    outer.count--;
-    TL_VEC(tl_tensor *) to = {0};
-    for (int d = 0; d < outer.count; d++)
-        TL_PUSH(call->arena, &to, outer.at[d]);
-    for (int d = 0; d < from.count; d++) {
-        if (d < batch)
-            from.at[d] = outer.at[d];
-        else if (d < batch + positions.count)
-            from.at[d] = tl_at(cx, positions.at[d - batch], TL_ITEMS(outer));
-        else
-            TL_PUSH(call->arena, &to, from.at[d]);
-    }
-    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, data, TL_ITEMS(from)));
+    tl_tensor *data = tl_onnx_arg(call, 0);
+    slices s = read_slices(call, data, tl_onnx_attr_int(call, "batch_dims", 0));
+    return gather_slices(call->cx, data, &s);
 }
 
-/* 0, 1, ... as an i64 vector. */
-static tl_tensor *count_up(tl_context *cx, tl_extent extent)
+/* Puts the elements of input 2 where a gather would take them from. */
+static tl_tensor *scatter(tl_onnx_call *call, tl_tensor *data, const slices *s)
 {
-    tl_tensor *i = tl_index(cx, "i", extent);
-    return tl_compute(cx, TL_LIST(i), i);
+    static const tl_reducer reducers[] = {TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN};
+    tl_context *cx = call->cx;
+    tl_tensor *updates = tl_onnx_ranked_arg(call, 2, s->indices.count, s->indices.count);
+    updates = tl_expand(cx, updates, tl_shape_of(cx, gather_slices(cx, data, s)));
+    tl_tensor *element = tl_at(cx, updates, s->indices);
+    int choice = tl_onnx_attr_choice(call, "reduction", "none|add|mul|max|min");
+    if (choice == 0)
+        return tl_scatter(cx, data, s->indices, TL_ITEMS(s->position), element);
+    tl_reducer reducer = reducers[choice - 1];
+    if (tl_dtype_of(data) == TL_BOOL && choice <= 2)
+        reducer = reducer == TL_SUM ? TL_MAX : TL_MIN;
+    return tl_scatter_reduce(cx, reducer, data, s->indices, TL_ITEMS(s->position), element);
+}
+
+static tl_tensor *scatter_nd(tl_onnx_call *call)
+{
+    tl_tensor *data = tl_onnx_arg(call, 0);
+    slices s = read_slices(call, data, 0);
+    return scatter(call, data, &s);
+}
+
+static tl_tensor *scatter_elements(tl_onnx_call *call)
+{
+    element_indices e = read_element_indices(call);
+    tl_onnx_position at = tl_onnx_indices(call->cx, e.indices);
+    slices s = {TL_ITEMS(at), at};
+    s.position.at[e.axis] = tl_at(call->cx, e.indices, s.indices);
+    return scatter(call, e.data, &s);
 }
 
 static tl_tensor *one_hot(tl_onnx_call *call)
@@ -104,7 +137,7 @@ static tl_tensor *one_hot(tl_onnx_call *call)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "the depth cannot be %g", depth);
     if (tl_dim(cx, values, 0) != 2)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "input 2 must hold two values, off and on");
-    tl_tensor *classes = count_up(cx, (tl_extent)depth);
+    tl_tensor *classes = tl_onnx_count_up(cx, (tl_extent)depth);
     if (call->opset >= 11)
         indices = tl_onnx_from_front(cx, indices, classes, 0);
     tl_tensor *hot = tl_eq(cx, tl_unsqueeze(cx, tl_cast(cx, indices, TL_I64), axis),
@@ -146,6 +179,8 @@ const tl_onnx_rule tl_onnx_indexing_rules[] = {
     {"GatherElements", .build = gather_elements},
     {"GatherND", .build = gather_nd},
     {"OneHot", one_hot, .known = TL_ARG(1)},
+    {"ScatterElements", .build = scatter_elements},
+    {"ScatterND", .build = scatter_nd},
     {"Trilu", .build = trilu},
     {0},
 };

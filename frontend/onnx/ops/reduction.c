@@ -65,15 +65,58 @@ static tl_tensor *locate_extreme(tl_onnx_call *call)
     bool keep = tl_onnx_attr_int(call, "keepdims", 1);
     if (!tl_onnx_attr_int(call, "select_last_index", 0))
         return call->rule->locate(cx, x, axis, keep);
-    tl_tensor *reversed = tl_slice(cx, x, axis, INT64_MAX, INT64_MIN, -1);
     tl_tensor *last = tl_sub(cx, tl_extent_value(cx, tl_dim(cx, x, axis)), tl_int(cx, 1));
-    return tl_sub(cx, last, call->rule->locate(cx, reversed, axis, keep));
+    return tl_sub(cx, last, call->rule->locate(cx, tl_onnx_reverse(cx, x, axis), axis, keep));
+}
+
+static tl_tensor *top_k(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", -1), tl_rank(x));
+    tl_shape k =
+        call->opset < 10 ? TL_SHAPE(tl_onnx_attr_count(call, "k")) : tl_onnx_arg_sizes(call, 1);
+    if (k.count != 1)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input 1 must hold one element, but has %d", k.count);
+    tl_onnx_attr_int(call, "sorted", 1); /* without it any order will do */
+    tl_tensor *places = tl_arg_top(cx, x, k.at[0], axis, tl_onnx_attr_int(call, "largest", 1));
+    tl_onnx_set_result(call, 1, places);
+    return tl_onnx_take_along(cx, x, places, axis);
+}
+
+static tl_tensor *accumulate(tl_onnx_call *call, tl_reducer reducer, int identity)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0);
+    tl_ints given = tl_onnx_arg_ints(call, 1);
+    if (given.count != 1)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input 1 must hold one axis, but has %d", given.count);
+    int rank = tl_rank(x), axis = tl_onnx_axis(call, given.at[0], rank);
+    bool reverse = tl_onnx_attr_int(call, "reverse", 0);
+    tl_tensor *y = tl_scan(cx, reducer, reverse ? tl_onnx_reverse(cx, x, axis) : x, axis);
+    if (tl_onnx_attr_int(call, "exclusive", 0)) {
+        int64_t before[TL_MAX_RANK] = {0}, after[TL_MAX_RANK] = {0};
+        before[axis] = 1;
+        after[axis] = -1;
+        y = tl_pad(cx, y, (tl_ints){before, rank}, (tl_ints){after, rank}, tl_int(cx, identity));
+    }
+    return reverse ? tl_onnx_reverse(cx, y, axis) : y;
+}
+
+static tl_tensor *cumulative_sum(tl_onnx_call *call)
+{
+    return accumulate(call, TL_SUM, 0);
+}
+
+static tl_tensor *cumulative_product(tl_onnx_call *call)
+{
+    return accumulate(call, TL_PRODUCT, 1);
 }
 
 static tl_tensor *hardmax(tl_context *cx, tl_tensor *x, int axis)
 {
-    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, x, axis));
-    tl_tensor *places = tl_onnx_along(cx, tl_compute(cx, TL_LIST(i), i), axis, tl_rank(x));
+    tl_tensor *places =
+        tl_onnx_along(cx, tl_onnx_count_up(cx, tl_dim(cx, x, axis)), axis, tl_rank(x));
     return tl_cast(cx, tl_eq(cx, places, tl_argmax(cx, x, axis, true)), tl_dtype_of(x));
 }
 
@@ -93,6 +136,8 @@ static tl_tensor *softmax(tl_onnx_call *call)
 const tl_onnx_rule tl_onnx_reduction_rules[] = {
     {"ArgMax", locate_extreme, .locate = tl_argmax},
     {"ArgMin", locate_extreme, .locate = tl_argmin},
+    {"CumProd", cumulative_product, .known = TL_ARG(1)},
+    {"CumSum", cumulative_sum, .known = TL_ARG(1)},
     {"Hardmax", softmax, .along = hardmax},
     {"LogSoftmax", softmax, .along = tl_log_softmax},
     {"ReduceL1", reduce, .reduce = sum_of_magnitudes, .known = TL_ARG(1)},
@@ -106,5 +151,6 @@ const tl_onnx_rule tl_onnx_reduction_rules[] = {
     {"ReduceSum", reduce, .reduce = tl_sum, .known = TL_ARG(1)},
     {"ReduceSumSquare", reduce, .reduce = sum_of_squares, .known = TL_ARG(1)},
     {"Softmax", softmax, .along = tl_softmax},
+    {"TopK", top_k, .known = TL_ARG(1)},
     {0},
 };

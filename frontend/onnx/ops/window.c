@@ -124,7 +124,7 @@ static tl_tensor *convolve_mirrored(tl_context *cx, tl_tensor *x, tl_tensor *wei
     int64_t groups = tl_dim(cx, weight, 0), padding[TL_MAX_RANK];
     weight = tl_flatten(cx, tl_transpose(cx, weight, 1, 2), 0, 1);
     for (int d = 0; d < s->count; d++) {
-        weight = tl_slice(cx, weight, FIRST_SPATIAL + d, INT64_MAX, INT64_MIN, -1);
+        weight = tl_onnx_reverse(cx, weight, FIRST_SPATIAL + d);
         padding[d] = span_of(s, size, d) - 1;
     }
     tl_window window = {.dilation = {s->dilation, s->count}, .pad_before = {padding, s->count}};
