@@ -1,6 +1,8 @@
 /* The way from the host into a builder, and the way back with a mistake. */
 #include "frontend/builder.h"
 
+#include "support/limits.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -21,12 +23,34 @@ void tl_check_nodes(tl_request *r, const char *what, tl_list nodes, int optional
     }
 }
 
+/* What rules build follows from what the host did, and is not held against it. */
+static void check_limits(tl_request *r, const tl_node *result, bool is_new)
+{
+    if (r->cx->lowering || !result)
+        return;
+    r->cx->op_count += is_new;
+    if (r->cx->op_count > TL_MOST_OPS)
+        tl_refuse(r, TL_ERR_UNSUPPORTED, "the graph has more than %d ops, which is the limit",
+                  TL_MOST_OPS);
+    if (result->depth > TL_DEEPEST_SCALAR)
+        tl_refuse(
+            r, TL_ERR_UNSUPPORTED,
+            "the expression nests more than %d deep; make a part of it a tensor with tl_compute",
+            TL_DEEPEST_SCALAR);
+    if (result->free.count > TL_MOST_INDICES)
+        tl_refuse(r, TL_ERR_UNSUPPORTED,
+                  "the expression depends on more than %d indices, which is the limit",
+                  TL_MOST_INDICES);
+}
+
 static void run_builder(void *state)
 {
     build *b = state;
     tl_check_nodes(b->request, "operand", b->request->inputs, b->request->optional);
     tl_check_nodes(b->request, "index", b->request->indices, 0);
+    uint32_t nodes_before = b->request->ir->node_count;
     b->result = b->builder(b->request);
+    check_limits(b->request, b->result, b->request->ir->node_count > nodes_before);
 }
 
 tl_node *tl_build(tl_context *cx, tl_builder *builder, tl_request request)

@@ -105,7 +105,7 @@ tl_extent tl_extent_handle(tl_request *r, tl_node *extent);
 tl_axes tl_shape_dims(tl_request *r, tl_shape shape);
 
 void tl_check_rank(tl_request *r, int rank);
-/* Refuses a tensor that is too large to address. */
+/* Refuses a tensor that is too large to address, or whose extents nest too deeply. */
 void tl_check_size(tl_request *r, tl_type type, tl_list dims);
 
 /* An axis of x, counted from the start. */

@@ -1,6 +1,7 @@
 /* Builders of matrix products and einsum. */
 #include "frontend/builder.h"
 #include "support/integer.h"
+#include "support/limits.h"
 
 #include <string.h>
 #include <tenlo/ops.h>
@@ -186,6 +187,9 @@ static tl_node *build_einsum(tl_request *r)
 {
     if (!r->text)
         tl_refuse(r, TL_ERR_ARGUMENT, "the equation is NULL");
+    if (r->inputs.count > TL_MOST_EINSUM_OPERANDS)
+        tl_refuse(r, TL_ERR_UNSUPPORTED, "%d operands are more than the limit of %d",
+                  r->inputs.count, TL_MOST_EINSUM_OPERANDS);
     r->name = tl_format(&r->ir->arena, "einsum \"%s\"", r->text);
     int terms = 1;
     for (const char *c = r->text; *c && strncmp(c, "->", 2) != 0; c++)

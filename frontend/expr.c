@@ -2,9 +2,7 @@
 #include "frontend/builder.h"
 #include "ir/walk.h"
 #include "support/integer.h"
-
-/* Passes recurse on the nesting of folds. */
-enum { MAX_FOLD_DEPTH = 32 };
+#include "support/limits.h"
 
 static tl_node *build_index(tl_request *r)
 {
@@ -50,6 +48,9 @@ tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position)
 /* Copies of the request's indices, so that the host can bind those again. */
 static tl_list fresh_ranges(tl_request *r)
 {
+    if (r->indices.count > TL_MOST_INDICES)
+        tl_refuse(r, TL_ERR_UNSUPPORTED, "%d indices are more than the limit of %d",
+                  r->indices.count, TL_MOST_INDICES);
     tl_node **fresh = TL_NEW(&r->ir->arena, tl_node *, r->indices.count);
     for (int i = 0; i < r->indices.count; i++) {
         tl_node *index = r->indices.at[i];
@@ -97,10 +98,10 @@ static tl_node *build_fold(tl_request *r)
 
     tl_list ranges;
     tl_node *element = rebind(r, &ranges);
-    if (fold_depth(ir, element) >= MAX_FOLD_DEPTH)
+    if (fold_depth(ir, element) >= TL_DEEPEST_FOLD)
         tl_refuse(r, TL_ERR_UNSUPPORTED,
                   "folds nest more than %d deep; make an inner one a tensor with tl_compute",
-                  MAX_FOLD_DEPTH);
+                  TL_DEEPEST_FOLD);
     tl_node *total = tl_ir_reduce(ir, (tl_reducer)r->integer, ranges, tl_widen(ir, element));
     total = tl_ir_cast(ir, type, total);
     /* As a tensor of its own, a closed fold is computed once however often it is used. */

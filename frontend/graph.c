@@ -2,6 +2,7 @@
 #include "frontend/builder.h"
 #include "ir/scalar.h"
 #include "support/heap.h"
+#include "support/limits.h"
 
 #include <string.h>
 
@@ -46,6 +47,9 @@ static tl_node *build_symbol(tl_request *r)
     tl_node *symbol = tl_map_get(&cx->symbols_by_name, name);
     if (symbol)
         return symbol;
+    if (cx->symbols.count == TL_MOST_SYMBOLS)
+        tl_refuse(r, TL_ERR_UNSUPPORTED, "%s is one more than the limit of %d symbols", name,
+                  TL_MOST_SYMBOLS);
     tl_head head = {.op = TL_IR_SYMBOL, .type = TL_INDEX, .arg = cx->symbols.count, .data = name};
     symbol = tl_ir_intern(r->ir, head, TL_NO_NODES);
     TL_PUSH(&r->ir->arena, &cx->symbols, symbol);

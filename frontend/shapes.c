@@ -1,6 +1,7 @@
 /* Extents, axes and broadcasting. */
 #include "frontend/builder.h"
 #include "support/integer.h"
+#include "support/limits.h"
 
 #include <inttypes.h>
 
@@ -73,6 +74,12 @@ void tl_check_rank(tl_request *r, int rank)
 
 void tl_check_size(tl_request *r, tl_type type, tl_list dims)
 {
+    TL_EACH(extent, dims)
+        if (extent->depth > TL_DEEPEST_EXTENT)
+            tl_refuse(
+                r, TL_ERR_UNSUPPORTED,
+                "the formula for a symbolic size nests more than %d deep; give its symbols fixed sizes",
+                TL_DEEPEST_EXTENT);
     /* An empty axis counts as 1, because the other axes' strides must still be in range. */
     int64_t bytes = tl_type_bytes(type);
     TL_EACH(extent, dims)

@@ -3,6 +3,7 @@
 
 #include "ir/index_divide.h"
 #include "support/integer.h"
+#include "support/limits.h"
 
 /* An index under construction. Terms are kept in order of serial. */
 typedef struct polynomial {
@@ -58,6 +59,10 @@ static int64_t scale_in(const polynomial *sum, const tl_node *term)
 /* The product of two lists of atoms, each in order of serial, leaving out one atom of the first. */
 static tl_node *monomial(tl_ir *ir, tl_list a, int left_out, tl_list b)
 {
+    if (a.count + b.count > TL_MOST_TERM_FACTORS)
+        tl_raise(&ir->arena, TL_ERR_UNSUPPORTED,
+                 "a size or an index is a product of more than %d factors, which is the limit",
+                 TL_MOST_TERM_FACTORS);
     tl_nodes atoms = {0};
     for (int i = 0, j = 0; i < a.count || j < b.count;) {
         if (i == left_out)
@@ -214,6 +219,10 @@ tl_node *tl_ix_mul(tl_ir *ir, tl_node *a, tl_node *b)
         return tl_ix_affine(ir, a->lo, b, 0);
     if (tl_ix_is_fixed(b))
         return tl_ix_affine(ir, b->lo, a, 0);
+    if ((int64_t)tl_ix_term_count(a) * tl_ix_term_count(b) > TL_MOST_PRODUCT_TERMS)
+        tl_raise(&ir->arena, TL_ERR_UNSUPPORTED,
+                 "a size or an index multiplies out to more than %d terms, which is the limit",
+                 TL_MOST_PRODUCT_TERMS);
     polynomial sum = {0};
     add_index(ir, &sum, tl_ix_constant(a), b);
     for (int i = 0; i < tl_ix_term_count(a); i++) {

@@ -107,6 +107,10 @@ static void derive(tl_ir *ir, tl_node *node)
     if (node->op == TL_IR_LOAD || node->op == TL_IR_READ)
         node->reads_mutable |= node->count && is_mutable(node->src[0]);
 
+    TL_EACH(source, tl_is_tensor(node) ? TL_NO_NODES : tl_sources(node))
+        if (source->depth >= node->depth)
+            node->depth = (uint16_t)(source->depth + (source->depth < UINT16_MAX));
+
     tl_interval bounds = tl_bounds_of(node);
     node->lo = bounds.lo;
     node->hi = bounds.hi;

@@ -64,6 +64,7 @@ struct tl_tensor {
     uint32_t serial;    /* order of creation, so sources come first */
     int lanes;          /* 1, or the width of a LANE below it; scalars broadcast */
     bool reads_mutable; /* the value may change with any store, so evaluate it anew each time */
+    uint16_t depth;     /* the longest path down to a leaf or a tensor; saturates */
     int64_t lo, hi;     /* bounds of an index, both included; INT64_MIN and INT64_MAX mean none */
     tl_list free;       /* the RANGEs and LANEs that it depends on and does not bind, by serial */
 

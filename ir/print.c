@@ -217,7 +217,7 @@ void tl_print_graph(tl_ir *ir, tl_text *out, const tl_graph *graph)
     TL_EACH(output, graph->outputs)
         tl_print_prepare(p, output);
     for (int i = 0; i < graph->outputs.count; i++) {
-        const char *name = tl_print_escaped(p, graph->output_names[i]);
+        const char *name = tl_escaped(p->arena, graph->output_names[i]);
         tl_print_line(p->root, tl_format(p->arena, "output %s = %s", name,
                                          tl_print_expr(p, graph->outputs.at[i])));
     }

@@ -37,27 +37,13 @@ void tl_print_line(tl_print_scope *scope, const char *line)
     tl_text_add(&scope->lines, "%*s%s\n", scope->indent, "", line);
 }
 
-const char *tl_print_escaped(tl_printer *p, const char *name)
-{
-    tl_text text = {.arena = p->arena};
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
-        if (c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0) /* the C1 controls, in UTF-8 */
-            tl_text_add(&text, "\\u%04x", *++c);
-        else if (*c < ' ' || *c == 0x7F)
-            tl_text_add(&text, "\\x%02x", *c);
-        else
-            tl_text_add(&text, "%c", *c);
-    }
-    return tl_text_string(&text);
-}
-
 const char *tl_print_label(tl_printer *p, const tl_node *node)
 {
     const char *name = node->data;
     if (name && node->op == TL_IR_CONSTANT)
         name = ((const tl_constant_data *)node->data)->name;
     if (name && *name)
-        return tl_print_escaped(p, name);
+        return tl_escaped(p->arena, name);
     return node->op == TL_IR_CONSTANT ? "c" : tl_op_table[node->op].name;
 }
 

@@ -58,7 +58,6 @@ tl_print_scope *tl_print_open(tl_printer *p, tl_print_scope *outer, bool indente
 void tl_print_close(tl_printer *p, const char *heading);
 void tl_print_line(tl_print_scope *scope, const char *line);
 
-const char *tl_print_escaped(tl_printer *p, const char *name);
 /* The name that a node carries, such as a RANGE's or a CALL's. */
 const char *tl_print_label(tl_printer *p, const tl_node *node);
 /* Gives a node its label, with a suffix if another in scope has the same. */

@@ -114,7 +114,7 @@ static const char *list_ops(tl_ir *ir, const tl_group *group)
     for (int i = group->ops.count - 1, listed = 0; i >= 0 && listed <= NAMED_OPS; i--)
         if (i == 0 || ops[i] != ops[i - 1])
             tl_text_add(&text, "%s%s", text.length ? ", " : "",
-                        listed++ < NAMED_OPS ? ops[i] : "...");
+                        listed++ < NAMED_OPS ? tl_escaped(&ir->arena, ops[i]) : "...");
     return text.length ? tl_text_string(&text) : "copy";
 }
 

@@ -11,6 +11,13 @@
 
 enum { CHUNK_BYTES = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
 
+/* Under ASan each allocation is a block of its own, so that an overrun shows. */
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+enum { MOST_SHARED_BYTES = 0 };
+#else
+enum { MOST_SHARED_BYTES = CHUNK_BYTES / 4 };
+#endif
+
 struct tl_chunk {
     struct tl_chunk *previous;
     max_align_t data[];
@@ -88,7 +95,7 @@ void *tl_alloc(tl_arena *arena, size_t count, size_t size)
     if (__builtin_mul_overflow(count, size, &bytes) || bytes >> (TL_SIZE_CLASSES - 1))
         tl_raise(arena, TL_ERR_MEMORY, "out of memory: %zu items of %zu bytes", count, size);
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (bytes > CHUNK_BYTES / 4)
+    if (bytes > MOST_SHARED_BYTES)
         return add_chunk(arena, bytes);
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
         arena->next = add_chunk(arena, CHUNK_BYTES);

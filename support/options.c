@@ -7,6 +7,7 @@ enum { LARGEST_PLAUSIBLE_SIZE = 4096 };
 tl_status tl_options_read(void *ours, size_t our_size, const void *given, const char *macro)
 {
     memset(ours, 0, our_size);
+    *(size_t *)ours = our_size;
     if (!given)
         return TL_OK;
     size_t size = *(const size_t *)given;
@@ -18,5 +19,6 @@ tl_status tl_options_read(void *ours, size_t our_size, const void *given, const 
             return tl_fail(TL_ERR_UNSUPPORTED, "the options set a field that tenlo %s lacks",
                            TL_VERSION);
     memcpy(ours, given, size < our_size ? size : our_size);
+    *(size_t *)ours = our_size;
     return TL_OK;
 }

@@ -30,3 +30,17 @@ const char *tl_text_string(const tl_text *text)
 {
     return text->chars ? text->chars : "";
 }
+
+const char *tl_escaped(tl_arena *arena, const char *name)
+{
+    tl_text text = {.arena = arena};
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
+        if (c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0) /* the C1 controls, in UTF-8 */
+            tl_text_add(&text, "\\u%04x", *++c);
+        else if (*c < ' ' || *c == 0x7F)
+            tl_text_add(&text, "\\x%02x", *c);
+        else
+            tl_text_add(&text, "%c", *c);
+    }
+    return tl_text_string(&text);
+}

@@ -15,4 +15,7 @@ void tl_text_add(tl_text *text, const char *format, ...) TL_PRINTF(2);
 /* Valid until the text next grows. */
 const char *tl_text_string(const tl_text *text);
 
+/* A name with its control characters spelled out, so that it cannot end a line. */
+const char *tl_escaped(tl_arena *arena, const char *name);
+
 #endif

@@ -57,6 +57,7 @@ endif()
 
 add_subdirectory(aot)
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 add_subdirectory(host)
 add_subdirectory(bundle)
 add_subdirectory(install)

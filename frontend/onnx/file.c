@@ -9,6 +9,7 @@
 
 #include "frontend/onnx/outline.h"
 #include "support/heap.h"
+#include "support/limits.h"
 
 static tl_status cannot(const char *verb, const char *path, int error)
 {
@@ -43,16 +44,26 @@ static void leave_to_arena(void *state, void *block)
     (void)state, (void)block;
 }
 
-ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
-                                 ProtobufCBinaryData bytes)
+void tl_onnx_count_fields(tl_arena *arena, size_t *total, size_t more)
 {
-    size_t size;
-    if (!bytes.data || !tl_onnx_outline(type, bytes.data, bytes.len, NULL, &size))
+    *total += more;
+    if (*total > TL_MOST_ONNX_FIELDS)
+        tl_raise(arena, TL_ERR_UNSUPPORTED,
+                 "its nodes, names and attributes come to more than %d fields, which is the limit",
+                 TL_MOST_ONNX_FIELDS);
+}
+
+ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
+                                 ProtobufCBinaryData bytes, size_t *total_fields)
+{
+    size_t size, fields;
+    if (!bytes.data || !tl_onnx_outline(type, bytes.data, bytes.len, NULL, &size, &fields))
         return NULL;
+    tl_onnx_count_fields(arena, total_fields, fields);
     uint8_t *outline = tl_heap_alloc(size + 1);
     parser_memory memory = {arena, .ran_out = !outline};
     ProtobufCMessage *message = NULL;
-    if (outline && tl_onnx_outline(type, bytes.data, bytes.len, outline, &size))
+    if (outline && tl_onnx_outline(type, bytes.data, bytes.len, outline, &size, &fields))
         message = protobuf_c_message_unpack(
             type, &(ProtobufCAllocator){allocate, leave_to_arena, &memory}, size, outline);
     tl_heap_free(outline);
@@ -103,8 +114,8 @@ ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
 {
     tl_raise_if(arena, tl_onnx_map(path, what, mapping));
     const tl_mapping *file = *mapping;
-    ProtobufCMessage *message =
-        tl_onnx_unpack(arena, type, (ProtobufCBinaryData){file->size, (uint8_t *)file->bytes});
+    ProtobufCMessage *message = tl_onnx_unpack(
+        arena, type, (ProtobufCBinaryData){file->size, (uint8_t *)file->bytes}, &(size_t){0});
     tl_mapping_drop(file, file->bytes, file->size);
     if (!message)
         tl_raise(arena, TL_ERR_FILE, "%s is truncated, or is not %s: its %zu bytes do not parse",

@@ -16,7 +16,9 @@ ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
                                tl_mapping **mapping);
 /* A message that lies within such a file. NULL if the bytes are malformed. */
 ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
-                                 ProtobufCBinaryData bytes);
+                                 ProtobufCBinaryData bytes, size_t *total_fields);
+/* Adds to a total, as that does, and raises once it is past the limit. */
+void tl_onnx_count_fields(tl_arena *arena, size_t *total, size_t more);
 
 tl_status tl_onnx_write_message(const char *path, const ProtobufCMessage *message);
 

@@ -9,6 +9,8 @@
 /* Functions that call others twice grow exponentially, so both depth and size have a limit. */
 enum { MOST_DEPTH = 64, MOST_INNER_NODES = 1 << 19 };
 
+enum { FIELD_BYTES = 64 }; /* of what is copied, this much counts as a field */
+
 typedef struct binding {
     const char *inner, *outer;
 } binding;
@@ -30,6 +32,7 @@ typedef struct flattener {
     tl_arena *arena;
     TlPb__Function **functions; /* sorted */
     int inner_nodes;
+    size_t inner_fields;
 } flattener;
 
 static bool is_standard(const char *domain)
@@ -46,6 +49,13 @@ static int64_t standard_opset(TlPb__Opset *const *opsets, size_t count, int64_t 
 }
 
 /* ---- Names ---- */
+
+/* Each call copies its function's names, so a small file could fill any memory. */
+static char *prefixed(flattener *f, const char *prefix, const char *name)
+{
+    tl_onnx_count_fields(f->arena, &f->inner_fields, (strlen(prefix) + strlen(name)) / FIELD_BYTES);
+    return tl_format(f->arena, "%s%s", prefix, name);
+}
 
 static int by_inner_name(const void *a, const void *b)
 {
@@ -68,7 +78,7 @@ static char *outer_name(flattener *f, const scope *s, const char *name)
         if (found)
             return (char *)found->outer;
         if (!s->parent)
-            return tl_format(f->arena, "%s%s", *name ? s->prefix : "", name);
+            return prefixed(f, *name ? s->prefix : "", name);
     }
 }
 
@@ -113,10 +123,11 @@ static const TlPb__Node *outer_node(flattener *f, const scope *s, const TlPb__No
     if (++f->inner_nodes > MOST_INNER_NODES)
         tl_raise(f->arena, TL_ERR_UNSUPPORTED,
                  "its functions and branches come to more than %d nodes", MOST_INNER_NODES);
+    tl_onnx_count_fields(f->arena, &f->inner_fields,
+                         inner->n_input + inner->n_output + inner->n_attribute);
     TlPb__Node *node = TL_NEW(f->arena, TlPb__Node, 1);
     *node = *inner;
-    node->name =
-        tl_format(f->arena, "%s%s", s->prefix, *inner->name ? inner->name : inner->op_type);
+    node->name = prefixed(f, s->prefix, *inner->name ? inner->name : inner->op_type);
     node->input = outer_names(f, s, inner->input, inner->n_input);
     node->output = outer_names(f, s, inner->output, inner->n_output);
     node->attribute = TL_NEW(f->arena, TlPb__Attribute *, inner->n_attribute);
@@ -165,7 +176,7 @@ static scope inner_scope(flattener *f, const scope *s, const TlPb__Node *node, c
         tl_raise(f->arena, TL_ERR_UNSUPPORTED,
                  "%s calls itself, or functions and branches nest more than %d deep",
                  title(f, node), MOST_DEPTH);
-    return (scope){.prefix = tl_format(f->arena, "%s#%d/", label, f->inner_nodes++),
+    return (scope){.prefix = prefixed(f, label, tl_format(f->arena, "#%d/", f->inner_nodes++)),
                    .opset = s->opset,
                    .guard = s->guard,
                    .depth = s->depth + 1};
@@ -180,6 +191,7 @@ static void add_call(flattener *f, const scope *s, const TlPb__Node *call,
                  title(f, call), call->n_input, call->n_output, function->n_input,
                  function->n_output);
     scope body = inner_scope(f, s, call, function->name);
+    tl_onnx_count_fields(f->arena, &f->inner_fields, function->n_input);
     body.function = function;
     body.call = call;
     body.opset = standard_opset(function->opset_import, function->n_opset_import, s->opset);
@@ -195,7 +207,7 @@ static void add_call(flattener *f, const scope *s, const TlPb__Node *call,
 static void define(flattener *f, scope *s, const char *name)
 {
     if (*name)
-        TL_PUSH(f->arena, &s->bindings, {name, tl_format(f->arena, "%s%s", s->prefix, name)});
+        TL_PUSH(f->arena, &s->bindings, {name, prefixed(f, s->prefix, name)});
 }
 
 static void add_graph(flattener *f, const scope *s, const TlPb__Graph *graph)
@@ -216,11 +228,14 @@ static void add_branch(flattener *f, const scope *s, const TlPb__Node *node, tl_
     const TlPb__Attribute *attribute = find_attribute(node->attribute, node->n_attribute, name);
     const TlPb__Graph *graph =
         attribute ? (TlPb__Graph *)tl_onnx_unpack(f->arena, &tl_pb__graph__descriptor,
-                                                  tl_onnx_place(attribute->g))
+                                                  tl_onnx_place(attribute->g), &f->inner_fields)
                   : NULL;
     if (!graph || graph->n_output != node->n_output)
         tl_raise(f->arena, TL_ERR_FILE, "%s: attribute '%s' must be a graph with %zu output%s",
                  title(f, node), name, node->n_output, node->n_output == 1 ? "" : "s");
+    if (s->function)
+        tl_onnx_count_fields(f->arena, &f->inner_fields,
+                             tl_onnx_place(attribute->g).len / FIELD_BYTES);
     scope branch = inner_scope(f, s, node, name);
     branch.parent = s;
     branch.function = s->function;

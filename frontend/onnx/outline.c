@@ -1,5 +1,7 @@
 #include "frontend/onnx/outline.h"
 
+#include "support/limits.h"
+
 #include <string.h>
 
 /* A length is padded to the five bytes that the parser allows, so that it can be filled in last. */
@@ -11,7 +13,7 @@ typedef struct reader {
 
 typedef struct writer {
     uint8_t *bytes; /* NULL while measuring */
-    size_t size;
+    size_t size, fields;
 } writer;
 
 static bool read_number(reader *in, uint64_t *number)
@@ -90,7 +92,7 @@ static bool outline_prefixed(const ProtobufCFieldDescriptor *field, reader value
 /* Recurses as deep as the schema, in which no message contains itself. */
 static bool outline_message(const ProtobufCMessageDescriptor *type, reader in, writer *out)
 {
-    while (in.at < in.end) {
+    while (in.at < in.end && out->fields++ <= TL_MOST_ONNX_FIELDS) {
         uint64_t key;
         reader value;
         if (!read_number(&in, &key) || key >> 3 == 0 || key > UINT32_MAX ||
@@ -110,11 +112,12 @@ static bool outline_message(const ProtobufCMessageDescriptor *type, reader in, w
 }
 
 bool tl_onnx_outline(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size,
-                     uint8_t *outline, size_t *outline_size)
+                     uint8_t *outline, size_t *outline_size, size_t *fields)
 {
-    writer out = {outline, 0};
+    writer out = {outline, 0, 0};
     bool ok = outline_message(type, (reader){bytes, bytes + size}, &out);
     *outline_size = out.size;
+    *fields = out.fields;
     return ok;
 }
 

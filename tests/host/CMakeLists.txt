@@ -21,6 +21,20 @@ endfunction()
 
 add_host_test(services EMULATED)
 add_host_test(strides EMULATED)
+add_host_test(limits)
+add_host_test(names)
+add_host_test(process)
+
+# It starts among models that write_cases makes.
+add_executable(host_no_memory_test no_memory_test.c)
+target_link_libraries(host_no_memory_test PRIVATE host_common test_common ${TENLO_CMOCKA} m)
+set(sweep ${CMAKE_CURRENT_SOURCE_DIR}/among_models.sh $<TARGET_FILE:host_no_memory_test> $<TARGET_FILE:write_cases>)
+add_test(NAME host_no_memory_test COMMAND ${sweep})
+tenlo_add_emulated_test(host_no_memory_emulated_test env TENLO_TEST_DEVICE=cuda ${sweep})
+
+# What the "threads" preset builds and runs.
+add_custom_target(threaded_tests DEPENDS host_process_test host_services_test)
+set_tests_properties(host_process_test host_services_test PROPERTIES LABELS threaded)
 
 if(TENLO_WITH_DLPACK)
   add_host_test(dlpack EMULATED)

@@ -1,8 +1,12 @@
 #include "tests/host/common.h"
 
 #include <math.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 void expect_status(const char *file, int line, tl_status found, tl_status wanted, const char *words)
 {
@@ -17,6 +21,29 @@ tl_device tested_device(void)
     if (name && strcmp(name, "cuda") == 0)
         return TL_DEVICE_CUDA;
     return TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE;
+}
+
+bool is_long_run(void)
+{
+    return getenv("TENLO_LONG") != NULL;
+}
+
+bool passes_in_child(bool (*check)(void *), void *state)
+{
+    enum { DEADLINE_S = 240 };
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        signal(SIGSEGV, SIG_DFL); /* cmocka's handler would go on with the next test */
+        alarm(DEADLINE_S);
+        bool passed = check(state);
+        fflush(stdout);
+        _exit(!passed);
+    }
+    int status = -1;
+    if (child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status))
+        print_error("the child ended with: %s\n", strsignal(WTERMSIG(status)));
+    return status == 0;
 }
 
 static float element(int row, int column)

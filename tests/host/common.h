@@ -14,6 +14,21 @@ void expect_status(const char *file, int line, tl_status found, tl_status wanted
 /* TENLO_TEST_DEVICE=cuda picks the GPU. Otherwise the CPU, or without LLVM the interpreter. */
 tl_device tested_device(void);
 
+/* Whether a sanitizer is on, which takes stack, address space and time. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
+#elif defined(__has_feature)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define SANITIZED 0
+#endif
+
+/* Whether TENLO_LONG is set, as scripts/soak does. */
+bool is_long_run(void);
+
+/* Whether the function returns true in a child process, without crashing or hanging. */
+bool passes_in_child(bool (*check)(void *), void *state);
+
 /* Skips the test, saying why, unless the condition holds. */
 #define NEEDS(condition, what)                                                                     \
     do {                                                                                           \
