@@ -67,35 +67,43 @@ static operand decode(unsigned long long descriptor, int count, bool trans)
     return o;
 }
 
-/* A chunk holds 8 elements: along K from the one given, or if transposed along M or N. */
-static size_t chunk_at(operand o, size_t mn, size_t k)
+/* Eight elements from (mn, k) on: along K, or if transposed along M or N. */
+typedef struct chunk {
+    size_t mn, k, offset;
+} chunk;
+
+static int chunk_count(operand o)
 {
-    size_t offset = o.trans ? mn / 64 * o.lbo + mn % 64 * 2 + k / 8 * o.sbo + k % 8 * SPAN
-                            : mn / 8 * o.sbo + mn % 8 * SPAN + 2 * k;
-    return tl_emu_swizzle(o.start + offset, SPAN);
+    return o.count * DEPTH / 8;
 }
 
-#define EACH_CHUNK(o, mn, k)                                                                       \
-    for (int mn = 0; (mn) < (o).count; (mn) += (o).trans ? 8 : 1)                                  \
-        for (int k = 0; (k) < DEPTH; (k) += (o).trans ? 1 : 8)
+static chunk chunk_of(operand o, size_t index)
+{
+    size_t mn = o.trans ? index / DEPTH * 8 : index / 2,
+           k = o.trans ? index % DEPTH : index % 2 * 8;
+    size_t offset = o.trans ? mn / 64 * o.lbo + mn % 64 * 2 + k / 8 * o.sbo + k % 8 * SPAN
+                            : mn / 8 * o.sbo + mn % 8 * SPAN + 2 * k;
+    return (chunk){mn, k, tl_emu_swizzle(o.start + offset, SPAN)};
+}
 
 static void start_reading(float to[DEPTH][MAX_WIDTH], operand o, const float *values, int first)
 {
-    EACH_CHUNK(o, mn, k) {
-        const unsigned char *chunk = tl_emu_shared_memory() + chunk_at(o, mn, k);
-        size_t offset = tl_emu_shared_offset(chunk, CHUNK, CHUNK, NULL);
-        tl_emu_shared_start_read(offset, CHUNK, first, TL_EMU_WARPGROUP, NULL);
+    for (int index = 0; index < chunk_count(o); index++) {
+        chunk c = chunk_of(o, index);
+        const unsigned char *at = tl_emu_shared_memory() + c.offset;
+        tl_emu_shared_start_read(tl_emu_shared_offset(at, CHUNK, CHUNK, NULL), CHUNK, first,
+                                 TL_EMU_WARPGROUP, NULL);
         uint16_t bits[8];
-        memcpy(bits, chunk, CHUNK);
+        memcpy(bits, at, CHUNK);
         for (int i = 0; i < 8; i++)
-            to[o.trans ? k : k + i][o.trans ? mn + i : mn] = values[bits[i]];
+            to[o.trans ? c.k : c.k + i][o.trans ? c.mn + i : c.mn] = values[bits[i]];
     }
 }
 
 static void end_reading(operand o, tl_emu_stamp span)
 {
-    EACH_CHUNK(o, mn, k)
-        tl_emu_shared_end_read(chunk_at(o, mn, k), CHUNK, span);
+    for (int index = 0; index < chunk_count(o); index++)
+        tl_emu_shared_end_read(chunk_of(o, index).offset, CHUNK, span);
 }
 
 /* ---- Registers ---- */

@@ -10,14 +10,11 @@ foreach(part driver graph kernel cublas cublaslt generated tensor_core)
 endforeach()
 
 if(NOT TENLO_NO_EMULATION)
-  target_compile_definitions(standin_kernel_test PRIVATE
-                             KERNELS="${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu")
-  target_include_directories(standin_generated_test PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(standin_generated_test PRIVATE tenlo)
+  file(GLOB kernels CONFIGURE_DEPENDS *.cu)
+  foreach(part kernel generated tensor_core)
+    target_include_directories(standin_${part}_test PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(standin_${part}_test PRIVATE test_common tenlo)
+    tenlo_embed(standin_${part}_test ${kernels})
+  endforeach()
   target_link_options(standin_generated_test PRIVATE LINKER:--wrap=tl_nvrtc_compile)
-
-  target_include_directories(standin_tensor_core_test PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(standin_tensor_core_test PRIVATE test_common tenlo)
-  tenlo_embed(standin_tensor_core_test ${CMAKE_CURRENT_SOURCE_DIR}/ampere.cu
-              ${CMAKE_CURRENT_SOURCE_DIR}/hopper.cu)
 endif()

@@ -1,8 +1,9 @@
 /* Kernels give the right results on the stand-in driver, and each planted fault is caught. */
 #include "harness.h"
 
+#include "codegen/cuda/prelude.h"
+
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,11 +14,12 @@ static char *cubin;
 static int compile_kernels(void **state)
 {
     (void)state;
-    static char source[16384];
-    FILE *file = fopen(KERNELS, "r");
-    if (!file || !fread(source, 1, sizeof source - 1, file) || fclose(file))
-        return 1;
-    cubin = compile_cubin(source, "sm_90a");
+    static const char kernels[] = {
+#include <kernels.cu.inc>
+    };
+    tl_arena arena = {0};
+    cubin = compile_cubin(tl_cuda_with_prelude(&arena, kernels), "sm_90a");
+    tl_arena_free(&arena);
     return 0;
 }
 

@@ -1,21 +1,4 @@
 /* Kernels for kernel_test.c. Most take (in, out, n), where n plants a fault or is a size. */
-#ifndef TL_STANDIN
-#define TL_SHARED_MEMORY(name) extern __shared__ __align__(128) unsigned char name[]
-
-__device__ float tl_f16_to_f32(unsigned short bits)
-{
-    float x;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-    return x;
-}
-
-__device__ unsigned short tl_f32_to_f16(float x)
-{
-    unsigned short bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-    return bits;
-}
-#endif
 
 struct alignas(16) f32x4 {
     float at[4];
