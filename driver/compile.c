@@ -11,6 +11,7 @@
 #include "driver/probe.h"
 #include "ir/interpret.h"
 #include "runtime/pool.h"
+#include "support/log.h"
 #include "support/options.h"
 
 #include <stdlib.h>
@@ -301,6 +302,10 @@ static void compile_ahead(void *state)
         j->pipeline.target.workers = TYPICAL_CORES;
 
     tl_image image = for_present_gpu ? make_trusted_image(j) : make_image(j);
+    if (image.plan.matrix_uses && !for_present_gpu)
+        tl_log_message(TL_LOG_WARNING,
+                       "aot: the library uses tensor cores, and cannot check them where it runs; "
+                       "compile on such a GPU, without naming its architecture, to check them now");
     image.plan.threads = j->asked_threads;
     j->use(&j->pipeline, &image, j->state);
 }
