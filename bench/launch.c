@@ -195,8 +195,9 @@ static bool compile_sum(rig *r)
 static void measure_calls(rig *r, side sides[2])
 {
     side *ours = &sides[0], *theirs = &sides[1];
-    /* Twice, for the second call is the first that can reuse anything. */
-    bool ok = check_call(r, ours) && check_call(r, ours);
+    bool ok = true;
+    for (int call = 0; ok && call < 2; call++) /* the second reuses what the first prepared */
+        ok = check_call(r, ours);
     pack_parameters(r);
     if (ok && check_call(r, theirs)) {
         conclude(r, sides, 2);

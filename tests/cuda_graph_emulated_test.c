@@ -16,6 +16,14 @@ static void finish_on(CUstream stream, const job *j, int groups)
     finish_job(j, groups);
 }
 
+static void finish_captured(CUstream stream, const job *j)
+{
+    CUgraphExec graph = end_capture(stream);
+    assert_cuda(driver.cuGraphLaunch(graph, stream));
+    finish_on(stream, j, GROUPS);
+    assert_cuda(driver.cuGraphExecDestroy(graph));
+}
+
 /* ---- A program's own ---- */
 
 static void one_graph_serves_every_pointer_and_size(void **state)
@@ -129,10 +137,7 @@ static void a_call_to_a_library_is_part_of_the_graph(void **state)
     job j = new_job(0, 0, 0);
     begin_capture(stream);
     expect_ok(queue(program, &j, GROUPS, stream));
-    CUgraphExec graph = end_capture(stream);
-    assert_cuda(driver.cuGraphLaunch(graph, stream));
-    finish_on(stream, &j, GROUPS);
-    assert_cuda(driver.cuGraphExecDestroy(graph));
+    finish_captured(stream, &j);
     tl_program_free(program);
     driver.cuStreamDestroy(stream);
 }
@@ -329,10 +334,7 @@ static void memory_that_the_graph_allocates_is_accepted(void **state)
     expect_ok(queue(program, &(job){.x = j.x, .y = (float *)(uintptr_t)own}, GROUPS, stream));
     assert_cuda(driver.cuMemcpyDtoDAsync((uintptr_t)j.y, own, LENGTH * sizeof(float), stream));
     assert_cuda(driver.cuMemFreeAsync(own, stream));
-    CUgraphExec graph = end_capture(stream);
-    assert_cuda(driver.cuGraphLaunch(graph, stream));
-    finish_on(stream, &j, GROUPS);
-    assert_cuda(driver.cuGraphExecDestroy(graph));
+    finish_captured(stream, &j);
     tl_program_free(program);
     driver.cuStreamDestroy(stream);
 }
@@ -354,10 +356,7 @@ static void a_refusal_leaves_the_capture_whole(void **state)
     expect_refusal(queue(program, &j, GROUPS, stream), TL_ERR_MEMORY, "out of GPU memory");
     unsetenv("TENLO_STANDIN_MEMORY_MB");
     expect_ok(queue(program, &j, GROUPS, stream));
-    CUgraphExec graph = end_capture(stream);
-    assert_cuda(driver.cuGraphLaunch(graph, stream));
-    finish_on(stream, &j, GROUPS);
-    assert_cuda(driver.cuGraphExecDestroy(graph));
+    finish_captured(stream, &j);
     tl_program_free(program);
     driver.cuStreamDestroy(stream);
 }

@@ -212,12 +212,16 @@ static tl_status run(const tl_program *program, const tl_call *call, tl_frame *f
     return status ? status : tl_cuda_status(released, "cuEventRecord");
 }
 
+static tl_status enter(const tl_program *program, tl_frame *frame, bool *pushed)
+{
+    tl_status status = tl_cuda_frame_open(program, frame);
+    return status ? status : tl_cuda_enter(program->cuda->context, pushed);
+}
+
 tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *frame)
 {
     bool pushed;
-    tl_status status = tl_cuda_frame_open(program, frame);
-    if (!status)
-        status = tl_cuda_enter(program->cuda->context, &pushed);
+    tl_status status = enter(program, frame, &pushed);
     if (status)
         return status;
     status = run(program, call, frame);
@@ -228,9 +232,7 @@ tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *
 tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame *frame, int launch)
 {
     bool pushed;
-    tl_status status = tl_cuda_frame_open(program, frame);
-    if (!status)
-        status = tl_cuda_enter(program->cuda->context, &pushed);
+    tl_status status = enter(program, frame, &pushed);
     if (status)
         return status;
     tl_cuda_step *step = &frame->cuda->steps[launch];
