@@ -12,8 +12,10 @@ static const char help[] =
     "model, on random inputs, against the interpreter.\n"
     "\n"
     "Suites:\n"
-    "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS on a GPU\n"
+    "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS and cuBLASLt\n"
     "  gemm-sweep          the same over many kinds of shape, with the geometric mean\n"
+    "  fused               MLPs and attention against separate steps, with cuBLASLt on a GPU;\n"
+    "                      softmax and norms against a copy\n"
     "  compile             the time to a first result, for graphs ten times apart in size\n"
     "  launch              the host's cost of a call with 1 to 512 arguments, beside a bare one\n"
     "\n"
@@ -24,19 +26,18 @@ static const char help[] =
     "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
     "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated. With :NT, :TN or\n"
     "                      :TT after it, an operand marked T is stored transposed\n"
-    "  --dtype TYPE        gemm: f32 (the default), f64, f16 or bf16\n"
-    "  --baseline FILE     gemm: the OpenBLAS or cuBLAS library to load. For oneDNN, set\n"
+    "  --dtype TYPE        gemm, fused: f32, f64, f16, bf16, or tf32 on a GPU. Default: f32, and\n"
+    "                      on a GPU several in turn\n"
+    "  --small             gemm, fused: tiny sizes, for a quick check of the results\n"
+    "  --baseline FILE     gemm, fused: the OpenBLAS or cuBLAS to load. For oneDNN, set\n"
     "                      TENLO_ONEDNN or LD_LIBRARY_PATH\n"
     "  --size N            compile: the steps, layers or ports of the smaller graphs (default 50)\n";
 
 static const struct suite {
     const char *name;
     void (*run)(const bench_settings *settings, bench_report *report);
-} suites[] = {{"gemm", bench_gemm},
-              {"gemm-sweep", bench_gemm_sweep},
-              {"compile", bench_compile},
-              {"launch", bench_launch},
-              {0}};
+} suites[] = {{"gemm", bench_gemm},       {"gemm-sweep", bench_gemm_sweep}, {"fused", bench_fused},
+              {"compile", bench_compile}, {"launch", bench_launch},         {0}};
 
 static const struct suite *find_suite(const char *name)
 {
@@ -70,12 +71,18 @@ static bench_shape parse_shape(const char *text)
     return (bench_shape){sizes[0], sizes[1], sizes[2], *next ? parse_layout(next + 1) : BENCH_NN};
 }
 
-static tl_dtype parse_dtype(const char *text)
+static tl_dtype parse_dtype(const char *text, tl_options *options)
 {
+    if (strcmp(text, "tf32") == 0) {
+        if (options->device != TL_DEVICE_CUDA)
+            cli_usage_error("--dtype tf32 is for --device cuda");
+        options->tf32 = true;
+        return TL_F32;
+    }
     for (tl_dtype dtype = TL_F16; dtype <= TL_F64; dtype++)
         if (strcmp(text, tl_dtype_name(dtype)) == 0)
             return dtype;
-    cli_usage_error("--dtype takes f16, bf16, f32 or f64, not '%s'", text);
+    cli_usage_error("--dtype takes f16, bf16, tf32, f32 or f64, not '%s'", text);
 }
 
 static bool runs_a_suite(cli_strings operands)
@@ -98,20 +105,23 @@ static void parse_settings(int argc, char **argv, bench_settings *settings, cons
         {"check-seconds", .value = &check_seconds},
         {"shape", .values = &shapes},
         {"dtype", .value = &dtype},
+        {"small", .given = &settings->small},
         {"size", .value = &size},
         {"baseline", .value = &settings->baseline},
         {0},
     };
     settings->options = cli_parse(argc, argv, help, flags);
-    if ((shapes.count || dtype || size || settings->baseline) &&
+    if ((shapes.count || dtype || settings->small || size || settings->baseline) &&
         !runs_a_suite(settings->options.operands))
-        cli_usage_error("--shape, --dtype, --size and --baseline are for a suite, such as gemm");
+        cli_usage_error(
+            "--shape, --dtype, --small, --size and --baseline are for a suite, such as gemm");
 
     settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
     settings->seconds_given = seconds != NULL;
     settings->check_seconds =
         check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
-    settings->dtype = dtype ? parse_dtype(dtype) : TL_F32;
+    settings->dtype = dtype ? parse_dtype(dtype, &settings->options.compile) : TL_F32;
+    settings->dtype_given = dtype || settings->options.compile.tf32;
     settings->graph_size = size ? (int)cli_parse_integer("--size", size, 1, 1000000) : 50;
     settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
     settings->shape_count = shapes.count;

@@ -188,7 +188,7 @@ static void measure(const bench_settings *settings, const struct family *family,
         !first_result(&reference, family, size, TL_OPTIONS(.device = TL_DEVICE_REFERENCE)) ||
         !worst_error(&ours, &reference, &row->error))
         bench_row_fail(row, BENCH_FAILED);
-    else if (!bench_accept(TL_F32, row->error))
+    else if (!bench_accept(settings, TL_F32, row->error))
         bench_row_fail(row, BENCH_WRONG);
     else
         row->status = settings->emulated ? BENCH_EMULATED : BENCH_OK;

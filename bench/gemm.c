@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "bench/blas.h"
+#include "bench/steps.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define NN BENCH_NN
@@ -13,6 +14,12 @@
 static const bench_shape usual_shapes[] = {
     {256, 256, 256, NN},  {1024, 1024, 1024, NN}, {1000, 999, 1001, NN}, {128, 768, 3072, NN},
     {3136, 576, 64, NN},  {16, 2048, 2048, NN},   {512, 768, 1024, NT},  {768, 512, 1024, TN},
+};
+
+/* NT is the layout of a linear layer, and the one that tensor cores like best. */
+static const bench_shape gpu_shapes[] = {
+    {1024, 1024, 1024, NN}, {4096, 4096, 4096, NN}, {4096, 4096, 4096, NT}, {8192, 8192, 8192, NT},
+    {3000, 2999, 3001, NN}, {16, 4096, 11008, NT},
 };
 
 static const bench_shape sweep_shapes[] = {
@@ -41,7 +48,8 @@ typedef struct baseline {
     const bench_blas *blas;
     void *state;
     char description[256];
-    char *missing; /* why there is no state */
+    char *missing;         /* why there is no state */
+    bench_product product; /* the current one */
 } baseline;
 
 typedef struct geometric_mean {
@@ -59,159 +67,138 @@ typedef struct suite {
     geometric_mean over_each[BENCH_MOST_SIDES], over_faster;
 } suite;
 
-/* One side on one product. */
-typedef struct entrant {
-    const bench_product *product;
-    tl_program *program;
-    const baseline *baseline;
-    bench_row row;
-} entrant;
+/* The three matrices of one product. */
+typedef struct matrices {
+    bench_data a, b, c;
+} matrices;
 
-static bool call_tenlo(const void *state)
+/* Sums in f64. Checking every element is affordable up to so many multiplications. */
+static bench_answer solve(bench_shape shape, const matrices *data)
 {
-    const entrant *e = state;
-    const bench_product *p = e->product;
-    return cli_ok(tl_run(e->program, (const void *[]){p->a, p->b}, (void *[]){p->c}));
+    enum { BUDGET = 1 << 24, LEAST_SAMPLES = 4096 };
+    size_t m = shape.m, k = shape.k, n = shape.n;
+    size_t count = BUDGET / k > LEAST_SAMPLES ? BUDGET / k : LEAST_SAMPLES;
+    bench_answer answer = bench_answer_start(&data->c, count < m * n ? count : m * n);
+    for (size_t s = 0; s < answer.count; s++) {
+        size_t i = count < m * n ? bench_sample(m, 0, s, 1) : s / n;
+        size_t j = count < m * n ? bench_sample(n, 0, s, 2) : s % n;
+        answer.positions[s] = i * n + j;
+        for (size_t r = 0; r < k; r++)
+            answer.values[s] +=
+                bench_data_at(&data->a, bench_transposes_a(shape) ? r * m + i : i * k + r) *
+                bench_data_at(&data->b, bench_transposes_b(shape) ? j * k + r : r * n + j);
+    }
+    return answer;
+}
+
+/* Both operands are inputs, so tenlo can no more pack one beforehand than a baseline can. */
+static tl_context *product_graph(const bench_product *p)
+{
+    bench_shape s = p->shape;
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = bench_operand(cx, "a", p->dtype, 1, s.m, s.k, bench_transposes_a(s));
+    tl_tensor *b = bench_operand(cx, "b", p->dtype, 1, s.k, s.n, bench_transposes_b(s));
+    tl_output(cx, "c", tl_matmul(cx, a, b));
+    return cx;
 }
 
 static bool call_baseline(const void *state)
 {
-    const entrant *e = state;
-    return e->baseline->blas->multiply(e->baseline->state, e->product);
+    const baseline *base = state;
+    return base->blas->multiply(base->state, &base->product);
 }
 
-static bench_side side_of(entrant *e)
+static void enter_baseline(const baseline *base, int threads, bench_entrant *e)
 {
-    return (bench_side){e->baseline->blas ? call_baseline : call_tenlo, e, &e->row.times};
-}
-
-static tl_tensor *operand(tl_context *cx, const char *name, tl_dtype dtype, int rows, int columns,
-                          bool transposed)
-{
-    if (!transposed)
-        return tl_input(cx, name, dtype, TL_SHAPE(rows, columns));
-    return tl_transpose(cx, tl_input(cx, name, dtype, TL_SHAPE(columns, rows)), 0, 1);
-}
-
-/* Both operands are inputs, so tenlo can no more pack one beforehand than a baseline can. */
-static bool compile(const bench_settings *settings, entrant *e)
-{
-    bench_shape s = e->product->shape;
-    double start = bench_now();
-    tl_context *cx = tl_context_create();
-    tl_tensor *a = operand(cx, "a", settings->dtype, s.m, s.k, bench_transposes_a(s));
-    tl_tensor *b = operand(cx, "b", settings->dtype, s.k, s.n, bench_transposes_b(s));
-    tl_output(cx, "c", tl_matmul(cx, a, b));
-    bool ok = cli_compile(cx, &settings->options, &e->program);
-    tl_context_free(cx);
-    e->row.compile_s = bench_now() - start;
-    e->row.threads = bench_threads(settings, e->program);
-    return ok || bench_row_fail(&e->row, BENCH_FAILED);
-}
-
-static bool ready_baseline(entrant *e, int threads)
-{
-    const baseline *base = e->baseline;
+    const bench_blas *blas = base->blas;
     e->row.threads = threads;
     if (!base->state) {
         cli_fail("%s", base->missing);
-        return bench_row_fail(&e->row, BENCH_MISSING);
+        bench_row_fail(&e->row, BENCH_MISSING);
+        return;
     }
-    if (base->blas->set_threads)
-        e->row.threads = base->blas->set_threads(base->state, threads);
-    e->row.compile_s = 0;
-    return true;
-}
-
-/* Runs a side for the first time, and judges its result. Returns whether it is fit to be timed. */
-static bool qualify(const bench_settings *settings, entrant *e)
-{
-    const bench_product *p = e->product;
-    bench_row *row = &e->row;
-    if (!bench_product_clear(p))
-        return bench_row_fail(row, BENCH_FAILED);
-
+    if (blas->set_threads)
+        e->row.threads = blas->set_threads(base->state, threads);
+    if (blas->code)
+        bench_row_add_code(&e->row, blas->code);
     double start = bench_now();
-    bool ran = side_of(e).call(e) && cli_ok(tl_device_wait(p->device, NULL));
-    row->compile_s += bench_now() - start;
-    if (!ran || !bench_product_error(p, &row->error))
-        return bench_row_fail(row, BENCH_FAILED);
-    if (!bench_accept(p->dtype, row->error))
-        return bench_row_fail(row, BENCH_WRONG);
-    row->status = settings->emulated ? BENCH_EMULATED : BENCH_OK;
-    return !settings->emulated;
+    if (!blas->prepare || blas->prepare(base->state, &base->product, &e->row)) {
+        e->call = call_baseline;
+        e->state = base;
+    } else {
+        bench_row_fail(&e->row, BENCH_FAILED);
+    }
+    e->row.compile_s = bench_now() - start;
 }
 
 static void add_ratio(geometric_mean *mean, double ratio)
 {
+    if (isnan(ratio))
+        return;
     mean->sum_of_logs += log(ratio);
     mean->lowest = mean->count++ ? fmin(mean->lowest, ratio) : ratio;
 }
 
-static void compete(suite *s, entrant *entrants)
+static void compete(suite *s, bench_shape shape, const matrices *data, bench_entrant *entrants)
 {
     const bench_settings *settings = s->settings;
-    bench_side sides[BENCH_MOST_SIDES];
-    int fit[BENCH_MOST_SIDES], count = 0;
+    bench_product product = {settings->dtype, bench_uses_tf32(settings),
+                             shape,           data->a.memory,
+                             data->b.memory,  data->c.memory};
+    bench_program program = {.inputs = {product.a, product.b}, .output = product.c};
+    bench_answer answer = solve(shape, data);
+    bench_enter_program(settings, product_graph(&product), &program, &entrants[0]);
     for (int who = 0; who < s->side_count; who++) {
-        entrant *e = &entrants[who];
-        bool ready = who ? ready_baseline(e, entrants[0].row.threads) : compile(settings, e);
-        if (ready && qualify(settings, e)) {
-            sides[count] = side_of(e);
-            fit[count++] = who;
-        }
+        entrants[who].answer = &answer;
+        s->baselines[who].product = product;
+        if (who)
+            enter_baseline(&s->baselines[who], entrants[0].row.threads, &entrants[who]);
     }
 
     double speedups[BENCH_MOST_SIDES];
-    if (!bench_race(settings->options.compile.device, s->seconds, count > 1 ? s->rounds : 1, sides,
-                    count, speedups)) {
-        for (int i = 0; i < count; i++)
-            bench_row_fail(&entrants[fit[i]].row, BENCH_FAILED);
-    } else if (count > 1 && fit[0] == 0) {
-        bench_row *ours = &entrants[0].row;
-        for (int i = 1; i < count; i++) {
-            add_ratio(&s->over_each[fit[i]], speedups[i]);
-            ours->speedup = fmin(ours->speedup, speedups[i]);
-        }
-        add_ratio(&s->over_faster, ours->speedup);
-    }
-}
-
-static char *name_of(bench_shape shape, tl_dtype dtype)
-{
-    bool plain = shape.layout == BENCH_NN, single = dtype == TL_F32;
-    return cli_format("gemm_%dx%dx%d%s%s%s%s", shape.m, shape.k, shape.n, plain ? "" : "_",
-                      plain ? "" : bench_layout_name(shape.layout), single ? "" : "_",
-                      single ? "" : tl_dtype_name(dtype));
+    bench_contest(settings, s->seconds, s->rounds, entrants, s->side_count, speedups);
+    for (int who = 1; who < s->side_count; who++)
+        add_ratio(&s->over_each[who], speedups[who]);
+    add_ratio(&s->over_faster, entrants[0].row.speedup);
+    tl_program_free(program.program);
+    bench_answer_free(&answer);
 }
 
 static void measure(suite *s, bench_shape shape)
 {
     const bench_settings *settings = s->settings;
-    bench_product product = {settings->options.compile.device, settings->dtype, .shape = shape};
-    char *name = name_of(shape, settings->dtype);
-    double m = shape.m, k = shape.k, n = shape.n;
-    entrant entrants[BENCH_MOST_SIDES] = {0};
+    tl_device device = settings->options.compile.device;
+    size_t m = shape.m, k = shape.k, n = shape.n;
+    matrices data = {{device, settings->dtype, m * k, .seed = 1},
+                     {device, settings->dtype, k * n, .seed = 2},
+                     {device, settings->dtype, m * n, .seed = 0}};
+    bool plain = shape.layout == BENCH_NN;
+    char *name =
+        cli_format("gemm_%zux%zux%zu%s%s%s", m, k, n, plain ? "" : "_",
+                   plain ? "" : bench_layout_name(shape.layout), bench_type_suffix(settings));
+    bench_entrant entrants[BENCH_MOST_SIDES] = {0};
     for (int who = 0; who < s->side_count; who++) {
         const baseline *base = &s->baselines[who];
-        bench_row row = bench_row_start(name, who ? base->blas->name : BENCH_TENLO);
-        row.flops = 2 * m * k * n;
-        row.bytes = (m * k + k * n + m * n) * (double)tl_dtype_size(settings->dtype);
+        bench_row *row = &entrants[who].row;
+        *row = bench_row_start(name, who ? base->blas->name : BENCH_TENLO);
+        row->flops = 2 * (double)(m * k) * (double)n;
+        row->bytes = (double)((m * k + k * n + m * n) * tl_dtype_size(settings->dtype));
         if (base->state)
-            row.version = base->description;
-        entrants[who] = (entrant){&product, NULL, base, row};
+            row->version = base->description;
     }
 
-    if (bench_has_device(settings) && bench_product_allocate(&product))
-        compete(s, entrants);
+    if (bench_has_device(settings) && bench_data_place(&data.c) && bench_data_place(&data.a) &&
+        bench_data_place(&data.b))
+        compete(s, shape, &data, entrants);
     else
         for (int who = 0; who < s->side_count; who++)
             bench_row_fail(&entrants[who].row, settings->no_device ? BENCH_MISSING : BENCH_FAILED);
 
     for (int who = 0; who < s->side_count; who++)
         bench_report_add(s->report, &entrants[who].row);
-    tl_program_free(entrants[0].program);
-    bench_product_free(&product);
+    bench_data_free(&data.a);
+    bench_data_free(&data.b);
+    bench_data_free(&data.c);
     free(name);
 }
 
@@ -255,13 +242,12 @@ static void run_suite(suite *s, const bench_shape *shapes, int count)
     tl_device device = settings->options.compile.device;
     s->side_count = 1;
     open_baseline(s, device == TL_DEVICE_CUDA ? &bench_cublas : &bench_openblas);
-    if (device != TL_DEVICE_CUDA)
-        open_baseline(s, &bench_onednn);
+    open_baseline(s, device == TL_DEVICE_CUDA ? &bench_cublaslt : &bench_onednn);
 
     if (settings->shape_count) {
         shapes = settings->shapes;
         count = settings->shape_count;
-    } else if (settings->emulated || device == TL_DEVICE_REFERENCE) {
+    } else if (bench_wants_small_sizes(settings)) {
         shapes = small_shapes;
         count = COUNT(small_shapes);
     }
@@ -277,10 +263,20 @@ static void run_suite(suite *s, const bench_shape *shapes, int count)
     }
 }
 
-void bench_gemm(const bench_settings *settings, bench_report *report)
+static void run_usual_shapes(const bench_settings *settings, bench_report *report)
 {
     suite s = {settings, report, settings->seconds, .rounds = BENCH_MOST_ROUNDS};
-    run_suite(&s, usual_shapes, COUNT(usual_shapes));
+    if (settings->options.compile.device == TL_DEVICE_CUDA)
+        run_suite(&s, gpu_shapes, COUNT(gpu_shapes));
+    else
+        run_suite(&s, usual_shapes, COUNT(usual_shapes));
+}
+
+void bench_gemm(const bench_settings *settings, bench_report *report)
+{
+    static const bench_type on_a_gpu[] = {
+        {TL_BF16, false}, {TL_F32, false}, {TL_F16, false}, {TL_F32, true}};
+    bench_for_each_type(settings, report, on_a_gpu, COUNT(on_a_gpu), run_usual_shapes);
 }
 
 /* Each shape gets less time, since the mean evens out their noise. */

@@ -36,8 +36,8 @@ static const char head[] =
     ".grid { stroke: var(--grid) } .rule { stroke: var(--faint) }\n"
     ".roof { stroke: var(--ink); stroke-width: 2; stroke-linecap: round }\n"
     ".guide { stroke: var(--faint); stroke-dasharray: 5 4 } circle { stroke: var(--paper) }\n"
-    ".tenlo { --hue: var(--ours) } .openblas, .cublas { --hue: var(--first) }\n"
-    ".onednn { --hue: var(--second) } .loss { --hue: var(--loss) }\n"
+    ".tenlo { --hue: var(--ours) } .openblas, .cublas, .copy { --hue: var(--first) }\n"
+    ".onednn, .cublaslt, .unfused { --hue: var(--second) } .loss { --hue: var(--loss) }\n"
     "rect, circle { fill: var(--hue) }\n"
     "i { display: inline-block; width: 11px; height: 11px; margin: 0 6px 0 16px;\n"
     "  border-radius: 2px; background: var(--hue) }\n"
@@ -158,11 +158,13 @@ static void write_row(FILE *out, const bench_row *row, int number)
         write_cell(out, 1, row->bytes / row->times.median * 1e-3);
         write_cell(out, 2, row->speedup);
         write_cell(out, 3, row->compile_s);
+        fputs("<td class=words>", out);
+        bench_write_text(out, row->code);
         if (*row->detail)
             fputs("\n<tr><td colspan=4>", out);
     }
     if (*row->detail) {
-        fputs("<td class='words why' colspan=6>", out);
+        fputs("<td class='words why' colspan=7>", out);
         bench_write_text(out, row->detail);
     }
     fputc('\n', out);
@@ -173,7 +175,7 @@ static void write_table(FILE *out, bench_rows rows)
     fputs("<h2>All results</h2>\n<p>A row is <b>ok</b> only if its result was checked.</p>\n"
           "<div class=wide><table>\n"
           "<tr><th><th class=words>workload<th class=words>peer<th class=words>status<th>threads"
-          "<th>median &micro;s<th>GFLOP/s<th>GB/s<th>speed-up<th>compile s\n",
+          "<th>median &micro;s<th>GFLOP/s<th>GB/s<th>speed-up<th>compile s<th class=words>code\n",
           out);
     for (int i = 0, number = 0; i < rows.count; i++) {
         number += bench_row_is_ours(&rows.at[i]);

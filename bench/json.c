@@ -61,12 +61,14 @@ void bench_json_add(bench_json *json, const bench_row *row, const char *device)
         {"threads", json_integer(row->threads)},
         {"status", string_or_null(bench_status_name(row->status))},
         {"detail", string_or_null(row->detail)},
+        {"code", string_or_null(row->code)},
         {"error", number_or_null(row->error)},
         {"median_us", number_or_null(row->times.median)},
         {"p10_us", number_or_null(row->times.p10)},
         {"p90_us", number_or_null(row->times.p90)},
         {"compile_s", number_or_null(row->compile_s)},
         {"gflops", number_or_null(bench_row_gigaflops(row))},
+        {"gbytes_per_s", number_or_null(row->bytes / row->times.median * 1e-3)},
         {"speedup", number_or_null(row->speedup)},
     };
     json_t *object = json_object();

@@ -16,7 +16,7 @@ static bool call_program(const void *state)
     return cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
 }
 
-static void judge(const cli_job *job, bench_row *row)
+static void judge(const bench_settings *settings, const cli_job *job, bench_row *row)
 {
     row->status = BENCH_OK;
     row->error = 0;
@@ -24,7 +24,7 @@ static void judge(const cli_job *job, bench_row *row)
         double error;
         cli_compare(&job->outputs[k], &job->expected[k], CLI_DEFAULT_TOLERANCE, &error);
         row->error = fmax(row->error, error);
-        if (!bench_accept(job->expected[k].dtype, error)) {
+        if (!bench_accept(settings, job->expected[k].dtype, error)) {
             cli_fail("output %d: %s", k, cli_error());
             bench_row_fail(row, BENCH_WRONG);
         }
@@ -33,8 +33,9 @@ static void judge(const cli_job *job, bench_row *row)
 
 /* Only trying tells how long the interpreter needs, and it cannot be interrupted. So it runs in a
  * child process, which sends the judged row back unless its time runs out first. */
-static void judge_by_interpreter(cli_job *job, double seconds, bench_row *row)
+static void judge_by_interpreter(const bench_settings *settings, cli_job *job, bench_row *row)
 {
+    double seconds = settings->check_seconds;
     int ends[2];
     if (pipe(ends) != 0) {
         cli_fail("cannot start the interpreter: %s", strerror(errno));
@@ -45,7 +46,7 @@ static void judge_by_interpreter(cli_job *job, double seconds, bench_row *row)
     if (child == 0) {
         alarm((unsigned)fmin(seconds + 2, INT32_MAX)); /* in case the parent is killed first */
         if (cli_job_interpret(job))
-            judge(job, row);
+            judge(settings, job, row);
         else
             bench_row_fail(row, BENCH_UNCHECKED);
         _exit(write(ends[1], row, sizeof *row) != sizeof *row);
@@ -99,40 +100,23 @@ static bool first_result(const bench_settings *settings, const char *path, cli_j
     return ran || bench_row_fail(row, BENCH_FAILED);
 }
 
-/* The sums over the program's launches. The interpreter has none, so it leaves them unknown. */
-static bool count_work(const cli_job *job, bench_row *row)
-{
-    int count = tl_program_launch_count(job->program);
-    if (!count)
-        return true;
-    tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
-    bool ok = cli_ok(
-        tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, launches));
-    row->flops = row->bytes = 0;
-    for (int i = 0; ok && i < count; i++) {
-        row->flops += launches[i].flops;
-        row->bytes += launches[i].bytes;
-    }
-    free(launches);
-    return ok;
-}
-
 static void measure(const bench_settings *settings, cli_job *job, bench_row *row)
 {
     /* The result that is judged comes after the timed calls, so it shows any harm that they did. */
     bench_side side = {call_program, job, &row->times};
-    bool ok = settings->emulated ||
-              (count_work(job, row) &&
-               bench_time(settings->options.compile.device, settings->seconds, side));
+    bool ok =
+        bench_row_profile(row, job->program, job->device_inputs, job->device_outputs, &job->run) &&
+        (settings->emulated ||
+         bench_time(settings->options.compile.device, settings->seconds, side));
     if (!ok || !cli_job_run(job)) {
         bench_row_fail(row, BENCH_FAILED);
         return;
     }
 
     if (job->folder)
-        judge(job, row);
+        judge(settings, job, row);
     else
-        judge_by_interpreter(job, settings->check_seconds, row);
+        judge_by_interpreter(settings, job, row);
 
     if (settings->emulated) {
         row->compile_s = NAN;

@@ -99,4 +99,5 @@ static bool multiply(const void *state, const bench_product *p)
 }
 
 /* The library stays loaded, for its workers outlive any call. */
-const bench_blas bench_onednn = {"onednn", open_onednn, set_threads, multiply, free};
+const bench_blas bench_onednn = {"onednn", "dnnl_sgemm", open_onednn, set_threads,
+                                 NULL,     multiply,     free};

@@ -129,4 +129,5 @@ static bool multiply(const void *state, const bench_product *p)
 }
 
 /* The library stays loaded, as it would in a program that was linked to it. */
-const bench_blas bench_openblas = {"openblas", open_openblas, set_threads, multiply, free};
+const bench_blas bench_openblas = {"openblas", "cblas gemm", open_openblas, set_threads,
+                                   NULL,       multiply,     free};

@@ -9,6 +9,8 @@
 #endif
 
 #include "bench/blas.h"
+#include "bench/data.h"
+#include "bench/gpu.h"
 
 /* ---- The CPU, by loops that owe nothing to the compiler under test ---- */
 
@@ -148,12 +150,13 @@ bool bench_cpu_peak(int threads, int vector_bytes, bench_peak *peak)
     return ok;
 }
 
-/* ---- A GPU, by cuBLAS's f32 product and by the simplest of programs ---- */
+/* ---- A GPU, by cuBLAS's f32 product and by the driver's copy ---- */
+
+enum { SIDE = 8192 }; /* 256 MiB in each matrix */
 
 typedef struct gpu_trial {
     bench_product product;
     void *cublas;
-    tl_program *negate;
 } gpu_trial;
 
 static bool call_cublas(const void *state)
@@ -162,37 +165,33 @@ static bool call_cublas(const void *state)
     return bench_cublas.multiply(t->cublas, &t->product);
 }
 
-static bool call_negate(const void *state)
+static bool call_copy(const void *state)
 {
     const gpu_trial *t = state;
-    return cli_ok(tl_run(t->negate, (const void *[]){t->product.a}, &t->product.c));
+    return bench_gpu_copy(t->product.c, t->product.a, sizeof(float) * SIDE * SIDE);
 }
 
 bool bench_gpu_peak(const bench_settings *settings, bench_peak *peak)
 {
-    enum { SIZE = 8192 }; /* 256 MiB in each matrix */
-    bench_settings in_f32 = *settings;
-    in_f32.dtype = TL_F32;
     char description[256];
-    gpu_trial t = {{TL_DEVICE_CUDA, TL_F32, .shape = {SIZE, SIZE, SIZE, BENCH_NN}},
-                   .cublas = bench_cublas.open(&in_f32, description, sizeof description)};
+    gpu_trial t = {.cublas = bench_cublas.open(settings, description, sizeof description)};
     if (!t.cublas)
         return false;
-    tl_context *cx = tl_context_create();
-    tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(SIZE, SIZE))));
+    bench_data a = {TL_DEVICE_CUDA, TL_F32, (size_t)SIDE * SIDE, .seed = 1};
+    bench_data c = {TL_DEVICE_CUDA, TL_F32, a.count, .seed = 0};
+    bool ok = bench_data_place(&a) && bench_data_place(&c);
+    t.product =
+        (bench_product){TL_F32, false, {SIDE, SIDE, SIDE, BENCH_NN}, a.memory, a.memory, c.memory};
 
     bench_times product, pass;
-    double seconds = TRIALS * TRIAL_SECONDS, elements = (double)SIZE * SIZE;
-    bool ok = cli_ok(tl_compile(cx, &settings->options.compile, &t.negate)) &&
-              bench_product_allocate(&t.product) &&
-              bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_cublas, &t, &product}) &&
-              bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_negate, &t, &pass});
+    double seconds = TRIALS * TRIAL_SECONDS, elements = (double)a.count;
+    ok = ok && bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_cublas, &t, &product}) &&
+         bench_time(TL_DEVICE_CUDA, seconds, (bench_side){call_copy, &t, &pass});
     if (ok)
-        *peak = (bench_peak){2e6 * elements * SIZE / product.p10,
+        *peak = (bench_peak){2e6 * elements * SIDE / product.p10,
                              .memory_bytes = 2e6 * elements * sizeof(float) / pass.p10};
-    bench_product_free(&t.product);
-    tl_program_free(t.negate);
-    tl_context_free(cx);
+    bench_data_free(&a);
+    bench_data_free(&c);
     bench_cublas.close(t.cublas);
     return ok;
 }

@@ -45,11 +45,11 @@ static void print_cell(int width, int decimals, double value)
 
 static void print_row(bench_report *report, const bench_row *row)
 {
-    static const char labels[] = "%-24s %-9s %-9s";
+    static const char labels[] = "%-34s %-9s %-9s";
     if (!report->has_heading) {
         printf(labels, "workload", "peer", "status");
-        printf(" %7s %11s %8s %8s %9s %8s\n", "threads", "median us", "GFLOP/s", "speed-up",
-               "compile s", "error");
+        printf(" %7s %11s %8s %8s %9s %8s  %s\n", "threads", "median us", "GFLOP/s", "speed-up",
+               "compile s", "error", "code");
         report->has_heading = true;
     }
     printf(labels, row->workload, row->peer, bench_status_name(row->status));
@@ -60,6 +60,7 @@ static void print_row(bench_report *report, const bench_row *row)
         print_cell(8, 2, row->speedup);
         print_cell(9, 3, row->compile_s);
         printf(isnan(row->error) ? "        -" : " %8.1e", row->error);
+        printf("%s%s", *row->code ? "  " : "", row->code);
     }
     printf("%s%s\n", *row->detail ? " " : "", row->detail);
     fflush(stdout);

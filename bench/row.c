@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
@@ -30,6 +31,38 @@ bool bench_row_fail(bench_row *row, bench_status status)
     row->status = status;
     snprintf(row->detail, sizeof row->detail, "%s", cli_error());
     return false;
+}
+
+void bench_row_add_code(bench_row *row, const char *code)
+{
+    char *present = cli_format(" + %s + ", row->code), *wanted = cli_format(" + %s + ", code);
+    size_t length = strlen(row->code);
+    if (!strstr(present, wanted))
+        snprintf(row->code + length, sizeof row->code - length, "%s%s", length ? " + " : "", code);
+    free(present);
+    free(wanted);
+}
+
+bool bench_row_profile(bench_row *row, const tl_program *program, const void *const *inputs,
+                       void *const *outputs, const tl_run_options *options)
+{
+    int count = tl_program_launch_count(program);
+    if (!count)
+        return true;
+    tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
+    bool ok = cli_ok(tl_profile(program, inputs, outputs, options, launches));
+    double flops = 0, bytes = 0;
+    for (int i = 0; ok && i < count; i++) {
+        bench_row_add_code(row, launches[i].code);
+        flops += launches[i].flops;
+        bytes += launches[i].bytes;
+    }
+    if (ok && isnan(row->bytes)) {
+        row->flops = flops;
+        row->bytes = bytes;
+    }
+    free(launches);
+    return ok;
 }
 
 bool bench_row_is_ours(const bench_row *row)

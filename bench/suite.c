@@ -8,6 +8,51 @@ const char *bench_layout_name(bench_layout layout)
     return names[layout];
 }
 
+void bench_for_each_type(const bench_settings *settings, bench_report *report,
+                         const bench_type *on_a_gpu, int count,
+                         void (*run)(const bench_settings *settings, bench_report *report))
+{
+    if (settings->dtype_given || settings->options.compile.device != TL_DEVICE_CUDA) {
+        run(settings, report);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        bench_settings typed = *settings;
+        typed.dtype = on_a_gpu[i].dtype;
+        typed.options.compile.tf32 = on_a_gpu[i].tf32;
+        run(&typed, report);
+    }
+}
+
+static bool allows_tf32(const bench_settings *settings, tl_dtype dtype)
+{
+    const tl_options *options = &settings->options.compile;
+    return dtype == TL_F32 && options->tf32 && options->device == TL_DEVICE_CUDA;
+}
+
+bool bench_uses_tf32(const bench_settings *settings)
+{
+    return allows_tf32(settings, settings->dtype);
+}
+
+const char *bench_type_suffix(const bench_settings *settings)
+{
+    static const char *const suffixes[] = {
+        [TL_F16] = "_f16", [TL_BF16] = "_bf16", [TL_F32] = "", [TL_F64] = "_f64"};
+    return bench_uses_tf32(settings) ? "_tf32" : suffixes[settings->dtype];
+}
+
+bool bench_wants_small_sizes(const bench_settings *settings)
+{
+    return settings->small || settings->emulated ||
+           settings->options.compile.device == TL_DEVICE_REFERENCE;
+}
+
+double bench_tuning_seconds(const bench_settings *settings)
+{
+    return settings->emulated ? 0 : settings->seconds / 100;
+}
+
 int bench_vector_bytes(const bench_settings *settings)
 {
     const char *arch = settings->options.compile.arch;
@@ -41,10 +86,12 @@ static double error_limit(tl_dtype dtype)
     }
 }
 
-bool bench_accept(tl_dtype dtype, double error)
+bool bench_accept(const bench_settings *settings, tl_dtype dtype, double error)
 {
-    return error <= error_limit(dtype) || cli_fail("the error is %.1e, and the limit for %s is %g",
-                                                   error, tl_dtype_name(dtype), error_limit(dtype));
+    bool tf32 = allows_tf32(settings, dtype); /* which has the digits of f16 */
+    double limit = error_limit(tf32 ? TL_F16 : dtype);
+    return error <= limit || cli_fail("the error is %.1e, and the limit for %s is %g", error,
+                                      tf32 ? "tf32" : tl_dtype_name(dtype), limit);
 }
 
 int bench_threads(const bench_settings *settings, const tl_program *program)

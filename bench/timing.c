@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "bench/gpu.h"
 #include "cli/cli.h"
 
 enum { LEAST_PER_TURN = 3, MOST_PER_TURN = 2048 };
@@ -47,14 +48,18 @@ static bench_times summarize(const samples *s)
                          .p90 = 1e6 * bench_quantile(s->at, s->count, 0.9)};
 }
 
-static bool time_batch(tl_device device, bench_side side, int64_t calls, double *elapsed)
+bool bench_time_batch(tl_device device, bench_side side, int64_t calls, double *seconds)
 {
     double start = bench_now();
     bool ok = true;
-    for (int64_t i = 0; ok && i < calls; i++)
-        ok = side.call(side.state);
-    ok = ok && cli_ok(tl_device_wait(device, NULL));
-    *elapsed = bench_now() - start;
+    *seconds = 0;
+    if (device == TL_DEVICE_CUDA)
+        ok = bench_gpu_time(side, calls, seconds);
+    else
+        for (int64_t i = 0; ok && i < calls; i++)
+            ok = side.call(side.state);
+    if (*seconds == 0) /* no time passes between an emulated GPU's events either */
+        *seconds = bench_now() - start;
     return ok;
 }
 
@@ -66,7 +71,7 @@ static bool take_turn(tl_device device, double seconds, bench_side side, samples
     double elapsed, end = bench_now() + seconds / 3;
     int64_t calls = 1;
     do {
-        if (!time_batch(device, side, calls, &elapsed))
+        if (!bench_time_batch(device, side, calls, &elapsed))
             return false;
         if (elapsed < shortest)
             calls *= 2;
@@ -74,7 +79,7 @@ static bool take_turn(tl_device device, double seconds, bench_side side, samples
 
     end = bench_now() + seconds;
     for (int n = 0; n < LEAST_PER_TURN || (n < MOST_PER_TURN && bench_now() < end); n++) {
-        if (!time_batch(device, side, calls, &elapsed))
+        if (!bench_time_batch(device, side, calls, &elapsed))
             return false;
         s->at[s->count++] = elapsed / (double)calls;
     }

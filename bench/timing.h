@@ -21,6 +21,9 @@ double bench_now(void);
 /* Sorts x, and interpolates as NumPy does. */
 double bench_quantile(double *x, int count, double fraction);
 
+/* So many calls in a row: by the host's clock, or on a GPU by events. */
+bool bench_time_batch(tl_device device, bench_side side, int64_t calls, double *seconds);
+
 /* Warms up, then times for about `seconds`. */
 bool bench_time(tl_device device, double seconds, bench_side side);
 

@@ -38,7 +38,7 @@ file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)
 add_library(random_graph OBJECT ${generator})
 target_include_directories(random_graph PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(random_graph PRIVATE tenlo)
-foreach(name IN ITEMS random_graph_test random_graph_emulated_test
+foreach(name IN ITEMS random_graph_test random_graph_emulated_test random_library_emulated_test
                       random_schedule_test random_schedule_emulated_test)
   if(TARGET ${name})
     target_link_libraries(${name} PRIVATE random_graph)

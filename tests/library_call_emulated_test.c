@@ -183,12 +183,13 @@ static void epilogues_join_the_call(void **state)
 {
     (void)state;
     tl_context *cx;
+    double rough = on_stand_in() ? 1e-6 : 2e-3; /* a GPU may use its fast tanh */
     CALLS(tl_relu(cx, product(cx)), 0, "y = relu(");
     CALLS(tl_relu(cx, tl_add(cx, F32(8), product(cx))), 0, "y = relu(");
     CALLS(tl_addmm(cx, F32(12, 8), F32(12, 20), F32(20, 8), -2, 1), 0, " + -2 * ");
     CALLS(tl_add(cx, tl_add(cx, product(cx), F32(8)), F32(12, 8)), 0, "m = 12");
-    CALLS(tanh_gelu(cx, tl_add(cx, product(cx), F32(8)), 0.044715), 1e-6, "y = gelu_tanh(");
-    CALLS(sigmoid_gelu(cx, product(cx)), 1e-6, "y = gelu_tanh(");
+    CALLS(tanh_gelu(cx, tl_add(cx, product(cx), F32(8)), 0.044715), rough, "y = gelu_tanh(");
+    CALLS(sigmoid_gelu(cx, product(cx)), rough, "y = gelu_tanh(");
     CALLS(tl_add(cx, tl_matmul(cx, BF16(9, 8), BF16(8, 16)), BF16(16)), 2e-2, "m = 9");
 }
 
@@ -321,7 +322,7 @@ static void the_tuner_keeps_the_fastest_algorithm(void **state)
     tl_context_free(cx);
 }
 
-static void a_library_that_is_slow_or_declines_is_not_chosen(void **state)
+static void a_library_that_is_slow_is_not_chosen(void **state)
 {
     (void)state;
     need_stand_in();
@@ -329,10 +330,20 @@ static void a_library_that_is_slow_or_declines_is_not_chosen(void **state)
     lab l = {.call_seconds = 2};
     assert_null(strstr(tuned(&l, cx, ON_GPU(), INFINITY), "call"));
     assert_true(l.last.candidates >= 8);
+    tl_context_free(cx);
+}
 
+static void a_library_that_declines_is_not_chosen(void **state)
+{
+    (void)state;
+    if (!on_stand_in()) {
+        print_message("skipped: only the stand-in can be told to decline\n");
+        skip();
+    }
+    tl_context *cx = small_layer();
+    lab l = {.call_seconds = 0.5};
     tl_program *program;
     setenv("TENLO_STANDIN_CUBLASLT", "refuse", 1);
-    l.call_seconds = 0.5;
     assert_null(strstr(tuned(&l, cx, ON_GPU(), INFINITY), "call"));
     assert_int_equal(tl_compile(cx, ON_GPU(.schedule = CALL "1"), &program), TL_ERR_UNSUPPORTED);
     assert_has(tl_last_error(), "kernel0: cuBLASLt cannot multiply 1 of f32[12, 20] by [20, 8]");
@@ -350,7 +361,8 @@ int main(void)
         cmocka_unit_test(a_call_needs_permission_and_stands_alone),
         cmocka_unit_test(symbolic_rows_and_later_kernels_work),
         cmocka_unit_test(the_tuner_keeps_the_fastest_algorithm),
-        cmocka_unit_test(a_library_that_is_slow_or_declines_is_not_chosen),
+        cmocka_unit_test(a_library_that_is_slow_is_not_chosen),
+        cmocka_unit_test(a_library_that_declines_is_not_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

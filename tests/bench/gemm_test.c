@@ -144,13 +144,29 @@ static void transposed_operands_reach_every_side(void **state)
     json_decref(rows);
 }
 
+static void fused_workloads_meet_separate_steps_or_a_copy(void **state)
+{
+    (void)state;
+    json_t *rows = BENCH(0, FUSED_ROWS, "fused", DEVICE, "--small", "--threads", "1");
+    expect_fused_rows(rows, 0, "", "unfused", "ok");
+    for (int i = 0; i < FUSED_ROWS; i += 2)
+        assert_true(number_in(json_array_get(rows, i), "speedup") > 0);
+    const json_t *copy = json_array_get(rows, 9);
+    double bytes = number_in(copy, "gbytes_per_s") * number_in(copy, "median_us") * 1e3;
+    assert_float_equal(bytes, 2 * 5 * 136 * sizeof(float), 1);
+    json_decref(rows);
+}
+
 static void a_missing_gpu_keeps_its_rows(void **state)
 {
     (void)state;
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
-    json_t *rows = BENCH(1, 2, "gemm", "--device", "cuda", "--shape", "7x5x3");
+    json_t *rows = BENCH(1, 3, "gemm", "--device", "cuda", "--shape", "7x5x3", "--dtype", "f32");
     expect_mention(expect_row(rows, 0, "gemm_7x5x3", "tenlo", "missing"), "detail", "CUDA");
     expect_mention(expect_row(rows, 1, "gemm_7x5x3", "cublas", "missing"), "detail", "CUDA");
+    json_decref(rows);
+    rows = BENCH(1, FUSED_ROWS, "fused", "--device", "cuda", "--dtype", "f16", "--small");
+    expect_fused_rows(rows, 0, "_f16", "cublaslt", "missing");
     json_decref(rows);
 }
 
@@ -163,6 +179,7 @@ static void wrong_usage_measures_nothing(void **state)
     for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++)
         BENCH(2, 0, "gemm", "--shape", shapes[s]);
     BENCH(2, 0, "gemm", "--dtype", "i32");
+    BENCH(2, 0, "gemm", "--dtype", "tf32");
     BENCH(2, 0, "model.onnx", "--shape", "4x4x4");
 }
 
@@ -188,6 +205,7 @@ int main(void)
         cmocka_unit_test(openblas_is_not_left_on_a_slow_kernel),
         cmocka_unit_test(arch_holds_the_baselines_to_the_same_instructions),
         cmocka_unit_test(transposed_operands_reach_every_side),
+        cmocka_unit_test(fused_workloads_meet_separate_steps_or_a_copy),
         cmocka_unit_test(a_missing_gpu_keeps_its_rows),
         cmocka_unit_test(wrong_usage_measures_nothing),
     };

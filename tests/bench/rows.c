@@ -60,6 +60,13 @@ void expect_mention(const json_t *row, const char *key, const char *part)
         fail_msg("the row's %s, '%s', lacks '%s'", key, text_in(row, key), part);
 }
 
+static double error_limit(const char *workload)
+{
+    if (strstr(workload, "bf16") && strstr(workload, "attention")) /* its scores are rounded */
+        return 3e-2;
+    return strstr(workload, "f16") || strstr(workload, "tf32") ? 1e-2 : 1e-4;
+}
+
 const json_t *expect_row(const json_t *rows, int which, const char *workload, const char *peer,
                          const char *status)
 {
@@ -82,7 +89,7 @@ const json_t *expect_row(const json_t *rows, int which, const char *workload, co
     }
 
     if (ok || strcmp(status, "emulated") == 0)
-        assert_true(number_in(row, "error") <= (strstr(workload, "f16") ? 1e-2 : 1e-4));
+        assert_true(number_in(row, "error") <= error_limit(workload));
     else
         assert_string_not_equal(text_in(row, "detail"), "");
     return row;
@@ -96,5 +103,19 @@ void expect_launch_rows(const json_t *rows, const char *peer, const char *status
         snprintf(workload, sizeof workload, "launch_%d%s", arguments[i / 4],
                  i & 2 ? "_moving" : "");
         expect_row(rows, i, workload, i & 1 ? peer : "tenlo", status);
+    }
+}
+
+void expect_fused_rows(const json_t *rows, int first, const char *suffix, const char *rival,
+                       const char *status)
+{
+    static const char *const names[] = {
+        "mlp_gelu_24x40x72", "mlp_gelu_tanh_24x40x72", "mlp_relu_24x40x72", "attention_2x72x32",
+        "softmax_5x136",     "layer_norm_5x136",       "rms_norm_5x136"};
+    for (int w = 0; w < FUSED_ROWS / 2; w++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s%s", names[w], suffix);
+        expect_row(rows, first + 2 * w, name, "tenlo", status);
+        expect_row(rows, first + 2 * w + 1, name, w < 4 ? rival : "copy", status);
     }
 }

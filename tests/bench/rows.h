@@ -30,6 +30,11 @@ const json_t *expect_row(const json_t *rows, int which, const char *workload, co
 enum { LAUNCH_ROWS = 16 };
 void expect_launch_rows(const json_t *rows, const char *peer, const char *status);
 
+/* Checks the rows of the fused suite in one type and at its small sizes, from row `first` on. */
+enum { FUSED_ROWS = 14 };
+void expect_fused_rows(const json_t *rows, int first, const char *suffix, const char *rival,
+                       const char *status);
+
 void expect_mention(const json_t *row, const char *key, const char *part);
 /* NaN for null. */
 double number_in(const json_t *row, const char *key);

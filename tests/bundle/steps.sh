@@ -20,7 +20,9 @@ suite() {
 stage 220
 suite gemm_bf16 gemm --dtype bf16
 stage 270
-suite gemm_f32 gemm
+suite gemm_f32 gemm --dtype f32
+suite gemm_f16 gemm --dtype f16 --shape 4096x4096x4096:NT
+suite gemm_tf32 gemm --dtype tf32 --shape 4096x4096x4096:NT
 stage 340
 suite fused fused
 stage 360

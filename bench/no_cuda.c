@@ -1,0 +1,54 @@
+/* In place of gpu.c, cublas.c and cublaslt.c, in a build without the CUDA toolkit. */
+#include "bench/blas.h"
+#include "bench/cublaslt.h"
+#include "bench/gpu.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter)
+
+static bool refuse(void)
+{
+    return cli_fail("this build has no CUDA support");
+}
+
+bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
+{
+    return refuse();
+}
+
+bool bench_gpu_copy(void *to, const void *from, size_t bytes)
+{
+    return refuse();
+}
+
+bench_lt *bench_lt_open(const char *file, char *description, size_t capacity)
+{
+    refuse();
+    return NULL;
+}
+
+void bench_lt_close(bench_lt *lt)
+{
+}
+
+bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, double seconds,
+                             bench_row *row)
+{
+    refuse();
+    return NULL;
+}
+
+bool bench_lt_queue(const bench_lt_plan *plan, void *stream)
+{
+    return refuse();
+}
+
+static void *open_nothing(const bench_settings *settings, char *description, size_t capacity)
+{
+    return bench_lt_open(NULL, description, capacity);
+}
+
+const bench_blas bench_cublas = {"cublas", .open = open_nothing};
+const bench_blas bench_cublaslt = {"cublaslt", .open = open_nothing};
+
+// NOLINTEND(misc-unused-parameters,readability-non-const-parameter)
