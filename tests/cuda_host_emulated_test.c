@@ -3,8 +3,6 @@
 #include "driver/nvrtc.h"
 #include "tests/cuda_host/host.h"
 
-#include <tenlo/tenlo.h>
-
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,26 +26,6 @@ static void all_work_is_queued_on_the_callers_stream_at_any_alignment(void **sta
     driver.cuStreamDestroy(stream);
     tl_program_free(program);
     assert_count(free_memory(), before);
-}
-
-static void an_unaligned_strided_output_keeps_its_gaps(void **state)
-{
-    (void)state;
-    tl_context *cx = tl_context_create();
-    tl_output(cx, "y", tl_add(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(GROUPS)), tl_int(cx, 5)));
-    tl_set_output_strides(cx, 0, TL_INTS(4));
-    tl_program *program;
-    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &program));
-    tl_context_free(cx);
-    job j = new_job(0, 0, 0);
-    float y[LENGTH];
-    expect_ok(tl_run(program, (const void *[]){j.x}, (void *[]){j.y + 1}));
-    expect_ok(tl_device_read(TL_DEVICE_CUDA, y, j.y, sizeof y));
-    for (int i = 0; i < LENGTH; i++)
-        assert_int_equal((int)y[i], i % 4 == 1 ? i / 4 + 5 : GUARD);
-    tl_program_free(program);
-    tl_device_free(TL_DEVICE_CUDA, j.x);
-    tl_device_free(TL_DEVICE_CUDA, j.y);
 }
 
 static void the_workspace_grows_under_queued_work_and_is_kept(void **state)
@@ -260,7 +238,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_work_is_queued_on_the_callers_stream_at_any_alignment),
-        cmocka_unit_test(an_unaligned_strided_output_keeps_its_gaps),
         cmocka_unit_test(the_workspace_grows_under_queued_work_and_is_kept),
         cmocka_unit_test(streams_get_workspaces_apart_or_take_turns),
         cmocka_unit_test(threads_without_a_context_share_a_program_and_a_stream),

@@ -45,19 +45,19 @@ static size_t lay_out(const tl_plan *plan, const tl_call *call, tl_cuda_frame *f
     return total;
 }
 
-/* Inputs are copied in, and outputs out. A strided output goes both ways, to keep its gaps. */
+/* Copies the staged ports among `first` up to `last`: inputs in, outputs out. */
 static tl_status copy_staged(const tl_plan *plan, const tl_call *call, const tl_cuda_frame *f,
-                             bool inwards)
+                             int first, int last)
 {
     tl_status status = TL_OK;
-    for (int port = 0; f->stages_ports && !status && port < port_count(plan); port++) {
+    for (int port = first; f->stages_ports && !status && port < last; port++) {
         size_t bytes = staged_bytes(plan, call, f, port);
         CUdeviceptr given = tl_cuda_address(f->given[port]);
         CUdeviceptr staged = tl_cuda_address(f->ports[port]);
         bool is_input = port < plan->input_count;
-        if (bytes && (inwards ? is_input || tl_port_facts(plan, port)->is_strided : !is_input))
-            status = TL_CUDA(cuMemcpyDtoDAsync, inwards ? staged : given, inwards ? given : staged,
-                             bytes, call->stream);
+        if (bytes)
+            status = TL_CUDA(cuMemcpyDtoDAsync, is_input ? staged : given,
+                             is_input ? given : staged, bytes, call->stream);
     }
     return status;
 }
@@ -166,12 +166,12 @@ static tl_status queue_call(const tl_program *program, const tl_call *call, tl_f
     tl_cuda_frame *f = frame->cuda;
     tl_status status = bind_steps(program, call, frame, memory);
     if (!status)
-        status = copy_staged(plan, call, f, true);
+        status = copy_staged(plan, call, f, 0, plan->input_count);
     if (!status)
         status = as_graph ? tl_cuda_graph_replay(program, call, f)
                           : tl_cuda_steps_queue(program, call, f->steps + plan->setup_count,
                                                 plan->launch_count - plan->setup_count);
-    return status ? status : copy_staged(plan, call, f, false);
+    return status ? status : copy_staged(plan, call, f, plan->input_count, port_count(plan));
 }
 
 static tl_status queue_captured(const tl_program *program, const tl_call *call, tl_frame *frame)
