@@ -13,6 +13,7 @@ enum {
     SERIAL_WORK = 1 << 16, /* elements that are not worth spreading over threads */
     CPU_ROWS = 8,          /* these many rows keep a machine busy. They are not taken from */
     GPU_ROWS = 32,         /* its threads, so that the order of a sum is not either. */
+    SHORTEST_RUN = 8,
     COSTLY = 6
 };
 
@@ -41,6 +42,13 @@ static bool is_loop_or_digit(const tl_node *atom)
            tl_ix_multiple(tl_extent_of(range)) % radix->arg == 0;
 }
 
+/* As in a pixel shuffle, where the results that lie together are too few to fill a vector. */
+static bool is_short_last_digit(const tl_group *group, const tl_node *atom)
+{
+    return atom->op == TL_IR_FLOORMOD && atom->src[1]->arg < SHORTEST_RUN &&
+           tl_list_find(group->ranges, atom->src[0]) == group->ranges.count - 1;
+}
+
 /* Whether a group's loops can serve as the contraction's own, which makes the group its epilogue.
  */
 static bool walks_once_over(tl_site site)
@@ -52,7 +60,7 @@ static bool walks_once_over(tl_site site)
         for (int i = 0; i < tl_ix_term_count(index); i++) {
             tl_node *term = tl_ix_term(index, i).term;
             TL_EACH(atom, tl_ix_atoms(&term))
-                if (!is_loop_or_digit(atom))
+                if (!is_loop_or_digit(atom) || is_short_last_digit(site.group, atom))
                     return false;
         }
     }

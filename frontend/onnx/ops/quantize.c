@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "frontend/onnx/ops/formula.h"
+#include "support/integer.h"
 
 /* In these attributes, 0 is the same as none. */
 static tl_dtype chosen_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback)
@@ -52,6 +53,9 @@ static tl_tensor *centre(tl_onnx_call *call, tl_tensor *q, tl_tensor *zero)
     tl_dtype dtype = tl_dtype_of(q);
     if (tl_onnx_is_float(dtype) || (tl_dtype_size(dtype) > 2 && dtype != TL_I32))
         tl_onnx_refuse(call, TL_ERR_TYPE, "%s is not a quantised type", tl_dtype_name(dtype));
+    if (zero && tl_dtype_of(zero) != dtype)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "the zero point is %s, but the elements are %s",
+                       tl_dtype_name(tl_dtype_of(zero)), tl_dtype_name(dtype));
     q = tl_cast(cx, q, TL_I32);
     return zero ? tl_sub(cx, q, tl_cast(cx, zero, TL_I32)) : q;
 }
@@ -96,17 +100,48 @@ static tl_tensor *dynamic_quantize(tl_onnx_call *call)
     return to_levels(cx, x, scale, zero, TL_U8);
 }
 
+/* x in f32, with one axis cut into equal blocks, of which the last ends in zeros. */
+static tl_tensor *in_blocks(tl_onnx_call *call, tl_tensor *x, int axis, int64_t blocks)
+{
+    tl_context *cx = call->cx;
+    int64_t length = tl_dim(cx, x, axis), before[TL_MAX_RANK] = {0}, after[TL_MAX_RANK] = {0};
+    after[axis] = tl_round_up(length, blocks) - length;
+    x = tl_pad(cx, tl_cast(cx, x, TL_F32), (tl_ints){before, tl_rank(x)},
+               (tl_ints){after, tl_rank(x)}, tl_int(cx, 0));
+    return tl_onnx_split_axis(call, x, axis, blocks);
+}
+
+/* The product of i32 matrices whose elements lie within 255 of zero. Floats multiply faster, and
+ * f32 holds every sum of up to 256 such products exactly. */
+static tl_tensor *multiply_small(tl_onnx_call *call, tl_tensor *a, tl_tensor *b)
+{
+    enum { EXACT_TERMS = 256 };
+    tl_context *cx = call->cx;
+    tl_tensor *plain = tl_matmul(cx, a, b);
+    if (!plain || tl_rank(a) < 2 || tl_rank(b) < 2 || tl_dim(cx, a, -1) <= 0 ||
+        tl_dim(cx, b, -2) <= 0)
+        return plain;
+    int64_t blocks = tl_div_up(tl_dim(cx, a, -1), EXACT_TERMS);
+    a = in_blocks(call, a, tl_rank(a) - 1, blocks);
+    b = in_blocks(call, b, tl_rank(b) - 2, blocks);
+    tl_tensor *parts = tl_matmul(cx, tl_transpose(cx, a, -3, -2), b);
+    return tl_sum(cx, tl_cast(cx, parts, TL_I32), TL_INTS(-3), false);
+}
+
 /* A vector of zero points has one for each row of A, or for each column of B. */
 static tl_tensor *matmul_integer(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     tl_tensor *a = tl_onnx_arg(call, 0), *b = tl_onnx_arg(call, 1);
     tl_tensor *a_zero = tl_onnx_optional_arg(call, 2), *b_zero = tl_onnx_optional_arg(call, 3);
+    if (tl_dtype_size(tl_dtype_of(a)) > 1 || tl_dtype_size(tl_dtype_of(b)) > 1)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "the matrices must have 8-bit elements, not %s and %s",
+                       tl_dtype_name(tl_dtype_of(a)), tl_dtype_name(tl_dtype_of(b)));
     if (tl_rank(a_zero) == 1 && tl_rank(a) > 1)
         a_zero = tl_unsqueeze(cx, a_zero, -1);
     tl_onnx_check_broadcast(call, "a_zero_point", a_zero, tl_shape_of(cx, a));
     tl_onnx_check_broadcast(call, "b_zero_point", b_zero, tl_shape_of(cx, b));
-    return tl_matmul(cx, centre(call, a, a_zero), centre(call, b, b_zero));
+    return multiply_small(call, centre(call, a, a_zero), centre(call, b, b_zero));
 }
 
 const tl_onnx_rule tl_onnx_quantize_rules[] = {

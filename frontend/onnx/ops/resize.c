@@ -226,8 +226,9 @@ static tl_tensor *coordinates(tl_context *cx, mapping_kind mapping, const stretc
 /* The nearest positions inside the input, as integers. */
 static tl_tensor *clamp_inside(tl_context *cx, const stretch *s, tl_tensor *positions)
 {
-    tl_tensor *inside = tl_clamp(cx, positions, tl_int(cx, 0), plus(cx, real(cx, s->from), -1));
-    return tl_cast(cx, inside, s->from >= 0 && s->from <= INT32_MAX ? TL_I32 : TL_I64);
+    positions = tl_cast(cx, positions, s->from >= 0 && s->from <= INT32_MAX ? TL_I32 : TL_I64);
+    tl_tensor *last = tl_sub(cx, tl_extent_value(cx, s->from), tl_int(cx, 1));
+    return tl_clamp(cx, positions, tl_int(cx, 0), last);
 }
 
 static tl_tensor *is_inside(tl_context *cx, const stretch *s, tl_tensor *positions)
@@ -283,7 +284,7 @@ typedef struct taps {
     tl_tensor *positions, *weights;
 } taps;
 
-static taps taps_of(tl_context *cx, const method *m, const stretch *s)
+static taps taps_of(tl_context *cx, const method *m, const stretch *s, tl_dtype dtype)
 {
     tl_tensor *reach = tl_int(cx, m->filter == LINEAR ? 1 : 2), *narrowing = tl_int(cx, 1);
     if (m->antialias) { /* the filter widens as the axis shrinks */
@@ -298,7 +299,7 @@ static taps taps_of(tl_context *cx, const method *m, const stretch *s)
     tl_tensor *positions =
         tl_add(cx, tl_unsqueeze(cx, tl_compute(cx, TL_LIST(tap), offset), 1), tl_floor(cx, place));
     tl_tensor *distance = tl_mul(cx, tl_abs(cx, tl_sub(cx, positions, place)), narrowing);
-    tl_tensor *weights = weigh(cx, m, distance);
+    tl_tensor *weights = weigh(cx, m, tl_cast(cx, distance, dtype));
     if (m->exclude_outside)
         weights = tl_where(cx, is_inside(cx, s, positions), weights, tl_int(cx, 0));
     if (m->exclude_outside || m->antialias)
@@ -308,13 +309,13 @@ static taps taps_of(tl_context *cx, const method *m, const stretch *s)
 
 static tl_tensor *interpolate(tl_context *cx, const method *m, const stretch *s, tl_tensor *x)
 {
-    taps table = taps_of(cx, m, s);
+    taps table = taps_of(cx, m, s, tl_dtype_of(x));
     tl_onnx_position to = tl_onnx_indices(cx, x), from = to;
     to.at[s->axis] = tl_index(cx, "i", s->to);
     tl_tensor *tap = tl_index(cx, "t", tl_dim(cx, table.weights, 0));
     tl_list entry = TL_LIST(tap, to.at[s->axis]);
     from.at[s->axis] = tl_at(cx, table.positions, entry);
-    tl_tensor *weight = tl_at(cx, tl_cast(cx, table.weights, tl_dtype_of(x)), entry);
+    tl_tensor *weight = tl_at(cx, table.weights, entry);
     tl_tensor *term = tl_mul(cx, tl_at(cx, x, TL_ITEMS(from)), weight);
     return tl_compute(cx, TL_ITEMS(to), tl_fold(cx, TL_SUM, TL_LIST(tap), term));
 }
