@@ -3,6 +3,7 @@
 
 #include "ir/index.h"
 #include "ir/loop.h"
+#include "ir/walk.h"
 #include "support/integer.h"
 
 /* Up to this stride, a wide load and a shuffle beat a gather. */
@@ -128,11 +129,58 @@ static LLVMValueRef strided_load(tl_emitter *e, tl_node *load, place from, LLVMV
     return LLVMBuildShuffleVector(e->builder, wide, wide, LLVMConstVector(picks, lanes), "");
 }
 
+static bool varies_only_by_lane(tl_ir *ir, tl_node *index)
+{
+    tl_nodes nodes = tl_ir_postorder(ir, index, NULL, NULL);
+    bool only = true;
+    TL_EACH(node, TL_ITEMS(nodes))
+        only &= node->lanes == 1 || node->type == TL_INDEX;
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return only;
+}
+
+/* Lanes that repeat or reverse a short run of elements, such as x[i + lane / 2], load the run and
+ * shuffle it. NULL if they read anything else. */
+static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
+{
+    tl_ir *ir = e->ir;
+    tl_node *offset = tl_access_offset(ir, load), *lane = tl_ir_lane(ir, load->lanes);
+    if (!varies_only_by_lane(ir, offset))
+        return NULL;
+    tl_node *origin = tl_ir_replace(ir, offset, TL_LIST(lane), TL_LIST(tl_ix(ir, 0)));
+    tl_node *distance = tl_ix_sub(ir, offset, origin);
+    if (origin->lanes > 1 || distance->lo <= -load->lanes || distance->hi >= load->lanes)
+        return NULL;
+    int64_t *at = TL_NEW(&ir->arena, int64_t, load->lanes), first = 0, last = 0;
+    for (int i = 0; i < load->lanes; i++) {
+        tl_node *own = tl_ir_replace(ir, distance, TL_LIST(lane), TL_LIST(tl_ix(ir, i)));
+        if (!tl_is_const(own))
+            return NULL;
+        at[i] = own->arg;
+        first = tl_min64(first, at[i]);
+        last = tl_max64(last, at[i]);
+    }
+    if (first == last)
+        return NULL;
+    LLVMValueRef *picks = TL_NEW(&ir->arena, LLVMValueRef, load->lanes);
+    for (int i = 0; i < load->lanes; i++)
+        picks[i] = tl_llvm_int(e, TL_I32, at[i] - first);
+    LLVMValueRef address =
+        step(e, load->type, tl_llvm_value(e, load->src[0]), tl_ix_affine(ir, 1, origin, first));
+    LLVMValueRef run = LLVMBuildLoad2(
+        e->builder, tl_llvm_stored_type(e, load->type, (int)(last - first + 1)), address, "");
+    LLVMSetAlignment(run, tl_type_bytes(load->type));
+    return LLVMBuildShuffleVector(e->builder, run, run, LLVMConstVector(picks, load->lanes), "");
+}
+
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
 {
     LLVMTypeRef type = tl_llvm_stored_type(e, load->type, load->lanes);
     place from = locate(e, load, SHUFFLED_STRIDE);
     bool masked = !tl_is_value(load->src[1], true);
+    LLVMValueRef shuffled = from.stride || masked ? NULL : shuffled_load(e, load);
+    if (shuffled)
+        return shuffled;
     if (load->lanes > 1 && (masked || from.stride != 1)) {
         LLVMValueRef mask = tl_llvm_lanes(e, load->src[1], load->lanes);
         if (from.stride > 1)
