@@ -15,8 +15,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#pragma GCC diagnostic warning "-Wmissing-field-initializers"
-
 /* Weights pass through memory this much at a time. */
 enum { PIECE_BYTES = 2 << 20 };
 

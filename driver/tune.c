@@ -6,6 +6,7 @@
 #include "driver/tune_store.h"
 #include "lowering/schedule/fingerprint.h"
 #include "runtime/plan.h"
+#include "support/file.h"
 #include "support/options.h"
 
 #include <math.h>
@@ -374,7 +375,7 @@ static void read_options(tuner *t)
     if (t->options.no_store)
         t->options.folder = NULL;
     else if (!t->options.folder || !*t->options.folder)
-        t->options.folder = tl_store_default_folder(arena);
+        t->options.folder = tl_user_cache_folder(arena, "tuning");
 }
 
 static void tune(void *state)

@@ -4,9 +4,6 @@
 
 #include "support/arena.h"
 
-/* In the user's cache; NULL if the environment names none. */
-const char *tl_store_default_folder(tl_arena *arena);
-
 /* What was last written under a key, or NULL if that is missing or damaged. Both are whole lines.
  */
 const char *tl_store_read(tl_arena *arena, const char *folder, const char *key);

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#pragma GCC diagnostic warning "-Wmissing-field-initializers"
-
 enum { VERSION = 1 };
 
 typedef struct codec {
