@@ -121,7 +121,7 @@ int main(int argc, char **argv)
         puts("skipped: this build has no LLVM");
         return SKIPPED;
     }
-    if (strcmp(chosen->name, "aarch64") == 0 && !(*AARCH64_CC && *QEMU_AARCH64)) {
+    if (strcmp(chosen->name, "aarch64") == 0 && (!*AARCH64_CC || !*QEMU_AARCH64)) {
         puts("skipped: this needs TENLO_WITH_AARCH64 and qemu-user");
         return SKIPPED;
     }

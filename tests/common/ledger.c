@@ -27,7 +27,7 @@ static void *allocate(void *state, size_t bytes, size_t alignment)
         return NULL;
     block += alignment;
     ((header *)block)[-1] = (header){bytes, alignment};
-    size_t live = l->live_bytes += bytes;
+    size_t live = atomic_fetch_add(&l->live_bytes, bytes) + bytes;
     if (live > l->peak_bytes)
         l->peak_bytes = live;
     return memset(block, GARBAGE, bytes < MOST_GARBAGE ? bytes : MOST_GARBAGE);
