@@ -6,8 +6,10 @@
 #include "ir/walk.h"
 #include "support/integer.h"
 
+#include <string.h>
+
 /* Up to this stride, a wide load and a shuffle beat a gather. */
-enum { SHUFFLED_STRIDE = 4 };
+enum { SHUFFLED_STRIDE = 4, ZERO_BYTES = 256 };
 
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes)
 {
@@ -23,6 +25,19 @@ LLVMValueRef tl_llvm_load_invariant(tl_emitter *e, LLVMBuilderRef builder, LLVMT
     LLVMSetMetadata(load, LLVMGetMDKindIDInContext(e->context, kind, sizeof kind - 1),
                     LLVMMetadataAsValue(e->context, empty));
     return load;
+}
+
+/* LLVM stops following a private buffer that has many uses, and then takes any other access for one
+ * to it, which keeps accumulators in memory. So each access says on which side it is. */
+static LLVMValueRef tell_apart(tl_emitter *e, const tl_node *buffer, LLVMValueRef access)
+{
+    const char *kind = buffer->kind == TL_SPACE_PRIVATE ? "alias.scope" : "noalias";
+    LLVMMetadataRef name = LLVMMDStringInContext2(e->context, "private", strlen("private"));
+    LLVMMetadataRef domain = LLVMMDNodeInContext2(e->context, &name, 1);
+    LLVMMetadataRef scope = LLVMMDNodeInContext2(e->context, (LLVMMetadataRef[]){name, domain}, 2);
+    LLVMSetMetadata(access, LLVMGetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
+                    LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, &scope, 1)));
+    return access;
 }
 
 static LLVMValueRef step(tl_emitter *e, tl_type type, LLVMValueRef address, tl_node *offset)
@@ -80,13 +95,14 @@ static LLVMValueRef call_masked(tl_emitter *e, const char *name, LLVMTypeRef vec
     return tl_llvm_call(e, function, all);
 }
 
-/* Eight zero bytes: where a scalar load goes when it is masked off. */
+/* Where a load goes when all of it is masked off. */
 static LLVMValueRef zeros(tl_emitter *e)
 {
     LLVMValueRef global = LLVMGetNamedGlobal(e->module, "zeros");
     if (!global) {
-        global = LLVMAddGlobal(e->module, tl_llvm_type(e, TL_I64, 1), "zeros");
-        LLVMSetInitializer(global, tl_llvm_int(e, TL_I64, 0));
+        LLVMTypeRef type = LLVMArrayType2(tl_llvm_type(e, TL_I64, 1), ZERO_BYTES / 8);
+        global = LLVMAddGlobal(e->module, type, "zeros");
+        LLVMSetInitializer(global, LLVMConstNull(type));
         LLVMSetLinkage(global, LLVMPrivateLinkage);
         /* Not marked constant: LLVM would turn the choice of address into a branch. */
     }
@@ -181,12 +197,16 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
     LLVMValueRef shuffled = from.stride || masked ? NULL : shuffled_load(e, load);
     if (shuffled)
         return shuffled;
-    if (load->lanes > 1 && (masked || from.stride != 1)) {
+    /* An empty mask over memory that is not mapped costs a processor hundreds of cycles. */
+    bool all_or_none =
+        load->src[1]->lanes == 1 && load->lanes * tl_type_bytes(load->type) <= ZERO_BYTES;
+    if (load->lanes > 1 && ((masked && !all_or_none) || from.stride != 1)) {
         LLVMValueRef mask = tl_llvm_lanes(e, load->src[1], load->lanes);
         if (from.stride > 1)
             return strided_load(e, load, from, mask);
-        return masked_load(e, from.stride ? "llvm.masked.load" : "llvm.masked.gather", type,
-                           from.address, opaque_mask(e, load->type, mask));
+        const char *name = from.stride ? "llvm.masked.load" : "llvm.masked.gather";
+        mask = opaque_mask(e, load->type, mask);
+        return tell_apart(e, load->src[0], masked_load(e, name, type, from.address, mask));
     }
     if (masked)
         from.address =
@@ -195,7 +215,7 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
                              ? tl_llvm_load_invariant(e, e->builder, type, from.address)
                              : LLVMBuildLoad2(e->builder, type, from.address, "");
     LLVMSetAlignment(value, tl_type_bytes(load->type));
-    return value;
+    return tell_apart(e, load->src[0], value);
 }
 
 LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
@@ -214,7 +234,8 @@ void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch)
                                 tl_llvm_int(e, TL_I32, READ), tl_llvm_int(e, TL_I32, SECOND_CACHE),
                                 tl_llvm_int(e, TL_I32, DATA)};
     LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
-    tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.prefetch", &pointer, 1), arguments);
+    tell_apart(e, buffer,
+               tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.prefetch", &pointer, 1), arguments));
 }
 
 /* Only an aligned vector can bypass the caches, and a host's pointer may not be. */
@@ -269,5 +290,6 @@ void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMVal
         LLVMValueRef nowhere = LLVMBuildAlloca(e->entry, type, "nowhere");
         to.address = LLVMBuildSelect(e->builder, mask, to.address, nowhere, "");
     }
-    LLVMSetAlignment(LLVMBuildStore(e->builder, value, to.address), tl_type_bytes(element));
+    LLVMSetAlignment(tell_apart(e, store->src[0], LLVMBuildStore(e->builder, value, to.address)),
+                     tl_type_bytes(element));
 }
