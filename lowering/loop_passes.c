@@ -82,7 +82,7 @@ static tl_node *drop_hint(tl_ir *ir, tl_node *node, void *state)
 tl_node *tl_unroll(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     if (!target->is_gpu)
-        kernel = tl_rewrite_statements(ir, kernel, unroll_loop, NULL);
+        kernel = tl_unswitch(ir, tl_rewrite_statements(ir, kernel, unroll_loop, NULL));
     return tl_rewrite_statements(ir, kernel, drop_hint, NULL);
 }
 

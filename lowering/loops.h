@@ -29,6 +29,8 @@ tl_loop_pass tl_prefetch;
 tl_loop_pass tl_transpose_in_registers;
 /* Spells out unrolled loops, unless a GPU's compiler will, and drops the hints that remain. */
 tl_loop_pass tl_unroll;
+/* Part of that on a CPU: copies a register tile's loop for each count of rows that hints allow. */
+tl_node *tl_unswitch(tl_ir *ir, tl_node *kernel);
 /* Puts a barrier between the threads that write a shared buffer and those that read it. */
 tl_loop_pass tl_insert_barriers;
 /* Gives scratch and shared buffers their offsets. */

@@ -51,6 +51,17 @@ TRIAL(narrow_weights_are_packed_narrow_and_widened_in_registers)
     assert_int_equal(occurrences(LOOPS(), "n2: bf16["), 2);
 }
 
+TRIAL(a_symbolic_count_of_rows_leaves_no_mask_in_a_product)
+{
+    tl_tensor *w = known(t, "w", TL_SHAPE(40, 32), 1);
+    for (int rows = 1; rows <= 7; rows++) {
+        tl_extent m = given_symbol(t, tl_format(&t->arena, "m%d", rows), rows);
+        EXPECT_AS_INTERPRETED(tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(m, 40)), w));
+    }
+    if (TENLO_WITH_LLVM) /* where a masked scalar would be read from */
+        assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_LLVM), "@zeros"), 0);
+}
+
 TRIAL(short_rows_go_one_to_a_lane)
 {
     EXPECT_AS_INTERPRETED(tl_softmax(cx, unknown(t, TL_F32, TL_SHAPE(37, 5)), 1));
@@ -96,6 +107,7 @@ int main(void)
         cmocka_unit_test(a_transpose_needs_no_gather),
         cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
         cmocka_unit_test(narrow_weights_are_packed_narrow_and_widened_in_registers),
+        cmocka_unit_test(a_symbolic_count_of_rows_leaves_no_mask_in_a_product),
         cmocka_unit_test(short_rows_go_one_to_a_lane),
         cmocka_unit_test(a_large_result_streams_to_any_address),
     };
