@@ -35,6 +35,20 @@ static tl_node *typical_value(tl_ir *ir, tl_node *node, void *state)
     return node->op == TL_IR_CAST || node->op == TL_IR_SELECT ? tl_ix(ir, 1) : NULL;
 }
 
+/* Blocks that cover a symbolic length count as that length, without what pads the last. */
+static void drop_padding(tl_ir *ir, tl_node **extents, int count)
+{
+    for (int i = 0; i < count; i++) {
+        tl_node *blocks = extents[i];
+        tl_node *block = blocks->op == TL_IR_FLOORDIV ? blocks->src[1] : NULL;
+        int inner = tl_list_find((tl_list){extents, count}, block);
+        if (inner < 0 || !tl_is_const(block) || tl_ix_constant(blocks->src[0]) != block->arg - 1)
+            continue;
+        extents[i] = tl_ix_affine(ir, 1, blocks->src[0], 1 - block->arg);
+        extents[inner] = tl_ix(ir, 1);
+    }
+}
+
 static void add_term(tl_ir *ir, tl_count *count, int64_t times, tl_list ranges)
 {
     tl_node **extents = TL_NEW(&ir->arena, tl_node *, ranges.count);
@@ -43,6 +57,7 @@ static void add_term(tl_ir *ir, tl_count *count, int64_t times, tl_list ranges)
         if (!tl_is_const(extents[i]))
             extents[i] = tl_ir_rewrite(ir, extents[i], (tl_rewriter){.expand = typical_value});
     }
+    drop_padding(ir, extents, ranges.count);
     tl_list shape = tl_sources(tl_ir_tuple(ir, (tl_list){extents, ranges.count}));
     if (count->count > 0 && count->at[count->count - 1].extents.at == shape.at) /* interned */
         count->at[count->count - 1].times += times;

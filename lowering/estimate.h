@@ -4,8 +4,12 @@
 
 #include "ir/node.h"
 
+enum { TL_TYPICAL_SYMBOL = 128 };
+
 /* An extent, with a typical size for each symbol. At least 1. */
 int64_t tl_estimate(tl_ir *ir, tl_node *extent);
+/* The same with 1 for each, as for a batch of one: what a choice may count on. */
+int64_t tl_estimate_least(tl_ir *ir, tl_node *extent);
 
 /* The product of some extents, or of the extents of some ranges. */
 double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges);

@@ -7,8 +7,8 @@
 
 #include <math.h>
 
-/* Blocks are whole vectors long. One of a symbolic row is short, since the row may be. */
-enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 128, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
+/* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
+enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
 
 static bool is_tile(const tl_node *node)
 {
@@ -57,10 +57,19 @@ static bool is_one_contraction(tl_ir *ir, tl_node *score, tl_node *k)
     return folds == 1;
 }
 
+/* The w of  select(w != w, 0, w),  by which PyTorch gives a row that is all masked out no weight.
+ * NULL for anything else. */
+static tl_node *under_nan_filter(tl_ir *ir, tl_node *weight)
+{
+    if (weight->op != TL_IR_SELECT || weight->src[1] != like(ir, weight, 0))
+        return NULL;
+    tl_node *w = weight->src[2];
+    return weight->src[0] == tl_ir_binary(ir, TL_IR_NE, w, w) ? w : NULL;
+}
+
 /* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
 static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
 {
-    weight = tl_ir_rewrite(ir, weight, (tl_rewriter){.before = keep_stored, .expand = inline_tile});
     if (weight->op != TL_IR_MUL || weight->src[0]->op != TL_IR_EXP ||
         weight->src[0]->src[0]->op != TL_IR_SUB || weight->src[1]->op != TL_IR_DIV ||
         weight->src[1]->src[0] != like(ir, weight, 1))
@@ -133,7 +142,10 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
     TL_EACH(column, columns)
         if (!tl_is_const(tl_extent_of(column)))
             return NULL;
-    tl_node *score = score_of(ir, term->src[0], key);
+    tl_node *written = tl_ir_rewrite(ir, term->src[0],
+                                     (tl_rewriter){.before = keep_stored, .expand = inline_tile});
+    tl_node *filtered = under_nan_filter(ir, written);
+    tl_node *score = score_of(ir, filtered ? filtered : written, key);
     if (!score)
         return NULL;
 
@@ -144,23 +156,24 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
     tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, term->src[1])),
                                             TL_LIST(key), TL_LIST(at))
                                ->src;
-    score = tl_ir_select(ir, is_real, pair[0], like(ir, score, -INFINITY));
-    /* Past the end, v might be an infinity, which a weight of 0 would turn into NaN. */
-    tl_node *v = tl_ir_select(ir, is_real, pair[1], like(ir, score, 0));
+    tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
 
     tl_node *state[COMPONENTS];
-    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
-    state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, score);
+    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), pair[0]), TL_LIST(k));
+    state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
     tl_node *weight =
         tl_ir_read(ir, tile_of(ir, TL_LIST(k), below(ir, score, state[PEAK])), TL_LIST(k));
-    state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, weight);
-    state[WEIGHTED] = reduced(ir, columns, TL_SUM, k, multiply(ir, weight, v));
+    state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
+    state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,
+                              tl_ir_select(ir, is_real, multiply(ir, weight, pair[1]), zero));
     if (!tl_is_value(tl_extent_of(block), 1)) {
         fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
                           (tl_list){state, COMPONENTS});
         for (int i = 0; i < COMPONENTS; i++)
             state[i] = tl_ir_pick(ir, fold, i);
     }
-    return tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), length),
-                        divide(ir, state[WEIGHTED], state[TOTAL]), like(ir, score, 0));
+    /* A row's weights are NaN all together, and just when its total is NaN or 0. */
+    tl_node *has_weight =
+        filtered ? less(ir, zero, state[TOTAL]) : tl_ix_lt(ir, tl_ix(ir, 0), length);
+    return tl_ir_select(ir, has_weight, divide(ir, state[WEIGHTED], state[TOTAL]), zero);
 }

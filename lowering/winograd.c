@@ -143,7 +143,8 @@ int tl_winograd_tile(tl_ir *ir, const tl_convolution *conv, const tl_target *tar
     /* In cycles for each pair of channels: to multiply, to fetch weights, and to transform. */
     double per_product = 2.0 / target->vector_bytes, per_weight = 1,
            per_value = 16.0 / target->vector_bytes;
-    double images = tl_estimate_volume(ir, TL_ITEMS(w.batch));
+    double images =
+        (double)tl_estimate_least(ir, tl_ix_product(ir, tl_ir_extents(ir, TL_ITEMS(w.batch))));
     int64_t height = tl_estimate(ir, tl_extent_of(w.outputs[0])),
             width = tl_estimate(ir, tl_extent_of(w.outputs[1]));
     double least = TAPS * TAPS * (images * (double)(height * width) * per_product + per_weight);

@@ -78,6 +78,36 @@ TRIAL(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would)
     assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), "rescale("), 1);
 }
 
+TRIAL(rows_without_weight_give_zero_as_in_pytorch)
+{
+    enum { ROWS = 13, KEYS = 600 };
+    t->closeness = ROUGH;
+    double *bias = new_values(t, ROWS * KEYS);
+    for (int key = 0; key < KEYS; key++) {
+        bias[key] = -INFINITY;
+        bias[KEYS + key] = key < 550 ? -INFINITY : 0;
+    }
+    bias[2 * KEYS + 7] = NAN;
+    bias[3 * KEYS + 580] = INFINITY;
+    for (int symbolic = 0; symbolic < 2; symbolic++) {
+        tl_extent keys = symbolic ? given_symbol(t, "keys", KEYS) : KEYS;
+        tl_tensor *mask = given(t, TL_F32, TL_SHAPE(ROWS, keys), (numbers){bias, ROWS * KEYS});
+        tl_tensor *w = tl_softmax(cx, tl_add(cx, scores(t, TL_F32, 1, ROWS, keys, 8), mask), -1);
+        EXPECT_AS_INTERPRETED(weigh(t, tl_where(cx, tl_isnan(cx, w), tl_float(cx, 0), w), 9));
+    }
+    assert_int_equal(LAUNCHES(), 2);
+}
+
+TRIAL(a_short_symbolic_row_does_not_pay_for_a_whole_block)
+{
+    t->closeness = ROUGH;
+    tl_extent keys = given_symbol(t, "keys", 21);
+    EXPECT_AS_INTERPRETED(weigh(t, tl_softmax(cx, scores(t, TL_F32, 2, 24, keys, 8), -1), 16));
+    const char *loops = printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS);
+    assert_true(occurrences(loops, "< min(keys - 512*") > 0);
+    assert_int_equal(occurrences(loops, " < 512\n"), 0);
+}
+
 TRIAL(and_in_half_precision_without_a_softmax)
 {
     EXPECT_AS_INTERPRETED(weigh(t, tl_relu(cx, scores(t, TL_F16, 2, 25, 40, 8)), 9));
@@ -116,6 +146,8 @@ int main(void)
         cmocka_unit_test(and_with_long_rows_and_symbolic_queries),
         cmocka_unit_test(and_with_a_row_of_any_length),
         cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),
+        cmocka_unit_test(rows_without_weight_give_zero_as_in_pytorch),
+        cmocka_unit_test(a_short_symbolic_row_does_not_pay_for_a_whole_block),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
         cmocka_unit_test(so_are_scores_that_the_epilogue_reads),

@@ -36,7 +36,7 @@ TRIAL(small_images_take_tiles_of_two)
 TRIAL(a_symbolic_batch_is_no_obstacle)
 {
     t->closeness = ROUGH;
-    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "batch", 3), 16, 12, 11));
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "batch", 3), 24, 20, 19));
     EXPECT_AS_INTERPRETED(convolve(t, convolve(t, x, 32, 3, 1, SAME), 17, 3, 1,
                                    (tl_window){.stride = TL_INTS(2, 2)}));
     assert_int_equal(occurrences(KERNELS(), "# winograd input"), 1);

@@ -1,6 +1,7 @@
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/walk.h"
+#include "lowering/schedule/guards.h"
 #include "lowering/schedule/steps.h"
 
 #include <stdarg.h>
@@ -169,7 +170,9 @@ tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
     s.nest_count--;
     root.identity = 0;
     root.space = TL_SPACE_OUTPUT;
-    s.start = s.root = tl_nest_close(ir, &root);
+    s.root = tl_nest_close(ir, &root);
+    tl_infer_guards(&s);
+    s.start = s.root;
     return s;
 }
 

@@ -35,6 +35,16 @@ double tl_total_trips(const tl_schedule *s, tl_loops loops)
     return total;
 }
 
+double tl_least_trips(const tl_schedule *s, tl_loops loops)
+{
+    double total = 1;
+    for (int i = 0; i < loops.count; i++)
+        if (loops.at[i] != TL_NO_LOOP)
+            total *=
+                (double)tl_estimate_least(s->ir, tl_extent_of(tl_schedule_range(s, loops.at[i])));
+    return total;
+}
+
 bool tl_has_fixed_trips(const tl_schedule *s, tl_loops loops)
 {
     for (int i = 0; i < loops.count; i++)

@@ -22,6 +22,7 @@ static inline int tl_last_loop(tl_loops loops)
 /* Estimates. TL_NO_LOOP has one trip. */
 int64_t tl_trips(const tl_schedule *s, int loop);
 double tl_total_trips(const tl_schedule *s, tl_loops loops);
+double tl_least_trips(const tl_schedule *s, tl_loops loops);
 bool tl_has_fixed_trips(const tl_schedule *s, tl_loops loops);
 
 /* The nodes under one, without what lies inside other global nests. */

@@ -38,7 +38,7 @@ void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_
     int64_t per_task = (int64_t)(grain / work);
     /* A loop that would fall into a few uneven pieces stays whole, if there are others to share. */
     if (last > 0 && tl_trips(s, loops.at[last]) < 4 * per_task &&
-        tl_total_trips(s, tl_loops_between(loops, 0, last)) >= 8.0 * target->workers)
+        tl_least_trips(s, tl_loops_between(loops, 0, last)) >= 8.0 * target->workers)
         last--;
     else if (per_task > 1)
         loops.at[last] = tl_split_loop(s, loops.at[last], per_task).outer;
@@ -324,7 +324,7 @@ static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const t
     int64_t width = width_for(s, j, lanes_of(target)), vectors = tl_div_up(tl_trips(s, j), width);
     int64_t strips = tl_div_up(vectors * target->vector_bytes,
                                tl_turn_knob(s, TL_KNOB_STRIP, target->l1_bytes / 4));
-    if (tl_total_trips(s, loops) < (double)(tl_trips(s, j) * target->workers) &&
+    if (tl_least_trips(s, tl_loops_between(loops, 0, loops.count - 1)) < target->workers &&
         vectors > REGISTER_VECTORS)
         strips = tl_round_up(strips, target->workers);
     vectors = tl_div_up(vectors, strips);

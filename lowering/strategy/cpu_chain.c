@@ -12,7 +12,7 @@
 #include "support/integer.h"
 
 /* A multiple of the rows of a register tile, and enough to repay packing the other operands. */
-enum { ROW_STEP = 12, FEWEST_ROWS = 48 };
+enum { ROW_STEP = 12, SYMBOLIC_ROW_STEP = 24, FEWEST_ROWS = 48 };
 
 /* The nests that a nest's own values read. */
 static tl_nodes direct_sources(tl_ir *ir, tl_node *nest)
@@ -89,9 +89,13 @@ static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops oute
     int64_t rows = tl_turn_knob(s, TL_KNOB_ROW_BLOCK,
                                 tl_max64(2 * target->l2_bytes / c->row_bytes, FEWEST_ROWS));
     int64_t total = tl_trips(s, c->m), blocks = tl_div_up(total, rows);
-    if (tl_total_trips(s, outer) < 4)
+    if (tl_least_trips(s, outer) < 4)
         blocks = tl_max64(blocks, tl_min64(total / FEWEST_ROWS, 8));
-    return tl_min64(tl_round_up(tl_div_up(total, blocks), ROW_STEP), total);
+    rows = tl_div_up(total, blocks);
+    /* A symbolic count has one ragged end already, so no link's tiles may add another. */
+    if (!tl_has_fixed_trips(s, TL_LOOPS(c->m)))
+        return tl_round_up(rows, SYMBOLIC_ROW_STEP);
+    return tl_min64(tl_round_up(rows, ROW_STEP), total);
 }
 
 /* Keeps the state of all the task's rows while their blocks go by. Returns the loop over those. */

@@ -11,6 +11,7 @@
  * B is the operand that uses n, whichever that is. */
 #include "ir/build.h"
 #include "ir/index.h"
+#include "lowering/estimate.h"
 #include "lowering/strategy/cpu.h"
 #include "support/integer.h"
 
@@ -22,6 +23,7 @@ enum {
     LONG_ROW_BYTES = 1024,
     SHORT_EPILOGUE = 8,
     UNROLLED_K = 7,
+    FEW_ROWS = 32,
     MOST_ROWS = 12,
     MOST_VECTORS = 8,
     MOST_BLOCKS = 64
@@ -30,6 +32,7 @@ enum {
 typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
     int64_t m_tiles, n_tiles;     /* in a task */
+    int64_t m_cuts;               /* the ways to divide m that are tried */
     int64_t k;                    /* in a block */
     bool splits_k, packs_b;
 } blocking;
@@ -102,7 +105,7 @@ static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_l
     double multiply = (double)(b->rows * b->vectors) / 2, stream_a = (double)b->rows / 4,
            least = INFINITY;
     for (int64_t n_cuts = 0; n_cuts < MOST_BLOCKS; n_cuts++) {
-        for (int64_t m_cuts = 0; m_cuts < MOST_BLOCKS; m_cuts++) {
+        for (int64_t m_cuts = 0; m_cuts < b->m_cuts; m_cuts++) {
             int64_t m = tl_div_up(m_tiles, tl_div_up(m_tiles, m_limit) + m_cuts);
             int64_t n = tl_div_up(n_tiles, tl_div_up(n_tiles, n_limit) + n_cuts);
             double tasks = batch * (double)tl_div_up(m_tiles, m) * (double)tl_div_up(n_tiles, n);
@@ -127,7 +130,11 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
     blocking b = {.lanes = target->vector_bytes / tl_max64(bytes, 4)};
     choose_registers(s, &b, m, n, target);
-    b.m_tiles = tl_div_up(m, b.rows);
+    /* Tasks must be many enough at the least size, and a greater one just makes more of them. */
+    int64_t least_m = (int64_t)tl_least_trips(s, TL_LOOPS(shape->m));
+    bool counts_on_m = least_m == m || least_m >= FEW_ROWS;
+    b.m_tiles = tl_div_up(counts_on_m ? least_m : tl_min64(m, TL_TYPICAL_SYMBOL), b.rows);
+    b.m_cuts = counts_on_m ? MOST_BLOCKS : 1;
     b.n_tiles = tl_div_up(n, b.vectors * b.lanes);
 
     bool fixed_k = tl_has_fixed_trips(s, depth);
@@ -153,7 +160,7 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
                      : b_side.runs_across_k           ? 2
                      : b_side.runs_along_k            ? 4
                                                       : 10;
-    choose_tasks(&b, tl_total_trips(s, shape->batch), m_limit, n_limit, packing, workers);
+    choose_tasks(&b, tl_least_trips(s, shape->batch), m_limit, n_limit, packing, workers);
     return b;
 }
 

@@ -1,0 +1,89 @@
+#include "lowering/schedule/guards.h"
+
+#include "ir/build.h"
+#include "ir/walk.h"
+#include "lowering/schedule/steps.h"
+
+/* Whether a condition on indices, and not on data, limits one of a nest's loops. */
+static bool limits_a_loop(tl_ir *ir, tl_node *condition, tl_list loops)
+{
+    if (condition->op != TL_IR_LT || condition->src[0]->type != TL_INDEX)
+        return false;
+    tl_nodes parts = tl_ir_postorder(ir, condition->src[0], tl_ir_outside_tensors, NULL);
+    bool found = false;
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->type != TL_INDEX)
+            return false;
+        found |= tl_list_find(loops, part) >= 0;
+    }
+    return found;
+}
+
+static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
+{
+    if (node->op != TL_IR_NEST)
+        return node;
+    tl_nest fold = tl_nest_open(node);
+    tl_node *element = fold.values.at[0];
+    if (!fold.combiner || fold.values.count > 1 || element->op != TL_IR_SELECT ||
+        element->src[2] != fold.combiner->src[0]->src[0] ||
+        !limits_a_loop(ir, element->src[0], fold.loops))
+        return node;
+    fold.guards = (tl_list){&element->src[0], 1};
+    fold.values = (tl_list){&element->src[1], 1};
+    *(bool *)any = true;
+    return tl_nest_close(ir, &fold);
+}
+
+/* A reader's guard in terms of the tile's own loop, or NULL if it cannot be put so. */
+static tl_node *guard_at(tl_ir *ir, const tl_nest *reader, const tl_node *read, tl_node *tile)
+{
+    tl_list loops = tl_nest_open(tile).position, position = tl_read_position(read);
+    tl_list guards = reader->combiner ? reader->guards : reader->hints;
+    if (!guards.count || loops.count != 1 || tl_list_find(reader->loops, position.at[0]) < 0)
+        return NULL;
+    TL_EACH(range, guards.at[0]->free)
+        if (range != position.at[0] && !tl_depends_on(tile, range))
+            return NULL;
+    if (tl_extent_of(position.at[0]) != tl_nest_open(tile).shape.at[0])
+        return NULL;
+    return tl_ir_substitute(ir, guards.at[0], position, loops);
+}
+
+/* The guard under which all reads of a tile stand, or NULL. */
+static tl_node *common_guard(const tl_schedule *s, tl_node *tile)
+{
+    tl_ir *ir = s->ir;
+    tl_node *common = NULL;
+    tl_nodes nests = tl_nests_under(ir, s->root);
+    TL_EACH(node, TL_ITEMS(nests)) {
+        tl_nest reader = tl_nest_open(node);
+        tl_nodes parts =
+            tl_ir_postorder(ir, tl_ir_tuple(ir, reader.values), tl_ir_outside_tensors, NULL);
+        TL_EACH(part, TL_ITEMS(parts)) {
+            if (part->op != TL_IR_READ || part->src[0] != tl_nest_tile(ir, tile, 0))
+                continue;
+            tl_node *guard = guard_at(ir, &reader, part, tile);
+            if (!guard || (common && guard != common))
+                return NULL;
+            common = guard;
+        }
+    }
+    return common;
+}
+
+void tl_infer_guards(tl_schedule *s)
+{
+    bool any = false;
+    if (!s->updates && s->nest_count > 1)
+        s->root = tl_ir_rewrite(s->ir, s->root, (tl_rewriter){.after = guard_fold, .state = &any});
+    tl_nodes nests = any ? tl_nests_under(s->ir, s->root) : (tl_nodes){0};
+    for (int i = nests.count - 2; i >= 0; i--) {
+        tl_node *node = tl_schedule_nest(s, (int)nests.at[i]->arg);
+        tl_nest tile = tl_nest_open(node);
+        tl_node *guard = tile.combiner ? NULL : common_guard(s, node);
+        tile.hints = (tl_list){&guard, 1};
+        if (guard)
+            tl_replace_nest(s, node, &tile);
+    }
+}
