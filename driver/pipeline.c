@@ -22,8 +22,11 @@ static const struct {
     tl_stage stage; /* the first that shows its effect */
     tl_level level;
 } loop_passes[] = {
+    {"groups", tl_place_group_tiles, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"peel", tl_peel_loops, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"producer", tl_add_producer, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"pipeline", tl_pipeline_copies, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* once copies are vectors */
     {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
     {"edges", tl_split_off_edges, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},

@@ -195,6 +195,33 @@ static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_k
     return (tl_plan_launch){launch->kernel, tasks, tensors.count, arguments};
 }
 
+static tl_plan_tensor_map tensor_map_for(builder *b, const tl_node *view, tl_list parameters)
+{
+    tl_list dims = tl_sources(view->src[1]), box = tl_sources(view->src[2]);
+    tl_plan_tensor_map map = {.argument = tl_list_find(parameters, view->src[0]),
+                              .offset = size_of(b, tl_ix(b->ir, 0)),
+                              .dtype = (tl_dtype)view->type,
+                              .rank = dims.count};
+    tl_node *stride = tl_ix(b->ir, tl_type_bytes(view->type));
+    for (int i = 0, axis = dims.count - 1; axis >= 0; i++, axis--) {
+        map.sizes[i] = size_of(b, dims.at[axis]);
+        map.strides[i] = size_of(b, stride);
+        map.box[i] = (int)box.at[axis]->arg;
+        stride = tl_ix_mul(b->ir, stride, dims.at[axis]);
+    }
+    return map;
+}
+
+static void add_tensor_maps(builder *b, tl_plan_kernel *planned, const tl_kernel *kernel)
+{
+    tl_nodes views = tl_kernel_views(b->ir, kernel->body);
+    tl_plan_tensor_map *maps = TL_NEW(&b->ir->arena, tl_plan_tensor_map, views.count);
+    for (int i = 0; i < views.count; i++)
+        maps[i] = tensor_map_for(b, views.at[i], kernel->parameters);
+    planned->tensor_maps = maps;
+    planned->tensor_map_count = views.count;
+}
+
 static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
 {
     tl_plan_kernel *kernels = TL_NEW(&b->ir->arena, tl_plan_kernel, launches->kernels.count);
@@ -208,6 +235,7 @@ static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
         kernels[i] = (tl_plan_kernel){.name = kernel->name,
                                       .block_threads = threads,
                                       .local_bytes = (size_t)kernel->body->arg};
+        add_tensor_maps(b, &kernels[i], kernel);
     }
     plan->kernels = kernels;
     plan->kernel_count = launches->kernels.count;

@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/index.h"
+#include "ir/loop.h"
 #include "ir/walk.h"
 #include "lowering/library_call.h"
 
@@ -102,5 +103,9 @@ const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *ta
 {
     if (kernel->call)
         return tl_format(&ir->arena, "cuBLASLt algorithm %d", kernel->call->algorithm);
-    return target->is_gpu ? "plain FMA" : target->arch;
+    if (!target->is_gpu)
+        return target->arch;
+    if (tl_kernel_uses(ir, kernel->body, TL_INTRINSIC_WGMMA))
+        return "wgmma";
+    return tl_kernel_uses(ir, kernel->body, TL_INTRINSIC_MMA) ? "mma.sync" : "plain FMA";
 }

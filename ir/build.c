@@ -73,6 +73,19 @@ tl_node *tl_ir_select(tl_ir *ir, tl_node *condition, tl_node *if_true, tl_node *
     return make(ir, TL_IR_SELECT, if_true->type, TL_LIST(condition, if_true, if_false));
 }
 
+tl_node *tl_ir_zero_unless(tl_ir *ir, tl_node *condition, tl_node *x)
+{
+    bool widens = x->op == TL_IR_CAST && tl_type_bytes(x->src[0]->type) < tl_type_bytes(x->type);
+    tl_node *narrow = widens ? x->src[0] : x;
+    tl_node *inside = narrow->op == TL_IR_READ
+                          ? tl_ir_inside(ir, narrow->src[0], tl_read_position(narrow))
+                          : NULL;
+    if (inside && tl_ir_and(ir, inside, condition) == inside)
+        return x;
+    return tl_ir_cast(ir, x->type,
+                      tl_ir_select(ir, condition, narrow, tl_ir_bits(ir, narrow->type, 0)));
+}
+
 tl_node *tl_ir_choose(tl_ir *ir, tl_node *which, tl_list options)
 {
     tl_node *chosen = options.at[options.count - 1];

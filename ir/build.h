@@ -24,6 +24,8 @@ tl_node *tl_ir_unary(tl_ir *ir, tl_opcode op, tl_node *x);
 tl_node *tl_ir_binary(tl_ir *ir, tl_opcode op, tl_node *a, tl_node *b);
 tl_node *tl_ir_fma(tl_ir *ir, tl_node *a, tl_node *b, tl_node *addend);
 tl_node *tl_ir_select(tl_ir *ir, tl_node *condition, tl_node *if_true, tl_node *if_false);
+/* A select of x or zero, kept beneath a widening cast, and left out if x is zero there anyway. */
+tl_node *tl_ir_zero_unless(tl_ir *ir, tl_node *condition, tl_node *x);
 /* options[which], for an index in range. */
 tl_node *tl_ir_choose(tl_ir *ir, tl_node *which, tl_list options);
 tl_node *tl_ir_cast(tl_ir *ir, tl_type type, tl_node *x);

@@ -5,6 +5,16 @@
 #include "ir/simplify.h"
 #include "ir/walk.h"
 
+const char *tl_intrinsic_name(tl_intrinsic which)
+{
+    static const char *const names[] = {
+#define TL_INTRINSIC(enumerator, name) name,
+#include "ir/intrinsics.def"
+#undef TL_INTRINSIC
+    };
+    return names[which];
+}
+
 const char *tl_space_name(tl_space space)
 {
     static const char *const names[] = {"input",   "constant", "output",
@@ -14,7 +24,8 @@ const char *tl_space_name(tl_space space)
 
 const char *tl_loop_kind_name(tl_loop_kind kind)
 {
-    static const char *const names[] = {"serial", "unrolled", "vector", "parallel", "thread"};
+    static const char *const names[] = {"serial", "unrolled", "vector", "parallel",
+                                        "thread", "mma",      "wgmma",  "tma"};
     return names[kind];
 }
 
@@ -89,6 +100,27 @@ tl_node *tl_ir_shuffle(tl_ir *ir, tl_node *value, int distance)
     return tl_ir_intern(ir, head, TL_LIST(value));
 }
 
+tl_node *tl_ir_pack(tl_ir *ir, tl_type type, tl_list values)
+{
+    return tl_ir_intern(ir, (tl_head){.op = TL_IR_PACK, .type = TL_U32, .arg = type}, values);
+}
+
+tl_node *tl_ir_address(tl_ir *ir, tl_node *buffer, tl_list position)
+{
+    return tl_ir_masked_address(ir, buffer, tl_ir_bool(ir, true), position);
+}
+
+tl_node *tl_ir_masked_address(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list position)
+{
+    tl_head head = {.op = TL_IR_ADDRESS, .type = buffer->type};
+    return tl_ir_intern(ir, head, tl_ir_concat(ir, TL_LIST(buffer, mask), position));
+}
+
+tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list sources)
+{
+    return statement(ir, TL_IR_INTRINSIC, (int)which, type, sources);
+}
+
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
                       int64_t local_bytes)
 {
@@ -104,6 +136,39 @@ tl_list tl_access_position(const tl_node *access)
 tl_node *tl_access_offset(tl_ir *ir, const tl_node *access)
 {
     return tl_ix_flatten(ir, tl_dims(access->src[0]), tl_access_position(access));
+}
+
+tl_node *tl_move_access(tl_ir *ir, const tl_node *access, tl_node *buffer, tl_list position)
+{
+    tl_list kept = {access->src + 1, access->count - tl_access_position(access).count - 1};
+    return tl_ir_make(ir, tl_head_of(access),
+                      tl_ir_concat(ir, tl_ir_concat(ir, TL_LIST(buffer), kept), position));
+}
+
+static bool is_statement(tl_node *node, void *state)
+{
+    (void)state;
+    return tl_class_of(node) == TL_CLASS_STATEMENT;
+}
+
+tl_nodes tl_kernel_views(tl_ir *ir, tl_node *kernel)
+{
+    tl_nodes views = {0}, parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_VIEW)
+            TL_PUSH(&ir->arena, &views, part);
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return views;
+}
+
+bool tl_kernel_uses(tl_ir *ir, tl_node *kernel, tl_intrinsic which)
+{
+    bool found = false;
+    tl_nodes parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        found |= part->op == TL_IR_INTRINSIC && part->kind == (int)which;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
 }
 
 /* ---- Simplification. An empty SEQ is the statement that does nothing. ---- */
@@ -133,7 +198,8 @@ tl_node *tl_simplify_statement(tl_ir *ir, tl_head head, tl_list sources)
         return of_group(ir, head, sources);
     if (head.op == TL_IR_STORE)
         return tl_is_value(sources.at[1], false) ? nothing(ir) : NULL;
-    if (head.op == TL_IR_BARRIER || head.op == TL_IR_PREFETCH || head.op == TL_IR_KERNEL)
+    if (head.op == TL_IR_BARRIER || head.op == TL_IR_PREFETCH || head.op == TL_IR_INTRINSIC ||
+        head.op == TL_IR_KERNEL)
         return NULL;
 
     tl_node *first = sources.at[0], *body = sources.at[sources.count - 1];

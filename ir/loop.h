@@ -22,7 +22,7 @@ typedef enum tl_space {
     TL_SPACE_CONSTANT, /* the same, and the same in every run */
     TL_SPACE_OUTPUT,   /* a parameter that it writes, and that overlaps no other */
     TL_SPACE_PRIVATE,  /* one thread's, and small: registers, where indices are constant */
-    TL_SPACE_SCRATCH,  /* one CPU task's */
+    TL_SPACE_SCRATCH,  /* one CPU task's, or that of the neighbouring GPU threads that fill it */
     TL_SPACE_SHARED    /* one GPU block's */
 } tl_space;
 
@@ -34,7 +34,11 @@ typedef enum tl_loop_kind {
     TL_LOOP_UNROLLED,
     TL_LOOP_VECTOR,
     TL_LOOP_PARALLEL, /* spread over tasks */
-    TL_LOOP_THREAD    /* spread over the threads of a GPU block */
+    TL_LOOP_THREAD,   /* spread over the threads of a GPU block */
+    /* These become one instruction together with the loops inside them. */
+    TL_LOOP_MMA, /* see lowering/matrix.h */
+    TL_LOOP_WGMMA,
+    TL_LOOP_TMA /* see lowering/box.h */
 } tl_loop_kind;
 
 /* The `kind` of an IF whose body may as well run when the condition is false. */
@@ -43,6 +47,18 @@ enum { TL_IF_HINT = 1 };
 /* The `kind` of a STORE that nothing will read while it could still be in a cache. */
 enum { TL_STORE_STREAMING = 1 };
 
+/* The `kind` of a shared ALLOC that no barrier needs to guard. That of a scratch one on a GPU is
+ * the number of threads that fill it. */
+enum { TL_ALLOC_RING = 1, TL_ALLOC_SIGNALS };
+
+typedef enum tl_intrinsic {
+#define TL_INTRINSIC(enumerator, name) TL_INTRINSIC_##enumerator,
+#include "ir/intrinsics.def"
+#undef TL_INTRINSIC
+    TL_INTRINSIC_COUNT
+} tl_intrinsic;
+
+const char *tl_intrinsic_name(tl_intrinsic which);
 const char *tl_space_name(tl_space space);
 const char *tl_loop_kind_name(tl_loop_kind kind);
 
@@ -59,12 +75,30 @@ tl_node *tl_ir_if(tl_ir *ir, tl_node *condition, tl_node *body);
 tl_node *tl_ir_alloc(tl_ir *ir, tl_node *buffer, int64_t offset, tl_node *body);
 tl_node *tl_ir_barrier(tl_ir *ir);
 tl_node *tl_ir_shuffle(tl_ir *ir, tl_node *value, int distance);
+tl_node *tl_ir_pack(tl_ir *ir, tl_type type, tl_list values);
+tl_node *tl_ir_address(tl_ir *ir, tl_node *buffer, tl_list position);
+tl_node *tl_ir_masked_address(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list position);
+/* `type` is that of a matrix instruction's operands, or else TL_VOID. */
+tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list sources);
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
                       int64_t local_bytes);
 
-/* For a LOAD or a STORE: its indices, and the element that they name, counted row-major. */
+static inline bool tl_is_access(const tl_node *node)
+{
+    return node->op == TL_IR_LOAD || node->op == TL_IR_STORE || node->op == TL_IR_ADDRESS;
+}
+
+/* For an access: its indices, and the element that they name, counted row-major. */
 tl_list tl_access_position(const tl_node *access);
 tl_node *tl_access_offset(tl_ir *ir, const tl_node *access);
+
+/* The same access, to another place. */
+tl_node *tl_move_access(tl_ir *ir, const tl_node *access, tl_node *buffer, tl_list position);
+
+/* A kernel's VIEWs, which are parameters too, after the symbols. */
+tl_nodes tl_kernel_views(tl_ir *ir, tl_node *kernel);
+/* Whether any of its statements is the given intrinsic. */
+bool tl_kernel_uses(tl_ir *ir, tl_node *kernel, tl_intrinsic which);
 
 static inline tl_list tl_kernel_parameters(const tl_node *kernel)
 {

@@ -35,6 +35,9 @@ enum {
     TL_LOOP_ORDERED = 1 << 9 /* iterations may touch the same element of a tile that is updated */
 };
 
+/* Four bits hold the stages of a pipelined loop. */
+enum { TL_LOOP_STAGES = 10, TL_MOST_STAGES = 0xF };
+
 /* Its upper bits count the iterations that are to be peeled off each end. */
 typedef enum tl_loop_end { TL_LOOP_HEAD = 14, TL_LOOP_TAIL = 22 } tl_loop_end;
 enum { TL_MOST_PEELED = 0xFF };
@@ -52,6 +55,11 @@ static inline bool tl_loop_folds(const tl_node *range)
 static inline int tl_loop_role(const tl_node *range)
 {
     return range->kind & (TL_LOOP_FOLDS | TL_LOOP_ORDERED);
+}
+
+static inline int tl_loop_stages(const tl_node *range)
+{
+    return range->kind >> TL_LOOP_STAGES & TL_MOST_STAGES;
 }
 
 static inline int tl_loop_peeled(const tl_node *range, tl_loop_end end)

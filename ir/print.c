@@ -82,6 +82,17 @@ static void print_stores(tl_printer *p, tl_node *node)
     tl_print_close(p, NULL);
 }
 
+static void print_intrinsic(tl_printer *p, tl_node *node)
+{
+    open_statement(p, node);
+    TL_EACH(source, tl_sources(node))
+        tl_print_prepare(p, source);
+    const char *operands = tl_print_operands(p, tl_sources(node));
+    tl_print_line(p->scope, tl_format(p->arena, "%s(%s)",
+                                      tl_intrinsic_name((tl_intrinsic)node->kind), operands));
+    tl_print_close(p, NULL);
+}
+
 /* "acc: f32[6, 16] private" */
 static const char *buffer_text(tl_printer *p, const char *name, tl_node *buffer)
 {
@@ -158,6 +169,7 @@ static void print_statement(tl_printer *p, tl_node *node)
                                           tl_print_expr(p, node->src[0]), offset));
         break;
     }
+    case TL_IR_INTRINSIC: print_intrinsic(p, node); break;
     case TL_IR_KERNEL: print_kernel(p, node); break;
     case TL_IR_SEQ:
         TL_EACH(statement, tl_sources(node))

@@ -58,9 +58,11 @@ const char *tl_print_loop(tl_printer *p, tl_node *range, int kind)
     const char *name = tl_print_declare(p, tl_print_open(p, p->scope, true), range);
     tl_loop_kind loop = (tl_loop_kind)(kind & (TL_LOOP_FOLDS - 1));
     bool is_serial = loop == TL_LOOP_SERIAL;
-    return tl_format(p->arena, "%s %s < %s%s%s%s", kind & TL_LOOP_FOLDS ? "fold" : "for", name,
+    int stages = kind >> TL_LOOP_STAGES & TL_MOST_STAGES;
+    return tl_format(p->arena, "%s %s < %s%s%s%s%s", kind & TL_LOOP_FOLDS ? "fold" : "for", name,
                      extent, is_serial ? "" : " ", is_serial ? "" : tl_loop_kind_name(loop),
-                     kind & TL_LOOP_ORDERED ? " in order" : "");
+                     kind & TL_LOOP_ORDERED ? " in order" : "",
+                     stages ? tl_format(p->arena, " in %d stages", stages) : "");
 }
 
 /* ---- COMPUTE and FOLD ---- */

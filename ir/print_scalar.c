@@ -284,6 +284,12 @@ tl_form tl_print_scalar(tl_printer *p, tl_node *node)
 
     case TL_IR_READ: return access(p, node, 1);
     case TL_IR_LOAD: return load(p, node);
+    case TL_IR_ADDRESS: return FORM(TL_BINDS_UNARY, "&%s", load(p, node).text);
+    case TL_IR_PACK:
+        return function(p,
+                        tl_format(p->arena, "pack_%s",
+                                  node->arg == TL_F32 ? "tf32" : tl_type_name((tl_type)node->arg)),
+                        node);
     case TL_IR_PICK: return component(p, node->src[0], node->arg, node->src[0]->src[2]->count);
     case TL_IR_TILE: return component(p, node->src[1], node->arg, node->src[1]->src[3]->count);
     case TL_IR_TUPLE: return function(p, node->data ? node->data : "", node);

@@ -28,6 +28,7 @@ typedef struct tl_target {
     int warp_threads;
     int64_t shared_bytes; /* per block */
     bool has_async_copies;
+    bool has_bf16_rounding;
     tl_matrix_level matrix;
 
     /* What the host allows, from tl_options. */

@@ -16,7 +16,7 @@ void tl_verify_const(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_range(const tl_verifier *v, const tl_node *node)
 {
-    TL_REQUIRE(v, tl_loop_kind_of(node) <= TL_LOOP_THREAD, "no loop has kind %d", node->kind);
+    TL_REQUIRE(v, tl_loop_kind_of(node) <= TL_LOOP_TMA, "no loop has kind %d", node->kind);
 }
 
 void tl_verify_lane(const tl_verifier *v, const tl_node *node)
@@ -186,6 +186,13 @@ void tl_verify_store(const tl_verifier *v, const tl_node *node)
 {
     check_access(v, node->src[0], tl_access_position(node).count, node->src[2]->type);
     TL_REQUIRE(v, node->src[0]->kind >= TL_SPACE_OUTPUT, "a store to a read-only space");
+}
+
+void tl_verify_intrinsic(const tl_verifier *v, const tl_node *node)
+{
+    TL_REQUIRE(v, node->kind >= 0 && node->kind < TL_INTRINSIC_COUNT, "there is no intrinsic %d",
+               node->kind);
+    TL_REQUIRE(v, node->lanes == 1, "an intrinsic takes a vector");
 }
 
 void tl_verify_alloc(const tl_verifier *v, const tl_node *node)

@@ -2,7 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/index.h"
-#include "ir/loop.h"
+#include "ir/walk.h"
 
 static tl_list load_all(tl_ir *ir, tl_list buffers, tl_list position)
 {
@@ -29,10 +29,101 @@ tl_node *tl_reset_accumulator(tl_ir *ir, tl_accumulator state)
                         tl_ir_bool(ir, true));
 }
 
+/* ---- Components that repeat ---- */
+
+/* The elements that decide a component, through any number of merges. */
+static tl_node *elements_behind(tl_ir *ir, const tl_nest *nest, int component)
+{
+    tl_list merged = tl_sources(nest->combiner->src[1]);
+    tl_nodes parts = {0}, elements = {0};
+    TL_PUSH(&ir->arena, &parts, merged.at[component]);
+    for (int i = 0; i < parts.count; i++) {
+        tl_nodes under = tl_ir_postorder(ir, parts.at[i], NULL, NULL);
+        TL_EACH(node, TL_ITEMS(under)) {
+            if (node->op != TL_IR_STATE)
+                continue;
+            TL_PUSH(&ir->arena, &elements, nest->values.at[node->arg]);
+            if (tl_list_find(TL_ITEMS(parts), merged.at[node->arg]) < 0)
+                TL_PUSH(&ir->arena, &parts, merged.at[node->arg]);
+        }
+    }
+    return tl_ir_tuple(
+        ir, tl_ir_concat(ir, TL_ITEMS(elements), tl_ir_concat(ir, nest->guards, nest->hints)));
+}
+
+const tl_list *tl_repeating_loops(tl_ir *ir, const tl_nest *nest, const tl_target *target)
+{
+    if (!target->is_gpu || nest->values.count < 2 || !nest->combiner)
+        return NULL;
+    int first = nest->loops.count;
+    while (first && !tl_loop_folds(nest->loops.at[first - 1]))
+        first--;
+    TL_EACH(range, nest->loops)
+        if (tl_loop_kind_of(range) > TL_LOOP_UNROLLED)
+            return NULL;
+    tl_list *repeats = TL_NEW(&ir->arena, tl_list, nest->values.count);
+    bool any = false;
+    for (int i = 0; i < nest->values.count; i++) {
+        tl_node *behind = elements_behind(ir, nest, i);
+        TL_EACH(range, tl_list_from(nest->loops, first))
+            if (tl_loop_kind_of(range) == TL_LOOP_UNROLLED &&
+                tl_list_find(nest->position, range) >= 0 && !tl_depends_on(behind, range))
+                repeats[i] = tl_ir_concat(ir, repeats[i], TL_LIST(range));
+        any |= repeats[i].count > 0;
+    }
+    return any ? repeats : NULL;
+}
+
+static tl_list repeats_of(tl_accumulator state, int component)
+{
+    return state.repeats ? state.repeats[component] : TL_NO_NODES;
+}
+
+/* Where a component is worked out. */
+static tl_list home_of(tl_ir *ir, tl_accumulator state, int component)
+{
+    tl_node *position = tl_ir_tuple(ir, state.position);
+    TL_EACH(range, repeats_of(state, component))
+        position = tl_ir_substitute(ir, position, TL_LIST(range), TL_LIST(tl_ix(ir, 0)));
+    return tl_sources(position);
+}
+
+static tl_list load_state(tl_ir *ir, tl_accumulator state)
+{
+    tl_nodes values = {0};
+    for (int i = 0; i < state.buffers.count; i++)
+        TL_PUSH(&ir->arena, &values,
+                load_all(ir, TL_LIST(state.buffers.at[i]), home_of(ir, state, i)).at[0]);
+    return TL_ITEMS(values);
+}
+
+/* A component changes last, once all the others that need its old value have had it. */
+static tl_node *store_state(tl_ir *ir, tl_accumulator state, tl_list values)
+{
+    tl_nodes stores = {0};
+    for (int i = 0; i < values.count; i++) {
+        tl_node *is_last = tl_ir_bool(ir, true);
+        TL_EACH(range, repeats_of(state, i))
+            is_last = tl_ir_and(ir, is_last, tl_ix_eq(ir, range, tl_ix(ir, range->hi)));
+        TL_PUSH(&ir->arena, &stores,
+                tl_store_all(ir, TL_LIST(state.buffers.at[i]), home_of(ir, state, i),
+                             TL_LIST(values.at[i]), is_last));
+    }
+    return tl_ir_together(ir, TL_ITEMS(stores));
+}
+
+tl_node *tl_repeat_components(tl_ir *ir, tl_accumulator state)
+{
+    return tl_store_all(ir, state.buffers, state.position, load_state(ir, state),
+                        tl_ir_bool(ir, true));
+}
+
+/* ---- Merging ---- */
+
 tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_node *guard,
                        const tl_target *target)
 {
-    tl_list old = load_all(ir, state.buffers, state.position);
+    tl_list old = load_state(ir, state);
     tl_list merged = tl_ir_combine(ir, state.combiner, old, elements);
     tl_nodes values = {0};
     for (int i = 0; i < merged.count; i++) {
@@ -43,7 +134,7 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
         /* A select, since a masked store would keep the state out of registers. */
         TL_PUSH(&ir->arena, &values, tl_ir_select(ir, guard, value, old.at[i]));
     }
-    return tl_store_all(ir, state.buffers, state.position, TL_ITEMS(values), tl_ir_bool(ir, true));
+    return store_state(ir, state, TL_ITEMS(values));
 }
 
 static tl_node *merge(tl_ir *ir, tl_accumulator state, tl_list others, const tl_target *target)

@@ -2,14 +2,22 @@
 #ifndef TL_LOWERING_ACCUMULATOR_H
 #define TL_LOWERING_ACCUMULATOR_H
 
-#include "ir/node.h"
+#include "ir/nest.h"
 #include "ir/target.h"
 
 typedef struct tl_accumulator {
     tl_node *combiner;
-    tl_list buffers;  /* one per component */
-    tl_list position; /* in each of them. If lanes fold apart, the last axis is theirs. */
+    tl_list buffers;        /* one per component */
+    tl_list position;       /* in each of them. If lanes fold apart, the last axis is theirs. */
+    const tl_list *repeats; /* NULL, or by component: loops along which it is the same */
 } tl_accumulator;
+
+/* A component that some loops of its tile do not change, such as the peak of a row in attention, is
+ * worked out once, where those loops are 0. Gives NULL if there is none, or it would not pay. */
+const tl_list *tl_repeating_loops(tl_ir *ir, const tl_nest *nest, const tl_target *target);
+
+/* Copies such components to their other places, once the fold is over. */
+tl_node *tl_repeat_components(tl_ir *ir, tl_accumulator state);
 
 /* Stores each value in its buffer, where the mask holds and the position is inside. */
 tl_node *tl_store_all(tl_ir *ir, tl_list buffers, tl_list position, tl_list values, tl_node *mask);

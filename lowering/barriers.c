@@ -15,23 +15,32 @@ static uses unite(uses a, uses b)
     return (uses){a.read | b.read, a.written | b.written};
 }
 
-static uses uses_in(tl_ir *ir, tl_node *statement)
+typedef struct guard {
+    tl_ir *ir;
+    tl_nodes guarded; /* shared buffers that no pipeline looks after, and a result that is read */
+} guard;
+
+static uses uses_in(const guard *g, tl_node *statement)
 {
     uses found = {0};
-    tl_nodes parts = tl_ir_postorder(ir, statement, NULL, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        if ((part->op == TL_IR_LOAD || part->op == TL_IR_STORE) &&
-            (part->src[0]->kind == TL_SPACE_SHARED || part->src[0]->kind == TL_SPACE_OUTPUT))
-            *(part->op == TL_IR_LOAD ? &found.read : &found.written) |= (uint64_t)1
-                                                                        << part->src[0]->arg % 64;
-    TL_VEC_RELEASE(&ir->arena, &parts);
+    tl_nodes parts = tl_ir_postorder(g->ir, statement, NULL, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        const tl_node *buffer = tl_is_access(part) ? part->src[0] : NULL;
+        if (buffer && tl_list_find(TL_ITEMS(g->guarded), buffer) >= 0)
+            *(part->op == TL_IR_STORE ? &found.written : &found.read) |= (uint64_t)1
+                                                                         << buffer->arg % 64;
+    }
+    TL_VEC_RELEASE(&g->ir->arena, &parts);
     return found;
 }
 
 /* `pending` is what threads may have done since the last barrier; it is updated. */
-static tl_node *protect(tl_ir *ir, tl_node *statement, uses *pending)
+static tl_node *protect(const guard *g, tl_node *statement, uses *pending)
 {
-    uses own = uses_in(ir, statement);
+    tl_ir *ir = g->ir;
+    if (statement->op == TL_IR_BARRIER)
+        *pending = (uses){0};
+    uses own = uses_in(g, statement);
     if (!(own.read & own.written)) {
         bool conflict = (own.read & pending->written) || (own.written & pending->read);
         *pending = conflict ? own : unite(*pending, own);
@@ -46,10 +55,10 @@ static tl_node *protect(tl_ir *ir, tl_node *statement, uses *pending)
         uses before = *pending;
         if (statement->op == TL_IR_FOR) {
             /* An iteration may follow the one before it. */
-            protect(ir, source, pending);
+            protect(g, source, pending);
             *pending = unite(*pending, before);
         }
-        TL_PUSH(&ir->arena, &sources, protect(ir, source, pending));
+        TL_PUSH(&ir->arena, &sources, protect(g, source, pending));
         if (statement->op == TL_IR_IF ||
             (statement->op == TL_IR_FOR && tl_extent_of(statement->src[0])->lo < 1))
             *pending = unite(*pending, before);
@@ -59,5 +68,11 @@ static tl_node *protect(tl_ir *ir, tl_node *statement, uses *pending)
 
 tl_node *tl_insert_barriers(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
-    return target->is_gpu ? protect(ir, kernel, &(uses){0}) : kernel;
+    guard g = {.ir = ir};
+    tl_nodes parts = target->is_gpu ? tl_ir_postorder(ir, kernel, NULL, NULL) : (tl_nodes){0};
+    TL_EACH(part, TL_ITEMS(parts))
+        if ((part->op == TL_IR_ALLOC && !part->kind && part->src[0]->kind == TL_SPACE_SHARED) ||
+            (part->op == TL_IR_LOAD && part->src[0]->kind == TL_SPACE_OUTPUT))
+            TL_PUSH(&ir->arena, &g.guarded, part->src[0]);
+    return g.guarded.count ? protect(&g, kernel, &(uses){0}) : kernel;
 }

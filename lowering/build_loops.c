@@ -4,7 +4,9 @@
 #include "ir/index.h"
 #include "ir/walk.h"
 #include "lowering/accumulator.h"
+#include "lowering/box.h"
 #include "lowering/loops.h"
+#include "lowering/matrix.h"
 #include "lowering/schedule/fit.h"
 #include "lowering/schedule/relax.h"
 #include "lowering/schedule/schedule.h"
@@ -14,8 +16,10 @@ typedef struct builder {
     tl_ir *ir;
     const tl_target *target;
     tl_node *task, *thread;
-    tl_map buffers; /* from the TILE of each nest that is placed, to its BUFFER */
-    tl_nodes open;  /* the ranges around the statement being built */
+    tl_map buffers;          /* from the TILE of each nest that is placed, to its BUFFER */
+    tl_nodes open;           /* the ranges around the statement being built */
+    tl_thread_digits digits; /* the thread loops among those */
+    int pipelines;           /* built so far */
 } builder;
 
 /* One walk over a nest's loops. A fold takes three. */
@@ -85,6 +89,8 @@ static tl_node *merge_partial_states(builder *b, const tl_nest *nest, tl_accumul
 {
     tl_node *threads = folded_loop(nest, TL_LOOP_THREAD);
     tl_nodes steps = {0};
+    if (state.repeats)
+        return tl_repeat_components(b->ir, state);
     if (folded_loop(nest, TL_LOOP_VECTOR))
         TL_PUSH(&b->ir->arena, &steps, tl_merge_lanes(b->ir, state, b->target));
     if (threads)
@@ -99,7 +105,8 @@ static tl_node *build_action(builder *b, const sweep *w, int64_t copies)
     tl_ir *ir = b->ir;
     const tl_nest *nest = &w->nest;
     tl_node *lanes = folded_loop(nest, TL_LOOP_VECTOR), *guard = all_of(ir, nest->guards);
-    tl_accumulator state = {nest->combiner, w->buffers, nest->position};
+    tl_accumulator state = {nest->combiner, w->buffers, nest->position,
+                            tl_repeating_loops(ir, nest, b->target)};
     if (lanes)
         state.position =
             tl_ir_concat(ir, nest->position, TL_LIST(w->action == MERGE ? tl_ix(ir, 0) : lanes));
@@ -109,7 +116,7 @@ static tl_node *build_action(builder *b, const sweep *w, int64_t copies)
     case MERGE: return merge_partial_states(b, nest, state);
     case STORE: break;
     }
-    if (nest->space != TL_SPACE_PRIVATE)
+    if (nest->space != TL_SPACE_PRIVATE && nest->space != TL_SPACE_SCRATCH)
         guard = tl_ir_and(ir, guard,
                           tl_ix_eq(ir, tl_ix_mod(ir, b->thread, tl_ix(ir, copies)), tl_ix(ir, 0)));
     tl_list position = with_loads(b, nest->position);
@@ -128,6 +135,28 @@ static tl_node *add_hints(builder *b, const sweep *w, tl_node *statement)
                 tl_ir_make(ir, head, TL_LIST(tl_ix_lt(ir, margin, tl_ix(ir, 0)), statement));
     }
     return statement;
+}
+
+static bool is_placed(const builder *b, tl_node *nest)
+{
+    return tl_map_get(&b->buffers, tl_nest_tile(b->ir, nest, 0));
+}
+
+/* A sweep's innermost loops, all at once. */
+static tl_node *build_instruction(builder *b, const sweep *w, tl_list loops)
+{
+    TL_EACH(nest, w->inner)
+        TL_EACH(range, loops)
+            if (tl_depends_on(nest, range))
+                tl_raise(&b->ir->arena, TL_ERR_ARGUMENT,
+                         "schedule: n%d would run inside the instruction of %s", (int)nest->arg,
+                         (const char *)loops.at[0]->data);
+    if (tl_loop_kind_of(loops.at[0]) == TL_LOOP_TMA)
+        return tl_build_box_copy(b->ir, &w->nest, loops, w->buffers.at[0]);
+    tl_matrix_site site = {&w->nest,         loops,
+                           w->buffers.at[0], with_loads(b, w->nest.values).at[0],
+                           b->thread,        b->digits};
+    return tl_build_matrix_product(b->ir, &site, b->target);
 }
 
 /* ---- Loops ---- */
@@ -149,16 +178,24 @@ static tl_node *build_loop(builder *b, const sweep *w, int depth, int64_t thread
     tl_ir *ir = b->ir;
     tl_node *range = w->loops.at[depth], *extent = tl_extent_of(range);
     tl_loop_kind kind = tl_loop_kind_of(range);
-    if (kind == TL_LOOP_THREAD)
+    if (kind > TL_LOOP_THREAD)
+        return build_instruction(b, w, tl_list_from(w->loops, depth));
+    if (kind == TL_LOOP_THREAD) {
         threads = tl_loop_folds(range) ? 1 : threads / extent->arg;
+        TL_PUSH(&ir->arena, &b->digits, (tl_thread_digit){range, threads});
+    }
+    int pipelines = b->pipelines;
+    b->pipelines += tl_loop_stages(range) > 0;
     TL_PUSH(&ir->arena, &b->open, range);
     tl_tailed_loop loop = {range, build_level(b, w, depth + 1, threads), w->conditions,
                            TL_NO_NODES};
     b->open.count--;
+    b->digits.count -= kind == TL_LOOP_THREAD;
     loop.uniform = uniform_ranges(b);
 
     switch (kind) {
-    case TL_LOOP_SERIAL: return tl_serial_loop(ir, &loop);
+    case TL_LOOP_SERIAL:
+        return b->pipelines > pipelines ? tl_unpeeled_loop(ir, &loop) : tl_serial_loop(ir, &loop);
     case TL_LOOP_THREAD:
         return tl_ir_let(ir, range,
                          tl_ix_mod(ir, tl_ix_div(ir, b->thread, tl_ix(ir, threads)), extent),
@@ -179,7 +216,7 @@ static bool is_ready(const builder *b, tl_node *nest)
     TL_EACH(range, nest->free)
         if (tl_list_find(TL_ITEMS(b->open), range) < 0)
             return false;
-    return !tl_map_get(&b->buffers, tl_nest_tile(b->ir, nest, 0));
+    return !is_placed(b, nest);
 }
 
 static tl_list allocate(builder *b, tl_node *node)
@@ -205,26 +242,38 @@ static tl_node *build_level(builder *b, const sweep *w, int depth, int64_t threa
 {
     tl_ir *ir = b->ir;
     tl_nodes statements = {0};
-    tl_list allocated = TL_NO_NODES;
+    tl_nodes placed = {0};
     TL_EACH(nest, depth < count_parallel(w->loops) ? TL_NO_NODES : w->inner) {
         if (!is_ready(b, nest))
             continue;
-        tl_list buffers = allocate(b, nest);
-        allocated = tl_ir_concat(ir, buffers, allocated);
-        TL_PUSH(&ir->arena, &statements, build_nest(b, nest, buffers));
+        TL_PUSH(&ir->arena, &placed, nest);
+        TL_PUSH(&ir->arena, &statements, build_nest(b, nest, allocate(b, nest)));
     }
     TL_PUSH(&ir->arena, &statements,
             depth < w->loops.count ? build_loop(b, w, depth, threads)
                                    : add_hints(b, w, build_action(b, w, threads)));
     tl_node *body = tl_ir_seq(ir, TL_ITEMS(statements));
-    TL_EACH(buffer, allocated)
-        body = tl_ir_alloc(ir, buffer, 0, body);
+    while (placed.count) {
+        tl_node *nest = placed.at[--placed.count];
+        bool is_group = b->target->is_gpu && nest->kind == TL_SPACE_SCRATCH;
+        tl_head alloc = {TL_IR_ALLOC, TL_VOID, .kind = is_group ? (int)tl_threads_of(nest) : 0};
+        for (int i = 0; i < tl_nest_open(nest).values.count; i++)
+            body = tl_ir_make(ir, alloc,
+                              TL_LIST(tl_map_get(&b->buffers, tl_nest_tile(ir, nest, i)), body));
+    }
     return body;
 }
 
 static tl_node *build_sweep(builder *b, sweep w)
 {
     return build_level(b, &w, 0, tl_extent_of(b->thread)->arg);
+}
+
+/* Such a nest fills all of its tile, since those who wait for it count the bytes. */
+static bool copies_boxes(const tl_nest *nest)
+{
+    return nest->loops.count &&
+           tl_loop_kind_of(nest->loops.at[nest->loops.count - 1]) == TL_LOOP_TMA;
 }
 
 static tl_node *build_nest(builder *b, tl_node *node, tl_list buffers)
@@ -236,8 +285,10 @@ static tl_node *build_nest(builder *b, tl_node *node, tl_list buffers)
                  nest,
                  buffers,
                  nest.loops,
-                 tl_ir_concat(ir, nest.guards, nest.hints),
+                 copies_boxes(&nest) ? TL_NO_NODES : tl_ir_concat(ir, nest.guards, nest.hints),
                  {inner.at, inner.count - 1}};
+    if (nest.space == TL_SPACE_SCRATCH && !nest.combiner) /* its threads are neighbours */
+        return build_level(b, &all, 0, tl_threads_of(node));
     if (!nest.combiner)
         return build_sweep(b, all);
 

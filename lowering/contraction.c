@@ -21,6 +21,12 @@ bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contra
     return rows > 1 && columns > 1 && rows * columns >= SMALLEST_TILE;
 }
 
+bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements)
+{
+    return combiner && elements.count == 1 && elements.at[0]->op == TL_IR_MUL &&
+           combiner->src[1]->src[0]->op == TL_IR_ADD;
+}
+
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
 {
     tl_contraction match;

@@ -17,4 +17,7 @@ bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contra
 /* Whether the element of a COMPUTE is such a fold. */
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
 
+/* For a fold's parts. The combiner may be NULL. */
+bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements);
+
 #endif

@@ -151,19 +151,40 @@ static void store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor
 }
 
 /* Computes one row of the tensor into a tile, which all sites then read. */
-static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_axes)
+static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_axes, bool is_stored)
 {
     tl_ir *ir = f->ir;
     tl_site first = tensor->sites.at[0];
     tl_list shared = {tl_read_position(first.read).at, shared_axes};
-    tl_list ranges = open_ranges(f, tl_list_from(tl_sources(tensor->node->src[1]), shared_axes),
+    const tl_node *compute = is_stored ? tl_ir_copy(ir, tensor->node) : tensor->node;
+    tl_list ranges = open_ranges(f, tl_list_from(tl_sources(compute->src[1]), shared_axes),
                                  tl_scope_of(f, shared), false);
-    tl_node *element = instantiate(f, first.group, tensor, tl_ir_concat(ir, shared, ranges));
-    tl_node *row = tl_ir_compute(ir, tensor->node->data, ranges, element);
+    tl_list position = tl_ir_concat(ir, shared, ranges);
+    tl_node *element = is_stored ? tl_ir_read(ir, tensor->node, position)
+                                 : instantiate(f, first.group, tensor, position);
+    tl_node *row = tl_ir_compute(ir, compute->data, ranges, element);
     for (int i = 0; i < tensor->sites.count; i++) {
         tl_site site = tensor->sites.at[i];
         expand(f, site,
                tl_ir_read(ir, row, tl_list_from(tl_read_position(site.read), shared_axes)));
+    }
+}
+
+/* A CPU's cache keeps a row from one pass over it to the next, but a GPU's serves too many rows. */
+static void load_rows_once(tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    enum { MOST_SITES = 16 };
+    for (int i = 0;
+         f->target->is_gpu && i < tensor->sites.count && tensor->sites.count <= MOST_SITES; i++) {
+        tl_fusion_tensor seen = {.node = tensor->node}; /* by one group */
+        for (int j = 0; j < tensor->sites.count; j++)
+            if (tensor->sites.at[j].group == tensor->sites.at[i].group)
+                TL_PUSH(&f->ir->arena, &seen.sites, tensor->sites.at[j]);
+        int axes = seen.sites.count > 1 && seen.sites.at[0].read == tensor->sites.at[i].read
+                       ? tl_row_axes(f, &seen)
+                       : -1;
+        if (axes >= 0)
+            keep_row(f, &seen, axes, true);
     }
 }
 
@@ -194,8 +215,11 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
     }
     tl_placement placement = tl_choose_placement(f, tensor);
     switch (placement.how) {
-    case TL_PLACE_STORE: store(f, tensor, tensor); break;
-    case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes); break;
+    case TL_PLACE_STORE:
+        load_rows_once(f, tensor);
+        store(f, tensor, tensor);
+        break;
+    case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes, false); break;
     case TL_PLACE_INLINE:
         for (int i = 0; i < tensor->sites.count; i++) {
             tl_site site = tensor->sites.at[i];
@@ -227,8 +251,10 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
     }
 
     for (int i = order.count - 1; i >= 0; i--)
-        if (!order.at[i]->argument &&
-            (order.at[i]->sites.count || order.at[i]->output >= 0 || order.at[i]->feeds_update))
+        if (order.at[i]->argument)
+            load_rows_once(&f, order.at[i]);
+        else if ((order.at[i]->sites.count || order.at[i]->output >= 0 ||
+                  order.at[i]->feeds_update))
             place(&f, order.at[i]);
     return tl_groups_to_launches(&f, graph);
 }

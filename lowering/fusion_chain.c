@@ -140,9 +140,9 @@ static void join(chain *c, int group, tl_node *fold, tl_node *rows, tl_list colu
     tl_node *sum = tl_ir_pick(ir, fold, 0),
             *chained = absorb(c, how, sum, fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
     tl_node *online = chained && chained->op == TL_IR_PICK
-                          ? tl_online_softmax(ir, chained->src[0], columns)
+                          ? tl_online_softmax(ir, chained->src[0], rows, columns, c->fusion->target)
                           : NULL;
-    if (!online && !(chained && c->rows_fit))
+    if (!online && !(chained && c->rows_fit && !c->fusion->target->is_gpu))
         return;
     link l = {sum, online ? online : chained};
     c->computes[group] =
@@ -165,7 +165,7 @@ void tl_join_chains(tl_fusion *f, tl_node **computes)
     for (int i = 0; i < f->groups.count; i++)
         tl_map_put_int(&ir->arena, &c.group_of, f->groups.at[i]->result->node, i);
 
-    for (int i = 0; i < f->groups.count && !f->target->is_gpu; i++) {
+    for (int i = 0; i < f->groups.count; i++) {
         tl_group *group = f->groups.at[i];
         tl_node *fold = computes[i] ? fold_of(&c, i) : NULL;
         tl_contraction match;

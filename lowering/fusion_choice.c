@@ -98,8 +98,7 @@ static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
            innermost.evaluations <= SERIAL_WORK;
 }
 
-/* How many leading axes of a tensor name the row that its group is at; -1 if they do not. */
-static int row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
+int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_site first = tensor->sites.at[0];
     tl_list shared = tl_read_position(first.read), dims = tl_dims(tensor->node);
@@ -131,9 +130,8 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
         return (tl_placement){TL_PLACE_INLINE, 0};
     if (!by_rows)
         return (tl_placement){TL_PLACE_STORE, 0};
-    /* A GPU has arithmetic to spare, and its caches serve the second pass. */
-    bool worth_keeping = !f->target->is_gpu && (tensor->cost >= COSTLY || tensor->wide_reads > 1);
-    int axes = worth_keeping ? row_axes(f, tensor) : -1;
+    bool worth_keeping = tensor->cost >= COSTLY || tensor->wide_reads > 1;
+    int axes = worth_keeping ? tl_row_axes(f, tensor) : -1;
     return (tl_placement){axes < 0 ? TL_PLACE_INLINE : TL_PLACE_ROW, axes};
 }
 

@@ -60,6 +60,10 @@ typedef struct tl_placement {
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);
 
+/* For a tensor that one group reads: how many leading axes name the row that the group is at, or -1
+ * if they do not. */
+int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor);
+
 /* The tensors that the element and the position of an UPDATE read. */
 tl_nodes tl_update_sources(tl_ir *ir, tl_node *update);
 

@@ -1,6 +1,7 @@
 #include "lowering/legalize.h"
 
 #include "ir/index.h"
+#include "ir/loop.h"
 #include "ir/walk.h"
 #include "lowering/math.h"
 #include "lowering/shorthand.h"
@@ -127,7 +128,10 @@ static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *ta
     x = x->type == TL_F64 ? f64_to_odd_f32(ir, x) : tl_ir_cast(ir, TL_F32, x);
     if (type == TL_F16 && target->has_f16_casts)
         return tl_ir_cast(ir, TL_F16, x);
-    tl_node *bits = type == TL_F16 ? f32_to_f16_bits(ir, x) : f32_to_bf16_bits(ir, x);
+    tl_node *bits = type == TL_F16 ? f32_to_f16_bits(ir, x)
+                    : target->has_bf16_rounding
+                        ? tl_ir_pack(ir, TL_BF16, TL_LIST(x, like(ir, x, 0)))
+                        : f32_to_bf16_bits(ir, x);
     return tl_ir_bitcast(ir, type, tl_ir_cast(ir, TL_U16, bits));
 }
 

@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "ir/loop.h"
 #include "ir/walk.h"
+#include "lowering/box.h"
 #include "lowering/loops.h"
 #include "support/integer.h"
 
@@ -38,7 +39,7 @@ static tl_node *vectorize_loop(tl_ir *ir, tl_node *node, void *state)
     tl_node *body = node->src[1];
     tl_nodes parts = tl_ir_postorder(ir, body, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op == TL_IR_LANE || part->op == TL_IR_SHUFFLE ||
+        if (part->op == TL_IR_LANE || part->op == TL_IR_SHUFFLE || part->op == TL_IR_INTRINSIC ||
             (part->op == TL_IR_ALLOC && part->src[0]->kind == TL_SPACE_SHARED))
             tl_raise(&ir->arena, TL_ERR_ARGUMENT,
                      "schedule: the vector loop %s holds another, or work that threads share",
@@ -100,6 +101,8 @@ static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
         return node;
     tl_node *buffer = node->src[0];
     if (tl_map_get_int(&memory->offsets, buffer) < 0) {
+        if (node->kind == TL_ALLOC_RING) /* which may hold boxes */
+            memory->blocks = tl_round_up(memory->blocks, TL_BOX_ALIGNMENT / TL_BUFFER_ALIGNMENT);
         tl_map_put_int(&ir->arena, &memory->offsets, buffer, (int)memory->blocks);
         memory->blocks += tl_div_up(tl_tensor_bytes(ir, buffer)->arg, TL_BUFFER_ALIGNMENT);
         if (memory->blocks > INT32_MAX)

@@ -16,6 +16,8 @@ tl_node *tl_build_loops(tl_ir *ir, const tl_kernel *kernel, const tl_target *tar
 /* The passes over a KERNEL; driver/pipeline.c has their order. */
 typedef tl_node *tl_loop_pass(tl_ir *ir, tl_node *kernel, const tl_target *target);
 
+/* On a GPU: keeps a scratch tile in registers, or shares it if threads read each other's part. */
+tl_loop_pass tl_place_group_tiles;
 /* Vector loops become LANEs, and a buffer inside one gets an axis for the lanes. */
 tl_loop_pass tl_vectorize;
 /* On a CPU: gives the first and last few iterations of a loop their own copies of its body, if
@@ -31,6 +33,10 @@ tl_loop_pass tl_transpose_in_registers;
 tl_loop_pass tl_unroll;
 /* Part of that on a CPU: copies a register tile's loop for each count of rows that hints allow. */
 tl_node *tl_unswitch(tl_ir *ir, tl_node *kernel);
+/* Gives the copies of a pipelined loop to a thread of their own, if TMA makes them. */
+tl_loop_pass tl_add_producer;
+/* Starts the copies of any other pipelined loop some iterations early. */
+tl_loop_pass tl_pipeline_copies;
 /* Puts a barrier between the threads that write a shared buffer and those that read it. */
 tl_loop_pass tl_insert_barriers;
 /* Gives scratch and shared buffers their offsets. */

@@ -2,6 +2,7 @@
 
 #include "ir/index.h"
 #include "ir/walk.h"
+#include "lowering/contraction.h"
 #include "lowering/shorthand.h"
 #include "support/integer.h"
 
@@ -9,6 +10,8 @@
 
 /* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
 enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
+
+enum { GPU_BLOCK_BYTES = 128, GPU_HEAD = 128 };
 
 static bool is_tile(const tl_node *node)
 {
@@ -64,7 +67,22 @@ static tl_node *under_nan_filter(tl_ir *ir, tl_node *weight)
     if (weight->op != TL_IR_SELECT || weight->src[1] != like(ir, weight, 0))
         return NULL;
     tl_node *w = weight->src[2];
-    return weight->src[0] == tl_ir_binary(ir, TL_IR_NE, w, w) ? w : NULL;
+    return weight->src[0] == is_nan(ir, tl_is_half(w->type) ? tl_ir_cast(ir, TL_F32, w) : w) ? w
+                                                                                             : NULL;
+}
+
+/* A weight without that filter, and without casts to and from the type of the operands. */
+static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, bool *filtered)
+{
+    for (;;) {
+        tl_node *unfiltered = under_nan_filter(ir, weight);
+        *filtered |= unfiltered != NULL;
+        bool is_rounding = tl_is_half(operands) && weight->op == TL_IR_CAST &&
+                           (weight->type == operands || weight->src[0]->type == operands);
+        if (!unfiltered && !is_rounding)
+            return weight;
+        weight = unfiltered ? unfiltered : weight->src[0];
+    }
 }
 
 /* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
@@ -78,6 +96,11 @@ static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
     bool is_softmax = reduces(ir, exponential->src[0]->src[1], TL_MAX, k, score) &&
                       reduces(ir, weight->src[1]->src[1], TL_SUM, k, exponential);
     return is_softmax && is_one_contraction(ir, score, k) ? score : NULL;
+}
+
+static tl_type narrow_type(const tl_node *operand)
+{
+    return operand->op == TL_IR_CAST ? operand->src[0]->type : operand->type;
 }
 
 /* exp(x - peak), which is 0 and not NaN if all so far is masked out. */
@@ -125,15 +148,37 @@ static tl_node *reduced(tl_ir *ir, tl_list ranges, tl_reducer reducer, tl_node *
     return tl_ir_read(ir, tile_of(ir, ranges, result), ranges);
 }
 
-static int64_t block_length(const tl_node *length)
+/* A GPU's strategy takes f32 products of two matrices, whose heads fit a warp's registers. */
+static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_node *row,
+                      tl_list columns)
 {
+    const tl_node *fold = NULL;
+    tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        fold = part->op == TL_IR_FOLD ? part : fold;
+    if (!fold || !tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+        return false;
+    const tl_node *product = fold->src[2]->src[0], *head = tl_extent_of(fold->src[1]->src[0]);
+    int keys = tl_depends_on(product->src[1], key);
+    return score->type == TL_F32 && product->type == TL_F32 &&
+           !tl_depends_on(product->src[!keys], key) && !tl_depends_on(product->src[keys], row) &&
+           fold->src[1]->count == 1 && tl_is_const(head) && head->arg <= GPU_HEAD &&
+           columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
+}
+
+static int64_t block_length(const tl_node *length, tl_type operands, const tl_target *target)
+{
+    if (target->is_gpu)
+        return tl_round_up(tl_min64(length->hi, GPU_BLOCK_BYTES / tl_type_bytes(operands)),
+                           BLOCK_STEP);
     if (!tl_is_const(length))
         return SYMBOLIC_BLOCK;
     int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);
     return blocks == 1 ? length->arg : tl_round_up(tl_div_up(length->arg, blocks), BLOCK_STEP);
 }
 
-tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
+tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
+                           const tl_target *target)
 {
     tl_node *key = fold->src[1]->src[0], *length = tl_extent_of(key), *term = fold->src[2]->src[0];
     if (term->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, term->type) ||
@@ -144,12 +189,17 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
             return NULL;
     tl_node *written = tl_ir_rewrite(ir, term->src[0],
                                      (tl_rewriter){.before = keep_stored, .expand = inline_tile});
-    tl_node *filtered = under_nan_filter(ir, written);
-    tl_node *score = score_of(ir, filtered ? filtered : written, key);
-    if (!score)
+    /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
+    bool rounds = tl_is_half(narrow_type(written)) &&
+                  narrow_type(written) == narrow_type(term->src[1]) && !target->strict;
+    tl_type operands = rounds ? narrow_type(written) : term->type;
+    bool filtered = false;
+    tl_node *score = score_of(ir, bare_weight(ir, written, operands, &filtered), key);
+    if (!score || score->type != term->type ||
+        (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
         return NULL;
 
-    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, block_length(length)));
+    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, block_length(length, operands, target)));
     tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
     tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
             *is_real = tl_ix_lt(ir, at, length);
@@ -164,6 +214,7 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns)
     tl_node *weight =
         tl_ir_read(ir, tile_of(ir, TL_LIST(k), below(ir, score, state[PEAK])), TL_LIST(k));
     state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
+    weight = tl_ir_cast(ir, weight->type, tl_ir_cast(ir, operands, weight));
     state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,
                               tl_ir_select(ir, is_real, multiply(ir, weight, pair[1]), zero));
     if (!tl_is_value(tl_extent_of(block), 1)) {

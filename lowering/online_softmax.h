@@ -6,9 +6,11 @@
 #define TL_LOWERING_ONLINE_SOFTMAX_H
 
 #include "ir/node.h"
+#include "ir/target.h"
 
 /* `fold` sums  weights[k] * v,  where the weights are a tile and only v uses `columns`. Returns
  * the same sum if that tile is the softmax of a contraction, and otherwise NULL. */
-tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_list columns);
+tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
+                           const tl_target *target);
 
 #endif

@@ -74,6 +74,14 @@ tl_node *tl_serial_loop(tl_ir *ir, const tl_tailed_loop *loop)
     return tl_ir_seq(ir, TL_LIST(whole, tl_ir_if(ir, has_tail, body_at(ir, loop, count.tail))));
 }
 
+tl_node *tl_unpeeled_loop(tl_ir *ir, const tl_tailed_loop *loop)
+{
+    tl_node *range = narrowed(ir, loop->range, count_trips(ir, loop).some);
+    tl_head head = {
+        .op = TL_IR_FOR, .type = TL_VOID, .kind = TL_LOOP_SERIAL, .arg = tl_loop_stages(range)};
+    return tl_ir_make(ir, head, TL_LIST(range, body_at(ir, loop, range)));
+}
+
 tl_node *tl_single_iteration(tl_ir *ir, const tl_tailed_loop *loop)
 {
     trips count = count_trips(ir, loop);

@@ -19,6 +19,9 @@ typedef struct tl_tailed_loop {
 
 tl_node *tl_serial_loop(tl_ir *ir, const tl_tailed_loop *loop);
 
+/* A loop that only stops early, for a body that must not be copied. */
+tl_node *tl_unpeeled_loop(tl_ir *ir, const tl_tailed_loop *loop);
+
 /* The body for a range that is given its value from outside, as a parallel one is. */
 tl_node *tl_single_iteration(tl_ir *ir, const tl_tailed_loop *loop);
 

@@ -8,14 +8,20 @@
 #include <tenlo/tenlo.h>
 
 /* What the PTX must show. */
-enum { WIDE_LOADS = 1, WIDE_STORES = 2, SHUFFLES = 4, SHARED = 8, WIDE = WIDE_LOADS | WIDE_STORES };
+enum {
+    WIDE_LOADS = 1,
+    WIDE_STORES = 2,
+    SHUFFLES = 4,
+    ASYNC_COPIES = 8,
+    WIDE = WIDE_LOADS | WIDE_STORES
+};
 
 static int features_of(const char *ptx)
 {
     return (ptx_wide_accesses(ptx, "ld.global") ? WIDE_LOADS : 0) |
            (ptx_wide_accesses(ptx, "st.global") ? WIDE_STORES : 0) |
            (strstr(ptx, "shfl.sync.bfly") ? SHUFFLES : 0) |
-           (strstr(ptx, "ld.shared") && strstr(ptx, "st.shared") ? SHARED : 0);
+           (strstr(ptx, "cp.async") ? ASYNC_COPIES : 0);
 }
 
 typedef struct check {
@@ -115,13 +121,14 @@ EMIT_TEST(softmax_and_norms_shuffle)
            tl_rms_norm(cx, INPUT(x, TL_BF16, tl_symbol(cx, "rows"), 4096), -1, NULL, 1e-6));
 }
 
-EMIT_TEST(contractions_use_shared_memory)
+EMIT_TEST(contractions_copy_asynchronously)
 {
-    EXPECT(SHARED, tl_matmul(cx, F32(a, 1024, 1024), F32(b, 1024, 1024)));
-    EXPECT(SHARED, tl_relu(cx, tl_matmul(cx, F32(a, 1000, 1001), F32(b, 1001, 999))));
-    EXPECT(SHARED, tl_matmul(cx, INPUT(a, TL_F16, 12, 128, 64), INPUT(b, TL_F16, 12, 64, 128)));
-    EXPECT(SHARED, tl_conv(cx, F32(x, 1, 64, 56, 56), F32(w, 64, 64, 3, 3), F32(bias, 64), 1,
-                           &(tl_window){.pad_before = TL_INTS(1, 1)}));
+    EXPECT(ASYNC_COPIES, tl_matmul(cx, F32(a, 1024, 1024), F32(b, 1024, 1024)));
+    EXPECT(ASYNC_COPIES, tl_relu(cx, tl_matmul(cx, F32(a, 1000, 1001), F32(b, 1001, 999))));
+    EXPECT(ASYNC_COPIES,
+           tl_matmul(cx, INPUT(a, TL_F16, 12, 128, 64), INPUT(b, TL_F16, 12, 64, 128)));
+    EXPECT(ASYNC_COPIES, tl_conv(cx, F32(x, 1, 64, 56, 56), F32(w, 64, 64, 3, 3), F32(bias, 64), 1,
+                                 &(tl_window){.pad_before = TL_INTS(1, 1)}));
 }
 
 int main(void)
@@ -132,7 +139,7 @@ int main(void)
         cmocka_unit_test(views_and_gathers_compile_cleanly),
         cmocka_unit_test(reductions_shuffle),
         cmocka_unit_test(softmax_and_norms_shuffle),
-        cmocka_unit_test(contractions_use_shared_memory),
+        cmocka_unit_test(contractions_copy_asynchronously),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,55 +1,155 @@
-/* The GPU's larger tile, which only a product that fills every multiprocessor gets. Here the
- * strategy is told of a GPU that has just one. */
-#include "lowering/strategy/strategy.h"
-#include "tests/common/ptx.h"
-#include "tests/common/trial.h"
+/* Contractions on each of a GPU's units. The operands are small whole numbers, so sums are exact.
+ */
+#include "tests/common/gpu_trial.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-static void for_one_multiprocessor(tl_schedule *s, const tl_target *target, void *state)
+#define COUNT(words) count_in_gpu_loops(t, words)
+
+/* Bit 0 transposes the first operand, and bit 1 the second. */
+static tl_tensor *product(trial *t, tl_dtype dtype, tl_extent m, tl_extent k, tl_extent n,
+                          int transposed)
 {
-    (void)state;
-    tl_target small = *target;
-    small.workers = 1;
-    tl_auto_schedule(s, &small);
+    static const char *const equations[] = {"ik,kj->ij", "ki,kj->ij", "ik,jk->ij", "ki,jk->ij"};
+    tl_tensor *a = unknown(t, dtype, transposed & 1 ? TL_SHAPE(k, m) : TL_SHAPE(m, k));
+    tl_tensor *b = unknown(t, dtype, transposed & 2 ? TL_SHAPE(n, k) : TL_SHAPE(k, n));
+    return tl_einsum(t->cx, equations[transposed], TL_LIST(a, b));
 }
 
-static void expect_large_tile(trial *t, tl_tensor *y)
+TRIAL(scalar_tiles_take_every_transposition)
 {
-    t->scheduler = (tl_scheduler){.schedule = for_one_multiprocessor};
-    EXPECT_AS_INTERPRETED(y);
-    assert_true(occurrences(printed_stage(t, "sm_90a", TL_STAGE_LOOPS), "[16, 2, 16, 4]") > 0);
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 1);
+    for (int transposed = 0; transposed < 4; transposed++)
+        EXPECT_AS_INTERPRETED(product(t, TL_F32, 124, 84, 252, transposed));
+    assert_int_equal(COUNT("mma("), 0);
+    assert_int_equal(COUNT("copy_async(16"), 4 * 2 * 2);
 }
 
-TRIAL(with_partial_tiles_and_an_epilogue)
+TRIAL(scalar_tiles_with_odd_sizes_and_an_epilogue)
 {
-    tl_tensor *product =
-        tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(199, 37)), unknown(t, TL_F32, TL_SHAPE(37, 261)));
-    expect_large_tile(t, tl_relu(cx, tl_add(cx, product, unknown(t, TL_F32, TL_SHAPE(261)))));
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 1);
+    EXPECT_AS_INTERPRETED(tl_relu(
+        cx, tl_add(cx, product(t, TL_F32, 199, 37, 261, 0), unknown(t, TL_F32, TL_SHAPE(261)))));
+    assert_true(COUNT("copy_async(4") > 0);
 }
 
-TRIAL(with_transposed_halves_in_a_batch)
+TRIAL(scalar_tiles_of_other_types_and_symbolic_sizes)
 {
-    tl_tensor *a = unknown(t, TL_F16, TL_SHAPE(2, 24, 136)),
-              *b = unknown(t, TL_F16, TL_SHAPE(2, 128, 24));
-    expect_large_tile(t, tl_einsum(cx, "bki,bjk->bij", TL_LIST(a, b)));
-}
-
-TRIAL(with_symbolic_sizes)
-{
-    tl_extent m = given_symbol(t, "m", 3), k = given_symbol(t, "k", 17),
+    tl_extent m = given_symbol(t, "m", 3), k = given_symbol(t, "k", 87),
               n = given_symbol(t, "n", 193);
-    expect_large_tile(
-        t, tl_matmul(cx, unknown(t, TL_I32, TL_SHAPE(m, k)), unknown(t, TL_I32, TL_SHAPE(k, n))));
+    EXPECT_AS_INTERPRETED(product(t, TL_I32, m, k, n, 0));
+    EXPECT_AS_INTERPRETED(product(t, TL_F64, 70, k, 9, 3));
+    EXPECT_AS_INTERPRETED(product(t, TL_I8, 5, 130, 70, 2));
+}
+
+TRIAL(mma_takes_every_transposition)
+{
+    pretend_gpu(t, TL_MATRIX_WARP, 1);
+    for (int transposed = 0; transposed < 4; transposed++)
+        EXPECT_AS_INTERPRETED(
+            product(t, transposed % 3 ? TL_F16 : TL_BF16, 120, 168, 248, transposed));
+    assert_int_equal(COUNT(" mma("), 4);
+    assert_int_equal(COUNT("load_matrices("), 4 * 2);
+    assert_int_equal(COUNT("copy_async(16"), 4 * 2 * 2);
+}
+
+TRIAL(mma_takes_what_tma_cannot)
+{
+    tl_extent k = given_symbol(t, "k", 77);
+    EXPECT_AS_INTERPRETED(product(t, TL_BF16, 67, 131, 99, 0));
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 70, k, 66, 2));
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 3, 200, 136, 0));
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 136, 5, 7, 1));
+    assert_int_equal(COUNT(" mma("), 4);
+}
+
+TRIAL(padding_stays_zero_behind_a_prologue)
+{
+    tl_tensor *a =
+        tl_reciprocal(cx, tl_add(cx, tl_sign(cx, tl_abs(cx, unknown(t, TL_F16, TL_SHAPE(40, 41)))),
+                                 tl_int(cx, 1)));
+    tl_tensor *i = tl_index(cx, "i", 40), *j = tl_index(cx, "j", 24), *k = tl_index(cx, "k", 41);
+    tl_tensor *b =
+        tl_exp(cx, tl_mul(cx, tl_at(cx, unknown(t, TL_F16, TL_SHAPE(41, 24)), TL_LIST(k, j)),
+                          tl_int(cx, 0)));
+    tl_tensor *term =
+        tl_mul(cx, tl_cast(cx, tl_at(cx, a, TL_LIST(i, k)), TL_F32), tl_cast(cx, b, TL_F32));
+    EXPECT_AS_INTERPRETED(tl_compute(cx, TL_LIST(i, j), tl_fold(cx, TL_SUM, TL_LIST(k), term)));
+    assert_int_equal(COUNT(" mma("), 1);
+}
+
+TRIAL(a_convolution_is_an_implicit_product)
+{
+    tl_window window = {.stride = TL_INTS(2, 1), .pad_before = TL_INTS(1, 1)};
+    for (tl_dtype dtype = TL_BF16; dtype <= TL_F32; dtype++)
+        EXPECT_AS_INTERPRETED(tl_conv(cx, unknown(t, dtype, TL_SHAPE(2, 12, 13, 11)),
+                                      unknown(t, dtype, TL_SHAPE(40, 6, 3, 3)),
+                                      unknown(t, dtype, TL_SHAPE(40)), 2, &window));
+    assert_int_equal(COUNT(" mma("), 1);
+    assert_int_equal(COUNT("\nrun "), 2);
+}
+
+TRIAL(tf32_is_used_only_if_asked_for)
+{
+    for (int transposed = 0; transposed < 4; transposed++)
+        EXPECT_AS_INTERPRETED(product(t, TL_F32, 70, 51 + transposed, 68, transposed));
+    assert_int_equal(COUNT(" mma("), 0);
+    t->tf32 = true;
+    assert_int_equal(COUNT(" mma("), 4);
+}
+
+TRIAL(wgmma_takes_every_transposition)
+{
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 1);
+    for (int transposed = 0; transposed < 4; transposed++)
+        EXPECT_AS_INTERPRETED(
+            product(t, transposed % 3 ? TL_BF16 : TL_F16, 248, 200, 248, transposed));
+    assert_int_equal(COUNT("wgmma(256"), 4);
+    assert_int_equal(COUNT("claim_registers("), 4);
+}
+
+TRIAL(wgmma_takes_batches_symbolic_rows_and_an_epilogue)
+{
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 3);
+    tl_extent rows = given_symbol(t, "rows", 150), batch = given_symbol(t, "batch", 5),
+              none = given_symbol(t, "none", 0);
+    tl_tensor *w = unknown(t, TL_BF16, TL_SHAPE(136, 72));
+    tl_tensor *y = tl_matmul(cx, unknown(t, TL_BF16, TL_SHAPE(2, rows, 136)), w);
+    EXPECT_AS_INTERPRETED(tl_relu(cx, tl_add(cx, y, unknown(t, TL_BF16, TL_SHAPE(72)))));
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, unknown(t, TL_BF16, TL_SHAPE(batch, 50, 136)), w));
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, unknown(t, TL_F16, TL_SHAPE(7, 40, 72)),
+                                    unknown(t, TL_F16, TL_SHAPE(7, 72, 48))));
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 64, rows, 64, 1));
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 64, none, 72, 1));
+    assert_int_equal(COUNT("wgmma("), 5);
+}
+
+TRIAL(a_long_k_is_split_on_each_unit)
+{
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 48, 4200, 40, 2));
+    EXPECT_AS_INTERPRETED(product(t, TL_BF16, 8, 4101, 24, 0));
+    EXPECT_AS_INTERPRETED(product(t, TL_F32, 20, 4100, 24, 0));
+    assert_int_equal(COUNT("\nrun "), 6);
+    assert_int_equal(COUNT("wgmma("), 1);
+    assert_int_equal(COUNT(" mma("), 1);
 }
 
 int main(void)
 {
     setenv("TENLO_TEST_DEVICE", "cuda", 1);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(with_partial_tiles_and_an_epilogue),
-        cmocka_unit_test(with_transposed_halves_in_a_batch),
-        cmocka_unit_test(with_symbolic_sizes),
+        cmocka_unit_test(scalar_tiles_take_every_transposition),
+        cmocka_unit_test(scalar_tiles_with_odd_sizes_and_an_epilogue),
+        cmocka_unit_test(scalar_tiles_of_other_types_and_symbolic_sizes),
+        cmocka_unit_test(mma_takes_every_transposition),
+        cmocka_unit_test(mma_takes_what_tma_cannot),
+        cmocka_unit_test(padding_stays_zero_behind_a_prologue),
+        cmocka_unit_test(a_convolution_is_an_implicit_product),
+        cmocka_unit_test(tf32_is_used_only_if_asked_for),
+        cmocka_unit_test(wgmma_takes_every_transposition),
+        cmocka_unit_test(wgmma_takes_batches_symbolic_rows_and_an_epilogue),
+        cmocka_unit_test(a_long_k_is_split_on_each_unit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -160,7 +160,8 @@ static void a_mistake_is_refused_with_its_line_and_does_not_stick(void **state)
         {FILE_OF("kernel0\nsplit i0 by 4 -> a root"), "'root' cannot name a loop"},
         {FILE_OF("kernel0\nsplit i0 by 4 -> n2"), "the step does not create n2"},
         {FILE_OF("kernel0\nrfactor k2 -> n5"), "the next nest is n2, not n5"},
-        {FILE_OF("kernel0\nmark i0 fast"), "expected serial, unrolled, vector, parallel or thread"},
+        {FILE_OF("kernel0\nmark i0 fast"),
+         "expected serial, unrolled, vector, parallel, thread, mma, wgmma or tma"},
         {FILE_OF("kernel0\ninline k2"), "expected a nest such as n1"},
         {FILE_OF("kernel0\ninline n7"), "there is no nest n7"},
         {FILE_OF("kernel0\ninline n0"), "n0 is the kernel's result"},
@@ -213,7 +214,8 @@ static void threads_may_not_get_in_each_others_way(void **state)
     options.schedule = FILE_OF("kernel0\nsplit k2 by 32 -> a b\nsplit a by 4 -> c d\nrfactor b\n"
                                "mark b thread\nmark d thread");
     assert_int_equal(tl_emit(cx, &options, TL_STAGE_LOOPS, &text), TL_ERR_ARGUMENT);
-    holds(tl_last_error(), "line 7: n2 folds across threads inside another fold that does");
+    holds(tl_last_error(),
+          "line 7: n2 spreads over neighbouring threads inside another nest that does");
     tl_context_free(cx);
 }
 

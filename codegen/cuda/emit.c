@@ -82,6 +82,7 @@ static void emit_statement(tl_cuda_emitter *e, tl_node *node)
         emit_block(e, node->src[1]);
         break;
     case TL_IR_ALLOC: emit_alloc(e, node); break;
+    case TL_IR_INTRINSIC: tl_cuda_intrinsic(e, node); break;
     case TL_IR_BARRIER: TL_CUDA_LINE(e, "__syncthreads();"); break;
     default:
         tl_raise(&e->ir->arena, TL_ERR_INTERNAL, "internal error: a %s is not a statement",
@@ -95,13 +96,14 @@ static bool is_identifier(const char *name)
     return length && !name[length] && !strchr("0123456789", name[0]);
 }
 
-static void emit_signature(tl_cuda_emitter *e, const tl_node *kernel, const char *name,
-                           int symbol_count)
+static void emit_signature(tl_cuda_emitter *e, tl_node *kernel, const char *name, int symbol_count)
 {
     const tl_node *threads = tl_extent_of(tl_kernel_thread(kernel));
     TL_ASSERT(&e->ir->arena, tl_is_const(threads) && is_identifier(name));
-    tl_text_add(e->text, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 ") %s(",
-                threads->arg, name);
+    /* Registers can change hands only if the block is sure to start with all of them. */
+    bool is_alone = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_CLAIM_REGISTERS);
+    tl_text_add(e->text, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 "%s) %s(",
+                threads->arg, is_alone ? ", 1" : "", name);
     const char *separator = "";
     /* An output is not __restrict__: threads may read each other's elements after a barrier. */
     TL_EACH(buffer, tl_kernel_parameters(kernel)) {
@@ -113,6 +115,10 @@ static void emit_signature(tl_cuda_emitter *e, const tl_node *kernel, const char
     }
     for (int i = 0; i < symbol_count; i++, separator = ",")
         tl_text_add(e->text, "%s\n    long long s%d", separator, i);
+    tl_nodes views = tl_kernel_views(e->ir, kernel);
+    TL_EACH(view, TL_ITEMS(views))
+        tl_text_add(e->text, ",\n    const __grid_constant__ tl_tensor_map %s",
+                    tl_cuda_declare(e, view));
     tl_text_add(e->text, ")\n");
 }
 

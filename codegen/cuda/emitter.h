@@ -58,6 +58,12 @@ tl_cuda_expr tl_cuda_spell(tl_cuda_emitter *e, tl_node *node);
 /* The value of a LOAD, given the element that it read. */
 tl_cuda_expr tl_cuda_loaded(tl_cuda_emitter *e, const tl_node *load, const char *element);
 
+/* ---- intrinsics.c ---- */
+
+/* The prelude's name for the type of a matrix instruction's operands. */
+const char *tl_cuda_format(tl_type type);
+void tl_cuda_intrinsic(tl_cuda_emitter *e, tl_node *node);
+
 /* ---- stores.c ---- */
 
 /* Evaluates all of the STOREs, and then stores them. */

@@ -359,6 +359,11 @@ tl_cuda_expr tl_cuda_spell(tl_cuda_emitter *e, tl_node *node)
     case TL_IR_BITCAST: return spell_bitcast(e, node);
     case TL_IR_SHUFFLE: return spell_shuffle(e, node);
     case TL_IR_LOAD: return spell_load(e, node);
+    case TL_IR_PACK:
+        return node->count == 1
+                   ? call(e, node, "tl_f32_to_tf32", "")
+                   : call(e, node,
+                          TL_CUDA_FORMAT(e, "tl_pack<%s>", tl_cuda_format((tl_type)node->arg)), "");
     default: break;
     }
     switch (tl_class_of(node)) {

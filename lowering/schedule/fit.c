@@ -26,9 +26,17 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
     tl_nest nest = tl_nest_open(node);
     int parallel = count_kind(nest.loops, TL_LOOP_PARALLEL),
         threads = count_kind(nest.loops, TL_LOOP_THREAD);
-    require(ir, nest.space != (target->is_gpu ? TL_SPACE_SCRATCH : TL_SPACE_SHARED), node,
+    require(ir, target->is_gpu || nest.space != TL_SPACE_SHARED, node,
             "is in a memory that this target lacks");
+    require(ir, !target->is_gpu || nest.space != TL_SPACE_SCRATCH || !nest.combiner, node,
+            "is a fold, which on a GPU is private");
     require(ir, target->is_gpu || !threads, node, "has a thread loop, which needs a GPU");
+    TL_EACH(range, nest.loops) {
+        require(ir, target->is_gpu || !tl_loop_stages(range), node,
+                "has a pipelined loop, which needs a GPU");
+        require(ir, target->matrix == TL_MATRIX_WARPGROUP || tl_loop_kind_of(range) != TL_LOOP_TMA,
+                node, "has a tma loop, which needs sm_90a");
+    }
     require(ir, !parallel || nest.space == TL_SPACE_OUTPUT, node,
             "has a parallel loop, but is not global");
     require(ir, count_kind((tl_list){nest.loops.at, parallel}, TL_LOOP_PARALLEL) == parallel, node,
@@ -47,10 +55,6 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
         require(
             ir, tl_loop_kind_of(range) != TL_LOOP_THREAD || (tl_loop_folds(range) && threads == 1),
             node, "is private, so threads can share only one of its loops, and only a folded one");
-    /* Both would take the lowest digits of the thread's number. */
-    TL_EACH(range, threads ? node->free : TL_NO_NODES)
-        require(ir, tl_loop_kind_of(range) != TL_LOOP_THREAD || !tl_loop_folds(range), node,
-                "folds across threads inside another fold that does");
 }
 
 /* The threads that a nest's loops use; with a reader, only the loops down to those it depends on.
@@ -67,11 +71,26 @@ static int64_t threads_of(const tl_node *nest, const tl_node *reader)
     return used;
 }
 
-static int64_t threads_needed(tl_list nests, const tl_node *nest)
+int64_t tl_threads_of(const tl_node *nest)
 {
-    int64_t threads = threads_of(nest, NULL);
-    TL_EACH(outer, nest->kind == TL_SPACE_PRIVATE && threads > 1 ? nests : TL_NO_NODES)
+    return threads_of(nest, NULL);
+}
+
+/* Whether a nest's thread loops take the lowest digits of the thread's number, and not the highest.
+ */
+static bool takes_neighbours(const tl_node *nest)
+{
+    return nest->kind == TL_SPACE_PRIVATE || nest->kind == TL_SPACE_SCRATCH;
+}
+
+static int64_t threads_needed(tl_ir *ir, tl_list nests, const tl_node *nest)
+{
+    int64_t threads = tl_threads_of(nest);
+    TL_EACH(outer, takes_neighbours(nest) && threads > 1 ? nests : TL_NO_NODES) {
+        require(ir, !takes_neighbours(outer) || threads_of(outer, nest) == 1, nest,
+                "spreads over neighbouring threads inside another nest that does");
         threads = tl_min64(threads * threads_of(outer, nest), BLOCK_THREADS + 1);
+    }
     return threads;
 }
 
@@ -81,13 +100,13 @@ int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target)
     int64_t block = 1;
     TL_EACH(nest, TL_ITEMS(nests)) {
         check_nest(ir, nest, target);
-        block = tl_max64(block, threads_needed(TL_ITEMS(nests), nest));
+        block = tl_max64(block, threads_needed(ir, TL_ITEMS(nests), nest));
     }
     require(ir, block <= BLOCK_THREADS, root, "needs more threads than a block has");
     TL_EACH(nest, TL_ITEMS(nests)) {
-        require(ir, block % threads_needed(TL_ITEMS(nests), nest) == 0, nest,
+        require(ir, block % threads_needed(ir, TL_ITEMS(nests), nest) == 0, nest,
                 "has threads that do not divide the block");
-        if (nest->kind == TL_SPACE_PRIVATE && threads_of(nest, NULL) > 1)
+        if (nest->kind == TL_SPACE_PRIVATE && tl_threads_of(nest) > 1)
             require(ir, block % target->warp_threads == 0, nest,
                     "folds across threads, which takes whole warps");
     }

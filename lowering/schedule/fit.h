@@ -12,4 +12,7 @@ int64_t tl_fit_to_target(tl_ir *ir, tl_node *root, const tl_target *target);
 /* Refuses a KERNEL that unrolling would make too long to compile. */
 void tl_fit_code_size(tl_ir *ir, tl_node *kernel);
 
+/* The threads that a nest's own loops span. */
+int64_t tl_threads_of(const tl_node *nest);
+
 #endif

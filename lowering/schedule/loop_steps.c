@@ -10,6 +10,8 @@ static tl_node *serial_range(const tl_schedule *s, int loop, const char *verb)
     if (tl_loop_kind_of(range) != TL_LOOP_SERIAL)
         tl_refuse_step(s, "cannot %s %s, which is already %s", verb, s->loop_names.at[loop],
                        tl_loop_kind_name(tl_loop_kind_of(range)));
+    if (tl_loop_stages(range))
+        tl_refuse_step(s, "cannot %s %s, which is already pipelined", verb, s->loop_names.at[loop]);
     return range;
 }
 
@@ -154,12 +156,15 @@ void tl_step_mark(tl_schedule *s, const tl_step *step)
     enum { LONGEST = 1024 };
     tl_node *range = plain_range(s, step->loops.at[0], "mark"), *extent = tl_extent_of(range);
     const char *name = range->data;
-    if (step->amount < 0 || step->amount > TL_LOOP_THREAD)
+    if (step->amount < 0 || step->amount > TL_LOOP_TMA)
         tl_refuse_step(s, "%lld is no kind of loop", (long long)step->amount);
     tl_loop_kind kind = (tl_loop_kind)step->amount;
 
     if (kind > TL_LOOP_UNROLLED && tl_loop_role(range) == TL_LOOP_ORDERED)
         tl_refuse_step(s, "%s runs in order, so it can only be serial or unrolled", name);
+    if (kind > TL_LOOP_THREAD && tl_loop_folds(range) != (kind != TL_LOOP_TMA))
+        tl_refuse_step(s, "%s is %sfolded over, so it cannot be %s", name,
+                       tl_loop_folds(range) ? "" : "not ", tl_loop_kind_name(kind));
     if (kind == TL_LOOP_PARALLEL && tl_loop_folds(range))
         tl_refuse_step(s, "%s is folded over, so it cannot be parallel; rfactor it first", name);
     if (kind != TL_LOOP_PARALLEL && kind != TL_LOOP_SERIAL &&
@@ -184,4 +189,13 @@ void tl_step_peel(tl_schedule *s, const tl_step *step)
     if (tl_loop_peeled(range, end))
         tl_refuse_step(s, "that end of %s is already peeled", name);
     add_to_kind(s, range, (int)step->amount << end);
+}
+
+void tl_step_pipeline(tl_schedule *s, const tl_step *step)
+{
+    tl_node *range = plain_range(s, step->loops.at[0], "pipeline");
+    if (step->amount < 2 || step->amount > TL_MOST_STAGES)
+        tl_refuse_step(s, "cannot pipeline %s by %lld; the range is 2 to %d",
+                       (const char *)range->data, (long long)step->amount, TL_MOST_STAGES);
+    add_to_kind(s, range, (int)step->amount << TL_LOOP_STAGES);
 }

@@ -22,6 +22,9 @@ const tl_step_info tl_step_table[TL_STEP_KIND_COUNT] = {
     [TL_STEP_INLINE] = {"inline", 0, tl_step_inline, {"NEST"}},
     [TL_STEP_PEEL_HEAD] = {"peel_head", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
     [TL_STEP_PEEL_TAIL] = {"peel_tail", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
+    [TL_STEP_PAD] = {"pad", 0, tl_step_pad, {"NEST"}},
+    [TL_STEP_SKEW] = {"skew", 1, tl_step_skew, {"LOOP", "by", "NUMBER"}},
+    [TL_STEP_PIPELINE] = {"pipeline", 1, tl_step_pipeline, {"LOOP", "by", "NUMBER"}},
 };
 
 void tl_refuse_step(const tl_schedule *s, const char *format, ...)
@@ -331,6 +334,36 @@ int tl_stage_operand(tl_schedule *s, int nest, int operand, int loop, tl_space s
     apply_at(s, (tl_step){.kind = TL_STEP_STAGE, .amount = operand, .nest = nest, .space = space},
              loop, axes);
     return s->nest_count - 1;
+}
+
+int tl_stage_read(tl_schedule *s, int nest, int read, int loop, tl_space space, tl_loops axes)
+{
+    apply_at(s, (tl_step){.kind = TL_STEP_CACHE, .amount = read, .nest = nest, .space = space},
+             loop, axes);
+    return s->nest_count - 1;
+}
+
+void tl_inline_nest(tl_schedule *s, int nest)
+{
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_INLINE, .nest = nest});
+}
+
+void tl_pad_fold(tl_schedule *s, int nest)
+{
+    if (tl_nest_open(tl_schedule_nest(s, nest)).guards.count)
+        tl_schedule_apply(s, (tl_step){.kind = TL_STEP_PAD, .nest = nest});
+}
+
+void tl_skew_tile(tl_schedule *s, int loop, int64_t gap)
+{
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_SKEW, .loops = TL_LOOPS(loop), .amount = gap});
+}
+
+void tl_pipeline_loop(tl_schedule *s, int loop, int64_t stages)
+{
+    if (loop != TL_NO_LOOP && stages > 1)
+        tl_schedule_apply(
+            s, (tl_step){.kind = TL_STEP_PIPELINE, .loops = TL_LOOPS(loop), .amount = stages});
 }
 
 tl_loops tl_join_loops(tl_schedule *s, tl_loops first, tl_loops second)

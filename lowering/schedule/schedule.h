@@ -52,6 +52,14 @@ typedef enum tl_step_kind {
      * The loop is only marked, and tl_peel_loops cuts it. */
     TL_STEP_PEEL_HEAD,
     TL_STEP_PEEL_TAIL,
+    /* sum(k if k < n) a(k) * b(k)  =>  sum(k) (a(k) if k < n) * (b(k) if k < n)
+     * Operands are then zero past the end, and every tile is whole. */
+    TL_STEP_PAD,
+    /* t[a, b, c]  =>  t[a, 4*b + c], in rows of 4*B + amount       loops: b, in t's own nest.
+     * The gap after each row puts the rows in different banks of shared memory. */
+    TL_STEP_SKEW,
+    /* The shared tiles in a loop get `amount` stages, and are filled that far ahead, less one. */
+    TL_STEP_PIPELINE,
     TL_STEP_KIND_COUNT
 } tl_step_kind;
 
@@ -108,15 +116,24 @@ int tl_fuse_loops(tl_schedule *s, tl_loops loops);
 void tl_reorder_loops(tl_schedule *s, tl_loops order);
 void tl_mark_loop(tl_schedule *s, int loop, tl_loop_kind kind);
 int tl_rfactor(tl_schedule *s, int loop);
-/* These two give the nest that fills the tile. */
+/* These three give the nest that fills the tile. */
 int tl_compute_at(tl_schedule *s, int nest, int loop, tl_space space, tl_loops axes);
 int tl_stage_operand(tl_schedule *s, int nest, int operand, int loop, tl_space space,
                      tl_loops axes);
+
+int tl_stage_read(tl_schedule *s, int nest, int read, int loop, tl_space space, tl_loops axes);
+void tl_inline_nest(tl_schedule *s, int nest);
+void tl_pad_fold(tl_schedule *s, int nest);
+void tl_skew_tile(tl_schedule *s, int loop, int64_t gap);
+void tl_pipeline_loop(tl_schedule *s, int loop, int64_t stages);
 
 /* A new list, without TL_NO_LOOP. */
 tl_loops tl_join_loops(tl_schedule *s, tl_loops first, tl_loops second);
 
 /* ---- Looking at a schedule ---- */
+
+/* The reads of parameters in a nest's own values, as TL_STEP_CACHE numbers them. */
+tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest);
 
 /* The NESTs under a node, each after those that it reads. */
 tl_nodes tl_nests_under(tl_ir *ir, tl_node *node);

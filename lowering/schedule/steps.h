@@ -31,8 +31,13 @@ void tl_step_fuse(tl_schedule *s, const tl_step *step);
 void tl_step_reorder(tl_schedule *s, const tl_step *step);
 void tl_step_mark(tl_schedule *s, const tl_step *step);
 void tl_step_peel(tl_schedule *s, const tl_step *step);
+void tl_step_pipeline(tl_schedule *s, const tl_step *step);
+
+/* product_steps.c */
+void tl_step_pad(tl_schedule *s, const tl_step *step);
 
 /* tile_steps.c */
+void tl_step_skew(tl_schedule *s, const tl_step *step);
 void tl_step_rfactor(tl_schedule *s, const tl_step *step);
 void tl_step_compute_at(tl_schedule *s, const tl_step *step);
 void tl_step_stage(tl_schedule *s, const tl_step *step);

@@ -221,7 +221,7 @@ static void read_part(reader *r, const char *part)
             expected(r, "a whole number");
         r->next++;
     } else if (is(part, "KIND")) {
-        step->amount = read_choice(r, kind_word, TL_LOOP_SERIAL, TL_LOOP_THREAD);
+        step->amount = read_choice(r, kind_word, TL_LOOP_SERIAL, TL_LOOP_TMA);
     } else if (is(part, "SPACE")) {
         step->space = (tl_space)read_choice(r, space_word, TL_SPACE_OUTPUT, TL_SPACE_SHARED);
     } else if (!accept(r, part)) {

@@ -209,13 +209,14 @@ void tl_step_compute_at(tl_schedule *s, const tl_step *step)
     move_out(s, nest, contents, step);
 }
 
-/* Widening a vector costs less than fetching twice the bytes from global memory. */
+/* Widening a vector costs less than fetching twice the bytes, from global or shared memory. */
 static bool stays_narrow(const tl_node *operand, const tl_step *step)
 {
     bool is_vector = false;
     TL_EACH(range, operand->free)
         is_vector |= tl_loop_kind_of(range) == TL_LOOP_VECTOR;
-    return is_vector && step->space == TL_SPACE_OUTPUT && operand->op == TL_IR_CAST &&
+    return ((is_vector && step->space == TL_SPACE_OUTPUT) || step->space == TL_SPACE_SHARED) &&
+           operand->op == TL_IR_CAST &&
            tl_type_bytes(operand->src[0]->type) < tl_type_bytes(operand->type);
 }
 
@@ -246,10 +247,14 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     move_out(s, staged, contents, step);
 }
 
-/* What a nest's own values are made of, apart from the insides of other nests. */
-static tl_nodes own_nodes(tl_ir *ir, const tl_nest *nest)
+tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest)
 {
-    return tl_ir_postorder(ir, tl_ir_tuple(ir, nest->values), tl_ir_outside_tensors, NULL);
+    tl_nodes reads = {0}, parts = tl_ir_postorder(ir, tl_ir_tuple(ir, nest->values),
+                                                  tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
+            TL_PUSH(&ir->arena, &reads, part);
+    return reads;
 }
 
 static tl_node *replace_own_read(tl_ir *ir, tl_node *node, void *state)
@@ -264,10 +269,7 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
     tl_ir *ir = s->ir;
     tl_node *owner = tl_schedule_nest(s, step->nest);
     tl_nest reader = tl_nest_open(owner);
-    tl_nodes reads = {0}, parts = own_nodes(ir, &reader);
-    TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
-            TL_PUSH(&ir->arena, &reads, part);
+    tl_nodes reads = tl_parameter_reads(ir, &reader);
     if (step->amount < 0 || step->amount >= reads.count)
         tl_refuse_step(s, "n%d has %d reads of the kernel's parameters, so no read %lld",
                        step->nest, reads.count, (long long)step->amount);
@@ -314,4 +316,58 @@ void tl_step_inline(tl_schedule *s, const tl_step *step)
     s->root = tl_ir_rewrite(s->ir, s->root,
                             (tl_rewriter){.before = skip_moved, .after = inline_read, .state = &m});
     refuse_copies(s, step->nest);
+}
+
+typedef struct skew {
+    tl_node *from, *to;
+    int row_axis; /* the first of the axes that make a row */
+} skew;
+
+static tl_list row_and_column(tl_ir *ir, const skew *k, tl_list position)
+{
+    tl_list shape = tl_nest_open(k->from).shape;
+    tl_node *row = tl_ix_flatten(ir, (tl_list){shape.at, k->row_axis}, position);
+    tl_node *column =
+        tl_ix_flatten(ir, tl_list_from(shape, k->row_axis), tl_list_from(position, k->row_axis));
+    return tl_ir_concat(ir, TL_LIST(row), TL_LIST(column));
+}
+
+static tl_node *skip_skewed(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return node == ((skew *)state)->from ? node : NULL;
+}
+
+static tl_node *read_skewed(tl_ir *ir, tl_node *node, void *state)
+{
+    const skew *k = state;
+    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != k->from)
+        return node;
+    tl_list position = tl_read_position(node);
+    tl_node *read = tl_ir_read(ir, tl_nest_tile(ir, k->to, (int)node->src[0]->arg),
+                               row_and_column(ir, k, position));
+    return tl_ir_zero_unless(ir, tl_ir_inside(ir, node->src[0], position), read);
+}
+
+void tl_step_skew(tl_schedule *s, const tl_step *step)
+{
+    enum { WIDEST_GAP = 1024 };
+    tl_ir *ir = s->ir;
+    tl_node *range = tl_schedule_range(s, step->loops.at[0]);
+    skew k = {.from = tl_schedule_owner(s, step->loops.at[0])};
+    tl_nest nest = tl_nest_open(k.from);
+    k.row_axis = tl_list_find(nest.position, range);
+    if (k.row_axis < 0 || nest.space != TL_SPACE_SHARED)
+        tl_refuse_step(s, "cannot skew %s, which is no axis of a shared tile",
+                       (const char *)range->data);
+    if (step->amount < 1 || step->amount > WIDEST_GAP)
+        tl_refuse_step(s, "cannot skew %s by %lld; the range is 1 to %d", (const char *)range->data,
+                       (long long)step->amount, WIDEST_GAP);
+    tl_node *rows = tl_ix_product(ir, (tl_list){nest.shape.at, k.row_axis});
+    tl_node *length = tl_ix_product(ir, tl_list_from(nest.shape, k.row_axis));
+    nest.shape = TL_LIST(rows, tl_ix_affine(ir, 1, length, step->amount));
+    nest.position = row_and_column(ir, &k, nest.position);
+    k.to = tl_nest_close(ir, &nest);
+    s->root = tl_ir_rewrite(
+        ir, s->root, (tl_rewriter){.before = skip_skewed, .after = read_skewed, .state = &k});
 }

@@ -65,6 +65,31 @@ tl_nodes tl_local_nodes(tl_ir *ir, tl_node *node)
     return tl_ir_postorder(ir, node, is_local, NULL);
 }
 
+tl_nodes tl_direct_sources(tl_ir *ir, tl_node *nest)
+{
+    tl_nodes sources = {0};
+    tl_nodes parts = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_nest_open(nest).values),
+                                     tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_TILE && tl_list_find(TL_ITEMS(sources), part->src[1]) < 0)
+            TL_PUSH(&ir->arena, &sources, part->src[1]);
+    return sources;
+}
+
+int64_t tl_tile_bytes(const tl_schedule *s, int nest)
+{
+    return tl_tensor_bytes(s->ir, tl_nest_tile(s->ir, tl_schedule_nest(s, nest), 0))->arg;
+}
+
+tl_loops tl_copies_of(tl_schedule *s, tl_loops loops)
+{
+    tl_loops copies = {0};
+    for (int i = 0; i < loops.count; i++)
+        if (tl_copy_of(s, loops.at[i]) != TL_NO_LOOP)
+            TL_PUSH(&s->ir->arena, &copies, tl_copy_of(s, loops.at[i]));
+    return copies;
+}
+
 double tl_iteration_cost(const tl_schedule *s, int nest)
 {
     tl_node *values = tl_ir_tuple(s->ir, tl_nest_open(tl_schedule_nest(s, nest)).values);

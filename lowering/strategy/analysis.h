@@ -28,6 +28,15 @@ bool tl_has_fixed_trips(const tl_schedule *s, tl_loops loops);
 /* The nodes under one, without what lies inside other global nests. */
 tl_nodes tl_local_nodes(tl_ir *ir, tl_node *node);
 
+/* The nests that a nest's own values read. */
+tl_nodes tl_direct_sources(tl_ir *ir, tl_node *nest);
+
+/* For a nest of a constant shape. */
+int64_t tl_tile_bytes(const tl_schedule *s, int nest);
+
+/* The latest copies of those among some loops that have one. */
+tl_loops tl_copies_of(tl_schedule *s, tl_loops loops);
+
 /* Roughly the instructions for one iteration of a nest, apart from the nests that it reads. */
 double tl_iteration_cost(const tl_schedule *s, int nest);
 

@@ -14,18 +14,6 @@
 /* A multiple of the rows of a register tile, and enough to repay packing the other operands. */
 enum { ROW_STEP = 12, SYMBOLIC_ROW_STEP = 24, FEWEST_ROWS = 48 };
 
-/* The nests that a nest's own values read. */
-static tl_nodes direct_sources(tl_ir *ir, tl_node *nest)
-{
-    tl_nodes sources = {0};
-    tl_nodes parts = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_nest_open(nest).values),
-                                     tl_ir_outside_tensors, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_TILE && tl_list_find(TL_ITEMS(sources), part->src[1]) < 0)
-            TL_PUSH(&ir->arena, &sources, part->src[1]);
-    return sources;
-}
-
 /* A tile that holds a result for each row, or that has a fold for each element, or that the last
  * contraction reads; not one that is only kept for a second pass over a row. */
 static bool is_link(tl_ir *ir, tl_node *nest, const tl_node *last)
@@ -33,7 +21,7 @@ static bool is_link(tl_ir *ir, tl_node *nest, const tl_node *last)
     tl_nest row = tl_nest_open(nest);
     if (row.combiner)
         return false;
-    tl_nodes sources = direct_sources(ir, nest);
+    tl_nodes sources = tl_direct_sources(ir, nest);
     TL_EACH(source, TL_ITEMS(sources))
         if (!row.loops.count || tl_depends_on(source, row.loops.at[0]))
             return true;
@@ -57,7 +45,7 @@ static bool find_chain(tl_schedule *s, chain *c)
     nests.count--;
     TL_EACH(nest, TL_ITEMS(nests)) {
         tl_nest fold = tl_nest_open(nest);
-        tl_nodes sources = direct_sources(ir, nest);
+        tl_nodes sources = tl_direct_sources(ir, nest);
         tl_contraction match;
         tl_nodes ranges = {0};
         TL_EACH(range, tl_ir_concat(ir, tl_nest_open(s->root).loops, nest->free))
@@ -78,7 +66,7 @@ static bool find_chain(tl_schedule *s, chain *c)
         if (!is_link(ir, nest, last))
             continue;
         TL_PUSH(&ir->arena, &c->links, (int)nest->arg);
-        c->row_bytes += tl_tensor_bytes(ir, tl_nest_tile(ir, nest, 0))->arg;
+        c->row_bytes += tl_tile_bytes(s, (int)nest->arg);
     }
     return c->row_bytes > 0 && tl_schedule_owner(s, c->m) == s->root;
 }

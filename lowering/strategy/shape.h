@@ -35,8 +35,9 @@ void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target 
 /* For a kernel that updates its result in place. */
 void tl_schedule_update(tl_schedule *s, const tl_target *target);
 
-/* Schedules a kernel if it is a chain of contractions. */
+/* These schedule a kernel if it is a chain of contractions. */
 bool tl_cpu_chain(tl_schedule *s, const tl_target *target);
+bool tl_gpu_attention(tl_schedule *s, const tl_target *target);
 
 tl_strategy tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction;
 tl_strategy tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction;

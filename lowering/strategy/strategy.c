@@ -207,7 +207,7 @@ void tl_auto_schedule(tl_schedule *s, const tl_target *target)
         tl_schedule_update(s, target);
         return;
     }
-    if (!target->is_gpu && tl_cpu_chain(s, target))
+    if ((target->is_gpu ? tl_gpu_attention : tl_cpu_chain)(s, target))
         return;
     while (untangle_once(s, 0))
         continue;

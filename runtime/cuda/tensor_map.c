@@ -68,6 +68,9 @@ tl_status tl_cuda_map_bind(const tl_program *program, const tl_call *call,
     tl_cuda_view view = view_of(program, call, facts, argument);
     if (memcmp(&view, &map->view, sizeof view) == 0)
         return TL_OK;
+    for (int axis = 0; axis < facts->rank; axis++)
+        if (view.sizes[axis] > INT32_MAX)
+            return explain(tl_fail(TL_ERR_SHAPE, "TMA's coordinates end at 2^31"), facts, &view);
     cuuint32_t box[TL_TENSOR_MAP_RANK];
     for (int axis = 0; axis < TL_TENSOR_MAP_RANK; axis++)
         box[axis] = (cuuint32_t)facts->box[axis];

@@ -134,9 +134,10 @@ const char *printed_stage(trial *t, const char *arch, tl_stage stage)
 {
     const char *text;
     tl_device device = strncmp(arch, "sm_", 3) == 0 ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
-    succeed(tl_emit_scheduled(
-        t->cx, TL_OPTIONS(.device = device, .arch = arch, .threads = 2, .strict = t->strict),
-        t->scheduler, stage, &text));
+    succeed(tl_emit_scheduled(t->cx,
+                              TL_OPTIONS(.device = device, .arch = arch, .threads = 2,
+                                         .strict = t->strict, .tf32 = t->tf32),
+                              t->scheduler, stage, &text));
     return text;
 }
 
@@ -192,8 +193,9 @@ static bool matches(const trial_array *expected, tl_bits want_bits, tl_bits got_
     if (!isfinite(want) || expected->closeness == EXACT)
         return isnan(want) && isnan(got);
     double scale = expected->closeness == RELATIVE ? fabs(want) : fmax(fabs(want), 1);
+    double tolerance = tolerances[expected->dtype];
     return fabs(got - want) <=
-           fmax(tolerances[expected->dtype], expected->closeness == ROUGH ? 1e-4 : 0) * scale;
+           (expected->closeness == ROUGH ? fmax(3 * tolerance, 1e-4) : tolerance) * scale;
 }
 
 static void compare(const char *where, const trial_array *expected, const void *bytes)
@@ -234,7 +236,8 @@ static void run_on(trial *t, tl_device device)
 {
     tl_program *program;
     succeed(tl_compile_scheduled(t->cx,
-                                 TL_OPTIONS(.device = device, .threads = 2, .strict = t->strict),
+                                 TL_OPTIONS(.device = device, .threads = 2, .strict = t->strict,
+                                            .tf32 = t->tf32, .schedule = t->schedule),
                                  t->scheduler, &program));
     void **inputs = TL_NEW(&t->arena, void *, t->inputs.count);
     void **outputs = TL_NEW(&t->arena, void *, t->outputs.count);
@@ -276,6 +279,11 @@ void end_trial(trial *t)
     }
     if (runs == 0)
         fail_msg("TENLO_TEST_DEVICE must be ref, cpu or cuda, not %s", chosen);
+    abandon_trial(t);
+}
+
+void abandon_trial(trial *t)
+{
     tl_context_free(t->cx);
     tl_arena_free(&t->arena);
     free(t);

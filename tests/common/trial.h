@@ -33,7 +33,7 @@ typedef struct numbers {
 typedef enum closeness {
     CLOSE,    /* within a few roundings of the larger of 1 and the value */
     RELATIVE, /* within a few roundings of the value, however small */
-    ROUGH,    /* as CLOSE, but for long sums of inexact terms: to 1e-4 */
+    ROUGH,    /* as CLOSE, but for long sums of inexact terms: thrice that, or 1e-4 */
     EXACT     /* bit for bit, so the sign of zero counts */
 } closeness;
 
@@ -41,7 +41,8 @@ typedef struct trial {
     tl_context *cx;
     closeness closeness; /* of the expectations that follow */
     tl_scheduler scheduler;
-    bool strict;
+    const char *schedule; /* for the run */
+    bool strict, tf32;
 
     tl_arena arena;
     TL_VEC(int64_t) symbols;
@@ -63,6 +64,8 @@ typedef struct trial {
 trial *begin_trial(void);
 /* Runs the graph, compares its outputs, and frees the trial. */
 void end_trial(trial *t);
+/* Frees it without a run. */
+void abandon_trial(trial *t);
 
 /* A new symbol, and its size in the run. */
 tl_extent given_symbol(trial *t, const char *name, int64_t size);

@@ -54,7 +54,8 @@ static void add_shuffled(author *a, tl_list loops)
 
 static void add_placement(author *a)
 {
-    const char *spaces[] = {"private", a->is_gpu ? "shared" : "scratch", "global"};
+    const char *spaces[] = {"private", a->is_gpu && !one_in(&a->d, 3) ? "shared" : "scratch",
+                            "global"};
     int space = roll(&a->d, 0, 4) / 2;
     tl_text_add(&a->line, " in %s at", spaces[space]);
     if (space == 2 || one_in(&a->d, 6))
@@ -97,6 +98,8 @@ static void add_arguments(author *a, tl_step_kind kind)
     case TL_STEP_SPLIT:
     case TL_STEP_PEEL_HEAD:
     case TL_STEP_PEEL_TAIL:
+    case TL_STEP_SKEW:
+    case TL_STEP_PIPELINE:
         add_one_of(a, loops);
         tl_text_add(&a->line, " by %d",
                     kind == TL_STEP_SPLIT ? ONE_OF(&a->d, factors) : roll(&a->d, 1, 4));
@@ -126,6 +129,8 @@ static bool try_step(author *a, tl_schedules *schedules, int kernel, tl_step_kin
     tl_ir *ir = a->s->ir;
     tl_nodes nests = tl_nests_under(ir, a->s->root);
     a->nest = tl_nest_open(nests.at[roll(&a->d, 0, nests.count - 1)]);
+    TL_EACH(nest, kind == TL_STEP_SKEW ? TL_ITEMS(nests) : TL_NO_NODES)
+        a->nest = nest->kind == TL_SPACE_SHARED ? tl_nest_open(nest) : a->nest;
     a->loops = TL_NO_NODES;
     TL_EACH(nest, TL_ITEMS(nests))
         a->loops = tl_ir_concat(ir, a->loops, tl_nest_open(nest).loops);
@@ -154,6 +159,9 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
         ok = try_step(a, schedules, kernel, TL_STEP_SPLIT);
     for (int threads = a->is_gpu ? roll(&a->d, 0, 3) : 0; ok && threads > 0; threads--)
         ok = try_step(a, schedules, kernel, TL_STEP_MARK); /* which shared tiles must know of */
+    if (ok && a->is_gpu && one_in(&a->d, 2))
+        ok = try_step(a, schedules, kernel, TL_STEP_CACHE) &&
+             try_step(a, schedules, kernel, TL_STEP_SKEW);
     for (int others = roll(&a->d, 0, 16); ok && others > 0; others--)
         ok = try_step(a, schedules, kernel, roll(&a->d, 0, TL_STEP_KIND_COUNT - 1));
     for (int marks = roll(&a->d, 0, 10); ok && marks > 0; marks--)

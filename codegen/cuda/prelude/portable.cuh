@@ -39,6 +39,14 @@ template <int N, class T> TL_INLINE void tl_store(T *to, tl_vec<T, N> elements)
     *(tl_vec<T, N> *)to = elements;
 }
 
+//: tl_spread
+template <int N, class T> TL_INLINE void tl_spread(T *to, tl_vec<T, N> elements)
+{
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        to[i] = elements.at[i];
+}
+
 //: tl_shared_address
 TL_INLINE unsigned tl_shared_address(const void *shared)
 {

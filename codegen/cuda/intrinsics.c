@@ -1,0 +1,67 @@
+/* The call into the prelude for each INTRINSIC. */
+#include "codegen/cuda/emitter.h"
+
+#include <string.h>
+
+/* $0 to $9 are sources, $m is the mask of the last one, and $f is the operands' format. $* is the
+ * sources that the others leave, the last first, as the hardware counts axes. */
+static const char *const calls[TL_INTRINSIC_COUNT] = {
+    [TL_INTRINSIC_COPY_ASYNC] = "tl_copy_async<$0>($1, $2, $m)",
+    [TL_INTRINSIC_COPY_COMMIT] = "tl_copy_commit()",
+    [TL_INTRINSIC_COPY_WAIT] = "tl_copy_wait<$0>()",
+    [TL_INTRINSIC_LOAD_MATRICES] = "tl_spread($2, tl_ldmatrix<$0, $1>($3))",
+    [TL_INTRINSIC_MMA] = "tl_mma<$f>($0, $1, $2)",
+    [TL_INTRINSIC_WGMMA] = "tl_wgmma<$f, $0, $1, $2>($4, tl_descriptor($5, $3, 1024), "
+                           "tl_descriptor($6, $3, 1024), true)",
+    [TL_INTRINSIC_WGMMA_FENCE] = "tl_wgmma_fence()",
+    [TL_INTRINSIC_WGMMA_COMMIT] = "tl_wgmma_commit()",
+    [TL_INTRINSIC_WGMMA_WAIT] = "tl_wgmma_wait<$0>()",
+    [TL_INTRINSIC_PIN] = "tl_pin<$0>($1)",
+    [TL_INTRINSIC_BOX_COPY] = "tl_tma_load($0, &$1, $2$*)",
+    [TL_INTRINSIC_SIGNAL_INIT] = "tl_barrier_init($0, $1)",
+    [TL_INTRINSIC_SIGNAL_FENCE] = "tl_barrier_init_fence()",
+    [TL_INTRINSIC_ARRIVE] = "tl_barrier_arrive($0)",
+    [TL_INTRINSIC_EXPECT] = "tl_barrier_expect($0, $1)",
+    [TL_INTRINSIC_AWAIT] = "tl_barrier_wait($0, $1)",
+    [TL_INTRINSIC_RELEASE_REGISTERS] = "tl_registers_release<$0>()",
+    [TL_INTRINSIC_CLAIM_REGISTERS] = "tl_registers_claim<$0>()",
+};
+
+const char *tl_cuda_format(tl_type type)
+{
+    return type == TL_F16 ? "TL_F16" : type == TL_BF16 ? "TL_BF16" : "TL_TF32";
+}
+
+static const char *argument(tl_cuda_emitter *e, tl_node *source)
+{
+    if (source->op != TL_IR_ADDRESS)
+        return tl_cuda_evaluate(e, source);
+    const char *offset = tl_cuda_evaluate(e, tl_access_offset(e->ir, source));
+    return TL_CUDA_FORMAT(e, "&%s[%s]", tl_cuda_text(e, source->src[0]), offset);
+}
+
+void tl_cuda_intrinsic(tl_cuda_emitter *e, tl_node *node)
+{
+    tl_text call = {.arena = &e->ir->arena};
+    int used = 0;
+    for (const char *at = calls[node->kind]; *at;) {
+        int plain = (int)strcspn(at, "$");
+        tl_text_add(&call, "%.*s", plain, at);
+        at += plain;
+        if (!*at)
+            break;
+        if (at[1] == 'f') {
+            tl_text_add(&call, "%s", tl_cuda_format((tl_type)node->arg));
+        } else if (at[1] == 'm') {
+            tl_text_add(&call, "%s", tl_cuda_evaluate(e, node->src[node->count - 1]->src[1]));
+        } else if (at[1] == '*') {
+            for (int i = node->count - 1; i >= used; i--)
+                tl_text_add(&call, ", %s", argument(e, node->src[i]));
+        } else {
+            used = at[1] - '0' + 1;
+            tl_text_add(&call, "%s", argument(e, node->src[used - 1]));
+        }
+        at += 2;
+    }
+    TL_CUDA_LINE(e, "%s;", tl_text_string(&call));
+}

@@ -1,0 +1,114 @@
+/* The instructions that large problems come down to, with no spill and no C75xx line on the way. */
+#include "tests/common/ptx.h"
+#include "tests/common/sass.h"
+#include "tests/common/trial.h"
+
+#define INPUT(name, dtype, ...) tl_input(cx, #name, dtype, TL_SHAPE(__VA_ARGS__))
+
+/* For a context whose output is one kernel. Frees the context. */
+static machine_code compiled(tl_context *cx, tl_tensor *result, const char *arch, bool tf32)
+{
+    const char *source;
+    tl_output(cx, "result", result);
+    tl_status status = tl_emit(cx, TL_OPTIONS(.arch = arch, .tf32 = tf32), TL_STAGE_CUDA, &source);
+    assert_string_equal(status == TL_OK ? "" : tl_last_error(), "");
+    assert_int_equal(occurrences(source, "__global__"), 1);
+    machine_code code = clean_machine_code(source, arch);
+    tl_context_free(cx);
+    return code;
+}
+
+static void expect_instructions(machine_code code, const char *first, const char *second)
+{
+    assert_true(occurrences(code.sass, first) > 0);
+    assert_true(occurrences(code.sass, second) > 0);
+    free_machine_code(&code);
+}
+
+static machine_code square_product(tl_dtype dtype, const char *equation, const char *arch,
+                                   bool tf32)
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = INPUT(a, dtype, 4096, 4096), *b = INPUT(b, dtype, 4096, 4096);
+    return compiled(cx, tl_einsum(cx, equation, TL_LIST(a, b)), arch, tf32);
+}
+
+static void hopper_runs_four_wgmmas_to_a_fence(void **state)
+{
+    (void)state;
+    machine_code code = square_product(TL_BF16, "ik,kj->ij", "sm_90a", false);
+    assert_int_equal(occurrences(code.sass, "HGMMA.64x256x16.F32.BF16"),
+                     4 * occurrences(code.sass, "WARPGROUP.ARRIVE"));
+    /* With fewer, the consumers would wait for ever for the registers that they claim. */
+    assert_int_equal(occurrences(code.log, "Used 168 registers"), 1);
+    expect_instructions(code, "HGMMA", "UTMALDG");
+    expect_instructions(square_product(TL_F16, "ki,jk->ij", "sm_90a", false), "HGMMA", "UTMALDG");
+}
+
+static void ampere_and_ada_use_mma(void **state)
+{
+    (void)state;
+    expect_instructions(square_product(TL_BF16, "ik,kj->ij", "sm_80", false), "HMMA.16816.F32.BF16",
+                        "LDSM");
+    expect_instructions(square_product(TL_F16, "ik,jk->ij", "sm_89", false), "HMMA.16816.F32",
+                        "LDGSTS");
+    expect_instructions(square_product(TL_F32, "ik,kj->ij", "sm_80", true), "HMMA.1688.F32.TF32",
+                        "LDGSTS");
+}
+
+static void f32_stays_off_the_tensor_cores(void **state)
+{
+    (void)state;
+    machine_code code = square_product(TL_F32, "ik,jk->ij", "sm_90a", false);
+    assert_int_equal(occurrences(code.sass, "HMMA"), 0);
+    expect_instructions(code, "FFMA", "LDS.128");
+    expect_instructions(square_product(TL_F16, "ik,kj->ij", "sm_75", false), "FFMA", "LDS");
+}
+
+static void long_epilogues_and_ragged_shapes_do_not_spill(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *y = tl_matmul(cx, INPUT(x, TL_BF16, tl_symbol(cx, "rows"), 64, 1024),
+                             INPUT(w, TL_BF16, 1024, 4000));
+    y = tl_gelu(cx, tl_add(cx, y, INPUT(bias, TL_BF16, 4000)));
+    expect_instructions(compiled(cx, y, "sm_90a", false), "HGMMA", "UTMALDG");
+
+    cx = tl_context_create();
+    y = tl_matmul(cx, INPUT(a, TL_F16, 4001, 3999), INPUT(b, TL_F16, 3999, 4003));
+    expect_instructions(compiled(cx, y, "sm_90a", false), "HMMA", "LDSM");
+
+    cx = tl_context_create();
+    y = tl_conv(cx, INPUT(x, TL_F16, 32, 64, 56, 56), INPUT(w, TL_F16, 256, 64, 3, 3), NULL, 1,
+                &(tl_window){.pad_before = TL_INTS(1, 1)});
+    expect_instructions(compiled(cx, y, "sm_80", false), "HMMA", "LDSM");
+}
+
+static machine_code attention(tl_dtype dtype, int64_t head, const char *arch)
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *q = INPUT(q, dtype, 12, 1000, head), *k = INPUT(k, dtype, 12, 1000, head);
+    tl_tensor *scores = tl_mul(cx, tl_einsum(cx, "hid,hjd->hij", TL_LIST(q, k)), tl_float(cx, 0.1));
+    return compiled(cx, tl_matmul(cx, tl_softmax(cx, scores, -1), INPUT(v, dtype, 12, 1000, head)),
+                    arch, false);
+}
+
+static void attention_keeps_its_state_in_registers(void **state)
+{
+    (void)state;
+    expect_instructions(attention(TL_BF16, 128, "sm_90a"), "HMMA", "SHFL");
+    expect_instructions(attention(TL_F16, 64, "sm_80"), "HMMA", "SHFL");
+    expect_instructions(attention(TL_F32, 64, "sm_90a"), "FFMA", "SHFL");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hopper_runs_four_wgmmas_to_a_fence),
+        cmocka_unit_test(ampere_and_ada_use_mma),
+        cmocka_unit_test(f32_stays_off_the_tensor_cores),
+        cmocka_unit_test(long_epilogues_and_ragged_shapes_do_not_spill),
+        cmocka_unit_test(attention_keeps_its_state_in_registers),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,88 @@
+/* A schedule for tensor cores that lacks any one step is refused, or still gives the right result.
+ */
+#include "tests/common/gpu_trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { M = 56, K = 136, N = 72 };
+
+static trial *begin_product(void)
+{
+    trial *t = begin_trial();
+    tl_tensor *a = unknown(t, TL_F16, TL_SHAPE(M, K));
+    EXPECT_AS_INTERPRETED(tl_matmul(t->cx, a, unknown(t, TL_F16, TL_SHAPE(K, N))));
+    return t;
+}
+
+static tl_status check(trial *t, const char *arch)
+{
+    const char *loops;
+    tl_options options =
+        *TL_OPTIONS(.device = TL_DEVICE_CUDA, .arch = arch, .schedule = t->schedule);
+    return tl_emit(t->cx, &options, TL_STAGE_CUDA, &loops);
+}
+
+static void drop_each_step(tl_matrix_level level, const char *mark)
+{
+    trial *whole = begin_product();
+    pretend_gpu(whole, level, 1);
+    const char *text = printed_stage(whole, "sm_90a", TL_STAGE_SCHEDULE);
+    assert_non_null(strstr(text, mark));
+    int refused = 0, right = 0;
+    for (const char *line = strstr(text, "\nsplit") + 1; *line > '\n';
+         line = strchr(line, '\n') + 1) {
+        trial *t = begin_product();
+        char *steps = tl_format(&t->arena, "%s", text);
+        steps[line - text] = '#';
+        t->schedule = steps;
+        tl_status status = check(t, "sm_90a");
+        if (status != TL_OK && status != TL_ERR_ARGUMENT)
+            fail_msg("%s\n%s", tl_last_error(), steps);
+        refused += status != TL_OK;
+        /* Most that remain only leave a loop rolled, and each run costs a host compile. */
+        bool runs = status == TL_OK && strncmp(strchr(line, '\n') - strlen("unrolled"), "unrolled",
+                                               strlen("unrolled")) != 0;
+        right += runs;
+        (runs ? end_trial : abandon_trial)(t);
+    }
+    assert_true(refused > 0 && right > 0);
+    end_trial(whole);
+}
+
+static void of_mma(void **state)
+{
+    (void)state;
+    drop_each_step(TL_MATRIX_WARP, " mma\n");
+}
+
+static void of_wgmma(void **state)
+{
+    (void)state;
+    drop_each_step(TL_MATRIX_WARPGROUP, " wgmma\n");
+}
+
+static void an_older_gpu_refuses_newer_instructions(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {{"sm_90a", "sm_80", "needs sm_90a"},
+                                           {"sm_80", "sm_75", "needs sm_80"}};
+    for (int i = 0; i < TL_COUNT(cases); i++) {
+        trial *t = begin_product();
+        t->schedule = printed_stage(t, cases[i][0], TL_STAGE_SCHEDULE);
+        assert_int_equal(check(t, cases[i][1]), TL_ERR_ARGUMENT);
+        assert_non_null(strstr(tl_last_error(), cases[i][2]));
+        abandon_trial(t);
+    }
+}
+
+int main(void)
+{
+    setenv("TENLO_TEST_DEVICE", "cuda", 1);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(of_mma),
+        cmocka_unit_test(of_wgmma),
+        cmocka_unit_test(an_older_gpu_refuses_newer_instructions),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
