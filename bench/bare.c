@@ -1,86 +1,75 @@
-/* The little that we use is declared here, so that building needs none of CUDA's headers. */
 #include "bench/bare.h"
 
+#include <cuda.h>
+#include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "bench/blas.h"
 
-enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, STREAM_NON_BLOCKING = 1 };
-enum { MEMORY_TYPE = 2, DEVICE_MEMORY = 2 };
+#define DRIVER(X)                                                                                  \
+    X(cuGetErrorName)                                                                              \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuLaunchKernel)                                                                              \
+    X(cuPointerGetAttribute)                                                                       \
+    X(cuPointerGetAttributes)
 
-typedef unsigned long long address;
+#define COMPILER(X)                                                                                \
+    X(nvrtcVersion)                                                                                \
+    X(nvrtcCreateProgram)                                                                          \
+    X(nvrtcCompileProgram)                                                                         \
+    X(nvrtcGetCUBINSize)                                                                           \
+    X(nvrtcGetCUBIN)                                                                               \
+    X(nvrtcDestroyProgram)
 
 struct bench_bare {
-    void *stream, *module, *function;
+    DRIVER(BENCH_FIELD)
+    COMPILER(BENCH_FIELD)
+    CUstream stream;
+    CUmodule module;
+    CUfunction function;
     int major, minor;
-
-    int (*explain)(int result, const char **name);
-    int (*device_attribute)(int *value, int attribute, int device);
-    int (*retain)(void **context, int device);
-    int (*push)(void *context);
-    int (*pop)(void **context);
-    int (*create_stream)(void **stream, unsigned flags);
-    int (*destroy_stream)(void *stream);
-    int (*load)(void **module, const void *image);
-    int (*unload)(void *module);
-    int (*find)(void **function, void *module, const char *name);
-    int (*launch)(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
-                  unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
-                  void *stream, void **parameters, void **extra);
-    int (*attribute)(void *value, int attribute, address pointer);
-    int (*attributes)(unsigned count, const int *attributes, void **values, address pointer);
 };
 
-static bool succeeded(const bench_bare *bare, const char *function, int result)
+static bool succeeded(const bench_bare *bare, const char *function, CUresult result)
 {
-    if (result == 0)
+    if (result == CUDA_SUCCESS)
         return true;
     const char *name = NULL;
-    bare->explain(result, &name);
+    bare->cuGetErrorName(result, &name);
     return cli_fail("%s: %s", function, name ? name : "unknown error");
 }
+
+/* Both need `bare` in scope. */
+#define CALL(function, ...) succeeded(bare, #function, bare->function(__VA_ARGS__))
+#define SYMBOL(function) BENCH_SYMBOL(*bare, function)
 
 bench_bare *bench_bare_open(void)
 {
     bench_bare *bare = cli_alloc(1, sizeof *bare);
-    const bench_symbol symbols[] = {{"cuGetErrorName", &bare->explain},
-                                    {"cuDeviceGetAttribute", &bare->device_attribute},
-                                    {"cuDevicePrimaryCtxRetain", &bare->retain},
-                                    {"cuCtxPushCurrent_v2", &bare->push},
-                                    {"cuCtxPopCurrent_v2", &bare->pop},
-                                    {"cuStreamCreate", &bare->create_stream},
-                                    {"cuStreamDestroy_v2", &bare->destroy_stream},
-                                    {"cuModuleLoadData", &bare->load},
-                                    {"cuModuleUnload", &bare->unload},
-                                    {"cuModuleGetFunction", &bare->find},
-                                    {"cuLaunchKernel", &bare->launch},
-                                    {"cuPointerGetAttribute", &bare->attribute},
-                                    {"cuPointerGetAttributes", &bare->attributes},
-                                    {0}};
-    void *context;
-    if (!bench_load("libcuda.so.1", NULL, symbols) ||
-        !succeeded(bare, "cuDevicePrimaryCtxRetain", bare->retain(&context, 0)) ||
-        !succeeded(bare, "cuCtxPushCurrent", bare->push(context))) {
-        free(bare);
-        return NULL;
-    }
-    bare->device_attribute(&bare->major, CAPABILITY_MAJOR, 0);
-    bare->device_attribute(&bare->minor, CAPABILITY_MINOR, 0);
-    if (succeeded(bare, "cuStreamCreate", bare->create_stream(&bare->stream, STREAM_NON_BLOCKING)))
+    CUcontext context;
+    if (bench_load("libcuda.so.1", NULL, (bench_symbol[]){DRIVER(SYMBOL){0}}) &&
+        CALL(cuDevicePrimaryCtxRetain, &context, 0) && CALL(cuCtxSetCurrent, context) &&
+        CALL(cuDeviceGetAttribute, &bare->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0) &&
+        CALL(cuDeviceGetAttribute, &bare->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0) &&
+        CALL(cuStreamCreate, &bare->stream, CU_STREAM_NON_BLOCKING))
         return bare;
-    bench_bare_close(bare);
+    free(bare);
     return NULL;
 }
 
 void bench_bare_close(bench_bare *bare)
 {
-    void *context;
     if (bare->module)
-        bare->unload(bare->module);
-    if (bare->stream)
-        bare->destroy_stream(bare->stream);
-    bare->pop(&context);
+        bare->cuModuleUnload(bare->module);
+    bare->cuStreamDestroy(bare->stream);
     free(bare);
 }
 
@@ -105,53 +94,37 @@ static char *write_source(int arguments)
 }
 
 /* The caller frees the result, which is NULL on failure. */
-static char *make_cubin(const bench_bare *bare, const char *source)
+static char *make_cubin(bench_bare *bare, const char *source)
 {
-    struct {
-        int (*version)(int *major, int *minor);
-        int (*create)(void **program, const char *source, const char *name, int header_count,
-                      const char *const *headers, const char *const *header_names);
-        int (*compile)(void *program, int option_count, const char *const *options);
-        int (*measure)(void *program, size_t *bytes);
-        int (*copy)(void *program, char *cubin);
-        int (*destroy)(void **program);
-    } nvrtc;
-    const bench_symbol symbols[] = {{"nvrtcVersion", &nvrtc.version},
-                                    {"nvrtcCreateProgram", &nvrtc.create},
-                                    {"nvrtcCompileProgram", &nvrtc.compile},
-                                    {"nvrtcGetCUBINSize", &nvrtc.measure},
-                                    {"nvrtcGetCUBIN", &nvrtc.copy},
-                                    {"nvrtcDestroyProgram", &nvrtc.destroy},
-                                    {0}};
-    if (!bench_load(NULL, (const char *[]){"libnvrtc.so.13", "libnvrtc.so.12", NULL}, symbols))
+    if (!bench_load(NULL, (const char *[]){"libnvrtc.so.13", "libnvrtc.so.12", NULL},
+                    (bench_symbol[]){COMPILER(SYMBOL){0}}))
         return NULL;
     char arch[64], *cubin = NULL;
     snprintf(arch, sizeof arch, "--gpu-architecture=sm_%d%d", bare->major, bare->minor);
     int major = 0, minor = 0;
-    nvrtc.version(&major, &minor);
+    bare->nvrtcVersion(&major, &minor);
     bool has_cache = major > 12 || minor >= 9;
-    void *program = NULL;
+    nvrtcProgram program = NULL;
     size_t bytes;
-    if (!nvrtc.create(&program, source, "bare.cu", 0, NULL, NULL) &&
-        !nvrtc.compile(program, 1 + has_cache, (const char *[]){arch, "--no-cache"}) &&
-        !nvrtc.measure(program, &bytes))
-        nvrtc.copy(program, cubin = cli_alloc(bytes, 1));
+    if (!bare->nvrtcCreateProgram(&program, source, "bare.cu", 0, NULL, NULL) &&
+        !bare->nvrtcCompileProgram(program, 1 + has_cache, (const char *[]){arch, "--no-cache"}) &&
+        !bare->nvrtcGetCUBINSize(program, &bytes))
+        bare->nvrtcGetCUBIN(program, cubin = cli_alloc(bytes, 1));
     else
         cli_fail("NVRTC could not compile the bare kernel with %s", arch);
     if (program)
-        nvrtc.destroy(&program);
+        bare->nvrtcDestroyProgram(&program);
     return cubin;
 }
 
 bool bench_bare_compile(bench_bare *bare, int arguments)
 {
     if (bare->module)
-        bare->unload(bare->module);
+        bare->cuModuleUnload(bare->module);
     bare->module = NULL;
     char *source = write_source(arguments), *cubin = make_cubin(bare, source);
-    bool ok =
-        cubin && succeeded(bare, "cuModuleLoadData", bare->load(&bare->module, cubin)) &&
-        succeeded(bare, "cuModuleGetFunction", bare->find(&bare->function, bare->module, "bare"));
+    bool ok = cubin && CALL(cuModuleLoadData, &bare->module, cubin) &&
+              CALL(cuModuleGetFunction, &bare->function, bare->module, "bare");
     free(cubin);
     free(source);
     return ok;
@@ -159,37 +132,49 @@ bool bench_bare_compile(bench_bare *bare, int arguments)
 
 bool bench_bare_launch(const bench_bare *bare, void **parameters)
 {
-    return succeeded(
-        bare, "cuLaunchKernel",
-        bare->launch(bare->function, 1, 1, 1, 1, 1, 1, 0, bare->stream, parameters, NULL));
+    return CALL(cuLaunchKernel, bare->function, 1, 1, 1, 1, 1, 1, 0, bare->stream, parameters,
+                NULL);
 }
 
 /* ---- Pointers ---- */
 
-static bool is_device_memory(address type)
+static bool is_device_memory(unsigned type)
 {
-    return (unsigned)type == DEVICE_MEMORY || cli_fail("the driver does not know device memory");
+    return type == CU_MEMORYTYPE_DEVICE || cli_fail("a device pointer has memory type %u", type);
 }
 
 bool bench_bare_attribute(const bench_bare *bare, const void *pointer)
 {
-    address type = 0;
-    return succeeded(bare, "cuPointerGetAttribute",
-                     bare->attribute(&type, MEMORY_TYPE, (uintptr_t)pointer)) &&
+    unsigned type = 0;
+    return CALL(cuPointerGetAttribute, &type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                (uintptr_t)pointer) &&
            is_device_memory(type);
 }
 
 bool bench_bare_attributes(const bench_bare *bare, const void *pointer, int count)
 {
-    /* From CONTEXT to MEMPOOL_HANDLE, without DEVICE_POINTER. */
-    static const int wanted[BENCH_ATTRIBUTES] = {MEMORY_TYPE, 1,  4,  5,  6,  7,  8,  9,
-                                                 10,          11, 12, 13, 14, 15, 16, 17};
-    address values[BENCH_ATTRIBUTES][2];
-    void *places[BENCH_ATTRIBUTES];
-    for (int i = 0; i < count; i++)
-        places[i] = values[i];
-    values[0][0] = 0;
-    return succeeded(bare, "cuPointerGetAttributes",
-                     bare->attributes((unsigned)count, wanted, places, (uintptr_t)pointer)) &&
-           is_device_memory(values[0][0]);
+    static CUpointer_attribute wanted[BENCH_ATTRIBUTES] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_HOST_POINTER,
+        CU_POINTER_ATTRIBUTE_P2P_TOKENS,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_MAPPED,
+        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES,
+        CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE,
+        CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
+        CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
+    unsigned type = 0;
+    CUDA_POINTER_ATTRIBUTE_P2P_TOKENS others[BENCH_ATTRIBUTES]; /* the largest of the values */
+    void *places[BENCH_ATTRIBUTES] = {&type};
+    for (int i = 1; i < count; i++)
+        places[i] = &others[i];
+    return CALL(cuPointerGetAttributes, (unsigned)count, wanted, places, (uintptr_t)pointer) &&
+           is_device_memory(type);
 }

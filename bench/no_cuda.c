@@ -1,4 +1,5 @@
-/* In place of gpu.c, cublas.c and cublaslt.c, in a build without the CUDA toolkit. */
+/* In place of bare.c, gpu.c, cublas.c and cublaslt.c, in a build without the CUDA toolkit. */
+#include "bench/bare.h"
 #include "bench/blas.h"
 #include "bench/cublaslt.h"
 #include "bench/gpu.h"
@@ -17,6 +18,41 @@ bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
 }
 
 bool bench_gpu_copy(void *to, const void *from, size_t bytes)
+{
+    return refuse();
+}
+
+bench_bare *bench_bare_open(void)
+{
+    refuse();
+    return NULL;
+}
+
+void bench_bare_close(bench_bare *bare)
+{
+}
+
+void *bench_bare_stream(const bench_bare *bare)
+{
+    return NULL;
+}
+
+bool bench_bare_compile(bench_bare *bare, int arguments)
+{
+    return refuse();
+}
+
+bool bench_bare_launch(const bench_bare *bare, void **parameters)
+{
+    return refuse();
+}
+
+bool bench_bare_attribute(const bench_bare *bare, const void *pointer)
+{
+    return refuse();
+}
+
+bool bench_bare_attributes(const bench_bare *bare, const void *pointer, int count)
 {
     return refuse();
 }
