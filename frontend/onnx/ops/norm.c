@@ -22,9 +22,17 @@ typedef struct norm {
 } norm;
 
 /* The DSL takes statistics in f32 or better, so only a stash type of f64 changes the arithmetic. */
-static tl_tensor *in_stash_type(tl_context *cx, const norm *n, tl_tensor *x)
+static tl_dtype working_type(const norm *n)
 {
-    return x ? tl_cast(cx, x, n->stash == TL_F64 ? TL_F64 : tl_dtype_of(n->x)) : NULL;
+    tl_dtype x = tl_dtype_of(n->x);
+    if (n->stash == TL_F64 || n->result == TL_F64 || x == TL_F64)
+        return TL_F64;
+    return x == n->result ? x : TL_F32;
+}
+
+static tl_tensor *like_x(tl_context *cx, const norm *n, tl_tensor *parameter)
+{
+    return parameter ? tl_cast(cx, parameter, tl_dtype_of(n->x)) : NULL;
 }
 
 static norm read_norm(tl_onnx_call *call)
@@ -36,8 +44,8 @@ static norm read_norm(tl_onnx_call *call)
     n.epsilon = tl_onnx_attr_float(call, "epsilon", 1e-5f);
     if (!tl_onnx_is_float(n.stash))
         tl_onnx_refuse(call, TL_ERR_TYPE, "stash_type cannot be %s", tl_dtype_name(n.stash));
-    n.x = in_stash_type(call->cx, &n, n.x);
-    n.gain = in_stash_type(call->cx, &n, n.gain);
+    n.x = tl_cast(call->cx, n.x, working_type(&n));
+    n.gain = like_x(call->cx, &n, n.gain);
     return n;
 }
 
@@ -60,7 +68,7 @@ static tl_tensor *layer_norm(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     norm n = read_norm(call);
-    tl_tensor *bias = in_stash_type(cx, &n, tl_onnx_optional_arg(call, 2));
+    tl_tensor *bias = like_x(cx, &n, tl_onnx_optional_arg(call, 2));
     if (tl_onnx_wants(call, 1) || tl_onnx_wants(call, 2))
         set_statistics(call, &n);
     return tl_cast(cx, tl_layer_norm(cx, n.x, first_axis(call, &n), n.gain, bias, n.epsilon),
@@ -80,7 +88,7 @@ static tl_tensor *normalise_groups(tl_context *cx, const norm *n, tl_tensor *bia
 {
     int last = tl_rank(n->gain), rank = tl_rank(n->x);
     tl_tensor *gain = tl_onnx_along(cx, n->gain, last, rank);
-    bias = tl_onnx_along(cx, in_stash_type(cx, n, bias), last, rank);
+    bias = tl_onnx_along(cx, like_x(cx, n, bias), last, rank);
     return tl_cast(cx, tl_layer_norm(cx, n->x, 2, gain, bias, n->epsilon), n->result);
 }
 

@@ -1,4 +1,6 @@
 /* Matrix products. */
+#include <math.h>
+
 #include "frontend/onnx/ops/formula.h"
 
 static tl_tensor *matmul(tl_onnx_call *call)
@@ -13,6 +15,12 @@ static tl_tensor *gemm_matrix(tl_onnx_call *call, int k, const char *transposed)
     return tl_onnx_attr_int(call, transposed, 0) ? tl_transpose(call->cx, x, 0, 1) : x;
 }
 
+static bool is_count(double factor)
+{
+    return factor >= 0 && factor == floor(factor);
+}
+
+/* Integers that are scaled by anything but a count are scaled in f64, and truncated. */
 static tl_tensor *gemm(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
@@ -24,7 +32,12 @@ static tl_tensor *gemm(tl_onnx_call *call)
         tl_onnx_attr_int(call, "broadcast", 0); /* it only allows what later opsets always do */
     if (!c && alpha == 1)
         return tl_matmul(cx, a, b);
-    return tl_addmm(cx, c ? c : tl_int(cx, 0), a, b, c ? beta : 0, alpha);
+    if (tl_onnx_is_float(tl_dtype_of(a)) || (is_count(alpha) && is_count(beta)))
+        return tl_addmm(cx, c ? c : tl_int(cx, 0), a, b, c ? beta : 0, alpha);
+    tl_tensor *y = tl_mul(cx, tl_onnx_widen(cx, tl_matmul(cx, a, b)), tl_float(cx, alpha));
+    if (c)
+        y = tl_add(cx, y, tl_mul(cx, tl_onnx_widen(cx, c), tl_float(cx, beta)));
+    return tl_cast(cx, y, tl_dtype_of(a));
 }
 
 static tl_tensor *einsum(tl_onnx_call *call)

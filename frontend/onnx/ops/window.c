@@ -1,5 +1,6 @@
 /* Convolution and pooling, over [batch, channel, spatial...]. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "frontend/onnx/ops/formula.h"
 #include "support/integer.h"
@@ -34,17 +35,6 @@ static int spatial_rank(tl_onnx_call *call, tl_tensor *x)
     return tl_rank(x) - FIRST_SPATIAL;
 }
 
-/* The padding that gives ceil(extent / stride) windows. */
-static int64_t same_padding(tl_onnx_call *call, tl_extent extent, tl_extent size, int64_t stride,
-                            int64_t dilation)
-{
-    if (size < 0 || size > INT32_MAX || (extent < 0 && stride > 1))
-        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
-                       "auto_pad depends on a symbolic dimension: fix its size first");
-    int64_t covered_by_last = extent > 0 && extent % stride ? extent % stride : stride;
-    return tl_max64((size - 1) * dilation + 1 - covered_by_last, 0);
-}
-
 /* A window's attributes, with one entry per spatial axis in each list. */
 typedef struct settings {
     int count;
@@ -71,13 +61,39 @@ static void share_padding(const settings *s, int d, int64_t total)
     s->after[d] = total - s->before[d];
 }
 
-static tl_window read_window(tl_onnx_call *call, tl_tensor *x, tl_ints size)
+/* The padding that gives ceil(extent / stride) windows on a spatial axis, as an integer scalar. */
+static tl_tensor *same_padding(tl_context *cx, tl_tensor *x, tl_ints size, const settings *s, int d)
 {
-    int n = size.count;
+    tl_tensor *one = tl_int(cx, 1),
+              *last = tl_sub(cx, tl_onnx_length(cx, x, FIRST_SPATIAL + d), one);
+    tl_tensor *reach =
+        tl_mul(cx, tl_sub(cx, tl_extent_value(cx, size.at[d]), one), tl_int(cx, s->dilation[d]));
+    tl_tensor *covered = tl_remainder(cx, last, tl_int(cx, s->stride[d]));
+    return tl_maximum(cx, tl_sub(cx, reach, covered), tl_int(cx, 0));
+}
+
+/* A window's own padding is fixed, so *x gets any that depends on a symbolic size. That takes a
+ * `filler`, the scalar that the operator cannot tell from padding, or else NULL. */
+static tl_window read_window(tl_onnx_call *call, tl_tensor **x, tl_ints size, tl_tensor *filler)
+{
+    tl_context *cx = call->cx;
+    int n = size.count, rank = FIRST_SPATIAL + n;
     settings s = read_settings(call, n);
     for (int d = 0; d < n && s.mode >= SAME_UPPER; d++) {
-        tl_extent extent = tl_dim(call->cx, x, FIRST_SPATIAL + d);
-        share_padding(&s, d, same_padding(call, extent, size.at[d], s.stride[d], s.dilation[d]));
+        tl_tensor *total = same_padding(cx, *x, size, &s, d);
+        if (tl_as_extent(cx, total) >= 0) {
+            share_padding(&s, d, tl_as_extent(cx, total));
+            continue;
+        }
+        if (!filler)
+            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                           "auto_pad depends on a symbolic dimension: fix its size first");
+        tl_tensor *half = tl_floor_div(cx, total, tl_int(cx, 2));
+        int64_t sides[2][TL_MAX_RANK] = {{0}};
+        sides[s.mode == SAME_LOWER][FIRST_SPATIAL + d] = tl_as_extent(cx, half);
+        sides[s.mode == SAME_UPPER][FIRST_SPATIAL + d] = tl_as_extent(cx, tl_sub(cx, total, half));
+        *x = tl_pad(cx, *x, (tl_ints){sides[0], rank}, (tl_ints){sides[1], rank},
+                    tl_cast(cx, filler, tl_dtype_of(*x)));
     }
     return (tl_window){{s.stride, n}, {s.dilation, n}, {s.before, n}, .pad_after = {s.after, n}};
 }
@@ -103,7 +119,7 @@ static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
 static tl_tensor *conv(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_window window = read_window(call, x, kernel_size(call, x));
+    tl_window window = read_window(call, &x, kernel_size(call, x), tl_int(call->cx, 0));
     return tl_conv(call->cx, x, tl_onnx_arg(call, 1), tl_onnx_optional_arg(call, 2),
                    tl_onnx_attr_int(call, "group", 1), &window);
 }
@@ -246,13 +262,13 @@ typedef struct pool {
     tl_window window;
 } pool;
 
-static pool read_pool(tl_onnx_call *call)
+static pool read_pool(tl_onnx_call *call, tl_tensor *x, tl_tensor *filler)
 {
-    pool p = {.x = tl_onnx_arg(call, 0)};
+    pool p = {.x = x};
     int n = spatial_rank(call, p.x);
     tl_onnx_require_attr(call, "kernel_shape");
     p.size = (tl_ints){read_list(call, "kernel_shape", n, 1), n};
-    p.window = read_window(call, p.x, p.size);
+    p.window = read_window(call, &p.x, p.size, filler);
     p.window.ceil_mode = tl_onnx_attr_int(call, "ceil_mode", 0);
     return p;
 }
@@ -316,7 +332,8 @@ static tl_tensor *locate_maxima(tl_context *cx, const pool *p, tl_tensor *maxima
 
 static tl_tensor *max_pool(tl_onnx_call *call)
 {
-    pool p = read_pool(call);
+    tl_tensor *filler = tl_onnx_wants(call, 1) ? NULL : tl_float(call->cx, -INFINITY);
+    pool p = read_pool(call, tl_onnx_arg(call, 0), filler);
     bool column_major = tl_onnx_attr_int(call, "storage_order", 0);
     tl_tensor *maxima = tl_max_pool(call->cx, p.x, p.size, &p.window);
     if (maxima && tl_onnx_wants(call, 1))
@@ -326,19 +343,20 @@ static tl_tensor *max_pool(tl_onnx_call *call)
 
 static tl_tensor *average_pool(tl_onnx_call *call)
 {
-    pool p = read_pool(call);
-    p.window.count_padding = tl_onnx_attr_int(call, "count_include_pad", 0);
+    bool counted = tl_onnx_attr_int(call, "count_include_pad", 0);
+    pool p = read_pool(call, tl_onnx_arg(call, 0), counted ? tl_int(call->cx, 0) : NULL);
+    p.window.count_padding = counted;
     return tl_avg_pool(call->cx, p.x, p.size, &p.window);
 }
 
 static tl_tensor *lp_pool(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
-    pool p = read_pool(call);
+    pool p = read_pool(call, x, tl_int(cx, 0));
     double power = tl_onnx_has_attr(call, "p") ? (double)tl_onnx_attr_count(call, "p") : 2;
-    tl_tensor *same_shape = tl_max_pool(cx, x, p.size, &p.window);
+    tl_tensor *same_shape = tl_max_pool(cx, p.x, p.size, &p.window);
     footprint f = footprint_of(cx, &p, same_shape);
-    tl_tensor *term = tl_at(cx, tl_pow(cx, tl_abs(cx, x), tl_float(cx, power)), TL_ITEMS(f.in));
+    tl_tensor *term = tl_at(cx, tl_pow(cx, tl_abs(cx, p.x), tl_float(cx, power)), TL_ITEMS(f.in));
     tl_tensor *sums = tl_compute(cx, TL_ITEMS(f.out), tl_fold(cx, TL_SUM, TL_ITEMS(f.taps), term));
     return tl_pow(cx, sums, tl_float(cx, 1 / power));
 }
