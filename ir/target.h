@@ -20,7 +20,8 @@ typedef struct tl_target {
     bool is_gpu;
     bool has_fma;
     bool has_f16_casts; /* between f16 and f32 */
-    bool has_math;      /* exp and its kin are best left to the back end */
+    bool has_bf16_dot;
+    bool has_math; /* exp and its kin are best left to the back end */
     int vector_bytes;
     int vector_registers;
     int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */

@@ -128,9 +128,12 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
     tl_nodes values = {0};
     for (int i = 0; i < merged.count; i++) {
         tl_node *value = merged.at[i];
-        if (target->has_fma && tl_is_float(value->type) && value->op == TL_IR_ADD &&
-            value->src[1]->op == TL_IR_MUL)
-            value = tl_ir_fma(ir, value->src[1]->src[0], value->src[1]->src[1], value->src[0]);
+        tl_node *term = value->op == TL_IR_ADD && tl_is_float(value->type) ? value->src[1] : NULL;
+        if (term && term->op == TL_IR_MUL && target->has_fma)
+            value = tl_ir_fma(ir, term->src[0], term->src[1], value->src[0]);
+        else if (term && term->op == TL_IR_DOT && tl_is_const(term->src[2]))
+            value = tl_ir_make(ir, tl_head_of(term),
+                               TL_LIST(term->src[0], term->src[1], value->src[0]));
         /* A select, since a masked store would keep the state out of registers. */
         TL_PUSH(&ir->arena, &values, tl_ir_select(ir, guard, value, old.at[i]));
     }

@@ -27,6 +27,14 @@ bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements)
            combiner->src[1]->src[0]->op == TL_IR_ADD;
 }
 
+bool tl_multiplies(const tl_node *product, tl_type type)
+{
+    TL_EACH(operand, tl_sources(product))
+        if (operand->op != TL_IR_CAST || operand->src[0]->type != type)
+            return false;
+    return product->type == TL_F32;
+}
+
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
 {
     tl_contraction match;

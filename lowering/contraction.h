@@ -20,4 +20,7 @@ bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
 /* For a fold's parts. The combiner may be NULL. */
 bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements);
 
+/* Whether the element of such a sum widens both of its operands from a type. */
+bool tl_multiplies(const tl_node *product, tl_type type);
+
 #endif

@@ -2,8 +2,8 @@
  *
  * Tensors are visited from the outputs back, so each knows every place where it is read, in terms
  * of the loops of the kernels that read it. fusion.c does the bookkeeping, fusion_choice.c makes
- * the decisions, fusion_chain.c joins contractions, and fusion_kernels.c turns the resulting groups
- * into kernels. */
+ * the decisions, fusion_chain.c and fusion_siblings.c join contractions, and fusion_kernels.c turns
+ * the resulting groups into kernels. */
 #ifndef TL_LOWERING_FUSION_H
 #define TL_LOWERING_FUSION_H
 

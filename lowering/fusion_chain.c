@@ -19,16 +19,22 @@ typedef struct chain {
     bool rows_fit;
 } chain;
 
-/* The fold in a group that has a contraction. */
+tl_node *tl_fold_of_group(tl_fusion *f, int group, tl_node *compute)
+{
+    tl_node *fold = NULL;
+    tl_nodes parts =
+        f->groups.at[group]->has_contraction ? tl_kernel_parts(f, compute) : (tl_nodes){0};
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op == TL_IR_FOLD && fold)
+            return NULL;
+        fold = part->op == TL_IR_FOLD ? part : fold;
+    }
+    return fold;
+}
+
 static tl_node *fold_of(const chain *c, int group)
 {
-    if (!c->fusion->groups.at[group]->has_contraction)
-        return NULL;
-    tl_nodes parts = tl_kernel_parts(c->fusion, c->computes[group]);
-    TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_FOLD)
-            return part;
-    return NULL;
+    return tl_fold_of_group(c->fusion, group, c->computes[group]);
 }
 
 /* Constants are packed ahead of time, and are better read once for all rows than for each block. */

@@ -192,6 +192,7 @@ tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
     program p = {0};
     tl_node **computes = assemble_live(f);
     tl_join_chains(f, computes);
+    tl_stack_siblings(f, computes);
     for (int i = f->groups.count - 1; i >= 0; i--) {
         if (!computes[i])
             continue;

@@ -73,6 +73,12 @@ tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node);
 /* `computes` holds each group as one COMPUTE, or NULL. Groups that join another become NULL. */
 void tl_join_chains(tl_fusion *f, tl_node **computes);
 
+/* The same for contractions that differ only in their weights and epilogues. */
+void tl_stack_siblings(tl_fusion *f, tl_node **computes);
+
+/* The fold of a group's contraction, or NULL if it has none, or a whole chain. */
+tl_node *tl_fold_of_group(tl_fusion *f, int group, tl_node *compute);
+
 tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph);
 
 #endif

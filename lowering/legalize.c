@@ -135,6 +135,22 @@ static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *ta
     return tl_ir_bitcast(ir, type, tl_ir_cast(ir, TL_U16, bits));
 }
 
+static bool has_dot_for(const tl_node *dot, const tl_target *target)
+{
+    return target->has_bf16_dot && !target->strict && dot->lanes >= 4 &&
+           dot->lanes * 4 <= target->vector_bytes;
+}
+
+static tl_node *spell_out_dot(tl_ir *ir, const tl_node *dot)
+{
+    tl_node *high[2], *low[2];
+    for (int i = 0; i < 2; i++) {
+        high[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_AND, dot->src[i], 0xFFFF0000));
+        low[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_SHL, dot->src[i], 16));
+    }
+    return tl_ir_fma(ir, low[0], low[1], tl_ir_fma(ir, high[0], high[1], dot->src[2]));
+}
+
 /* ---- Casts ---- */
 
 /* Saturates at the limits of `type`, but an index comes out as an i64. */
@@ -187,6 +203,8 @@ static tl_node *legal_cast(tl_ir *ir, tl_type type, tl_node *x, const tl_target 
 static tl_node *expand_math(tl_ir *ir, tl_node *node, void *state)
 {
     const tl_target *target = state;
+    if (node->op == TL_IR_DOT)
+        return has_dot_for(node, target) ? NULL : spell_out_dot(ir, node);
     return target->has_math ? NULL : tl_math_expand(ir, node);
 }
 

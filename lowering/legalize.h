@@ -5,7 +5,7 @@
  * - a CAST from float to integer is in range; one to bool is gone; one to an index is from an i64
  *   that is in range;
  * - no CAST involves bf16, and one that involves f16 is to or from f32, on a target that has it;
- * - FMA appears only on a target that has it;
+ * - FMA and DOT appear only on a target that has them, and DOT only as one register;
  * - a MATH op that remains is a call to the C library, or to the GPU's. */
 #ifndef TL_LOWERING_LEGALIZE_H
 #define TL_LOWERING_LEGALIZE_H

@@ -37,7 +37,7 @@ tl_type tl_matrix_operand_type(const tl_nest *fold, const tl_target *target)
         !tl_is_sum_of_products(fold->combiner, fold->values))
         return TL_VOID;
     for (tl_type half = TL_F16; half <= TL_BF16; half++)
-        if (is_widened(value->src[0], half) && is_widened(value->src[1], half))
+        if (tl_multiplies(value, half))
             return half;
     return target->tf32 ? TL_F32 : TL_VOID;
 }

@@ -40,7 +40,8 @@ static unsigned present(void)
     unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
     if (!has_all(saved, SAVES_ZMM) || !has_all(newer, wide))
         return TL_CPU_X86_V3;
-    return TL_CPU_X86_V3 | TL_CPU_X86_V4;
+    bool has_bf16 = ask(7, 0).eax >= 1 && has_all(ask(7, 1).eax, bit_AVX512BF16);
+    return TL_CPU_X86_V3 | TL_CPU_X86_V4 | (has_bf16 ? TL_CPU_X86_BF16 : 0);
 }
 
 #else

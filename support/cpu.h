@@ -5,8 +5,9 @@
 #include <stdbool.h>
 
 typedef enum tl_cpu_feature {
-    TL_CPU_X86_V3 = 1 << 0, /* all of that level: AVX2, FMA, F16C, BMI2 and so on */
-    TL_CPU_X86_V4 = 1 << 1  /* AVX-512 F, BW, CD, DQ and VL */
+    TL_CPU_X86_V3 = 1 << 0,  /* all of that level: AVX2, FMA, F16C, BMI2 and so on */
+    TL_CPU_X86_V4 = 1 << 1,  /* AVX-512 F, BW, CD, DQ and VL */
+    TL_CPU_X86_BF16 = 1 << 2 /* AVX512-BF16 */
 } tl_cpu_feature;
 
 /* `features` is a set of tl_cpu_feature. */

@@ -94,13 +94,17 @@ static tl_status status_after(LLVMBool failed, char **message)
 static tl_status create_machine(const tl_target *ours, LLVMTargetMachineRef *machine)
 {
     const char *triple = families[ours->family].triple, *cpu = families[ours->family].cpu;
+    const char *features = families[ours->family].features;
+    if (ours->has_bf16_dot) { /* which no level of x86-64 includes */
+        cpu = "x86-64-v4";
+        features = "+fast-gather,+avx512bf16";
+    }
     LLVMTargetRef target;
     if (LLVMGetTargetFromTriple(triple, &target, NULL))
         return tl_fail(TL_ERR_UNSUPPORTED, "this build of LLVM cannot generate %s code",
                        ours->arch);
-    *machine = LLVMCreateTargetMachine(target, triple, cpu ? cpu : ours->arch,
-                                       families[ours->family].features, LLVMCodeGenLevelDefault,
-                                       LLVMRelocPIC, LLVMCodeModelSmall);
+    *machine = LLVMCreateTargetMachine(target, triple, cpu ? cpu : ours->arch, features,
+                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     return TL_OK;
 }
 

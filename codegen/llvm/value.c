@@ -275,6 +275,18 @@ static LLVMValueRef permute(tl_emitter *e, tl_node *node)
                                   LLVMConstVector(picks, node->lanes), "");
 }
 
+static LLVMValueRef dot(tl_emitter *e, tl_node *node)
+{
+    LLVMTypeRef halves = LLVMVectorType(LLVMBFloatTypeInContext(e->context), 2 * node->lanes);
+    LLVMValueRef in[3] = {tl_llvm_lanes(e, node->src[2], node->lanes)};
+    for (int i = 0; i < 2; i++)
+        in[i + 1] =
+            LLVMBuildBitCast(e->builder, tl_llvm_lanes(e, node->src[i], node->lanes), halves, "");
+    const char *name =
+        tl_format(&e->ir->arena, "llvm.x86.avx512bf16.dpbf16ps.%d", 32 * node->lanes);
+    return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), in);
+}
+
 static bool is_undefined(tl_node *node, void *e)
 {
     return !tl_map_get(&((tl_emitter *)e)->values, node);
@@ -313,6 +325,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
         return value;
     case TL_IR_LOAD: return load(e, node);
     case TL_IR_PERMUTE: return permute(e, node);
+    case TL_IR_DOT: return dot(e, node);
     default:
         TL_ASSERT(&e->ir->arena,
                   tl_class_of(node) >= TL_CLASS_INDEX && tl_class_of(node) <= TL_CLASS_MATH);

@@ -4,6 +4,7 @@
 #include "ir/walk.h"
 #include "lowering/contraction.h"
 #include "lowering/schedule/steps.h"
+#include "lowering/shorthand.h"
 
 static tl_nest open_sum_of_products(const tl_schedule *s, const tl_node *node)
 {
@@ -39,4 +40,49 @@ void tl_step_pad(tl_schedule *s, const tl_step *step)
     tl_nest nest = open_sum_of_products(s, node);
     move_guards_to_operands(s->ir, &nest);
     tl_replace_nest(s, node, &nest);
+}
+
+/* Two neighbouring values of an operand, as the halves of a u32. */
+static tl_node *pair_of(tl_ir *ir, tl_node *operand, tl_node *range, tl_node *pair)
+{
+    tl_node *halves[2];
+    for (int i = 0; i < 2; i++) {
+        tl_node *k = tl_ix_affine(ir, 2, pair, i);
+        tl_node *value =
+            tl_ir_zero_unless(ir, tl_ix_lt(ir, k, tl_extent_of(range)),
+                              tl_ir_substitute(ir, operand, TL_LIST(range), TL_LIST(k)));
+        halves[i] = tl_ir_cast(ir, TL_U32, bits_of(ir, tl_ir_cast(ir, TL_BF16, value)));
+    }
+    return either(ir, halves[0], with_number(ir, TL_IR_SHL, halves[1], 16));
+}
+
+void tl_step_pair(tl_schedule *s, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_node *owner = tl_schedule_owner(s, step->loops.at[0]),
+            *range = tl_schedule_range(s, step->loops.at[0]);
+    tl_nest nest = open_sum_of_products(s, owner);
+    if (range->kind != TL_LOOP_FOLDS || !tl_multiplies(nest.values.at[0], TL_BF16))
+        tl_refuse_step(s, "cannot pair %s, which is no plain folded loop over products of bf16",
+                       (const char *)range->data);
+    tl_nodes inner = tl_nests_under(ir, owner);
+    TL_EACH(other, TL_ITEMS(inner))
+        if (tl_depends_on(other, range))
+            tl_refuse_step(s, "cannot pair %s, since n%d runs inside it", (const char *)range->data,
+                           (int)other->arg);
+
+    move_guards_to_operands(ir, &nest);
+    tl_node *pair = tl_new_loop(s, range->data, TL_LOOP_FOLDS,
+                                tl_ix_div_up(ir, tl_extent_of(range), tl_ix(ir, 2)));
+    tl_node *operands[3] = {[2] = tl_ir_float(ir, TL_F32, 0)};
+    for (int i = 0; i < 2; i++)
+        operands[i] = pair_of(ir, nest.values.at[0]->src[i], range, pair);
+    tl_node *dot =
+        tl_ir_make(ir, (tl_head){.op = TL_IR_DOT, .type = TL_F32}, (tl_list){operands, 3});
+    nest.values = (tl_list){&dot, 1};
+    nest.loops = tl_sources(
+        tl_ir_substitute(ir, tl_ir_tuple(ir, nest.loops), TL_LIST(range), TL_LIST(pair)));
+    nest.hints = tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, nest.hints), TL_LIST(range),
+                                             TL_LIST(tl_ix_affine(ir, 2, pair, 0))));
+    tl_replace_nest(s, owner, &nest);
 }

@@ -23,6 +23,7 @@ const tl_step_info tl_step_table[TL_STEP_KIND_COUNT] = {
     [TL_STEP_PEEL_HEAD] = {"peel_head", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
     [TL_STEP_PEEL_TAIL] = {"peel_tail", 1, tl_step_peel, {"LOOP", "by", "NUMBER"}},
     [TL_STEP_PAD] = {"pad", 0, tl_step_pad, {"NEST"}},
+    [TL_STEP_PAIR] = {"pair", 1, tl_step_pair, {"LOOP"}},
     [TL_STEP_SKEW] = {"skew", 1, tl_step_skew, {"LOOP", "by", "NUMBER"}},
     [TL_STEP_PIPELINE] = {"pipeline", 1, tl_step_pipeline, {"LOOP", "by", "NUMBER"}},
 };
@@ -352,6 +353,12 @@ void tl_pad_fold(tl_schedule *s, int nest)
 {
     if (tl_nest_open(tl_schedule_nest(s, nest)).guards.count)
         tl_schedule_apply(s, (tl_step){.kind = TL_STEP_PAD, .nest = nest});
+}
+
+int tl_pair_terms(tl_schedule *s, int loop)
+{
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_PAIR, .loops = TL_LOOPS(loop)});
+    return s->loop_names.count - 1;
 }
 
 void tl_skew_tile(tl_schedule *s, int loop, int64_t gap)

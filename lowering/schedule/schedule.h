@@ -55,6 +55,9 @@ typedef enum tl_step_kind {
     /* sum(k if k < n) a(k) * b(k)  =>  sum(k) (a(k) if k < n) * (b(k) if k < n)
      * Operands are then zero past the end, and every tile is whole. */
     TL_STEP_PAD,
+    /* sum(k) a(k) * b(k)  =>  sum(p) dot(a(2p) with a(2p + 1), b(2p) with b(2p + 1))
+     * For operands of bf16. loops: k. Creates p. */
+    TL_STEP_PAIR,
     /* t[a, b, c]  =>  t[a, 4*b + c], in rows of 4*B + amount       loops: b, in t's own nest.
      * The gap after each row puts the rows in different banks of shared memory. */
     TL_STEP_SKEW,
@@ -124,6 +127,7 @@ int tl_stage_operand(tl_schedule *s, int nest, int operand, int loop, tl_space s
 int tl_stage_read(tl_schedule *s, int nest, int read, int loop, tl_space space, tl_loops axes);
 void tl_inline_nest(tl_schedule *s, int nest);
 void tl_pad_fold(tl_schedule *s, int nest);
+int tl_pair_terms(tl_schedule *s, int loop);
 void tl_skew_tile(tl_schedule *s, int loop, int64_t gap);
 void tl_pipeline_loop(tl_schedule *s, int loop, int64_t stages);
 

@@ -35,6 +35,7 @@ void tl_step_pipeline(tl_schedule *s, const tl_step *step);
 
 /* product_steps.c */
 void tl_step_pad(tl_schedule *s, const tl_step *step);
+void tl_step_pair(tl_schedule *s, const tl_step *step);
 
 /* tile_steps.c */
 void tl_step_skew(tl_schedule *s, const tl_step *step);

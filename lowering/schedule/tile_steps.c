@@ -226,7 +226,8 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     tl_node *owner = tl_schedule_nest(s, step->nest);
     tl_nest reader = tl_nest_open(owner);
     tl_node *value = reader.values.at[0];
-    bool is_op = tl_class_of(value) >= TL_CLASS_ARITHMETIC && tl_class_of(value) <= TL_CLASS_MATH;
+    bool is_op = value->op == TL_IR_DOT ||
+                 (tl_class_of(value) >= TL_CLASS_ARITHMETIC && tl_class_of(value) <= TL_CLASS_MATH);
     if (!is_op || step->amount < 0 || step->amount >= value->count ||
         value->src[step->amount]->type == TL_INDEX)
         tl_refuse_step(s, "n%d has no operand %lld to stage", step->nest, (long long)step->amount);

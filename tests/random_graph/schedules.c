@@ -111,6 +111,7 @@ static void add_arguments(author *a, tl_step_kind kind)
         break;
     case TL_STEP_REORDER: add_shuffled(a, loops); break;
     case TL_STEP_MARK: add_mark(a); break;
+    case TL_STEP_PAIR:
     case TL_STEP_RFACTOR: add_one_of(a, loops); break;
     case TL_STEP_STAGE:
     case TL_STEP_CACHE:
@@ -162,6 +163,8 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
     if (ok && a->is_gpu && one_in(&a->d, 2))
         ok = try_step(a, schedules, kernel, TL_STEP_CACHE) &&
              try_step(a, schedules, kernel, TL_STEP_SKEW);
+    if (ok && one_in(&a->d, 2))
+        ok = try_step(a, schedules, kernel, TL_STEP_PAIR);
     for (int others = roll(&a->d, 0, 16); ok && others > 0; others--)
         ok = try_step(a, schedules, kernel, roll(&a->d, 0, TL_STEP_KIND_COUNT - 1));
     for (int marks = roll(&a->d, 0, 10); ok && marks > 0; marks--)
@@ -201,7 +204,7 @@ bool matches_when_scheduled(const random_graph *graph, const results *expected,
 
 /* ---- One kernel of each pattern ---- */
 
-enum { PATTERNS = 10 };
+enum { PATTERNS = 11 };
 
 /* Halves of small integers, whose sums of products are exact in any order. */
 static tl_tensor *new_input(random_graph *g, tl_shape shape)
@@ -240,6 +243,9 @@ static tl_tensor *pattern(random_graph *g, dice *d, int which, tl_extent m, tl_e
     case 6: return tl_max(cx, tl_sub(cx, x, tl_float(cx, 9)), TL_ALL_AXES, false);
     case 7: return tl_argmax(cx, x, axis, false);
     case 8: return tl_matmul(cx, x, new_input(g, TL_SHAPE(n, 19)));
+    case 9:
+        return tl_matmul(cx, tl_cast(cx, x, TL_BF16),
+                         tl_cast(cx, new_input(g, TL_SHAPE(n, 9)), TL_BF16));
     default: x = tl_add(cx, x, tl_float(cx, 1)); /* not zero past its end */
     }
     return tl_relu(cx, tl_matmul(cx, new_input(g, TL_SHAPE(2, 7, m)), x));
