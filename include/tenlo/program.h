@@ -19,8 +19,8 @@ typedef struct tl_options {
     /* That compile and run CPU code, the caller's included. Default: one per core that the calling
      * thread's affinity and the process's cgroups allow. */
     int threads;
-    /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "sm_80", "sm_90a" and so on. Default:
-     * this CPU or GPU, and sm_90a for tl_emit. */
+    /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "x86-64-v4+bf16", "sm_80", "sm_90a" and
+     * so on. Default: this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
     /* Rules out three shortcuts that change results a little: Winograd's convolutions, bf16 dot
      * products that flush denormals, and 16-bit attention that rounds its weights unnormalised. */
