@@ -85,11 +85,12 @@ void tl_view_strided_inputs(tl_ir *ir, tl_graph *graph)
     tl_nodes inputs = {0};
     TL_EACH(input, graph->inputs)
         TL_PUSH(&ir->arena, &inputs, input);
-    for (const tl_strided_port *port = graph->strided; port < graph->strided + graph->strided_count;
-         port++)
+    for (int i = 0; i < graph->strided_count; i++) {
+        const tl_strided_port *port = &graph->strided[i];
         if (!port->is_output)
             tl_map_put(&ir->arena, &views, graph->inputs.at[port->which],
                        view_of(ir, port, &inputs.at[port->which]));
+    }
     graph->inputs = TL_ITEMS(inputs);
     graph->outputs = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, graph->outputs),
                                               (tl_rewriter){.before = find_view, .state = &views}));
@@ -102,14 +103,14 @@ void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph)
     tl_nodes outputs = {0};
     TL_EACH(output, graph->outputs)
         TL_PUSH(&ir->arena, &outputs, output);
-    for (const tl_strided_port *port = graph->strided; port < graph->strided + graph->strided_count;
-         port++) {
+    for (int i = 0; i < graph->strided_count; i++) {
+        const tl_strided_port *port = &graph->strided[i];
         if (!port->is_output)
             continue;
         ordered_port o = in_memory_order(ir, port);
         bool is_in_order = true;
-        for (int i = 0; i < port->dims.count; i++)
-            is_in_order &= o.axes[i] == i;
+        for (int axis = 0; axis < port->dims.count; axis++)
+            is_in_order &= o.axes[axis] == axis;
         if (is_in_order)
             continue;
         tl_axes at = tl_axis_ranges(ir, port->dims);
@@ -142,8 +143,8 @@ void tl_mark_gapped_outputs(tl_ir *ir, const tl_graph *graph, tl_launches *launc
         return;
     const tl_strided_port **of_output =
         TL_NEW(&ir->arena, const tl_strided_port *, graph->outputs.count);
-    for (const tl_strided_port *port = graph->strided; port < graph->strided + graph->strided_count;
-         port++) {
+    for (int i = 0; i < graph->strided_count; i++) {
+        const tl_strided_port *port = &graph->strided[i];
         ordered_port *o = TL_NEW(&ir->arena, ordered_port, 1);
         *o = in_memory_order(ir, port);
         if (port->is_output && !is_dense(ir, &o->port))
