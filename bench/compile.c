@@ -1,8 +1,10 @@
-/* How the time to a first result grows with a graph: each family at two sizes, ten times apart. */
+/* How the cost of a first result grows with a graph: each family at two sizes, ten times apart. */
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <tenlo/tenlo.h>
 
@@ -176,13 +178,52 @@ static bool worst_error(const attempt *ours, const attempt *reference, double *w
     return ok;
 }
 
-static void measure(const bench_settings *settings, const struct family *family, int size,
+/* ---- Measuring ---- */
+
+/* Of the whole process, so LLVM's share counts. */
+typedef struct cost {
+    double cpu_seconds, megabytes;
+} cost;
+
+#define UNKNOWN_COST ((cost){NAN, NAN})
+
+static double peak_megabytes(void)
+{
+    double peak = NAN;
+    FILE *file = fopen("/proc/self/status", "r");
+    for (char line[128]; file && fgets(line, sizeof line, file);)
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            peak = strtod(line + 6, NULL) / 1024;
+    if (file)
+        fclose(file);
+    return peak;
+}
+
+/* Gives back what earlier rows freed, and has the kernel forget their peak. */
+static cost start_counting(void)
+{
+    malloc_trim(0);
+    FILE *file = fopen("/proc/self/clear_refs", "w");
+    bool is_reset = file && fputs("5", file) >= 0;
+    is_reset = file && fclose(file) == 0 && is_reset;
+    return (cost){(double)clock() / CLOCKS_PER_SEC, is_reset ? peak_megabytes() : NAN};
+}
+
+static cost cost_since(cost start)
+{
+    return (cost){(double)clock() / CLOCKS_PER_SEC - start.cpu_seconds,
+                  peak_megabytes() - start.megabytes};
+}
+
+static cost measure(const bench_settings *settings, const struct family *family, int size,
                     bench_row *row)
 {
     attempt ours = {0}, reference = {0};
+    cost before = start_counting();
     double start = bench_now();
     bool ran = first_result(&ours, family, size, &settings->options.compile);
     row->compile_s = bench_now() - start;
+    cost spent = cost_since(before);
     row->threads = bench_threads(settings, ours.program);
     if (!ran ||
         !first_result(&reference, family, size, TL_OPTIONS(.device = TL_DEVICE_REFERENCE)) ||
@@ -194,25 +235,36 @@ static void measure(const bench_settings *settings, const struct family *family,
         row->status = settings->emulated ? BENCH_EMULATED : BENCH_OK;
     finish(&ours);
     finish(&reference);
+    return spent;
 }
 
-/* Returns the row's compile_s, or NaN. `smaller` is that of the size before. */
-static double add_row(const bench_settings *settings, const struct family *family, int size,
-                      double smaller, bench_report *report)
+static void describe_cost(bench_row *row, cost spent, cost smaller)
+{
+    int end = snprintf(row->detail, sizeof row->detail, "%.3f s of CPU, %.1f MB", spent.cpu_seconds,
+                       spent.megabytes);
+    if (!isnan(smaller.cpu_seconds))
+        snprintf(row->detail + end, sizeof row->detail - (size_t)end,
+                 ": %.1fx the time and %.1fx the memory for %dx the size",
+                 spent.cpu_seconds / smaller.cpu_seconds, spent.megabytes / smaller.megabytes,
+                 GROWTH);
+}
+
+/* Returns the row's cost, or NaNs. `smaller` is that of the size before. */
+static cost add_row(const bench_settings *settings, const struct family *family, int size,
+                    cost smaller, bench_report *report)
 {
     char *name = cli_format("%s_%d", family->name, size);
     bench_row row = bench_row_start(name, BENCH_TENLO);
+    cost spent = UNKNOWN_COST;
     if (bench_has_device(settings))
-        measure(settings, family, size, &row);
+        spent = measure(settings, family, size, &row);
     else
         bench_row_fail(&row, BENCH_MISSING);
-    double seconds = row.status == BENCH_OK ? row.compile_s : NAN;
-    if (!isnan(seconds / smaller))
-        snprintf(row.detail, sizeof row.detail, "%.1fx the time for %dx the size",
-                 seconds / smaller, GROWTH);
+    if (row.status == BENCH_OK)
+        describe_cost(&row, spent, smaller);
     bench_report_add(report, &row);
     free(name);
-    return seconds;
+    return row.status == BENCH_OK ? spent : UNKNOWN_COST;
 }
 
 void bench_compile(const bench_settings *settings, bench_report *report)
@@ -223,7 +275,7 @@ void bench_compile(const bench_settings *settings, bench_report *report)
     finish(&warm_up);
 
     for (const struct family *family = families; family->name; family++) {
-        double smaller = add_row(settings, family, settings->graph_size, NAN, report);
+        cost smaller = add_row(settings, family, settings->graph_size, UNKNOWN_COST, report);
         add_row(settings, family, settings->graph_size * GROWTH, smaller, report);
     }
 }

@@ -55,7 +55,7 @@ static char *target(codec *c, void *field, size_t bytes)
 {
     char *pointer;
     memcpy(&pointer, field, sizeof pointer);
-    bool exists = pointer;
+    unsigned char exists = pointer != NULL;
     NUMBER(c, exists);
     if (c->reads) {
         pointer = exists ? tl_alloc(c->arena, bytes + 1, 1) : NULL;
@@ -78,8 +78,10 @@ static void text(codec *c, void *field)
     data(c, field, length);
 }
 
-static void rows(codec *c, void *field, int count, size_t size, void (*row)(codec *, void *))
+static void rows(codec *c, void *field, int64_t count, size_t size, void (*row)(codec *, void *))
 {
+    if (count < 0 || count > INT32_MAX)
+        tl_raise(c->arena, TL_ERR_FILE, "a stored program is damaged");
     char *at = target(c, field, (size_t)count * size);
     for (int i = 0; at && i < count; i++)
         row(c, at + (size_t)i * size);
@@ -228,7 +230,7 @@ static void plan(codec *c, tl_plan *p)
     ROWS(c, p->symbols, p->symbol_count, text);
     NUMBER(c, p->formula_count);
     NUMBER(c, p->work_formula_count);
-    ROWS(c, p->formulas, p->formula_count + p->work_formula_count, formula);
+    ROWS(c, p->formulas, (int64_t)p->formula_count + p->work_formula_count, formula);
     NUMBER(c, p->requirement_count);
     ROWS(c, p->requirements, p->requirement_count, requirement);
 
@@ -245,7 +247,7 @@ static void plan(codec *c, tl_plan *p)
     NUMBER(c, p->launch_count);
     NUMBER(c, p->setup_count);
     ROWS(c, p->launches, p->launch_count, launch);
-    ROWS(c, p->work, p->launch_count - p->setup_count, work);
+    ROWS(c, p->work, (int64_t)p->launch_count - p->setup_count, work);
 }
 
 /* ---- Images ---- */
@@ -274,6 +276,8 @@ static void whole(codec *c, tl_image *image)
     ROWS(c, image->code.at, image->code.count, piece);
     ROWS(c, image->places, image->plan.constant_count, place);
     tl_plan_constant *constants = (tl_plan_constant *)image->plan.constants;
+    if (image->plan.constant_count && (!constants || !image->places))
+        tl_raise(c->arena, TL_ERR_FILE, "a stored program is damaged");
     for (int i = 0; i < image->plan.constant_count; i++)
         if (!image->places[i])
             data(c, &constants[i].data, constants[i].bytes);

@@ -55,7 +55,7 @@ static void the_compile_suite_compares_two_sizes_of_each_graph(void **state)
         expect_mention(row, "status", "ok");
         assert_true(number_in(row, "compile_s") > 0 && number_in(row, "error") < 1e-4);
         if (i % 2)
-            expect_mention(row, "detail", "the time for 10x the size");
+            expect_mention(row, "detail", "the memory for 10x the size");
     }
     json_decref(rows);
 }

@@ -209,7 +209,7 @@ static void memory_stays_flat_over_2000_compiles(void **state)
     assert_true(after.pages - before.pages < cycles / 2);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_stays_flat_over_2000_compiles),
@@ -217,5 +217,6 @@ int main(void)
         cmocka_unit_test(a_child_runs_and_compiles_whatever_its_parent_was_doing),
         cmocka_unit_test(a_thread_with_256_kb_of_stack_compiles_and_runs),
     };
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
