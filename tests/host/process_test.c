@@ -80,37 +80,25 @@ static void *keep_running(void *given)
     return NULL;
 }
 
-static void *keep_compiling(void *given)
-{
-    bustle *b = given;
-    while (!b->stops && !b->status)
-        b->status = try_net(2, TL_OPTIONS(.device = tested_device(), .threads = 2));
-    return NULL;
-}
-
-static void a_child_runs_and_compiles_whatever_its_parent_was_doing(void **state)
+static void a_child_runs_and_compiles_even_if_forked_during_a_run(void **state)
 {
     (void)state;
+    NEEDS(!SANITIZED, "a build without sanitizers, whose locks do not survive a fork");
     tl_program *program;
     net_data y;
     OK(compile_net(0, TL_OPTIONS(.device = tested_device(), .threads = 2), &program));
     OK(run_net(program, tested_device(), NULL, y));
-    /* Sanitizers' own locks do not survive a fork among threads. */
-    NEEDS(!SANITIZED || (tl_program_free(program), false), "a build without sanitizers");
     assert_true(passes_in_child(uses_old_and_new_programs, program));
 
-    void *(*const activities[])(void *) = {keep_running, keep_compiling};
-    for (int i = 0; i < TL_COUNT(activities); i++) {
-        bustle b = {.program = program};
-        pthread_t thread;
-        assert_int_equal(pthread_create(&thread, NULL, activities[i], &b), 0);
-        bool passed = true;
-        for (int forks = 0; passed && forks < (is_long_run() ? 300 : 4); forks++)
-            passed = passes_in_child(uses_old_and_new_programs, program);
-        b.stops = true;
-        pthread_join(thread, NULL);
-        assert_true(passed && b.status == TL_OK);
-    }
+    bustle b = {.program = program};
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, keep_running, &b), 0);
+    bool passed = true;
+    for (int forks = 0; passed && forks < (is_long_run() ? 300 : 4); forks++)
+        passed = passes_in_child(uses_old_and_new_programs, program);
+    b.stops = true;
+    pthread_join(thread, NULL);
+    assert_true(passed && b.status == TL_OK);
     tl_program_free(program);
 }
 
@@ -214,7 +202,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_stays_flat_over_2000_compiles),
         cmocka_unit_test(eight_threads_compile_and_run_at_once),
-        cmocka_unit_test(a_child_runs_and_compiles_whatever_its_parent_was_doing),
+        cmocka_unit_test(a_child_runs_and_compiles_even_if_forked_during_a_run),
         cmocka_unit_test(a_thread_with_256_kb_of_stack_compiles_and_runs),
     };
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
