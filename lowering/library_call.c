@@ -55,12 +55,21 @@ static bool continues(const matcher *x, const axis *outer, const axis *inner)
     return true;
 }
 
+static axis no_axis(const matcher *x)
+{
+    axis none = {.extent = tl_ix(x->ir, 1)};
+    for (int i = 0; i < MOST_ACCESSES; i++)
+        none.strides[i] = tl_ix(x->ir, 0);
+    return none;
+}
+
 /* Takes the ranges out of the offsets. False unless each has a stride in each. */
 static bool find_axes(matcher *x, tl_list ranges, axes *found)
 {
     tl_ir *ir = x->ir;
     TL_EACH(range, ranges) {
-        axis next = {.extent = tl_extent_of(range)};
+        axis next = no_axis(x);
+        next.extent = tl_extent_of(range);
         for (int i = 0; i < x->count; i++) {
             next.strides[i] = tl_ix_stride(ir, x->offsets[i], range);
             if (!next.strides[i] || !is_size(ir, next.strides[i]) || !is_size(ir, next.extent))
@@ -75,14 +84,6 @@ static bool find_axes(matcher *x, tl_list ranges, axes *found)
         TL_PUSH(&ir->arena, found, next);
     }
     return true;
-}
-
-static axis no_axis(const matcher *x)
-{
-    axis none = {.extent = tl_ix(x->ir, 1)};
-    for (int i = 0; i < x->count; i++)
-        none.strides[i] = tl_ix(x->ir, 0);
-    return none;
 }
 
 static bool moves(const axis *along, int access)

@@ -231,6 +231,21 @@ static void a_call_needs_permission_and_stands_alone(void **state)
         product(cx), "the only step");
 }
 
+static void a_strided_input_is_a_matrix_but_such_an_output_is_not(void **state)
+{
+    (void)state;
+    const char *text;
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_matmul(cx, F32(9, 7), F32(7, 5)));
+    tl_set_input_strides(cx, 0, TL_INTS(1, 11));
+    compare(cx, ON_GPU(.schedule = CALL "1"), 0, 0);
+    tl_set_output_strides(cx, 0, TL_INTS(8, 1));
+    assert_int_equal(tl_emit(cx, ON_GPU(.schedule = CALL "1"), TL_STAGE_LOOPS, &text),
+                     TL_ERR_ARGUMENT);
+    assert_has(tl_last_error(), "a strided output");
+    tl_context_free(cx);
+}
+
 static void symbolic_rows_and_later_kernels_work(void **state)
 {
     (void)state;
@@ -250,7 +265,8 @@ static void symbolic_rows_and_later_kernels_work(void **state)
 /* ---- The tuner, under a clock that only its own runs advance ---- */
 
 typedef struct lab {
-    double clock, call_seconds; /* any other steps take a second */
+    double clock, call_seconds; /* any other steps take a second, */
+    const char *untuned;        /* or half of one if they differ from these */
     int runs;
     char folder[32];
     tl_tune_progress last;
@@ -265,9 +281,10 @@ static tl_status run_in_lab(void *state, const tl_tune_run *r)
 {
     lab *l = state;
     l->runs++;
-    l->clock += strstr(r->steps, "algorithm 3") ? 0.9 * l->call_seconds
-                : strstr(r->steps, "call")      ? l->call_seconds
-                                                : 1;
+    l->clock += strstr(r->steps, "algorithm 3")               ? 0.9 * l->call_seconds
+                : strstr(r->steps, "call")                    ? l->call_seconds
+                : l->untuned && !strstr(l->untuned, r->steps) ? 0.5
+                                                              : 1;
     return tl_run(r->program, r->inputs, r->outputs);
 }
 
@@ -294,6 +311,23 @@ static tl_context *small_layer(void)
     tl_context *cx = tl_context_create();
     tl_output(cx, "y", tl_relu(cx, tl_add(cx, product(cx), F32(8))));
     return cx;
+}
+
+static void the_tuner_turns_a_gpu_kernels_knobs(void **state)
+{
+    (void)state;
+    static outcome found, expected;
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_matmul(cx, BF16(40, 96), BF16(96, 24)));
+    const tl_options *options = TL_OPTIONS(.device = TL_DEVICE_CUDA);
+    lab l = {0};
+    l.untuned = tuned(&l, cx, options, 0);
+    const char *best = tuned(&l, cx, options, 30);
+    assert_string_not_equal(best, l.untuned);
+    run(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), 0, &expected);
+    run(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA, .schedule = best), 0, &found);
+    assert_memory_equal(found.values, expected.values, sizeof found.values);
+    tl_context_free(cx);
 }
 
 static void the_tuner_keeps_the_fastest_algorithm(void **state)
@@ -359,7 +393,9 @@ int main(void)
         cmocka_unit_test(epilogues_join_the_call),
         cmocka_unit_test(what_the_library_lacks_is_refused),
         cmocka_unit_test(a_call_needs_permission_and_stands_alone),
+        cmocka_unit_test(a_strided_input_is_a_matrix_but_such_an_output_is_not),
         cmocka_unit_test(symbolic_rows_and_later_kernels_work),
+        cmocka_unit_test(the_tuner_turns_a_gpu_kernels_knobs),
         cmocka_unit_test(the_tuner_keeps_the_fastest_algorithm),
         cmocka_unit_test(a_library_that_is_slow_is_not_chosen),
         cmocka_unit_test(a_library_that_declines_is_not_chosen),
