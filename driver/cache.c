@@ -46,7 +46,7 @@ tl_cache_entry tl_cache_locate(const tl_pipeline *pipeline)
                              : tl_user_cache_folder(arena, "programs");
     tl_cache_key key = folder ? tl_cache_key_of(pipeline) : (tl_cache_key){0};
     if (!key.digits) {
-        tl_log_message(TL_LOG_WARNING, "cache: not in use, since %s",
+        tl_log_message(TL_LOG_INFO, "cache: not in use, since %s",
                        !folder             ? "neither XDG_CACHE_HOME nor HOME names a folder"
                        : TENLO_WITH_XXHASH ? "the compiler has no build ID"
                                            : "this build of tenlo has no xxHash");

@@ -85,6 +85,16 @@ SWEEP(compiling_into_the_cache)
                                                .cache_folder = "cold", .cache_limit = 40000));
 }
 
+SWEEP(compiling_ahead_of_time)
+{
+    tl_context *cx = tl_context_create();
+    build_net(cx, 0);
+    tl_status status =
+        TENLO_WITH_LLVM ? tl_aot(cx, NULL, "net", "ahead", NULL) : tl_context_status(cx);
+    tl_context_free(cx);
+    return status;
+}
+
 /* After a failure, the same context and program serve for another try. */
 SWEEP(calls_can_be_tried_again)
 {
@@ -212,6 +222,7 @@ int main(void)
         cmocka_unit_test(calls_can_be_tried_again),
         cmocka_unit_test(device_prints_and_schedules),
         cmocka_unit_test(compiling_into_the_cache),
+        cmocka_unit_test(compiling_ahead_of_time),
         cmocka_unit_test(interpreting_with_strides),
         cmocka_unit_test(profiling_and_tuning),
         cmocka_unit_test(importing),
