@@ -1,16 +1,32 @@
 /* What happens on a GPU that is too old, or whose tensor cores do not work. A verdict lasts as long
  * as its process, so each story is told in a child. */
-#include "tests/common/hand_plan.h"
-#include "tests/common/stand_in.h"
+#include "ir/scalar.h"
+#include "tests/cuda_host/host.h"
 
 #include <tenlo/tenlo.h>
 
+#include <glob.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { SIZE = 256 };
+
+/* The stories share a cache, so they also show that cached code is probed. */
+static char cache[] = "probe-cache-XXXXXX";
+#define ON_GPU(...)                                                                                \
+    TL_OPTIONS(.device = TL_DEVICE_CUDA, .cache = true, .cache_folder = cache, __VA_ARGS__)
+
+static int warnings_logged;
+
+static void count_warning(void *state, tl_log_level level, const char *message)
+{
+    (void)state, (void)message;
+    warnings_logged += level == TL_LOG_WARNING;
+}
 
 static void in_child(const char *device, const char *fault, void (*story)(void))
 {
@@ -21,6 +37,7 @@ static void in_child(const char *device, const char *fault, void (*story)(void))
         setenv("CMOCKA_TEST_ABORT", "1", 1);
         setenv("TENLO_STANDIN_DEVICE", device, 1);
         setenv("TENLO_STANDIN_FAULT", fault, 1);
+        tl_set_logger(count_warning, NULL);
         story();
         _exit(0);
     }
@@ -69,10 +86,146 @@ static void an_unsupported_gpu_is_named(void **state)
     in_child("sm_80", "", of_another_kind);
 }
 
+/* ---- Tensor cores ---- */
+
+static int element(int i)
+{
+    return i * i % 7 % 3 - 1;
+}
+
+static void expect_square(const tl_program *program, tl_dtype dtype)
+{
+    static float host[SIZE * SIZE];
+    tl_type type = (tl_type)dtype;
+    size_t bytes = tl_dtype_size(dtype) * SIZE * SIZE;
+    for (int i = 0; i < SIZE * SIZE; i++)
+        tl_scalar_store(type, host, i, tl_scalar_from_double(type, element(i % 1000)));
+    void *x, *y;
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, bytes, &x));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, bytes, &y));
+    expect_ok(tl_device_write(TL_DEVICE_CUDA, x, host, bytes));
+    expect_ok(tl_run(program, (const void *[]){x, x}, &y));
+    expect_ok(tl_device_read(TL_DEVICE_CUDA, host, y, bytes));
+    for (int i = 0; i < SIZE * SIZE; i += 61) {
+        int sum = 0;
+        for (int k = 0; k < SIZE; k++)
+            sum += element((i / SIZE * SIZE + k) % 1000) * element((k * SIZE + i % SIZE) % 1000);
+        assert_true(tl_scalar_to_double(type, tl_scalar_load(type, host, i)) == sum);
+    }
+    tl_device_free(TL_DEVICE_CUDA, x);
+    tl_device_free(TL_DEVICE_CUDA, y);
+}
+
+/* Compiles and runs a product. Its warning must have the words, or with NULL not exist. */
+static void expect_product(tl_dtype dtype, const tl_options *options, const char *words,
+                           long probes)
+{
+    tl_program *program;
+    long modules = CALLS(cuModuleLoadData);
+    expect_ok(compile_product(dtype, options, &program));
+    const char *warning = tl_program_warning(program);
+    if (words ? !warning || !strstr(warning, words) : warning != NULL)
+        fail_msg("the warning is '%s', not '%s'", warning ? warning : "", words ? words : "");
+    assert_int_equal(CALLS(cuModuleLoadData) - modules, probes + 1);
+    expect_square(program, dtype);
+    tl_program_free(program);
+}
+
+static void *compile_on_thread(void *program)
+{
+    compile_product(TL_BF16, ON_GPU(.tf32 = false), program);
+    return NULL;
+}
+
+static void sound(void)
+{
+    expect_product(TL_F32, ON_GPU(.tf32 = false), NULL, 0);
+    pthread_t threads[3];
+    tl_program *programs[TL_COUNT(threads)];
+    long modules = CALLS(cuModuleLoadData);
+    for (int i = 0; i < TL_COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, compile_on_thread, &programs[i]), 0);
+    for (int i = 0; i < TL_COUNT(threads); i++) {
+        pthread_join(threads[i], NULL);
+        assert_non_null(programs[i]);
+        tl_program_free(programs[i]);
+    }
+    assert_int_equal(CALLS(cuModuleLoadData) - modules, TL_COUNT(threads) + 1);
+    expect_product(TL_BF16, ON_GPU(.tf32 = false), NULL, 0);
+    assert_int_equal(warnings_logged, 0);
+}
+
+static void only_what_a_program_uses_is_probed_and_only_once(void **state)
+{
+    (void)state;
+    in_child("sm_90", "", sound);
+}
+
+static void without_wgmma(void)
+{
+    const char *words = "wgmma with TMA failed its check on GPU 0";
+    expect_product(TL_BF16, ON_GPU(.tf32 = false), words, 2);
+    expect_product(TL_BF16, ON_GPU(.tf32 = false), "with mma.sync instead: element [", 0);
+    assert_int_equal(warnings_logged, 1);
+}
+
+static void wrong_numbers_and_endless_waits_lead_to_the_next_level(void **state)
+{
+    (void)state;
+    in_child("sm_90", "wgmma", without_wgmma);
+    in_child("sm_90", "barrier", without_wgmma);
+}
+
+static void without_any(void)
+{
+    expect_product(TL_BF16, ON_GPU(.tf32 = false), "without tensor cores", 2);
+    expect_product(TL_F32, ON_GPU(.tf32 = false), NULL, 0);
+    assert_int_equal(warnings_logged, 2);
+}
+
+static void without_tf32(void)
+{
+    tl_program *program;
+    setenv("TENLO_STANDIN_MEMORY_MB", "0", 1); /* which is no verdict on the tensor cores */
+    expect_refusal(compile_product(TL_F32, ON_GPU(.tf32 = true), &program), TL_ERR_MEMORY, "GPU");
+    unsetenv("TENLO_STANDIN_MEMORY_MB");
+    assert_int_equal(warnings_logged, 0);
+    expect_product(TL_F32, ON_GPU(.tf32 = true), "of its f32 product", 1);
+}
+
+static void the_last_resort_has_no_tensor_cores(void **state)
+{
+    (void)state;
+    in_child("sm_90", "mma,wgmma", without_any);
+    in_child("sm_80", "mma", without_tf32);
+}
+
+static int make_cache(void **state)
+{
+    (void)state;
+    return !mkdtemp(cache);
+}
+
+static int remove_cache(void **state)
+{
+    (void)state;
+    char pattern[sizeof cache + 8];
+    snprintf(pattern, sizeof pattern, "%s/*", cache);
+    glob_t files = {0};
+    glob(pattern, GLOB_PERIOD, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        unlink(files.gl_pathv[i]);
+    globfree(&files);
+    return rmdir(cache);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_what_a_program_uses_is_probed_and_only_once),
+        cmocka_unit_test(wrong_numbers_and_endless_waits_lead_to_the_next_level),
+        cmocka_unit_test(the_last_resort_has_no_tensor_cores),
         cmocka_unit_test(an_unsupported_gpu_is_named),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_cache, remove_cache);
 }
