@@ -168,9 +168,9 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
 
 static int64_t block_length(const tl_node *length, tl_type operands, const tl_target *target)
 {
+    int bytes = target->matrix == TL_MATRIX_NONE ? tl_type_bytes(TL_F32) : tl_type_bytes(operands);
     if (target->is_gpu)
-        return tl_round_up(tl_min64(length->hi, GPU_BLOCK_BYTES / tl_type_bytes(operands)),
-                           BLOCK_STEP);
+        return tl_round_up(tl_min64(length->hi, GPU_BLOCK_BYTES / bytes), BLOCK_STEP);
     if (!tl_is_const(length))
         return SYMBOLIC_BLOCK;
     int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);

@@ -2,11 +2,15 @@
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/compare.h"
 
+#include <stdlib.h>
+
 enum { SCALE = 4 << 20 };
 
 /* Every third graph gets buffers that are aligned only to their elements. */
 static bool matches_on_gpu(const random_graph *graph, const results *expected)
 {
+    /* With two multiprocessors, small products get large tiles, and a block takes several. */
+    setenv("TENLO_STANDIN_SMS", graph->seed % 7 < 4 ? "2" : "132", 1);
     results found;
     placement where = graph->seed % 3 ? ALIGNED_START : FLUSH_WITH_END;
     bool ran = run_graph(graph, TL_OPTIONS(.device = TL_DEVICE_CUDA), where, &found);

@@ -39,7 +39,7 @@ static bool matches_on(const char *arch, const random_graph *graph, const result
 /* On a CPU with AVX-512 the host's code is "x86-64-v4", so AVX2 needs a turn of its own. */
 static bool matches_on_cpu(const random_graph *graph, const results *expected)
 {
-    bool has_avx512 = strcmp(tl_target_host().arch, "x86-64-v4") == 0;
+    bool has_avx512 = tl_target_host().vector_bytes == 64;
     return matches_on(NULL, graph, expected) &&
            matches_on(has_avx512 && graph->seed % 2 ? "x86-64-v3" : "x86-64", graph, expected);
 }

@@ -59,10 +59,27 @@ static void schedules_for_a_gpu_give_valid_kernels(void **state)
     assert_int_equal(check_patterns(seeds_to_try(PATTERN_SEEDS), gives_cuda), 0);
 }
 
+static void so_do_the_automatic_ones_for_each_kind_of_gpu(void **state)
+{
+    (void)state;
+    static const char *const arches[] = {"sm_90a", "sm_89", "sm_75"};
+    seed_range seeds = seeds_to_try(10 * (uint64_t)GRAPH_SEEDS);
+    for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
+        random_graph graph = generate_graph(seed, MAX_STEPS, (int64_t)SCALE << 10);
+        const char *source;
+        tl_options options = *TL_OPTIONS(.arch = arches[seed / 5 % 7 % 3], .strict = graph.strict,
+                                         .tf32 = seed % 11 < 4);
+        if (tl_emit(graph.cx, &options, TL_STAGE_CUDA, &source) != TL_OK)
+            fail_msg("TENLO_SEEDS=%llu: %s", (unsigned long long)seed, tl_last_error());
+        tl_context_free(graph.cx);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(schedules_for_a_gpu_give_valid_kernels),
+        cmocka_unit_test(so_do_the_automatic_ones_for_each_kind_of_gpu),
         cmocka_unit_test(each_pattern_matches_the_interpreter),
         cmocka_unit_test(random_graphs_match_the_interpreter),
     };

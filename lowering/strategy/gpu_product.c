@@ -157,16 +157,31 @@ static bool keep_sums(tl_schedule *s, tl_block_product *p)
     return has_last;
 }
 
+/* Unless the fold ends at different places for different rows, which would tie both operands to
+ * those. */
+static bool pad(tl_schedule *s, const tl_block_product *p)
+{
+    tl_nest fold = tl_nest_open(tl_schedule_nest(s, p->fold));
+    tl_loops dealt = tl_join_loops(s, digits_between(s, &p->rows.deal, 1, INT64_MAX),
+                                   digits_between(s, &p->columns.deal, 1, INT64_MAX));
+    TL_EACH(guard, fold.guards)
+        TL_EACH(range, tl_ranges_of(s, dealt))
+            if (tl_depends_on(guard, range))
+                return false;
+    if (!tl_is_sum_of_products(fold.combiner, fold.values))
+        return false;
+    tl_pad_fold(s, p->fold);
+    return true;
+}
+
 bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *target)
 {
     int64_t step = p->unit == TL_UNIT_SCALAR
                        ? PATCH
                        : INSTRUCTION_BYTES / tl_type_bytes(operand_type(s, p->fold, target));
     tl_split k = tl_split_loop(s, p->depth, step);
-    tl_nest fold = tl_nest_open(tl_schedule_nest(s, p->fold));
-    if (tl_is_sum_of_products(fold.combiner, fold.values))
-        tl_pad_fold(s, p->fold);
-    if (!keep_sums(s, p))
+    bool is_padded = pad(s, p);
+    if ((!is_padded && p->unit != TL_UNIT_SCALAR) || !keep_sums(s, p))
         return false;
 
     const tl_factor *factors[] = {&p->rows, &p->columns};

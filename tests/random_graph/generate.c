@@ -215,7 +215,7 @@ value partner(generator *g, value x)
 /* ---- Graphs ---- */
 
 /* One seed in so many has a theme. A prime, so that other choices by seed meet every theme. */
-enum { THEME_PERIOD = 7 };
+enum { THEME_PERIOD = 5 };
 
 static recipe *random_recipe(generator *g)
 {
@@ -250,9 +250,14 @@ static recipe *random_recipe(generator *g)
                    {attention, 1},
                    {convolution, 5},
                    {pool, 4},
-                   {nested_folds, 6}};
+                   {nested_folds, 6},
+                   {scan, 2},
+                   {top_k, 1},
+                   {scatter, 2}};
     if (g->theme && one_in(&g->dice, 2))
-        return g->theme == chain ? chain : one_in(&g->dice, 2) ? layer : written_convolution;
+        return g->theme == chain || g->theme == projections ? g->theme
+               : one_in(&g->dice, 2)                        ? layer
+                                                            : written_convolution;
     for (;;) {
         int which = roll(&g->dice, 0, TL_COUNT(recipes) - 1);
         if (roll(&g->dice, 1, 10) <= recipes[which].weight)
@@ -279,9 +284,27 @@ static void declare_symbols(generator *g)
         g->graph->symbols[0][0] = g->long_size;
 }
 
+static value first_for_projections(generator *g)
+{
+    static const tl_dtype dtypes[] = {TL_F16, TL_BF16, TL_BF16, TL_F32};
+    shape s = {.count = 0};
+    if (one_in(&g->dice, 3))
+        s.at[s.count++] = random_extent(g, 3);
+    s.at[s.count++] = one_in(&g->dice, 3) ? random_extent(g, 129) : roll(&g->dice, 33, 140);
+    s.at[s.count++] = 8 * (int64_t)roll(&g->dice, 1, 24);
+    return new_input(
+        g, ONE_OF(&g->dice, dtypes), s,
+        (filling){.reach = 4, .grid = 0.5, .specials = one_in(&g->dice, 4) && g->graph->strict});
+}
+
 /* The first input of a graph that has a theme. */
 static recipe *start_theme(generator *g)
 {
+    g->value_count = 1;
+    if (g->theme == projections) {
+        g->values[0] = first_for_projections(g);
+        return g->theme;
+    }
     shape s = {.count = g->theme == chain ? roll(&g->dice, 2, 4) : 4};
     for (int axis = 0; axis < s.count; axis++)
         s.at[axis] = random_extent(g, 3);
@@ -293,8 +316,8 @@ static recipe *start_theme(generator *g)
         s.at[2] = one_in(&g->dice, 8) ? random_extent(g, 17) : roll(&g->dice, 6, 18);
         s.at[3] = roll(&g->dice, 6, 18);
     }
-    g->values[0] = random_leaf(g, g->graph->strict ? random_dtype(g) : TL_F32, s);
-    g->value_count = 1;
+    g->values[0] =
+        random_leaf(g, g->graph->strict || g->theme == chain ? random_dtype(g) : TL_F32, s);
     return g->theme;
 }
 
@@ -330,9 +353,10 @@ random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
     static const int long_sizes[] = {1025, 1541, 4099, 8200, 16411, 32768, 70001, 70001};
     random_graph graph = {.cx = tl_context_create(), .seed = seed, .run_count = 1};
     generator g = {.graph = &graph, .cx = graph.cx, .dice = {seed}};
-    static recipe *const themes[] = {chain, layer, chain, written_convolution};
+    static recipe *const themes[] = {chain, projections, layer,
+                                     chain, projections, written_convolution};
     g.theme = seed % THEME_PERIOD == 0 ? themes[seed / THEME_PERIOD % TL_COUNT(themes)] : NULL;
-    graph.strict = !g.theme || g.theme == chain || one_in(&g.dice, 3);
+    graph.strict = !g.theme || one_in(&g.dice, 3);
     graph.is_large = g.theme || one_in(&g.dice, 4);
     g.max_work = graph.is_large ? scale : 200000;
     g.max_elements = graph.is_large ? scale / 32 : 6000;

@@ -1,5 +1,5 @@
-/* Recipes for what a CPU treats as a network's layers: convolutions with constant weights, and
- * chains of contractions. */
+/* Recipes for what the compiler treats as a network's layers: convolutions with constant weights,
+ * chains of contractions, and projections. */
 #include "support/integer.h"
 #include "tests/random_graph/recipe.h"
 
@@ -205,4 +205,43 @@ value chain(generator *g, value x)
     if (one_in(&g->dice, 5))
         result.tensor = tl_transpose(g->cx, result.tensor, -1, -2);
     return result;
+}
+
+/* ---- Projections ---- */
+
+static value projection(generator *g, value x, tl_extent width, bool is_constant)
+{
+    tl_extent depth = tl_dim(g->cx, x.tensor, -1);
+    bool is_stored_across = one_in(&g->dice, 2);
+    shape s = {{is_stored_across ? width : depth, is_stored_across ? depth : width}, 2};
+    value weight = (is_constant ? new_constant : new_input)(g, dtype_of(x), s,
+                                                            (filling){.reach = 2, .grid = 0.5});
+    if (is_stored_across)
+        weight.tensor = tl_transpose(g->cx, weight.tensor, 0, 1);
+    value y = summed(tl_matmul(g->cx, x.tensor, weight.tensor), product_of(x.model, weight.model),
+                     longest(g, depth));
+    if (one_in(&g->dice, 2))
+        return y;
+    value bias =
+        new_constant(g, dtype_of(x), (shape){{width}, 1}, (filling){.reach = 4, .grid = 0.5});
+    return rounded(tl_add(g->cx, y.tensor, bias.tensor), sum_of(y.model, bias.model), 1);
+}
+
+/* Products of x as it lies in memory, with rows that TMA can read. Two of them may run together. */
+value projections(generator *g, value x)
+{
+    shape s = shape_of(g, x);
+    if (s.count < 2 || s.at[s.count - 1] <= 0 || !is_float(x) || x.model.limit > TAME_LIMIT)
+        return NO_VALUE;
+    int64_t most = tl_min64(g->max_work / elements_in(g, s), 280) / 8;
+    if (most < 1)
+        return NO_VALUE;
+    tl_extent width = 8 * (int64_t)roll(&g->dice, (most + 1) / 2, most);
+    bool is_constant = one_in(&g->dice, 2);
+    value first = projection(g, x, width, is_constant);
+    if (one_in(&g->dice, 2))
+        return first;
+    value second = projection(g, x, width, is_constant);
+    return (value){tl_concat(g->cx, TL_LIST(first.tensor, second.tensor), -1),
+                   either(first.model, second.model)};
 }

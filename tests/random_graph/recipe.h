@@ -46,7 +46,9 @@ recipe reshape, permutation, broadcast, slice, concat, pad, gather, index_expres
 /* reductions.c */
 recipe reduction, argmax, softmax, norm, matmul, einsum, attention, convolution, pool;
 /* layers.c */
-recipe layer, written_convolution, chain;
+recipe layer, written_convolution, chain, projections;
+/* updates.c */
+recipe scan, top_k, scatter;
 
 value softmax_over(generator *g, value x, int axis, bool is_log);
 bool is_worth_keeping(generator *g, value x);
