@@ -262,6 +262,18 @@ static tl_array list_of(tl_dtype dtype, void *items, size_t count)
     return (tl_array){dtype, 1, {(int64_t)count}, count * tl_dtype_size(dtype), items};
 }
 
+tl_onnx_sparse tl_onnx_attr_sparse(tl_onnx_call *call, const char *name)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, ANY);
+    const TlPb__Sparse *sparse = attribute ? attribute->sparse_tensor : NULL;
+    const char *what = tl_format(call->arena, "attribute '%s'", name);
+    if (!sparse || !sparse->values || !sparse->indices)
+        tl_onnx_refuse(call, TL_ERR_FILE, "%s must be a sparse tensor", what);
+    return (tl_onnx_sparse){tl_onnx_decode(call->arena, sparse->values, what),
+                            tl_onnx_decode(call->arena, sparse->indices, what),
+                            {sparse->dims, (int)sparse->n_dims}};
+}
+
 const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name)
 {
     TlPb__Attribute *attribute = take_attribute(call, name, ANY);

@@ -138,8 +138,13 @@ void tl_onnx_map_external_data(tl_onnx_model *model, const char *model_path)
         map_tensor(&f, model->values.at[i].initializer, model->values.at[i].name);
     for (int i = 0; i < model->nodes.count; i++) {
         const TlPb__Node *node = model->nodes.at[i].proto;
-        for (size_t k = 0; k < node->n_attribute; k++)
-            map_tensor(&f, node->attribute[k]->t, node->n_output ? node->output[0] : node->name);
+        const char *name = node->n_output ? node->output[0] : node->name;
+        for (size_t k = 0; k < node->n_attribute; k++) {
+            const TlPb__Sparse *sparse = node->attribute[k]->sparse_tensor;
+            map_tensor(&f, node->attribute[k]->t, name);
+            map_tensor(&f, sparse ? sparse->values : NULL, name);
+            map_tensor(&f, sparse ? sparse->indices : NULL, name);
+        }
     }
 }
 

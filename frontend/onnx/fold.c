@@ -28,7 +28,7 @@ static knowledge knowledge_of_inputs(const tl_onnx_importer *importer, const tl_
 bool tl_onnx_is_interpreted(const tl_onnx_importer *importer, const tl_onnx_node *node)
 {
     return tl_onnx_decides_shape(importer->model, node) &&
-           knowledge_of_inputs(importer, node) == KNOWN;
+           (node->input_count == 0 || knowledge_of_inputs(importer, node) == KNOWN);
 }
 
 void tl_onnx_interpret(tl_onnx_call *call)

@@ -110,6 +110,14 @@ tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name);
 /* A tensor, number or list of numbers. NULL if it is left out. */
 const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name);
 
+/* A tensor that is zero but for the values at the indices. */
+typedef struct tl_onnx_sparse {
+    tl_array values, indices;
+    tl_ints dims;
+} tl_onnx_sparse;
+
+tl_onnx_sparse tl_onnx_attr_sparse(tl_onnx_call *call, const char *name);
+
 /* A list that was an attribute until opset `since` made it input k. The first fails if the list is
  * left out, and the second then gives a count of -1. */
 tl_ints tl_onnx_moved_ints(tl_onnx_call *call, const char *name, int k, int since);

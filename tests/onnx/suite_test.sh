@@ -2,7 +2,7 @@
 # suite_test.sh TENLO WRITE_CASES DEVICE all|sample: runs ONNX's own operator tests, from the folder
 # that TENLO_ONNX_SUITE names. Exactly those that docs/onnx.md lists may fail. The sample takes one
 # test of each family of names, and every 16th of the others.
-docs=$(realpath "$(dirname "$0")/../../docs/onnx.md")
+root=$(realpath "$(dirname "$0")/../..")
 if [[ -z ${TENLO_ONNX_SUITE:-} ]]; then
     echo "skipped: TENLO_ONNX_SUITE does not name a folder of ONNX's operator tests"
     exit 77
@@ -11,17 +11,17 @@ fi
 source "$(dirname "$0")/common.sh"
 device=$1 portion=$2
 touch stdout stderr
-[[ $TENLO_ONNX_SUITE == /* && -d $TENLO_ONNX_SUITE ]] ||
-    fail "TENLO_ONNX_SUITE must be the absolute path of a folder, but is $TENLO_ONNX_SUITE"
+suite=$(cd "$root" && realpath -m "$TENLO_ONNX_SUITE")
+[[ -d $suite ]] || fail "TENLO_ONNX_SUITE names $suite, which is not a folder"
 
-find -L "$TENLO_ONNX_SUITE" -mindepth 2 -maxdepth 2 -name model.onnx -printf '%P\n' |
+find -L "$suite" -mindepth 2 -maxdepth 2 -name model.onnx -printf '%P\n' |
     cut -d/ -f1 | LC_ALL=C sort |
     awk -F_ -v portion="$portion" 'portion == "all" || !seen[$2 ($2 == "reduce" ? $3 : "")]++ || NR % 16 == 0' >chosen
-[[ -s chosen ]] || fail "$TENLO_ONNX_SUITE holds no cases"
+[[ -s chosen ]] || fail "$suite holds no cases"
 
 # check RTOL ATOL < NAMES: adds the cases that pass to the file `passed`.
 check() {
-    (cd "$TENLO_ONNX_SUITE" &&
+    (cd "$suite" &&
         xargs -r -n 24 -P "$(nproc)" "$tenlo" check --device "$device" --rtol "$1" --atol "$2") \
         >>stdout 2>>stderr || true
     awk '$1 == "ok" { print $2 }' stdout >passed
@@ -33,12 +33,12 @@ sed -En 's/^tenlo: ([^:]+): (unsupported operators|.*unsupported element type|.*
     stderr >foreign
 grep -vxF -f passed -f foreign chosen >retried || true
 while read -r name; do
-    "$tenlo" info "$TENLO_ONNX_SUITE/$name" >described 2>&1 || true
+    "$tenlo" info "$suite/$name" >described 2>&1 || true
     ! grep -Eq '\<b?f16\[' described || echo "$name"
 done <retried | check 1e-2 1e-3
 
 grep -vxF -f passed -f foreign chosen >failed || true
-sed -n '/^## ONNX.s own tests/,/^## /s/^| \(`test_[^|]*\)|.*/\1/p' "$docs" | grep -o 'test_\w*' >listed
+sed -n '/^## ONNX.s own tests/,/^## /s/^| \(`test_[^|]*\)|.*/\1/p' "$root/docs/onnx.md" | grep -o 'test_\w*' >listed
 echo "$(wc -l <passed) passed, $(wc -l <failed) failed, and $(wc -l <foreign) need other operators or types"
 if grep -vxF -f listed failed >surprises; then
     sed 's/.*/tenlo: &:/' surprises | grep -F -f - stderr >&2 || true

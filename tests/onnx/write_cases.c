@@ -7,6 +7,7 @@
  *     typed w f32[3] VALUES       the same in a typed field, and listed as an input too
  *     external w f32[3] FILE offset=8 length=12        the same in another file
  *     y,z = Op x - w @name axis=1 alpha=0.5 pads=[1,1] mode=edge value=f32[1] VALUES
+ *     y = Constant sparse_value=[2,3]:i64[2]:f32[2] INDICES / VALUES
  *     function F a,b y k=2        up to "end", the body of local:F; k=$k passes an attribute on
  *     branch B y,z                up to "end", a graph, which then_branch={B} uses, once
  *     output y f32[2,3] VALUES    with a bare type, the test takes the interpreter's output
@@ -222,6 +223,26 @@ static int find_branch(const char *name)
     die("no such branch, or too many", name);
 }
 
+static void put_list(message *m, int field, char *list)
+{
+    for (char *item, *rest = list + 1; (item = strsep(&rest, ",]")) && *item;)
+        put_int(m, field, strtoll(item, NULL, 10));
+}
+
+static message make_sparse(char *word, char **line)
+{
+    message sparse = {0};
+    put_list(&sparse, 3, strsep(&word, ":"));
+    tensor_type indices = parse_type(strsep(&word, ":"));
+    char *positions = strsep(line, "/");
+    if (!word || !*line)
+        die("a sparse tensor needs indices and values", positions);
+    tensor_type values = parse_type(word);
+    put_message(&sparse, 2, make_tensor("", &indices, &positions, false));
+    put_message(&sparse, 1, make_tensor("", &values, line, false));
+    return sparse;
+}
+
 static message make_attribute(char *word, char **line)
 {
     message attribute = {0};
@@ -236,10 +257,12 @@ static message make_attribute(char *word, char **line)
         int which = find_branch(word + 1);
         put_message(&attribute, 6, branches[which].graph);
         *branches[which].name = '\0';
+    } else if (strstr(word, "]:")) {
+        type = 11;
+        put_message(&attribute, 22, make_sparse(word, line));
     } else if (*word == '[') {
         type = 7;
-        for (char *item, *rest = word + 1; (item = strsep(&rest, ",]")) && *item;)
-            put_int(&attribute, 8, strtoll(item, NULL, 10));
+        put_list(&attribute, 8, word);
     } else if (strchr(word, '[')) {
         type = 4;
         tensor_type tensor = parse_type(word);

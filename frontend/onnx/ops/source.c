@@ -3,6 +3,31 @@
 #include "support/integer.h"
 #include "support/vec.h"
 
+static tl_tensor *copy_of(tl_context *cx, const tl_array *array)
+{
+    return tl_constant(cx, NULL, array->dtype, (tl_shape){array->dims, array->rank}, array->data);
+}
+
+/* Each value has a position in the flattened tensor, or a row of them with one for each axis. */
+static tl_tensor *sparse_constant(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_onnx_sparse s = tl_onnx_attr_sparse(call, "sparse_value");
+    bool flat = s.indices.rank == 1;
+    if (s.values.rank != 1 || s.indices.dtype != TL_I64 || s.indices.dims[0] != s.values.dims[0] ||
+        !(flat || (s.indices.rank == 2 && s.indices.dims[1] == s.dims.count)))
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "its indices must give one position for each value");
+    tl_tensor *zeros = tl_expand(cx, tl_cast(cx, tl_int(cx, 0), s.values.dtype), s.dims);
+    zeros = flat ? tl_reshape(cx, zeros, TL_SHAPE(-1)) : zeros;
+    tl_tensor *i = tl_index(cx, "i", s.values.dims[0]), *position[TL_MAX_RANK];
+    tl_tensor *indices = copy_of(cx, &s.indices);
+    for (int d = 0; d < tl_rank(zeros); d++)
+        position[d] = tl_at(cx, indices, flat ? TL_LIST(i) : TL_LIST(i, tl_int(cx, d)));
+    tl_tensor *dense = tl_scatter(cx, zeros, TL_LIST(i), (tl_list){position, tl_rank(zeros)},
+                                  tl_at(cx, copy_of(cx, &s.values), TL_LIST(i)));
+    return tl_reshape(cx, dense, s.dims);
+}
+
 static tl_tensor *constant(tl_onnx_call *call)
 {
     static const char *const forms[] = {"value", "value_float", "value_floats", "value_int",
@@ -10,7 +35,9 @@ static tl_tensor *constant(tl_onnx_call *call)
     for (int i = 0; i < TL_COUNT(forms); i++)
         if (tl_onnx_has_attr(call, forms[i]))
             return tl_onnx_known_result(call, tl_onnx_attr_array(call, forms[i]));
-    tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "its value must be a dense tensor of numbers");
+    if (tl_onnx_has_attr(call, "sparse_value"))
+        return sparse_constant(call);
+    tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "its value must be a tensor of numbers");
 }
 
 static tl_tensor *constant_of_shape(tl_onnx_call *call)
