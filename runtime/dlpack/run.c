@@ -166,24 +166,29 @@ static int first_unknown(const tl_inference *known)
     return -1;
 }
 
+/* A new symbol may unlock a better clue, so each one starts the search afresh. */
+static void follow_all_clues(const binding *b, const tl_inference *known, clue weakest)
+{
+    for (clue kind = DIMS; kind <= weakest && first_unknown(known) >= 0;)
+        kind = follow_clues(b, known, kind) ? DIMS : kind + 1;
+}
+
 /* Fills the frame's symbols and sizes. */
 static tl_status infer_symbols(const binding *b, const int64_t *given)
 {
     const tl_plan *plan = &b->program->plan;
     tl_inference known = {plan, b->frame->symbols, b->frame->sizes};
     tl_infer_begin(&known);
-    while (first_unknown(&known) >= 0 &&
-           (follow_clues(b, &known, DIMS) || follow_clues(b, &known, STRIDES)))
-        continue;
-    if (!given)
-        follow_clues(b, &known, IDLE_STRIDES);
-    for (int i; (i = first_unknown(&known)) >= 0;) {
-        if (!given)
-            return tl_fail(TL_ERR_ARGUMENT,
-                           "no tensor shows the size of the symbol %s; give it in the options",
-                           plan->symbols[i]);
-        known.symbols[i] = given[i] == TL_UNKNOWN ? -1 : given[i];
-    }
+    follow_all_clues(b, &known, STRIDES);
+    for (int i = 0; given && i < plan->symbol_count; i++)
+        if (known.symbols[i] == TL_UNKNOWN && given[i] >= 0)
+            known.symbols[i] = given[i];
+    follow_all_clues(b, &known, IDLE_STRIDES);
+    int missing = first_unknown(&known);
+    if (missing >= 0)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       "no tensor shows the size of the symbol %s, and it is not given",
+                       plan->symbols[missing]);
     return tl_sizes_check(plan, known.symbols, known.sizes);
 }
 

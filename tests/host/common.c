@@ -20,7 +20,8 @@ tl_device tested_device(void)
     const char *name = getenv("TENLO_TEST_DEVICE");
     if (name && strcmp(name, "cuda") == 0)
         return TL_DEVICE_CUDA;
-    return TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE;
+    return TENLO_WITH_LLVM && !(name && strcmp(name, "ref") == 0) ? TL_DEVICE_CPU
+                                                                  : TL_DEVICE_REFERENCE;
 }
 
 bool is_long_run(void)

@@ -11,7 +11,7 @@
 void expect_status(const char *file, int line, tl_status found, tl_status wanted,
                    const char *words);
 
-/* TENLO_TEST_DEVICE=cuda picks the GPU. Otherwise the CPU, or without LLVM the interpreter. */
+/* The CPU, or without LLVM the interpreter. TENLO_TEST_DEVICE=ref or cuda picks another. */
 tl_device tested_device(void);
 
 /* Whether a sanitizer is on, which takes stack, address space and time. */

@@ -58,6 +58,9 @@ static void views_are_read_and_written_in_place_without_allocating(void **state)
     x = tensor(memory, 2, LIST(1, 1), LIST(7, -7));
     y = tensor(memory + 12, 2, LIST(1, 1), LIST(INT64_MIN, 3));
     OK(tl_run_dlpack(program, &x, &y, NULL));
+    int64_t symbols[] = {-1, -1, -1, 4};
+    OK(tl_dlpack_symbols(program, &x, symbols));
+    assert_memory_equal(symbols, LIST(1, 1, 0, 4), sizeof symbols);
     x = y = tensor(NULL, 2, LIST(0, 3), LIST(8, 8));
     OK(tl_run_dlpack(program, &x, &y, NULL));
 
