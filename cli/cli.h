@@ -20,6 +20,8 @@ bool cli_ok(tl_status status);
 int cli_report(void);
 /* Tells the user, on standard error, of something that is no failure. */
 void cli_note(const char *format, ...) CLI_PRINTF;
+/* As printf, for text with a model's names in it, which must not steer the terminal. */
+void cli_print(const char *format, ...) CLI_PRINTF;
 /* Prints the message, and exits with CLI_EXIT_USAGE. */
 _Noreturn void cli_usage_error(const char *format, ...) CLI_PRINTF;
 

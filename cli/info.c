@@ -48,10 +48,10 @@ static void print_machine(const cli_options *options)
 static void print_port(const char *label, tl_status status, const tl_onnx_port *port)
 {
     if (status == TL_OK)
-        printf("%-9s %s %s%s\n", label, port->name, cli_describe_port(port).text,
-               port->needs_value ? " (its value decides a shape)" : "");
+        cli_print("%-9s %s %s%s\n", label, port->name, cli_describe_port(port).text,
+                  port->needs_value ? " (its value decides a shape)" : "");
     else
-        printf("%-9s %s\n", label, tl_last_error());
+        cli_print("%-9s %s\n", label, tl_last_error());
 }
 
 static void print_model(const cli_job *job)
@@ -64,8 +64,8 @@ static void print_model(const cli_job *job)
     for (int i = 0; i < tl_onnx_operator_count(job->model); i++) {
         tl_onnx_operator op;
         tl_onnx_operator_at(job->model, i, &op);
-        printf("operator  %s x%d%s\n", op.name, op.node_count,
-               op.supported ? "" : " (unsupported)");
+        cli_print("operator  %s x%d%s\n", op.name, op.node_count,
+                  op.supported ? "" : " (unsupported)");
     }
 }
 

@@ -1,4 +1,5 @@
 /* Errors, and allocation that does not fail. */
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,10 +30,42 @@ bool cli_ok(tl_status status)
     return status == TL_OK || cli_fail("%s", tl_last_error());
 }
 
+/* Spells out the control characters, but for those that lay out a message. */
+static void put_as_text(FILE *out, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0) /* the C1 controls, in UTF-8 */
+            fprintf(out, "\\u%04x", *++c);
+        else if (iscntrl(*c) && *c != '\n' && *c != '\t')
+            fprintf(out, "\\x%02x", *c);
+        else
+            fputc(*c, out);
+    }
+}
+
+static void print_as_text(FILE *out, const char *format, va_list arguments)
+{
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        return;
+    put_as_text(out, text);
+    free(text);
+}
+
+void cli_print(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_as_text(stdout, format, arguments);
+    va_end(arguments);
+}
+
 int cli_report(void)
 {
     fflush(stdout);
-    fprintf(stderr, "tenlo: %s\n", reason);
+    fputs("tenlo: ", stderr);
+    put_as_text(stderr, reason);
+    fputc('\n', stderr);
     return CLI_EXIT_FAILED;
 }
 
@@ -41,7 +74,7 @@ void cli_note(const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     fputs("tenlo: note: ", stderr);
-    vfprintf(stderr, format, arguments);
+    print_as_text(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
 }

@@ -262,3 +262,8 @@ holds stdout "output    y f32[2, 1]"
 holds stdout "operator  Reshape x1"
 expect 0 info unsupported/model.onnx
 holds stdout "Det x1 (unsupported)"
+
+printf 'case escape\ninput \e[2J f32[1] 1\ny = Relu \e[2J\noutput y f32[1] 1\n' | cases .
+expect 0 info escape/model.onnx
+holds stdout 'input     \x1b[2J f32[1]'
+refuses 1 "input '\x1b[2J' is missing" run escape/model.onnx --out out "${ref[@]}"
