@@ -26,6 +26,17 @@ static tl_node *square(tl_ir *ir, tl_node *x)
     return multiply(ir, x, x);
 }
 
+/* The same, as a polynomial in x^2 whose terms are pairs. That halves the chain of
+ * dependent instructions, which is what a long formula waits for. */
+static tl_node *polynomial_in_pairs(tl_ir *ir, tl_node *x, const double *terms, int count)
+{
+    int last = (count - 1) / 2 * 2;
+    tl_node *sum = polynomial(ir, x, terms + last, count - last);
+    for (int i = last - 2; i >= 0; i -= 2)
+        sum = tl_ir_fma(ir, sum, square(ir, x), polynomial(ir, x, terms + i, 2));
+    return sum;
+}
+
 /* -x where `source` has its sign bit set, and otherwise x. */
 static tl_node *flip_sign(tl_ir *ir, tl_node *x, tl_node *source)
 {
@@ -105,7 +116,7 @@ static tl_node *expm1_near_zero(tl_ir *ir, tl_node *x, double k)
     double terms[TL_COUNT(expm1_terms)];
     for (int i = 0; i < TL_COUNT(terms); i++)
         terms[i] = expm1_terms[i] * pow(k, i + 1);
-    return tl_ir_fma(ir, square(ir, x), POLYNOMIAL(ir, x, terms), x);
+    return tl_ir_fma(ir, square(ir, x), polynomial_in_pairs(ir, x, terms, TL_COUNT(terms)), x);
 }
 
 /* The same for |k x| up to about 20. */
@@ -137,7 +148,7 @@ static tl_node *expand_tanh(tl_ir *ir, tl_node *x)
 static tl_node *expand_erf(tl_ir *ir, tl_node *x)
 {
     tl_node *a = at_most(ir, absolute(ir, x), 4);
-    tl_node *u = tl_ir_fma(ir, POLYNOMIAL(ir, a, erf_terms), a, a);
+    tl_node *u = tl_ir_fma(ir, polynomial_in_pairs(ir, a, erf_terms, TL_COUNT(erf_terms)), a, a);
     return flip_sign(ir, bounded_expm1(ir, u, -1), x);
 }
 

@@ -22,8 +22,8 @@ typedef struct tl_options {
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "x86-64-v4+bf16", "sm_80", "sm_90a" and
      * so on. Default: this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
-    /* Rules out three shortcuts that change results a little: Winograd's convolutions, bf16 dot
-     * products that flush denormals, and 16-bit attention that rounds its weights unnormalised. */
+    /* Rules out the shortcuts that change results a little, such as Winograd's convolutions.
+     * docs/numerics.md lists them. */
     bool strict;
     /* Lets a GPU's tensor cores multiply f32 operands, rounded to 10 bits of fraction. */
     bool tf32;

@@ -154,7 +154,8 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     int row = loop_of_operand(s, a, 0), column = loop_of_operand(s, a, 1),
         key = tl_loops_of(s, a->score.tile, false).at[0];
     int by_keys = tl_depends_on(operand_of(s, a->score.fold, 1), tl_schedule_range(s, key));
-    int64_t threads = (int64_t)WARPS * target->warp_threads;
+    int64_t warps = tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
+            threads = warps * target->warp_threads;
     tl_block_product scores = {unit,
                                a->score.fold,
                                tl_loops_of(s, a->score.fold, true).at[0],
@@ -170,8 +171,8 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
 
     int64_t width = tl_round_up(tl_trips(s, column), 8), keys = tl_trips(s, key);
     bool is_wide = tl_max64(width, tl_trips(s, scores.depth)) > WIDE_HEAD;
-    int64_t height = (int64_t)WARPS * (unit == TL_UNIT_SCALAR && is_wide ? 8 : 16);
-    layout l = {tl_deal_for(unit, true, &scores.rows, height, WARPS),
+    int64_t height = warps * (unit == TL_UNIT_SCALAR && is_wide ? 8 : 16);
+    layout l = {tl_deal_for(unit, true, &scores.rows, height, warps),
                 tl_deal_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
     result.columns.deal = tl_deal_for(unit, false, &result.columns, width, 1);
     deal_result(s, a, row, column, &l, &result.columns.deal);
