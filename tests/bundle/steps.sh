@@ -17,12 +17,16 @@ done
 suite() {
     step "$1" bin/tenlo bench "${@:2}" --device cuda --json "$results/$1.json" --html "$results/$1.html"
 }
-stage 220
+one_shape=(--shape 4096x4096x4096:NT)
+! grep -qs emulated "$results/info.log" || one_shape=(--small) # for a rehearsal
+stage 210
 suite gemm_bf16 gemm --dtype bf16
-stage 270
+stage 250
 suite gemm_f32 gemm --dtype f32
-suite gemm_f16 gemm --dtype f16 --shape 4096x4096x4096:NT
-suite gemm_tf32 gemm --dtype tf32 --shape 4096x4096x4096:NT
+stage 265
+suite gemm_f16 gemm --dtype f16 "${one_shape[@]}"
+stage 280
+suite gemm_tf32 gemm --dtype tf32 "${one_shape[@]}"
 stage 340
 suite fused fused
 stage 360
@@ -37,7 +41,8 @@ sanitize() {
     done
 }
 sanitize probes bin/prelude_probe "$scratch/outputs" model
+sanitize suites bin/tenlo bench gemm fused --small --seconds 0.01 --device cuda
 for program in bin/*_emulated_test; do
-    [[ $program == bin/cuda_@(host|graph)_* ]] ||
+    [[ $program == bin/cuda_@(host|graph|probe)_* ]] ||
         sanitize "$(basename "$program" _emulated_test)" env TENLO_SEEDS=0:12 "$program"
 done
