@@ -14,3 +14,7 @@ target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fas
 
 # The lesson claims a single kernel.
 set_property(TEST example_custom_op APPEND PROPERTY FAIL_REGULAR_EXPRESSION "kernel1")
+
+# This one needs a pretrained model, so scripts/test-pretrained runs it.
+add_executable(classify classify.c)
+target_link_libraries(classify PRIVATE tenlo m)
