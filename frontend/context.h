@@ -40,7 +40,7 @@ tl_graph tl_context_graph(const tl_context *cx);
 tl_status tl_context_borrow(tl_context *cx, void (*work)(void *), void *state, const char **text);
 
 /* Between these two, extents that must agree need not be provably equal: each run checks that they
- * are. The second rewrites the inputs and outputs to use one of each such pair. */
+ * are. The second rewrites the graph to use one of each such pair. */
 void tl_begin_assuming(tl_context *cx);
 void tl_end_assuming(tl_context *cx);
 /* One more such pair. `what` starts the message if they differ. */

@@ -50,32 +50,45 @@ tl_node *tl_agree(tl_request *r, tl_node *a, tl_node *b)
     return plainer(ir, a, b);
 }
 
-static tl_node *replace_all(tl_ir *ir, tl_list lists, tl_node *from, tl_node *to)
+/* Inputs keep the shapes that they were declared with, from which a host learns the symbols. */
+static tl_node *read_as_declared(tl_ir *ir, tl_node *outputs, tl_list rewritten, tl_list declared)
 {
-    return tl_ir_replace(ir, tl_ir_tuple(ir, lists), TL_LIST(from), TL_LIST(to));
+    tl_nodes views = {0};
+    TL_EACH(input, rewritten) {
+        tl_axes at = tl_axis_ranges(ir, tl_dims(input));
+        tl_node *original = declared.at[input->arg], *read = tl_ir_read(ir, original, TL_ITEMS(at));
+        TL_PUSH(&ir->arena, &views,
+                input == original ? input : tl_ir_compute(ir, input->data, TL_ITEMS(at), read));
+    }
+    return tl_ir_replace(ir, outputs, rewritten, TL_ITEMS(views));
 }
 
 /* Each equality is substituted into the graph, and into the equalities after it. */
 static tl_node *apply_equalities(tl_request *r)
 {
+    enum { INPUTS, OUTPUTS, EQUALITIES };
     tl_ir *ir = r->ir;
     tl_context *cx = r->cx;
-    tl_nodes *lists[] = {&cx->inputs, &cx->outputs, &cx->equalities};
+    if (!cx->equalities.count)
+        return NULL;
+    tl_node *all = tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)),
+                                           tl_ir_tuple(ir, TL_ITEMS(cx->outputs)),
+                                           tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
     for (int i = 0; i < cx->equalities.count; i++) {
-        tl_node *a = cx->equalities.at[i]->src[0], *b = cx->equalities.at[i]->src[1];
+        tl_node *a = all->src[EQUALITIES]->src[i]->src[0],
+                *b = all->src[EQUALITIES]->src[i]->src[1];
         if (a == b)
             continue;
         if (tl_is_value(tl_ix_eq(ir, a, b), false))
             tl_refuse(r, TL_ERR_SHAPE, "one would have to be both %s and %s", tl_show(ir, a),
                       tl_show(ir, b));
-        tl_node *kept = plainer(ir, a, b), *tuples[TL_COUNT(lists)];
-        for (int k = 0; k < TL_COUNT(lists); k++)
-            tuples[k] = tl_ir_tuple(ir, TL_ITEMS(*lists[k]));
-        tl_node *all = replace_all(ir, (tl_list){tuples, TL_COUNT(lists)}, kept == a ? b : a, kept);
-        for (int k = 0; k < TL_COUNT(lists); k++)
-            for (int j = 0; j < lists[k]->count; j++)
-                lists[k]->at[j] = all->src[k]->src[j];
+        tl_node *kept = plainer(ir, a, b);
+        all = tl_ir_replace(ir, all, TL_LIST(kept == a ? b : a), TL_LIST(kept));
     }
+    tl_node *outputs =
+        read_as_declared(ir, all->src[OUTPUTS], tl_sources(all->src[INPUTS]), TL_ITEMS(cx->inputs));
+    for (int i = 0; i < cx->outputs.count; i++)
+        cx->outputs.at[i] = outputs->src[i];
     return NULL;
 }
 

@@ -176,6 +176,31 @@ TRIAL(a_symbol_may_be_zero)
     EXPECT(tl_add(cx, x, other), TL_I32, TL_SHAPE(0, 6), NO_VALUES);
 }
 
+TRIAL(bounds_and_amounts_may_be_symbolic)
+{
+    tl_extent n = given_symbol(t, "n", 2);
+    tl_tensor *x = given(t, TL_I32, TL_SHAPE(5), counting(t, 5));
+    EXPECT(tl_slice(cx, x, 0, n, INT64_MAX, 1), TL_I32, TL_SHAPE(3), VALUES(2, 3, 4));
+    EXPECT(tl_slice(cx, x, 0, n, INT64_MIN, -1), TL_I32, TL_SHAPE(3), VALUES(2, 1, 0));
+    EXPECT(tl_pad(cx, x, TL_INTS(n), TL_INTS(-4), tl_int(cx, 9)), TL_I32, TL_SHAPE(3),
+           VALUES(9, 9, 0));
+}
+
+TRIAL(a_size_that_tensor_ops_computed_is_an_extent_again)
+{
+    tl_extent n = given_symbol(t, "n", 2);
+    tl_tensor *size = tl_unsqueeze(cx, tl_extent_value(cx, n), 0);
+    tl_tensor *three = tl_constant(cx, NULL, TL_I64, TL_SHAPE(1), (int64_t[]){3});
+    tl_tensor *count = tl_prod(cx, tl_concat(cx, TL_LIST(size, three), 0), TL_ALL_AXES, false);
+    tl_tensor *x = given(t, TL_I64, TL_SHAPE(n, 3), counting(t, 6));
+    assert_true(tl_as_extent(cx, tl_evaluate(cx, count)) == tl_dim(cx, tl_flatten(cx, x, 0, 1), 0));
+
+    tl_tensor *element = tl_at(cx, x, TL_LIST(tl_int(cx, 1), tl_int(cx, 2)));
+    assert_ptr_equal(tl_evaluate(cx, element), element);
+    EXPECT(tl_evaluate(cx, tl_sqrt(cx, tl_cast(cx, tl_add(cx, count, tl_int(cx, 3)), TL_F32))),
+           TL_F32, TL_NONE, VALUES(3));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +214,8 @@ int main(void)
         cmocka_unit_test(gather_wraps_once_and_then_gives_zero),
         cmocka_unit_test(views_of_symbolic_shapes),
         cmocka_unit_test(a_symbol_may_be_zero),
+        cmocka_unit_test(bounds_and_amounts_may_be_symbolic),
+        cmocka_unit_test(a_size_that_tensor_ops_computed_is_an_extent_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

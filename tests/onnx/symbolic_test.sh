@@ -23,6 +23,10 @@ for sizes in 1,1 2,7 6,6 19,40; do
     done
     set=$((set + 1))
 done
+# A host learns the symbols from the inputs' shapes, so those keep their own.
+expect 0 emit sized0/cache_and_a_mask_of_its_own_length/model.onnx --stage graph
+holds stdout "f32[s]"
+
 expect 0 check sized0/* --device "$device"
 cat stdout
 ! grep "^ok" stdout | grep -qv "compiled once" || fail "a case was compiled for fixed sizes"
