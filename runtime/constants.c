@@ -81,13 +81,29 @@ static void place_setup_only(loader *l)
     }
 }
 
+/* A large table that runs read as it is, such as that of an embedding, needs no copy on a CPU. */
+static bool stays_in_file(const tl_program *program, tl_plan_constant given)
+{
+    return program->plan.device == TL_DEVICE_CPU && !given.setup_only && given.file &&
+           given.file->serves_programs && given.bytes >= PIECE_BYTES &&
+           (uintptr_t)given.data % tl_dtype_size(TL_F64) == 0;
+}
+
+static void *borrow(tl_program *program, constant *c)
+{
+    TL_PUSH(&program->arena, &program->files, (tl_mapping *)c->given.file);
+    tl_mapping_retain((tl_mapping *)c->given.file);
+    c->is_filled = true;
+    return (void *)c->given.data;
+}
+
 static void allocate(loader *l)
 {
     tl_program *program = l->program;
     tl_device device = program->plan.device;
     size_t kept_bytes = 0;
     for (int i = 0; i < program->plan.constant_count; i++)
-        if (!l->constants[i].given.setup_only)
+        if (!l->constants[i].given.setup_only && !stays_in_file(program, l->constants[i].given))
             l->constants[i].offset =
                 tl_place(&kept_bytes, l->constants[i].given.bytes, l->alignment);
     place_setup_only(l);
@@ -101,7 +117,10 @@ static void allocate(loader *l)
     for (int i = 0; i < program->plan.constant_count; i++) {
         char *block =
             l->constants[i].given.setup_only ? program->setup_block : program->constant_block;
-        program->constants[i] = block ? block + l->constants[i].offset : NULL;
+        if (stays_in_file(program, l->constants[i].given))
+            program->constants[i] = borrow(program, &l->constants[i]);
+        else if (block)
+            program->constants[i] = block + l->constants[i].offset;
     }
 }
 

@@ -182,6 +182,8 @@ void tl_program_free(tl_program *program)
         tl_heap_free(program->constant_block);
         tl_heap_free(program->setup_block);
     }
+    for (int i = 0; i < program->files.count; i++)
+        tl_mapping_release(program->files.at[i]);
     for (tl_frame *frame = atomic_load(&program->frames), *next; frame; frame = next) {
         next = frame->next;
         if (!program->cuda)

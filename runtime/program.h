@@ -3,7 +3,7 @@
 #define TL_RUNTIME_PROGRAM_H
 
 #include "runtime/plan.h"
-#include "support/arena.h"
+#include "support/vec.h"
 
 #include <stdatomic.h>
 
@@ -48,7 +48,8 @@ struct tl_program {
     struct tl_cuda_module *cuda;
     int gpu; /* its ordinal */
     void *constant_block, *setup_block;
-    tl_arena arena; /* the tables */
+    TL_VEC(tl_mapping *) files; /* whose constants are read in place */
+    tl_arena arena;             /* the tables */
 };
 
 typedef struct tl_call {

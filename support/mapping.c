@@ -20,7 +20,7 @@ tl_mapping *tl_mapping_create(int file, size_t size)
         errno = ENOMEM;
         return NULL;
     }
-    *mapping = (tl_mapping){bytes, size, 1};
+    *mapping = (tl_mapping){bytes, size, .owners = 1};
     return mapping;
 }
 

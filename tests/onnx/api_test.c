@@ -225,6 +225,23 @@ static void weights_stay_in_the_file_until_no_context_needs_them(void **state)
     }
 }
 
+static void a_large_external_table_is_read_in_place(void **state)
+{
+    (void)state;
+    const char *path = "embedding/table.bin";
+    FILE *file = fopen(path, "wb");
+    assert_true(file && fseek(file, 2999999, SEEK_SET) == 0 && fputc(42, file) == 42);
+    assert_int_equal(fclose(file), 0);
+    tl_program *program = compile(load("embedding/model.onnx"));
+    assert_int_equal(remove(path), 0);
+    assert_int_equal(is_mapped(path), TENLO_WITH_LLVM); /* the interpreter makes a copy */
+    uint8_t y = 0;
+    OK(tl_run(program, (const void *[]){&(int64_t){-1}}, (void *[]){&y}));
+    assert_int_equal(y, 42);
+    tl_program_free(program);
+    assert_false(is_mapped(path));
+}
+
 static void a_tensor_that_is_cut_anywhere_is_refused(void **state)
 {
     (void)state;
@@ -266,6 +283,7 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(an_axis_cannot_follow_from_a_symbolic_size),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),
+    cmocka_unit_test(a_large_external_table_is_read_in_place),
     cmocka_unit_test(a_tensor_that_is_cut_anywhere_is_refused),
     cmocka_unit_test(mistakes_are_reported),
 };
