@@ -33,7 +33,7 @@ static int enter(void **state)
 {
     (void)state;
     tl_set_logger(listen_to, NULL);
-    return !mkdtemp(strcpy(folder, pattern)) || chdir(folder) ||
+    return !mkdtemp(memcpy(folder, pattern, sizeof pattern)) || chdir(folder) ||
            setenv("XDG_CACHE_HOME", folder, true);
 }
 
@@ -308,7 +308,7 @@ static void processes_share_a_folder(void **state)
 
 int main(void)
 {
-    if (!TENLO_WITH_LLVM || !TENLO_WITH_XXHASH) {
+    if (!TENLO_WITH_LLVM || !TENLO_WITH_XXHASH) { // NOLINT(misc-redundant-expression)
         puts("skipped: these tests of the cache need LLVM and xxHash");
         return 0;
     }

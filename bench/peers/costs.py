@@ -17,7 +17,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import compare
 
@@ -111,7 +110,8 @@ def first_result(args: argparse.Namespace) -> None:
 def warm_cache(args: argparse.Namespace) -> None:
     print("Seconds from model to first result, with a warm cache")
     names = args.names or WARM_CACHE
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache  # the other parts use no cache
         compare.run("tenlo", names, args, cached=True)
         race_to_first_result(names, "ort", True, args)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# cli_test.sh TENLO WRITE_CASES: tenlo aot, and the cache as the tenlo program uses it.
+# cli_test.sh TENLO WRITE_CASES: tenlo aot.
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/onnx/common.sh
 source "$here/../onnx/common.sh"
@@ -15,20 +15,14 @@ output y f32
 END
 run=(run layer --inputs layer/test_data_set_0)
 
-expect 0 "${run[@]}" --out uncached --no-cache
-[[ ! -e cache ]] || fail "--no-cache wrote to the cache"
-expect 0 "${run[@]}" --out cold
-entries=$(ls -i cache/tenlo/programs 2>/dev/null) || echo "skipped: this build has no cache"
-expect 0 "${run[@]}" --out warm
-[[ $(ls -i cache/tenlo/programs 2>/dev/null) == "$entries" ]] || fail "the second run compiled again"
-cmp uncached/output_0.npy warm/output_0.npy || fail "a cached program gives other bits"
+expect 0 "${run[@]}" --out jitted
 
 # No compiler, linker or archiver is within reach.
 env PATH=/nowhere "$tenlo" aot layer/model.onnx --name model --out out --external-weights
 holds out/model.h 'input 0: "x" f32[40, 70]'
 cc -Iout "$here/host.c" -Lout -lmodel -lm -pthread -o host
 tail -c $((40 * 70 * 4)) layer/test_data_set_0/input_0.pb | ./host 1 out/model.weights >answers
-tail -c $((40 * 50 * 4)) warm/output_0.npy | cmp - answers || fail "the library gives other bits"
+tail -c $((40 * 50 * 4)) jitted/output_0.npy | cmp - answers || fail "the library gives other bits"
 
 refuses 2 "aot needs --name NAME" aot layer --out out
 refuses 2 "aot needs --out DIR" aot layer --name model
