@@ -11,8 +11,8 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
     [TL_INTRINSIC_COPY_WAIT] = "tl_copy_wait<$0>()",
     [TL_INTRINSIC_LOAD_MATRICES] = "tl_spread($2, tl_ldmatrix<$0, $1>($3))",
     [TL_INTRINSIC_MMA] = "tl_mma<$f>($0, $1, $2)",
-    [TL_INTRINSIC_WGMMA] = "tl_wgmma<$f, $0, $1, $2>($4, tl_descriptor($5, $3, 1024), "
-                           "tl_descriptor($6, $3, 1024), true)",
+    [TL_INTRINSIC_WGMMA] = ("tl_wgmma<$f, $0, $1, $2>($4, tl_descriptor($5, $3, 1024), "
+                            "tl_descriptor($6, $3, 1024), true)"),
     [TL_INTRINSIC_WGMMA_FENCE] = "tl_wgmma_fence()",
     [TL_INTRINSIC_WGMMA_COMMIT] = "tl_wgmma_commit()",
     [TL_INTRINSIC_WGMMA_WAIT] = "tl_wgmma_wait<$0>()",
