@@ -5,6 +5,7 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "lowering/estimate.h"
 #include "lowering/fusion.h"
 #include "lowering/layout.h"
 #include "lowering/legalize.h"
@@ -122,6 +123,7 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
         return;
 
     tl_order_strided_outputs(ir, &p->graph);
+    tl_guess_sizes(ir, tl_ir_tuple(ir, p->graph.outputs));
     tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, p->graph.outputs));
     outputs = tl_choose_layouts(ir, outputs, &p->target);
     tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");

@@ -49,6 +49,7 @@ typedef struct tl_ir {
     uint32_t table_size, node_count;
     tl_map names;
     int64_t next_identity;
+    tl_map typical_sizes; /* from a SYMBOL to a CONST: see lowering/estimate.h */
 } tl_ir;
 
 struct tl_tensor {

@@ -4,28 +4,74 @@
 #include "ir/walk.h"
 #include "support/integer.h"
 
-static tl_node *guess_symbol(tl_ir *ir, tl_node *node, void *guess)
+/* An axis that a symbol lengthens is taken to be at least this long. */
+enum { TYPICAL_AXIS = 64, LARGEST_GUESS = 1 << 16 };
+
+static tl_node *typical_size(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)ir;
-    return node->op == TL_IR_SYMBOL ? guess : NULL;
+    (void)state;
+    if (node->op != TL_IR_SYMBOL)
+        return NULL;
+    tl_node *guess = tl_map_get(&ir->typical_sizes, node);
+    return guess ? guess : tl_ix(ir, TL_TYPICAL_SYMBOL);
 }
 
-static int64_t estimate_at(tl_ir *ir, tl_node *extent, int64_t symbol)
+static tl_node *least_size(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    return node->op == TL_IR_SYMBOL ? tl_ix(ir, 1) : NULL;
+}
+
+static int64_t estimate_with(tl_ir *ir, tl_node *extent, tl_rewriter sizes)
 {
     if (!tl_is_const(extent))
-        extent = tl_ir_rewrite(ir, extent,
-                               (tl_rewriter){.before = guess_symbol, .state = tl_ix(ir, symbol)});
+        extent = tl_ir_rewrite(ir, extent, sizes);
     return tl_max64(tl_min64(extent->hi, TL_INDEX_LIMIT), 1);
 }
 
 int64_t tl_estimate(tl_ir *ir, tl_node *extent)
 {
-    return estimate_at(ir, extent, TL_TYPICAL_SYMBOL);
+    return estimate_with(ir, extent, (tl_rewriter){.before = typical_size});
 }
 
 int64_t tl_estimate_least(tl_ir *ir, tl_node *extent)
 {
-    return estimate_at(ir, extent, 1);
+    return estimate_with(ir, extent, (tl_rewriter){.before = least_size});
+}
+
+/* The one symbol of an extent that grows with it without bound, or NULL. */
+static tl_node *growing_with(tl_ir *ir, tl_node *extent)
+{
+    tl_node *symbol = NULL;
+    tl_nodes parts = tl_ir_postorder(ir, extent, NULL, NULL);
+    int symbols = 0;
+    TL_EACH(part, TL_ITEMS(parts)) {
+        symbols += part->op == TL_IR_SYMBOL;
+        symbol = part->op == TL_IR_SYMBOL ? part : symbol;
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    if (symbols != 1)
+        return NULL;
+    tl_node *far = tl_ir_replace(ir, extent, TL_LIST(symbol), TL_LIST(tl_ix(ir, LARGEST_GUESS)));
+    return far->lo >= TYPICAL_AXIS ? symbol : NULL;
+}
+
+void tl_guess_sizes(tl_ir *ir, tl_node *tensors)
+{
+    ir->typical_sizes = (tl_map){0};
+    tl_nodes nodes = tl_ir_postorder(ir, tensors, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes)) {
+        TL_EACH(extent, tl_dims(node)) {
+            while (!tl_is_const(extent) && tl_estimate(ir, extent) < TYPICAL_AXIS) {
+                tl_node *symbol = growing_with(ir, extent);
+                if (!symbol || tl_estimate(ir, symbol) >= LARGEST_GUESS)
+                    break;
+                tl_map_put(&ir->arena, &ir->typical_sizes, symbol,
+                           tl_ix(ir, 2 * tl_estimate(ir, symbol)));
+            }
+        }
+    }
+    TL_VEC_RELEASE(&ir->arena, &nodes);
 }
 
 double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges)

@@ -6,6 +6,10 @@
 
 enum { TL_TYPICAL_SYMBOL = 128 };
 
+/* Raises the typical size of each symbol that some tensors divide down to a short axis, as strides
+ * do with the samples of a recording. */
+void tl_guess_sizes(tl_ir *ir, tl_node *tensors);
+
 /* An extent, with a typical size for each symbol. At least 1. */
 int64_t tl_estimate(tl_ir *ir, tl_node *extent);
 /* The same with 1 for each, as for a batch of one: what a choice may count on. */

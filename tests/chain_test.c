@@ -108,6 +108,17 @@ TRIAL(a_short_symbolic_row_does_not_pay_for_a_whole_block)
     assert_int_equal(occurrences(loops, " < 512\n"), 0);
 }
 
+TRIAL(a_length_that_strides_divide_is_not_taken_for_short)
+{
+    t->closeness = ROUGH;
+    tl_tensor *sound = unknown(t, TL_F32, TL_SHAPE(2, given_symbol(t, "samples", 5000), 8));
+    tl_tensor *frames = tl_slice(cx, sound, 1, 0, INT64_MAX, 320);
+    tl_tensor *likeness = tl_matmul(cx, frames, tl_transpose(cx, frames, 1, 2));
+    tl_tensor *mixed = tl_matmul(cx, tl_softmax(cx, likeness, -1), frames);
+    EXPECT_AS_INTERPRETED(tl_max(cx, mixed, TL_INTS(1), false));
+    assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), "rescale("), 1);
+}
+
 TRIAL(and_in_half_precision_without_a_softmax)
 {
     EXPECT_AS_INTERPRETED(weigh(t, tl_relu(cx, scores(t, TL_F16, 2, 25, 40, 8)), 9));
@@ -148,6 +159,7 @@ int main(void)
         cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),
         cmocka_unit_test(rows_without_weight_give_zero_as_in_pytorch),
         cmocka_unit_test(a_short_symbolic_row_does_not_pay_for_a_whole_block),
+        cmocka_unit_test(a_length_that_strides_divide_is_not_taken_for_short),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
         cmocka_unit_test(so_are_scores_that_the_epilogue_reads),

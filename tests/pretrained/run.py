@@ -87,7 +87,7 @@ def time_case(case: Path, args: argparse.Namespace) -> None:
 
 
 def classifies(case: Path, example: Path) -> bool:
-    """examples/classify.c must have her uniform among its guesses for the portrait."""
+    """examples/classify.c must see in the portrait what PyTorch does: the bow tie."""
     from timm.data import ImageNetInfo
 
     labels, picture = case / "labels.txt", case / "portrait.ppm"
@@ -95,7 +95,7 @@ def classifies(case: Path, example: Path) -> bool:
     models.portrait().save(picture)
     answer = subprocess.run([example, case / "model.onnx", labels, picture], stdout=subprocess.PIPE, text=True)
     print(answer.stdout, end="")
-    return answer.returncode == 0 and "military uniform" in answer.stdout
+    return answer.returncode == 0 and "bow tie" in answer.stdout.splitlines()[1]
 
 
 def main() -> None:
