@@ -77,11 +77,13 @@ static picture read_picture(const char *path)
 /* The mean of a colour over a box, which takes in at least one pixel. */
 static double box_mean(picture p, int colour, double left, double top, double side)
 {
-    double sum = 0, count = 0;
-    for (long y = (long)top; y == (long)top || y < (long)(top + side); y++)
-        for (long x = (long)left; x == (long)left || x < (long)(left + side); x++, count++)
+    long x0 = (long)left, width = (long)fmax(floor(left + side) - floor(left), 1);
+    long y0 = (long)top, height = (long)fmax(floor(top + side) - floor(top), 1);
+    double sum = 0;
+    for (long y = y0; y < y0 + height; y++)
+        for (long x = x0; x < x0 + width; x++)
             sum += p.pixels[(y * p.width + x) * COLOURS + colour];
-    return sum / count / 255;
+    return sum / (double)(width * height) / 255;
 }
 
 /* Scales the middle of a picture to the model's size, and its colours as in training. */

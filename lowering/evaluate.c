@@ -230,16 +230,18 @@ static census take_census(tl_ir *ir, tl_node *scalar)
 static tl_node *build_evaluation(tl_request *r)
 {
     tl_ir *ir = r->ir;
-    tl_node *given = tl_as_scalar(r, r->inputs.at[0]), *before = NULL;
+    tl_node *given = tl_as_scalar(r, r->inputs.at[0]);
     if (tl_is_weak(given))
         return given;
     tl_node *x = tl_lower_ops(r->cx, &(tl_graph){.outputs = TL_LIST(given)}).outputs.at[0];
     tl_rewriter one_round = {.before = keep_tensors, .after = advance, .state = r};
-    for (int round = 0; x != before && round < MOST_ROUNDS; round++) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
         if (take_census(ir, x).nodes > MOST_NODES)
             return given;
-        before = x;
+        tl_node *before = x;
         x = tl_ir_rewrite(ir, x, one_round);
+        if (x == before)
+            break;
     }
     if (take_census(ir, x).needs_data)
         return given;

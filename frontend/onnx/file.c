@@ -114,6 +114,7 @@ ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
 {
     tl_raise_if(arena, tl_onnx_map(path, what, mapping));
     const tl_mapping *file = *mapping;
+    TL_ASSERT(arena, file);
     ProtobufCMessage *message = tl_onnx_unpack(
         arena, type, (ProtobufCBinaryData){file->size, (uint8_t *)file->bytes}, &(size_t){0});
     tl_mapping_drop(file, file->bytes, file->size);
