@@ -18,6 +18,14 @@ static int64_t width_of(const tl_node *stride)
     return tl_is_const(stride) ? llabs(stride->arg) : INT64_MAX;
 }
 
+static tl_node **copy_of(tl_ir *ir, tl_list list)
+{
+    tl_node **items = TL_NEW(&ir->arena, tl_node *, list.count);
+    for (int i = 0; i < list.count; i++)
+        items[i] = list.at[i];
+    return items;
+}
+
 static tl_list permuted(tl_ir *ir, tl_list list, const int *axes)
 {
     tl_node **items = TL_NEW(&ir->arena, tl_node *, list.count);
@@ -82,16 +90,14 @@ void tl_view_strided_inputs(tl_ir *ir, tl_graph *graph)
     if (!graph->strided_count)
         return;
     tl_map views = {0};
-    tl_nodes inputs = {0};
-    TL_EACH(input, graph->inputs)
-        TL_PUSH(&ir->arena, &inputs, input);
+    tl_node **inputs = copy_of(ir, graph->inputs);
     for (int i = 0; i < graph->strided_count; i++) {
         const tl_strided_port *port = &graph->strided[i];
         if (!port->is_output)
             tl_map_put(&ir->arena, &views, graph->inputs.at[port->which],
-                       view_of(ir, port, &inputs.at[port->which]));
+                       view_of(ir, port, &inputs[port->which]));
     }
-    graph->inputs = TL_ITEMS(inputs);
+    graph->inputs.at = inputs;
     graph->outputs = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, graph->outputs),
                                               (tl_rewriter){.before = find_view, .state = &views}));
 }
@@ -100,9 +106,7 @@ void tl_view_strided_inputs(tl_ir *ir, tl_graph *graph)
 
 void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph)
 {
-    tl_nodes outputs = {0};
-    TL_EACH(output, graph->outputs)
-        TL_PUSH(&ir->arena, &outputs, output);
+    tl_node **outputs = copy_of(ir, graph->outputs);
     for (int i = 0; i < graph->strided_count; i++) {
         const tl_strided_port *port = &graph->strided[i];
         if (!port->is_output)
@@ -114,11 +118,11 @@ void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph)
         if (is_in_order)
             continue;
         tl_axes at = tl_axis_ranges(ir, port->dims);
-        outputs.at[port->which] =
+        outputs[port->which] =
             tl_ir_compute(ir, "strided", permuted(ir, TL_ITEMS(at), o.axes),
                           tl_ir_read(ir, graph->outputs.at[port->which], TL_ITEMS(at)));
     }
-    graph->outputs = TL_ITEMS(outputs);
+    graph->outputs.at = outputs;
 }
 
 /* One port or NULL per argument; or NULL if no argument has gaps. */

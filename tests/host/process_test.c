@@ -12,9 +12,9 @@ enum { THREADS = 8, SMALL_STACK = 256 << 10 };
 
 typedef struct guest {
     pthread_t thread;
-    int number;
     const tl_program *shared;
     pthread_barrier_t *start;
+    int number;
     tl_status status;
 } guest;
 
@@ -44,7 +44,7 @@ static void eight_threads_compile_and_run_at_once(void **state)
     pthread_barrier_init(&start, NULL, THREADS);
     guest guests[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        guests[i] = (guest){.number = i, shared, &start, TL_OK};
+        guests[i] = (guest){.shared = shared, .start = &start, .number = i};
         assert_int_equal(pthread_create(&guests[i].thread, NULL, compile_and_run, &guests[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)

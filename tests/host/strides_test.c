@@ -177,7 +177,7 @@ static void check_seed(uint64_t seed, tl_device device)
     g.rows = tl_symbol(g.cx, "rows");
     g.rows = one_in(&d, 2) ? g.rows : g.symbols[0];
     graphs[seed % TL_COUNT(graphs)](&g);
-    array dense[MOST_PORTS], strided[MOST_PORTS];
+    array dense[MOST_PORTS] = {0}, strided[MOST_PORTS] = {0};
     tl_program *reference = prepare(&g, TL_DEVICE_REFERENCE, dense);
     for (int port = 0; port < g.count; port++)
         choose_strides(&g, &d, port);
@@ -235,17 +235,17 @@ static void mistakes_are_named(void **state)
 {
     (void)state;
     const struct {
-        int output;
         tl_ints strides;
+        int output;
         tl_status status;
         const char *words;
     } cases[] = {
-        {1, TL_INTS(6, 1), TL_ERR_ARGUMENT, "there is no output 1"},
-        {0, TL_INTS(1), TL_ERR_SHAPE, "has 2 axes, but there are 1 strides"},
-        {0, TL_INTS(5, 1), TL_ERR_SHAPE, "output 0 (y) may overlap itself"},
-        {0, TL_INTS(0, 1), TL_ERR_SHAPE, "the stride of axis 0, 0,"},
-        {0, TL_INTS((int64_t)1 << 47, 1), TL_ERR_SHAPE, "too large"},
-        {0, TL_NONE, TL_OK, ""},
+        {TL_INTS(6, 1), 1, TL_ERR_ARGUMENT, "there is no output 1"},
+        {TL_INTS(1), 0, TL_ERR_SHAPE, "has 2 axes, but there are 1 strides"},
+        {TL_INTS(5, 1), 0, TL_ERR_SHAPE, "output 0 (y) may overlap itself"},
+        {TL_INTS(0, 1), 0, TL_ERR_SHAPE, "the stride of axis 0, 0,"},
+        {TL_INTS((int64_t)1 << 47, 1), 0, TL_ERR_SHAPE, "too large"},
+        {TL_NONE, 0, TL_OK, ""},
     };
     for (int i = 0; i < TL_COUNT(cases); i++) {
         tl_context *cx = negation();
