@@ -112,15 +112,14 @@ static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_byte
            found->length * tl_type_bytes(found->buffer->type) >= SHORTEST_RUN_BYTES;
 }
 
-/* Fetches the run that follows `r`, a little for each value of `progress`. */
-static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *body)
+/* Fetches the run that follows `r`, `rate` elements for each value of `progress`. */
+static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate, tl_node *body)
 {
-    int64_t rate = tl_div_up(r.length, progress->hi + 1),
-            line = LINE_BYTES / tl_type_bytes(r.buffer->type);
+    int64_t most = rate->hi, line = LINE_BYTES / tl_type_bytes(r.buffer->type);
     tl_nodes statements = {0};
-    for (int64_t ahead = 0; ahead < rate && rate <= 4 * line; ahead += line) {
-        tl_node *offset =
-            tl_ix_add(ir, r.start, tl_ix_affine(ir, rate, progress, r.length + ahead));
+    for (int64_t ahead = 0; ahead < most && most <= 4 * line; ahead += line) {
+        tl_node *done = tl_ix_mul(ir, rate, progress);
+        tl_node *offset = tl_ix_add(ir, r.start, tl_ix_affine(ir, 1, done, r.length + ahead));
         TL_PUSH(&ir->arena, &statements,
                 tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
                            TL_LIST(r.buffer, offset)));
@@ -155,6 +154,22 @@ static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innerm
                      innermost->src[0]);
 }
 
+/* The pace follows the reusing loop's real extent, or a few rows would fetch only a part. It is
+ * chosen by comparisons, since LLVM would leave a division in the innermost loop. */
+static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node *load, run panel)
+{
+    tl_node *progress = progress_within(ir, r, loop, load), *uses = tl_extent_of(r->loop->src[0]);
+    int64_t per_use = tl_max64((progress->hi + 1) / uses->hi, 1), count = uses->hi;
+    tl_node *rate = tl_ix(ir, tl_div_up(panel.length, progress->hi + 1));
+    while (count > tl_max64(uses->lo, 2)) {
+        tl_node *is_less = tl_ix_lt(ir, uses, tl_ix(ir, count));
+        count = tl_max64(count * 2 / 3, 2);
+        rate = tl_ir_select(ir, is_less, tl_ix(ir, tl_div_up(panel.length, count * per_use)), rate);
+    }
+    return tl_ir_for(ir, TL_LOOP_SERIAL, loop->src[0],
+                     prefetch_next(ir, panel, progress, rate, loop->src[1]));
+}
+
 static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
 {
     const reuse *r = state;
@@ -169,9 +184,7 @@ static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
             !tl_depends_on(load, r->loop->src[0]) &&
             run_of(ir, load, r->loop->free, large, &panel) && !prefetches(parts, panel.buffer) &&
             panel.length * tl_type_bytes(load->type) <= r->target->l2_bytes / 2)
-            return tl_ir_for(
-                ir, TL_LOOP_SERIAL, loop->src[0],
-                prefetch_next(ir, panel, progress_within(ir, r, loop, load), loop->src[1]));
+            return fetch_panel_in(ir, r, loop, load, panel);
     }
     return loop;
 }
@@ -197,16 +210,18 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
                 TL_PUSH(&ir->arena, &rows, row);
         }
         loops += parts.count > 0;
-        if (cost > most && tl_is_const(tl_extent_of(loop->src[0]))) {
+        if (cost > most) {
             most = cost;
             costliest = loop;
         }
     }
-    if (loops < 2 || !costliest)
+    if (loops < 2 || !costliest || !tl_is_const(tl_extent_of(costliest->src[0])))
         return passes;
     tl_node *body = costliest->src[1];
     for (int i = 0; i < rows.count; i++)
-        body = prefetch_next(ir, rows.at[i], costliest->src[0], body);
+        body =
+            prefetch_next(ir, rows.at[i], costliest->src[0],
+                          tl_ix(ir, tl_div_up(rows.at[i].length, costliest->src[0]->hi + 1)), body);
     return tl_ir_replace(ir, passes, TL_LIST(costliest),
                          TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, costliest->src[0], body)));
 }
