@@ -130,7 +130,8 @@ static tl_node *copy_asynchronously(tl_ir *ir, tl_node *store, void *any)
  *     for i < n
  *       wait for fill(i), and for all threads to leave work(i - 1)
  *       fill(i + stages - 1)
- *       work(i) */
+ *       work(i)
+ *     wait for all threads, since the pipeline may run again */
 
 static tl_node *fill_if_needed(tl_ir *ir, const tl_ring_loop *loop, tl_node *iteration,
                                bool commits)
@@ -144,24 +145,8 @@ static tl_node *fill_if_needed(tl_ir *ir, const tl_ring_loop *loop, tl_node *ite
                    : fill;
 }
 
-/* A loop around a pipeline must not start it again while some thread is still in its last stage. */
-static tl_node *drain_between_trips(tl_ir *ir, tl_node *loop)
-{
-    bool has_ring = false;
-    tl_nodes parts = tl_ir_postorder(ir, loop, NULL, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        has_ring |= part->op == TL_IR_ALLOC && part->kind == TL_ALLOC_RING;
-    TL_VEC_RELEASE(&ir->arena, &parts);
-    if (!has_ring)
-        return loop;
-    tl_node *body = tl_ir_seq(ir, TL_LIST(loop->src[1], tl_ir_barrier(ir)));
-    return tl_ir_make(ir, tl_head_of(loop), TL_LIST(loop->src[0], body));
-}
-
 static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
 {
-    if (node->op == TL_IR_FOR)
-        node = drain_between_trips(ir, node);
     if (!tl_is_pipelined(node))
         return node;
     tl_ring_loop loop = tl_open_ring_loop(ir, node);
@@ -186,7 +171,7 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
     tl_node *steady =
         tl_ir_for(ir, TL_LOOP_SERIAL, loop.range,
                   tl_ir_seq(ir, tl_list_from((tl_list){steps, TL_COUNT(steps)}, !is_async)));
-    return tl_allocate_rings(ir, &loop, tl_ir_seq(ir, TL_LIST(start, steady)));
+    return tl_allocate_rings(ir, &loop, tl_ir_seq(ir, TL_LIST(start, steady, tl_ir_barrier(ir))));
 }
 
 tl_node *tl_pipeline_copies(tl_ir *ir, tl_node *kernel, const tl_target *target)

@@ -76,6 +76,20 @@ static void an_older_gpu_refuses_newer_instructions(void **state)
     }
 }
 
+/* Each copy of the body that peeling makes fills the same stages. */
+TRIAL(a_pipeline_may_run_again_straight_away)
+{
+    EXPECT_AS_INTERPRETED(
+        tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(3, 12)), unknown(t, TL_F32, TL_SHAPE(12, 64))));
+    t->schedule = "tenlo schedule 1\nkernel0\n"
+                  "mark j1 thread\n"
+                  "split k2 by 4 -> o k\n"
+                  "stage n1 operand 0 in shared at o -> n2 c\n"
+                  "mark c thread\n"
+                  "pipeline o by 2\n"
+                  "peel_head i0 by 1\n";
+}
+
 int main(void)
 {
     setenv("TENLO_TEST_DEVICE", "cuda", 1);
@@ -83,6 +97,7 @@ int main(void)
         cmocka_unit_test(of_mma),
         cmocka_unit_test(of_wgmma),
         cmocka_unit_test(an_older_gpu_refuses_newer_instructions),
+        cmocka_unit_test(a_pipeline_may_run_again_straight_away),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
