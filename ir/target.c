@@ -65,13 +65,12 @@ static const tl_target gpu = {.is_gpu = true,
                               .workers = 132,
                               .warp_threads = 32};
 
-/* The most that a block may ask for. Unlisted GPUs from Ampere on have at least Ada's. */
+/* The most that a block may ask for. Unlisted GPUs from Ampere on have at least Ada's. An A100
+ * has more, but code for it also runs on Ada. */
 static int64_t shared_bytes_of(long capability)
 {
     if (capability < 80)
         return 64 * KIB;
-    if (capability == 80 || capability == 87)
-        return 163 * KIB;
     return capability == 90 || capability == 100 ? 227 * KIB : 99 * KIB;
 }
 

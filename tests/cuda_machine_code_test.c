@@ -3,6 +3,9 @@
 #include "tests/common/sass.h"
 #include "tests/common/trial.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #define INPUT(name, dtype, ...) tl_input(cx, #name, dtype, TL_SHAPE(__VA_ARGS__))
 
 /* For a context whose output is one kernel. Frees the context. */
@@ -56,6 +59,18 @@ static void ampere_and_ada_use_mma(void **state)
                         "LDGSTS");
 }
 
+static void code_for_an_a100_fits_the_later_gpus_that_run_it(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = INPUT(a, TL_BF16, 4096, 4096);
+    tl_output(cx, "result", tl_matmul(cx, a, a));
+    const char *source, *words = "TL_SHARED_MEMORY(shared); // ";
+    assert_int_equal(tl_emit(cx, TL_OPTIONS(.arch = "sm_80"), TL_STAGE_CUDA, &source), TL_OK);
+    assert_in_range(strtol(strstr(source, words) + strlen(words), NULL, 10), 1, 99 << 10);
+    tl_context_free(cx);
+}
+
 static void f32_stays_off_the_tensor_cores(void **state)
 {
     (void)state;
@@ -106,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hopper_runs_four_wgmmas_to_a_fence),
         cmocka_unit_test(ampere_and_ada_use_mma),
+        cmocka_unit_test(code_for_an_a100_fits_the_later_gpus_that_run_it),
         cmocka_unit_test(f32_stays_off_the_tensor_cores),
         cmocka_unit_test(long_epilogues_and_ragged_shapes_do_not_spill),
         cmocka_unit_test(attention_keeps_its_state_in_registers),

@@ -194,7 +194,8 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
         return false;
 
     /* Scalar units share the weights too. A ring starts on a round address. */
-    int64_t fixed = scores.staged_bytes[0] + height * keys * 4 + 2 * (int64_t)TL_BOX_ALIGNMENT;
+    int64_t weights = unit == TL_UNIT_SCALAR ? height * keys * tl_type_bytes(TL_F32) : 0;
+    int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_BOX_ALIGNMENT;
     if (a->state >= 0 &&
         fixed + 2 * (scores.staged_bytes[1] + result.staged_bytes[1]) <= target->shared_bytes)
         tl_pipeline_loop(s, l.place, 2);
