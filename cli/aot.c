@@ -11,6 +11,8 @@ static const char help[] =
     "\n"
     "  --name NAME            starts the name of each function, as in NAME_run\n"
     "  --external-weights     put the weights in DIR/NAME.weights, and not in the library\n"
+    "  --unchecked-tensor-cores\n"
+    "                         use tensor cores, though the code is not for a GPU that is here\n"
     "  --input NAME=FILE, --inputs DIR\n"
     "                         compile as run would for these; needed if an input decides a shape\n";
 
@@ -23,6 +25,7 @@ int cli_aot_command(int argc, char **argv)
         {"name", .value = &name},
         {"out", .value = &folder},
         {"external-weights", .given = &aot.external_weights},
+        {"unchecked-tensor-cores", .given = &aot.unchecked_tensor_cores},
         {"input", .values = &sources.named},
         {"inputs", .value = &sources.folder},
         {0},

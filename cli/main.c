@@ -14,7 +14,7 @@ static const char help[] =
     "  tenlo check CASE...\n"
     "  tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE] [--html FILE]\n"
     "  tenlo emit  MODEL.onnx --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
-    "  tenlo aot   MODEL.onnx --name NAME --out DIR [--external-weights]\n"
+    "  tenlo aot   MODEL.onnx --name NAME --out DIR [--external-weights] [--unchecked-tensor-cores]\n"
     "  tenlo info  [MODEL.onnx]\n"
     "\n"
     "'tenlo COMMAND --help' says more. The exit status is 0 on success, 1 for bad input or a\n"

@@ -11,7 +11,6 @@
 #include "driver/probe.h"
 #include "ir/interpret.h"
 #include "runtime/pool.h"
-#include "support/log.h"
 #include "support/options.h"
 
 #include <stdlib.h>
@@ -25,6 +24,7 @@ typedef struct job {
     const char *text;
     tl_plan plan;
     tl_program **program;
+    bool trusts_tensor_cores;
     tl_image_user *use;
     void *state;
 } job;
@@ -211,24 +211,27 @@ static tl_image make_image(job *j)
     return image;
 }
 
-/* The image for the best matrix level that passes its probe on this GPU. Steps that were chosen for
- * a higher one are dropped with it. */
-static tl_image make_trusted_image(job *j)
+/* A pipeline whose passes leave the kernels of the first as they are. */
+static tl_pipeline copy_pipeline(const tl_pipeline *from)
+{
+    tl_pipeline copy = *from;
+    copy.launches.kernels = (__typeof__(copy.launches.kernels)){0};
+    for (int i = 0; i < from->launches.kernels.count; i++)
+        TL_PUSH(&copy.cx->ir.arena, &copy.launches.kernels, from->launches.kernels.at[i]);
+    return copy;
+}
+
+/* The image for the best matrix level that a judge lets stand. */
+static tl_image make_trusted_image(job *j, tl_matrix_judge *judge)
 {
     tl_pipeline start = j->pipeline;
     for (const char *warning = NULL;;) {
-        j->pipeline = start;
-        j->pipeline.launches.kernels =
-            (__typeof__(start.launches.kernels)){0}; /* passes edit them */
-        for (int i = 0; i < start.launches.kernels.count; i++)
-            TL_PUSH(&ir_of(j)->arena, &j->pipeline.launches.kernels, start.launches.kernels.at[i]);
+        j->pipeline = copy_pipeline(&start);
         tl_image image = make_image(j);
         image.plan.warning = warning;
-        warning = tl_probe(&start, image.plan.matrix_uses);
+        warning = judge(&start, image.plan.matrix_uses);
         if (!warning)
             return image;
-        start.options.schedule = NULL;
-        start.scheduler = (tl_scheduler){0};
     }
 }
 
@@ -241,7 +244,7 @@ static void take_cubin(job *j, tl_image image)
 static void compile_for_cuda(job *j)
 {
     choose_this_gpu(j);
-    take_cubin(j, make_trusted_image(j));
+    take_cubin(j, make_trusted_image(j, tl_probe));
 }
 
 /* With one worker, small problems get the tiles of large ones. */
@@ -301,11 +304,9 @@ static void compile_ahead(void *state)
     if (!gpu && options->arch && !j->asked_threads)
         j->pipeline.target.workers = TYPICAL_CORES;
 
-    tl_image image = for_present_gpu ? make_trusted_image(j) : make_image(j);
-    if (image.plan.matrix_uses && !for_present_gpu)
-        tl_log_message(TL_LOG_WARNING,
-                       "aot: the library uses tensor cores, and cannot check them where it runs; "
-                       "compile on such a GPU, without naming its architecture, to check them now");
+    tl_image image = j->trusts_tensor_cores || !gpu
+                         ? make_image(j)
+                         : make_trusted_image(j, for_present_gpu ? tl_probe : tl_distrust);
     image.plan.threads = j->asked_threads;
     j->use(&j->pipeline, &image, j->state);
 }
@@ -337,12 +338,17 @@ static void emit(void *state)
     }
 }
 
+/* Leaves the matrix level that tl_compile would come to. */
 static void fuse_for_gpu(void *state)
 {
-    job *j = state;
+    job *j = state, trial = {0};
     read_options(j);
     choose_this_gpu(j);
     tl_pipeline_run(&j->pipeline, TL_STAGE_KERNELS);
+    do {
+        trial.pipeline = copy_pipeline(&j->pipeline);
+        tl_pipeline_run(&trial.pipeline, TL_STAGE_CUDA);
+    } while (tl_probe(&j->pipeline, tl_matrix_uses(cuda_source(&trial))));
 }
 
 static void compile_and_load(void *state)
@@ -418,10 +424,14 @@ tl_status tl_compile_probe(tl_context *cx, const tl_options *options, tl_matrix_
     return status;
 }
 
-tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, tl_image_user *use,
-                           void *state)
+tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, bool trusts_tensor_cores,
+                           tl_image_user *use, void *state)
 {
-    job j = {.pipeline = {.cx = cx}, .given = options, .use = use, .state = state};
+    job j = {.pipeline = {.cx = cx},
+             .given = options,
+             .trusts_tensor_cores = trusts_tensor_cores,
+             .use = use,
+             .state = state};
     return run_job(&j, compile_ahead, NULL);
 }
 

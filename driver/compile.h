@@ -19,8 +19,8 @@ tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options 
 /* Compiles for a machine that need not be this one. `use` may raise in the context's arena. It gets
  * a pipeline that may not have run, and an image whose threads are those asked for, or zero. */
 typedef void tl_image_user(const tl_pipeline *pipeline, const tl_image *image, void *state);
-tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, tl_image_user *use,
-                           void *state);
+tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, bool trusts_tensor_cores,
+                           tl_image_user *use, void *state);
 
 /* tl_compile at a matrix level that has not been probed, for a program whose waits give up instead
  * of trapping. `matrix_uses` is as in driver/probe.h. */

@@ -25,6 +25,7 @@ typedef struct tl_pipeline {
     tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
     tl_text *steps;         /* if not NULL, receives each kernel's schedule */
     bool is_probe;
+    bool is_demoted; /* target.matrix is below that of its architecture */
 } tl_pipeline;
 
 /* Runs the passes that lead to a stage, and verifies each. For a stage of a back end, that is as

@@ -78,6 +78,12 @@ static tl_status judge(const tl_options *options, const tl_gpu_info *gpu, int le
     return TL_OK;
 }
 
+static void demote(tl_pipeline *pipeline, int level)
+{
+    pipeline->target.matrix = (tl_matrix_level)level;
+    pipeline->is_demoted = true;
+}
+
 const char *tl_probe(tl_pipeline *pipeline, unsigned uses)
 {
     tl_arena *arena = &pipeline->cx->ir.arena;
@@ -95,9 +101,21 @@ const char *tl_probe(tl_pipeline *pipeline, unsigned uses)
         pthread_mutex_unlock(&lock);
         tl_raise_if(arena, status);
         if (*found.warning) {
-            pipeline->target.matrix = (tl_matrix_level)(level - 1);
+            demote(pipeline, level - 1);
             return tl_format(arena, "%s", found.warning);
         }
     }
     return NULL;
+}
+
+const char *tl_distrust(tl_pipeline *pipeline, unsigned uses)
+{
+    static const char warning[] =
+        "aot: the library runs without tensor cores, since they could not be checked; make it on "
+        "its GPU without naming an architecture, or ask for unchecked tensor cores";
+    if (!uses)
+        return NULL;
+    demote(pipeline, TL_MATRIX_NONE);
+    tl_log_message(TL_LOG_WARNING, "%s", warning);
+    return warning;
 }

@@ -75,6 +75,24 @@ static int read_heading(const tl_pipeline *p, const tl_line *line)
     return which;
 }
 
+static bool has_mark(const tl_section *section, tl_loop_kind kind)
+{
+    for (int i = 0; i < section->steps.count; i++) {
+        const tl_line *line = &section->steps.at[i];
+        if (line->words.count == 3 && strcmp(line->words.at[0], "mark") == 0 &&
+            strcmp(line->words.at[2], tl_loop_kind_name(kind)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static tl_matrix_level level_needed(const tl_section *section)
+{
+    return has_mark(section, TL_LOOP_WGMMA) ? TL_MATRIX_WARPGROUP
+           : has_mark(section, TL_LOOP_MMA) ? TL_MATRIX_WARP
+                                            : TL_MATRIX_NONE;
+}
+
 const tl_section *tl_read_sections(const tl_pipeline *p, const char *text)
 {
     tl_ir *ir = &p->cx->ir;
@@ -98,6 +116,9 @@ const tl_section *tl_read_sections(const tl_pipeline *p, const char *text)
                    line->words.at[0]);
         }
     }
+    for (int i = 0; p->is_demoted && i < p->launches.kernels.count; i++)
+        if (level_needed(&sections[i]) > p->target.matrix)
+            sections[i] = (tl_section){0};
     return sections;
 }
 

@@ -12,7 +12,8 @@ typedef struct tl_section {
 } tl_section;
 
 /* One section for each of a pipeline's fused kernels. The text may be NULL. Raises if it is
- * malformed, or was written for other kernels. */
+ * malformed, or was written for other kernels. Leaves out those for tensor cores that the pipeline
+ * has been demoted from. */
 const tl_section *tl_read_sections(const tl_pipeline *p, const char *text);
 
 /* Applies steps to a kernel's schedule, and checks that the target can run the result. A refusal

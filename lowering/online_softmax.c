@@ -11,7 +11,7 @@
 /* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
 enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
 
-enum { GPU_BLOCK_BYTES = 128, GPU_HEAD = 128 };
+enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
 
 static bool is_tile(const tl_node *node)
 {
@@ -148,15 +148,23 @@ static tl_node *reduced(tl_ir *ir, tl_list ranges, tl_reducer reducer, tl_node *
     return tl_ir_read(ir, tile_of(ir, ranges, result), ranges);
 }
 
-/* A GPU's strategy takes f32 products of two matrices, whose heads fit a warp's registers. */
-static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_node *row,
-                      tl_list columns)
+/* The fold in a score that is_one_contraction. */
+static const tl_node *fold_in(tl_ir *ir, tl_node *score)
 {
     const tl_node *fold = NULL;
     tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         fold = part->op == TL_IR_FOLD ? part : fold;
-    if (!fold || !tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+    TL_ASSERT(&ir->arena, fold);
+    return fold;
+}
+
+/* A GPU's strategy takes f32 products of two matrices, whose heads fit a warp's registers. */
+static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_node *row,
+                      tl_list columns)
+{
+    const tl_node *fold = fold_in(ir, score);
+    if (!tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
         return false;
     const tl_node *product = fold->src[2]->src[0], *head = tl_extent_of(fold->src[1]->src[0]);
     int keys = tl_depends_on(product->src[1], key);
@@ -166,11 +174,16 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
            columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
 }
 
-static int64_t block_length(const tl_node *length, tl_type operands, const tl_target *target)
+/* The unit that multiplies has no say, so a kernel stays the same if that fails its probe. */
+static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score, tl_type operands)
 {
-    int bytes = target->matrix == TL_MATRIX_NONE ? tl_type_bytes(TL_F32) : tl_type_bytes(operands);
-    if (target->is_gpu)
-        return tl_round_up(tl_min64(length->hi, GPU_BLOCK_BYTES / bytes), BLOCK_STEP);
+    bool is_narrow =
+        tl_is_half(operands) && tl_multiplies(fold_in(ir, score)->src[2]->src[0], operands);
+    return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
+}
+
+static int64_t cpu_block_length(const tl_node *length)
+{
     if (!tl_is_const(length))
         return SYMBOLIC_BLOCK;
     int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);
@@ -199,7 +212,9 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
         (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
         return NULL;
 
-    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, block_length(length, operands, target)));
+    int64_t keys =
+        target->is_gpu ? gpu_block_length(ir, length, score, operands) : cpu_block_length(length);
+    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, keys));
     tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
     tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
             *is_real = tl_ix_lt(ir, at, length);

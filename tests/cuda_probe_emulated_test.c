@@ -1,8 +1,10 @@
 /* What happens on a GPU that is too old, or whose tensor cores do not work. A verdict lasts as long
  * as its process, so each story is told in a child. */
+#include "driver/compile.h"
 #include "ir/scalar.h"
 #include "tests/cuda_host/host.h"
 
+#include <tenlo/schedule.h>
 #include <tenlo/tenlo.h>
 
 #include <glob.h>
@@ -200,6 +202,85 @@ static void the_last_resort_has_no_tensor_cores(void **state)
     in_child("sm_80", "mma", without_tf32);
 }
 
+/* A product, an attention, and a kernel without tensor cores whose steps are the host's own. */
+static tl_context *mixed_graph(void)
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = tl_input(cx, "a", TL_BF16, TL_SHAPE(SIZE, SIZE));
+    tl_tensor *q = tl_input(cx, "q", TL_BF16, TL_SHAPE(SIZE, 16));
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(SIZE, SIZE));
+    tl_output(cx, "called", tl_matmul(cx, x, x));
+    tl_output(cx, "product", tl_matmul(cx, a, a));
+    tl_tensor *scores = tl_matmul(cx, q, tl_transpose(cx, q, 0, 1));
+    tl_output(cx, "attention", tl_matmul(cx, tl_softmax(cx, scores, -1), q));
+    return cx;
+}
+
+static void keeps_what_it_can(void)
+{
+    tl_context *cx = mixed_graph();
+    const tl_options *options = ON_GPU(.library_calls = true);
+    tl_schedules *schedules;
+    const char *text;
+    expect_ok(tl_schedules_open(cx, options, &schedules));
+    expect_ok(tl_schedules_clear(schedules, 0));
+    expect_ok(tl_schedules_apply(schedules, 0, "call cublaslt algorithm 1"));
+    expect_ok(tl_schedules_text(schedules, &text));
+    assert_true(strstr(text, " wgmma\n") && strstr(text, " mma\n"));
+
+    options = ON_GPU(.library_calls = true, .schedule = text);
+    tl_program *program;
+    expect_ok(tl_compile(cx, options, &program));
+    assert_non_null(strstr(tl_program_warning(program), "without tensor cores"));
+    tl_program_free(program);
+
+    /* The tuner keeps the call too, and starts from steps that can run. */
+    expect_ok(tl_tune(cx, options, 0, TL_TUNE_OPTIONS(.no_store = true), &text));
+    assert_non_null(strstr(text, "call cublaslt"));
+    assert_null(strstr(text, "mma\n"));
+    expect_ok(tl_compile(cx, ON_GPU(.library_calls = true, .schedule = text), &program));
+    tl_program_free(program);
+    tl_context_free(cx);
+}
+
+static void a_schedule_loses_only_the_steps_that_failed(void **state)
+{
+    (void)state;
+    in_child("sm_90", "mma,wgmma", keeps_what_it_can);
+}
+
+static void note_uses(const tl_pipeline *pipeline, const tl_image *image, void *uses)
+{
+    (void)pipeline;
+    *(unsigned *)uses = image->plan.matrix_uses;
+}
+
+static bool library_uses_tensor_cores(const char *arch, bool trusts)
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = tl_input(cx, "a", TL_BF16, TL_SHAPE(SIZE, SIZE));
+    tl_output(cx, "y", tl_matmul(cx, a, a));
+    unsigned uses = 0;
+    expect_ok(tl_compile_ahead(cx, ON_GPU(.arch = arch), trusts, note_uses, &uses));
+    tl_context_free(cx);
+    return uses;
+}
+
+static void ahead_of_time(void)
+{
+    assert_true(library_uses_tensor_cores("sm_80", true));
+    assert_true(library_uses_tensor_cores(NULL, false));
+    assert_int_equal(warnings_logged, 0);
+    assert_false(library_uses_tensor_cores("sm_80", false));
+    assert_int_equal(warnings_logged, 1);
+}
+
+static void a_library_has_unchecked_tensor_cores_only_on_request(void **state)
+{
+    (void)state;
+    in_child("sm_90", "", ahead_of_time);
+}
+
 static int make_cache(void **state)
 {
     (void)state;
@@ -225,6 +306,8 @@ int main(void)
         cmocka_unit_test(only_what_a_program_uses_is_probed_and_only_once),
         cmocka_unit_test(wrong_numbers_and_endless_waits_lead_to_the_next_level),
         cmocka_unit_test(the_last_resort_has_no_tensor_cores),
+        cmocka_unit_test(a_schedule_loses_only_the_steps_that_failed),
+        cmocka_unit_test(a_library_has_unchecked_tensor_cores_only_on_request),
         cmocka_unit_test(an_unsupported_gpu_is_named),
     };
     return cmocka_run_group_tests(tests, make_cache, remove_cache);

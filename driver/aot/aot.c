@@ -193,5 +193,7 @@ tl_status tl_aot(tl_context *cx, const tl_options *options, const char *name, co
     tl_status status = check_name(name);
     if (!status)
         status = tl_options_read(&l.options, sizeof l.options, aot, "TL_AOT_OPTIONS");
-    return status ? status : tl_compile_ahead(cx, options, write_library, &l);
+    return status
+               ? status
+               : tl_compile_ahead(cx, options, l.options.unchecked_tensor_cores, write_library, &l);
 }

@@ -8,6 +8,9 @@
 typedef struct tl_aot_options {
     size_t size;
     bool external_weights; /* in the file NAME.weights, and not in the library */
+    /* A library cannot check a GPU's tensor cores. So it uses them only if it is made for the
+     * present GPU, which is checked then, or if this is set. */
+    bool unchecked_tensor_cores;
 } tl_aot_options;
 
 #define TL_AOT_OPTIONS(...) TL_SIZED(tl_aot_options, __VA_ARGS__)

@@ -76,7 +76,8 @@ static const char *fault_in(const random_graph *graph, const results *expected, 
     const tl_options *options = TL_OPTIONS(.device = chosen->device, .threads = THREADS,
                                            .arch = chosen->arch, .strict = graph->strict);
     bool external = graph->seed % 2;
-    if (tl_aot(graph->cx, options, "model", ".", TL_AOT_OPTIONS(.external_weights = external)))
+    if (tl_aot(graph->cx, options, "model", ".",
+               TL_AOT_OPTIONS(.external_weights = external, .unchecked_tensor_cores = true)))
         return tl_last_error();
     write_requests(graph);
     if (shell("%s" STRICT_C " -I. " HERE "/host.c libmodel.a %s" ONLY_LIBC " -o host",
