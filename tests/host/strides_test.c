@@ -130,7 +130,7 @@ static tl_program *prepare(const graph *g, tl_device device, array *arrays)
     for (int i = 0; i < g->count; i++) {
         array *a = &arrays[i];
         OK((i < 2 ? tl_program_input : tl_program_output)(program, i % 2, g->symbols, &a->port));
-        a->data = malloc(a->port.bytes + 1);
+        a->data = calloc(a->port.bytes + 1, 1);
         for (size_t k = 0; k < a->port.bytes / sizeof(float); k++)
             a->data[k] = i < 2 ? (float)(k * k % 7) - 3 : GAP;
         a->count = 1;
