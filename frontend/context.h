@@ -45,6 +45,8 @@ void tl_begin_assuming(tl_context *cx);
 void tl_end_assuming(tl_context *cx);
 /* One more such pair. `what` starts the message if they differ. */
 void tl_assume_equal(tl_context *cx, const char *what, tl_extent a, tl_extent b);
+/* Demands that a <= b: now if that is known, and else at each run. */
+void tl_assume_at_most(tl_context *cx, const char *what, tl_extent a, tl_extent b);
 
 /* The index that a handle stands for, or NULL if the number is no handle of this context. */
 tl_node *tl_handle_node(const tl_context *cx, int64_t number);

@@ -117,3 +117,16 @@ void tl_assume_equal(tl_context *cx, const char *what, tl_extent a, tl_extent b)
 {
     tl_build(cx, demand_agreement, (tl_request){.name = what, .ints = TL_SHAPE(a, b)});
 }
+
+static tl_node *demand_order(tl_request *r)
+{
+    tl_axes pair = tl_shape_dims(r, r->ints);
+    TL_REQUIRE(r, tl_ix_sub(r->ir, pair.at[1], pair.at[0]), "the size %s must not exceed %s",
+               tl_show(r->ir, pair.at[0]), tl_show(r->ir, pair.at[1]));
+    return NULL;
+}
+
+void tl_assume_at_most(tl_context *cx, const char *what, tl_extent a, tl_extent b)
+{
+    tl_build(cx, demand_order, (tl_request){.name = what, .ints = TL_SHAPE(a, b)});
+}

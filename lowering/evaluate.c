@@ -133,6 +133,13 @@ static tl_node *apply_to_indices(tl_ir *ir, const tl_node *node, tl_list x)
     }
 }
 
+/* Whether x is a constant that loses a minimum or maximum to any index, as their identities do. */
+static bool always_loses(tl_opcode op, const tl_node *x)
+{
+    double value = tl_is_const(x) ? tl_scalar_to_double(x->type, (tl_bits)x->arg) : 0;
+    return (op == TL_IR_MIN && value >= 0x1p62) || (op == TL_IR_MAX && value <= -0x1p62);
+}
+
 static tl_node *as_index(tl_request *r, tl_node *node)
 {
     tl_ir *ir = r->ir;
@@ -141,6 +148,9 @@ static tl_node *as_index(tl_request *r, tl_node *node)
         return rounded(r, node->op, x);
     if (node->op == TL_IR_CAST && tl_is_float(x->type) && tl_is_signed(node->type))
         return rounded(r, TL_IR_TRUNC, x);
+    for (int side = 0; side < node->count; side++)
+        if (always_loses(node->op, node->src[side]))
+            return index_of(r, node->src[!side]);
     tl_axes indices = {.count = 0};
     TL_EACH(source, tl_sources(node))
         if (!(indices.at[indices.count++] = index_of(r, source)))

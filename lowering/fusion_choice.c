@@ -67,6 +67,22 @@ static bool walks_once_over(tl_site site)
     return true;
 }
 
+/* As when attention's heads are merged. A chain needs a loop for each batch axis, and saves far
+ * more than the copy that then does the merging. */
+static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_list ranges = tl_sources(tensor->node->src[1]),
+            position = tl_read_position(tensor->sites.at[0].read);
+    tl_contraction match;
+    tl_match_contraction(f->ir, ranges, tl_sources(tensor->node->src[2]->src[0]->src[2]), &match);
+    TL_EACH(range, TL_ITEMS(match.batch)) {
+        const tl_node *index = position.at[tl_list_find(ranges, range)];
+        if (index->op == TL_IR_FLOORDIV || index->op == TL_IR_FLOORMOD)
+            return true;
+    }
+    return false;
+}
+
 static bool keeps_order(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_site site = tensor->sites.at[0];
@@ -87,7 +103,7 @@ static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
         (!first_fold && group->row_depth != scope.row_depth))
         return false;
     if (tl_is_contraction(f->ir, tensor->node))
-        return first_fold && walks_once_over(site);
+        return first_fold && walks_once_over(site) && !merges_batch(f, tensor);
 
     /* Tasks divide a kernel by rows. With few rows, only a lone fold can be divided further. */
     if ((first_fold && scope.depth == innermost.depth) ||

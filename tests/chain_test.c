@@ -149,6 +149,14 @@ TRIAL(and_scores_whose_rows_are_all_alike)
     assert_int_equal(LAUNCHES(), 2);
 }
 
+TRIAL(merging_the_heads_of_attention_adds_only_a_copy)
+{
+    t->closeness = ROUGH;
+    tl_tensor *heads = weigh(t, tl_softmax(cx, scores(t, TL_F32, 3, 29, 67, 19), -1), 16);
+    EXPECT_AS_INTERPRETED(tl_flatten(cx, tl_transpose(cx, heads, 0, 1), 1, 2));
+    assert_int_equal(LAUNCHES(), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +172,7 @@ int main(void)
         cmocka_unit_test(weights_that_are_wanted_are_stored),
         cmocka_unit_test(so_are_scores_that_the_epilogue_reads),
         cmocka_unit_test(and_scores_whose_rows_are_all_alike),
+        cmocka_unit_test(merging_the_heads_of_attention_adds_only_a_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,6 +53,26 @@ TRIAL(an_epilogue_joins_its_contraction)
                                    "run kernel1(tmp0, x2, y0)\n");
 }
 
+/* The rows of a product, dealt out into its columns in runs of the given length. */
+static tl_tensor *shuffled_product(trial *t, int run)
+{
+    tl_tensor *product = tl_matmul(t->cx, matrix(t, 3 * run, 5), matrix(t, 5, 9));
+    tl_tensor *runs = tl_reshape(t->cx, product, TL_SHAPE(3, run, 9));
+    return tl_flatten(t->cx, tl_transpose(t->cx, runs, 1, 2), 1, 2);
+}
+
+TRIAL(a_pixel_shuffle_is_no_epilogue)
+{
+    EXPECT_AS_INTERPRETED(shuffled_product(t, 2));
+    assert_int_equal(occurrences(KERNELS(), "\nrun "), 2);
+}
+
+TRIAL(a_shuffle_of_long_runs_is_one)
+{
+    EXPECT_AS_INTERPRETED(shuffled_product(t, 8));
+    assert_int_equal(occurrences(KERNELS(), "\nrun "), 1);
+}
+
 TRIAL(softmax_keeps_its_row)
 {
     EXPECT_AS_INTERPRETED(tl_softmax(cx, matrix(t, 9, 37), 1));
@@ -133,6 +153,8 @@ int main(void)
         cmocka_unit_test(maps_and_views_become_one_loop),
         cmocka_unit_test(a_common_subexpression_is_computed_once),
         cmocka_unit_test(an_epilogue_joins_its_contraction),
+        cmocka_unit_test(a_pixel_shuffle_is_no_epilogue),
+        cmocka_unit_test(a_shuffle_of_long_runs_is_one),
         cmocka_unit_test(softmax_keeps_its_row),
         cmocka_unit_test(a_fold_that_would_be_repeated_is_stored),
         cmocka_unit_test(constants_are_folded_before_the_first_run),

@@ -118,6 +118,14 @@ case squeezed
 input x f32[n=1,2] 1 2
 y = Squeeze x
 output y f32[2] 1 2
+
+case narrow_mask 23
+input x f32[1,1,n=2,1] 0 0
+input v f32[1,1,n=2,1] 1 3
+input mask f32[n=2,m=1] 0 0
+y = Attention x x v mask
+output y f32[1,1,2,1] 2 2
 END
+noted "compiling for these inputs' sizes only (add: the sizes" check narrow_mask "${ref[@]}"
 noted "compiling for these inputs' sizes only (add: the sizes n and m" check broadcast "${ref[@]}"
 noted "compiling for these inputs' sizes only (node 0 (Squeeze)" check squeezed "${ref[@]}"

@@ -15,10 +15,9 @@ static tl_tensor *heads_arg(tl_onnx_call *call, int k, const char *count)
     if (tl_rank(x) == PACKED_RANK)
         return tl_transpose(cx, tl_onnx_split_axis(call, x, 2, tl_onnx_attr_count(call, count)),
                             HEAD, POSITION);
-    int64_t stated = tl_onnx_attr_int(call, count, 0), heads = tl_dim(cx, x, HEAD);
-    if (stated && heads >= 0 && stated != heads)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "%s is %" PRId64 ", but input %d has %" PRId64, count,
-                       stated, k, heads);
+    if (tl_onnx_attr_int(call, count, 0))
+        tl_assume_equal(cx, tl_format(call->arena, "%s and the heads of input %d", count, k),
+                        tl_onnx_attr_count(call, count), tl_dim(cx, x, HEAD));
     return x;
 }
 
@@ -67,19 +66,20 @@ static tl_tensor *keep_where(tl_context *cx, tl_tensor *allowed, tl_tensor *scor
     return tl_where(cx, allowed, scores, tl_float(cx, -INFINITY));
 }
 
-/* A mask that is too short hides the keys past its end. Before opset 24, one key broadcasts. */
+/* A mask that is too short hides the keys past its end. Before opset 24 one column broadcasts,
+ * so a symbolic width, which might be 1, must be that of the keys. */
 static tl_tensor *apply_mask(tl_onnx_call *call, tl_tensor *scores)
 {
     tl_context *cx = call->cx;
     tl_tensor *mask = tl_onnx_ranked_arg(call, MASK, 0, RANK);
     tl_extent keys = tl_dim(cx, scores, -1), covered = tl_rank(mask) ? tl_dim(cx, mask, -1) : keys;
-    if (keys >= 0 && covered > keys)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "the mask covers %" PRId64 " keys of %" PRId64, covered,
-                       keys);
+    bool broadcasts = call->opset < 24 && (covered == 1 || covered < 0);
+    if (!broadcasts)
+        tl_assume_at_most(cx, "the mask and the keys", covered, keys);
     bool is_bias = tl_dtype_of(mask) != TL_BOOL;
     if (is_bias)
         mask = tl_cast(cx, mask, tl_dtype_of(scores));
-    if (covered != keys && (covered != 1 || call->opset >= 24)) {
+    if (covered != keys && !broadcasts) {
         tl_onnx_position at = tl_onnx_indices(cx, mask);
         tl_tensor *key = at.at[tl_rank(mask) ? at.count - 1 : 0] = tl_index(cx, "j", keys);
         tl_tensor *element = tl_at(cx, mask, TL_ITEMS(at));

@@ -86,6 +86,14 @@ tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, 
     return tl_where(cx, tl_lt(cx, indices, tl_int(cx, 0)), wrapped, indices);
 }
 
+void tl_onnx_need_elements(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent wanted)
+{
+    tl_context *cx = call->cx;
+    tl_extent least = tl_as_extent(cx, tl_minimum(cx, tl_extent_value(cx, wanted), tl_int(cx, 1)));
+    tl_assume_at_most(cx, tl_format(call->arena, "axis %d has no elements to take", axis), least,
+                      tl_dim(cx, x, axis));
+}
+
 tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most)
 {
     tl_tensor *x = tl_onnx_arg(call, k);

@@ -2,6 +2,7 @@
 #ifndef TL_FRONTEND_ONNX_OPS_FORMULA_H
 #define TL_FRONTEND_ONNX_OPS_FORMULA_H
 
+#include "frontend/context.h"
 #include "frontend/onnx/rule.h"
 #include "ir/node.h"
 
@@ -45,6 +46,9 @@ tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, 
 
 /* Indices into an axis of x as i64, with the negative ones counted from its end. */
 tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis);
+
+/* Demands that an axis has elements, if the extent `wanted` is to be made from them. */
+void tl_onnx_need_elements(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent wanted);
 
 /* Input k, which must have from `least` to `most` axes. */
 tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most);

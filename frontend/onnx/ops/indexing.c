@@ -25,14 +25,10 @@ static element_indices read_element_indices(tl_onnx_call *call)
     tl_tensor *data = tl_onnx_arg(call, 0);
     int rank = tl_rank(data), axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", 0), rank);
     tl_tensor *indices = indices_arg(call, rank, rank);
-    for (int d = 0; d < rank; d++) {
-        tl_extent has = tl_dim(cx, data, d), wanted = tl_dim(cx, indices, d);
-        if (d != axis && has >= 0 && wanted > has)
-            tl_onnx_refuse(call, TL_ERR_SHAPE,
-                           "axis %d has size %" PRId64 " in the indices, but only %" PRId64
-                           " in the data",
-                           d, wanted, has);
-    }
+    for (int d = 0; d < rank; d++)
+        if (d != axis)
+            tl_assume_at_most(cx, tl_format(call->arena, "axis %d of the indices and the data", d),
+                              tl_dim(cx, indices, d), tl_dim(cx, data, d));
     return (element_indices){data, tl_onnx_from_front(cx, indices, data, axis), axis};
 }
 
@@ -70,6 +66,8 @@ static slices read_slices(tl_onnx_call *call, tl_tensor *data, int64_t batch)
         TL_PUSH(call->arena, &indices, entry.at[d]);
     for (int d = 0; d < position.count; d++) {
         if (d < batch) {
+            tl_assume_equal(cx, "the batch of the indices and the data", tl_dim(cx, table, d),
+                            tl_dim(cx, data, d));
             position.at[d] = entry.at[d];
         } else if (d < batch + depth) {
             entry.at[last] = tl_int(cx, d - batch);
@@ -132,12 +130,10 @@ static tl_tensor *one_hot(tl_onnx_call *call)
     tl_tensor *indices = tl_onnx_arg(call, 0), *values = tl_onnx_ranked_arg(call, 2, 1, 1);
     int rank = tl_rank(indices) + 1;
     int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", -1), rank);
-    double depth = tl_onnx_arg_number(call, 1);
-    if (!(depth >= 0 && depth < 0x1p52))
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "the depth cannot be %g", depth);
-    if (tl_dim(cx, values, 0) != 2)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "input 2 must hold two values, off and on");
-    tl_tensor *classes = tl_onnx_count_up(cx, (tl_extent)depth);
+    tl_tensor *depth =
+        tl_onnx_amount_value(call, tl_onnx_amount(call, tl_onnx_scalar_arg(call, 1)));
+    tl_assume_equal(cx, "the values for off and on", tl_dim(cx, values, 0), 2);
+    tl_tensor *classes = tl_onnx_count_up(cx, tl_as_extent(cx, depth));
     if (call->opset >= 11)
         indices = tl_onnx_from_front(cx, indices, classes, 0);
     tl_tensor *hot = tl_eq(cx, tl_unsqueeze(cx, tl_cast(cx, indices, TL_I64), axis),

@@ -1,6 +1,4 @@
 /* Linear quantisation, where an integer q stands for (q - zero point) * scale. */
-#include <inttypes.h>
-
 #include "frontend/onnx/ops/formula.h"
 #include "support/integer.h"
 
@@ -28,10 +26,9 @@ static tl_tensor *spread_arg(tl_onnx_call *call, int k, tl_tensor *x)
     int64_t block = tl_onnx_attr_count(call, "block_size");
     tl_extent length = tl_dim(cx, x, axis);
     tl_extent blocks = tl_dim(cx, tl_onnx_ranked_arg(call, k, rank, rank), axis);
-    if (length >= 0 && blocks >= 0 && blocks != (length + block - 1) / block)
-        tl_onnx_refuse(call, TL_ERR_SHAPE,
-                       "input %d has %" PRId64 " blocks of %" PRId64 " for %" PRId64 " elements", k,
-                       blocks, block, length);
+    tl_tensor *padded = tl_add(cx, tl_extent_value(cx, length), tl_int(cx, block - 1));
+    tl_assume_equal(cx, tl_format(call->arena, "the blocks in input %d and in input 0", k), blocks,
+                    tl_as_extent(cx, tl_floor_div(cx, padded, tl_int(cx, block))));
     values = tl_onnx_repeat(cx, values, axis, tl_int(cx, block), length);
     return tl_expand(cx, values, tl_shape_of(cx, x));
 }

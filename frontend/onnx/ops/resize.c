@@ -123,9 +123,8 @@ static void apply_sizes(tl_onnx_call *call, stretch *stretches, tl_shape sizes, 
         stretch *s = &stretches[i];
         s->gained = s->to = sizes.at[i];
         s->per = s->from;
-        if (s->from == 0 && s->to != 0)
-            tl_onnx_refuse(call, TL_ERR_SHAPE, "axis %d has no elements to resize", s->axis);
-        if (s->from == s->to || s->to == 0)
+        tl_onnx_need_elements(call, tl_onnx_arg(call, X), s->axis, s->to);
+        if (s->from == s->to || s->from == 0 || s->to == 0)
             s->gained = s->per = 1;
     }
     if (policy != STRETCH)
@@ -201,8 +200,7 @@ static tl_tensor *coordinates(tl_context *cx, mapping_kind mapping, const stretc
     tl_tensor *gained = real(cx, s->gained), *per = real(cx, s->per);
     tl_tensor *from = real(cx, s->from), *to = real(cx, s->to), *last = plus(cx, from, -1);
     tl_tensor *several = tl_gt(cx, to, tl_int(cx, 1)), *zero = tl_int(cx, 0);
-    /* The new length before it was rounded spaces the corners. */
-    tl_tensor *gaps = plus(cx, proportion(cx, from, gained, per), -1);
+    tl_tensor *gaps = plus(cx, to, -1);
     tl_tensor *centre = proportion(cx, plus(cx, i, 0.5), per, gained), *x = plus(cx, centre, -0.5);
     switch (mapping) {
     case HALF_PIXEL: break;

@@ -1,8 +1,7 @@
 /* Operators that rearrange elements. */
 #include <inttypes.h>
 
-#include "frontend/context.h"
-#include "frontend/onnx/rule.h"
+#include "frontend/onnx/ops/formula.h"
 #include "ir/index.h"
 #include "support/integer.h"
 
@@ -250,8 +249,7 @@ static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *
         x = tl_pad(cx, x, (tl_ints){crops[0], tl_rank(x)}, (tl_ints){crops[1], tl_rank(x)}, zero);
     if (amounts[0] == zero && amounts[1] == zero)
         return x;
-    if (tl_dim(cx, x, axis) == 0)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "axis %d has no elements to pad with", axis);
+    tl_onnx_need_elements(call, x, axis, tl_as_extent(cx, tl_add(cx, amounts[0], amounts[1])));
     tl_tensor *n = tl_extent_value(cx, tl_dim(cx, x, axis));
     tl_tensor *padded = tl_add(cx, tl_add(cx, n, amounts[0]), amounts[1]);
     tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, padded));

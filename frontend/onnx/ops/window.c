@@ -109,10 +109,7 @@ static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
     tl_raise_if(call->arena, tl_context_status(call->cx));
     const int64_t *stated = read_list(call, "kernel_shape", n, 1);
     for (int d = 0; d < n && tl_onnx_has_attr(call, "kernel_shape"); d++)
-        if (size.at[d] >= 0 && size.at[d] != stated[d])
-            tl_onnx_refuse(call, TL_ERR_SHAPE,
-                           "kernel_shape has %" PRId64 " where the weight has %" PRId64, stated[d],
-                           size.at[d]);
+        tl_assume_equal(call->cx, "kernel_shape and the weight", stated[d], size.at[d]);
     return size;
 }
 
@@ -204,7 +201,9 @@ static tl_tensor *add_overlaps(tl_context *cx, tl_tensor *parts, tl_ints size, c
 static void settle_padding(tl_onnx_call *call, tl_tensor *x, tl_ints size, const settings *s)
 {
     const int64_t *added = read_list(call, "output_padding", s->count, 0);
-    const int64_t *wanted = read_list(call, "output_shape", s->count, 0);
+    /* Some exporters put the batch and the channels before the spatial sizes. */
+    int skipped = tl_onnx_attr_ints(call, "output_shape").count == tl_rank(x) ? FIRST_SPATIAL : 0;
+    const int64_t *wanted = read_list(call, "output_shape", skipped + s->count, 0) + skipped;
     for (int d = 0; d < s->count; d++) {
         tl_extent extent = tl_dim(call->cx, x, FIRST_SPATIAL + d);
         if (size.at[d] < 1 || size.at[d] > INT32_MAX)
