@@ -199,7 +199,6 @@ static tl_plan_tensor_map tensor_map_for(builder *b, const tl_node *view, tl_lis
 {
     tl_list dims = tl_sources(view->src[1]), box = tl_sources(view->src[2]);
     tl_plan_tensor_map map = {.argument = tl_list_find(parameters, view->src[0]),
-                              .offset = size_of(b, tl_ix(b->ir, 0)),
                               .dtype = (tl_dtype)view->type,
                               .rank = dims.count};
     tl_node *stride = tl_ix(b->ir, tl_type_bytes(view->type));

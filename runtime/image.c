@@ -140,16 +140,14 @@ static void argument(codec *c, void *row)
 
 static void tensor_map(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_tensor_map, 0, 0, 0, 0, {0}, {0}, {0}, 0);
+    TL_KNOWS_FIELDS(tl_plan_tensor_map, 0, 0, 0, {0}, {0}, {0});
     tl_plan_tensor_map *m = row;
     NUMBER(c, m->argument);
-    NUMBER(c, m->offset);
     NUMBER(c, m->dtype);
     NUMBER(c, m->rank);
     NUMBERS(c, m->sizes);
     NUMBERS(c, m->strides);
     NUMBERS(c, m->box);
-    NUMBER(c, m->is_written);
 }
 
 static void matrix(codec *c, tl_plan_matrix *m)
@@ -188,12 +186,11 @@ static void product(codec *c, void *row)
 
 static void kernel(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0);
     tl_plan_kernel *k = row;
     text(c, &k->name);
     NUMBER(c, k->block_threads);
     NUMBER(c, k->local_bytes);
-    NUMBER(c, k->persistent);
     NUMBER(c, k->tensor_map_count);
     ROWS(c, k->tensor_maps, k->tensor_map_count, tensor_map);
     ROWS(c, k->product, 1, product);

@@ -70,13 +70,11 @@ enum {
  * the view, even an empty one. Axes are innermost first. */
 typedef struct tl_plan_tensor_map {
     int argument;
-    tl_size offset; /* in bytes, a multiple of 16 */
     tl_dtype dtype;
     int rank;
     tl_size sizes[TL_TENSOR_MAP_RANK];
     tl_size strides[TL_TENSOR_MAP_RANK]; /* in bytes, multiples of 16; strides[0] is not read */
     int box[TL_TENSOR_MAP_RANK];
-    bool is_written;
 } tl_plan_tensor_map;
 
 /* Rows of contiguous elements within a kernel's argument. Sizes count elements. */
@@ -106,7 +104,6 @@ typedef struct tl_plan_kernel {
     tl_cpu_kernel *function; /* CPU only */
     int block_threads;       /* CUDA only */
     size_t local_bytes;      /* scratch per thread, or shared memory per block */
-    bool persistent; /* at most one block per multiprocessor, which strides over the tasks */
     int tensor_map_count;
     const tl_plan_tensor_map *tensor_maps;
     const tl_plan_product *product; /* if not NULL, the kernel has no code: cuBLASLt does this */

@@ -13,17 +13,6 @@ static const struct {
     const char *name, *type;
 } formats[] = {{"TL_F16", "f16"}, {"TL_BF16", "bf16"}};
 
-/* Where A comes from. */
-typedef struct form {
-    const char *parameter, *operands, *condition;
-    int operand_count;
-} form;
-
-static const form forms[] = {
-    {"unsigned long long a", "\"l\"(a)", "", 1},
-    {"const unsigned *a", "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])", " && !TRANS_A", 4},
-};
-
 typedef struct uses {
     bool any, at[TL_COUNT(formats)][MAX_WIDTH + 1];
 } uses;
@@ -46,9 +35,9 @@ static void note_call(uses *used, const char *arguments)
     }
 }
 
-static void add_instruction(tl_text *text, const form *a, const char *type, int width)
+static void add_instruction(tl_text *text, const char *type, int width)
 {
-    int count = width / 2, b = count + a->operand_count;
+    int count = width / 2, b = count + 1;
     tl_text_add(text,
                 "        asm volatile(\n"
                 "            \"{ .reg .pred p; setp.ne.b32 p, %%%d, 0; \"\n"
@@ -57,39 +46,29 @@ static void add_instruction(tl_text *text, const form *a, const char *type, int 
     for (int i = 0; i < count; i++)
         tl_text_add(text, "%s%%%d%s", i % 16 ? "" : "\"\n            \"", i,
                     i + 1 < count ? "," : "}, \"\n");
-    if (a->operand_count == 1)
-        tl_text_add(text, "            \"%%%d, %%%d, p, 1, 1, %%%d, %%%d; }\"", count, b, b + 2,
-                    b + 3);
-    else
-        tl_text_add(text, "            \"{%%%d,%%%d,%%%d,%%%d}, %%%d, p, 1, 1, %%%d; }\"", count,
-                    count + 1, count + 2, count + 3, b, b + 3);
+    tl_text_add(text, "            \"%%%d, %%%d, p, 1, 1, %%%d, %%%d; }\"", count, b, b + 2, b + 3);
     for (int i = 0; i < count; i += 4)
         tl_text_add(text, "%sTL_FOUR(%d)",
                     !i       ? "\n            : "
                     : i % 24 ? ", "
                              : ",\n              ",
                     i);
-    tl_text_add(
-        text,
-        "\n            : %s,\n"
-        "              \"l\"(b), \"r\"((int)accumulate), \"n\"(TRANS_A), \"n\"(TRANS_B));\n",
-        a->operands);
+    tl_text_add(text, "\n            : \"l\"(a), \"l\"(b), \"r\"((int)accumulate), \"n\"(TRANS_A), "
+                      "\"n\"(TRANS_B));\n");
 }
 
-static void add_function(tl_text *text, const form *a, const uses *used)
+static void add_function(tl_text *text, const uses *used)
 {
     tl_text_add(text,
                 "template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>\n"
-                "TL_INLINE void tl_wgmma(float *d, %s, unsigned long long b, bool accumulate)\n"
-                "{\n    ",
-                a->parameter);
+                "TL_INLINE void tl_wgmma(float *d, unsigned long long a, unsigned long long b, "
+                "bool accumulate)\n{\n    ");
     for (int f = 0; f < TL_COUNT(formats); f++) {
         for (int width = WIDTH_STEP; width <= MAX_WIDTH; width += WIDTH_STEP) {
             if (!used->at[f][width])
                 continue;
-            tl_text_add(text, "if constexpr (FORMAT == %s && N == %d%s)\n", formats[f].name, width,
-                        a->condition);
-            add_instruction(text, a, formats[f].type, width);
+            tl_text_add(text, "if constexpr (FORMAT == %s && N == %d)\n", formats[f].name, width);
+            add_instruction(text, formats[f].type, width);
             tl_text_add(text, "    else ");
         }
     }
@@ -106,9 +85,6 @@ void tl_cuda_define_wgmma(tl_text *text, const char *kernels)
         return;
     tl_text_add(text, "\n#define TL_FOUR(i) \"+f\"(d[i]), \"+f\"(d[i + 1]), \"+f\"(d[i + 2]), "
                       "\"+f\"(d[i + 3])\n"
-                      "\n// Starts d = a b, or d += a b, for a warpgroup's 64xN tile.");
-    for (int i = 0; i < TL_COUNT(forms); i++) {
-        tl_text_add(text, "\n");
-        add_function(text, &forms[i], &used);
-    }
+                      "\n// Starts d = a b, or d += a b, for a warpgroup's 64xN tile.\n");
+    add_function(text, &used);
 }

@@ -19,8 +19,6 @@ tl_status tl_cuda_step_bind(const tl_program *program, const tl_call *call, tl_c
 {
     const tl_plan_kernel *kernel = step->kernel;
     int64_t blocks = tl_max64(call->sizes[step->launch->tasks], 0);
-    if (kernel->persistent)
-        blocks = tl_min64(blocks, program->cuda->multiprocessors);
     if (blocks > INT32_MAX)
         return tl_fail(TL_ERR_UNSUPPORTED,
                        "kernel %s needs %" PRId64 " blocks, but a grid holds at most %d",
@@ -47,10 +45,6 @@ tl_status tl_cuda_step_bind(const tl_program *program, const tl_call *call, tl_c
 static tl_status launch_kernel(const tl_cuda_step *step, CUstream stream)
 {
     const tl_plan_kernel *kernel = step->kernel;
-    for (int i = 0; i < kernel->tensor_map_count; i++)
-        if (kernel->tensor_maps[i].is_written)
-            tl_nvtx_mark_written(stream, step->maps[i].view.start,
-                                 tl_cuda_map_bytes(&kernel->tensor_maps[i], &step->maps[i]));
     tl_status status =
         TL_CUDA(cuLaunchKernel, step->function, step->blocks, 1, 1, (unsigned)kernel->block_threads,
                 1, 1, (unsigned)kernel->local_bytes, stream, step->parameters, NULL);

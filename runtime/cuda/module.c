@@ -28,7 +28,6 @@ static tl_status load_module(const tl_plan *plan, struct tl_cuda_module *cuda)
     tl_status status = tl_cuda_identify(&gpu);
     if (status || !plan->kernel_count)
         return status;
-    cuda->multiprocessors = gpu.multiprocessors;
     CUmodule module;
     CUresult result = tl_cuda->cuModuleLoadData(&module, plan->code);
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)

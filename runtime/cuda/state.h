@@ -11,7 +11,6 @@ struct tl_cuda_module {
     CUcontext context;
     CUmodule module;
     tl_cublaslt *library;
-    int multiprocessors;
     void *zeros;            /* TL_GPU_ALIGNMENT bytes, for tensor maps that would be empty */
     CUfunction functions[]; /* one per kernel */
 };
@@ -91,8 +90,6 @@ tl_status tl_cuda_steps_queue(const tl_program *program, const tl_call *call,
 /* Encodes a map of the tensor at `argument`, unless it is as it was. */
 tl_status tl_cuda_map_bind(const tl_program *program, const tl_call *call,
                            const tl_plan_tensor_map *facts, char *argument, tl_cuda_map *map);
-/* From the map's first byte to its last. */
-size_t tl_cuda_map_bytes(const tl_plan_tensor_map *facts, const tl_cuda_map *map);
 
 /* ---- graph.c ---- */
 

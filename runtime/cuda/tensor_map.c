@@ -1,4 +1,4 @@
-/* Encodes the tensor maps through which TMA reads and writes. */
+/* Encodes the tensor maps through which TMA reads. */
 #include "runtime/cuda/state.h"
 
 #include <inttypes.h>
@@ -23,12 +23,10 @@ static CUtensorMapDataType data_type(tl_dtype dtype)
     }
 }
 
-/* The driver refuses a size of zero. One element that is zero reads the same, and what is written
- * goes to another. */
+/* The driver refuses a size of zero. One element that is zero reads the same. */
 static tl_cuda_view empty_view(const tl_program *program, const tl_plan_tensor_map *facts)
 {
-    tl_cuda_view view = {.start = (char *)program->cuda->zeros +
-                                  (facts->is_written ? TL_GPU_ALIGNMENT / 2 : 0)};
+    tl_cuda_view view = {.start = program->cuda->zeros};
     for (int axis = 0; axis < facts->rank; axis++) {
         view.sizes[axis] = 1;
         view.strides[axis] = axis ? LEAST_STRIDE : tl_dtype_size(facts->dtype);
@@ -39,7 +37,7 @@ static tl_cuda_view empty_view(const tl_program *program, const tl_plan_tensor_m
 static tl_cuda_view view_of(const tl_program *program, const tl_call *call,
                             const tl_plan_tensor_map *facts, char *argument)
 {
-    tl_cuda_view view = {0};
+    tl_cuda_view view = {.start = argument};
     for (int axis = 0; axis < facts->rank; axis++) {
         if (call->sizes[facts->sizes[axis]] <= 0)
             return empty_view(program, facts);
@@ -47,7 +45,6 @@ static tl_cuda_view view_of(const tl_program *program, const tl_call *call,
         view.strides[axis] =
             axis ? (cuuint64_t)call->sizes[facts->strides[axis]] : tl_dtype_size(facts->dtype);
     }
-    view.start = argument + call->sizes[facts->offset];
     return view;
 }
 
@@ -81,12 +78,4 @@ tl_status tl_cuda_map_bind(const tl_program *program, const tl_call *call,
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     map->view = status ? (tl_cuda_view){0} : view;
     return status ? explain(status, facts, &view) : TL_OK;
-}
-
-size_t tl_cuda_map_bytes(const tl_plan_tensor_map *facts, const tl_cuda_map *map)
-{
-    size_t bytes = tl_dtype_size(facts->dtype);
-    for (int axis = 0; axis < facts->rank; axis++)
-        bytes += (map->view.sizes[axis] - 1) * map->view.strides[axis];
-    return bytes;
 }

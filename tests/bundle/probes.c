@@ -28,7 +28,6 @@ const probe probes[] = {
     {"alignment", &ampere, "alignment", .threads = 32},
     {"convert", &ampere, "convert", .threads = 1024},
     {"shuffle", &ampere, "shuffle", .threads = 32},
-    {"sync_group", &ampere, "sync_group", .threads = 128},
     {"copy_4", &ampere, "copy", 32, .form = 4},
     {"copy_8", &ampere, "copy", 32, .form = 8},
     {"copy_16", &ampere, "copy", 32, .form = 16},
@@ -41,24 +40,17 @@ const probe probes[] = {
     {"mma_tf32", &ampere, "mma", 32, 2, .input = F32_NUMBERS},
     {"barrier", &hopper, "barrier", .threads = 64},
     {"registers", &hopper, "registers", .threads = 384},
-    {"tma_load_1d", &hopper, "tma_load", 32, 1, .map = MAP_OF_INPUT, .plain = true},
-    {"tma_load_2d", &hopper, "tma_load", 32, 2, .map = MAP_OF_INPUT},
-    {"tma_load_2d_plain", &hopper, "tma_load", 32, 2, .map = MAP_OF_INPUT, .plain = true},
-    {"tma_load_3d", &hopper, "tma_load", 32, 3, .map = MAP_OF_INPUT},
-    {"tma_load_4d", &hopper, "tma_load", 32, 4, .map = MAP_OF_INPUT},
-    {"tma_load_5d", &hopper, "tma_load", 32, 5, .map = MAP_OF_INPUT},
-    {"tma_store_1d", &hopper, "tma_store", 32, 1, .map = MAP_OF_OUTPUT, .plain = true},
-    {"tma_store_2d", &hopper, "tma_store", 32, 2, .map = MAP_OF_OUTPUT},
-    {"tma_store_3d", &hopper, "tma_store", 32, 3, .map = MAP_OF_OUTPUT},
-    {"tma_store_4d", &hopper, "tma_store", 32, 4, .map = MAP_OF_OUTPUT},
-    {"tma_store_5d", &hopper, "tma_store", 32, 5, .map = MAP_OF_OUTPUT},
+    {"tma_load_1d", &hopper, "tma_load", 32, 1, .has_map = true, .plain = true},
+    {"tma_load_2d", &hopper, "tma_load", 32, 2, .has_map = true},
+    {"tma_load_2d_plain", &hopper, "tma_load", 32, 2, .has_map = true, .plain = true},
+    {"tma_load_3d", &hopper, "tma_load", 32, 3, .has_map = true},
+    {"tma_load_4d", &hopper, "tma_load", 32, 4, .has_map = true},
+    {"tma_load_5d", &hopper, "tma_load", 32, 5, .has_map = true},
     {"wgmma_bf16_64", &hopper, "wgmma", 128, 0, .input = BF16_NUMBERS},
     {"wgmma_bf16_128_trans_a", &hopper, "wgmma", 128, 1, .input = BF16_NUMBERS},
     {"wgmma_bf16_256_trans_b", &hopper, "wgmma", 128, 2, .input = BF16_NUMBERS},
-    {"wgmma_bf16_128_registers_trans_b", &hopper, "wgmma", 128, 3, .input = BF16_NUMBERS},
-    {"wgmma_f16_64_registers", &hopper, "wgmma", 128, 4, .input = F16_NUMBERS},
-    {"wgmma_f16_128_trans_both", &hopper, "wgmma", 128, 5, .input = F16_NUMBERS},
-    {"wgmma_f16_256", &hopper, "wgmma", 128, 6, .input = F16_NUMBERS},
+    {"wgmma_f16_128_trans_both", &hopper, "wgmma", 128, 3, .input = F16_NUMBERS},
+    {"wgmma_f16_256", &hopper, "wgmma", 128, 4, .input = F16_NUMBERS},
     {"give_up", &give_up, "give_up", .threads = 1},
 };
 const int probe_count = TL_COUNT(probes);
@@ -152,16 +144,15 @@ static uint32_t input_word(probe_input kind, uint32_t index)
     return kind == ANY_BITS ? bits : kind == F32_NUMBERS ? pair & 0xffff0000 : pair;
 }
 
-/* Of 16-bit elements. Rows are padded, and a load's end in the middle of 16 bytes. Returns the
+/* Of 16-bit elements. Rows are padded, and end in the middle of 16 bytes. Returns the
  * box's bytes. */
 static int encode_map(const probe *p, CUtensorMap *map)
 {
-    const cuuint64_t sizes[] = {p->map == MAP_OF_INPUT ? 75 : 72, 10, 3, 2, 2};
+    const cuuint64_t sizes[] = {75, 10, 3, 2, 2};
     static const cuuint64_t strides[] = {160, 1600, 4800, 9600};
     static const cuuint32_t box[] = {64, 16, 2, 2, 2}, steps[] = {1, 1, 1, 1, 1};
-    CALL(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, p->form,
-         (void *)(p->map == MAP_OF_INPUT ? gpu.input : gpu.output), sizes, strides, box, steps,
-         CU_TENSOR_MAP_INTERLEAVE_NONE,
+    CALL(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, p->form, (void *)gpu.input,
+         sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
          p->plain ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
          CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     int bytes = 2;
@@ -190,7 +181,7 @@ bool run_probe(const probe *p, uint32_t output[PROBE_WORDS])
     CALL(cuMemcpyHtoD, gpu.input, output, BYTES);
     CALL(cuMemcpyHtoD, gpu.output, memset(output, 0xff, BYTES), BYTES);
     CUtensorMap map;
-    int form = p->form, box_bytes = p->map ? encode_map(p, &map) : 0;
+    int form = p->form, box_bytes = p->has_map ? encode_map(p, &map) : 0;
     CUfunction function;
     CALL(cuModuleGetFunction, &function, gpu.module, p->kernel);
     CALL(cuLaunchKernel, function, 1, 1, 1, p->threads, 1, 1, SHARED_BYTES, NULL,

@@ -15,8 +15,6 @@ typedef struct probe_file {
 /* Numbers are small integers, whose sums are exact however a tensor core rounds. */
 typedef enum probe_input { ANY_BITS, F16_NUMBERS, BF16_NUMBERS, F32_NUMBERS } probe_input;
 
-typedef enum probe_map { NO_MAP, MAP_OF_INPUT, MAP_OF_OUTPUT } probe_map;
-
 typedef struct probe {
     const char *name;
     const probe_file *file;
@@ -24,8 +22,8 @@ typedef struct probe {
     int threads;
     int form; /* the kernel's third argument; with a map, its rank */
     probe_input input;
-    probe_map map;
-    bool plain; /* the map has no swizzle */
+    bool has_map; /* of its input */
+    bool plain;   /* the map has no swizzle */
 } probe;
 
 extern const probe probes[];

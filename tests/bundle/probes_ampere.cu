@@ -33,15 +33,6 @@ extern "C" __global__ void __launch_bounds__(32) shuffle(const unsigned *in, uns
     out[64 + threadIdx.x] = __shfl_sync(0xffffffffu, in[threadIdx.x], 7);
 }
 
-/* Each pair of warps swaps its words. */
-extern "C" __global__ void __launch_bounds__(128) sync_group(const unsigned *in, unsigned *out, int)
-{
-    TL_SHARED_MEMORY(shared);
-    ((unsigned *)shared)[threadIdx.x] = in[threadIdx.x];
-    tl_sync_group(1 + threadIdx.x / 64, 64);
-    out[threadIdx.x] = ((unsigned *)shared)[threadIdx.x ^ 32];
-}
-
 /* Two groups, read one at a time. Every third copy is not valid, and has a null source. */
 template <int BYTES> TL_INLINE void copy_twice(unsigned *shared, const unsigned *in, unsigned *out)
 {

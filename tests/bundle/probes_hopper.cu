@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) registers(const unsigned *i
     }
 }
 
-/* ---- TMA. Boxes reach past the end of every dimension, and a load's before the start of one. ---- */
+/* ---- TMA. Boxes reach past the end of every dimension, and before the start of one. ---- */
 
 extern "C" __global__ void __launch_bounds__(32)
     tma_load(const unsigned *, unsigned *out, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
@@ -63,30 +63,9 @@ extern "C" __global__ void __launch_bounds__(32)
         out[i] = ((unsigned *)shared)[i];
 }
 
-extern "C" __global__ void __launch_bounds__(32)
-    tma_store(const unsigned *in, unsigned *, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
-{
-    TL_SHARED_MEMORY(shared);
-    for (int i = threadIdx.x; i < bytes / 4; i += 32)
-        ((unsigned *)shared)[i] = in[i];
-    tl_async_fence();
-    __syncwarp();
-    if (threadIdx.x == 0) {
-        switch (rank) {
-        case 1: tl_tma_store(&map, shared, 16); break;
-        case 2: tl_tma_store(&map, shared, 16, 3); break;
-        case 3: tl_tma_store(&map, shared, 16, 3, 2); break;
-        case 4: tl_tma_store(&map, shared, 16, 3, 2, 1); break;
-        case 5: tl_tma_store(&map, shared, 16, 3, 2, 1, 1); break;
-        }
-        tl_tma_commit();
-        tl_tma_wait<0>();
-    }
-}
-
 /* ---- wgmma, on operands that ordinary stores put there: A, and then B at 8192 ---- */
 
-enum { K_MAJOR, MN_MAJOR, REGISTERS };
+enum { K_MAJOR, MN_MAJOR };
 
 template <int LAYOUT> TL_INLINE unsigned long long operand(const unsigned char *tile, int step)
 {
@@ -96,9 +75,8 @@ template <int LAYOUT> TL_INLINE unsigned long long operand(const unsigned char *
 
 /* The first of the four steps overwrites the accumulators. */
 template <tl_format FORMAT, int N, int A, int B>
-TL_INLINE void product(const unsigned char *shared, const unsigned *in, unsigned *out)
+TL_INLINE void product(const unsigned char *shared, unsigned *out)
 {
-    auto a = tl_load<4>(in + 4 * threadIdx.x);
     float d[N / 2];
 #pragma unroll
     for (int i = 0; i < N / 2; i++)
@@ -106,12 +84,8 @@ TL_INLINE void product(const unsigned char *shared, const unsigned *in, unsigned
     tl_pin<N / 2>(d);
     tl_wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < 4; step++) {
-        if constexpr (A == REGISTERS)
-            tl_wgmma<FORMAT, N, 0, B>(d, a.at, operand<B>(shared + 8192, step), step);
-        else
-            tl_wgmma<FORMAT, N, A, B>(d, operand<A>(shared, step), operand<B>(shared + 8192, step), step);
-    }
+    for (int step = 0; step < 4; step++)
+        tl_wgmma<FORMAT, N, A, B>(d, operand<A>(shared, step), operand<B>(shared + 8192, step), step);
     tl_wgmma_commit();
     tl_wgmma_wait<0>();
     tl_pin<N / 2>(d);
@@ -128,12 +102,10 @@ extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, unsi
     tl_async_fence();
     __syncthreads();
     switch (form) {
-    case 0: return product<TL_BF16, 64, K_MAJOR, K_MAJOR>(shared, in, out);
-    case 1: return product<TL_BF16, 128, MN_MAJOR, K_MAJOR>(shared, in, out);
-    case 2: return product<TL_BF16, 256, K_MAJOR, MN_MAJOR>(shared, in, out);
-    case 3: return product<TL_BF16, 128, REGISTERS, MN_MAJOR>(shared, in, out);
-    case 4: return product<TL_F16, 64, REGISTERS, K_MAJOR>(shared, in, out);
-    case 5: return product<TL_F16, 128, MN_MAJOR, MN_MAJOR>(shared, in, out);
-    case 6: return product<TL_F16, 256, K_MAJOR, K_MAJOR>(shared, in, out);
+    case 0: return product<TL_BF16, 64, K_MAJOR, K_MAJOR>(shared, out);
+    case 1: return product<TL_BF16, 128, MN_MAJOR, K_MAJOR>(shared, out);
+    case 2: return product<TL_BF16, 256, K_MAJOR, MN_MAJOR>(shared, out);
+    case 3: return product<TL_F16, 128, MN_MAJOR, MN_MAJOR>(shared, out);
+    case 4: return product<TL_F16, 256, K_MAJOR, K_MAJOR>(shared, out);
     }
 }

@@ -34,7 +34,7 @@ typedef enum tl_emu_matrix_format {
 
 /* What all the threads of a wgmma must agree on. It has no padding. */
 typedef struct tl_emu_product {
-    unsigned long long a, b; /* descriptors; that of A is zero if it is in registers */
+    unsigned long long a, b; /* descriptors */
     tl_emu_matrix_format format;
     int width;
     short trans_a, trans_b;
@@ -52,7 +52,6 @@ TL_EMU_API unsigned char *tl_emu_shared_memory(void) __attribute__((const));
 /* Meeting points. `line` tells one from another. */
 TL_EMU_API void tl_emu_barrier(int line);
 TL_EMU_API void tl_emu_sync_warp(int line, unsigned mask);
-TL_EMU_API void tl_emu_sync_group(int line, int id, int threads);
 TL_EMU_API unsigned long long tl_emu_shuffle(int line, unsigned mask, unsigned long long bits,
                                              unsigned lane);
 TL_EMU_API void tl_emu_set_registers(int line, int count, int grows);
@@ -79,11 +78,8 @@ TL_EMU_API void tl_emu_barrier_wait(int line, void *at, int parity, int may_give
 
 TL_EMU_API void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank,
                                 const int *start);
-TL_EMU_API void tl_emu_tma_store(const void *map, const void *shared, int rank, const int *start);
-TL_EMU_API void tl_emu_tma_commit(void);
-TL_EMU_API void tl_emu_tma_wait(int keep);
 
-TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a);
+TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, float *d);
 TL_EMU_API void tl_emu_wgmma_fence(int line);
 TL_EMU_API void tl_emu_wgmma_commit(int line);
 TL_EMU_API void tl_emu_wgmma_wait(int line, int keep);

@@ -1,18 +1,7 @@
 /* Barriers, shuffles, and the block's pool of registers. */
 #include "block.h"
 
-#include <string.h>
-
-enum { NAMED_BARRIERS = 16, REGISTER_FILE = 65536, REGISTER_STEP = 8, MAX_REGISTERS = 256 };
-
-typedef struct named_barrier {
-    bool used;
-    int arrived, expected;
-    tl_emu_stamp last_round; /* the span of the thread that ended it */
-    tl_emu_clock gathered, released;
-} named_barrier;
-
-static named_barrier named[NAMED_BARRIERS];
+enum { REGISTER_FILE = 65536, REGISTER_STEP = 8, MAX_REGISTERS = 256 };
 
 /* In registers a thread. */
 static struct {
@@ -21,9 +10,6 @@ static struct {
 
 void tl_emu_sync_block(void)
 {
-    for (int id = 0; id < NAMED_BARRIERS; id++)
-        if (named[id].used)
-            memset(&named[id], 0, sizeof *named);
     /* ptxas gives a kernel that uses setmaxnreg what its launch bound allows, or its largest claim
      * if that is less, in which case no claim waits. */
     int share = REGISTER_FILE / tl_emu_the_grid()->kernel->max_threads & -REGISTER_STEP;
@@ -64,38 +50,6 @@ void tl_emu_sync_warp(int line, unsigned mask)
 {
     need_whole_warp(mask, TL_EMU_CALLER);
     tl_emu_meet(TL_EMU_BY_WARP, "a __syncwarp", line, NULL, order_party);
-}
-
-void tl_emu_sync_group(int line, int id, int threads)
-{
-    static const char what[] = "a named barrier";
-    if (id < 1 || id >= NAMED_BARRIERS || threads < 1 || threads % TL_EMU_WARP)
-        tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, TL_EMU_CALLER,
-                    "%s has an id from 1 to 15 and counts whole warps, not id %d and %d threads",
-                    what, id, threads);
-    tl_emu_meet(TL_EMU_BY_WARP, what, line, NULL, NULL);
-    named_barrier *barrier = &named[id];
-    int thread = tl_emu_running();
-    if (barrier->arrived && barrier->expected != threads)
-        tl_emu_misuse(TL_EMU_CALLER,
-                      "it counts %d threads at named barrier %d, and others count %d", threads, id,
-                      barrier->expected);
-    if (tl_emu_order_rival(thread, barrier->last_round) >= 0)
-        tl_emu_misuse(TL_EMU_CALLER, "race: other threads use named barrier %d at the same time",
-                      id);
-    barrier->used = true;
-    barrier->expected = threads;
-    tl_emu_stamp span = tl_emu_order_own(thread);
-    tl_emu_order_release(thread, &barrier->gathered);
-    if (++barrier->arrived < threads) {
-        tl_emu_sleep(barrier, what, line);
-    } else {
-        barrier->arrived = 0;
-        barrier->last_round = span;
-        barrier->released = barrier->gathered;
-        tl_emu_wake(barrier);
-    }
-    tl_emu_order_acquire(thread, &barrier->released);
 }
 
 /* ---- Shuffles, which order no memory ---- */

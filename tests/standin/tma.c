@@ -1,5 +1,4 @@
-/* TMA. A load arrives only when no thread can run and one waits for it, and a store reads its
- * source only at the wait that covers it. */
+/* TMA. A load arrives only when no thread can run and one waits for it. */
 #include "block.h"
 #include "tensor_map.h"
 
@@ -8,11 +7,10 @@
 enum { CHUNK = 16, BOX_ALIGNMENT = 128, SWIZZLE_ROWS = 8 };
 
 typedef struct transfer {
-    int group;
     tl_emu_tensor_map map;
     int start[TL_EMU_MAX_RANK];
-    size_t offset, bytes;     /* of the box in shared memory */
-    tl_emu_mbarrier *barrier; /* NULL for a store */
+    size_t offset, bytes; /* of the box in shared memory */
+    tl_emu_mbarrier *barrier;
     const void *caller;
 } transfer;
 
@@ -21,13 +19,9 @@ static struct {
     int count, capacity;
 } loads;
 
-static tl_emu_queue stores[TL_EMU_MAX_THREADS];
-
 void tl_emu_tma_block(void)
 {
     loads.count = 0;
-    for (int thread = 0; thread < tl_emu_thread_count(); thread++)
-        tl_emu_queue_clear(&stores[thread]);
 }
 
 /* All of the tensor must be in one buffer, whichever part this box touches. */
@@ -94,26 +88,13 @@ static void move_box(const transfer *t)
             tl_emu_shared_memory() + tl_emu_swizzle(t->offset + position, t->map.span);
         uint64_t offset;
         size_t inside = locate(t, position, &offset);
-        if (t->barrier)
-            memset(chunk, 0, CHUNK);
+        memset(chunk, 0, CHUNK);
         if (!inside)
             continue;
-        if (t->barrier) {
-            tl_emu_check_read(tensor + offset, inside, t->caller);
-            memcpy(chunk, tensor + offset, inside);
-        } else if (inside == CHUNK) {
-            tl_emu_check_write(tensor + offset, CHUNK, t->caller);
-            memcpy(tensor + offset, chunk, CHUNK);
-        } else {
-            tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, t->caller,
-                        "out of bounds: a TMA store writes 16 bytes at a time, and so %zu past the "
-                        "end of a row",
-                        CHUNK - inside);
-        }
+        tl_emu_check_read(tensor + offset, inside, t->caller);
+        memcpy(chunk, tensor + offset, inside);
     }
 }
-
-/* ---- Loads ---- */
 
 void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank, const int *start)
 {
@@ -136,40 +117,9 @@ void tl_emu_tma_deliver(const tl_emu_mbarrier *barrier)
     tl_emu_shared_end_fill(t.offset, t.bytes, tl_emu_barrier_end_load(t.barrier, t.bytes));
 }
 
-/* ---- Stores ---- */
-
-void tl_emu_tma_store(const void *map, const void *shared, int rank, const int *start)
-{
-    transfer t = describe(map, shared, rank, start, TL_EMU_CALLER);
-    for (int i = 0; i < rank; i++)
-        if (start[i] < 0)
-            tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, t.caller,
-                        "a TMA store cannot start at a negative coordinate");
-    tl_emu_shared_start_read(t.offset, t.bytes, tl_emu_running(), 1, t.caller);
-    tl_emu_queue_add(&stores[tl_emu_running()], &t, sizeof t);
-}
-
-void tl_emu_tma_commit(void)
-{
-    stores[tl_emu_running()].committed++;
-}
-
-void tl_emu_tma_wait(int keep)
-{
-    int thread = tl_emu_running();
-    for (const transfer *t; (t = tl_emu_queue_take(&stores[thread], sizeof *t, keep));) {
-        move_box(t);
-        tl_emu_shared_end_read(t->offset, t->bytes, tl_emu_order_own(thread));
-    }
-}
-
 /* The next block may be given this one's shared memory at once. */
 void tl_emu_tma_exit(bool is_last)
 {
-    const tl_emu_queue *own = &stores[tl_emu_running()];
-    if (own->first < own->end)
-        tl_emu_misuse(((const transfer *)own->items)[own->first].caller,
-                      "it ends without having waited for a TMA store");
     if (is_last && loads.count)
         tl_emu_misuse(loads.at[0].caller, "the block ends without having waited for a TMA load");
 }

@@ -32,7 +32,6 @@ template <tl_format FORMAT> TL_TWIN unsigned tl_pack(float low, float high)
 
 /* ---- sm_80 ---- */
 
-#define tl_sync_group(...) tl_emu_sync_group(__LINE__, __VA_ARGS__)
 #define tl_copy_commit tl_emu_copy_commit
 
 template <int BYTES> TL_TWIN void tl_copy_async(void *shared, const void *global, bool valid)
@@ -85,33 +84,12 @@ TL_TWIN void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier, 
     tl_emu_tma_load(shared, map, barrier, sizeof...(start), coordinates);
 }
 
-template <class... Ints>
-TL_TWIN void tl_tma_store(const tl_tensor_map *map, const void *shared, Ints... start)
-{
-    const int coordinates[] = {(int)start...};
-    tl_emu_tma_store(map, shared, sizeof...(start), coordinates);
-}
-
-#define tl_tma_commit tl_emu_tma_commit
-
-template <int N> TL_TWIN void tl_tma_wait()
-{
-    tl_emu_tma_wait(N);
-}
-
 template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>
 TL_TWIN void tl_wgmma(float *d, unsigned long long a, unsigned long long b, bool accumulate,
                       TL_LINE)
 {
     tl_emu_product product = {a, b, FORMAT, N, TRANS_A, TRANS_B, accumulate};
-    tl_emu_wgmma(line, &product, d, nullptr);
-}
-
-template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>
-TL_TWIN void tl_wgmma(float *d, const unsigned *a, unsigned long long b, bool accumulate, TL_LINE)
-{
-    tl_emu_product product = {0, b, FORMAT, N, TRANS_A, TRANS_B, accumulate};
-    tl_emu_wgmma(line, &product, d, a);
+    tl_emu_wgmma(line, &product, d);
 }
 
 #define tl_wgmma_fence() tl_emu_wgmma_fence(__LINE__)

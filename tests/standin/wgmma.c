@@ -111,7 +111,6 @@ static void end_reading(operand o, tl_emu_stamp span)
 typedef struct arguments {
     const tl_emu_product *product;
     float *d;
-    const unsigned *a;
 } arguments;
 
 /* Each warp has 16 rows, and a lane has two of them: this one, and the eighth below. */
@@ -123,18 +122,6 @@ static int first_row(int thread)
 static float *value_of(tile *d, int thread, int i)
 {
     return &d->values[first_row(thread) + i / 2 % 2 * 8][i / 4 * 8 + thread % 4 * 2 + i % 2];
-}
-
-static void unpack_a(float to[DEPTH][MAX_WIDTH], tl_emu_party party, const float *values)
-{
-    for (int thread = 0; thread < TL_EMU_WARPGROUP; thread++) {
-        const arguments *own = party.operands[thread];
-        for (int r = 0; r < 4; r++) {
-            int row = first_row(thread) + r % 2 * 8, k = thread % 4 * 2 + r / 2 * 8;
-            to[k][row] = values[own->a[r] & 0xffff];
-            to[k + 1][row] = values[own->a[r] >> 16];
-        }
-    }
 }
 
 static tile *take_accumulators(warpgroup *w, tl_emu_party party)
@@ -205,10 +192,7 @@ static void start(tl_emu_party party)
 
     static float a[DEPTH][MAX_WIDTH], b[DEPTH][MAX_WIDTH];
     const float *values = tl_emu_values_of(p->format);
-    if (first->a)
-        unpack_a(a, party, values);
-    else
-        start_reading(a, decode(p->a, ROWS, p->trans_a), values, party.first);
+    start_reading(a, decode(p->a, ROWS, p->trans_a), values, party.first);
     start_reading(b, decode(p->b, p->width, p->trans_b), values, party.first);
     started s = {0, *p, take_accumulators(w, party)};
     s.d->products++;
@@ -216,9 +200,9 @@ static void start(tl_emu_party party)
     tl_emu_queue_add(&w->queue, &s, sizeof s);
 }
 
-void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a)
+void tl_emu_wgmma(int line, const tl_emu_product *product, float *d)
 {
-    tl_emu_meet(TL_EMU_BY_WARPGROUP, "a wgmma", line, &(arguments){product, d, a}, start);
+    tl_emu_meet(TL_EMU_BY_WARPGROUP, "a wgmma", line, &(arguments){product, d}, start);
 }
 
 static void fence(tl_emu_party party)
@@ -251,8 +235,7 @@ static void retire(tl_emu_party party)
     int keep = *(const int *)party.operands[0];
     for (const started *s; (s = tl_emu_queue_take(&own_warpgroup()->queue, sizeof *s, keep));) {
         const tl_emu_product *p = &s->product;
-        if (p->a)
-            end_reading(decode(p->a, ROWS, p->trans_a), span);
+        end_reading(decode(p->a, ROWS, p->trans_a), span);
         end_reading(decode(p->b, p->width, p->trans_b), span);
         if (!--s->d->products)
             return_accumulators(s->d);

@@ -44,13 +44,6 @@ template <tl_format FORMAT> TL_INLINE unsigned tl_pack(float low, float high)
     return pair;
 }
 
-//: tl_sync_group
-// A barrier for whole warps. The id is 1 to 15, since __syncthreads has 0.
-TL_INLINE void tl_sync_group(int id, int threads)
-{
-    asm volatile("bar.sync %0, %1;" :: "r"(id), "r"(threads) : "memory");
-}
-
 //: tl_copy_async
 // Unless valid, it reads nothing and writes zeros. Only a copy of 16 bytes can pass by the L1 cache.
 template <int BYTES> TL_INLINE void tl_copy_async(void *shared, const void *global, bool valid)

@@ -100,41 +100,6 @@ TL_INLINE void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier
                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
 }
 
-//: tl_tma_store
-#define TL_TMA_STORE(rank, coordinates, ...) \
-    asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.tile.bulk_group " \
-                 "[%0, {" coordinates "}], [%1];" \
-                 :: "l"(map), "r"(tl_shared_address(shared)), __VA_ARGS__ : "memory")
-
-// Stores the part of a box that lies inside the tensor. No coordinate may be negative, and the
-// tensor's rows must be multiples of 16 bytes: an H100 writes the whole of a row's last 16.
-template <class... Ints>
-TL_INLINE void tl_tma_store(const tl_tensor_map *map, const void *shared, Ints... start)
-{
-    const int RANK = sizeof...(start), c[5] = {(int)start...};
-    if constexpr (RANK == 1)
-        TL_TMA_STORE("1d", "%2", "r"(c[0]));
-    else if constexpr (RANK == 2)
-        TL_TMA_STORE("2d", "%2, %3", "r"(c[0]), "r"(c[1]));
-    else if constexpr (RANK == 3)
-        TL_TMA_STORE("3d", "%2, %3, %4", "r"(c[0]), "r"(c[1]), "r"(c[2]));
-    else if constexpr (RANK == 4)
-        TL_TMA_STORE("4d", "%2, %3, %4, %5", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
-    else
-        TL_TMA_STORE("5d", "%2, %3, %4, %5, %6",
-                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
-}
-
-//: tl_tma_commit
-TL_INLINE void tl_tma_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-
-//: tl_tma_wait
-// Waits until all but the last N groups of this thread's stores have read their shared memory.
-template <int N> TL_INLINE void tl_tma_wait()
-{
-    asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(N) : "memory");
-}
-
 //: tl_wgmma_fence
 TL_INLINE void tl_wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 

@@ -2,14 +2,14 @@
 
 /* ---- wgmma, fed by TMA: persistent blocks of a producer and two consumers ---- */
 
-/* Tiles are 128x256, in steps of 64. C is bf16, and leaves through shared memory. */
+/* Tiles are 128x256, in steps of 64. C is bf16. */
 extern "C" __global__ void __launch_bounds__(384, 1)
     hopper(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b,
-           const __grid_constant__ tl_tensor_map c, int m, int n, int k, int planted)
+           unsigned *c, int m, int n, int k, int planted)
 {
     const int fault = FAULT(planted), STAGES = 3, BOX = 8192, STAGE = 6 * BOX;
     TL_SHARED_MEMORY(shared);
-    unsigned long long *full = (unsigned long long *)(shared + STAGES * STAGE + 8 * BOX);
+    unsigned long long *full = (unsigned long long *)(shared + STAGES * STAGE);
     unsigned long long *empty = full + STAGES;
     int group = threadIdx.x / 128, thread = threadIdx.x % 128;
     int across = (n + 255) / 256, tiles = (m + 127) / 128 * across, steps = (k + 63) / 64;
@@ -48,7 +48,6 @@ extern "C" __global__ void __launch_bounds__(384, 1)
         tl_registers_claim<240>();
     else
         tl_registers_claim<232>();
-    unsigned char *out = shared + STAGES * STAGE + (group - 1) * 4 * BOX;
     for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         float d[128];
         for (int step = 0; step < steps; step++, i++) {
@@ -82,39 +81,23 @@ extern "C" __global__ void __launch_bounds__(384, 1)
         if (fault != EARLY_RELEASE && thread == 0)
             tl_barrier_arrive(empty + (i - 1) % STAGES);
 
-        int id = fault == SHARED_BARRIER_ID ? 1 : group;
-        if (thread == 0 && fault != NO_STORE_WAIT)
-            tl_tma_wait<0>();
-        tl_sync_group(id, 128);
 #pragma unroll
         for (int j = 0; j < 128; j += 2) {
-            int row = thread / 32 * 16 + thread % 32 / 4 + (j & 2) * 4;
-            *(unsigned *)(out + j / 32 * BOX + row * 128 + (j / 4 % 8 ^ row % 8) * 16 + thread % 4 * 4) =
-                tl_pack<TL_BF16>(d[j], d[j + 1]);
-        }
-        if (fault != NO_ASYNC_FENCE && fault != LATE_ASYNC_FENCE)
-            tl_async_fence();
-        if (fault != NO_GROUP_BARRIER)
-            tl_sync_group(id, 128);
-        if (fault == LATE_ASYNC_FENCE)
-            tl_async_fence();
-        if (thread == 0) {
-            for (int j = 0; j < 4; j++)
-                tl_tma_store(&c, out + j * BOX, tile % across * 256 + 64 * j, tile / across * 128 + (group - 1) * 64);
-            tl_tma_commit();
+            int row = tile / across * 128 + (threadIdx.x - 128) / 32 * 16 + thread % 32 / 4 + (j & 2) * 4;
+            int column = tile % across * 256 + j / 4 * 8 + thread % 4 * 2;
+            if (row < m && column < n)
+                c[(row * n + column) / 2] = tl_pack<TL_BF16>(d[j], d[j + 1]);
         }
     }
-    if (thread == 0 && fault != NO_EXIT_WAIT)
-        tl_tma_wait<0>();
 }
 
 /* ---- One warpgroup's 64x64 tile, 64 deep, in the other layouts. B is stored as [n][k]. ---- */
 
-/* A is stored as [k][m], or else it goes through registers. */
+/* A is stored as [k][m], or else the threads move it to another place first. */
 template <bool TRANSPOSED>
-TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c, unsigned char *shared)
+TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c, unsigned char *shared, int fault)
 {
-    unsigned char *full = shared + 16384;
+    unsigned char *moved = shared + 16384, *full = moved + 8192;
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     if (threadIdx.x == 0) {
         tl_barrier_init(full, 1);
@@ -125,10 +108,13 @@ TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c
     }
     __syncthreads();
     tl_barrier_wait(full, 0);
-    tl_vec<unsigned, 4> x[4];
-#pragma unroll
-    for (int j = 0; !TRANSPOSED && j < 4; j++)
-        x[j] = tl_ldmatrix<4, false>(shared + (16 * warp + lane % 16) * 128 + (2 * j + lane / 16 ^ lane % 8) * 16);
+    for (int i = threadIdx.x; !TRANSPOSED && i < 2048; i += 128)
+        ((unsigned *)moved)[i] = ((unsigned *)shared)[i];
+    if (fault != NO_ASYNC_FENCE && fault != LATE_ASYNC_FENCE)
+        tl_async_fence();
+    __syncthreads();
+    if (fault == LATE_ASYNC_FENCE)
+        tl_async_fence();
     float d[32] = {};
     tl_pin<32>(d);
     tl_wgmma_fence();
@@ -138,7 +124,7 @@ TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c
         if constexpr (TRANSPOSED)
             tl_wgmma<TL_BF16, 64, 1, 0>(d, tl_descriptor(shared + 2048 * j, 8192, 1024), y, true);
         else
-            tl_wgmma<TL_BF16, 64, 0, 0>(d, x[j].at, y, true);
+            tl_wgmma<TL_BF16, 64, 0, 0>(d, tl_descriptor(moved + 32 * j, 16, 1024), y, true);
     }
     tl_wgmma_commit();
     tl_wgmma_wait<0>();
@@ -152,12 +138,12 @@ extern "C" __global__ void __launch_bounds__(128)
     transposed(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b, float *c)
 {
     TL_SHARED_MEMORY(shared);
-    one_tile<true>(&a, &b, c, shared);
+    one_tile<true>(&a, &b, c, shared, SOUND);
 }
 
 extern "C" __global__ void __launch_bounds__(128)
-    from_registers(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b, float *c)
+    moved(const __grid_constant__ tl_tensor_map a, const __grid_constant__ tl_tensor_map b, float *c, int planted)
 {
     TL_SHARED_MEMORY(shared);
-    one_tile<false>(&a, &b, c, shared);
+    one_tile<false>(&a, &b, c, shared, FAULT(planted));
 }

@@ -15,8 +15,7 @@
     SOUND, NO_BARRIER, LAX_COPY_WAIT, NO_EMPTY_COMMIT, EARLY_REFILL, COPY_MISALIGNED, NO_MASK,     \
     LANE_SKIPS, NO_INIT_FENCE, WRONG_PARITY, NO_EMPTY_WAIT, NO_FULL_WAIT, FEW_BYTES, MANY_BYTES,   \
     FEW_ARRIVALS, EARLY_RELEASE, BOX_MISALIGNED, ODD_START, GREEDY_CLAIM, NO_WGMMA_FENCE,          \
-    SWAPPED_OFFSETS, TOUCHED_ACCUMULATOR, NO_LAST_WAIT, NO_STORE_WAIT, NO_EXIT_WAIT,               \
-    NO_ASYNC_FENCE, LATE_ASYNC_FENCE, NO_GROUP_BARRIER, SHARED_BARRIER_ID
+    SWAPPED_OFFSETS, TOUCHED_ACCUMULATOR, NO_LAST_WAIT, NO_ASYNC_FENCE, LATE_ASYNC_FENCE
 // clang-format on
 enum { FAULTS };
 
@@ -170,16 +169,15 @@ static const char *run_warp(const char *kernel, int fault)
     return run((job){ampere_cubin, kernel, 1, 32, 768, s, c, F32}, (void *[]){&a, &b, &c, &fault});
 }
 
-enum { RING_BYTES = 26 * 8192 + 48 };
+enum { RING_BYTES = 18 * 8192 + 48 };
 
 static const char *run_ring(const char *cubin, shape s, int blocks, int fault)
 {
     CUdeviceptr c = allocate((size_t)BF16 * s.m * s.n);
     CUtensorMap a = map_of(matrix(SEED_A, s.m, s.k, BF16, false), s.m, s.k, 128);
     CUtensorMap b = map_of(matrix(SEED_B, s.k, s.n, BF16, false), s.k, s.n, 64);
-    CUtensorMap out = map_of(c, s.m, s.n, 64);
     return run((job){cubin, "hopper", blocks, 384, RING_BYTES, s, c, BF16},
-               (void *[]){&a, &b, &out, &s.m, &s.n, &s.k, &fault});
+               (void *[]){&a, &b, &c, &s.m, &s.n, &s.k, &fault});
 }
 
 static const char *run_hopper(shape s, int fault)
@@ -187,13 +185,20 @@ static const char *run_hopper(shape s, int fault)
     return run_ring(hopper_cubin, s, 1, fault);
 }
 
-static const char *run_tile(const char *kernel, bool transposed)
+static const char *run_tile(bool transposed, int fault)
 {
     CUdeviceptr c = allocate(sizeof(float[64][64]));
     CUtensorMap a = map_of(matrix(SEED_A, 64, 64, BF16, transposed), 64, 64, 64);
     CUtensorMap b = map_of(matrix(SEED_B, 64, 64, BF16, true), 64, 64, 64);
-    return run((job){hopper_cubin, kernel, 1, 128, 16392, {64, 64, 64}, c, F32},
-               (void *[]){&a, &b, &c});
+    return run((job){hopper_cubin,
+                     transposed ? "transposed" : "moved",
+                     1,
+                     128,
+                     3 * 8192 + 8,
+                     {64, 64, 64},
+                     c,
+                     F32},
+               (void *[]){&a, &b, &c, &fault});
 }
 
 /* ---- Tests ---- */
@@ -211,8 +216,8 @@ static void products_are_exact_in_both_orders(void **state)
         assert_string_equal(run_ring(hopper_cubin, (shape){300, 264, 72}, 2, SOUND), "");
         assert_string_equal(run_warp("warp_f16", SOUND), "");
         assert_string_equal(run_warp("warp_tf32", SOUND), "");
-        assert_string_equal(run_tile("transposed", true), "");
-        assert_string_equal(run_tile("from_registers", false), "");
+        assert_string_equal(run_tile(true, SOUND), "");
+        assert_string_equal(run_tile(false, SOUND), "");
     }
 }
 
@@ -245,12 +250,6 @@ static const struct {
     {run_hopper, SWAPPED_OFFSETS, "wrong", ""},
     {run_hopper, TOUCHED_ACCUMULATOR, "accumulators were written", "tl_wgmma_wait"},
     {run_hopper, NO_LAST_WAIT, "is still reading", "tl_tma_load"},
-    {run_hopper, NO_STORE_WAIT, "is still reading", "(out + j"},
-    {run_hopper, NO_EXIT_WAIT, "without having waited for a TMA store", "tl_tma_store"},
-    {run_hopper, NO_ASYNC_FENCE, "missing fence", "tl_tma_store"},
-    {run_hopper, LATE_ASYNC_FENCE, "missing fence", "tl_tma_store"},
-    {run_hopper, NO_GROUP_BARRIER, "race", "out + j"},
-    {run_hopper, SHARED_BARRIER_ID, "use named barrier 1 at the same time", "tl_sync_group"},
 };
 
 static void faults_are_caught_in_both_orders(void **state)
@@ -264,6 +263,8 @@ static void faults_are_caught_in_both_orders(void **state)
                 fail_msg("fault %d gave \"%s\"", faults[i].fault, report);
         }
         assert_mentions(run_warp("warp_f16", NO_BARRIER), "race");
+        assert_mentions(run_tile(false, NO_ASYNC_FENCE), "missing fence");
+        assert_mentions(run_tile(false, LATE_ASYNC_FENCE), "missing fence");
     }
     assert_string_equal(run_hopper(ragged, SOUND), ""); /* and none has left anything behind */
 }
@@ -313,26 +314,25 @@ static void tensor_maps_keep_to_the_drivers_rules(void **state)
     }
 }
 
-/* A 64x64x64 product whose C has the given layout, in a buffer of just that size. */
-static const char *store_to(layout l)
+/* A 64x64x64 product whose B has the given layout, in a buffer of just that size. */
+static const char *load_from(layout l)
 {
     shape s = {64, 64, 64};
     int fault = SOUND;
-    CUtensorMap in = map_of(matrix(SEED_A, 64, 64, BF16, false), 64, 64, 128), c;
-    CUtensorMap b = map_of(matrix(SEED_B, 64, 64, BF16, false), 64, 64, 64);
-    l.data = allocate((size_t)BF16 * s.m * s.n);
-    assert_cuda(encode(&c, l));
-    return run((job){hopper_cubin, "hopper", 1, 384, RING_BYTES, s, l.data, BF16},
-               (void *[]){&in, &b, &c, &s.m, &s.n, &s.k, &fault});
+    CUtensorMap a = map_of(matrix(SEED_A, 64, 64, BF16, false), 64, 64, 128), b;
+    CUdeviceptr c = allocate((size_t)BF16 * s.m * s.n);
+    l.data = matrix(SEED_B, 64, 64, BF16, false);
+    assert_cuda(encode(&b, l));
+    return run((job){hopper_cubin, "hopper", 1, 384, RING_BYTES, s, c, BF16},
+               (void *[]){&a, &b, &c, &s.m, &s.n, &s.k, &fault});
 }
 
 static void a_tensor_map_must_suit_its_use(void **state)
 {
     (void)state;
-    assert_string_equal(store_to((layout){0, 64, 64, 128, 64, 64, 2}), "");
-    assert_mentions(store_to((layout){0, 64, 65, 128, 64, 64, 2}), "holds the 8320 bytes");
-    assert_mentions(store_to((layout){0, 61, 64, 128, 64, 64, 2}), "6 past the end of a row");
-    assert_mentions(store_to((layout){0, 64, 64, 128, 64, 64, 1}), "tensor map of rank 2");
+    assert_string_equal(load_from((layout){0, 64, 64, 128, 64, 64, 2}), "");
+    assert_mentions(load_from((layout){0, 64, 65, 128, 64, 64, 2}), "holds the 8320 bytes");
+    assert_mentions(load_from((layout){0, 64, 64, 128, 64, 64, 1}), "tensor map of rank 2");
 }
 
 static void the_machine_code_uses_tensor_cores(void **state)
@@ -349,7 +349,6 @@ static void the_machine_code_uses_tensor_cores(void **state)
     assert_int_equal(occurrences(code.sass, "HGMMA.64x256x16.F32.BF16"), 4);
     assert_int_equal(occurrences(code.sass, "WARPGROUP.ARRIVE"), 3); /* one a batch */
     assert_mentions(code.sass, "UTMALDG.2D");
-    assert_mentions(code.sass, "UTMASTG.2D");
     assert_mentions(code.sass, "USETMAXREG");
     assert_mentions(code.log, "Used 168 registers"); /* which the stand-in's pool assumes */
     assert_null(strstr(code.log, "smem"));           /* so the dynamic array comes first */
@@ -361,8 +360,8 @@ static void a_file_holds_only_the_pieces_that_it_uses(void **state)
     (void)state;
     assert_string_equal(tl_cuda_with_prelude(&arena, "int tl_minimum;"), "int tl_minimum;");
     const char *source = tl_cuda_with_prelude(&arena, "tl_wgmma<TL_F16, 128, 0, 0>(); tl_load<4>");
-    assert_int_equal(occurrences(source, "wgmma.mma_async"), 2);
-    assert_int_equal(occurrences(source, "m64n128k16.f32.f16.f16"), 2);
+    assert_int_equal(occurrences(source, "wgmma.mma_async"), 1);
+    assert_int_equal(occurrences(source, "m64n128k16.f32.f16.f16"), 1);
     assert_mentions(source, "tl_vec {");
     assert_null(strstr(source, "tl_store"));
     assert_null(strstr(source, "wgmma.fence"));
