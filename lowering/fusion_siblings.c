@@ -190,8 +190,7 @@ static tl_node *read_stack(tl_ir *ir, tl_node *node, void *state)
 void tl_stack_siblings(tl_fusion *f, tl_node **computes)
 {
     stacking s = {.fusion = f};
-    /* A GPU copies each weight straight to shared memory, which a choice between them would stop.
-     */
+    /* A GPU copies weights straight to shared memory, which a choice between them would stop. */
     for (int i = f->groups.count - 1; i >= 0 && !f->target->is_gpu; i--)
         if (computes[i])
             consider(&s, i, computes[i]);

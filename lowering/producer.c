@@ -16,6 +16,8 @@
 
 enum { WARP = 32, WARPGROUP = 128, MOST_CONSUMERS = 256 };
 
+enum { WGMMA_SUMS = 4 }; /* among the sources in ir/intrinsics.def */
+
 /* Three warpgroups start with 168 registers a thread, which this shares out again. */
 enum { PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232 };
 
@@ -274,5 +276,5 @@ tl_node *tl_add_producer(tl_ir *ir, tl_node *kernel, const tl_target *target)
     tl_list stages = TL_LIST(tl_extent_of(h.loop.stage));
     h.full = tl_ir_buffer(ir, "full", ir->next_identity++, TL_SPACE_SHARED, TL_U64, stages);
     h.empty = tl_ir_buffer(ir, "empty", ir->next_identity++, TL_SPACE_SHARED, TL_U64, stages);
-    return split_roles(&h, wgmma->src[wgmma->count - 3]->src[0]);
+    return split_roles(&h, wgmma->src[WGMMA_SUMS]->src[0]);
 }

@@ -133,16 +133,21 @@ static tl_node *copy_asynchronously(tl_ir *ir, tl_node *store, void *any)
  *       work(i)
  *     wait for all threads, since the pipeline may run again */
 
+/* An intrinsic that manages groups of asynchronous copies, or nothing if there are none. */
+static tl_node *on_groups(tl_ir *ir, bool is_async, tl_intrinsic which, tl_list sources)
+{
+    return is_async ? tl_ir_intrinsic(ir, which, TL_VOID, sources) : tl_ir_seq(ir, TL_NO_NODES);
+}
+
 static tl_node *fill_if_needed(tl_ir *ir, const tl_ring_loop *loop, tl_node *iteration,
-                               bool commits)
+                               bool is_async)
 {
     tl_node *stage = tl_ix_mod(ir, iteration, tl_extent_of(loop->stage));
     tl_node *fill = tl_ir_if(ir, tl_ix_lt(ir, iteration, tl_extent_of(loop->range)),
                              tl_ring_step(ir, loop, loop->fill, iteration, stage));
     /* An empty group too, so that waiting can count them. */
-    return commits ? tl_ir_seq(ir, TL_LIST(fill, tl_ir_intrinsic(ir, TL_INTRINSIC_COPY_COMMIT,
-                                                                 TL_VOID, TL_NO_NODES)))
-                   : fill;
+    return tl_ir_seq(ir,
+                     TL_LIST(fill, on_groups(ir, is_async, TL_INTRINSIC_COPY_COMMIT, TL_NO_NODES)));
 }
 
 static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
@@ -159,18 +164,15 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
     tl_node *early = tl_ir_range(ir, "early", tl_ix(ir, loop.stages - 1));
     tl_node *start =
         tl_ir_for(ir, TL_LOOP_SERIAL, early, fill_if_needed(ir, &loop, early, is_async));
-    tl_node *wait =
-        tl_ir_intrinsic(ir, TL_INTRINSIC_COPY_WAIT, TL_VOID, TL_LIST(tl_ix(ir, loop.stages - 2)));
     tl_node *steps[] = {
-        wait,
+        on_groups(ir, is_async, TL_INTRINSIC_COPY_WAIT, TL_LIST(tl_ix(ir, loop.stages - 2))),
         tl_ir_barrier(ir),
         fill_if_needed(ir, &loop, tl_ix_affine(ir, 1, loop.range, loop.stages - 1), is_async),
         tl_ring_step(ir, &loop, loop.work, loop.range,
                      tl_ix_mod(ir, loop.range, tl_extent_of(loop.stage))),
     };
     tl_node *steady =
-        tl_ir_for(ir, TL_LOOP_SERIAL, loop.range,
-                  tl_ir_seq(ir, tl_list_from((tl_list){steps, TL_COUNT(steps)}, !is_async)));
+        tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, tl_ir_seq(ir, (tl_list){steps, TL_COUNT(steps)}));
     return tl_allocate_rings(ir, &loop, tl_ir_seq(ir, TL_LIST(start, steady, tl_ir_barrier(ir))));
 }
 

@@ -1,5 +1,4 @@
-/* What the GPU's strategies share: how a block's threads deal out a tile, copy one, and multiply.
- */
+/* What the GPU's strategies share: how a block's threads deal out, copy and multiply tiles. */
 #ifndef TL_LOWERING_STRATEGY_GPU_H
 #define TL_LOWERING_STRATEGY_GPU_H
 
@@ -25,8 +24,7 @@ typedef struct tl_deal {
 void tl_add_digit(tl_deal *deal, tl_holder holder, int64_t extent);
 int64_t tl_deal_size(const tl_deal *deal);
 
-/* Splits a loop into the digits. Returns the loop over whole deals, or TL_NO_LOOP if that is one.
- */
+/* Splits a loop into the digits. Returns the loop over whole deals, or TL_NO_LOOP for just one. */
 int tl_deal_out(tl_schedule *s, int loop, tl_deal *deal);
 tl_loops tl_held_by(tl_schedule *s, const tl_deal *deal, tl_holder holder);
 
@@ -67,8 +65,7 @@ typedef struct tl_block_product {
 tl_unit tl_unit_for(const tl_schedule *s, int fold, const tl_target *target);
 /* Fills in all but the deal. */
 tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand);
-/* How a unit wants `size` rows or columns dealt out to `warps` warps, or groups of four for wgmma.
- */
+/* How a unit deals `size` rows or columns out to `warps` warps, or groups of four for wgmma. */
 tl_deal tl_deal_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t size,
                     int64_t warps);
 

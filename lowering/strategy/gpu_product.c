@@ -137,16 +137,17 @@ static void stage_in_registers(tl_schedule *s, const tl_block_product *p, const 
                                                                              : TL_LOOP_UNROLLED);
 }
 
-/* Gives the fold a tile of sums, in which the two loops of a matrix instruction come last. */
+/* Gives the fold a tile of sums, in which the two loops of a matrix instruction come last. False if
+ * the fold does not depend on both of those. */
 static bool keep_sums(tl_schedule *s, tl_block_product *p)
 {
     tl_loops rows = tl_held_by(s, &p->rows.deal, TL_BY_REGISTERS),
-             columns = tl_held_by(s, &p->columns.deal, TL_BY_REGISTERS);
-    tl_loops last = TL_LOOPS(tl_last_loop(rows), tl_last_loop(columns));
-    if (p->unit == TL_UNIT_SCALAR)
-        last.count = 0;
-    else
-        rows.count--, columns.count--;
+             columns = tl_held_by(s, &p->columns.deal, TL_BY_REGISTERS), last = {0};
+    if (p->unit != TL_UNIT_SCALAR) {
+        last = tl_join_loops(s, last, TL_LOOPS(tl_last_loop(rows), tl_last_loop(columns)));
+        rows.count--;
+        columns.count--;
+    }
     tl_compute_at(s, p->fold, p->place, TL_SPACE_PRIVATE,
                   tl_join_loops(s, tl_join_loops(s, rows, columns), last));
     p->rows.deal = tl_copy_of_deal(s, p->rows.deal);
