@@ -17,6 +17,7 @@ if(TENLO_WERROR)
 endif()
 
 option(TENLO_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
+option(TENLO_PYTHON "Build the Python extension, as pip does" OFF)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
@@ -76,6 +77,9 @@ set_target_properties(tenlo_shared PROPERTIES
 
 add_subdirectory(bench)
 add_subdirectory(cli)
+if(TENLO_PYTHON)
+  add_subdirectory(python)
+endif()
 
 add_library(tenlo::tenlo ALIAS tenlo_shared)
 add_library(tenlo::static ALIAS tenlo)

@@ -73,6 +73,17 @@ install_nvdisasm() {
     quietly "$folder/venv/bin/pip" install --target "$folder" nvidia-cuda-nvdisasm==13.2.86
 }
 
+# install_peers FOLDER [PACKAGE...] makes an environment of PyTorch, ONNX Runtime and JAX, if absent.
+install_peers() {
+    local conda
+    [[ ! -x $1/bin/python ]] || return 0
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        die "making the environment $1 takes micromamba, mamba or conda"
+    say "Installing PyTorch, ONNX Runtime and JAX from conda-forge into $1"
+    quietly "$conda" create -y -p "$1" --override-channels -c conda-forge python=3.12 \
+        pytorch-cpu=2.10 'onnxruntime=1.24=*cpu*' onnx onnxscript 'jaxlib=0.10=cpu*' jax=0.10 "${@:2}"
+}
+
 # configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
 # run found, since more may be installed by now.
 configure() {

@@ -1,0 +1,56 @@
+"""tenlo, a tensor-expression compiler. Describe a computation, compile it, run it:
+
+    graph = tenlo.Graph()
+    x = graph.input("x", "float32", ["batch", 784])
+    graph.output("y", tenlo.relu(x @ weights))
+    scores = graph.compile()(pixels)
+
+`tenlo.torch` compiles PyTorch modules. Only it needs PyTorch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tenlo import _capi, _ops
+from tenlo._errors import (
+    ArgumentError,
+    DeviceError,
+    DTypeError,
+    Error,
+    FileError,
+    OutOfMemoryError,
+    ShapeError,
+    UnsupportedError,
+)
+from tenlo._graph import Graph, Tensor
+from tenlo._onnx import load_onnx
+from tenlo._ops import *  # noqa: F403
+from tenlo._program import Options, Port, Program
+
+__version__ = _capi.text("version")
+__all__ = [
+    "ArgumentError",
+    "DTypeError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "Graph",
+    "Options",
+    "OutOfMemoryError",
+    "Port",
+    "Program",
+    "ShapeError",
+    "Tensor",
+    "UnsupportedError",
+    "load_onnx",
+]
+__all__ += _ops.__all__
+
+if TYPE_CHECKING:
+    from tenlo import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":
+            return importlib.import_module("tenlo.torch")
+        raise AttributeError(f"module 'tenlo' has no attribute {name!r}")

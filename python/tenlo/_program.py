@@ -1,0 +1,169 @@
+"""Compiled programs, and their options."""
+
+import ctypes
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import byref, c_int, c_void_p
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from tenlo import _capi
+from tenlo._errors import ArgumentError, error_for
+from tenlo._native import Runner
+
+UNKNOWN = -1
+ALIGNMENT = 64  # a cache line, and what JAX needs to take an array without a copy
+
+
+class Options(TypedDict, total=False):
+    """The keywords of a compile. Each is the field of tl_options that has its name."""
+
+    device: _capi.Device
+    threads: int
+    arch: str
+    strict: bool
+    tf32: bool
+    library_calls: bool
+    schedule: str
+    cache: bool
+    cache_folder: str | os.PathLike[str]
+    cache_limit: int
+
+
+def c_options(options: Mapping[str, Any]) -> _capi.Options:
+    result = _capi.Options(size=ctypes.sizeof(_capi.Options))
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            known = ", ".join(Options.__annotations__)
+            raise ArgumentError(f"there is no option {name!r}; the options are {known}")
+        if name == "device":
+            value = _capi.choice(_capi.Device, value)
+        elif isinstance(value, str | os.PathLike):
+            value = _capi.string(os.fspath(value))
+        setattr(result, name, value)
+        if getattr(result, name) != value:
+            raise ArgumentError(f"the option {name} cannot be {options[name]!r}")
+    return result
+
+
+class Port(NamedTuple):
+    """An input or an output. Strides count elements."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class _Owner:
+    """Frees a tl_program once its Program and its runners are gone."""
+
+    def __init__(self, handle: c_void_p):
+        _capi.free_with(self, "program_free", handle)
+
+
+def _numpy_output(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Any:
+    if dtype == "bfloat16":
+        raise ArgumentError("NumPy has no bfloat16: pass PyTorch tensors, or give `out`")
+    size = np.dtype(dtype).itemsize
+    memory = np.empty(math.prod(shape) * size + ALIGNMENT, np.uint8)
+    offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT
+    return np.ndarray(shape, dtype, memory, offset)
+
+
+def _no_output(*_: object) -> Any:
+    raise ArgumentError("a CUDA program needs `out`, unless its inputs are PyTorch tensors")
+
+
+def torch_allocator(device: Any) -> Callable[..., Any]:
+    torch = sys.modules["torch"]
+    general = functools.partial(_torch_output, torch, device)
+    if torch.device(device).type != "cpu":
+        return general
+    # It skips the dispatcher, which takes longer than a small program.
+    return getattr(torch._C._dynamo.guards, "_empty_strided_cpu", general)
+
+
+def _torch_output(torch: Any, device: Any, shape: Any, strides: Any, dtype: Any) -> Any:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
+class Program:
+    """Compiled code, from Graph.compile. It never changes, and may run on many threads at once."""
+
+    symbols: tuple[str, ...]
+    """The names of the symbolic sizes."""
+    warning: str
+    """Why the program is slower than it might be, or nothing."""
+
+    def __init__(self, handle: c_void_p, on_gpu: bool, output_dtypes: Sequence[str]):
+        self._handle, self._owner = handle, _Owner(handle)
+        self._on_gpu, self._output_dtypes = on_gpu, tuple(output_dtypes)
+        self._runners: dict[object, Runner] = {}
+        count = _capi.call("program_symbol_count", c_int, handle)
+        self.symbols = tuple(_capi.text("program_symbol", handle, k) for k in range(count))
+        self.warning = _capi.text("program_warning", handle)
+
+    def __call__(
+        self,
+        *inputs: Any,
+        out: Any = None,
+        sizes: Mapping[str, int] | None = None,
+        stream: int | None = None,
+    ) -> Any:
+        """Runs on DLPack tensors, in place. Returns the one output, or a tuple of several.
+
+        The outputs are `out`, which is a tensor or a sequence of them. By default they are new:
+        PyTorch tensors if the first input is one, and otherwise NumPy arrays. `sizes` gives the
+        symbols that no tensor shows. `stream` is a CUDA stream's address; the default is the
+        current stream for PyTorch tensors, and otherwise CUDA's default stream.
+        """
+        device = inputs[0].device if inputs and _capi.is_torch(inputs[0]) else None
+        if device not in self._runners:
+            self._runners[device] = self._runner(device, unwraps=True)
+        if out is not None and not isinstance(out, tuple | list):
+            out = (out,)
+        return self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
+
+    def inputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:
+        """Describes the inputs, given the size of each symbol."""
+        return self._ports("input", sizes or {})
+
+    def outputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:
+        """Describes the outputs, given the size of each symbol."""
+        return self._ports("output", sizes or {})
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Program cannot be copied or pickled")
+
+    def _sizes(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        for name in sizes:
+            if name not in self.symbols:
+                raise ArgumentError(f"there is no symbol {name!r}; there are {list(self.symbols)}")
+        return tuple(sizes.get(name, UNKNOWN) for name in self.symbols)
+
+    def _ports(self, kind: str, sizes: Mapping[str, int]) -> list[Port]:
+        symbols, port, ports = _capi.ints(self._sizes(sizes)), _capi.Port(), []
+        for k in range(_capi.call(f"program_{kind}_count", c_int, self._handle)):
+            _capi.check(f"program_{kind}", self._handle, k, symbols.at, byref(port))
+            shape, strides = tuple(port.dims[: port.rank]), tuple(port.strides[: port.rank])
+            ports.append(Port(_capi.decode(port.name), _capi.DTYPES[port.dtype], shape, strides))
+        return ports
+
+    def _runner(
+        self, torch_device: Any, unwraps: bool, retry: Callable[..., Any] | None = None
+    ) -> Runner:
+        """The outputs are PyTorch's if a device is given."""
+        allocate: Callable[..., Any] = _no_output if self._on_gpu else _numpy_output
+        dtypes: tuple[Any, ...] = self._output_dtypes
+        if torch_device is not None:
+            allocate = torch_allocator(torch_device)
+            dtypes = tuple(getattr(sys.modules["torch"], name) for name in dtypes)
+        address = self._handle.value or 0
+        return Runner(
+            address, self._owner, error_for, self._on_gpu, allocate, dtypes, unwraps, retry
+        )

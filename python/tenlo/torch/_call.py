@@ -1,0 +1,83 @@
+"""Compiles a lowered graph into a function of PyTorch tensors."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+import tenlo
+from tenlo import Options, Port, Program
+from tenlo.torch._lower import Lowering
+from tenlo.torch._rules import Check
+
+Function = Callable[..., Any]
+
+
+def _laid_out(x: Any, port: Port) -> Any:
+    """x, or a copy that has the port's strides."""
+    if not isinstance(x, torch.Tensor) or x.shape != port.shape:
+        return x
+    if x.stride() == port.strides and not x.is_neg():
+        return x
+    copy = torch.empty_strided(port.shape, port.strides, dtype=x.dtype, device=x.device)
+    distinct = tuple(slice(None) if stride else slice(1) for stride in port.strides)
+    copy[distinct].copy_(x.detach()[distinct])
+    return copy
+
+
+def _function(program: Program, device: torch.device, unwraps: bool) -> Function:
+    strict = program._runner(device, unwraps)
+
+    def with_copies(*arguments: Any) -> Any:
+        count = len(arguments) - len(program.symbols)
+        tensors, sizes = arguments[:count], arguments[count:]
+        ports = program.inputs(dict(zip(program.symbols, sizes, strict=True)))
+        return strict(*map(_laid_out, tensors, ports), *sizes)
+
+    return program._runner(device, unwraps, retry=with_copies)
+
+
+def _checked(function: Function, checks: Sequence[Check], unwraps: bool) -> Function:
+    """The last output is the number of a check that failed, or 0."""
+
+    def call(*arguments: Any) -> Any:
+        *results, failed = function(*arguments)
+        if number := failed.item():
+            kind, message = checks[number - 1]
+            raise kind(message)
+        return results[0] if unwraps and len(results) == 1 else tuple(results)
+
+    return call
+
+
+def compile_call(
+    lowering: Lowering, device: torch.device, options: Options
+) -> tuple[Sequence[str], Callable[[bool], Function]]:
+    """The names of the symbols, and what makes a function of the inputs and then their sizes.
+
+    Such a function returns a tuple, unless it was made to unwrap a single output.
+    """
+    on_gpu = device.type == "cuda"
+    # Reading the verdict would make a GPU's caller wait.
+    checks = {} if on_gpu else lowering.checks
+    if checks:
+        failed = lowering.graph._operand(0)
+        for number, condition in enumerate(checks.values(), 1):
+            failed = tenlo.where(condition, number, failed)
+        lowering.graph.output("failed_check", failed)
+
+    defaults: Options = {"device": "cuda" if on_gpu else "cpu", "threads": torch.get_num_threads()}
+    with torch.cuda.device(device) if on_gpu else contextlib.nullcontext():
+        if on_gpu:
+            defaults["tf32"] = torch.backends.cuda.matmul.fp32_precision == "tf32"
+            # tenlo compiles for the current context, which PyTorch only sets once it is used.
+            torch.cuda.current_stream().query()
+        program = lowering.graph.compile(**(defaults | options))
+
+    def make(unwraps: bool) -> Function:
+        if checks:
+            return _checked(_function(program, device, False), list(checks), unwraps)
+        return _function(program, device, unwraps)
+
+    return program.symbols, make

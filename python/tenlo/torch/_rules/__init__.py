@@ -1,0 +1,19 @@
+"""The table that says what each ATen op is in the DSL."""
+
+from typing import Any
+
+from tenlo.torch._rules import indexing, layers, pointwise, reductions, views
+from tenlo.torch._rules.rule import Check, Op, Rule
+
+__all__ = ["RULES", "Check", "Op", "rule_for"]
+
+RULES = pointwise.RULES | views.RULES | indexing.RULES | reductions.RULES | layers.RULES
+"""By an overload's name, such as "max.dim". An op's name alone stands for these overloads:"""
+_PLAIN_OVERLOADS = {"default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar"}
+
+
+def rule_for(op: Any) -> Rule | None:
+    if getattr(op, "namespace", None) != "aten":
+        return None
+    name, _, overload = op.__name__.partition(".")
+    return RULES.get(op.__name__) or (RULES.get(name) if overload in _PLAIN_OVERLOADS else None)

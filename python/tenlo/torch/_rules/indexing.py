@@ -1,0 +1,132 @@
+"""Reads and writes at positions that come from tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tenlo
+from tenlo import Tensor, UnsupportedError
+from tenlo._capi import Reducer
+from tenlo._graph import Extent
+from tenlo.torch._rules.rule import Op, Rule, at, is_size, replaced, with_axis
+
+_REDUCERS: dict[str, Reducer] = {
+    "sum": "sum",
+    "prod": "prod",
+    "amax": "max",
+    "amin": "min",
+    "add": "sum",
+    "multiply": "prod",
+}
+
+
+def _in_range(
+    op: Op, index: Tensor, size: Extent, kind: type[Exception], wraps: bool = False
+) -> Tensor:
+    """tenlo would read zero where eager mode raises."""
+    index = index.astype("int64")
+    if wraps:
+        index = tenlo.where(index < 0, index + size, index)
+    op.fail_if((index < 0) | (index >= size), kind, f"index out of range in {op.node.target}")
+    return index
+
+
+def _index_select(op: Op, x: Tensor, axis: int, index: Tensor) -> Tensor:
+    x = with_axis(x)
+    return tenlo.gather(x, _in_range(op, with_axis(index), x.shape[axis], IndexError), axis)
+
+
+def _embedding(op: Op, table: Tensor, index: Tensor, *_: Any) -> Tensor:
+    return tenlo.gather(table, _in_range(op, index, table.shape[0], IndexError))
+
+
+def _gather(op: Op, x: Tensor, axis: int, index: Tensor, _: bool) -> Tensor:
+    if any(is_size(size, 0) for size in index.shape):  # then its rank may be any
+        return op.convert(0).expand(op.shape)
+    x = with_axis(x)
+    index = _in_range(op, with_axis(index), x.shape[axis], RuntimeError)
+    i = op.indices(index.shape)
+    return tenlo.compute(i, at(x, replaced(i, axis, at(index, i))))
+
+
+def _scatter(
+    op: Op, x: Tensor, axis: int, index: Tensor, source: Any, reducer: Reducer | None = None
+) -> Tensor:
+    x, source = with_axis(x), op.convert(source)
+    index = _in_range(op, with_axis(index), x.shape[axis], RuntimeError)
+    i = op.indices(index.shape)
+    element = at(source, i) if source.ndim else source
+    if reducer:
+        x, element = op.promote(x), op.promote(element)
+    return tenlo.scatter(x, i, replaced(i, axis, at(index, i)), element, reducer)
+
+
+def _scatter_reduce(
+    op: Op,
+    x: Tensor,
+    axis: int,
+    index: Tensor,
+    source: Tensor,
+    reducer: str,
+    with_self: bool = True,
+) -> Tensor:
+    if reducer not in _REDUCERS or not with_self:
+        raise UnsupportedError("it takes a mean, or has include_self=False")
+    return _scatter(op, x, axis, index, source, _REDUCERS[reducer])
+
+
+def _advanced(
+    op: Op, x: Tensor, keys: Sequence[Tensor | None]
+) -> tuple[list[Extent], Callable[[list[Tensor]], list[Tensor]]]:
+    """The shape of x[keys], and the position in x of each of its elements."""
+    given = {axis: key for axis, key in enumerate(keys) if key is not None}
+    if any(key.dtype in ("bool", "uint8") for key in given.values()):
+        raise UnsupportedError("an index is a mask")
+    given = {a: _in_range(op, key, x.shape[a], IndexError, wraps=True) for a, key in given.items()}
+    common = sum(given.values(), op.graph._operand(0)).shape
+    # The keys' axes stay in place if they are neighbours, and otherwise come first.
+    first = min(given) if max(given) - min(given) < len(given) else 0
+    last = first + len(common)
+    others = [size for axis, size in enumerate(x.shape) if axis not in given]
+
+    def position(i: list[Tensor]) -> list[Tensor]:
+        rest = iter(i[:first] + i[last:])
+        return [
+            at(given[axis].expand(common), i[first:last]) if axis in given else next(rest)
+            for axis in range(x.ndim)
+        ]
+
+    return [*others[:first], *common, *others[first:]], position
+
+
+def _index(op: Op, x: Tensor, keys: Sequence[Tensor | None]) -> Tensor:
+    _, position = _advanced(op, x, keys)
+    return op.tabulate(lambda i: at(x, position(i)))
+
+
+def _index_put(
+    op: Op, x: Tensor, keys: Sequence[Tensor | None], values: Tensor, accumulate: bool
+) -> Tensor:
+    x, values = (op.promote(each) if accumulate else op.convert(each) for each in (x, values))
+    mask = keys[0] if len(keys) == 1 and keys[0] is not None and keys[0].dtype == "bool" else None
+    if mask is not None and not values.ndim:
+        mask = mask.reshape([*mask.shape, *[1] * (x.ndim - mask.ndim)])
+        return tenlo.where(mask, x + values if accumulate else values, x)
+    shape, position = _advanced(op, x, keys)
+    values = values.reshape(values.shape[max(values.ndim - len(shape), 0) :]).expand(shape)
+    i = op.indices(shape)
+    return tenlo.scatter(x, i, position(i), at(values, i), "sum" if accumulate else None)
+
+
+RULES: dict[str, Rule] = {
+    "embedding": _embedding,
+    "index_select": _index_select,
+    "gather": _gather,
+    "index": _index,
+    "index_put": _index_put,
+    "scatter.src": _scatter,
+    "scatter.value": _scatter,
+    "scatter.reduce": _scatter_reduce,
+    "scatter.value_reduce": _scatter_reduce,
+    "scatter_add": lambda op, x, axis, index, source: _scatter(op, x, axis, index, source, "sum"),
+    "scatter_reduce.two": _scatter_reduce,
+}

@@ -1,0 +1,206 @@
+"""Products, attention, norms and windows. They stay whole, so that tenlo knows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tenlo
+from tenlo import Tensor, UnsupportedError
+from tenlo.torch._rules.rule import INFINITY, Op, Rule, at, fixed, is_size
+
+Sizes = Sequence[int]
+
+
+def _addmm(op: Op, c: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    return op.graph._build("addmm", "tttdd", c, a, b, *fixed([beta, alpha]))
+
+
+def _attention(
+    op: Op,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout: float,
+    is_causal: bool,
+    mask: Tensor | None,
+    scale: float | None,
+) -> list[Tensor]:
+    """Over [batch, head, position, feature]. Also gives the log of each softmax's total."""
+    if dropout:
+        raise UnsupportedError("it has dropout")
+    heads = q.shape[1]
+    if op.graph._extent(k.shape[1]) != op.graph._extent(heads):
+        k, v = (_share_heads(op, x, heads) for x in (k, v))
+    factor = tenlo.rsqrt(op.promote(q.shape[-1])) if scale is None else op.promote(scale)
+    scores = op.promote(q) @ op.promote(k).transpose(-2, -1) * factor
+    bias = op.promote_optional(mask)
+    if bias is not None:
+        scores = scores + bias
+    if is_causal:
+        i, j = op.indices(scores.shape[-2:])
+        visible = tenlo.compute([i, j], j <= i)
+        scores = tenlo.where(visible, scores, -INFINITY)
+        bias = None if bias is None else tenlo.where(visible, bias, -INFINITY)
+    result = op.convert(tenlo.softmax(scores)) @ v
+    peak = tenlo.max(scores, -1, keep=True)
+    total = peak + tenlo.log(tenlo.sum(tenlo.exp(scores - peak), -1, keep=True))
+    if bias is not None:
+        # PyTorch gives zeros for a query that sees no key, where a softmax gives NaN.
+        is_blind = tenlo.max(bias, -1, keep=True) == -INFINITY
+        result, total = tenlo.where(is_blind, 0, result), tenlo.where(is_blind, 0, total)
+    return [result, total.squeeze(-1)]
+
+
+def _share_heads(op: Op, x: Tensor, heads: Any) -> Tensor:
+    batch, head, *rest = position = op.indices([x.shape[0], heads, *x.shape[2:]])
+    return tenlo.compute(position, at(x, [batch, head // (heads // x.shape[1]), *rest]))
+
+
+def _layer_norm(
+    op: Op, x: Tensor, shape: Sizes, gain: Any, bias: Any, epsilon: float
+) -> list[Tensor]:
+    x, axes = op.promote(x), range(-len(shape), 0)
+    gain, bias = op.promote_optional(gain), op.promote_optional(bias)
+    mean = tenlo.mean(x, axes, keep=True)
+    variance = tenlo.mean((x - mean) * (x - mean), axes, keep=True)
+    return [
+        tenlo.layer_norm(x, axes[0], gain, bias, *fixed([epsilon])),
+        mean,
+        tenlo.rsqrt(variance + epsilon),
+    ]
+
+
+def _batch_norm(
+    op: Op, x: Tensor, gain: Any, bias: Any, mean: Any, variance: Any, _: float, epsilon: float
+) -> list[Tensor]:
+    gain, bias, mean, variance = map(op.promote_optional, (gain, bias, mean, variance))
+    result = tenlo.batch_norm(op.promote(x), mean, variance, gain, bias, *fixed([epsilon]))
+    statistics = [mean, tenlo.rsqrt(variance + epsilon)]
+    # Only a GPU returns them.
+    return [result, *(each[:0] if is_size(op.shapes[1][0], 0) else each for each in statistics)]
+
+
+def _per_axis(sizes: int | Sizes, count: int) -> list[int]:
+    sizes = fixed([sizes] if isinstance(sizes, int) else sizes)
+    return sizes * count if len(sizes) == 1 else sizes
+
+
+def _convolution(
+    op: Op,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    _: Sizes,
+    groups: int,
+) -> Tensor:
+    if transposed:
+        raise UnsupportedError("it is transposed")
+    stride, padding, dilation = (
+        _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation)
+    )
+    return tenlo.conv(
+        x,
+        weight,
+        bias,
+        groups=fixed([groups])[0],
+        stride=stride,
+        dilation=dilation,
+        padding=padding,
+    )
+
+
+def _batched(x: Tensor, spatial: int) -> Tensor:
+    return x if x.ndim == spatial + 2 else x.unsqueeze(0)
+
+
+def _max_pool(spatial: int) -> Rule:
+    def rule(
+        op: Op,
+        x: Tensor,
+        size: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        ceil_mode: bool,
+    ) -> list[Tensor]:
+        x = _batched(x, spatial)
+        size, stride, padding, dilation = (
+            _per_axis(each, spatial) for each in (size, stride or size, padding, dilation)
+        )
+        peaks = tenlo.max_pool(
+            x, size, stride=stride, dilation=dilation, padding=padding, ceil_mode=ceil_mode
+        )
+
+        # The flat position of the first maximum, or of the last NaN.
+        i, taps = op.indices(peaks.shape), op.indices(size)
+        place = [
+            o * s + k * d - p
+            for o, k, s, d, p in zip(i[2:], taps, stride, dilation, padding, strict=True)
+        ]
+        value, flat = at(x, [*i[:2], *place]), op.graph._operand(0)
+        is_peak = value == at(peaks, i)
+        for position, extent in zip(place, x.shape[2:], strict=True):
+            flat = flat * extent + position
+            is_peak &= (position >= 0) & (position < extent)
+        first = tenlo.fold("min", taps, tenlo.where(is_peak, flat.astype("int64"), 2**62))
+        last = tenlo.fold("max", taps, tenlo.where(tenlo.isnan(value), flat.astype("int64"), -1))
+        return [peaks, tenlo.compute(i, tenlo.where(last < 0, first, last))]
+
+    return rule
+
+
+def _max_pool_backward(op: Op, gradient: Tensor, *arguments: Any) -> Tensor:
+    positions, width = arguments[-1], op.shape[-1]
+    i = op.indices(gradient.shape)
+    place = [*i[:-2], at(positions, i) // width, at(positions, i) % width]
+    return tenlo.scatter(
+        op.promote(0).expand(op.shape), i, place, at(op.promote(gradient), i), "sum"
+    )
+
+
+def _average_pool(spatial: int) -> Rule:
+    def rule(
+        op: Op,
+        x: Tensor,
+        size: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        ceil_mode: bool,
+        count_padding: bool,
+        divisor: int | None,
+    ) -> Tensor:
+        if divisor is not None:
+            raise UnsupportedError("it has a divisor_override")
+        size, stride, padding = (
+            _per_axis(each, spatial) for each in (size, stride or size, padding)
+        )
+        return tenlo.avg_pool(
+            _batched(x, spatial),
+            size,
+            stride=stride,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            count_padding=count_padding,
+        )
+
+    return rule
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(["mm", "bmm"], lambda op, a, b: a @ b),
+    "addmm": _addmm,
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "native_layer_norm": _layer_norm,
+    "_native_batch_norm_legit_no_training": _batch_norm,
+    "convolution": _convolution,
+    "max_pool2d_with_indices": _max_pool(2),
+    "max_pool3d_with_indices": _max_pool(3),
+    "max_pool2d_with_indices_backward": _max_pool_backward,
+    "avg_pool2d": _average_pool(2),
+    "avg_pool3d": _average_pool(3),
+    "_adaptive_avg_pool2d": lambda op, x, _: tenlo.adaptive_avg_pool(x, op.shape[-2:]),
+    "_adaptive_avg_pool3d": lambda op, x, _: tenlo.adaptive_avg_pool(x, op.shape[-3:]),
+}

@@ -1,0 +1,103 @@
+"""What rules share.
+
+A rule takes an Op and then every argument of the ATen schema, in order, and returns a tensor or a
+sequence of them. Each is then cast to the type that PyTorch found, and reshaped if its rank
+differs. A rule that raises a tenlo.Error leaves its node to PyTorch.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+import tenlo
+from tenlo import Graph, Tensor, UnsupportedError
+from tenlo._graph import Extent
+
+Rule = Callable[..., Tensor | Sequence[Tensor]]
+Check = tuple[type[Exception], str]
+"""What eager mode raises for bad data."""
+
+INFINITY = float("inf")
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """The type that PyTorch computes in."""
+    narrow = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.bool: torch.uint8}
+    return narrow.get(dtype, dtype)
+
+
+@dataclass
+class Op:
+    graph: Graph
+    shapes: list[list[Extent]]
+    """Of the results."""
+    dtype: torch.dtype
+    """Of the first result."""
+    node: torch.fx.Node
+    checks: dict[Check, Tensor]
+
+    @property
+    def shape(self) -> list[Extent]:
+        return self.shapes[0]
+
+    def convert(self, x: Any, dtype: torch.dtype | None = None) -> Tensor:
+        """A tensor or a number as a tensor, by default of the result's type."""
+        dtype = dtype or self.dtype
+        if isinstance(x, complex):
+            raise UnsupportedError("an argument is complex")
+        tensor = self.graph._operand(x)
+        if isinstance(x, float):
+            tensor = tensor.astype("float64")
+        if dtype == torch.uint8 and "float" in tensor.dtype:
+            tensor = tensor.astype("int64")  # so that a negative number wraps
+        is_done = isinstance(x, Tensor) and x.ndim and f"torch.{tensor.dtype}" == str(dtype)
+        return tensor if is_done else tensor.astype(dtype)
+
+    def promote(self, x: Any) -> Tensor:
+        """An operand in the type that the result is computed in. A scalar keeps its precision."""
+        if isinstance(x, Tensor) and x.ndim or not self.dtype.is_floating_point:
+            x = self.convert(x)
+        return self.convert(x, wide(self.dtype))
+
+    def promote_optional(self, x: Tensor | None) -> Tensor | None:
+        return None if x is None else self.convert(x, wide(self.dtype))
+
+    def indices(self, shape: Sequence[Extent]) -> list[Tensor]:
+        return [self.graph.index(f"i{axis}", size) for axis, size in enumerate(shape)]
+
+    def tabulate(self, element: Callable[[list[Tensor]], Tensor]) -> Tensor:
+        """The result, from its element at a position."""
+        position = self.indices(self.shape)
+        return tenlo.compute(position, element(position)) if position else element([])
+
+    def fail_if(self, wrong: Tensor, kind: type[Exception], message: str) -> None:
+        """Makes a run raise if any element is true."""
+        check, found = (kind, message), tenlo.max(wrong)
+        self.checks[check] = self.checks[check] | found if check in self.checks else found
+
+
+def at(x: Tensor, position: Sequence[Any]) -> Tensor:
+    return x.graph._build("at", "tT", x, position)
+
+
+def replaced(items: Sequence[Any], axis: int, item: Any) -> list[Any]:
+    result = list(items)
+    result[axis] = item
+    return result
+
+
+def with_axis(x: Tensor) -> Tensor:
+    """PyTorch lets a scalar have an axis 0."""
+    return x if x.ndim else x.unsqueeze(0)
+
+
+def is_size(size: Any, number: int) -> bool:
+    return isinstance(size, int | float) and size == number
+
+
+def fixed(sizes: Sequence[Any]) -> list[Any]:
+    if any(isinstance(size, Tensor) for size in sizes):
+        raise UnsupportedError("an argument that must be a fixed number is symbolic")
+    return list(sizes)

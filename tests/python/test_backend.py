@@ -1,0 +1,196 @@
+"""torch.compile(backend="tenlo") behaves as eager mode does."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randn
+from torch._dynamo.utils import counters
+from torch.testing import assert_close
+
+import tenlo.torch
+
+
+def compiled(function: Any, **keywords: Any) -> Any:
+    return torch.compile(function, backend="tenlo", fullgraph=True, **keywords)
+
+
+def check(function: Callable[..., Any], *inputs: Any, left: tuple[str, ...] = ()) -> None:
+    """Compares results with their strides, and the inputs afterwards."""
+    ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    assert_close(compiled(function)(*ours), function(*theirs), check_stride=True, equal_nan=True)
+    assert_close(ours, theirs, equal_nan=True)
+    assert tuple(each.op for each in tenlo.torch.fallbacks()) == left
+
+
+def test_in_place_ops_change_inputs_and_their_views() -> None:
+    def function(x: Any, y: Any) -> Any:
+        x[1:, ::2].mul_(2)
+        x[0] = y[0]
+        y.t().add_(1).relu_()
+        return x + y, torch.empty(4, 6).copy_(y), torch.empty_like(y.t()).fill_(2)
+
+    check(function, randn(4, 6), randn(4, 6))
+
+
+def test_inputs_that_alias_each_other() -> None:
+    def function(a: Any, b: Any) -> Any:
+        a.add_(1)
+        return a * b
+
+    x, y = torch.arange(6.0), torch.arange(6.0)
+    assert_close(compiled(function)(x[:4], x[2:]), function(y[:4], y[2:]))
+    assert_close(x, y)
+
+
+def test_results_alias_as_in_eager_mode() -> None:
+    def function(x: Any) -> Any:
+        y = x * 2
+        return x[1], y, y.t()[1:], x.clone()
+
+    x = randn(3, 4)
+    row, y, part, clone = compiled(function)(x)
+    row.zero_()
+    part.fill_(7)
+    assert not x[1].any() and clone[1].all()
+    assert (y[:, 1:] == 7).all() and (y[:, 0] != 7).all()
+
+
+def test_inputs_that_are_not_contiguous() -> None:
+    inputs = randn(6, 4).t(), randn(9, 12)[1::2, ::2], randn(6).expand(4, 6)
+    check(lambda a, b, c: (a * 2, (b + c).sum(0), a @ b.t()), *inputs)
+    image = randn(2, 8, 6, 6).contiguous(memory_format=torch.channels_last)
+    check(lambda x, w: F.max_pool2d(F.conv2d(x, w), 2), image, randn(4, 8, 1, 1))
+
+
+def test_type_promotion() -> None:
+    def function(n: Any, half: Any, flag: Any, scalar: Any) -> Any:
+        small = n.to(torch.uint8)
+        floats = n / 2, n * 0.5, half * 1e-6 * 1e6, half + n, half * scalar, n > 1.5, n.sqrt()
+        return *floats, flag + flag, flag + 1, small - 3, small + n, n << 2, n >> 1, flag.sum()
+
+    n = torch.arange(5, dtype=torch.int32)
+    half = torch.tensor([64, 128, 256, 512, 1024], dtype=torch.float16)
+    check(function, n, half, n > 2, torch.tensor(0.1, dtype=torch.float64))
+
+
+def test_where_onnx_and_pytorch_disagree() -> None:
+    def function(x: Any, q: Any, mask: Any) -> Any:
+        attended = F.scaled_dot_product_attention(q, q, q, mask)
+        return x.sign(), x.clamp(min=0), x.argmax(), x.max(), x**0.5, attended
+
+    x = torch.tensor([1, float("inf"), float("nan"), -float("inf")])
+    check(function, x, randn(1, 2, 4, 8), torch.ones(4, 4, dtype=torch.bool).tril(-1))
+
+
+def test_changed_parameters_are_seen() -> None:
+    model, x = nn.Linear(8, 4), randn(3, 8)
+    fast = compiled(model)
+    with torch.no_grad():
+        fast(x)
+        model.weight.data.mul_(2)
+        assert_close(fast(x), model(x))
+        model.bias = nn.Parameter(randn(4))
+        assert_close(fast(x), model(x))
+
+
+def test_dynamic_shapes_compile_once() -> None:
+    def function(x: Any, table: Any, image: Any, weight: Any) -> Any:
+        batch, length, _ = x.shape
+        y = (x + table[:length]).view(batch, length, 2, 4).transpose(1, 2)
+        y = F.scaled_dot_product_attention(y, y, y, is_causal=True).transpose(1, 2).flatten(2)
+        pooled = F.max_pool2d(F.conv2d(image, weight, stride=2, padding=1), 2).flatten(1)
+        return torch.cat([y[:, 1:], x], 1).mean(1), y[:, -1] / length, torch.arange(length), pooled
+
+    fast, table, weight = compiled(function), randn(40, 8), randn(4, 3, 3, 3)
+    counters.clear()
+    for batch, length in (3, 17), (5, 9), (2, 30):
+        x, image = randn(batch, length, 8), randn(batch, 3, length + 1, 12)
+        torch._dynamo.mark_dynamic(x, [0, 1])
+        torch._dynamo.mark_dynamic(image, [0, 2])
+        assert_close(fast(x, table, image, weight), function(x, table, image, weight))
+    assert counters["stats"]["unique_graphs"] == 1
+    assert not tenlo.torch.fallbacks()
+
+
+def test_dynamic_strides_and_numbers() -> None:
+    fast = compiled(lambda x, n, scale: x.t() * n + scale, dynamic=True)
+    for x, n, scale in (randn(5, 9)[:, :4], 3, 0.5), (randn(7, 11)[:, :6], -4, 1.5):
+        assert_close(fast(x, n, scale), x.t() * n + scale)
+
+
+def test_missing_ops_run_in_pytorch() -> None:
+    def function(x: Any) -> Any:
+        y = x.exp()
+        return y.t().sort().values.t() * 2 + y, torch.fft.rfft(y).real + 1
+
+    ours, theirs = compiled(function)(x := randn(4, 6)), function(x)
+    assert_close(ours, theirs)
+    found = tenlo.torch.fallbacks(clear=True)
+    assert tenlo.torch.Fallback("aten.sort.default", "tenlo has no rule for it", 1) in found
+    assert not tenlo.torch.fallbacks()
+
+
+def test_sizes_that_depend_on_data() -> None:
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        x = randn(9)
+        assert_close(compiled(lambda x: x[x > 0].sum() + x)(x), x[x > 0].sum() + x)
+
+
+def test_bad_data_raises() -> None:
+    fast, table = compiled(lambda table, i: F.embedding(i, table) + (7 // i)[:, None]), randn(3, 2)
+    fast(table, torch.tensor([1, 2]))
+    with pytest.raises(IndexError, match="index out of range"):
+        fast(table, torch.tensor([1, 3]))
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        fast(table, torch.tensor([1, 0]))
+
+
+def losses(model: Any, step: Any, batches: Any) -> Any:
+    torch.manual_seed(1)
+    optimizer, found = torch.optim.SGD(model.parameters(), 0.1), []
+    for x, labels in batches:
+        optimizer.zero_grad()
+        loss = step(model, x, labels)
+        loss.backward()
+        optimizer.step()
+        found.append(loss.detach())
+    return torch.stack(found)
+
+
+def train(model: Any, batches: Any) -> Any:
+    def step(model: Any, x: Any, labels: Any) -> Any:
+        return F.cross_entropy(model(x), labels)
+
+    twin = copy.deepcopy(model)
+    ours = losses(model, compiled(step), batches)
+    assert_close(ours, losses(twin, step, batches), rtol=1e-4, atol=1e-5)
+    assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
+    return ours
+
+
+def test_an_mlp_trains_to_the_same_losses() -> None:
+    layers = nn.Linear(8, 32), nn.LayerNorm(32), nn.GELU(), nn.Linear(32, 3)
+    x = randn(20, 8)
+    labels = x[:, :3].argmax(1)
+    found = train(nn.Sequential(*layers), [(x, labels)] * 20 + [(x[:7], labels[:7])] * 2)
+    assert found[19] < found[0] / 2
+    assert not tenlo.torch.fallbacks()
+
+
+def test_training_with_buffers_dropout_and_fallbacks() -> None:
+    features = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    model = nn.Sequential(*features, nn.Dropout(), nn.Linear(16, 3))
+    train(model, [(randn(5, 2, 6, 6), torch.arange(5) % 3)] * 3)
+    left = [each.op for each in tenlo.torch.fallbacks()]
+    assert left == ["aten.convolution_backward.default", "aten.native_dropout.default"]
+
+
+def test_options() -> None:
+    assert_close(compiled(torch.tanh, options={"device": "reference"})(x := randn(3)), x.tanh())
+    torch.compiler.reset()
+    with pytest.raises(Exception, match="there is no option 'fast'"):
+        compiled(torch.tanh, options={"fast": True})(x)
