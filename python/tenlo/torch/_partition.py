@@ -32,6 +32,14 @@ def _is_size(node: Node) -> bool:
     )
 
 
+def _prune(graph: torch.fx.Graph) -> None:
+    """Removes what is unused, and assertions about types, which tracing has already checked."""
+    assertion = torch.ops.aten._assert_tensor_metadata.default
+    for node in graph.find_nodes(op="call_function", target=assertion):
+        graph.erase_node(node)
+    graph.eliminate_dead_code()
+
+
 def _refused(calls: Iterable[Node]) -> set[Node]:
     """Tries each node, and records why it must be left to PyTorch."""
     refused: set[Node] = set()
@@ -58,6 +66,7 @@ class Partition:
     """Builds the graph that PyTorch runs, in which each program is one call."""
 
     def __init__(self, module: GraphModule, frozen: Mapping[Node, torch.Tensor], options: Options):
+        _prune(module.graph)
         self._nodes: list[Node] = list(module.graph.nodes)
         self._order = {node: k for k, node in enumerate(self._nodes)}
         self._options = options
