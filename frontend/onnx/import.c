@@ -213,8 +213,8 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
 static void import_nodes(void *state)
 {
     tl_onnx_importer *importer = state;
-    for (int i = 0; i < importer->model->nodes.count; i++) {
-        importer->node = &importer->model->nodes.at[i];
+    for (int i = 0; i < importer->model->order.count; i++) {
+        importer->node = importer->model->order.at[i];
         if (is_reached(importer, importer->node->guard))
             import_node(importer, importer->node);
     }

@@ -98,44 +98,45 @@ static void resolve_ports(tl_onnx_model *model, const TlPb__Graph *graph)
     }
 }
 
-static int producer_of(const tl_onnx_model *model, int value)
+/* The values that a node waits for: its inputs, and as number input_count, its gate's. */
+static int awaited(const tl_onnx_model *model, const tl_onnx_node *node, int k)
 {
-    return value == TL_ONNX_ABSENT ? TL_ONNX_ABSENT : model->values.at[value].producer;
+    if (k < node->input_count)
+        return node->inputs[k];
+    int gate = node->guard.gate;
+    return gate == TL_ONNX_ABSENT ? TL_ONNX_ABSENT : model->nodes.at[gate].outputs[0];
 }
 
-static bool depends_on(tl_onnx_model *model, int later, int earlier)
-{
-    bool *seen = TL_NEW(&model->arena, bool, model->nodes.count);
-    TL_VEC(int) pending = {0};
-    TL_PUSH(&model->arena, &pending, later);
-    while (pending.count) {
-        const tl_onnx_node *node = &model->nodes.at[pending.at[--pending.count]];
-        for (int k = 0; k < node->input_count; k++) {
-            int producer = producer_of(model, node->inputs[k]);
-            if (producer == TL_ONNX_ABSENT || seen[producer])
-                continue;
-            seen[producer] = true;
-            TL_PUSH(&model->arena, &pending, producer);
-        }
-    }
-    return seen[earlier];
-}
-
-static void check_order(tl_onnx_model *model, const tl_onnx_node *node)
+/* Converters, such as those to f16, append nodes that earlier ones read, and runtimes put up with
+ * that. A node goes after all that it waits for, and nodes that are in order stay so. */
+static void order_nodes(tl_onnx_model *model)
 {
     tl_arena *arena = &model->arena;
-    for (int k = 0; k < node->input_count; k++) {
-        int producer = producer_of(model, node->inputs[k]);
-        if (producer < node->position)
-            continue;
-        if (depends_on(model, producer, node->position))
-            tl_raise(arena, TL_ERR_FILE,
-                     "the graph has a cycle: %s reads '%s', which depends on its own output",
-                     tl_onnx_node_title(arena, node), node->proto->input[k]);
-        tl_raise(arena, TL_ERR_FILE,
-                 "the nodes are not in topological order: %s reads '%s' before %s produces it",
-                 tl_onnx_node_title(arena, node), node->proto->input[k],
-                 tl_onnx_node_title(arena, &model->nodes.at[producer]));
+    int *followed = TL_NEW(arena, int, model->nodes.count);
+    bool *is_placed = TL_NEW(arena, bool, model->nodes.count);
+    TL_VEC(int) path = {0};
+    for (int i = 0; i < model->nodes.count; i++) {
+        if (!is_placed[i])
+            TL_PUSH(arena, &path, i);
+        while (path.count) {
+            int last = path.at[path.count - 1];
+            const tl_onnx_node *node = &model->nodes.at[last];
+            if (followed[last] > node->input_count) {
+                is_placed[last] = true;
+                TL_PUSH(arena, &model->order, node);
+                path.count--;
+                continue;
+            }
+            int value = awaited(model, node, followed[last]++);
+            int producer = value == TL_ONNX_ABSENT ? value : model->values.at[value].producer;
+            if (producer == TL_ONNX_ABSENT || is_placed[producer])
+                continue;
+            if (followed[producer])
+                tl_raise(arena, TL_ERR_FILE,
+                         "the graph has a cycle: %s reads '%s', which depends on its own output",
+                         tl_onnx_node_title(arena, node), model->values.at[value].name);
+            TL_PUSH(arena, &path, producer);
+        }
     }
 }
 
@@ -150,8 +151,8 @@ bool tl_onnx_decides_shape(const tl_onnx_model *model, const tl_onnx_node *node)
 /* A value decides a shape if a rule needs its elements, or if such a value is computed from it. */
 static void mark_shape_deciders(tl_onnx_model *model)
 {
-    for (int i = model->nodes.count - 1; i >= 0; i--) {
-        const tl_onnx_node *node = &model->nodes.at[i];
+    for (int i = model->order.count - 1; i >= 0; i--) {
+        const tl_onnx_node *node = model->order.at[i];
         if (!node->rule)
             continue;
         bool decides = tl_onnx_decides_shape(model, node);
@@ -199,8 +200,7 @@ static void analyse(void *state)
     define_values(model, graph);
     resolve_nodes(model);
     resolve_ports(model, graph);
-    for (int i = 0; i < model->nodes.count; i++)
-        check_order(model, &model->nodes.at[i]);
+    order_nodes(model);
     mark_shape_deciders(model);
     count_operators(model);
     tl_onnx_name_dims(model);

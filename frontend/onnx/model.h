@@ -58,6 +58,7 @@ struct tl_onnx_model {
     int64_t opset;
     TL_VEC(tl_onnx_value) values; /* sorted by name */
     TL_VEC(tl_onnx_node) nodes;
+    TL_VEC(const tl_onnx_node *) order; /* the same, each after those that it reads */
     TL_VEC(tl_onnx_end) inputs, outputs;
     TL_VEC(tl_onnx_dim) dims;
     TL_VEC(tl_onnx_operator) operators;
