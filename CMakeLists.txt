@@ -37,6 +37,7 @@ target_compile_definitions(tenlo PUBLIC
   TENLO_WITH_DLPACK=$<BOOL:${TENLO_WITH_DLPACK}>
   TENLO_WITH_ONNX=$<BOOL:${TENLO_WITH_ONNX}>
   TENLO_WITH_XXHASH=$<BOOL:${TENLO_WITH_XXHASH}>
+  TENLO_WITH_NCCL=$<BOOL:${TENLO_WITH_NCCL}>
   TENLO_WITH_CUDA=$<BOOL:${TENLO_WITH_CUDA}>)
 tenlo_add_sources(support ir frontend lowering lowering/rules lowering/schedule lowering/strategy
                   codegen/cuda runtime driver)
@@ -50,6 +51,9 @@ if(TENLO_WITH_CUDA)
   target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
   get_filename_component(cuda_root ${TENLO_CUDA_INCLUDE} DIRECTORY)
   target_compile_definitions(tenlo PRIVATE TENLO_CUDA_ROOT="${cuda_root}")
+endif()
+if(TENLO_WITH_NCCL)
+  target_include_directories(tenlo SYSTEM PRIVATE ${TENLO_NCCL_INCLUDE})
 endif()
 if(TENLO_WITH_DLPACK)
   tenlo_add_sources(runtime/dlpack)

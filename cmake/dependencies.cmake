@@ -50,6 +50,23 @@ find_path(TENLO_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda P
 tenlo_option(TENLO_WITH_CUDA "Compile and run CUDA programs" "the CUDA toolkit, with cuBLAS"
              TENLO_CUDA_INCLUDE AND EXISTS ${TENLO_CUDA_INCLUDE}/cublasLt.h)
 
+# The same goes for NCCL.
+find_path(TENLO_NCCL_INCLUDE nccl.h HINTS ${TENLO_CUDA_INCLUDE} ENV NCCL_HOME PATH_SUFFIXES include)
+if(TENLO_NCCL_INCLUDE)
+  file(STRINGS ${TENLO_NCCL_INCLUDE}/nccl.h nccl_has_collnet REGEX collnetEnable)
+endif()
+tenlo_option(TENLO_WITH_NCCL "Run collectives on GPUs" "CUDA, and the header of NCCL 2.27 or later"
+             TENLO_WITH_CUDA AND nccl_has_collnet)
+
+# Only tenlo-dist, an example and their tests link MPI. A build without LLVM is for machines that
+# have no other packages, so there it has to be asked for.
+find_package(MPI QUIET COMPONENTS C)
+if(NOT TENLO_WITH_LLVM)
+  option(TENLO_WITH_MPI "Let tenlo-dist run on several ranks" OFF)
+endif()
+tenlo_option(TENLO_WITH_MPI "Let tenlo-dist run on several ranks"
+             "MPI (Debian: libopenmpi-dev and openmpi-bin)" MPI_C_FOUND)
+
 # Programs take the static library, so that they need no package of protobuf's at run time. It is
 # not position-independent, so a host that is a shared library takes the shared one.
 find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c)

@@ -76,7 +76,7 @@ static tl_llvm_unit finished_kernels(job *j)
     const char **names = TL_NEW(arena, const char *, launches->kernels.count);
     int count = 0;
     for (int i = 0; i < launches->kernels.count; i++) {
-        if (launches->kernels.at[i].call)
+        if (!tl_has_code(&launches->kernels.at[i]))
             continue;
         bodies[count] = launches->kernels.at[i].body;
         names[count++] = launches->kernels.at[i].name;
@@ -91,9 +91,10 @@ static const char *cuda_source(job *j)
 }
 
 static tl_status interpret(void *code, const void *const *inputs, void *const *outputs,
-                           const int64_t *symbols)
+                           const int64_t *symbols, tl_plan_exchange *exchange, const void *state)
 {
-    return tl_interpreter_run(code, inputs, outputs, symbols);
+    return tl_interpreter_run_among(code, inputs, outputs, symbols,
+                                    (tl_interpreter_peers){exchange, state});
 }
 
 static void free_interpreter(void *code)
@@ -158,12 +159,15 @@ static void link_objects(job *j, tl_pieces objects)
     tl_plan *plan = &j->plan;
     const char **names = TL_NEW(arena, const char *, plan->kernel_count);
     tl_function **functions = TL_NEW(arena, tl_function *, plan->kernel_count);
+    int count = 0;
     for (int i = 0; i < plan->kernel_count; i++)
-        names[i] = plan->kernels[i].name;
-    plan->code = tl_llvm_load(arena, objects, names, plan->kernel_count, functions);
+        if (!plan->kernels[i].collective)
+            names[count++] = plan->kernels[i].name;
+    plan->code = tl_llvm_load(arena, objects, names, count, functions);
     plan->free_code = tl_llvm_unload;
     for (int i = 0; i < plan->kernel_count; i++)
-        plan->kernels[i].function = (tl_cpu_kernel *)functions[i];
+        if (!plan->kernels[i].collective)
+            plan->kernels[i].function = (tl_cpu_kernel *)*functions++;
 }
 
 #else
@@ -307,6 +311,10 @@ static void compile_ahead(void *state)
     tl_image image = j->trusts_tensor_cores || !gpu
                          ? make_image(j)
                          : make_trusted_image(j, for_present_gpu ? tl_probe : tl_distrust);
+    if (image.plan.collective_count)
+        tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
+                 "aot: the program has collectives, and a library carries no communicator; "
+                 "use tl_compile, with the cache");
     image.plan.threads = j->asked_threads;
     j->use(&j->pipeline, &image, j->state);
 }

@@ -5,6 +5,7 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "lowering/collectives.h"
 #include "lowering/estimate.h"
 #include "lowering/fusion.h"
 #include "lowering/layout.h"
@@ -73,6 +74,8 @@ static void schedule_kernels(tl_pipeline *p)
         tl_print_file_heading(p->steps);
     for (int i = 0; i < p->launches.kernels.count; i++) {
         tl_kernel *kernel = &p->launches.kernels.at[i];
+        if (tl_is_collective(kernel))
+            continue;
         tl_schedule s = tl_pipeline_schedule(p, kernel, &written[i]);
         if (s.call)
             *kernel = tl_library_kernel(s.ir, kernel, s.call);
@@ -118,6 +121,8 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
 
     p->graph = tl_lower_ops(p->cx, &p->graph);
     tl_view_strided_inputs(ir, &p->graph);
+    if (p->cx->collective_count)
+        tl_adapt_collectives(ir, &p->graph, &p->target);
     tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_EXPR, "rules");
     if (stage == TL_STAGE_EXPR)
         return;
@@ -151,7 +156,7 @@ void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
     p->launches = tl_separate_global_nests(ir, &p->launches);
     tl_mark_gapped_outputs(ir, &p->graph, &p->launches);
     for (int i = 0; i < p->launches.kernels.count; i++)
-        if (!p->launches.kernels.at[i].call)
+        if (tl_has_code(&p->launches.kernels.at[i]))
             build_loops(p, &p->launches.kernels.at[i], stage);
 }
 
@@ -167,7 +172,7 @@ void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
         if (kernel->call) {
             print_kernel_heading(ir, out, kernel);
             tl_text_add(out, "  %s\n", tl_describe_call(ir, kernel->call));
-        } else if (stage == TL_STAGE_LOOPS) {
+        } else if (stage == TL_STAGE_LOOPS && tl_has_code(kernel)) {
             tl_text_add(out, "# %s\n", kernel->ops);
             tl_print_as(ir, out, kernel->body, kernel->name);
         } else {

@@ -15,6 +15,7 @@ typedef struct builder {
     tl_map row_of;
     TL_VEC(tl_plan_constant) constants;
     tl_map constant_of;
+    TL_VEC(tl_plan_collective) collectives;
     tl_memory_plan memory;
 } builder;
 
@@ -180,6 +181,8 @@ static const tl_plan_product *product_for(builder *b, const tl_library_call *cal
 
 static tl_node *tasks_of(tl_ir *ir, const tl_kernel *kernel)
 {
+    if (tl_is_collective(kernel))
+        return tl_ix_min(ir, tl_tensor_bytes(ir, kernel->body), tl_ix(ir, 1));
     if (kernel->call) /* one, unless the result is empty */
         return tl_ix_min(ir, tl_tensor_bytes(ir, kernel->call->d.parameter), tl_ix(ir, 1));
     return tl_extent_of(tl_kernel_task(kernel->body));
@@ -221,11 +224,32 @@ static void add_tensor_maps(builder *b, tl_plan_kernel *planned, const tl_kernel
     planned->tensor_map_count = views.count;
 }
 
+static void add_collective(builder *b, tl_node *node)
+{
+    static const char *const no_names[2];
+    const tl_plan_port *ends = ports_of(b, TL_LIST(tl_collective_source(node), node), no_names);
+    TL_PUSH(&b->ir->arena, &b->collectives,
+            (tl_plan_collective){(tl_collective)node->kind, (int)node->arg, ends[0], ends[1]});
+}
+
+static void add_interpreted_collectives(builder *b, const tl_graph *graph)
+{
+    tl_nodes nodes = tl_ir_postorder(b->ir, tl_ir_tuple(b->ir, graph->outputs), NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes))
+        if (node->op == TL_IR_COLLECTIVE)
+            add_collective(b, node);
+}
+
 static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
 {
     tl_plan_kernel *kernels = TL_NEW(&b->ir->arena, tl_plan_kernel, launches->kernels.count);
     for (int i = 0; i < launches->kernels.count; i++) {
         const tl_kernel *kernel = &launches->kernels.at[i];
+        if (tl_is_collective(kernel)) {
+            add_collective(b, kernel->body);
+            kernels[i] = (tl_plan_kernel){kernel->name, .collective = b->collectives.count};
+            continue;
+        }
         if (kernel->call) {
             kernels[i] = (tl_plan_kernel){kernel->name, .product = product_for(b, kernel->call)};
             continue;
@@ -329,6 +353,10 @@ tl_plan tl_plan_build(const tl_pipeline *pipeline)
     add_ports(&b, &plan, graph);
     plan.workspace_bytes = size_of(&b, b.memory.bytes);
     add_launches(&b, &plan, launches);
+    if (pipeline->options.device == TL_DEVICE_REFERENCE)
+        add_interpreted_collectives(&b, graph);
+    plan.collectives = b.collectives.at;
+    plan.collective_count = b.collectives.count;
 
     plan.constants = b.constants.at;
     plan.constant_count = b.constants.count;

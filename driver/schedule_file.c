@@ -59,6 +59,9 @@ static int read_heading(const tl_pipeline *p, const tl_line *line)
     if (which == count)
         REFUSE(ir, line->number, "there is no %s; the program has %d kernel%s, from kernel0 on",
                name, count, count == 1 ? "" : "s");
+    if (tl_is_collective(&p->launches.kernels.at[which]))
+        REFUSE(ir, line->number, "%s is a collective (%s), which takes no steps", name,
+               p->launches.kernels.at[which].ops);
     if (line->words.count > 2)
         REFUSE(ir, line->number, "expected the end of the line, but found '%s'", line->words.at[2]);
     if (line->words.count == 1)

@@ -20,7 +20,12 @@ static const tl_kernel *kernel_of(const request *r)
     if (r->kernel < 0 || r->kernel >= count)
         tl_raise(&ir_of(r)->arena, TL_ERR_ARGUMENT,
                  "schedule: there is no kernel %d; the program has %d", r->kernel, count);
-    return &r->schedules->pipeline.launches.kernels.at[r->kernel];
+    const tl_kernel *kernel = &r->schedules->pipeline.launches.kernels.at[r->kernel];
+    if (tl_is_collective(kernel))
+        tl_raise(&ir_of(r)->arena, TL_ERR_ARGUMENT,
+                 "schedule: %s is a collective (%s), which takes no steps", kernel->name,
+                 kernel->ops);
+    return kernel;
 }
 
 static tl_status serve(request *r, void (*work)(void *))
@@ -52,7 +57,8 @@ static void choose_steps(void *state)
     const tl_section *given = tl_read_sections(p, p->options.schedule);
     tl_schedule *of_kernel = TL_NEW(arena, tl_schedule, p->launches.kernels.count);
     for (int i = 0; i < p->launches.kernels.count; i++)
-        of_kernel[i] = tl_pipeline_schedule(p, &p->launches.kernels.at[i], &given[i]);
+        if (!tl_is_collective(&p->launches.kernels.at[i]))
+            of_kernel[i] = tl_pipeline_schedule(p, &p->launches.kernels.at[i], &given[i]);
     p->options.schedule = NULL; /* the host's strings may not last */
     p->options.arch = tl_ir_name(&p->cx->ir, p->options.arch);
     p->target.arch = tl_ir_name(&p->cx->ir, p->target.arch);
@@ -131,7 +137,8 @@ static void print_file(void *state)
     tl_text text = {.arena = &ir_of(r)->arena};
     tl_print_file_heading(&text);
     for (r->kernel = 0; r->kernel < tl_schedules_kernel_count(r->schedules); r->kernel++)
-        tl_print_section(&text, kernel_of(r), &r->schedules->of_kernel[r->kernel]);
+        if (!tl_is_collective(&r->schedules->pipeline.launches.kernels.at[r->kernel]))
+            tl_print_section(&text, kernel_of(r), &r->schedules->of_kernel[r->kernel]);
     r->text = tl_text_string(&text);
 }
 

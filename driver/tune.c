@@ -5,11 +5,12 @@
 #include "driver/tune_rig.h"
 #include "driver/tune_store.h"
 #include "lowering/schedule/fingerprint.h"
-#include "runtime/plan.h"
+#include "runtime/communicator.h"
 #include "support/file.h"
 #include "support/options.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -34,6 +35,7 @@ typedef struct subject {
     int kernel, launches;
     double cost; /* seconds in each run of the program; 0 until measured */
     const char *untuned, *key;
+    const char *adopted; /* by all ranks */
     bool may_call;
     search search;
     tl_map tried;
@@ -42,7 +44,6 @@ typedef struct subject {
 typedef struct tuner {
     const tl_lab *lab;
     tl_tune_options options;
-    const tl_tune_options *given;
     tl_schedules *schedules;
     tl_ir *ir;
     TL_VEC(subject) subjects;
@@ -203,7 +204,8 @@ static void find_subjects(tuner *t)
     for (int i = 0; i < launches->order.count; i++)
         runs[launches->order.at[i].kernel] += !launches->order.at[i].is_setup;
     for (int kernel = 0; kernel < launches->kernels.count; kernel++) {
-        if (!runs[kernel] || t->schedules->given[kernel].line)
+        if (!runs[kernel] || t->schedules->given[kernel].line ||
+            tl_is_collective(&launches->kernels.at[kernel]))
             continue;
         bool may_call = !tl_find_call(p, &launches->kernels.at[kernel], &(tl_library_call){0});
         if (!may_call && !has_knobs(t, kernel))
@@ -212,7 +214,7 @@ static void find_subjects(tuner *t)
         tl_schedule_print(&t->schedules->of_kernel[kernel], &steps);
         subject s = {.kernel = kernel, .launches = runs[kernel], .may_call = may_call};
         s.search.next_algorithm = may_call;
-        s.search.steps = s.untuned = tl_ir_name(t->ir, tl_text_string(&steps));
+        s.search.steps = s.adopted = s.untuned = tl_ir_name(t->ir, tl_text_string(&steps));
         s.key = key_of(t, &s);
         load(t, &s);
         tl_map_put_int(&t->ir->arena, &s.tried, s.untuned, 0);
@@ -263,11 +265,18 @@ static void count_verdict(tuner *t, tl_verdict verdict)
     report(t);
 }
 
+/* Ranks are dealt the moves, and after those the algorithms. */
+static bool is_ours(const tuner *t, int card)
+{
+    const tl_communicator *c = t->options.communicator;
+    return !c || card % c->transport.ranks == c->transport.rank;
+}
+
 static void try_move(tuner *t, subject *s)
 {
     search *at = &s->search;
     tl_knobs knobs = {0};
-    const char *steps = next_candidate(t, at, &knobs);
+    const char *steps = is_ours(t, at->move) ? next_candidate(t, at, &knobs) : NULL;
     tl_verdict verdict = TL_VERDICT_REFUSED;
     if (steps && tl_map_get_int(&s->tried, steps) < 0) {
         tl_map_put_int(&t->ir->arena, &s->tried, steps, 0);
@@ -289,9 +298,10 @@ static void try_move(tuner *t, subject *s)
 static void try_algorithm(tuner *t, subject *s)
 {
     search *at = &s->search;
-    tl_verdict verdict;
-    tl_raise_if(&t->ir->arena,
-                tl_rig_challenge(t->rig, call_text(t, at->next_algorithm), t->deadline, &verdict));
+    tl_verdict verdict = TL_VERDICT_REFUSED;
+    if (is_ours(t, MOVES + at->next_algorithm - 1))
+        tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, call_text(t, at->next_algorithm),
+                                                    t->deadline, &verdict));
     if (verdict != TL_VERDICT_OUT_OF_TIME) {
         if (verdict == TL_VERDICT_FASTER || at->next_algorithm == 1) {
             at->algorithm = verdict == TL_VERDICT_FASTER ? at->next_algorithm : 0;
@@ -363,8 +373,6 @@ static void read_options(tuner *t)
 {
     tl_arena *arena = &t->ir->arena;
     const tl_pipeline *p = &t->schedules->pipeline;
-    tl_raise_if(arena,
-                tl_options_read(&t->options, sizeof t->options, t->given, "TL_TUNE_OPTIONS"));
     if (p->options.device == TL_DEVICE_REFERENCE)
         tl_raise(arena, TL_ERR_UNSUPPORTED, "tune: the interpreter has no schedules to tune");
     if (!(t->seconds >= 0))
@@ -372,22 +380,129 @@ static void read_options(tuner *t)
     if (p->graph.symbols.count && !t->options.symbols)
         tl_raise(arena, TL_ERR_ARGUMENT, "tune: give a size for the symbol %s in tl_tune_options",
                  (const char *)p->graph.symbols.at[0]->data);
-    if (t->options.no_store)
+    if (t->options.no_store || t->options.communicator)
         t->options.folder = NULL;
     else if (!t->options.folder || !*t->options.folder)
         t->options.folder = tl_user_cache_folder(arena, "tuning");
 }
 
-static void tune(void *state)
+static void begin(void *state)
 {
     tuner *t = state;
     read_options(t);
     t->deadline = t->start + t->seconds;
     find_subjects(t);
     measure_costs(t);
-    while (take_turns(t))
+}
+
+static void search_all(void *state)
+{
+    while (take_turns(state))
         continue;
-    report(t);
+}
+
+/* ---- Several ranks. Each descends by its own moves, all adopt the best result, and while that
+ * brings new steps they go on from there. ---- */
+
+typedef struct bid {
+    double speedup; /* over the untuned steps; 0 if the rank has nothing new */
+    int doublings[TL_KNOB_COUNT], algorithm;
+    bool has_new_steps, has_time;
+} bid;
+
+typedef struct auction {
+    tuner *t;
+    subject *s;
+    bid bid;
+} auction;
+
+static void make_bid(void *state)
+{
+    auction *a = state;
+    tuner *t = a->t;
+    const search *at = &a->s->search;
+    a->bid = (bid){.algorithm = at->algorithm, .has_new_steps = at->steps != a->s->adopted};
+    memcpy(a->bid.doublings, at->doublings, sizeof at->doublings);
+    if (at->algorithm || a->bid.has_new_steps) {
+        open_rig(t, a->s);
+        tl_raise_if(&t->ir->arena, tl_rig_speedup(t->rig, winner(t, at), &a->bid.speedup));
+    }
+    a->bid.has_time = now(t) < t->deadline;
+}
+
+static void adopt_bid(void *state)
+{
+    auction *a = state;
+    subject *s = a->s;
+    search *at = &s->search;
+    tl_knobs knobs = {0};
+    memcpy(knobs.doublings, a->bid.doublings, sizeof knobs.doublings);
+    if (a->bid.has_new_steps) {
+        open_rig(a->t, s);
+        const char *steps = propose(a->t, &knobs);
+        s->adopted = steps ? steps : s->adopted;
+        *at = (search){.next_algorithm = s->may_call};
+    }
+    memcpy(at->doublings, knobs.doublings, sizeof at->doublings);
+    at->steps = s->adopted;
+    at->algorithm = a->bid.algorithm;
+    install(a->t, s->kernel, winner(a->t, at));
+}
+
+static bid best_bid(const tl_communicator *c)
+{
+    const bid *bids = c->notes;
+    bid best = bids[0];
+    bool has_time = true;
+    for (int rank = 0; rank < c->transport.ranks; rank++) {
+        best = bids[rank].speedup > best.speedup ? bids[rank] : best;
+        has_time &= bids[rank].has_time;
+    }
+    best.has_time = has_time;
+    return best;
+}
+
+static int by_kernel(const void *a, const void *b)
+{
+    return ((const subject *)a)->kernel - ((const subject *)b)->kernel;
+}
+
+/* Whatever fails on one rank is passed on at the next meeting, so that none is left waiting. */
+static tl_status search_together(tuner *t, tl_communicator *c)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%d", t->subjects.count);
+    tl_status status = tl_ranks_agree(c, "the number of kernels to tune", text);
+    for (bool goes_on = !status && t->subjects.count; goes_on;) {
+        status = status ? status : tl_protect(&t->ir->arena, search_all, t);
+        qsort(t->subjects.at, t->subjects.count, sizeof(subject), by_kernel);
+        goes_on = false;
+        for (int i = 0; i < t->subjects.count; i++) {
+            auction a = {.t = t, .s = &t->subjects.at[i]};
+            status = status ? status : tl_protect(&t->ir->arena, make_bid, &a);
+            status = tl_ranks_share(c, status, &a.bid, sizeof a.bid);
+            if (status)
+                return status;
+            a.bid = best_bid(c);
+            goes_on |= a.bid.has_new_steps && a.bid.has_time;
+            status = tl_protect(&t->ir->arena, adopt_bid, &a);
+        }
+    }
+    return tl_ranks_share(c, status, NULL, 0);
+}
+
+/* ---- The way in ---- */
+
+static tl_status open_tuner(tuner *t, tl_context *cx, const tl_options *options)
+{
+    tl_options given;
+    tl_status status = tl_options_read(&given, sizeof given, options, "TL_OPTIONS");
+    if (status == TL_OK)
+        status = tl_schedules_open_for(cx, options, given.device == TL_DEVICE_CUDA, &t->schedules);
+    if (status != TL_OK)
+        return status;
+    t->ir = &cx->ir;
+    return tl_protect(&t->ir->arena, begin, t);
 }
 
 tl_status tl_tune_in(const tl_lab *lab, tl_context *cx, const tl_options *options, double seconds,
@@ -396,17 +511,20 @@ tl_status tl_tune_in(const tl_lab *lab, tl_context *cx, const tl_options *option
     if (!schedule)
         return tl_fail(TL_ERR_ARGUMENT, "tune: the place for the schedule is NULL");
     *schedule = NULL;
-    tuner t = {.lab = lab, .given = tuning, .seconds = seconds, .start = lab->now(lab->state)};
-    tl_options given;
-    tl_status status = tl_options_read(&given, sizeof given, options, "TL_OPTIONS");
+    tuner t = {.lab = lab, .seconds = seconds, .start = lab->now(lab->state)};
+    tl_status status = tl_options_read(&t.options, sizeof t.options, tuning, "TL_TUNE_OPTIONS");
     if (status == TL_OK)
-        status = tl_schedules_open_for(cx, options, given.device == TL_DEVICE_CUDA, &t.schedules);
+        status = open_tuner(&t, cx, options);
+    tl_communicator *c = t.options.communicator;
+    if (c)
+        status = tl_ranks_share(c, status, NULL, 0);
+    if (status == TL_OK)
+        status = c ? search_together(&t, c) : tl_protect(&t.ir->arena, search_all, &t);
+    tl_rig_close(t.rig);
     if (status != TL_OK)
         return status;
-    t.ir = &cx->ir;
-    status = tl_protect(&cx->ir.arena, tune, &t);
-    tl_rig_close(t.rig);
-    return status == TL_OK ? tl_schedules_text(t.schedules, schedule) : status;
+    report(&t);
+    return tl_schedules_text(t.schedules, schedule);
 }
 
 static double read_clock(void *state)

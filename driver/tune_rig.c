@@ -334,7 +334,7 @@ typedef struct request {
     tl_rig *rig;
     tl_knobs *knobs;
     const char *steps;
-    double deadline;
+    double deadline, speedup;
     tl_verdict verdict;
 } request;
 
@@ -366,10 +366,15 @@ static bool challenger_is_right(tl_rig *rig)
     return true;
 }
 
+static int calls_per_round(const tl_rig *rig)
+{
+    return (int)fmin(1 + round_seconds / rig->seconds, MOST_CALLS);
+}
+
 static tl_verdict race(tl_rig *rig, double deadline)
 {
     const tl_lab *lab = rig->setup.lab;
-    int calls = (int)fmin(1 + round_seconds / rig->seconds, MOST_CALLS);
+    int calls = calls_per_round(rig);
     for (int wins = 0, losses = 0; wins < ROUNDS - LOSSES_ALLOWED;) {
         if (losses > LOSSES_ALLOWED)
             return TL_VERDICT_NO_FASTER;
@@ -399,6 +404,27 @@ tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_v
     request r = {.rig = rig, .steps = steps, .deadline = deadline, .verdict = TL_VERDICT_REFUSED};
     tl_status status = tl_protect(arena_of(rig), challenge, &r);
     *verdict = r.verdict;
+    return status;
+}
+
+static void measure(void *state)
+{
+    request *r = state;
+    tl_rig *rig = r->rig;
+    tl_raise_if(arena_of(rig), compile(rig, &rig->challenger, r->steps));
+    double before = INFINITY, after = INFINITY;
+    for (int round = 0, calls = calls_per_round(rig); round < ROUNDS; round++) {
+        before = fmin(before, time_calls(rig, &rig->incumbent, calls));
+        after = fmin(after, time_calls(rig, &rig->challenger, calls));
+    }
+    r->speedup = before / after;
+}
+
+tl_status tl_rig_speedup(tl_rig *rig, const char *steps, double *speedup)
+{
+    request r = {.rig = rig, .steps = steps};
+    tl_status status = tl_protect(arena_of(rig), measure, &r);
+    *speedup = r.speedup;
     return status;
 }
 

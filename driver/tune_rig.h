@@ -39,6 +39,9 @@ typedef enum tl_verdict {
 /* Compiles steps, checks their result, and times them in alternation with the incumbent. */
 tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_verdict *verdict);
 
+/* How many times as fast as the incumbent some steps are, which are known to be right. */
+tl_status tl_rig_speedup(tl_rig *rig, const char *steps, double *speedup);
+
 /* Makes the winner of an earlier search the incumbent. */
 tl_status tl_rig_seat(tl_rig *rig, const char *steps);
 

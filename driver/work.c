@@ -101,6 +101,8 @@ tl_work tl_count_work(tl_ir *ir, tl_node *compute)
 
 const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *target)
 {
+    if (tl_is_collective(kernel))
+        return target->is_gpu ? "NCCL" : "the transport";
     if (kernel->call)
         return tl_format(&ir->arena, "cuBLASLt algorithm %d", kernel->call->algorithm);
     if (!target->is_gpu)

@@ -103,7 +103,7 @@ const char *tl_describe(tl_request *r, tl_node *x)
 
     const char *name =
         x->op == TL_IR_CONSTANT ? ((const tl_constant_data *)x->data)->name : (const char *)x->data;
-    bool computed = x->op == TL_IR_CALL || x->op == TL_IR_COMPUTE;
+    bool computed = x->op == TL_IR_CALL || x->op == TL_IR_COMPUTE || x->op == TL_IR_COLLECTIVE;
     return tl_format(arena, "%s%s %s%s", name, computed ? "(...)" : "", tl_type_name(x->type),
                      tl_describe_dims(r, tl_dims(x)));
 }

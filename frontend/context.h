@@ -14,7 +14,7 @@ struct tl_context {
     tl_ir ir;
     tl_status status; /* of the first mistake */
     char message[TL_MESSAGE_CAPACITY];
-    int op_count;
+    int op_count, collective_count;
     /* Set while rules use the builders, which then raise a failure instead of recording it. */
     bool lowering;
     bool assumes_equalities; /* see tl_begin_assuming */

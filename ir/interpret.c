@@ -11,6 +11,7 @@ typedef struct tensor {
 typedef struct machine {
     const tl_interpreter *program;
     const int64_t *symbols;
+    tl_interpreter_peers peers;
     tensor *tensors;
     tl_bits *registers;
     void *destination; /* of the tensor that is being filled */
@@ -123,6 +124,9 @@ static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, v
     vm->destination = result->owned ? result->owned : outputs[recipe->output];
     vm->written = 0;
     result->elements = vm->destination;
+    if (recipe->op == TL_IR_COLLECTIVE)
+        return vm->peers.run(vm->peers.state, (int)recipe->where,
+                             vm->tensors[recipe->source].elements, vm->destination);
     run_once(vm, recipe->fill);
     return TL_OK;
 }
@@ -134,12 +138,15 @@ static tl_status evaluate_tensors(machine *vm, const void *const *inputs, void *
         const tl_recipe *recipe = &recipes[i];
         tensor *result = &vm->tensors[i];
         result->count = measure(vm, recipe);
+        tl_status status = TL_OK;
         if (recipe->op == TL_IR_INPUT)
             result->elements = inputs[recipe->where];
         else if (recipe->op == TL_IR_CONSTANT)
             result->elements = vm->program->constants + recipe->where;
-        else if (result->count && compute(vm, recipe, result, outputs) != TL_OK)
-            return TL_ERR_MEMORY;
+        else if (result->count)
+            status = compute(vm, recipe, result, outputs);
+        if (status)
+            return status;
         for (int dead = recipe->first_dead; dead >= 0; dead = recipes[dead].next_dead) {
             tl_heap_free(vm->tensors[dead].owned);
             vm->tensors[dead] = (tensor){0};
@@ -154,7 +161,7 @@ static void copy_outputs(const machine *vm, void *const *outputs)
     for (int i = 0; i < vm->program->output_count; i++) {
         const tl_recipe *recipe = &vm->program->recipes[vm->program->outputs[i]];
         const tensor *source = &vm->tensors[vm->program->outputs[i]];
-        if (recipe->op == TL_IR_COMPUTE && recipe->output == i)
+        if (source->elements == outputs[i])
             continue;
         for (int64_t at = 0; at < source->count; at++)
             tl_scalar_store(recipe->type, outputs[i], at,
@@ -165,6 +172,14 @@ static void copy_outputs(const machine *vm, void *const *outputs)
 tl_status tl_interpreter_run(const tl_interpreter *interpreter, const void *const *inputs,
                              void *const *outputs, const int64_t *symbols)
 {
+    return tl_interpreter_run_among(interpreter, inputs, outputs, symbols,
+                                    (tl_interpreter_peers){0});
+}
+
+tl_status tl_interpreter_run_among(const tl_interpreter *interpreter, const void *const *inputs,
+                                   void *const *outputs, const int64_t *symbols,
+                                   tl_interpreter_peers peers)
+{
     size_t register_bytes = (size_t)interpreter->register_count * sizeof(tl_bits);
     tl_bits *memory =
         tl_heap_zeroed(1, register_bytes + interpreter->tensor_count * sizeof(tensor));
@@ -172,6 +187,7 @@ tl_status tl_interpreter_run(const tl_interpreter *interpreter, const void *cons
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not start the interpreter");
     machine vm = {.program = interpreter,
                   .symbols = symbols,
+                  .peers = peers,
                   .registers = memory,
                   .tensors = (tensor *)(memory + interpreter->register_count)};
     tl_status status = evaluate_tensors(&vm, inputs, outputs);

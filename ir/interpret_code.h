@@ -42,9 +42,10 @@ typedef struct tl_instruction {
 
 /* How a run comes by one tensor. Tensors are numbered so that each reads only earlier ones. */
 typedef struct tl_recipe {
-    tl_opcode op; /* INPUT, CONSTANT, or COMPUTE, which stands for UPDATE too */
+    tl_opcode op; /* INPUT, CONSTANT, COLLECTIVE, or COMPUTE, which stands for UPDATE too */
     tl_type type;
-    int64_t where;   /* an input's position, or the offset of a constant in `constants` */
+    int64_t where;   /* an input's or a collective's position, or an offset in `constants` */
+    int source;      /* of a collective */
     int output;      /* the first output that it is, or -1 */
     tl_span measure; /* code that computes the extents */
     tl_span extents; /* the list of their registers */

@@ -34,6 +34,7 @@ typedef struct translator {
     instructions code;
     TL_VEC(int) lists;
     size_t constant_bytes;
+    int collective_count;
 } translator;
 
 static int translate(translator *tr, scope *from, tl_node *root);
@@ -358,6 +359,10 @@ static tl_recipe translate_tensor(translator *tr, const tl_node *tensor)
     } else if (tensor->op == TL_IR_CONSTANT) {
         recipe.where = (int64_t)tr->constant_bytes;
         tr->constant_bytes += bytes_of_constant(tensor);
+    } else if (tensor->op == TL_IR_COLLECTIVE) {
+        recipe.where = tr->collective_count++;
+        recipe.source = tl_map_get_int(&tr->numbers, tl_collective_source(tensor));
+        tr->last_reader[recipe.source] = tr->current;
     } else {
         (tensor->op == TL_IR_UPDATE ? emit_update : emit_compute)(tr, &top, tensor);
         recipe.fill = flush(tr, &top, &tr->code);

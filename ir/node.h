@@ -179,6 +179,11 @@ static inline tl_node *tl_update_start(const tl_node *update)
     return update->src[4];
 }
 
+static inline tl_node *tl_collective_source(const tl_node *collective)
+{
+    return collective->src[1];
+}
+
 /* The `data` of a CONSTANT. */
 typedef struct tl_constant_data {
     const char *name;

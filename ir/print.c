@@ -255,7 +255,7 @@ void tl_print_as(tl_ir *ir, tl_text *out, tl_node *node, const char *name)
         TL_EACH(root, node->op == TL_IR_TUPLE ? tl_sources(node) : TL_LIST(node)) {
             const char *text = tl_print_expr(p, root);
             if (root->op != TL_IR_COMPUTE && root->op != TL_IR_UPDATE && root->op != TL_IR_NEST &&
-                root->op != TL_IR_TILE)
+                root->op != TL_IR_TILE && root->op != TL_IR_COLLECTIVE)
                 tl_print_line(p->root, text);
         }
     }

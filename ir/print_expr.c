@@ -128,6 +128,15 @@ static tl_form finish_update(tl_printer *p, const visit *at)
     return (tl_form){name, TL_BINDS_NAME, home};
 }
 
+static tl_form finish_collective(tl_printer *p, const tl_node *node)
+{
+    const char *source = tl_print_whole(p, tl_collective_source(node));
+    const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, p->root, true);
+    tl_print_line(p->root,
+                  tl_format(p->arena, "%s = %s(%s)", name, tl_print_label(p, node), source));
+    return (tl_form){name, TL_BINDS_NAME, p->root};
+}
+
 /* A fold stays in its user's line only if that is where it runs, and it fits there. */
 static tl_form finish_fold(tl_printer *p, const visit *at)
 {
@@ -224,7 +233,8 @@ static bool name_leaf(tl_printer *p, tl_node *node)
                     node->op == TL_IR_INPUT || node->op == TL_IR_CONSTANT ||
                     node->op == TL_IR_BUFFER || node->op == TL_IR_COMBINER;
     bool needs_lines = node->op == TL_IR_CALL || node->op == TL_IR_COMPUTE ||
-                       node->op == TL_IR_UPDATE || tl_class_of(node) == TL_CLASS_STATEMENT;
+                       node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ||
+                       tl_class_of(node) == TL_CLASS_STATEMENT;
     if (node->op == TL_IR_SELF)
         tl_print_keep(p, node, (tl_form){"self", TL_BINDS_NAME, p->root});
     else if (p->one_line && node->op == TL_IR_NEST)
@@ -278,7 +288,7 @@ static void enter(tl_printer *p, visits *stack)
         want(p, stack, tl_sources(node->src[1]));
     } else {
         at->inner = p->scope;
-        want(p, stack, tl_list_from(tl_sources(node), node->op == TL_IR_TILE));
+        want(p, stack, tl_list_from(tl_sources(node), tl_is_tensor(node)));
     }
 }
 
@@ -288,6 +298,7 @@ static tl_form finish(tl_printer *p, const visit *at)
     switch (node->op) {
     case TL_IR_COMPUTE: return finish_compute(p, at);
     case TL_IR_UPDATE: return finish_update(p, at);
+    case TL_IR_COLLECTIVE: return finish_collective(p, node);
     case TL_IR_FOLD: return finish_fold(p, at);
     case TL_IR_NEST: return finish_nest(p, at);
     case TL_IR_CALL: return finish_call(p, node);

@@ -26,8 +26,8 @@ typedef void tl_op_check(const tl_verifier *v, const tl_node *node);
 
 tl_op_check tl_verify_const, tl_verify_range, tl_verify_lane, tl_verify_sum, tl_verify_product,
     tl_verify_comparison, tl_verify_bitcast, tl_verify_closed, tl_verify_call, tl_verify_compute,
-    tl_verify_update, tl_verify_buffer, tl_verify_read, tl_verify_combiner, tl_verify_fold,
-    tl_verify_pick, tl_verify_nest, tl_verify_tile, tl_verify_load, tl_verify_store,
+    tl_verify_update, tl_verify_collective, tl_verify_buffer, tl_verify_read, tl_verify_combiner,
+    tl_verify_fold, tl_verify_pick, tl_verify_nest, tl_verify_tile, tl_verify_load, tl_verify_store,
     tl_verify_intrinsic, tl_verify_alloc, tl_verify_kernel;
 
 /* The promises of ir/loop.h and lowering/legalize.h that one node shows. */

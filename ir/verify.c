@@ -76,6 +76,7 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_CONSTANT] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
     [TL_IR_COMPUTE] = {"d:IR=", LEVELS(GRAPH, FUSED), tl_verify_compute},
     [TL_IR_UPDATE] = {"d:IR=It", LEVELS(GRAPH, FUSED), tl_verify_update},
+    [TL_IR_COLLECTIVE] = {"d:It", LEVELS(GRAPH, FUSED), tl_verify_collective},
     [TL_IR_SELF] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
     [TL_IR_BUFFER] = {"d:I", LEVELS(FUSED, FINISHED), tl_verify_buffer},
     [TL_IR_READ] = {"d:ti*", LEVELS(GRAPH, NESTS), tl_verify_read},

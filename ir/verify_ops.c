@@ -109,6 +109,12 @@ void tl_verify_update(const tl_verifier *v, const tl_node *node)
     check_access(v, tl_update_start(node), tl_update_position(node).count, node->type);
 }
 
+void tl_verify_collective(const tl_verifier *v, const tl_node *node)
+{
+    tl_verify_closed(v, node);
+    check_access(v, tl_collective_source(node), tl_dims(node).count, node->type);
+}
+
 void tl_verify_read(const tl_verifier *v, const tl_node *node)
 {
     check_access(v, node->src[0], node->count - 1, node->type);

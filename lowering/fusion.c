@@ -25,7 +25,7 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     double elements = tl_estimate_volume(ir, tl_dims(node));
     if (node->op != TL_IR_COMPUTE) {
         tensor->constant_elements = node->op == TL_IR_CONSTANT ? elements : -1;
-        tensor->argument = node->op == TL_IR_UPDATE ? NULL : node;
+        tensor->argument = node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ? NULL : node;
         return tensor;
     }
 
@@ -207,8 +207,22 @@ static void place_update(tl_fusion *f, tl_fusion_tensor *tensor)
     store(f, tensor, describe(f, tl_ir_copy(f->ir, tl_update_start(tensor->node))));
 }
 
+/* Its group computes nothing, and only keeps its place in the order. */
+static void place_collective(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(tensor->node));
+    source->feeds_update = true;
+    tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
+    *group = (tl_group){.result = tensor, .row_depth = -1};
+    TL_PUSH(&f->ir->arena, &f->groups, group);
+}
+
 static void place(tl_fusion *f, tl_fusion_tensor *tensor)
 {
+    if (tensor->node->op == TL_IR_COLLECTIVE) {
+        place_collective(f, tensor);
+        return;
+    }
     if (tensor->node->op == TL_IR_UPDATE) {
         place_update(f, tensor);
         return;

@@ -21,10 +21,10 @@ typedef enum tl_fusion_hint {
 tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
                            tl_fusion_hint hint);
 
-/* For a graph whose folds are outlined. Each kernel's body is at TL_LEVEL_FUSED: an UPDATE of its
- * result, or else a COMPUTE whose folds and tiles do not nest, and all depend on the same leading
- * ranges; a contraction is the only fold in its kernel. The exception is a chain, in which a
- * contraction reads a tile that is a kernel of that form itself.
+/* For a graph whose folds are outlined. Each kernel's body is at TL_LEVEL_FUSED: a COLLECTIVE, an
+ * UPDATE of its result, or else a COMPUTE whose folds and tiles do not nest, and all depend on the
+ * same leading ranges; a contraction is the only fold in its kernel. The exception is a chain, in
+ * which a contraction reads a tile that is a kernel of that form itself.
  */
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target);
 

@@ -65,7 +65,8 @@ static bool is_read_by_rows(const chain *c, const tl_fusion_tensor *tensor, read
     const tl_group *reader = c->fusion->groups.at[how.group];
     tl_list dims = tl_dims(tensor->node);
     if (tensor->output >= 0 || tensor->constant_elements >= 0 || tensor->feeds_update ||
-        tensor->node->op == TL_IR_UPDATE || !tensor->sites.count || dims.count < 2)
+        tensor->node->op == TL_IR_UPDATE || tensor->node->op == TL_IR_COLLECTIVE ||
+        !tensor->sites.count || dims.count < 2)
         return false;
     *row = (tl_list){tl_read_position(tensor->sites.at[0].read).at, dims.count - 1};
     for (int axis = 0; axis < row->count; axis++) {

@@ -141,6 +141,12 @@ static tl_node **assemble_live(tl_fusion *f)
         if ((result->output < 0 && !tl_map_get(&needed, result->node)) ||
             tl_is_value(tl_ix_product(ir, tl_dims(result->node)), 0))
             continue;
+        if (result->node->op == TL_IR_COLLECTIVE) {
+            tl_node *source = tl_collective_source(result->node);
+            tl_map_put(&ir->arena, &needed, source, source);
+            f->groups.at[i]->communicates = true;
+            continue;
+        }
         computes[i] = assemble(f, f->groups.at[i]);
         tl_nodes parts = tl_kernel_parts(f, computes[i]);
         TL_EACH(part, TL_ITEMS(parts))
@@ -186,6 +192,25 @@ static tl_node *in_place(tl_ir *ir, const tl_node *update)
                         tl_update_position(update), update->src[2]);
 }
 
+/* Each has a kernel to itself. */
+static void add_collective(tl_fusion *f, program *p, const tl_fusion_tensor *result)
+{
+    tl_ir *ir = f->ir;
+    const tl_node *node = result->node;
+    const tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(node));
+    tl_node *from = parameter_for(ir, source->argument, 0, false),
+            *to = parameter_for(ir, result->argument, 1, true);
+    tl_launch launch = {p->launches.kernels.count,
+                        tl_ir_concat(ir, TL_LIST(source->argument), TL_LIST(result->argument)),
+                        false};
+    tl_kernel kernel = {.name = tl_format(&ir->arena, "kernel%d", launch.kernel),
+                        .ops = node->data,
+                        .parameters = tl_ir_concat(ir, TL_LIST(from), TL_LIST(to)),
+                        .body = tl_ir_intern(ir, tl_head_of(node), TL_LIST(node->src[0], from))};
+    TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
+    TL_PUSH(&ir->arena, &p->launches.order, launch);
+}
+
 tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
 {
     tl_ir *ir = f->ir;
@@ -194,11 +219,14 @@ tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
     tl_join_chains(f, computes);
     tl_stack_siblings(f, computes);
     for (int i = f->groups.count - 1; i >= 0; i--) {
-        if (!computes[i])
+        if (!computes[i] && !f->groups.at[i]->communicates)
             continue;
         tl_fusion_tensor *result = f->groups.at[i]->result;
         result->argument = home_of(ir, graph, result, p.launches.order.count);
-        add_launch(f, &p, result, computes[i], list_ops(ir, f->groups.at[i]));
+        if (f->groups.at[i]->communicates)
+            add_collective(f, &p, result);
+        else
+            add_launch(f, &p, result, computes[i], list_ops(ir, f->groups.at[i]));
         if (result->node->op == TL_IR_UPDATE)
             add_launch(f, &p, result, in_place(ir, result->node), result->node->data);
     }

@@ -16,7 +16,8 @@ typedef struct tl_group {
     int size;      /* in nodes */
     int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
     bool has_contraction;
-    bool is_full; /* its loops are spoken for, so it takes no further fold */
+    bool is_full;      /* its loops are spoken for, so it takes no further fold */
+    bool communicates; /* its result is a COLLECTIVE that an output depends on */
 } tl_group;
 
 /* Where in a group's loops a value is computed: inside the innermost range that it depends on. */
@@ -37,7 +38,7 @@ typedef struct tl_fusion_tensor {
     double constant_elements; /* if it follows from constants alone: the largest one; else -1 */
     int size, cost;           /* of its element, in nodes and by tl_op_cost */
     int wide_reads;           /* of tensors no smaller than itself */
-    bool feeds_update;        /* and so must be stored */
+    bool feeds_update;        /* or a collective, and so must be stored */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
 } tl_fusion_tensor;

@@ -39,7 +39,7 @@ static bool add_sources(tl_ir *ir, tl_node *nest, tl_nodes *parameters)
 static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
 {
     parts list = {0};
-    if (whole->call) {
+    if (!tl_has_code(whole)) {
         TL_PUSH(&ir->arena, &list, (part){out->kernels.count, false});
         TL_PUSH(&ir->arena, &out->kernels, *whole);
         return list;

@@ -18,11 +18,22 @@ typedef struct tl_kernel {
     const char *name;   /* a C identifier */
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
-    tl_node *body;      /* a COMPUTE or UPDATE, then a NEST, then a KERNEL */
+    tl_node *body; /* a COMPUTE or UPDATE, then a NEST, then a KERNEL; or always a COLLECTIVE */
     /* NULL, or for each parameter NULL or an output with gaps: see lowering/strides.h. */
     const struct tl_strided_port *const *strided;
     const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */
 } tl_kernel;
+
+static inline bool tl_is_collective(const tl_kernel *kernel)
+{
+    return kernel->body->op == TL_IR_COLLECTIVE;
+}
+
+/* Or else a library does its work. */
+static inline bool tl_has_code(const tl_kernel *kernel)
+{
+    return !kernel->call && !tl_is_collective(kernel);
+}
 
 typedef struct tl_launches {
     TL_VEC(tl_kernel) kernels;

@@ -152,7 +152,7 @@ static void run_setup(loader *l, const tl_call *call)
         if (program->cuda)
             tl_raise_if(&program->arena, tl_cuda_setup(program, call, frame, i));
         else
-            tl_cpu_launch(program, call, frame, i, i + 1);
+            tl_raise_if(&program->arena, tl_cpu_launch(program, call, frame, i, i + 1));
     }
     tl_frame_return(frame);
 }

@@ -21,4 +21,16 @@ tl_status tl_cuda_setup(const tl_program *program, const tl_call *call, tl_frame
 /* Checks the ports of a call whose sizes have been checked, and queues it. */
 tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *frame);
 
+/* ---- NCCL ---- */
+
+struct tl_nccl;
+
+/* Every rank calls it. It may set c->nccl even if it fails. */
+tl_status tl_nccl_open(tl_communicator *c);
+void tl_nccl_close(struct tl_nccl *nccl);
+
+/* The handle is NULL if NCCL skipped the registration. */
+tl_status tl_nccl_alloc(struct tl_nccl *nccl, size_t bytes, void **memory, void **handle);
+void tl_nccl_free(struct tl_nccl *nccl, void *memory, void *handle);
+
 #endif

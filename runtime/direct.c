@@ -56,8 +56,8 @@ static bool qualifies(const tl_program *program)
     for (int i = plan->setup_count; i < plan->launch_count; i++)
         arguments += plan->launches[i].argument_count;
     return plan->device == TL_DEVICE_CPU && program->sizes && !program->runs_on_pool &&
-           plan->output_count <= MOST_OUTPUTS && arguments <= ARGUMENT_SLOTS &&
-           program->scratch_bytes <= STACK_BYTES &&
+           !plan->collective_count && plan->output_count <= MOST_OUTPUTS &&
+           arguments <= ARGUMENT_SLOTS && program->scratch_bytes <= STACK_BYTES &&
            program->sizes[plan->workspace_bytes] <= STACK_BYTES;
 }
 

@@ -184,9 +184,19 @@ static void product(codec *c, void *row)
     NUMBER(c, p->algorithm);
 }
 
+static void collective(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_collective, 0, 0, {0}, {0});
+    tl_plan_collective *k = row;
+    NUMBER(c, k->kind);
+    NUMBER(c, k->number);
+    port(c, &k->source);
+    port(c, &k->result);
+}
+
 static void kernel(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0, 0);
     tl_plan_kernel *k = row;
     text(c, &k->name);
     NUMBER(c, k->block_threads);
@@ -194,6 +204,7 @@ static void kernel(codec *c, void *row)
     NUMBER(c, k->tensor_map_count);
     ROWS(c, k->tensor_maps, k->tensor_map_count, tensor_map);
     ROWS(c, k->product, 1, product);
+    NUMBER(c, k->collective);
 }
 
 static void launch(codec *c, void *row)
@@ -220,7 +231,7 @@ static void work(codec *c, void *row)
 static void plan(codec *c, tl_plan *p)
 {
     TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                    0, 0, 0, 0, 0);
+                    0, 0, 0, 0, 0, 0, 0);
     NUMBER(c, p->device);
     NUMBER(c, p->matrix_uses);
     NUMBER(c, p->symbol_count);
@@ -244,6 +255,8 @@ static void plan(codec *c, tl_plan *p)
     NUMBER(c, p->launch_count);
     NUMBER(c, p->setup_count);
     ROWS(c, p->launches, p->launch_count, launch);
+    NUMBER(c, p->collective_count);
+    ROWS(c, p->collectives, p->collective_count, collective);
     ROWS(c, p->work, (int64_t)p->launch_count - p->setup_count, work);
 }
 

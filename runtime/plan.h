@@ -4,7 +4,7 @@
 
 #include "support/mapping.h"
 
-#include <tenlo/program.h>
+#include <tenlo/collective.h>
 
 /* Sizes may depend on symbols, so they are rows in a table of formulas, which a run evaluates from
  * top to bottom. A tl_size is the number of a row. */
@@ -98,6 +98,15 @@ typedef struct tl_plan_product {
     int algorithm; /* its place, from 1 to TL_LIBRARY_ALGORITHMS, among cuBLASLt's proposals */
 } tl_plan_product;
 
+typedef struct tl_plan_collective {
+    tl_collective kind;
+    int number;                  /* in the order in which the host built them */
+    tl_plan_port source, result; /* without names */
+} tl_plan_collective;
+
+/* Does one of a plan's collectives for the interpreter. */
+typedef tl_status tl_plan_exchange(const void *state, int which, const void *from, void *to);
+
 /* A CUDA kernel's parameters are its pointers, then the symbols, then its tensor maps. */
 typedef struct tl_plan_kernel {
     const char *name;
@@ -107,6 +116,7 @@ typedef struct tl_plan_kernel {
     int tensor_map_count;
     const tl_plan_tensor_map *tensor_maps;
     const tl_plan_product *product; /* if not NULL, the kernel has no code: cuBLASLt does this */
+    int collective; /* if not 0, it has none either: it is the plan's collective - 1 */
 } tl_plan_kernel;
 
 typedef struct tl_plan_launch {
@@ -146,6 +156,9 @@ typedef struct tl_plan {
     tl_plan_kernel *kernels;
     const tl_plan_launch *launches;
 
+    int collective_count;
+    const tl_plan_collective *collectives; /* in the order in which they run */
+
     /* One per launch after the setup, or NULL. Their formulas follow the first formula_count, so
      * that only a profile evaluates them. */
     const tl_plan_work *work;
@@ -156,7 +169,7 @@ typedef struct tl_plan {
     void (*free_code)(void *code); /* NULL for a cubin, which is only borrowed while it is loaded */
     /* TL_DEVICE_REFERENCE has no launches, and runs this instead. */
     tl_status (*interpret)(void *code, const void *const *inputs, void *const *outputs,
-                           const int64_t *symbols);
+                           const int64_t *symbols, tl_plan_exchange *exchange, const void *state);
 } tl_plan;
 
 /* Copies the plan and its constants, and takes over `code`, even on failure. */

@@ -12,16 +12,18 @@ static int64_t nanoseconds(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-void tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame)
+tl_status tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
     int64_t start = nanoseconds();
-    for (int i = plan->setup_count; i < plan->launch_count; i++) {
-        tl_cpu_launch(program, call, frame, i, i + 1);
+    tl_status status = TL_OK;
+    for (int i = plan->setup_count; !status && i < plan->launch_count; i++) {
+        status = tl_cpu_launch(program, call, frame, i, i + 1);
         int64_t end = nanoseconds();
         call->profile[i - plan->setup_count].seconds = (double)(end - start) * 1e-9;
         start = end;
     }
+    return status;
 }
 
 int tl_program_launch_count(const tl_program *program)

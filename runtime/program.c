@@ -79,6 +79,7 @@ static void copy_tables(tl_program *program, const tl_plan *given)
             kernels[i].product = COPY(arena, kernels[i].product, 1);
     }
     plan->kernels = kernels;
+    plan->collectives = COPY(arena, given->collectives, given->collective_count);
 
     tl_plan_launch *launches = COPY(arena, given->launches, given->launch_count);
     for (int i = 0; i < given->launch_count; i++) {

@@ -45,6 +45,7 @@ struct tl_program {
 
     const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
+    _Atomic(uint64_t) agreed_with; /* the serial of the communicator of the last handshake */
     struct tl_cuda_module *cuda;
     int gpu; /* its ordinal */
     void *constant_block, *setup_block;
@@ -61,6 +62,7 @@ typedef struct tl_call {
     char *workspace;            /* the host's or NULL, until the device has chosen one */
     size_t workspace_bytes;     /* of the host's */
     tl_launch_profile *profile; /* if not NULL, receives the time of each launch */
+    tl_communicator *communicator;
 } tl_call;
 
 /* The host's part of a call. */
@@ -72,7 +74,8 @@ static inline tl_call tl_call_of(const void *const *inputs, void *const *outputs
                      options->symbols,
                      options->stream,
                      .workspace = options->workspace,
-                     .workspace_bytes = options->workspace_bytes};
+                     .workspace_bytes = options->workspace_bytes,
+                     .communicator = options->communicator};
 }
 
 /* Where ports are numbered together, the inputs come first. */
@@ -115,7 +118,7 @@ void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port
 /* ---- profile.c ---- */
 
 /* Runs the launches of a call that has a profile. */
-void tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame);
+tl_status tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame);
 
 /* ---- sizes.c ---- */
 
@@ -141,6 +144,16 @@ tl_status tl_strides_check(const tl_plan *plan, const int64_t *sizes);
 /* Runs the interpreter. `outputs` has room for one pointer per output. */
 tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outputs);
 
+/* ---- collectives.c ---- */
+
+/* Comes before a run that has collectives or a communicator, of which `status` is the fate so far.
+ * If the ranks meet, a failure of one is a failure of all. */
+tl_status tl_handshake(const tl_program *program, const tl_call *call, tl_frame *frame,
+                       tl_status status);
+/* Does one of the plan's collectives, or on a GPU queues it. */
+tl_status tl_collective_run(const tl_plan *plan, const tl_call *call, int which, const void *from,
+                            void *to);
+
 /* ---- constants.c ---- */
 
 /* Allocates and fills the constants, running the setup launches on the way. Raises on failure. */
@@ -161,7 +174,7 @@ tl_status tl_run_call(const tl_program *program, tl_call *call);
 /* The same in a frame that is taken. If the call has sizes, they have been checked. */
 tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame);
 /* Runs the launches from `first` up to but excluding `last`. */
-void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
-                   int last);
+tl_status tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
+                        int last);
 
 #endif

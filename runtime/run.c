@@ -6,16 +6,24 @@
 #include "support/heap.h"
 #include "support/options.h"
 
-void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
-                   int last)
+tl_status tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,
+                        int last)
 {
     for (int i = first; i < last; i++) {
         const tl_plan_launch *launch = &program->plan.launches[i];
-        tl_cpu_kernel *function = program->plan.kernels[launch->kernel].function;
+        const tl_plan_kernel *kernel = &program->plan.kernels[launch->kernel];
+        tl_cpu_kernel *function = kernel->function;
         int64_t tasks = call->sizes[launch->tasks];
         if (tasks <= 0)
             continue;
         tl_gather_arguments(program, call, launch, frame->arguments);
+        if (kernel->collective) {
+            tl_status status = tl_collective_run(&program->plan, call, kernel->collective - 1,
+                                                 frame->arguments[0], frame->arguments[1]);
+            if (status)
+                return status;
+            continue;
+        }
         if (tasks == 1 || program->scratch_count == 1) {
             function(frame->arguments, call->symbols, 0, tasks, frame->scratch);
             continue;
@@ -28,6 +36,7 @@ void tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *fra
         else
             tl_host_pool_run(program->plan.pool, &job);
     }
+    return TL_OK;
 }
 
 static tl_status reserve_workspace(tl_frame *frame, size_t bytes)
@@ -52,24 +61,25 @@ static tl_status run_on_cpu(const tl_program *program, tl_call *call, tl_frame *
         call->workspace = frame->workspace;
     }
     if (call->profile)
-        tl_cpu_time_launches(program, call, frame);
-    else
-        tl_cpu_launch(program, call, frame, plan->setup_count, plan->launch_count);
-    return TL_OK;
+        return tl_cpu_time_launches(program, call, frame);
+    return tl_cpu_launch(program, call, frame, plan->setup_count, plan->launch_count);
 }
 
 tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
+    tl_status status = TL_OK;
     if (!call->sizes) {
-        tl_status status = tl_sizes_check(plan, call->symbols, frame->sizes);
-        if (status)
-            return status;
+        status = tl_sizes_check(plan, call->symbols, frame->sizes);
         call->sizes = frame->sizes;
     }
+    if (plan->collective_count || call->communicator)
+        status = tl_handshake(program, call, frame, status);
+    if (status)
+        return status;
     if (program->cuda)
         return tl_cuda_run(program, call, frame);
-    tl_status status = tl_ports_check(plan, call, frame->spans);
+    status = tl_ports_check(plan, call, frame->spans);
     if (status)
         return status;
     if (plan->device == TL_DEVICE_CPU)
@@ -116,7 +126,7 @@ tl_status tl_run_with(const tl_program *program, const void *const *inputs, void
             return status;
         options = &ours;
     }
-    if (program && program->direct && !options->workspace)
+    if (program && program->direct && !options->workspace && !options->communicator)
         return tl_direct_run(program, inputs, outputs);
     tl_call call = tl_call_of(inputs, outputs, options);
     return tl_run_call(program, &call);

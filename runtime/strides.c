@@ -64,6 +64,17 @@ static void spread(const tl_port *port, const char *dense, char *strided)
     }
 }
 
+typedef struct interpretation {
+    const tl_plan *plan;
+    const tl_call *call;
+} interpretation;
+
+static tl_status exchange(const void *state, int which, const void *from, void *to)
+{
+    const interpretation *run = state;
+    return tl_collective_run(run->plan, run->call, which, from, to);
+}
+
 tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outputs)
 {
     tl_status status = TL_OK;
@@ -77,7 +88,8 @@ tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outp
         status = outputs[i] ? status : TL_ERR_MEMORY;
     }
     if (!status)
-        status = plan->interpret(plan->code, call->inputs, outputs, call->symbols);
+        status = plan->interpret(plan->code, call->inputs, outputs, call->symbols, exchange,
+                                 &(interpretation){plan, call});
     for (int i = 0; i < plan->output_count; i++) {
         if (!plan->outputs[i].is_strided)
             continue;

@@ -399,8 +399,10 @@ static void bad_pointers_are_refused_among_few_ports_or_many(void **state)
 /* ---- Devices ---- */
 
 static tl_status scale_by_symbol(void *code, const void *const *inputs, void *const *outputs,
-                                 const int64_t *symbols)
+                                 const int64_t *symbols, tl_plan_exchange *exchange,
+                                 const void *state)
 {
+    (void)exchange, (void)state;
     *(int64_t *)outputs[0] = *(const int64_t *)inputs[0] * symbols[0] + *(int64_t *)code;
     return TL_OK;
 }

@@ -73,6 +73,8 @@ TL_API tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage sta
 
 #define TL_WORKSPACE_ALIGNMENT 256
 
+typedef struct tl_communicator tl_communicator; /* see tenlo/collective.h */
+
 /* Start from TL_RUN_OPTIONS. */
 typedef struct tl_run_options {
     size_t size;
@@ -83,6 +85,8 @@ typedef struct tl_run_options {
      * program keeps its own. */
     void *workspace;
     size_t workspace_bytes; /* at least tl_program_workspace_bytes */
+    /* For a program with collectives. Every rank of the communicator must then make this run. */
+    tl_communicator *communicator;
 } tl_run_options;
 
 #define TL_RUN_OPTIONS(...) TL_SIZED(tl_run_options, __VA_ARGS__)

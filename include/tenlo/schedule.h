@@ -15,7 +15,8 @@
 
 #include <tenlo/program.h>
 
-/* The steps for each of a context's kernels, which are numbered from 0. They are always legal. */
+/* The steps for each of a context's kernels, which are numbered from 0. They are always legal.
+ * A collective counts as a kernel, but takes no steps. */
 typedef struct tl_schedules tl_schedules;
 
 /* Starts from the steps that tl_emit would print for these options, which may be NULL. */
@@ -56,6 +57,9 @@ typedef struct tl_tune_options {
     /* Called after each candidate, and at the end. Return false to stop with the best so far. */
     bool (*progress)(const tl_tune_progress *progress, void *state);
     void *state;
+    /* If set, all of its ranks make this call for like programs. They share out the candidates and
+     * all adopt each winner, and the store is not used. */
+    tl_communicator *communicator;
 } tl_tune_options;
 
 #define TL_TUNE_OPTIONS(...) TL_SIZED(tl_tune_options, __VA_ARGS__)

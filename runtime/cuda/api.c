@@ -4,9 +4,11 @@
 #include "support/vec.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { MAX_DEVICES = 64, OLDEST_CAPABILITY = 75 };
 
@@ -128,6 +130,28 @@ CUstreamCaptureMode tl_cuda_relax(void)
 void tl_cuda_restore(CUstreamCaptureMode mode)
 {
     tl_cuda->cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+bool tl_cuda_library_load(const char *file, const tl_import *wanted, int count, void *table)
+{
+    const char *home = secure_getenv("CUDA_HOME");
+    const char *places[][2] = {{"", ""},
+                               {home, "/lib64/"},
+                               {home, "/lib/"},
+                               {TENLO_CUDA_ROOT, "/lib64/"},
+                               {TENLO_CUDA_ROOT, "/lib/"}};
+    for (int i = 0; i < TL_COUNT(places); i++) {
+        if (!places[i][0])
+            continue;
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s%s", places[i][0], places[i][1], file);
+        void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        if (library && !tl_library_bind(library, wanted, count, table))
+            return true;
+        if (library)
+            dlclose(library);
+    }
+    return false;
 }
 
 tl_status tl_cuda_identify(tl_gpu_info *gpu)

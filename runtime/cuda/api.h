@@ -14,6 +14,7 @@
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid)                                                                             \
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
@@ -84,6 +85,9 @@ void tl_cuda_leave(bool pushed);
  * thread has said that it knows. The second takes what the first returned. */
 CUstreamCaptureMode tl_cuda_relax(void);
 void tl_cuda_restore(CUstreamCaptureMode mode);
+
+/* Binds one of the toolkit's libraries, from the library path or else from the toolkit's folder. */
+bool tl_cuda_library_load(const char *file, const tl_import *wanted, int count, void *table);
 
 /* Whether kernels in the current context can use a pointer. */
 bool tl_cuda_can_reach(const void *memory);

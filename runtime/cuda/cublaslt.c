@@ -2,6 +2,7 @@
  * matrices transposed, and computes d' = b' a': our b is its A, and our a its B. */
 #include "runtime/cuda/cublaslt.h"
 
+#include "runtime/cuda/api.h"
 #include "runtime/cuda/nvtx.h"
 #include "support/error.h"
 #include "support/heap.h"
@@ -10,12 +11,9 @@
 #include "support/vec.h"
 
 #include <cublasLt.h>
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* The Init functions are what the header's inline ones call. They allocate nothing. */
 #define FUNCTIONS(X)                                                                               \
@@ -53,26 +51,10 @@ struct tl_cublaslt {
 
 /* ---- Loading ---- */
 
-static bool load_from(const char *root, const char *folder)
-{
-    for (int version = 13; root && version >= 12; version--) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s%slibcublasLt.so.%d", root, folder, version);
-        void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        if (library && !tl_library_bind(library, imports, TL_COUNT(imports), &lt))
-            return true;
-        if (library)
-            dlclose(library);
-    }
-    return false;
-}
-
 static void load(void)
 {
-    const char *roots[] = {secure_getenv("CUDA_HOME"), TENLO_CUDA_ROOT};
-    is_loaded = load_from("", "");
-    for (int i = 0; !is_loaded && i < TL_COUNT(roots); i++)
-        is_loaded = load_from(roots[i], "/lib64/") || load_from(roots[i], "/lib/");
+    is_loaded = tl_cuda_library_load("libcublasLt.so.13", imports, TL_COUNT(imports), &lt) ||
+                tl_cuda_library_load("libcublasLt.so.12", imports, TL_COUNT(imports), &lt);
 }
 
 tl_status tl_cublaslt_version(size_t *version)

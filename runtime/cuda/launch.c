@@ -57,10 +57,15 @@ static tl_status queue_step(const tl_program *program, const tl_call *call,
     if (!step->blocks)
         return TL_OK;
     tl_nvtx_push(program->plan.kernels[step->launch->kernel].name);
-    tl_status status = step->kernel->product
-                           ? tl_cublaslt_queue(program->cuda->library, step->launch->kernel,
-                                               call->sizes, step->arguments, call->stream)
-                           : launch_kernel(step, call->stream);
+    tl_status status;
+    if (step->kernel->product)
+        status = tl_cublaslt_queue(program->cuda->library, step->launch->kernel, call->sizes,
+                                   step->arguments, call->stream);
+    else if (step->kernel->collective)
+        status = tl_collective_run(&program->plan, call, step->kernel->collective - 1,
+                                   step->arguments[0], step->arguments[1]);
+    else
+        status = launch_kernel(step, call->stream);
     tl_nvtx_pop();
     return status;
 }

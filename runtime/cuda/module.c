@@ -39,7 +39,7 @@ static tl_status load_module(const tl_plan *plan, struct tl_cuda_module *cuda)
         return tl_cuda_status(result, "loading the program onto the GPU");
     cuda->module = module;
     for (int i = 0; !status && i < plan->kernel_count; i++)
-        if (!plan->kernels[i].product)
+        if (!plan->kernels[i].product && !plan->kernels[i].collective)
             status = load_kernel(cuda, &plan->kernels[i], &cuda->functions[i]);
     return status;
 }

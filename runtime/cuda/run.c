@@ -191,9 +191,10 @@ static tl_status run(const tl_program *program, const tl_call *call, tl_frame *f
         repeats_last_call(plan, call, frame->cuda) ? TL_OK : admit(plan, call, frame);
     if (status)
         return status;
-    /* A graph would hide the kernels from a tool's ranges, and gains nothing on a single one. */
-    bool as_graph =
-        plan->launch_count - plan->setup_count > 1 && !call->profile && !tl_nvtx_has_tool();
+    /* A graph would hide the kernels from a tool's ranges, and gains nothing on a single one.
+     * NCCL needs all ranks to capture alike, which only the host can see to. */
+    bool as_graph = plan->launch_count - plan->setup_count > 1 && !call->profile &&
+                    !tl_nvtx_has_tool() && !plan->collective_count;
     size_t bytes = frame->cuda->needed_bytes;
     bool is_captured = false;
     if (as_graph || bytes || call->profile)

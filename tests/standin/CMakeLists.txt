@@ -51,6 +51,12 @@ target_link_libraries(standin_cublaslt PRIVATE standin_cuda)
 add_standin(standin_cublas cublas 13 cublas.c)
 target_link_libraries(standin_cublas PRIVATE standin_cublaslt standin_cuda)
 
+if(TENLO_WITH_NCCL)
+  add_standin(standin_nccl nccl 2 nccl.c)
+  target_include_directories(standin_nccl SYSTEM PRIVATE ${TENLO_NCCL_INCLUDE})
+  target_link_libraries(standin_nccl PRIVATE standin_cuda)
+endif()
+
 add_standin(standin_nvtx nvtx_tool 1 nvtx_tool.c)
 target_link_libraries(standin_nvtx PRIVATE standin_cuda)
 

@@ -90,6 +90,16 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
     return CUDA_SUCCESS;
 }
 
+/* Processes share the one GPU unless they are given different names for it. */
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
+{
+    TL_EMU_ENTER_DEVICE(dev);
+    const char *name = getenv("TENLO_STANDIN_UUID");
+    *uuid = (CUuuid){0};
+    snprintf(uuid->bytes, sizeof uuid->bytes, "%s", name ? name : "stand-in");
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev)
 {
     TL_EMU_ENTER_DEVICE(dev);
