@@ -84,6 +84,7 @@ add_subdirectory(cli)
 if(TENLO_PYTHON)
   add_subdirectory(python)
 endif()
+add_subdirectory(bench/dist)
 
 add_library(tenlo::tenlo ALIAS tenlo_shared)
 add_library(tenlo::static ALIAS tenlo)

@@ -21,6 +21,10 @@ typedef struct bench_blas {
 
 extern const bench_blas bench_openblas, bench_onednn, bench_cublas, bench_cublaslt;
 
+/* c = alpha * a b + beta * c, with the state that bench_openblas opened. */
+void bench_openblas_gemm(const void *state, const bench_product *product, double alpha,
+                         double beta);
+
 /* `function` is the address of a function pointer. A list of these ends with a row of zeros. */
 typedef struct bench_symbol {
     const char *name;

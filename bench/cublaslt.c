@@ -37,7 +37,10 @@ struct bench_lt {
 struct bench_lt_plan {
     const bench_lt *lt;
     bench_product product;
-    double alpha;
+    double alpha, beta;
+    const void *addend;
+    cublasLtMatmulHeuristicResult_t proposals[PROPOSALS];
+    int count;
     cublasLtMatmulDescOpaque_t operation;
     cublasLtMatrixLayoutOpaque_t a, b, c;
     cublasLtMatmulAlgo_t algorithm;
@@ -119,7 +122,7 @@ static bool describe(const bench_lt *lt, const bench_layer *layer, bench_lt_plan
 
 /* The default preferences take each matrix to be aligned as an allocation is, which ours are. Sums
  * that are split must be merged in f32, as tenlo's are. */
-static bool propose(bench_lt_plan *plan, cublasLtMatmulHeuristicResult_t *proposals, int *count)
+static bool propose(bench_lt_plan *plan)
 {
     const bench_lt *lt = plan->lt;
     cublasLtMatmulPreferenceOpaque_t wish;
@@ -130,15 +133,16 @@ static bool propose(bench_lt_plan *plan, cublasLtMatmulHeuristicResult_t *propos
                tl_dtype_size(plan->product.dtype) == 2 ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
                                                        : CUBLASLT_REDUCTION_SCHEME_MASK) &&
            CALL(lt, cublasLtMatmulAlgoGetHeuristic, lt->handle, &plan->operation, &plan->b,
-                &plan->a, &plan->c, &plan->c, &wish, PROPOSALS, proposals, count);
+                &plan->a, &plan->c, &plan->c, &wish, PROPOSALS, plan->proposals, &plan->count);
 }
 
 bool bench_lt_queue(const bench_lt_plan *plan, void *stream)
 {
     bench_lt_plan *p = (bench_lt_plan *)plan; /* descriptors have no const form */
-    bench_scalar alpha = bench_scalar_of(p->product.dtype, p->alpha), beta = {0};
+    bench_scalar alpha = bench_scalar_of(p->product.dtype, p->alpha),
+                 beta = bench_scalar_of(p->product.dtype, p->beta);
     return CALL(p->lt, cublasLtMatmul, p->lt->handle, &p->operation, &alpha, p->product.b, &p->b,
-                p->product.a, &p->a, &beta, p->product.c, &p->c, p->product.c, &p->c, &p->algorithm,
+                p->product.a, &p->a, &beta, p->addend, &p->c, p->product.c, &p->c, &p->algorithm,
                 p->lt->workspace, BENCH_WORKSPACE_BYTES, stream);
 }
 
@@ -147,14 +151,38 @@ static bool queue_on_default_stream(const void *plan)
     return bench_lt_queue(plan, NULL);
 }
 
-/* The first call loads the kernel, and the second sizes the batch. Infinite if it cannot run. */
-static double time_proposal(bench_lt_plan *plan, const cublasLtMatmulHeuristicResult_t *proposal,
-                            double seconds)
+bench_lt_plan *bench_lt_prepare(const bench_lt *lt, const bench_layer *layer)
 {
-    plan->algorithm = proposal->algo;
+    bench_lt_plan *plan = cli_alloc(1, sizeof *plan);
+    *plan = (bench_lt_plan){lt, layer->product, layer->alpha, layer->beta,
+                            .addend = layer->addend ? layer->addend : layer->product.c};
+    if (describe(lt, layer, plan) && propose(plan) &&
+        (plan->count || cli_fail("cuBLASLt proposes no algorithm"))) {
+        bench_lt_choose(plan, 0);
+        return plan;
+    }
+    free(plan);
+    return NULL;
+}
+
+int bench_lt_algorithm_count(const bench_lt_plan *plan)
+{
+    return plan->count;
+}
+
+void bench_lt_choose(bench_lt_plan *plan, int algorithm)
+{
+    plan->algorithm = plan->proposals[algorithm].algo;
+}
+
+/* The first call loads the kernel, and the second sizes the batch. */
+double bench_lt_time(bench_lt_plan *plan, int algorithm, double seconds)
+{
+    bench_lt_choose(plan, algorithm);
     bench_side side = {queue_on_default_stream, plan, NULL};
     double once, all;
-    if (proposal->state || !bench_gpu_time(side, 1, &once) || !bench_gpu_time(side, 1, &once))
+    if (plan->proposals[algorithm].state || !bench_gpu_time(side, 1, &once) ||
+        !bench_gpu_time(side, 1, &once))
         return INFINITY;
     if (once >= seconds)
         return once;
@@ -186,13 +214,13 @@ static void name_winner(const bench_lt_plan *plan, int place, int count, bench_r
 }
 
 /* In rounds, so that a GPU's changing clock favours none. Returns -1 if none runs. */
-static int find_fastest(bench_lt_plan *plan, const cublasLtMatmulHeuristicResult_t *proposals,
-                        int count, double seconds)
+static int find_fastest(bench_lt_plan *plan, double seconds)
 {
+    int count = plan->count;
     double times[PROPOSALS][ROUNDS], least = INFINITY;
     for (int round = 0; round < ROUNDS; round++)
         for (int i = 0; i < count; i++)
-            times[i][round] = time_proposal(plan, &proposals[i], seconds);
+            times[i][round] = bench_lt_time(plan, i, seconds);
     int best = -1;
     for (int i = 0; i < count; i++) {
         double median = bench_quantile(times[i], ROUNDS, 0.5);
@@ -207,19 +235,16 @@ static int find_fastest(bench_lt_plan *plan, const cublasLtMatmulHeuristicResult
 bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, double seconds,
                              bench_row *row)
 {
-    bench_lt_plan *plan = cli_alloc(1, sizeof *plan);
-    *plan = (bench_lt_plan){lt, layer->product, .alpha = layer->alpha};
-    cublasLtMatmulHeuristicResult_t proposals[PROPOSALS];
-    int count, best = -1;
-    if (describe(lt, layer, plan) && propose(plan, proposals, &count)) {
-        cli_fail("cuBLASLt proposes no algorithm"); /* unless one fails with a better reason */
-        best = find_fastest(plan, proposals, count, seconds);
-    }
+    bench_lt_plan *plan = bench_lt_prepare(lt, layer);
+    if (!plan)
+        return NULL;
+    cli_fail("cuBLASLt proposes no algorithm"); /* unless one fails with a better reason */
+    int best = find_fastest(plan, seconds);
     if (best < 0) {
         free(plan);
         return NULL;
     }
-    plan->algorithm = proposals[best].algo;
-    name_winner(plan, best + 1, count, row);
+    bench_lt_choose(plan, best);
+    name_winner(plan, best + 1, plan->count, row);
     return plan;
 }

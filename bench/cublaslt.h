@@ -7,13 +7,15 @@
 
 typedef enum bench_activation { BENCH_LINEAR, BENCH_RELU, BENCH_TANH_GELU } bench_activation;
 
-/* c = activation(alpha * a b + bias[n]), for a batch of matrices that follow each other. */
+/* c = activation(alpha * a b + beta * addend + bias[n]), for a batch of adjacent matrices. */
 typedef struct bench_layer {
     bench_product product;
     int batch;
     double alpha;
     const void *bias; /* or NULL */
     bench_activation activation;
+    double beta;
+    const void *addend; /* laid out as c is; or NULL */
 } bench_layer;
 
 typedef struct bench_lt bench_lt;
@@ -23,8 +25,15 @@ typedef struct bench_lt_plan bench_lt_plan;
 bench_lt *bench_lt_open(const char *file, char *description, size_t capacity);
 void bench_lt_close(bench_lt *lt); /* accepts NULL */
 
-/* Times each of the heuristic's proposals in batches of about `seconds`, which overwrites c, and
- * adds the winner to the row's code. Pass the result to free(). */
+/* A plan with the first of the heuristic's proposals. Pass it to free(). */
+bench_lt_plan *bench_lt_prepare(const bench_lt *lt, const bench_layer *layer);
+int bench_lt_algorithm_count(const bench_lt_plan *plan);
+void bench_lt_choose(bench_lt_plan *plan, int algorithm);
+/* Chooses one and times it in a batch of about `seconds`, which overwrites c. Infinite if it cannot
+ * run. */
+double bench_lt_time(bench_lt_plan *plan, int algorithm, double seconds);
+
+/* All of that, for the fastest. Adds the winner to the row's code. */
 bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, double seconds,
                              bench_row *row);
 /* The plans of one library share its workspace, and so belong on one stream. */

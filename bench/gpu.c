@@ -7,6 +7,15 @@
 #define FUNCTIONS(X)                                                                               \
     X(cuInit)                                                                                      \
     X(cuGetErrorString)                                                                            \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamEndCapture)                                                                          \
+    X(cuGraphInstantiate)                                                                          \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphLaunch)                                                                               \
     X(cuDeviceGet)                                                                                 \
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuCtxSetCurrent)                                                                             \
@@ -34,22 +43,24 @@ static bool succeeded(const char *function, CUresult result)
 #define CALL(function, ...) succeeded(#function, driver.function(__VA_ARGS__))
 #define SYMBOL(function) BENCH_SYMBOL(driver, function)
 
-static bool open_driver(void)
+bool bench_gpu_open(int which)
 {
     static const bench_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
+    int count = 1;
     CUdevice device;
     CUcontext context;
     return driver.end ||
            (bench_load("libcuda.so.1", NULL, symbols) && CALL(cuInit, 0) &&
-            CALL(cuDeviceGet, &device, 0) && CALL(cuDevicePrimaryCtxRetain, &context, device) &&
-            CALL(cuCtxSetCurrent, context) &&
+            CALL(cuDeviceGetCount, &count) &&
+            CALL(cuDeviceGet, &device, count ? which % count : 0) &&
+            CALL(cuDevicePrimaryCtxRetain, &context, device) && CALL(cuCtxSetCurrent, context) &&
             CALL(cuEventCreate, &driver.start, CU_EVENT_DEFAULT) &&
             CALL(cuEventCreate, &driver.end, CU_EVENT_DEFAULT));
 }
 
 bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
 {
-    bool ok = open_driver() && CALL(cuEventRecord, driver.start, NULL);
+    bool ok = bench_gpu_open(0) && CALL(cuEventRecord, driver.start, NULL);
     for (int64_t i = 0; ok && i < calls; i++)
         ok = side.call(side.state);
     float milliseconds = 0;
@@ -61,5 +72,43 @@ bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
 
 bool bench_gpu_copy(void *to, const void *from, size_t bytes)
 {
-    return open_driver() && CALL(cuMemcpyDtoDAsync, (uintptr_t)to, (uintptr_t)from, bytes, NULL);
+    return bench_gpu_open(0) &&
+           CALL(cuMemcpyDtoDAsync, (uintptr_t)to, (uintptr_t)from, bytes, NULL);
+}
+
+bool bench_gpu_stream(void **stream)
+{
+    CUstream made = NULL;
+    bool ok = bench_gpu_open(0) && CALL(cuStreamCreate, &made, CU_STREAM_NON_BLOCKING);
+    *stream = made;
+    return ok;
+}
+
+bool bench_gpu_capture(bench_side side, void *stream, void **graph)
+{
+    if (!CALL(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL))
+        return false;
+    bool ok = side.call(side.state);
+    CUgraph captured = NULL;
+    CUgraphExec executable = NULL;
+    CUresult ended = driver.cuStreamEndCapture(stream, &captured);
+    ok = ok && succeeded("cuStreamEndCapture", ended) &&
+         CALL(cuGraphInstantiate, &executable, captured, 0);
+    if (captured)
+        driver.cuGraphDestroy(captured);
+    *graph = executable;
+    return ok;
+}
+
+bool bench_gpu_replay(void *graph, void *stream)
+{
+    return CALL(cuGraphLaunch, graph, stream);
+}
+
+void bench_gpu_release(void *stream, void *graph)
+{
+    if (graph)
+        driver.cuGraphExecDestroy(graph);
+    if (stream)
+        driver.cuStreamDestroy(stream);
 }

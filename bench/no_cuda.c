@@ -22,6 +22,30 @@ bool bench_gpu_copy(void *to, const void *from, size_t bytes)
     return refuse();
 }
 
+bool bench_gpu_open(int which)
+{
+    return refuse();
+}
+
+bool bench_gpu_stream(void **stream)
+{
+    return refuse();
+}
+
+bool bench_gpu_capture(bench_side side, void *stream, void **graph)
+{
+    return refuse();
+}
+
+bool bench_gpu_replay(void *graph, void *stream)
+{
+    return refuse();
+}
+
+void bench_gpu_release(void *stream, void *graph)
+{
+}
+
 bench_bare *bench_bare_open(void)
 {
     refuse();
@@ -65,6 +89,26 @@ bench_lt *bench_lt_open(const char *file, char *description, size_t capacity)
 
 void bench_lt_close(bench_lt *lt)
 {
+}
+
+bench_lt_plan *bench_lt_prepare(const bench_lt *lt, const bench_layer *layer)
+{
+    refuse();
+    return NULL;
+}
+
+int bench_lt_algorithm_count(const bench_lt_plan *plan)
+{
+    return 0;
+}
+
+void bench_lt_choose(bench_lt_plan *plan, int algorithm)
+{
+}
+
+double bench_lt_time(bench_lt_plan *plan, int algorithm, double seconds)
+{
+    return 0;
 }
 
 bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, double seconds,

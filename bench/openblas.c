@@ -114,7 +114,7 @@ static int set_threads(void *state, int threads)
     return blas->threads();
 }
 
-static bool multiply(const void *state, const bench_product *p)
+void bench_openblas_gemm(const void *state, const bench_product *p, double alpha, double beta)
 {
     const openblas *blas = state;
     int m = p->shape.m, k = p->shape.k, n = p->shape.n;
@@ -122,9 +122,15 @@ static bool multiply(const void *state, const bench_product *p)
     int b_op = bench_transposes_b(p->shape) ? TRANSPOSE : NO_TRANSPOSE;
     int lda = bench_a_stride(p->shape), ldb = bench_b_stride(p->shape);
     if (p->dtype == TL_F32)
-        blas->sgemm(ROW_MAJOR, a_op, b_op, m, n, k, 1, p->a, lda, p->b, ldb, 0, p->c, n);
+        blas->sgemm(ROW_MAJOR, a_op, b_op, m, n, k, (float)alpha, p->a, lda, p->b, ldb, (float)beta,
+                    p->c, n);
     else
-        blas->dgemm(ROW_MAJOR, a_op, b_op, m, n, k, 1, p->a, lda, p->b, ldb, 0, p->c, n);
+        blas->dgemm(ROW_MAJOR, a_op, b_op, m, n, k, alpha, p->a, lda, p->b, ldb, beta, p->c, n);
+}
+
+static bool multiply(const void *state, const bench_product *p)
+{
+    bench_openblas_gemm(state, p, 1, 0);
     return true;
 }
 

@@ -11,6 +11,10 @@ int cli_emit_command(int argc, char **argv);
 int cli_aot_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
+/* The name that starts each message. */
+extern const char *cli_program;
+tl_logger cli_log_warnings;
+
 /* The exit status, which is a failure if standard output could not be written. */
 int cli_finish(int status);
 

@@ -50,16 +50,9 @@ static int locate_command(int argc, char **argv)
     return 0;
 }
 
-static void print_warning(void *state, tl_log_level level, const char *message)
-{
-    (void)state;
-    if (level == TL_LOG_WARNING)
-        fprintf(stderr, "tenlo: warning: %s\n", message);
-}
-
 int main(int argc, char **argv)
 {
-    tl_set_logger(print_warning, NULL);
+    tl_set_logger(cli_log_warnings, NULL);
     int at = locate_command(argc, argv);
     if (!at) {
         argv[0] = "tenlo";

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 
+const char *cli_program = "tenlo";
 static char reason[8192];
 
 const char *cli_error(void)
@@ -63,7 +64,7 @@ void cli_print(const char *format, ...)
 int cli_report(void)
 {
     fflush(stdout);
-    fputs("tenlo: ", stderr);
+    fprintf(stderr, "%s: ", cli_program);
     put_as_text(stderr, reason);
     fputc('\n', stderr);
     return CLI_EXIT_FAILED;
@@ -73,19 +74,26 @@ void cli_note(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("tenlo: note: ", stderr);
+    fprintf(stderr, "%s: note: ", cli_program);
     print_as_text(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
+}
+
+void cli_log_warnings(void *state, tl_log_level level, const char *message)
+{
+    (void)state;
+    if (level == TL_LOG_WARNING)
+        fprintf(stderr, "%s: warning: %s\n", cli_program, message);
 }
 
 void cli_usage_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("tenlo: ", stderr);
+    fprintf(stderr, "%s: ", cli_program);
     vfprintf(stderr, format, arguments);
-    fputs("\nTry 'tenlo --help'.\n", stderr);
+    fprintf(stderr, "\nTry '%s --help'.\n", cli_program);
     va_end(arguments);
     /* From the middle of parsing, so without a leak checker's last look at what that holds. */
     fflush(stdout);

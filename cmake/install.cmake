@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenlo)
 set(package ${PROJECT_BINARY_DIR}/package)
 
-install(TARGETS tenlo_cli tenlo)
+install(TARGETS tenlo_cli tenlo_dist tenlo)
 install(TARGETS tenlo_shared EXPORT tenlo)
 install(DIRECTORY include/tenlo TYPE INCLUDE)
 install(FILES README.md TYPE DOC)

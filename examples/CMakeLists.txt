@@ -18,3 +18,9 @@ set_property(TEST example_custom_op APPEND PROPERTY FAIL_REGULAR_EXPRESSION "ker
 # This one needs a pretrained model, so scripts/test-pretrained runs it.
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE tenlo m)
+
+# tests/dist starts this one.
+if(TENLO_WITH_MPI)
+  add_executable(sharded_transformer sharded_transformer.c)
+  target_link_libraries(sharded_transformer PRIVATE tenlo MPI::MPI_C m)
+endif()

@@ -60,6 +60,7 @@ endif()
 
 add_subdirectory(aot)
 add_subdirectory(bench)
+add_subdirectory(dist)
 add_subdirectory(fuzz)
 add_subdirectory(host)
 add_subdirectory(bundle)

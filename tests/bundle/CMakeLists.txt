@@ -15,7 +15,7 @@ tenlo_embed(prelude_probe ${kernels})
 file(GLOB sources CONFIGURE_DEPENDS ../*_emulated_test.c ../dsl_*_test.c)
 list(TRANSFORM sources REPLACE "^.*/(.*)\\.c$" "\\1" OUTPUT_VARIABLE programs)
 list(REMOVE_ITEM programs dsl_error_test cuda_nvtx_emulated_test) # these try nothing on a GPU
-list(APPEND programs prelude_probe tenlo_cli)
+list(APPEND programs prelude_probe tenlo_cli tenlo_dist)
 add_custom_target(gpu_bundle_programs)
 add_dependencies(gpu_bundle_programs standins ${programs})
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:\\0>\n")

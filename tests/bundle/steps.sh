@@ -31,6 +31,11 @@ stage 340
 suite fused fused
 stage 360
 suite launch launch
+stage 380
+for gemm in tenlo vendor; do
+    step "dist_$gemm" bin/tenlo-dist --device cuda --gemm $gemm --use_cuda_graph --use_sharp \
+        --use_user_buffer_registration --num_layers 10 --num_warmups 2 --num_iters 20
+done
 
 # Tests make the driver refuse calls on purpose, which is no finding.
 stage 470 together
@@ -43,6 +48,6 @@ sanitize() {
 sanitize probes bin/prelude_probe "$scratch/outputs" model
 sanitize suites bin/tenlo bench gemm fused --small --seconds 0.01 --device cuda
 for program in bin/*_emulated_test; do
-    [[ $program == bin/cuda_@(host|graph|probe)_* ]] ||
+    [[ $program == bin/cuda_@(host|graph|nccl|probe)_* ]] ||
         sanitize "$(basename "$program" _emulated_test)" env TENLO_SEEDS=0:12 "$program"
 done

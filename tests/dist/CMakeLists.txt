@@ -1,0 +1,42 @@
+# Real MPI runs on this machine, and tenlo-dist.
+set(launch ${CMAKE_CURRENT_SOURCE_DIR}/launch)
+set(program_test ${CMAKE_CURRENT_SOURCE_DIR}/program_test.sh $<TARGET_FILE:tenlo_dist>)
+
+function(add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND sh -c "echo 'skipped: ${reason}' && exit 77")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+if(TENLO_WITH_JANSSON AND TENLO_WITH_NCCL)
+  tenlo_add_emulated_test(dist_program_one_gpu ${program_test} one_gpu)
+else()
+  add_skipped_test(dist_program_one_gpu "TENLO_WITH_JANSSON or TENLO_WITH_NCCL is off")
+endif()
+if(NOT TENLO_WITH_MPI)
+  add_skipped_test(dist_ranks "TENLO_WITH_MPI is off")
+  return()
+endif()
+
+add_executable(ranks_test ranks_test.c)
+target_include_directories(ranks_test PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ranks_test PRIVATE test_common tenlo MPI::MPI_C ${TENLO_CMOCKA} m)
+
+foreach(ranks 1 2 4)
+  add_test(NAME example_sharded_transformer_${ranks}
+           COMMAND ${launch} ${ranks} $<TARGET_FILE:sharded_transformer>)
+  if(TENLO_WITH_LLVM)
+    add_test(NAME dist_ranks_cpu_${ranks} COMMAND ${launch} ${ranks} $<TARGET_FILE:ranks_test> cpu)
+  endif()
+endforeach()
+add_test(NAME dist_ranks_ref_3 COMMAND ${launch} 3 $<TARGET_FILE:ranks_test> ref)
+if(TENLO_WITH_NCCL)
+  tenlo_add_emulated_test(dist_ranks_cuda_2 ${launch} 2 $<TARGET_FILE:ranks_test> cuda)
+endif()
+
+if(TENLO_WITH_JANSSON AND TENLO_WITH_LLVM)
+  add_test(NAME dist_program_cpu COMMAND ${program_test} cpu)
+  add_test(NAME dist_program_bad_input COMMAND ${program_test} bad_input)
+endif()
+if(TENLO_WITH_JANSSON AND TENLO_WITH_NCCL)
+  tenlo_add_emulated_test(dist_program_two_gpus ${program_test} two_gpus)
+endif()
