@@ -40,12 +40,13 @@ tune() {
     "$tenlo" "$@" >stdout 2>stderr || fail "tenlo $* failed"
     holds stderr "tuning [####################]"
 }
+rm -rf cache # which the runs above have filled with programs
 tune emit layer --stage schedule --tune=0
 cmp saved stdout || fail "no time to tune, and yet the schedule changed"
 tune emit layer --stage schedule --tune 600 --no-cache
 [[ ! -e cache ]] || fail "--no-cache wrote to the cache"
 tune run --tune layer --inputs layer/test_data_set_0 --out tuned
-grep -qr "^tenlo tuning 1" cache/tenlo/tuning || fail "nothing was kept"
+grep -qr "^tenlo tuning 2" cache/tenlo/tuning || fail "nothing was kept"
 tune bench layer/model.onnx --seconds 0 --tune 0
 holds stderr "0 tried"
 expect 0 emit layer --stage schedule
