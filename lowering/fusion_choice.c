@@ -73,8 +73,11 @@ static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_list ranges = tl_sources(tensor->node->src[1]),
             position = tl_read_position(tensor->sites.at[0].read);
+    const tl_node *fold = tensor->node->src[2]->src[0];
+    if (fold->src[1]->count > 1) /* a grouped convolution, say, which ends no chain */
+        return false;
     tl_contraction match;
-    tl_match_contraction(f->ir, ranges, tl_sources(tensor->node->src[2]->src[0]->src[2]), &match);
+    tl_match_contraction(f->ir, ranges, tl_sources(fold->src[2]), &match);
     TL_EACH(range, TL_ITEMS(match.batch)) {
         const tl_node *index = position.at[tl_list_find(ranges, range)];
         if (index->op == TL_IR_FLOORDIV || index->op == TL_IR_FLOORMOD)
