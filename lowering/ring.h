@@ -18,7 +18,7 @@ static inline bool tl_is_pipelined(const tl_node *node)
     return node->op == TL_IR_FOR && node->arg > 1;
 }
 
-tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *loop);
+tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *node);
 
 /* One of its statements, for a given iteration and stage. */
 tl_node *tl_ring_step(tl_ir *ir, const tl_ring_loop *loop, tl_node *statement, tl_node *iteration,
