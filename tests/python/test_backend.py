@@ -123,6 +123,27 @@ def test_dynamic_strides_and_numbers() -> None:
         assert_close(fast(x, n, scale), x.t() * n + scale)
 
 
+def test_dynamic_sizes_that_count_from_the_end() -> None:
+    def function(x: Any, y: Any) -> Any:
+        n = y.shape[0]
+        changed = x.clone()
+        changed[-n:] = y
+        return x[-n:] + y, x[:-n] * 2, x[-n] + y, F.pad(x, (n - 6, -n)), changed, x.roll(n)
+
+    fast = compiled(function, dynamic=True)
+    for x, y in (randn(19), randn(4)), (randn(23), randn(7)), (randn(17), randn(5)):
+        assert_close(fast(x, y), function(x, y))
+    assert not tenlo.torch.fallbacks()
+
+
+def test_as_strided_sees_the_storage_of_eager_mode() -> None:
+    def function(x: Any) -> Any:
+        x[1:3] = 0
+        return x.as_strided((2,), (1,), 5) + 1, (x * 2).as_strided((2, 2), (1, 2), 1) + 1
+
+    assert_close(compiled(function)(torch.arange(12.0)[4:]), function(torch.arange(12.0)[4:]))
+
+
 def test_missing_ops_run_in_pytorch() -> None:
     def function(x: Any) -> Any:
         y = x.exp()

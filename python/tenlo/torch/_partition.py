@@ -5,13 +5,13 @@ it needs. So a view is never copied, and aliases what it would in eager mode.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 
-from tenlo import Error, Options
+from tenlo import Error, Options, UnsupportedError
 from tenlo.torch import _fallbacks, _layout
 from tenlo.torch._call import compile_call
 from tenlo.torch._lower import SIGNS, Lowering, device_of, tensors_in, traced
@@ -40,16 +40,27 @@ def _prune(graph: torch.fx.Graph) -> None:
     graph.eliminate_dead_code()
 
 
-def _refused(calls: Iterable[Node]) -> set[Node]:
+def _is_off_origin(node: Node) -> bool:
+    """Whether a new tensor starts inside its storage, as a scatter into a slice does."""
+    results = () if _is_view(node) else tensors_in(traced(node))
+    return any(
+        x.layout == torch.strided and _layout.expression(x.storage_offset()) != 0 for x in results
+    )
+
+
+def _refused(calls: Sequence[Node]) -> set[Node]:
     """Tries each node, and records why it must be left to PyTorch."""
     refused: set[Node] = set()
     trial = Lowering({})
+    sees_storage = any("as_strided" in str(node.target) for node in calls)
     for node in calls:
         if node.target is operator.getitem:
             if node.args[0] in refused:
                 refused.add(node)
             continue
         try:
+            if sees_storage and _is_off_origin(node):
+                raise UnsupportedError("as_strided may count on its offset in its storage")
             trial.add(node)
             for user in node.users:
                 if user.target is operator.getitem:
@@ -106,7 +117,7 @@ class Partition:
     def _classify(self) -> None:
         calls = [node for node in self._nodes if node.op == "call_function"]
         self._sizes = set(filter(_is_size, calls))
-        self._left = _refused(node for node in calls if node not in self._sizes)
+        self._left = _refused([node for node in calls if node not in self._sizes])
         taken = set(calls) - self._sizes - self._left
         self._views = set(filter(_is_view, taken))
         self._lowered = taken - self._views

@@ -31,6 +31,12 @@ def _from_start(position: Extent, size: Extent) -> Extent:
     return position + size * tenlo.minimum(tenlo.maximum(-position, 0), 1)
 
 
+def _bound(position: Extent, size: Extent) -> Extent:
+    """An end of a slice, counted from the start. A symbolic extent may not be negative."""
+    position = _from_start(position, size)
+    return max(position, 0) if isinstance(position, int) else tenlo.maximum(position, 0)
+
+
 def _select(op: Op, x: Tensor, axis: int, position: Extent) -> Tensor:
     axis %= x.ndim
     position = _from_start(position, x.shape[axis])
@@ -38,6 +44,7 @@ def _select(op: Op, x: Tensor, axis: int, position: Extent) -> Tensor:
 
 
 def _slice(op: Op, x: Tensor, axis: int, start: Any, stop: Any, step: Any) -> Tensor:
+    start, stop = (_bound(n, x.shape[axis]) if isinstance(n, Tensor) else n for n in (start, stop))
     return x._slice(axis, start, stop, *fixed([step]))
 
 
@@ -49,9 +56,7 @@ def _split(op: Op, x: Tensor, sizes: Sequence[Extent], axis: int) -> list[Tensor
 def _slice_scatter(
     op: Op, x: Tensor, part: Tensor, axis: int, start: Any, _: Any, step: Any
 ) -> Tensor:
-    first = tenlo.maximum(
-        op.graph._operand(_from_start(0 if start is None else start, x.shape[axis])), 0
-    )
+    first = _bound(0 if start is None else start, x.shape[axis])
 
     def element(i: list[Tensor]) -> Tensor:
         offset = i[axis] - first
@@ -100,7 +105,19 @@ def _concat(op: Op, pieces: Sequence[Tensor], axis: int) -> Tensor:
 def _pad(op: Op, x: Tensor, amounts: Sequence[Extent], value: Any) -> Tensor:
     """The amounts come in pairs, from the last axis backwards."""
     pairs = [*amounts, *[0] * (2 * x.ndim - len(amounts))]
-    return tenlo.pad(x, pairs[-2::-2], pairs[::-2], op.convert(value))
+    before, after = pairs[-2::-2], pairs[::-2]
+    if not any(isinstance(amount, Tensor) for amount in amounts):
+        return tenlo.pad(x, before, after, op.convert(value))
+
+    # A symbolic amount may be negative, which an extent may not.
+    def element(i: list[Tensor]) -> Tensor:
+        place = [k - amount for k, amount in zip(i, before, strict=True)]
+        found = at(x, place)
+        for k, size in zip(place, x.shape, strict=True):
+            found = tenlo.where((k >= 0) & (k < size), found, op.convert(value))
+        return found
+
+    return op.tabulate(element)
 
 
 def _arange(op: Op, start: Any, _: Any, step: Any, *__: Any) -> Tensor:
