@@ -1,0 +1,44 @@
+"""What the package knows of the C API agrees with the headers."""
+
+import ctypes
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from tenlo import _capi
+
+STRUCTURES: dict[str, Any] = {
+    "tl_ints": _capi.Ints,
+    "tl_list": _capi.List,
+    "tl_window": _capi.Window,
+    "tl_options": _capi.Options,
+    "tl_port": _capi.Port,
+    "tl_onnx_port": _capi.OnnxPort,
+    "tl_array": _capi.Array,
+}
+ENUMERATIONS = {
+    "TL_DEVICE_": get_args(_capi.Device),
+    "TL_STAGE_": get_args(_capi.Stage),
+    "TL_": [name.replace("prod", "product") for name in get_args(_capi.Reducer)],
+}
+
+
+def facts() -> Iterator[str]:
+    for name, structure in STRUCTURES.items():
+        if name != "tl_options":  # which holds its size, and so may grow
+            yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
+        for field, _ in structure._fields_:
+            yield f"offsetof({name}, {field}) == {getattr(structure, field).offset}"
+    for prefix, names in ENUMERATIONS.items():
+        yield from (f"{prefix}{name.upper()} == {k}" for k, name in enumerate(names))
+    for k, name in enumerate(_capi.DTYPES):
+        short = name.replace("uint", "u").replace("int", "i").replace("float", "f")
+        yield f"TL_{short.upper()} == {k}"
+
+
+def test_structures_and_enumerations() -> None:
+    source = "#include <tenlo/tenlo.h>\n#include <tenlo/onnx.h>\n"
+    source += "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts())
+    command = ["cc", "-fsyntax-only", f"-I{Path(__file__).parents[2] / 'include'}", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
