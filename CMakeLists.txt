@@ -81,10 +81,10 @@ set_target_properties(tenlo_shared PROPERTIES
 
 add_subdirectory(bench)
 add_subdirectory(cli)
+add_subdirectory(bench/dist)
 if(TENLO_PYTHON)
   add_subdirectory(python)
 endif()
-add_subdirectory(bench/dist)
 
 add_library(tenlo::tenlo ALIAS tenlo_shared)
 add_library(tenlo::static ALIAS tenlo)

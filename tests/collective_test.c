@@ -147,7 +147,7 @@ static void count_hits(void *hits, tl_log_level level, const char *message)
 
 static void the_cache_carries_collectives_and_a_library_refuses_them(void **state)
 {
-    if (!TENLO_WITH_LLVM || !TENLO_WITH_XXHASH) {
+    if (device != TL_DEVICE_CPU || !TENLO_WITH_XXHASH) {
         print_message("skipped: this build has no LLVM or no cache\n");
         skip();
     }

@@ -44,8 +44,8 @@ typedef struct tl_communicator_options {
 
 #define TL_COMMUNICATOR_OPTIONS(...) TL_SIZED(tl_communicator_options, __VA_ARGS__)
 
-/* Every rank calls this, and if it fails on one it fails on all. The transport is copied, and NULL
- * stands for a single rank. options may be NULL. */
+/* Every rank calls this, and all hear of one's mistaken options or unusable GPU. The transport is
+ * copied, and NULL stands for a single rank. options may be NULL. */
 TL_API tl_status tl_communicator_create(const tl_transport *transport,
                                         const tl_communicator_options *options,
                                         tl_communicator **communicator);

@@ -33,7 +33,7 @@ static const char *count_transfer(void *state, tl_collective collective, const v
 
 static double given_by(int who, int64_t position)
 {
-    return (double)((position * 7 + who * 3) % 23 + who);
+    return (double)((position * 7 + (int64_t)who * 3) % 23 + who);
 }
 
 static double sum_at(int64_t position)
@@ -162,7 +162,7 @@ static void pieces_are_joined_on_any_axis_and_at_any_size(void **state)
         expect_ok(run(n));
         for (int i = 0, piece = 3 * n; i < 2 * ranks * piece; i++)
             assert_same(y[i], given_by(i / piece % ranks, i / (piece * ranks) * piece + i % piece));
-        assert_same(y[2 * ranks * 3 * n], UNTOUCHED);
+        assert_same(y[(int64_t)2 * ranks * 3 * n], UNTOUCHED);
     }
 }
 
@@ -171,7 +171,7 @@ static void each_rank_gets_its_piece_of_the_sum(void **state)
     (void)state;
     compile_output(
         tl_reduce_scatter(cx, input(TL_BF16, TL_SHAPE(3, tl_symbol(cx, "n"))), 1, ranks));
-    expect_ok(run(5 * ranks));
+    expect_ok(run((int64_t)5 * ranks));
     for (int i = 0; i < 3 * 5; i++)
         assert_same(y[i], sum_at((i / 5 * ranks + rank) * 5 + i % 5));
 }
@@ -197,7 +197,7 @@ static void strided_ports_keep_their_gaps(void **state)
     compile(false);
     expect_ok(run(0));
     for (int i = 0; i < 12; i++)
-        assert_same(y[i], i % 2 ? UNTOUCHED : sum_at(i / 2 * 3));
+        assert_same(y[i], i % 2 ? UNTOUCHED : sum_at((int64_t)i / 2 * 3));
 }
 
 static void fixed_sizes_are_agreed_once(void **state)
