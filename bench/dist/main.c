@@ -36,6 +36,13 @@ static bool agree_on_options(const dist_layer *l)
     return ok;
 }
 
+static bool open_device(const dist_layer *l)
+{
+    tl_device device = l->options->device;
+    return cli_ok(tl_device_describe(device, NULL, 0)) &&
+           (device != TL_DEVICE_CUDA || bench_gpu_open(l->ranks->rank));
+}
+
 static bool set_up(dist_layer *l)
 {
     const dist_options *o = l->options;
@@ -46,7 +53,7 @@ static bool set_up(dist_layer *l)
     /* So that a job that is killed leaves no earlier run's success behind. */
     cli_fail("the run did not finish");
     return dist_all(ranks, !writes_json(l) || dist_write_json(l, NULL)) && agree_on_options(l) &&
-           dist_all(ranks, o->device != TL_DEVICE_CUDA || bench_gpu_open(ranks->rank)) &&
+           dist_all(ranks, open_device(l)) &&
            cli_ok(tl_communicator_create(ranks, wishes, &l->communicator)) &&
            dist_all(ranks, dist_layer_open(l)) &&
            dist_all(ranks, !o->tunes || dist_layer_tune(l)) &&
