@@ -115,7 +115,7 @@ def check(name: str, *arguments: Any) -> None:
 
 
 def free_with(owner: object, name: str, handle: c_void_p) -> None:
-    """Calls tl_NAME once the owner is gone, but not at exit, when a daemon thread may be using it."""
+    """Calls tl_NAME once the owner is gone, but not at exit, when a daemon thread may use it."""
     finalizer: Any = weakref.finalize(owner, call, name, None, handle)
     finalizer.atexit = False
 

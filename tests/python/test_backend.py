@@ -97,6 +97,15 @@ def test_changed_parameters_are_seen() -> None:
         assert_close(fast(x), model(x))
 
 
+def test_inference_mode_and_autocast() -> None:
+    model, x = nn.Sequential(nn.Linear(8, 4), nn.ReLU(inplace=True)), randn(2, 3, 8)
+    with torch.inference_mode():
+        assert_close(compiled(model)(x), model(x))
+        with torch.autocast("cpu", torch.bfloat16):
+            assert_close(compiled(model)(x), model(x), rtol=2e-2, atol=2e-2)
+    assert not tenlo.torch.fallbacks()
+
+
 def test_dynamic_shapes_compile_once() -> None:
     def function(x: Any, table: Any, image: Any, weight: Any) -> Any:
         batch, length, _ = x.shape

@@ -191,7 +191,8 @@ def test_a_run_releases_the_gil() -> None:
 def test_onnx_model(tmp_path: Path) -> None:
     onnx = pytest.importorskip("onnx")
     text = """<ir_version: 8, opset_import: ["": 18]>
-        g (float[rows, 7] x, int64[1] shape) => (float[count] y) {r = Relu(x) y = Reshape(r, shape)}"""
+        g (float[rows, 7] x, int64[1] shape) => (float[count] y)
+        {r = Relu(x) y = Reshape(r, shape)}"""
     path, shape = tmp_path / "model.onnx", np.array([-1])
     onnx.save(onnx.parser.parse_model(text), path)
     program = tenlo.load_onnx(path, values={"shape": shape}).compile()

@@ -176,7 +176,7 @@ class Partition:
         )
 
     def _needs(self) -> tuple[list[Node], list[Node]]:
-        """The pending nodes with the views that they read, and the tensors that those start from."""
+        """The pending nodes with the views that they read, and the tensors that they start from."""
         inside, inputs, work = set(self._pending), set(), list(self._pending)
         while work:
             for source in work.pop().all_input_nodes:
@@ -219,9 +219,9 @@ class Partition:
 
     def _size_of(self, symbol: str) -> Node | int:
         """Where a symbol's value comes from; -1 leaves the program to work it out."""
-        if symbol[0] in SIGNS:
+        if symbol[0] in SIGNS and isinstance(source := self._size_of(symbol[1:]), Node):
             sign = 1 if symbol[0] == "+" else -1
-            signed = self._outer.call_function(operator.mul, (self._size_of(symbol[1:]), sign))
+            signed = self._outer.call_function(operator.mul, (source, sign))
             return self._outer.call_function(max, (signed, 0))
         for node in self._arguments:
             value = traced(node)
