@@ -87,8 +87,7 @@ static void a_lesser_cpu_gets_an_error(void **state)
     } cases[] = {
         {"x86-64", "qemu64", NULL},          {"x86-64-v3", "max", "Nehalem"},
         {"x86-64-v3", NULL, "max,-f16c"},    {"x86-64-v3", NULL, "max,-xsave"},
-        {"x86-64-v4", NULL, "max,-avx512f"},
-        {"x86-64-v4+bf16", NULL, "max,-avx512f"},
+        {"x86-64-v4", NULL, "max,-avx512f"}, {"x86-64-v4+bf16", NULL, "max,-avx512f"},
     };
     for (int i = 0; i < TL_COUNT(cases); i++) {
         make(product(20, 1), "model", cases[i].arch, false);
