@@ -67,13 +67,11 @@ rules_used: set[str] = set()
 ops_run: set[str] = set()
 
 
-def is_random(sample: Any) -> bool:
-    return bool(sample.kwargs.get("dropout_p"))
-
-
-def has_effects(sample: Any) -> bool:
-    """An embedding with max_norm rewrites its table."""
-    return sample.kwargs.get("max_norm") is not None
+def is_comparable(op: Any, sample: Any) -> bool:
+    """Not random, not a rewrite of an embedding's table, and of a shape that tracing can tell."""
+    keys = _pytree.tree_leaves(sample.args) if op.name == "__getitem__" else []
+    is_masked = any(getattr(key, "dtype", type(key)) in (torch.bool, bool) for key in keys)
+    return not (is_masked or sample.kwargs.get("dropout_p") or sample.kwargs.get("max_norm"))
 
 
 def calls_of(op: Any) -> Iterator[Any]:
@@ -81,9 +79,7 @@ def calls_of(op: Any) -> Iterator[Any]:
     for dtype in (torch.float32, *OTHER_TYPES):
         if not op.supports_dtype(dtype, "cpu"):
             continue
-        samples = [
-            s for s in op.sample_inputs("cpu", dtype) if not (is_random(s) or has_effects(s))
-        ]
+        samples = [s for s in op.sample_inputs("cpu", dtype) if is_comparable(op, s)]
         count = SAMPLES if dtype == torch.float32 else max(SAMPLES // 3, 1)
         chosen = random.Random(str(dtype)).sample(samples, min(count, len(samples)))
         for k, sample in enumerate(chosen):
@@ -155,4 +151,5 @@ def test_every_rule_was_sampled() -> None:
         pytest.skip("only some of the ops have passed")
     # OpInfo has no sample that reaches these; test_backend.py does.
     elsewhere = {"__lshift__", "__rshift__", "copy", "empty.memory_format", "empty_permuted"}
-    assert not set(RULES) - rules_used - elsewhere
+    unused = " ".join(sorted(set(RULES) - rules_used - elsewhere))
+    assert not unused, unused
