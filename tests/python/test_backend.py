@@ -77,6 +77,13 @@ def test_type_promotion() -> None:
     check(function, n, half, n > 2, torch.tensor(0.1, dtype=torch.float64))
 
 
+def test_overloads_that_only_decompositions_use() -> None:
+    aten = torch.ops.aten
+    check(
+        lambda n: aten.div.Scalar_mode(aten.alias(n), 3, rounding_mode="floor"), torch.arange(-4, 4)
+    )
+
+
 def test_where_onnx_and_pytorch_disagree() -> None:
     def function(x: Any, q: Any, mask: Any) -> Any:
         attended = F.scaled_dot_product_attention(q, q, q, mask)

@@ -151,5 +151,6 @@ def test_every_rule_was_sampled() -> None:
         pytest.skip("only some of the ops have passed")
     # OpInfo has no sample that reaches these; test_backend.py does.
     elsewhere = {"__lshift__", "__rshift__", "copy", "empty.memory_format", "empty_permuted"}
+    elsewhere |= {"alias", "div.Scalar_mode"}
     unused = " ".join(sorted(set(RULES) - rules_used - elsewhere))
     assert not unused, unused
