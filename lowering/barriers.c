@@ -66,10 +66,43 @@ static tl_node *protect(const guard *g, tl_node *statement, uses *pending)
     return tl_ir_make(ir, tl_head_of(statement), TL_ITEMS(sources));
 }
 
+static bool uses_shared_memory(tl_ir *ir, tl_node *statement)
+{
+    bool found = false;
+    tl_nodes parts = tl_ir_postorder(ir, statement, NULL, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        found |= part->op == TL_IR_BUFFER && part->kind == TL_SPACE_SHARED;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
+}
+
+/* A pipeline ends with a barrier, which is needless if shared memory is not used again.
+ * `is_used_later` is updated, from the last statement to the first. */
+static tl_node *drop_final_barriers(tl_ir *ir, tl_node *statement, bool *is_used_later)
+{
+    if (*is_used_later || tl_class_of(statement) != TL_CLASS_STATEMENT)
+        return statement;
+    if (statement->op == TL_IR_BARRIER)
+        return tl_ir_seq(ir, TL_NO_NODES);
+    if (statement->op != TL_IR_FOR) {
+        tl_nodes sources = {0};
+        TL_EACH(source, tl_sources(statement))
+            TL_PUSH(&ir->arena, &sources, source);
+        for (int i = sources.count - 1; i >= 0; i--)
+            sources.at[i] = drop_final_barriers(ir, sources.at[i], is_used_later);
+        statement = tl_ir_make(ir, tl_head_of(statement), TL_ITEMS(sources));
+    }
+    *is_used_later = *is_used_later || uses_shared_memory(ir, statement);
+    return statement;
+}
+
 tl_node *tl_insert_barriers(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
+    if (!target->is_gpu)
+        return kernel;
+    kernel = drop_final_barriers(ir, kernel, &(bool){false});
     guard g = {.ir = ir};
-    tl_nodes parts = target->is_gpu ? tl_ir_postorder(ir, kernel, NULL, NULL) : (tl_nodes){0};
+    tl_nodes parts = tl_ir_postorder(ir, kernel, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         if ((part->op == TL_IR_ALLOC && !part->kind && part->src[0]->kind == TL_SPACE_SHARED) ||
             (part->op == TL_IR_LOAD && part->src[0]->kind == TL_SPACE_OUTPUT))
