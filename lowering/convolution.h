@@ -1,4 +1,4 @@
-/* A convolution, as the layout pass finds one: a sum of products of a constant and a window. */
+/* A convolution, as the layout pass finds one: a sum of products of a weight and a window. */
 #ifndef TL_LOWERING_CONVOLUTION_H
 #define TL_LOWERING_CONVOLUTION_H
 
@@ -8,7 +8,8 @@
 typedef struct tl_convolution {
     tl_node *compute;
     tl_list ranges, folded;
-    tl_node *weight;                         /* the constant factor */
+    tl_node *weight;
+    bool has_constant_weight;
     tl_node *image;                          /* the READ in the other factor */
     tl_node *output_channel, *input_channel; /* ranges; the second is NULL if there is just one */
     int channel_axis;                        /* of the image; -1 likewise */

@@ -111,6 +111,25 @@ static bool is_regular(tl_node *index, const tl_node *dim)
     return tl_is_const(dim) && index->lo >= -dim->arg - slack && index->hi <= 2 * dim->arg + slack;
 }
 
+static bool has_window(const tl_node *read)
+{
+    TL_EACH(index, tl_read_position(read))
+        if (tl_ix_term_count(index) > 1)
+            return true;
+    return false;
+}
+
+/* Without a window, an image has come from a convolution, and weights from outside the graph. */
+static bool are_image_and_weights(const layouts *l, const tl_node *image, const tl_node *weights)
+{
+    if (tl_map_get(&l->constants, image->src[0]))
+        return false;
+    if (tl_map_get(&l->constants, weights->src[0]))
+        return has_window(image) || tl_map_get(&l->moved, image->src[0]);
+    return !has_window(weights) && (has_window(image) || (tl_map_get(&l->moved, image->src[0]) &&
+                                                          weights->src[0]->op == TL_IR_INPUT));
+}
+
 static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_convolution *conv)
 {
     tl_contraction match;
@@ -126,33 +145,30 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     if (product->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, product->type) ||
         !reads[0] || !reads[1])
         return false;
-    int side = tl_map_get(&l->constants, reads[1]->src[0]) != NULL;
-    if (!tl_map_get(&l->constants, reads[side]->src[0]) ||
-        tl_map_get(&l->constants, reads[!side]->src[0]) || match.only[side].count != 1 ||
+    int side = are_image_and_weights(l, reads[0], reads[1]); /* of the weights */
+    if (!are_image_and_weights(l, reads[!side], reads[side]) || match.only[side].count != 1 ||
         tl_extent_of(match.only[side].at[0])->lo < l->target->vector_bytes / 4)
         return false;
 
-    *conv = (tl_convolution){compute,
-                             ranges,
-                             tl_sources(fold->src[1]),
-                             product->src[side],
-                             reads[!side],
-                             match.only[side].at[0],
-                             NULL,
-                             -1};
+    *conv = (tl_convolution){.compute = compute,
+                             .ranges = ranges,
+                             .folded = tl_sources(fold->src[1]),
+                             .weight = product->src[side],
+                             .has_constant_weight = tl_map_get(&l->constants, reads[side]->src[0]),
+                             .image = reads[!side],
+                             .output_channel = match.only[side].at[0],
+                             .channel_axis = -1};
     tl_list position = tl_read_position(conv->image);
-    bool has_window = false;
     for (int axis = 0; axis < position.count; axis++) {
         tl_node *index = position.at[axis];
         if (!is_regular(index, tl_dims(conv->image->src[0]).at[axis]))
             return false;
-        has_window |= tl_ix_term_count(index) > 1;
         if (!conv->input_channel && tl_list_find(conv->folded, index) >= 0) {
             conv->input_channel = index;
             conv->channel_axis = axis;
         }
     }
-    return has_window || tl_map_get(&l->moved, conv->image->src[0]);
+    return true;
 }
 
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)

@@ -5,7 +5,7 @@
  *     result = A' (sum over channels of (G weights G') * (B' patch B)) A
  *
  * The matrices are those of Toom and Cook, for m + 1 points and infinity. The sum is a batch of
- * matrix products, and the transform of the weights is folded like any constant. */
+ * matrix products, and the transform of constant weights is folded like any other. */
 #include "ir/index.h"
 #include "ir/walk.h"
 #include "lowering/convolution.h"
@@ -140,8 +140,9 @@ int tl_winograd_tile(tl_ir *ir, const tl_convolution *conv, const tl_target *tar
     if (inputs < FEWEST_CHANNELS || outputs < FEWEST_CHANNELS)
         return 0;
 
-    /* In cycles for each pair of channels: to multiply, to fetch weights, and to transform. */
-    double per_product = 2.0 / target->vector_bytes, per_weight = 1,
+    /* In cycles for each pair of channels: to multiply, to fetch weights, and to transform.
+     * Weights that are no constants must also be packed or transformed in each run. */
+    double per_product = 2.0 / target->vector_bytes, per_weight = conv->has_constant_weight ? 1 : 3,
            per_value = 16.0 / target->vector_bytes;
     double images =
         (double)tl_estimate_least(ir, tl_ix_product(ir, tl_ir_extents(ir, TL_ITEMS(w.batch))));

@@ -1,4 +1,4 @@
-/* Convolutions with constant weights on a CPU: layouts, padding and Winograd's algorithm. */
+/* Convolutions on a CPU: layouts, padding and Winograd's algorithm. */
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
 
@@ -40,6 +40,17 @@ TRIAL(a_symbolic_batch_is_no_obstacle)
     EXPECT_AS_INTERPRETED(convolve(t, convolve(t, x, 32, 3, 1, SAME), 17, 3, 1,
                                    (tl_window){.stride = TL_INTS(2, 2)}));
     assert_int_equal(occurrences(KERNELS(), "# winograd input"), 1);
+}
+
+TRIAL(weights_may_be_inputs)
+{
+    t->closeness = ROUGH;
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(1, given_symbol(t, "channels", 18), 29, 30));
+    x = tl_conv(cx, x, unknown(t, TL_F32, TL_SHAPE(20, tl_dim(cx, x, 1), 3, 3)), NULL, 1, &SAME);
+    x = tl_conv(cx, x, unknown(t, TL_F32, TL_SHAPE(12, 20, 1, 1)), NULL, 1, NULL);
+    EXPECT_AS_INTERPRETED(tl_mul(cx, x, tl_float(cx, 1.0 / 64)));
+    assert_int_equal(occurrences(KERNELS(), "# winograd weights"), 1);
+    assert_int_equal(occurrences(KERNELS(), "once "), 0);
 }
 
 TRIAL(strict_keeps_a_nan_to_its_window)
@@ -106,6 +117,7 @@ int main(void)
         cmocka_unit_test(large_images_take_tiles_of_four),
         cmocka_unit_test(small_images_take_tiles_of_two),
         cmocka_unit_test(a_symbolic_batch_is_no_obstacle),
+        cmocka_unit_test(weights_may_be_inputs),
         cmocka_unit_test(strict_keeps_a_nan_to_its_window),
         cmocka_unit_test(the_layout_is_carried_from_layer_to_layer),
         cmocka_unit_test(other_types_and_ranks_keep_their_sums_exact),

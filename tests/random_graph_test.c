@@ -1,12 +1,14 @@
-/* Compiled CPU code against the interpreter, on random graphs. TENLO_SEEDS chooses them. */
+/* Compiled CPU code against the interpreter, on random graphs. TENLO_SEEDS chooses them. With
+ * TENLO_BRIEF, large graphs are smaller and each is compiled once, for runs of many seeds. */
 #include "ir/target.h"
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/compare.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { SCALE = 24 << 20 };
+enum { SCALE = 24 << 20, BRIEF_SCALE = 1 << 18 };
 
 static bool is_fine(const tl_options *options, const char *mismatch)
 {
@@ -16,15 +18,14 @@ static bool is_fine(const tl_options *options, const char *mismatch)
     return !mismatch;
 }
 
-static bool matches_on(const char *arch, const random_graph *graph, const results *expected)
+static bool matches_on(const char *arch, bool varies_threads, const random_graph *graph,
+                       const results *expected)
 {
     const tl_options *options = TL_OPTIONS(.arch = arch, .threads = 2);
     results found;
     bool ok = run_graph(graph, options, FLUSH_WITH_END, &found) &&
               is_fine(options, first_mismatch(graph, &found, expected));
 
-    /* Small graphs rarely make more than one task. */
-    bool varies_threads = !arch && (graph->is_large || graph->seed % 4 == 0);
     for (int threads = 1; ok && varies_threads && threads <= 5; threads += 4) {
         const tl_options *others = TL_OPTIONS(.threads = threads);
         results again;
@@ -40,8 +41,27 @@ static bool matches_on(const char *arch, const random_graph *graph, const result
 static bool matches_on_cpu(const random_graph *graph, const results *expected)
 {
     bool has_avx512 = tl_target_host().vector_bytes == 64;
-    return matches_on(NULL, graph, expected) &&
-           matches_on(has_avx512 && graph->seed % 2 ? "x86-64-v3" : "x86-64", graph, expected);
+    /* Small graphs rarely make more than one task. */
+    bool varies_threads = graph->is_large || graph->seed % 4 == 0;
+    return matches_on(NULL, varies_threads, graph, expected) &&
+           matches_on(has_avx512 && graph->seed % 2 ? "x86-64-v3" : "x86-64", false, graph,
+                      expected);
+}
+
+static bool matches_on_one_target(const random_graph *graph, const results *expected)
+{
+    return matches_on(graph->seed % 8 ? NULL : "x86-64", false, graph, expected);
+}
+
+/* So that the process of each seed does not have to start LLVM. */
+static void start_llvm(void)
+{
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_exp(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(64))));
+    tl_program *program;
+    assert_int_equal(tl_compile(cx, TL_OPTIONS(.threads = 1), &program), TL_OK);
+    tl_program_free(program);
+    tl_context_free(cx);
 }
 
 static void cpu_code_matches_the_interpreter(void **state)
@@ -51,7 +71,11 @@ static void cpu_code_matches_the_interpreter(void **state)
         print_message("this build has no LLVM\n");
         skip();
     }
-    assert_int_equal(check_seeds(seeds_to_try(85), SCALE, matches_on_cpu), 0);
+    start_llvm();
+    bool is_brief = getenv("TENLO_BRIEF") != NULL;
+    assert_int_equal(check_seeds(seeds_to_try(85), is_brief ? BRIEF_SCALE : SCALE,
+                                 is_brief ? matches_on_one_target : matches_on_cpu),
+                     0);
 }
 
 /* Puts an element's neighbour in its place, as a wrong index would. Returns whether it differs. */
@@ -102,5 +126,7 @@ int main(void)
         cmocka_unit_test(cpu_code_matches_the_interpreter),
         cmocka_unit_test(one_misplaced_element_is_nearly_always_caught),
     };
+    if (getenv("TENLO_SEEDS"))
+        cmocka_set_test_filter(tests[0].name);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Recipes for what the compiler treats as a network's layers: convolutions with constant weights,
+/* Recipes for what the compiler treats as a network's layers: convolutions,
  * chains of contractions, and projections. */
 #include "support/integer.h"
 #include "tests/random_graph/recipe.h"
@@ -23,6 +23,13 @@ value convolved(generator *g, tl_tensor *tensor, model term, int64_t count)
     if (!g->graph->strict)
         term.error += WINOGRAD_ROUNDINGS * precision(TL_F32) * term.limit;
     return summed(tensor, term, count);
+}
+
+static value new_filters(generator *g, value x, shape s)
+{
+    bool is_input = one_in(&g->dice, 3);
+    return (is_input ? new_input : new_constant)(g, dtype_of(x), s,
+                                                 (filling){.reach = 2, .grid = 0.5});
 }
 
 /* Where a tap lies. Sets the extent of the result's axis. */
@@ -84,7 +91,7 @@ value written_convolution(generator *g, value x)
         in_filter[axis] = ONE_OF(&g->dice, all);
     }
 
-    value weight = new_constant(g, dtype_of(x), filter, (filling){.reach = 2, .grid = 0.5});
+    value weight = new_filters(g, x, filter);
     tl_tensor *factors[] = {tl_at(cx, x.tensor, (tl_list){at, 4}),
                             tl_at(cx, weight.tensor, (tl_list){in_filter, 4})};
     shuffle(g, factors, 2);
@@ -105,8 +112,7 @@ value layer(generator *g, value x)
     if (elements_in(g, s) * filters * side * side > g->max_work)
         return NO_VALUE;
     x = finite_unless_strict(g, tamed(g, x));
-    value weight = new_constant(g, dtype_of(x), (shape){{filters, s.at[1], side, side}, 4},
-                                (filling){.reach = 2, .grid = 0.5});
+    value weight = new_filters(g, x, (shape){{filters, s.at[1], side, side}, 4});
     int64_t padding = roll(&g->dice, 0, side - 1);
     tl_window window = {.stride = TL_INTS(stride, stride), .pad_before = TL_INTS(padding, padding)};
     return convolved(g, tl_conv(g->cx, x.tensor, weight.tensor, NULL, 1, &window),
