@@ -2,7 +2,6 @@
 #ifndef TL_CLI_CLI_H
 #define TL_CLI_CLI_H
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 #define CLI_PRINTF __attribute__((format(printf, 1, 2)))

@@ -53,7 +53,7 @@ static void draw(const bar *b, double done)
             p->finished, p->kernels, p->improved, p->candidates, b->is_terminal ? "" : "\n");
 }
 
-static bool show_progress(const tl_tune_progress *progress, void *state)
+static bool show_progress(void *state, const tl_tune_progress *progress)
 {
     bar *b = state;
     b->last = *progress;

@@ -66,8 +66,8 @@ static void choose_steps(void *state)
     *o->schedules = (tl_schedules){*p, given, of_kernel};
 }
 
-tl_status tl_schedules_open_for(tl_context *cx, const tl_options *options, bool for_present_gpu,
-                                tl_schedules **schedules)
+tl_status tl_schedules_for(tl_context *cx, const tl_options *options, bool for_present_gpu,
+                           tl_schedules **schedules)
 {
     if (!schedules)
         return tl_fail(TL_ERR_ARGUMENT, "schedule: the place for the handle is NULL");
@@ -79,9 +79,9 @@ tl_status tl_schedules_open_for(tl_context *cx, const tl_options *options, bool 
     return status;
 }
 
-tl_status tl_schedules_open(tl_context *cx, const tl_options *options, tl_schedules **schedules)
+tl_status tl_schedules_of(tl_context *cx, const tl_options *options, tl_schedules **schedules)
 {
-    return tl_schedules_open_for(cx, options, false, schedules);
+    return tl_schedules_for(cx, options, false, schedules);
 }
 
 int tl_schedules_kernel_count(const tl_schedules *schedules)

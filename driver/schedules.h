@@ -12,8 +12,8 @@ struct tl_schedules {
     tl_schedule *of_kernel;
 };
 
-/* tl_schedules_open takes its target as tl_emit does. This can take it as tl_compile does. */
-tl_status tl_schedules_open_for(tl_context *cx, const tl_options *options, bool for_present_gpu,
-                                tl_schedules **schedules);
+/* tl_schedules_of takes its target as tl_emit does. This can take it as tl_compile does. */
+tl_status tl_schedules_for(tl_context *cx, const tl_options *options, bool for_present_gpu,
+                           tl_schedules **schedules);
 
 #endif

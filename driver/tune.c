@@ -73,7 +73,7 @@ static void report(tuner *t)
         progress->finished += is_finished(s);
         progress->improved += s->search.algorithm || s->search.steps != s->untuned;
     }
-    if (t->options.progress && !t->options.progress(progress, t->options.state))
+    if (t->options.progress && !t->options.progress(t->options.state, progress))
         t->deadline = -INFINITY;
 }
 
@@ -498,7 +498,7 @@ static tl_status open_tuner(tuner *t, tl_context *cx, const tl_options *options)
     tl_options given;
     tl_status status = tl_options_read(&given, sizeof given, options, "TL_OPTIONS");
     if (status == TL_OK)
-        status = tl_schedules_open_for(cx, options, given.device == TL_DEVICE_CUDA, &t->schedules);
+        status = tl_schedules_for(cx, options, given.device == TL_DEVICE_CUDA, &t->schedules);
     if (status != TL_OK)
         return status;
     t->ir = &cx->ir;

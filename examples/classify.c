@@ -5,7 +5,6 @@
  * The model takes f32[batch, 3, height, width]. Its batch is symbolic, so the one compile serves
  * any number of pictures. labels.txt has a line for each class, and `convert cat.jpg cat.ppm` makes
  * a picture. docs/models.md says where to get a model and its labels. */
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 #include <math.h>

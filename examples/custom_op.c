@@ -18,9 +18,9 @@ enum { TOKENS = 37, HALF = 32, WIDTH = 2 * HALF };
 enum { X, ANGLE }; /* the op's inputs */
 
 /* The place to refuse inputs that make no sense. The message reaches whoever compiles. */
-static int rotary_shape(tl_context *cx, tl_tensor *const *in, tl_extent *extents, void *user)
+static int rotary_shape(void *state, tl_context *cx, tl_tensor *const *in, tl_extent *extents)
 {
-    (void)user;
+    (void)state;
     extents[0] = tl_dim(cx, in[X], 0);
     extents[1] = tl_dim(cx, in[X], 1);
     if (tl_rank(in[X]) != 2 || tl_rank(in[ANGLE]) != 2 || extents[0] != tl_dim(cx, in[ANGLE], 0) ||
@@ -31,9 +31,10 @@ static int rotary_shape(tl_context *cx, tl_tensor *const *in, tl_extent *extents
 
 /* This runs once, while the graph is built, and not once per element: t and d are symbols. They
  * are scalar tensors, so the ordinary ops do arithmetic on them. */
-static tl_tensor *rotary_element(tl_context *cx, tl_tensor *const *in, tl_list position, void *user)
+static tl_tensor *rotary_element(void *state, tl_context *cx, tl_tensor *const *in,
+                                 tl_list position)
 {
-    (void)user;
+    (void)state;
     tl_tensor *t = position.at[0], *d = position.at[1];
     tl_tensor *half = tl_extent_value(cx, tl_dim(cx, in[ANGLE], 1));
     tl_tensor *angle = tl_at(cx, in[ANGLE], TL_LIST(t, tl_remainder(cx, d, half)));
@@ -46,14 +47,12 @@ static tl_tensor *rotary_element(tl_context *cx, tl_tensor *const *in, tl_list p
                   tl_mul(cx, tl_sub(cx, earlier, later), tl_sin(cx, angle)));
 }
 
-static const tl_rule rotary = {
-    .name = "rotary", .input_count = 2, .shape = rotary_shape, .element = rotary_element};
-
 /* y = relu(rotary(x + bias, angle)): a built-in op on each side of ours. */
 static tl_context *describe_model(int64_t angles_per_token)
 {
     tl_context *cx = tl_context_create();
-    tl_register_rule(cx, &rotary);
+    tl_register_rule(cx, TL_RULE(.name = "rotary", .input_count = 2, .shape = rotary_shape,
+                                 .element = rotary_element));
 
     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(TOKENS, WIDTH));
     tl_tensor *bias = tl_input(cx, "bias", TL_F32, TL_SHAPE(WIDTH));

@@ -99,7 +99,7 @@ static bool measure_compiled(const char *who, tl_context *cx, const tl_options *
 static bool take_steps(tl_context *cx, tl_device device, const product *p)
 {
     tl_schedules *schedules;
-    or_exit(tl_schedules_open(cx, NULL, &schedules));
+    or_exit(tl_schedules_of(cx, NULL, &schedules));
     bool right = true;
     for (size_t i = 0; right && i < sizeof stages / sizeof *stages; i++) {
         const stage *s = &stages[i];

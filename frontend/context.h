@@ -53,6 +53,11 @@ tl_node *tl_handle_node(const tl_context *cx, int64_t number);
 /* Like tl_as_extent, for a value that may be negative, as the bounds of a slice may. False if it is
  * not arithmetic on extents. */
 bool tl_as_amount(tl_context *cx, tl_tensor *value, int64_t *amount);
+/* Works out now a scalar that follows from constants and extents alone, such as an element of a
+ * shape that was computed with tensor ops. An i64 becomes what tl_as_extent takes, if it has such a
+ * form. A scalar that needs a run's data comes back as it was. It needs the rules, and so is
+ * defined in lowering/evaluate.c. */
+tl_tensor *tl_evaluate(tl_context *cx, tl_tensor *scalar);
 
 /* Like tl_constant, but borrows the data if it lies in the file. */
 tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,

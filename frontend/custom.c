@@ -1,23 +1,23 @@
 /* The host's own ops. tl_apply goes in steps, and calls the host between them, where no
  * tl_protect of ours is open. */
 #include "frontend/builder.h"
+#include "support/options.h"
 
 static tl_node *register_rule(tl_request *r)
 {
-    const tl_rule *given = r->more;
-    if (!given)
+    if (!r->more)
         tl_refuse(r, TL_ERR_ARGUMENT, "the rule is NULL");
-    r->text = given->name;
+    tl_rule *rule = TL_NEW(&r->ir->arena, tl_rule, 1);
+    tl_raise_if(&r->ir->arena, tl_options_read(rule, sizeof *rule, r->more, "TL_RULE"));
+    r->text = rule->name;
     const char *name = tl_new_name(r, &r->cx->rules_by_name);
-    if (!given->element)
+    if (!rule->element)
         tl_refuse(r, TL_ERR_ARGUMENT, "%s has no element function", name);
-    if (given->input_count < 0)
-        tl_refuse(r, TL_ERR_ARGUMENT, "%s has an input count of %d", name, given->input_count);
-    if (given->input_count == 0 && !given->shape)
+    if (rule->input_count < 0)
+        tl_refuse(r, TL_ERR_ARGUMENT, "%s has an input count of %d", name, rule->input_count);
+    if (rule->input_count == 0 && !rule->shape)
         tl_refuse(r, TL_ERR_ARGUMENT, "%s has no inputs, so it needs a shape function", name);
 
-    tl_rule *rule = TL_NEW(&r->ir->arena, tl_rule, 1);
-    *rule = *given;
     rule->name = name;
     tl_map_put(&r->ir->arena, &r->cx->rules_by_name, name, rule);
     return NULL;
@@ -62,7 +62,7 @@ static tl_node *make_position(tl_request *r)
     return use->inputs;
 }
 
-/* Each use has a definition of its own, because `user` may have changed since the last. */
+/* Each use has a definition of its own, because `state` may have changed since the last. */
 static tl_node *record_use(tl_request *r)
 {
     const application *use = r->answer;
@@ -92,13 +92,13 @@ tl_tensor *tl_apply(tl_context *cx, const char *rule_name, tl_list inputs)
     const tl_rule *rule = use.rule;
     tl_request step = {.name = rule->name, .answer = &use};
     tl_extent extents[TL_MAX_RANK] = {0};
-    step.ints = rule->shape ? (tl_shape){extents, rule->shape(cx, inputs.at, extents, rule->user)}
+    step.ints = rule->shape ? (tl_shape){extents, rule->shape(rule->state, cx, inputs.at, extents)}
                             : tl_shape_of(cx, inputs.at[0]);
     if (!tl_build(cx, make_position, step))
         return NULL;
 
     step.indices = TL_ITEMS(use.position);
-    tl_node *element = rule->element(cx, inputs.at, step.indices, rule->user);
+    tl_node *element = rule->element(rule->state, cx, inputs.at, step.indices);
     if (!element)
         return tl_build(cx, refuse_no_element, step);
     step.inputs = TL_LIST(element);

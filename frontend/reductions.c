@@ -70,7 +70,7 @@ tl_tensor *tl_argmin(tl_context *cx, tl_tensor *x, int axis, bool keep)
     return reduce(cx, TL_OP_ARGMIN, x, TL_INTS(axis), keep);
 }
 
-static tl_node *build_arg_top(tl_request *r)
+static tl_node *build_argtopk(tl_request *r)
 {
     tl_node *x = tl_as_operands(r, r->inputs).at[0], *k = tl_extent_node(r, r->integer);
     int axis = tl_axis_of(r, x, r->axis);
@@ -82,11 +82,11 @@ static tl_node *build_arg_top(tl_request *r)
                      TL_LIST(tl_ix(r->ir, axis), tl_ix(r->ir, r->keep)));
 }
 
-tl_tensor *tl_arg_top(tl_context *cx, tl_tensor *x, tl_extent k, int axis, bool largest)
+tl_tensor *tl_argtopk(tl_context *cx, tl_tensor *x, tl_extent k, int axis, bool largest)
 {
-    tl_request request = {.op = TL_OP_ARG_TOP, .inputs = TL_LIST(x), .axis = axis, .integer = k};
+    tl_request request = {.op = TL_OP_ARGTOPK, .inputs = TL_LIST(x), .axis = axis, .integer = k};
     request.keep = largest;
-    return tl_build(cx, build_arg_top, request);
+    return tl_build(cx, build_argtopk, request);
 }
 
 static tl_node *build_scan(tl_request *r)

@@ -124,10 +124,8 @@ tl_list tl_as_operands(tl_request *r, tl_list operands)
 
 tl_type tl_reduced_type(tl_request *r, tl_list operands)
 {
-    static const tl_op ops[] = {[TL_SUM] = TL_OP_SUM,
-                                [TL_PRODUCT] = TL_OP_PROD,
-                                [TL_MAX] = TL_OP_MAX,
-                                [TL_MIN] = TL_OP_MIN};
+    static const tl_op ops[] = {
+        [TL_SUM] = TL_OP_SUM, [TL_PROD] = TL_OP_PROD, [TL_MAX] = TL_OP_MAX, [TL_MIN] = TL_OP_MIN};
     if (r->integer < 0 || r->integer >= TL_COUNT(ops))
         tl_refuse(r, TL_ERR_ARGUMENT, "%d is not a tl_reducer", (int)r->integer);
     tl_request as_reduction = *r;

@@ -221,13 +221,13 @@ tl_node *tl_ir_reducer(tl_ir *ir, tl_reducer reducer, tl_type type)
         tl_opcode op, bool_op;
     } reducers[] = {
         [TL_SUM] = {"sum", TL_IR_ADD, TL_IR_OR},
-        [TL_PRODUCT] = {"product", TL_IR_MUL, TL_IR_AND},
+        [TL_PROD] = {"product", TL_IR_MUL, TL_IR_AND},
         [TL_MAX] = {"max", TL_IR_MAX, TL_IR_OR},
         [TL_MIN] = {"min", TL_IR_MIN, TL_IR_AND},
     };
     tl_node *identity = reducer == TL_MAX   ? tl_ir_bits(ir, type, tl_scalar_lowest(type))
                         : reducer == TL_MIN ? tl_ir_bits(ir, type, tl_scalar_highest(type))
-                                            : tl_ir_int(ir, type, reducer == TL_PRODUCT);
+                                            : tl_ir_int(ir, type, reducer == TL_PROD);
     tl_opcode op = type == TL_BOOL ? reducers[reducer].bool_op : reducers[reducer].op;
     tl_node *left = tl_ir_state(ir, type, TL_LEFT, 0), *right = tl_ir_state(ir, type, TL_RIGHT, 0);
     return tl_ir_combiner(ir, reducers[reducer].name, TL_LIST(identity),

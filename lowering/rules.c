@@ -29,7 +29,7 @@ static const struct {
     [TL_OP_MIN] = {.element = tl_rule_reduce},
     [TL_OP_ARGMAX] = {.element = tl_rule_arg_extreme},
     [TL_OP_ARGMIN] = {.element = tl_rule_arg_extreme},
-    [TL_OP_ARG_TOP] = {.composite = tl_rule_arg_top},
+    [TL_OP_ARGTOPK] = {.composite = tl_rule_argtopk},
     [TL_OP_SCAN] = {.composite = tl_rule_scan},
     [TL_OP_MEAN] = {.composite = tl_rule_mean},
     [TL_OP_SOFTMAX] = {.composite = tl_rule_softmax},

@@ -12,11 +12,11 @@ tl_status tl_options_read(void *ours, size_t our_size, const void *given, const 
         return TL_OK;
     size_t size = *(const size_t *)given;
     if (size < sizeof size || size > LARGEST_PLAUSIBLE_SIZE)
-        return tl_fail(TL_ERR_ARGUMENT, "the options' size field is %zu; start them from %s", size,
+        return tl_fail(TL_ERR_ARGUMENT, "the size field is %zu; start the structure from %s", size,
                        macro);
     for (size_t at = our_size; at < size; at++)
         if (((const char *)given)[at])
-            return tl_fail(TL_ERR_UNSUPPORTED, "the options set a field that tenlo %s lacks",
+            return tl_fail(TL_ERR_UNSUPPORTED, "%s sets a field that tenlo %s lacks", macro,
                            TL_VERSION);
     memcpy(ours, given, size < our_size ? size : our_size);
     *(size_t *)ours = our_size;

@@ -56,7 +56,7 @@ typedef struct model {
     const char *output_name;
 } model;
 
-static tl_tensor *keep(tl_context *cx, tl_tensor *const *inputs, tl_list at, void *negates)
+static tl_tensor *keep(void *negates, tl_context *cx, tl_tensor *const *inputs, tl_list at)
 {
     tl_tensor *element = tl_at(cx, inputs[0], at);
     return *(bool *)negates ? tl_neg(cx, element) : element;
@@ -69,7 +69,7 @@ static tl_context *describe(model m, float w[SIZE][SIZE])
     w[SIZE - 1][SIZE - 1] = m.last_weight;
     tl_context *cx = tl_context_create();
     tl_register_rule(
-        cx, &(tl_rule){.name = "keep", .input_count = 1, .element = keep, .user = &m.negates});
+        cx, TL_RULE(.name = "keep", .input_count = 1, .element = keep, .state = &m.negates));
     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(tl_symbol(cx, "rows"), SIZE));
     tl_tensor *y = tl_matmul(cx, x, tl_constant(cx, "w", TL_F32, TL_SHAPE(SIZE, SIZE), w));
     y = tl_add(cx, y, tl_constant(cx, "bias", TL_F32, TL_SHAPE(1), &m.bias));

@@ -73,7 +73,7 @@ static void a_collective_takes_no_steps(void **state)
     add_layer(cx, TL_F32);
     tl_schedules *schedules;
     const char *text;
-    expect_ok(tl_schedules_open(cx, NULL, &schedules));
+    expect_ok(tl_schedules_of(cx, NULL, &schedules));
     expect_refusal(tl_schedules_clear(schedules, 1), TL_ERR_ARGUMENT, "kernel1 is a collective");
     expect_ok(tl_schedules_text(schedules, &text));
     expect_ok(tl_emit(cx, TL_OPTIONS(.schedule = text), TL_STAGE_LOOPS, &text));

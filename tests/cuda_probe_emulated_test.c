@@ -222,7 +222,7 @@ static void keeps_what_it_can(void)
     const tl_options *options = ON_GPU(.library_calls = true);
     tl_schedules *schedules;
     const char *text;
-    expect_ok(tl_schedules_open(cx, options, &schedules));
+    expect_ok(tl_schedules_of(cx, options, &schedules));
     expect_ok(tl_schedules_clear(schedules, 0));
     expect_ok(tl_schedules_apply(schedules, 0, "call cublaslt algorithm 1"));
     expect_ok(tl_schedules_text(schedules, &text));

@@ -195,35 +195,36 @@ static void expressions(void **state)
     tl_context_free(deepest.cx);
 }
 
-/* The callbacks give whatever `user` says. */
-static int given_rank(tl_context *cx, tl_tensor *const *inputs, tl_extent *extents, void *user)
+/* The callbacks give whatever `state` says. */
+static int given_rank(void *state, tl_context *cx, tl_tensor *const *inputs, tl_extent *extents)
 {
     (void)inputs, (void)extents;
-    if (!user)
+    if (!state)
         tl_reject(cx, TL_ERR_SHAPE, "mine: no thanks");
-    return user ? *(int *)user : 0;
+    return state ? *(int *)state : 0;
 }
 
-static tl_tensor *given_element(tl_context *cx, tl_tensor *const *inputs, tl_list position,
-                                void *user)
+static tl_tensor *given_element(void *state, tl_context *cx, tl_tensor *const *inputs,
+                                tl_list position)
 {
     (void)cx, (void)inputs, (void)position;
-    return user;
+    return state;
 }
 
-static void apply_mine(scene s, bool with_shape, void *user, tl_list inputs)
+static void apply_mine(scene s, bool with_shape, void *state, tl_list inputs)
 {
     tl_register_rule(s.cx,
-                     &(tl_rule){"mine", 1, with_shape ? given_rank : NULL, given_element, user});
+                     TL_RULE("mine", 1, with_shape ? given_rank : NULL, given_element, state));
     assert_null(tl_apply(s.cx, "mine", inputs));
 }
 
 static void rules(void **state)
 {
     (void)state;
-    tl_rule rule = {"mine", 1, NULL, given_element, NULL};
+    tl_rule rule = *TL_RULE("mine", 1, NULL, given_element, NULL);
+    REFUSED(tl_register_rule(cx, &(tl_rule){.name = "mine"}), ARGUMENT, "from TL_RULE");
     REFUSED(tl_register_rule(cx, NULL), ARGUMENT, "the rule is NULL");
-    REFUSED(tl_register_rule(cx, &(tl_rule){.name = "mine"}), ARGUMENT,
+    REFUSED(tl_register_rule(cx, TL_RULE(.name = "mine")), ARGUMENT,
             "mine has no element function");
     REFUSED((tl_register_rule(cx, &rule), tl_register_rule(cx, &rule)), ARGUMENT, "used twice");
     REFUSED(tl_apply(cx, "mine", TL_LIST(s.x)), ARGUMENT, "no rule is named \"mine\"");

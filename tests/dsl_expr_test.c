@@ -62,8 +62,7 @@ TRIAL(an_index_can_be_bound_again)
     tl_tensor *total = tl_fold(cx, TL_SUM, TL_LIST(i), xi);
     EXPECT_SEQUENCE(tl_div(cx, xi, total), 0.125, 0.25, 0.625);
     EXPECT(tl_div(cx, x, total), TL_F32, TL_SHAPE(3), VALUES(0.125, 0.25, 0.625));
-    EXPECT(tl_fold(cx, TL_PRODUCT, TL_LIST(i), tl_sub(cx, total, xi)), TL_F32, TL_NONE,
-           VALUES(126));
+    EXPECT(tl_fold(cx, TL_PROD, TL_LIST(i), tl_sub(cx, total, xi)), TL_F32, TL_NONE, VALUES(126));
 
     tl_tensor *earlier = tl_where(cx, tl_le(cx, j, i), tl_at(cx, x, TL_LIST(j)), tl_int(cx, 0));
     tl_tensor *running = tl_fold(cx, TL_SUM, TL_LIST(j), earlier);
@@ -99,24 +98,25 @@ TRIAL(extents_can_be_computed)
 
 /* ---- Rules ---- */
 
-static tl_tensor *scaled_element(tl_context *cx, tl_tensor *const *inputs, tl_list position,
-                                 void *user)
+static tl_tensor *scaled_element(void *state, tl_context *cx, tl_tensor *const *inputs,
+                                 tl_list position)
 {
-    return tl_mul(cx, tl_at(cx, inputs[0], position), tl_float(cx, *(const double *)user));
+    return tl_mul(cx, tl_at(cx, inputs[0], position), tl_float(cx, *(const double *)state));
 }
 
-static int distances_shape(tl_context *cx, tl_tensor *const *inputs, tl_extent *extents, void *user)
+static int distances_shape(void *state, tl_context *cx, tl_tensor *const *inputs,
+                           tl_extent *extents)
 {
-    (void)user;
+    (void)state;
     extents[0] = tl_dim(cx, inputs[0], 0);
     extents[1] = tl_dim(cx, inputs[1], 0);
     return 2;
 }
 
 /* Uses a tensor op, and another rule, on the way to its element. */
-static tl_tensor *distance(tl_context *cx, tl_tensor *const *inputs, tl_list position, void *user)
+static tl_tensor *distance(void *state, tl_context *cx, tl_tensor *const *inputs, tl_list position)
 {
-    (void)user;
+    (void)state;
     tl_tensor *k = tl_index(cx, "k", tl_dim(cx, inputs[0], 1));
     tl_tensor *a =
         tl_at(cx, tl_apply(cx, "scaled", TL_LIST(inputs[0])), TL_LIST(position.at[0], k));
@@ -127,8 +127,8 @@ static tl_tensor *distance(tl_context *cx, tl_tensor *const *inputs, tl_list pos
 TRIAL(rules_apply_like_ops)
 {
     double factor = 2;
-    tl_register_rule(cx, &(tl_rule){"scaled", 1, NULL, scaled_element, &factor});
-    tl_register_rule(cx, &(tl_rule){"distances", 2, distances_shape, distance, NULL});
+    tl_register_rule(cx, TL_RULE("scaled", 1, NULL, scaled_element, &factor));
+    tl_register_rule(cx, TL_RULE("distances", 2, distances_shape, distance, NULL));
     tl_tensor *a = given(t, TL_F32, TL_SHAPE(given_symbol(t, "n", 2), 2), VALUES(0, 1, 2, 3));
     tl_tensor *b = given(t, TL_F32, TL_SHAPE(1, 2), VALUES(1, 1));
     EXPECT(tl_apply(cx, "scaled", TL_LIST(a)), TL_F32, TL_SHAPE(2, 2), VALUES(0, 2, 4, 6));

@@ -43,10 +43,10 @@ static void a_reshape_touches_only_the_axes_that_change(void **state)
     tl_context_free(cx);
 }
 
-static tl_tensor *every_other(tl_context *cx, tl_tensor *const *inputs, tl_list position,
-                              void *user)
+static tl_tensor *every_other(void *state, tl_context *cx, tl_tensor *const *inputs,
+                              tl_list position)
 {
-    (void)user;
+    (void)state;
     tl_tensor *twice = tl_add(cx, position.at[0], position.at[0]);
     return tl_at(cx, inputs[0], TL_LIST(tl_sub(cx, twice, tl_int(cx, 1))));
 }
@@ -55,7 +55,7 @@ static void equal_ops_are_one_and_unused_ops_are_none(void **state)
 {
     (void)state;
     tl_context *cx = tl_context_create();
-    tl_register_rule(cx, &(tl_rule){.name = "mine", .input_count = 1, .element = every_other});
+    tl_register_rule(cx, TL_RULE(.name = "mine", .input_count = 1, .element = every_other));
     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(7));
     tl_softmax(cx, x, 0);
     tl_output(cx, "y", tl_apply(cx, "mine", TL_LIST(tl_mul(cx, tl_exp(cx, x), tl_exp(cx, x)))));

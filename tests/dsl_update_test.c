@@ -13,7 +13,7 @@ TRIAL(a_scan_runs_along_either_axis)
 {
     tl_tensor *x = given(t, TL_F32, TL_SHAPE(2, 3), VALUES(1, 2, 3, 4, -5, 6));
     EXPECT(tl_scan(cx, TL_SUM, x, 1), TL_F32, TL_SHAPE(2, 3), VALUES(1, 3, 6, 4, -1, 5));
-    EXPECT(tl_scan(cx, TL_PRODUCT, x, 0), TL_F32, TL_SHAPE(2, 3), VALUES(1, 2, 3, 4, -10, 18));
+    EXPECT(tl_scan(cx, TL_PROD, x, 0), TL_F32, TL_SHAPE(2, 3), VALUES(1, 2, 3, 4, -10, 18));
     EXPECT(tl_scan(cx, TL_MIN, x, -1), TL_F32, TL_SHAPE(2, 3), VALUES(1, 1, 1, 4, -5, -5));
     tl_tensor *twice = tl_scan(cx, TL_SUM, tl_scan(cx, TL_SUM, tl_neg(cx, x), 1), 1);
     EXPECT(tl_abs(cx, twice), TL_F32, TL_SHAPE(2, 3), VALUES(1, 4, 10, 4, 3, 8));
@@ -80,18 +80,18 @@ TRIAL(rows_and_elements_scatter_in_bulk)
 TRIAL(top_k_is_sorted_and_stable)
 {
     tl_tensor *x = given(t, TL_F32, TL_SHAPE(7), VALUES(0, NAN, -INFINITY, 3, -0.0, 3, -2));
-    EXPECT(tl_arg_top(cx, x, 7, 0, true), TL_I64, TL_SHAPE(7), VALUES(1, 3, 5, 0, 4, 6, 2));
-    EXPECT(tl_arg_top(cx, x, 7, 0, false), TL_I64, TL_SHAPE(7), VALUES(2, 6, 0, 4, 3, 5, 1));
+    EXPECT(tl_argtopk(cx, x, 7, 0, true), TL_I64, TL_SHAPE(7), VALUES(1, 3, 5, 0, 4, 6, 2));
+    EXPECT(tl_argtopk(cx, x, 7, 0, false), TL_I64, TL_SHAPE(7), VALUES(2, 6, 0, 4, 3, 5, 1));
     tl_tensor *y = given(t, TL_U8, TL_SHAPE(3, 2), VALUES(0, 255, 0, 7, 0, 255));
-    EXPECT(tl_arg_top(cx, y, 2, 0, true), TL_I64, TL_SHAPE(2, 2), VALUES(0, 0, 1, 2));
-    EXPECT(tl_arg_top(cx, y, 0, 0, true), TL_I64, TL_SHAPE(0, 2), NO_VALUES);
+    EXPECT(tl_argtopk(cx, y, 2, 0, true), TL_I64, TL_SHAPE(2, 2), VALUES(0, 0, 1, 2));
+    EXPECT(tl_argtopk(cx, y, 0, 0, true), TL_I64, TL_SHAPE(0, 2), NO_VALUES);
 }
 
 TRIAL(top_k_of_long_rows)
 {
     tl_extent k = given_symbol(t, "k", 5), n = given_symbol(t, "n", 41);
-    EXPECT_AS_INTERPRETED(tl_arg_top(cx, unknown(t, TL_F16, TL_SHAPE(3, 700)), 90, -1, true));
-    EXPECT_AS_INTERPRETED(tl_arg_top(cx, unknown(t, TL_F64, TL_SHAPE(2, n, 3)), k, 1, false));
+    EXPECT_AS_INTERPRETED(tl_argtopk(cx, unknown(t, TL_F16, TL_SHAPE(3, 700)), 90, -1, true));
+    EXPECT_AS_INTERPRETED(tl_argtopk(cx, unknown(t, TL_F64, TL_SHAPE(2, n, 3)), k, 1, false));
 }
 
 static void expect_refusal(tl_context *cx, tl_status status, const char *words)
@@ -105,7 +105,7 @@ static void mistakes_are_named(void **state)
 {
     (void)state;
     tl_context *cx = tl_context_create();
-    tl_arg_top(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(3)), 4, 0, true);
+    tl_argtopk(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(3)), 4, 0, true);
     expect_refusal(cx, TL_ERR_SHAPE, "fewer than 4");
 
     cx = tl_context_create();
@@ -124,7 +124,7 @@ static void no_step_disturbs_the_order(void **state)
     tl_context *cx = tl_context_create();
     tl_output(cx, "y", tl_scan(cx, TL_SUM, tl_input(cx, "x", TL_F32, TL_SHAPE(4, 33)), 1));
     tl_schedules *schedules;
-    assert_int_equal(tl_schedules_open(cx, NULL, &schedules), TL_OK);
+    assert_int_equal(tl_schedules_of(cx, NULL, &schedules), TL_OK);
     tl_schedules_clear(schedules, 1);
     static const char *const steps[][2] = {{"mark j1 vector", "runs in order"},
                                            {"fuse i0 j1", "runs in order"},

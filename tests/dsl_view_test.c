@@ -1,4 +1,5 @@
 /* The ops that only move elements. Inputs count up, so each value names its position. */
+#include "frontend/context.h"
 #include "tests/common/trial.h"
 
 #include <math.h>

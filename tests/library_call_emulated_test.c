@@ -288,7 +288,7 @@ static tl_status run_in_lab(void *state, const tl_tune_run *r)
     return tl_run(r->program, r->inputs, r->outputs);
 }
 
-static bool note_progress(const tl_tune_progress *progress, void *state)
+static bool note_progress(void *state, const tl_tune_progress *progress)
 {
     ((lab *)state)->last = *progress;
     return true;

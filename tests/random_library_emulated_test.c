@@ -11,7 +11,7 @@ static const char *schedule_with_calls(const random_graph *graph, tl_options *op
 {
     *options = *TL_OPTIONS(.device = TL_DEVICE_CUDA, .strict = true, .library_calls = true);
     tl_schedules *trial;
-    if (!graph->strict || tl_schedules_open(graph->cx, options, &trial) != TL_OK)
+    if (!graph->strict || tl_schedules_of(graph->cx, options, &trial) != TL_OK)
         return NULL;
     static char text[4096];
     int heading = sprintf(text, "tenlo schedule 1\n"), length = heading;

@@ -279,7 +279,7 @@ static void options_may_be_older_or_newer(void **state)
     struct {
         tl_run_options known;
         int64_t added;
-    } options = {{sizeof options, (int64_t[]){1}, NULL, NULL, 0}, 0};
+    } options = {{.size = sizeof options, .symbols = (int64_t[]){1}}, 0};
     expect_ok(tl_run_with(program, inputs, outputs, &options.known));
     assert_true(y == 9);
     options.added = 1;

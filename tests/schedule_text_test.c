@@ -232,7 +232,7 @@ static void steps_are_added_all_or_none(void **state)
     tl_context *cx = two_kernels("a", 37);
     tl_schedules *schedules;
     const char *text;
-    succeed(tl_schedules_open(cx, OPTIONS(NULL), &schedules));
+    succeed(tl_schedules_of(cx, OPTIONS(NULL), &schedules));
     assert_int_equal(tl_schedules_kernel_count(schedules), 2);
     succeed(tl_schedules_text(schedules, &text));
     assert_string_equal(text, emitted(cx, NULL, TL_STAGE_SCHEDULE));
@@ -254,7 +254,7 @@ static void steps_are_added_all_or_none(void **state)
     assert_int_equal(tl_schedules_apply(schedules, -1, ""), TL_ERR_ARGUMENT);
     assert_int_equal(tl_schedules_apply(schedules, 0, NULL), TL_ERR_ARGUMENT);
     assert_int_equal(tl_schedules_text(NULL, &text), TL_ERR_ARGUMENT);
-    assert_int_equal(tl_schedules_open(NULL, NULL, &schedules), TL_ERR_MEMORY);
+    assert_int_equal(tl_schedules_of(NULL, NULL, &schedules), TL_ERR_MEMORY);
     assert_null(schedules);
     succeed(tl_context_status(cx));
     tl_context_free(cx);

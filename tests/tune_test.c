@@ -45,7 +45,7 @@ static tl_status run(void *state, const tl_tune_run *r)
     return status;
 }
 
-static bool note_progress(const tl_tune_progress *progress, void *state)
+static bool note_progress(void *state, const tl_tune_progress *progress)
 {
     fixture *f = state;
     f->last = *progress;

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <time.h>
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 enum { JIT, AOT, SIDES, MOST_ROUNDS = 101, PATH_CAPACITY = 4096 };

@@ -76,7 +76,7 @@ static tl_options compile_options(const dist_layer *l)
                        .schedule = l->schedule);
 }
 
-static bool count_candidates(const tl_tune_progress *progress, void *layer)
+static bool count_candidates(void *layer, const tl_tune_progress *progress)
 {
     ((dist_layer *)layer)->candidates = progress->candidates;
     return true;

@@ -4,7 +4,6 @@
 #ifndef TL_FRONTEND_ONNX_RULE_H
 #define TL_FRONTEND_ONNX_RULE_H
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 #include "support/arena.h"

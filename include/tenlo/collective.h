@@ -22,7 +22,8 @@ typedef struct tl_transport {
     int rank, ranks;
     /* Does a collective on host memory, and returns NULL, or else why it could not. `count` is the
      * number of elements in the smaller buffer, and is not zero. The buffers do not overlap. Only
-     * types of 32 and 64 bits are summed. */
+     * types of 32 and 64 bits are summed. A later tenlo may ask for a collective that is new, and
+     * must then be refused. */
     const char *(*run)(void *state, tl_collective collective, const void *from, void *to,
                        size_t count, tl_dtype dtype);
     void *state;

@@ -40,22 +40,20 @@ TL_API tl_tensor *tl_scatter_reduce(tl_context *cx, tl_reducer reducer, tl_tenso
 TL_API tl_tensor *tl_extent_value(tl_context *cx, tl_extent extent);
 TL_API tl_extent tl_as_extent(tl_context *cx, tl_tensor *value);
 
-/* Works out now a scalar that follows from constants and extents alone, such as an element of a
- * shape that was computed with tensor ops. An i64 becomes what tl_as_extent takes, if it has such a
- * form. A scalar that needs a run's data comes back as it was. */
-TL_API tl_tensor *tl_evaluate(tl_context *cx, tl_tensor *scalar);
-
-/* How to lower an op of your own. Both callbacks run inside tl_apply. */
+/* How to lower an op of your own. Both callbacks run inside tl_apply. Start from TL_RULE. */
 typedef struct tl_rule {
+    size_t size;
     const char *name;
     int input_count;
     /* Writes the result's extents, at most TL_MAX_RANK, and returns how many. May call tl_reject.
      * If NULL, the result has the shape of the first input. */
-    int (*shape)(tl_context *cx, tl_tensor *const *inputs, tl_extent *extents, void *user);
+    int (*shape)(void *state, tl_context *cx, tl_tensor *const *inputs, tl_extent *extents);
     /* The result's element at a position, which holds one index per axis. */
-    tl_tensor *(*element)(tl_context *cx, tl_tensor *const *inputs, tl_list position, void *user);
-    void *user;
+    tl_tensor *(*element)(void *state, tl_context *cx, tl_tensor *const *inputs, tl_list position);
+    void *state;
 } tl_rule;
+
+#define TL_RULE(...) TL_SIZED(tl_rule, __VA_ARGS__)
 
 /* Copies the rule into the context, under a name that no other rule there has. */
 TL_API void tl_register_rule(tl_context *cx, const tl_rule *rule);

@@ -28,7 +28,7 @@ typedef struct tl_list {
 
 typedef tl_ints tl_shape; /* of tl_extent */
 
-typedef enum tl_reducer { TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN } tl_reducer;
+typedef enum tl_reducer { TL_SUM, TL_PROD, TL_MAX, TL_MIN } tl_reducer;
 
 /* Array literals. In C they last to the end of their block, but in C++ only to the end of their
  * statement, unless they initialise an `auto` variable. TL_NONE is no integers: the shape of a

@@ -33,8 +33,10 @@ static inline const char *tl_mpi_run(void *state, tl_collective collective, cons
         result = MPI_Allreduce(from, to, (int)count, type, MPI_SUM, comm);
     else if (collective == TL_ALL_GATHER)
         result = MPI_Allgather(from, (int)count, type, to, (int)count, type, comm);
-    else
+    else if (collective == TL_REDUCE_SCATTER)
         result = MPI_Reduce_scatter_block(from, to, (int)count, type, MPI_SUM, comm);
+    else
+        return "this collective is newer than the tenlo/mpi.h that the host was built with";
     return result == MPI_SUCCESS ? NULL : "MPI reported an error";
 }
 

@@ -38,8 +38,7 @@ typedef struct tl_onnx_port {
     tl_dtype dtype;
     int rank;                  /* -1 for an output of undeclared shape */
     int64_t dims[TL_MAX_RANK]; /* -1 for a named dimension that is not fixed */
-    /* NULL where the model gives a size. If it leaves axis 0 of x open and unnamed, that is "x.0".
-     */
+    /* NULL where the model gives a size. An open, unnamed axis 0 of x is called "x.0". */
     const char *dim_names[TL_MAX_RANK];
     bool needs_value; /* an input whose value decides a shape, such as Reshape's second */
 } tl_onnx_port;

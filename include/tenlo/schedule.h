@@ -1,7 +1,7 @@
 /* Writing schedules, and tuning them. docs/schedules.md explains the steps.
  *
  *     tl_schedules *schedules;
- *     tl_schedules_open(cx, NULL, &schedules);
+ *     tl_schedules_of(cx, NULL, &schedules);
  *     tl_schedules_clear(schedules, 0);
  *     tl_schedules_apply(schedules, 0, "split j1 by 8 -> block lane\n"
  *                                      "mark lane vector");
@@ -20,8 +20,8 @@
 typedef struct tl_schedules tl_schedules;
 
 /* Starts from the steps that tl_emit would print for these options, which may be NULL. */
-TL_API tl_status tl_schedules_open(tl_context *cx, const tl_options *options,
-                                   tl_schedules **schedules);
+TL_API tl_status tl_schedules_of(tl_context *cx, const tl_options *options,
+                                 tl_schedules **schedules);
 TL_API int tl_schedules_kernel_count(const tl_schedules *schedules);
 
 /* Drops a kernel's steps, which leaves plain serial loops. */
@@ -55,7 +55,7 @@ typedef struct tl_tune_options {
     const char *folder;     /* of the winners; default: tenlo/tuning in the user's cache folder */
     bool no_store;          /* neither read nor write winners */
     /* Called after each candidate, and at the end. Return false to stop with the best so far. */
-    bool (*progress)(const tl_tune_progress *progress, void *state);
+    bool (*progress)(void *state, const tl_tune_progress *progress);
     void *state;
     /* If set, all of its ranks make this call for like programs. They share out the candidates and
      * all adopt each winner, and the store is not used. */

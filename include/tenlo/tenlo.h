@@ -12,7 +12,8 @@
  *
  *     tl_run(program, (const void *[]){pixels}, (void *[]){scores});
  *     tl_program_free(program);
- */
+ *
+ * docs/api.md lists every call with its ownership and threading, and says what will not change. */
 #ifndef TENLO_TENLO_H
 #define TENLO_TENLO_H
 
@@ -22,6 +23,7 @@
 #include <tenlo/expr.h>
 #include <tenlo/graph.h>
 #include <tenlo/host.h>
+#include <tenlo/onnx.h>
 #include <tenlo/ops.h>
 #include <tenlo/program.h>
 #include <tenlo/schedule.h>

@@ -34,10 +34,8 @@ static tl_node *reduced_element(tl_ir *ir, const tl_call *call, tl_list at, tl_l
 
 tl_node *tl_rule_reduce(tl_ir *ir, const tl_call *call, tl_list at)
 {
-    static const tl_reducer reducers[] = {[TL_OP_SUM] = TL_SUM,
-                                          [TL_OP_PROD] = TL_PRODUCT,
-                                          [TL_OP_MAX] = TL_MAX,
-                                          [TL_OP_MIN] = TL_MIN};
+    static const tl_reducer reducers[] = {
+        [TL_OP_SUM] = TL_SUM, [TL_OP_PROD] = TL_PROD, [TL_OP_MAX] = TL_MAX, [TL_OP_MIN] = TL_MIN};
     tl_list ranges;
     tl_node *element = reduced_element(ir, call, at, &ranges);
     return ranges.count ? tl_ir_reduce(ir, reducers[call->op], ranges, element) : element;

@@ -65,7 +65,7 @@ tl_node *tl_arg_combiner(tl_ir *ir, tl_op op, tl_type type, tl_type position_typ
 
 /* ---- updates.c ---- */
 
-tl_composite_rule tl_rule_scan, tl_rule_arg_top;
+tl_composite_rule tl_rule_scan, tl_rule_argtopk;
 
 /* ---- contractions.c ---- */
 

@@ -41,7 +41,7 @@ static tl_node *ordering_key(tl_ir *ir, tl_node *x)
 }
 
 /* Each position is that of the best among the elements that rank behind the one before it. */
-tl_node *tl_rule_arg_top(tl_context *cx, const tl_call *call)
+tl_node *tl_rule_argtopk(tl_context *cx, const tl_call *call)
 {
     tl_ir *ir = &cx->ir;
     int axis = (int)tl_integer_attribute(call, 0);
@@ -49,10 +49,10 @@ tl_node *tl_rule_arg_top(tl_context *cx, const tl_call *call)
     tl_node *x = call->inputs.at[0], *length = tl_dims(x).at[axis];
     tl_axes each = tl_axis_ranges(ir, tl_dims(x)), at = tl_axis_ranges(ir, call->dims);
     tl_node *keys =
-        tl_ir_compute(ir, "arg_top", TL_ITEMS(each),
+        tl_ir_compute(ir, "argtopk", TL_ITEMS(each),
                       ordering_key(ir, tl_widen(ir, tl_ir_read(ir, x, TL_ITEMS(each)))));
     tl_axes any = tl_axis_ranges(ir, call->dims);
-    tl_node *zeros = tl_ir_compute(ir, "arg_top", TL_ITEMS(any), tl_ir_int(ir, TL_I64, 0));
+    tl_node *zeros = tl_ir_compute(ir, "argtopk", TL_ITEMS(any), tl_ir_int(ir, TL_I64, 0));
 
     tl_axes before = with_index(at, axis, tl_ix_affine(ir, 1, at.at[axis], -1));
     tl_node *last = tl_ir_read(ir, tl_ir_self(ir, zeros), TL_ITEMS(before));
@@ -77,6 +77,6 @@ tl_node *tl_rule_arg_top(tl_context *cx, const tl_call *call)
     tl_node *best =
         tl_ir_fold(ir, combiner, TL_LIST(range),
                    TL_LIST(candidate, tl_ir_select(ir, remains, position, nothing.at[1])));
-    return tl_ir_update(ir, "arg_top", zeros, TL_ITEMS(at), TL_ITEMS(at),
+    return tl_ir_update(ir, "argtopk", zeros, TL_ITEMS(at), TL_ITEMS(at),
                         tl_ir_cast(ir, TL_I64, tl_ir_pick(ir, best, 1)));
 }

@@ -11,7 +11,7 @@ from tenlo._graph import Extent, Operand, Tensor, build
 
 # fmt: off
 __all__ = [
-    "acos", "acosh", "adaptive_avg_pool", "arg_top", "argmax", "argmin", "asin", "asinh", "atan",
+    "acos", "acosh", "adaptive_avg_pool", "argmax", "argmin", "argtopk", "asin", "asinh", "atan",
     "atan2", "atanh", "avg_pool", "batch_norm", "ceil", "clamp", "compute", "concat", "conv", "cos",
     "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod", "fold", "frac", "gather",
     "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm", "leaky_relu", "lerp", "lgamma",
@@ -107,9 +107,9 @@ def argmin(x: Tensor, axis: int, keep: bool = False) -> Tensor:
     return build("argmin", "tib", x, axis, keep)
 
 
-def arg_top(x: Tensor, k: Extent, axis: int = -1, largest: bool = True) -> Tensor:
+def argtopk(x: Tensor, k: Extent, axis: int = -1, largest: bool = True) -> Tensor:
     """The positions of the k largest or smallest, the most extreme first."""
-    return build("arg_top", "teib", x, k, axis, largest)
+    return build("argtopk", "teib", x, k, axis, largest)
 
 
 def scan(reducer: Reducer, x: Tensor, axis: int) -> Tensor:

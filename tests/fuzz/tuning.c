@@ -11,7 +11,7 @@
 static const char *path, *key;
 static tl_arena kept;
 
-static bool stop(const tl_tune_progress *progress, void *state)
+static bool stop(void *state, const tl_tune_progress *progress)
 {
     (void)state;
     return progress->candidates < 1;

@@ -1,5 +1,4 @@
 /* The public headers and their macros, as C++ without a warning. */
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 #if TENLO_WITH_DLPACK
 #include <tenlo/dlpack.h>

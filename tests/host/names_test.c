@@ -12,9 +12,9 @@ static const char *const hostile[] = {"a\nINJECTED",     "a\rINJECTED",
                                       "kernel0",         "int",
                                       "<b>&lt;INJECTED", "# \nsplit INJECTED by 2"};
 
-static tl_tensor *twice(tl_context *cx, tl_tensor *const *inputs, tl_list position, void *user)
+static tl_tensor *twice(void *state, tl_context *cx, tl_tensor *const *inputs, tl_list position)
 {
-    (void)user;
+    (void)state;
     return tl_mul(cx, tl_at(cx, inputs[0], position), tl_float(cx, 2));
 }
 
@@ -23,7 +23,7 @@ static tl_context *graph_named(const char *name)
 {
     static const float weights[] = {1, 2, 3};
     tl_context *cx = tl_context_create();
-    tl_register_rule(cx, &(tl_rule){name, 1, .element = twice});
+    tl_register_rule(cx, TL_RULE(name, 1, .element = twice));
     tl_extent rows = tl_symbol(cx, name);
     tl_tensor *x = tl_input(cx, name, TL_F32, TL_SHAPE(rows, 3));
     x = tl_apply(cx, name,

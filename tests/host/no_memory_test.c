@@ -139,7 +139,7 @@ SWEEP(device_prints_and_schedules)
     tl_output(cx, "y", tl_sum(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(9, 9)), TL_INTS(1), false));
     tl_schedules *schedules;
     const char *text;
-    tl_status status = tl_schedules_open(cx, options, &schedules);
+    tl_status status = tl_schedules_of(cx, options, &schedules);
     status = status ? status : tl_schedules_text(schedules, &text);
     status = status ? status
                     : tl_emit(cx, TL_OPTIONS(.device = options->device, .schedule = text),
@@ -155,7 +155,7 @@ SWEEP(device_prints_and_schedules)
     return status;
 }
 
-static bool stop(const tl_tune_progress *progress, void *state)
+static bool stop(void *state, const tl_tune_progress *progress)
 {
     (void)progress, (void)state;
     return false;

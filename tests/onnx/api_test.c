@@ -10,7 +10,6 @@
 
 #include <cmocka.h>
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 #define OK(call) expect(call, TL_OK, "")

@@ -1,7 +1,6 @@
 /* Uses both the compiler and the ONNX reader, so that all their dependencies are linked. */
 #include "plugin.h"
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 bool plugin_negate(int value, int *result)

@@ -20,7 +20,7 @@ STRUCTURES: dict[str, Any] = {
 ENUMERATIONS = {
     "TL_DEVICE_": get_args(_capi.Device),
     "TL_STAGE_": get_args(_capi.Stage),
-    "TL_": [name.replace("prod", "product") for name in get_args(_capi.Reducer)],
+    "TL_": get_args(_capi.Reducer),
 }
 
 
@@ -38,7 +38,7 @@ def facts() -> Iterator[str]:
 
 
 def test_structures_and_enumerations() -> None:
-    source = "#include <tenlo/tenlo.h>\n#include <tenlo/onnx.h>\n"
+    source = "#include <tenlo/tenlo.h>\n"
     source += "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts())
     command = ["cc", "-fsyntax-only", f"-I{Path(__file__).parents[2] / 'include'}", "-xc", "-"]
     subprocess.run(command, input=source, text=True, check=True)

@@ -175,7 +175,7 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
 bool schedule_at_random(const random_graph *graph, tl_options *options)
 {
     tl_schedules *schedules;
-    if (tl_schedules_open(graph->cx, options, &schedules) != TL_OK) {
+    if (tl_schedules_of(graph->cx, options, &schedules) != TL_OK) {
         fprintf(stderr, "%s\n", tl_last_error());
         return false;
     }

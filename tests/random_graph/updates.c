@@ -21,7 +21,7 @@ value top_k(generator *g, value x)
         return NO_VALUE;
     int axis = roll(&g->dice, 0, tl_rank(x.tensor) - 1);
     int64_t k = roll(&g->dice, 0, tl_min64(shortest(g, tl_dim(g->cx, x.tensor, axis)), 5));
-    return (value){.tensor = tl_arg_top(g->cx, x.tensor, k, axis, one_in(&g->dice, 2))};
+    return (value){.tensor = tl_argtopk(g->cx, x.tensor, k, axis, one_in(&g->dice, 2))};
 }
 
 /* Sends the slices of x along one axis, or its single elements, to places that often collide. */

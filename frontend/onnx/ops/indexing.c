@@ -94,7 +94,7 @@ static tl_tensor *gather_nd(tl_onnx_call *call)
 /* Puts the elements of input 2 where a gather would take them from. */
 static tl_tensor *scatter(tl_onnx_call *call, tl_tensor *data, const slices *s)
 {
-    static const tl_reducer reducers[] = {TL_SUM, TL_PRODUCT, TL_MAX, TL_MIN};
+    static const tl_reducer reducers[] = {TL_SUM, TL_PROD, TL_MAX, TL_MIN};
     tl_context *cx = call->cx;
     tl_tensor *updates = tl_onnx_ranked_arg(call, 2, s->indices.count, s->indices.count);
     updates = tl_expand(cx, updates, tl_shape_of(cx, gather_slices(cx, data, s)));

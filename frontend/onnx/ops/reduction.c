@@ -79,7 +79,7 @@ static tl_tensor *top_k(tl_onnx_call *call)
     if (k.count != 1)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "input 1 must hold one element, but has %d", k.count);
     tl_onnx_attr_int(call, "sorted", 1); /* without it any order will do */
-    tl_tensor *places = tl_arg_top(cx, x, k.at[0], axis, tl_onnx_attr_int(call, "largest", 1));
+    tl_tensor *places = tl_argtopk(cx, x, k.at[0], axis, tl_onnx_attr_int(call, "largest", 1));
     tl_onnx_set_result(call, 1, places);
     return tl_onnx_take_along(cx, x, places, axis);
 }
@@ -110,7 +110,7 @@ static tl_tensor *cumulative_sum(tl_onnx_call *call)
 
 static tl_tensor *cumulative_product(tl_onnx_call *call)
 {
-    return accumulate(call, TL_PRODUCT, 1);
+    return accumulate(call, TL_PROD, 1);
 }
 
 static tl_tensor *hardmax(tl_context *cx, tl_tensor *x, int axis)

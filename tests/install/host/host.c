@@ -1,7 +1,6 @@
 /* Uses both the compiler and the ONNX reader, so that all their dependencies are linked. */
 #include <stdio.h>
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 int main(void)

@@ -2,7 +2,6 @@
 #include <cstdio>
 #include <memory>
 
-#include <tenlo/onnx.h>
 #include <tenlo/tenlo.h>
 
 int main()

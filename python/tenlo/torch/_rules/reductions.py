@@ -79,7 +79,7 @@ def _top(op: Op, x: Tensor, k: Any, axis: int, largest: bool, _: bool) -> list[T
     if fixed([k])[0] > MOST_PASSES:
         raise UnsupportedError(f"k is above {MOST_PASSES}, where sorting is faster")
     x = with_axis(x)
-    positions = tenlo.arg_top(x, k, axis, largest)
+    positions = tenlo.argtopk(x, k, axis, largest)
     i = op.indices(positions.shape)
     return [tenlo.compute(i, at(x, replaced(i, axis, at(positions, i)))), positions]
 
