@@ -96,7 +96,8 @@ bool tl_cache_read(const tl_cache_entry *entry, tl_image *image)
     if (r.file < 0)
         return false;
     tl_status status = tl_protect(entry->arena, read_image, &r);
-    futimens(r.file, NULL); /* it has been used */
+    if (r.image.count)
+        futimens(r.file, NULL); /* it has been used */
     close(r.file);
     tl_raise_if(entry->arena, status);
     if (!r.image.count) {
@@ -179,13 +180,19 @@ static void make_room(const tl_cache_entry *entry, size_t bytes)
 
 /* ---- Writing ---- */
 
-/* A place is one more than a position among the key's constants. */
+/* A place is one more than a position among the key's constants. In a file, several may start at
+ * one address. The longest stands for them all, since another graph with this key may keep them
+ * apart. */
 static uint64_t *places_in_graph(const tl_cache_entry *entry, const tl_plan *plan)
 {
     tl_map positions = {0};
     for (int i = 0; i < entry->key.constants.count; i++) {
-        const tl_constant_data *data = entry->key.constants.at[i]->data;
-        tl_map_put_int(entry->arena, &positions, data->bytes, i);
+        const tl_node *constant = entry->key.constants.at[i];
+        const void *start = ((const tl_constant_data *)constant->data)->bytes;
+        int rival = tl_map_get_int(&positions, start);
+        if (rival < 0 ||
+            tl_constant_bytes(constant) > tl_constant_bytes(entry->key.constants.at[rival]))
+            tl_map_put_int(entry->arena, &positions, start, i);
     }
     uint64_t *places = TL_NEW(entry->arena, uint64_t, plan->constant_count);
     for (int i = 0; i < plan->constant_count; i++)

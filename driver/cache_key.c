@@ -47,9 +47,7 @@ static void add_constant(hasher *h, tl_node *constant)
 {
     const tl_constant_data *data = constant->data;
     const char *bytes = data->bytes;
-    size_t size = (size_t)tl_type_bytes(constant->type);
-    TL_EACH(dim, tl_dims(constant))
-        size *= (size_t)dim->arg;
+    size_t size = tl_constant_bytes(constant);
     add_text(h, data->name);
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = size - done < PIECE_BYTES ? size - done : PIECE_BYTES;

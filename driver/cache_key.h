@@ -14,4 +14,12 @@ typedef struct tl_cache_key {
 /* For a pipeline that has its options and target, and has not run. Raises. */
 tl_cache_key tl_cache_key_of(const tl_pipeline *pipeline);
 
+static inline size_t tl_constant_bytes(const tl_node *constant)
+{
+    size_t bytes = (size_t)tl_type_bytes(constant->type);
+    TL_EACH(dim, tl_dims(constant))
+        bytes *= (size_t)dim->arg;
+    return bytes;
+}
+
 #endif

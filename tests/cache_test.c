@@ -1,4 +1,5 @@
 /* The compile cache. Its log says what happened. */
+#include "frontend/context.h"
 #include "tests/common/trial.h"
 
 #include <errno.h>
@@ -174,6 +175,41 @@ static void an_entry_holds_no_weights(void **state)
     free(weights);
 }
 
+/* The outputs are the weights and two prefixes of them, which are copies if there is no file. */
+static void expect_prefixes(tl_mapping *file, const float *weights, const char *verbs)
+{
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "whole", tl_constant_from(cx, file, "a", TL_F32, TL_SHAPE(SIZE), weights));
+    tl_output(cx, "start", tl_constant_from(cx, file, "b", TL_F32, TL_SHAPE(2), weights));
+    tl_output(cx, "more", tl_constant_from(cx, file, "c", TL_F32, TL_SHAPE(3), weights));
+    tl_program *program;
+    float whole[SIZE], start[2], more[3];
+    heard[0] = '\0';
+    assert_int_equal(tl_compile(cx, CACHED(), &program), TL_OK);
+    assert_string_equal(heard, verbs);
+    assert_int_equal(tl_run(program, NULL, (void *[]){whole, start, more}), TL_OK);
+    assert_memory_equal(whole, weights, sizeof whole);
+    assert_memory_equal(start, weights, sizeof start);
+    assert_memory_equal(more, weights, sizeof more);
+    tl_program_free(program);
+    tl_context_free(cx);
+}
+
+static void constants_that_shared_an_address_may_lie_apart_later(void **state)
+{
+    (void)state;
+    float weights[SIZE];
+    for (int i = 0; i < SIZE; i++)
+        weights[i] = (float)i + 1;
+    int file = open("weights", O_RDWR | O_CREAT, 0600);
+    assert_int_equal(write(file, weights, sizeof weights), sizeof weights);
+    tl_mapping *mapping = tl_mapping_create(file, sizeof weights);
+    close(file);
+    expect_prefixes(mapping, (const float *)mapping->bytes, "wrote");
+    tl_mapping_release(mapping);
+    expect_prefixes(NULL, weights, "read");
+}
+
 static void flip_bit(const char *path, off_t at)
 {
     int file = open(path, O_RDWR);
@@ -316,6 +352,7 @@ int main(void)
         IN_FOLDER(a_library_caches_only_when_asked),
         IN_FOLDER(whatever_shapes_the_code_is_in_the_key),
         IN_FOLDER(an_entry_holds_no_weights),
+        IN_FOLDER(constants_that_shared_an_address_may_lie_apart_later),
         IN_FOLDER(damage_costs_a_recompile),
         IN_FOLDER(a_folder_that_takes_no_file_costs_a_recompile),
         IN_FOLDER(a_full_disk_leaves_nothing_behind),
