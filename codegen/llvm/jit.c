@@ -2,7 +2,9 @@
 #include "codegen/llvm/jit.h"
 
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/room.h"
 #include "ir/walk.h"
+#include "support/integer.h"
 #include "support/threads.h"
 
 #include <llvm-c/Analysis.h>
@@ -30,6 +32,9 @@ static const struct {
 
 /* Each module costs about as much as a few dozen nodes do, so small kernels share one. */
 enum { NODES_PER_MODULE = 600 };
+
+/* Generous guesses at what LLVM takes to compile a node, and to link a byte of an object. */
+enum { BYTES_PER_NODE = 16 << 10, BYTES_PER_LINKED_BYTE = 16 };
 
 /* What the threads share. The lock guards the rest of it, and the IR with its arena. */
 typedef struct compilation {
@@ -232,27 +237,39 @@ static void compile_modules(void *state)
     LLVMDisposeTargetMachine(machine);
 }
 
-static tl_pieces run(compilation *c, int threads)
+static tl_pieces run(compilation *c, int threads, int64_t largest_module_nodes)
 {
-    initialize();
     c->results = TL_NEW(&c->ir->arena, tl_bytes, c->module_count);
+    threads = tl_llvm_find_room(&c->ir->arena, (int)tl_max64(tl_min64(threads, c->module_count), 1),
+                                (size_t)largest_module_nodes * BYTES_PER_NODE);
+    initialize();
     pthread_mutex_init(&c->lock, NULL);
-    tl_on_threads(c->unit->pool, threads < c->module_count ? threads : c->module_count,
-                  compile_modules, c);
+    tl_on_threads(c->unit->pool, threads, compile_modules, c);
     pthread_mutex_destroy(&c->lock);
     if (c->status != TL_OK)
         tl_raise(&c->ir->arena, c->status, "%s", c->message);
     return (tl_pieces){c->results, c->module_count, c->module_count};
 }
 
+static int count_nodes(tl_ir *ir, tl_node *kernel)
+{
+    tl_nodes nodes = tl_ir_postorder(ir, kernel, NULL, NULL);
+    int count = nodes.count;
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return count;
+}
+
 tl_bytes tl_llvm_compile(tl_ir *ir, const tl_llvm_unit *unit, tl_llvm_format format)
 {
     int count = unit->kernels.count, *order = TL_NEW(&ir->arena, int, count);
-    for (int i = 0; i < count; i++)
+    int64_t nodes = 0;
+    for (int i = 0; i < count; i++) {
         order[i] = i;
+        nodes += count_nodes(ir, unit->kernels.at[i]);
+    }
     compilation c = {
         ir, unit, format, .order = order, .starts = (int[]){0, count}, .module_count = 1};
-    return run(&c, 1).at[0];
+    return run(&c, 1, nodes).at[0];
 }
 
 typedef struct sized_kernel {
@@ -269,11 +286,8 @@ tl_pieces tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads
 {
     int count = unit->kernels.count;
     sized_kernel *kernels = TL_NEW(&ir->arena, sized_kernel, count);
-    for (int i = 0; i < count; i++) {
-        tl_nodes nodes = tl_ir_postorder(ir, unit->kernels.at[i], NULL, NULL);
-        kernels[i] = (sized_kernel){i, nodes.count};
-        TL_VEC_RELEASE(&ir->arena, &nodes);
-    }
+    for (int i = 0; i < count; i++)
+        kernels[i] = (sized_kernel){i, count_nodes(ir, unit->kernels.at[i])};
     qsort(kernels, (size_t)count, sizeof *kernels, largest_first);
 
     int *order = TL_NEW(&ir->arena, int, count), *starts = TL_NEW(&ir->arena, int, count + 1);
@@ -286,7 +300,7 @@ tl_pieces tl_llvm_compile_apart(tl_ir *ir, const tl_llvm_unit *unit, int threads
             nodes = 0;
         }
     }
-    return run(&c, threads);
+    return run(&c, threads, count ? kernels[0].nodes + NODES_PER_MODULE : 0);
 }
 
 /* ---- Loading ---- */
@@ -301,6 +315,7 @@ static void ignore_error(void *state, LLVMErrorRef error)
 void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names, int count,
                    tl_function **functions)
 {
+    tl_llvm_find_room(arena, 1, tl_pieces_size(&objects) * BYTES_PER_LINKED_BYTE);
     initialize();
     LLVMOrcLLJITRef jit;
     tl_raise_if(arena, status_of(LLVMOrcCreateLLJIT(&jit, NULL)));

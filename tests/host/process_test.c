@@ -1,10 +1,13 @@
-/* Life in someone else's process: many threads, forks, small stacks and long uptimes. */
+/* Life in someone else's process: many threads, forks, small stacks, long uptimes, little memory.
+ */
 #include "tests/host/common.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 enum { THREADS = 8, SMALL_STACK = 256 << 10 };
 
@@ -197,9 +200,37 @@ static void memory_stays_flat_over_2000_compiles(void **state)
     assert_true(after.pages - before.pages < cycles / 2);
 }
 
+/* ---- A limit on address space ---- */
+
+typedef struct squeeze {
+    long spare_mib;
+    bool must_succeed;
+} squeeze;
+
+static bool survives(void *given)
+{
+    const squeeze *s = given;
+    rlim_t bytes = (rlim_t)(measure().pages * sysconf(_SC_PAGESIZE) + (s->spare_mib << 20));
+    setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes});
+    tl_status status = try_net(0, TL_OPTIONS(.device = tested_device(), .threads = THREADS));
+    return status == TL_OK || (status == TL_ERR_MEMORY && !s->must_succeed);
+}
+
+/* It comes first, while the heap has no free memory that would serve LLVM. */
+static void too_little_address_space_is_a_status(void **state)
+{
+    (void)state;
+    NEEDS(!SANITIZED, "a build without sanitizers, which end the process at such a limit");
+    static const long spare_mib[] = {1, 2, 3, 4, 10, 20, 80, 150, 200, 400};
+    for (int i = 0; i < TL_COUNT(spare_mib); i++)
+        if (!passes_in_child(survives, &(squeeze){spare_mib[i], spare_mib[i] >= 200}))
+            fail_msg("with %ld MiB to spare", spare_mib[i]);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(too_little_address_space_is_a_status),
         cmocka_unit_test(memory_stays_flat_over_2000_compiles),
         cmocka_unit_test(eight_threads_compile_and_run_at_once),
         cmocka_unit_test(a_child_runs_and_compiles_even_if_forked_during_a_run),
