@@ -12,7 +12,7 @@ enum {
     MOST_OUTPUTS = 8, /* each is compared with every other port */
     STACK_BYTES = 4096,
     SLOTS_PER_LINE = TL_CACHE_LINE / sizeof(void *),
-    ARGUMENT_SLOTS = 8 * SLOTS_PER_LINE,
+    ARGUMENT_SLOTS = STACK_BYTES / sizeof(void *), /* a call fills only the lines in use */
     WORKSPACE_SLOT = ARGUMENT_SLOTS,
     UNUSED_SLOT /* takes the ports that no launch does */
 };

@@ -121,6 +121,29 @@ static void small_and_large_programs_run_and_set_up_once(void **state)
     }
 }
 
+/* Each launch adds the bias to y. */
+static void a_small_program_of_many_launches_is_called_directly(void **state)
+{
+    (void)state;
+    static const float one = 1;
+    static const int counts[] = {22, 170, 171};
+    for (int i = 0; i < TL_COUNT(counts); i++) {
+        hand_plan h = {.plan.threads = 1};
+        tl_size n = hand_size(&h, 1);
+        tl_plan_argument x = hand_input(&h, "x", TL_F32, n), y = hand_output(&h, "y", TL_F32, n);
+        tl_plan_argument bias = hand_constant(&h, (tl_plan_constant){4, &one, false, NULL});
+        for (int k = 0; k < counts[i]; k++)
+            hand_launch(&h, (tl_plan_kernel){.function = add_bias}, n,
+                        HAND_ARGUMENTS(k ? y : x, bias, y));
+        tl_program *program = hand_create(&h);
+        assert_int_equal(program->direct != NULL, 3 * counts[i] <= 512);
+        float sum;
+        expect_ok(run(program, &one, &sum, 0));
+        assert_true(sum == (float)counts[i] + 1);
+        tl_program_free(program);
+    }
+}
+
 static void the_workspace_grows_with_a_symbol_and_is_kept(void **state)
 {
     (void)state;
@@ -470,6 +493,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_and_large_programs_run_and_set_up_once),
+        cmocka_unit_test(a_small_program_of_many_launches_is_called_directly),
         cmocka_unit_test(the_workspace_grows_with_a_symbol_and_is_kept),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(constants_of_the_setup_take_turns_in_memory),
