@@ -160,7 +160,7 @@ static void write_library(const tl_pipeline *pipeline, const tl_image *image, vo
     add_code(l, prebuilt, target->is_gpu ? (tl_pieces){0} : image->code);
     add_contents(l, prebuilt.entries, image);
     tl_pieces archive = tl_archive(l->arena, l->members.at, l->members.count);
-    const char *header = tl_aot_header(pipeline, &l->contents);
+    const char *header = tl_aot_header(pipeline, &image->plan, &l->contents);
 
     if (l->options.external_weights)
         write_file(l, "", ".weights", l->weights);
@@ -181,6 +181,14 @@ static tl_status check_name(const char *name)
                        strlen(name), TL_LONGEST_AOT_NAME);
     if (strcmp(name, "tl") == 0 || after(name, "tl_"))
         return tl_fail(TL_ERR_ARGUMENT, "aot: the name \"%s\" has tenlo's own prefix", name);
+    /* The host's -I and -L would find ours in place of these, which a library needs. */
+    static const char *const taken[] = {"c", "dl", "m", "pthread", "features", "stddef", "stdint"};
+    for (int i = 0; i < TL_COUNT(taken); i++)
+        if (strcmp(name, taken[i]) == 0)
+            return tl_fail(TL_ERR_ARGUMENT,
+                           "aot: the name \"%s\" is taken: lib%s.a or %s.h would hide a file of "
+                           "the C library's",
+                           name, name, name);
     return TL_OK;
 }
 

@@ -102,8 +102,23 @@ static void add_indices(tl_ir *ir, tl_text *out, tl_list indices)
     tl_text_add(out, "]");
 }
 
-static void add_ports(tl_ir *ir, tl_text *out, const tl_graph *graph, bool are_outputs)
+/* A host should hear of the others: an input that was bound, to decide a shape, is still a port. */
+static const bool *find_inputs_read(tl_arena *arena, const tl_plan *plan)
 {
+    bool *is_read = TL_NEW(arena, bool, plan->input_count);
+    for (int i = 0; i < plan->launch_count; i++) {
+        const tl_plan_launch *launch = &plan->launches[i];
+        for (int k = 0; k < launch->argument_count; k++)
+            if (launch->arguments[k].home == TL_HOME_INPUT)
+                is_read[launch->arguments[k].which] = true;
+    }
+    return is_read;
+}
+
+static void add_ports(tl_ir *ir, tl_text *out, const tl_graph *graph, const tl_plan *plan,
+                      bool are_outputs)
+{
+    const bool *is_read = are_outputs ? NULL : find_inputs_read(&ir->arena, plan);
     tl_list tensors = are_outputs ? graph->outputs : graph->inputs;
     for (int i = 0; i < tensors.count; i++) {
         if (are_outputs)
@@ -118,11 +133,12 @@ static void add_ports(tl_ir *ir, tl_text *out, const tl_graph *graph, bool are_o
                 add_indices(ir, out, graph->strided[k].strides);
             }
         }
-        tl_text_add(out, "\n");
+        tl_text_add(out, "%s\n", is_read && !is_read[i] ? ", whose elements are ignored" : "");
     }
 }
 
-static void add_summary(tl_text *out, const tl_pipeline *pipeline, const tl_aot_contents *contents)
+static void add_summary(tl_text *out, const tl_pipeline *pipeline, const tl_plan *plan,
+                        const tl_aot_contents *contents)
 {
     tl_ir *ir = &pipeline->cx->ir;
     tl_graph graph = tl_context_graph(pipeline->cx);
@@ -135,8 +151,8 @@ static void add_summary(tl_text *out, const tl_pipeline *pipeline, const tl_aot_
         add_with_name(out, " * Before anything else, give the path of @.weights to @_load.\n",
                       name);
     tl_text_add(out, " *\n * Tensors are dense and row-major unless they have strides.\n");
-    add_ports(ir, out, &graph, false);
-    add_ports(ir, out, &graph, true);
+    add_ports(ir, out, &graph, plan, false);
+    add_ports(ir, out, &graph, plan, true);
     for (int i = 0; i < graph.symbols.count; i++) {
         add_item(out, "symbol", i, graph.symbols.at[i]->data);
         tl_text_add(out, "\n");
@@ -144,12 +160,13 @@ static void add_summary(tl_text *out, const tl_pipeline *pipeline, const tl_aot_
     tl_text_add(out, " */\n");
 }
 
-const char *tl_aot_header(const tl_pipeline *pipeline, const tl_aot_contents *contents)
+const char *tl_aot_header(const tl_pipeline *pipeline, const tl_plan *plan,
+                          const tl_aot_contents *contents)
 {
     tl_text out = {.arena = &pipeline->cx->ir.arena};
     tl_graph graph = tl_context_graph(pipeline->cx);
     const char *name = contents->name;
-    add_summary(&out, pipeline, contents);
+    add_summary(&out, pipeline, plan, contents);
     add_with_name(&out, opening, name);
     tl_text_add(&out,
                 "enum { %s_input_count = %d, %s_output_count = %d, %s_symbol_count = %d };\n\n",

@@ -4,7 +4,9 @@
 
 #include "driver/pipeline.h"
 #include "runtime/aot/contents.h"
+#include "runtime/plan.h"
 
-const char *tl_aot_header(const tl_pipeline *pipeline, const tl_aot_contents *contents);
+const char *tl_aot_header(const tl_pipeline *pipeline, const tl_plan *plan,
+                          const tl_aot_contents *contents);
 
 #endif

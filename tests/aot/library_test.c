@@ -133,6 +133,8 @@ static void mistakes_are_refused(void **state)
         {"a/../b", ".", TL_DEVICE_CPU, TL_ERR_ARGUMENT, "must start with a letter"},
         {long_name, ".", TL_DEVICE_CPU, TL_ERR_ARGUMENT, "has 199 characters"},
         {"tl", ".", TL_DEVICE_CPU, TL_ERR_ARGUMENT, "tenlo's own prefix"},
+        {"m", ".", TL_DEVICE_CPU, TL_ERR_ARGUMENT, "would hide a file of the C library's"},
+        {"features", ".", TL_DEVICE_CPU, TL_ERR_ARGUMENT, "would hide a file of the C library's"},
         {"model", ".", TL_DEVICE_REFERENCE, TL_ERR_ARGUMENT, "the interpreter generates no code"},
         {"model", "file/below", TL_DEVICE_CPU, TL_ERR_FILE, "cannot write file/below/libmodel.a"},
     };
