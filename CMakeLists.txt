@@ -71,8 +71,8 @@ add_library(tenlo_shared SHARED $<TARGET_OBJECTS:tenlo>)
 target_include_directories(tenlo_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(tenlo_shared PRIVATE tenlo)
-# It stays loaded after dlclose, since LLVM cannot be loaded twice.
-target_link_options(tenlo_shared PRIVATE LINKER:-z,nodelete
+# It stays loaded after dlclose, since LLVM cannot be loaded twice. The cache knows it by its ID.
+target_link_options(tenlo_shared PRIVATE LINKER:-z,nodelete LINKER:--build-id
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(tenlo_shared PROPERTIES
   OUTPUT_NAME tenlo EXPORT_NAME tenlo

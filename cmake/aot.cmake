@@ -36,7 +36,7 @@ function(tenlo_prebuild variant wanted compiler)
               -fno-asynchronous-unwind-tables ${sections}
               -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -D_GNU_SOURCE
               -DTENLO_WITH_LLVM=1 -DTENLO_WITH_CUDA=$<BOOL:${arg_CUDA}> ${arg_FLAGS}
-              -MD -MF ${object}.d -MT ${object} -c ${PROJECT_SOURCE_DIR}/${source} -o ${object})
+              -MD -MF ${object}.d -MQ ${object} -c ${PROJECT_SOURCE_DIR}/${source} -o ${object})
   endforeach()
   set(script ${PROJECT_SOURCE_DIR}/runtime/aot/runtime.ld)
   add_custom_command(OUTPUT ${runtime} DEPENDS ${objects} ${script} VERBATIM
