@@ -181,13 +181,16 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
                          TL_HINT_NONE);
     }
 
-    /* Elements of the image are read one by one, so any layout will do. The fold follows it. */
+    /* Elements of the image are read one by one, so any layout will do. The fold follows it, unless
+     * the weights would then be the larger thing to gather in each run. */
     tl_node *image = conv->image, *fold = conv->compute->src[2]->src[0];
     tl_list folded = conv->folded;
     const moved *known = tl_map_get(&l->moved, image->src[0]);
     if (known && known->axis == conv->channel_axis) {
         image = read_with_last(ir, l, image, conv->channel_axis);
-        folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
+        double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
+        if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
+            folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
     }
     tl_node *product = fold->src[2]->src[0], *padded = read_padded(ir, image);
     tl_node *factor = tl_ir_cast(ir, product->type, padded);

@@ -49,6 +49,34 @@ TRIAL(and_with_long_rows_and_symbolic_queries)
     assert_int_equal(LAUNCHES(), 1);
 }
 
+/* One thread takes a head's rows in one task of several blocks, and 16 threads in many tasks. */
+static void the_bits_do_not_depend_on_the_blocks_in_a_task(void **state)
+{
+    (void)state;
+    enum { HEADS = 8, QUERIES = 533, KEYS = 1021, DEPTH = 5, COUNT = HEADS * QUERIES * DEPTH };
+    if (!TENLO_WITH_LLVM) {
+        print_message("skipped: this build has no LLVM\n");
+        skip();
+    }
+    static float data[HEADS * KEYS * DEPTH], results[2][COUNT];
+    for (int i = 0; i < TL_COUNT(data); i++)
+        data[i] = sinf((float)i);
+    tl_context *cx = tl_context_create();
+    tl_tensor *q = tl_input(cx, "q", TL_F32, TL_SHAPE(HEADS, QUERIES, DEPTH)),
+              *k = tl_input(cx, "k", TL_F32, TL_SHAPE(HEADS, DEPTH, KEYS)),
+              *v = tl_input(cx, "v", TL_F32, TL_SHAPE(HEADS, KEYS, DEPTH));
+    tl_output(cx, "y", tl_matmul(cx, tl_softmax(cx, tl_matmul(cx, q, k), -1), v));
+    for (int i = 0; i < 2; i++) {
+        tl_program *program;
+        assert_int_equal(tl_compile(cx, TL_OPTIONS(.threads = i ? 16 : 1), &program), TL_OK);
+        assert_int_equal(
+            tl_run(program, (const void *[]){data, data, data}, (void *[]){results[i]}), TL_OK);
+        tl_program_free(program);
+    }
+    tl_context_free(cx);
+    assert_memory_equal(results[0], results[1], sizeof results[0]);
+}
+
 TRIAL(and_with_a_row_of_any_length)
 {
     t->closeness = ROUGH;
@@ -163,6 +191,7 @@ int main(void)
         cmocka_unit_test(attention_is_one_launch),
         cmocka_unit_test(so_it_is_with_a_bias_and_a_causal_mask),
         cmocka_unit_test(and_with_long_rows_and_symbolic_queries),
+        cmocka_unit_test(the_bits_do_not_depend_on_the_blocks_in_a_task),
         cmocka_unit_test(and_with_a_row_of_any_length),
         cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),
         cmocka_unit_test(rows_without_weight_give_zero_as_in_pytorch),

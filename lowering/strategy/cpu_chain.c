@@ -1,9 +1,11 @@
 /* A chain of contractions on a CPU. A task takes a block of rows through every link:
  *
- *     parallel for batch, block of rows
- *       scores[rows, k] = ...             each link is a scratch tile,
- *       weights[rows, k] = ...            and has the schedule that it would have as a kernel
- *       result[rows, n] = ...                                                                    */
+ *     parallel for batch, some rows
+ *       pack the operands that have no rows
+ *       for block of those rows
+ *         scores[rows, k] = ...           each link is a scratch tile,
+ *         weights[rows, k] = ...          and has the schedule that it would have as a kernel
+ *         result[rows, n] = ...                                                                  */
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/walk.h"
@@ -11,8 +13,11 @@
 #include "lowering/strategy/cpu.h"
 #include "support/integer.h"
 
+#include <math.h>
+
 /* A multiple of the rows of a register tile, and enough to repay packing the other operands. */
 enum { ROW_STEP = 12, SYMBOLIC_ROW_STEP = 24, FEWEST_ROWS = 48 };
+enum { TASKS_PER_WORKER = 8 };
 
 /* A tile that holds a result for each row, or that has a fold for each element, or that the last
  * contraction reads; not one that is only kept for a second pass over a row. */
@@ -86,6 +91,22 @@ static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops oute
     return tl_min64(tl_round_up(rows, ROW_STEP), total);
 }
 
+/* If there are enough tasks, each takes several smaller blocks, which then stay in the second cache
+ * and share what it has packed. Returns their number, and updates the rows in each. */
+static int64_t blocks_in_task(const tl_schedule *s, const chain *c, tl_loops outer, int64_t *rows,
+                              const tl_target *target)
+{
+    if (c->blocks >= 0 || !tl_has_fixed_trips(s, TL_LOOPS(c->m)))
+        return 1;
+    int64_t tasks =
+        (int64_t)ceil(TASKS_PER_WORKER * target->workers / fmax(tl_least_trips(s, outer), 1));
+    int64_t in_task = tl_div_up(tl_trips(s, c->m), tasks);
+    if (in_task < 2 * *rows)
+        return 1;
+    *rows = tl_max64(tl_round_up(*rows / 2, ROW_STEP), FEWEST_ROWS);
+    return tl_div_up(in_task, *rows);
+}
+
 /* Keeps the state of all the task's rows while their blocks go by. Returns the loop over those. */
 static int fold_blocks(tl_schedule *s, int fold, int task, const tl_target *target)
 {
@@ -110,10 +131,14 @@ bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
         if (range->arg != c.m)
             TL_PUSH(&s->ir->arena, is_shared ? &outer : &inner, (int)range->arg);
     }
-    tl_split block = tl_split_loop(s, c.m, rows_in_block(s, &c, outer, target));
-    outer = tl_join_loops(s, outer, TL_LOOPS(block.outer));
+    int64_t rows = rows_in_block(s, &c, outer, target);
+    int64_t blocks = blocks_in_task(s, &c, outer, &rows, target);
+    tl_split task = tl_split_loop(s, c.m, blocks * rows);
+    tl_split block = blocks > 1 ? tl_split_loop(s, task.inner, rows) : task;
+    outer = tl_join_loops(s, outer, TL_LOOPS(task.outer));
     inner = tl_join_loops(s, TL_LOOPS(block.inner), inner);
-    tl_reorder_loops(s, tl_join_loops(s, outer, inner));
+    tl_loops between = blocks > 1 ? TL_LOOPS(block.outer) : TL_NO_LOOPS;
+    tl_reorder_loops(s, tl_join_loops(s, outer, tl_join_loops(s, between, inner)));
 
     int place = c.blocks < 0 ? block.outer : fold_blocks(s, c.blocks, block.outer, target);
     for (int i = 0; i < c.links.count; i++)

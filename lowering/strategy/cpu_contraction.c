@@ -237,14 +237,17 @@ static void pack_a(tl_schedule *s, const core *c, operand a, bool in_chain, cons
     spread_packing(s, nest, target);
 }
 
-/* Several folded loops become one, unless A can be read in place and B is packed anyway. */
+/* Several folded loops become one, unless A can be read in place and B is the cheaper one to
+ * gather in their order. */
 static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
 {
     int fold = shape->inner.at[0];
     tl_loops depth = tl_loops_of(s, fold, true);
     operand a = inspect(s, fold, !shape->n_operand, shape->m);
+    bool b_is_cheaper = inspect(s, fold, shape->n_operand, shape->n).is_constant ||
+                        tl_trips(s, shape->m) > tl_trips(s, shape->n);
     if (depth.count > 1 && tl_has_fixed_trips(s, depth) && a.is_plain && !a.is_converted &&
-        inspect(s, fold, shape->n_operand, shape->n).is_constant)
+        b_is_cheaper)
         return true;
     tl_fuse_loops(s, depth);
     return false;
