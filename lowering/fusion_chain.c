@@ -9,7 +9,7 @@
 #include "lowering/fusion_state.h"
 #include "lowering/online_softmax.h"
 
-enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4 };
+enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4, MANY_COLUMNS = 256 };
 
 typedef struct chain {
     tl_fusion *fusion;
@@ -165,6 +165,16 @@ static void join(chain *c, int group, tl_node *fold, tl_node *rows, tl_list colu
     }
 }
 
+/* The rows must be many, and longer than the rows of the result that they turn into. Each block of
+ * them packs the other operand again, which costs more than it saves if that is a layer's weights.
+ */
+static bool is_worth_chaining(tl_ir *ir, tl_node *rows, tl_node *depth, tl_list columns)
+{
+    double height = tl_estimate_volume(ir, TL_LIST(rows)), width = tl_estimate_volume(ir, columns);
+    bool is_layer = tl_is_const(tl_extent_of(depth)) && width > MANY_COLUMNS && width > height;
+    return height >= FEWEST_ROWS && tl_estimate_volume(ir, TL_LIST(depth)) >= width && !is_layer;
+}
+
 void tl_join_chains(tl_fusion *f, tl_node **computes)
 {
     tl_ir *ir = f->ir;
@@ -179,13 +189,8 @@ void tl_join_chains(tl_fusion *f, tl_node **computes)
         if (!fold || fold->src[1]->count != 1 || reads_constants(&c, fold) ||
             !tl_match_contraction(ir, group->ranges, tl_sources(fold->src[2]), &match))
             continue;
-        /* The rows must be many, and longer than the rows of the result that they turn into. */
         tl_node *rows = match.only[0].at[match.only[0].count - 1];
-        if (tl_estimate_volume(ir, TL_LIST(rows)) < FEWEST_ROWS ||
-            tl_estimate_volume(ir, tl_sources(fold->src[1])) <
-                tl_estimate_volume(ir, TL_ITEMS(match.only[1])))
-            continue;
-
-        join(&c, i, fold, rows, TL_ITEMS(match.only[1]));
+        if (is_worth_chaining(ir, rows, fold->src[1]->src[0], TL_ITEMS(match.only[1])))
+            join(&c, i, fold, rows, TL_ITEMS(match.only[1]));
     }
 }

@@ -153,6 +153,13 @@ TRIAL(and_in_half_precision_without_a_softmax)
     assert_int_equal(LAUNCHES(), 1);
 }
 
+TRIAL(wide_layers_are_not_chained)
+{
+    tl_tensor *hidden = tl_relu(cx, scores(t, TL_F32, 1, 20, 300, 8));
+    EXPECT_AS_INTERPRETED(weigh(t, hidden, 260));
+    assert_int_equal(LAUNCHES(), 2);
+}
+
 TRIAL(weights_that_are_wanted_are_stored)
 {
     t->closeness = ROUGH;
@@ -198,6 +205,7 @@ int main(void)
         cmocka_unit_test(a_short_symbolic_row_does_not_pay_for_a_whole_block),
         cmocka_unit_test(a_length_that_strides_divide_is_not_taken_for_short),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
+        cmocka_unit_test(wide_layers_are_not_chained),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
         cmocka_unit_test(so_are_scores_that_the_epilogue_reads),
         cmocka_unit_test(and_scores_whose_rows_are_all_alike),
