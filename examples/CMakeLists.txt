@@ -1,6 +1,6 @@
 # Each example checks its own result, so each is also a test.
 set(schedule_matmul_arguments 67)
-foreach(name deep_and_wide custom_op matmul schedule_matmul)
+foreach(name deep_and_wide views fusion custom_op matmul schedule_matmul targets)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE tenlo m ${CMAKE_DL_LIBS})
   add_test(NAME example_${name} COMMAND ${name} ${${name}_arguments})
@@ -11,9 +11,6 @@ endforeach()
 
 # The hand-written rival gets all that the C compiler can give it without changing its meaning.
 target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fast)
-
-# The lesson claims a single kernel.
-set_property(TEST example_custom_op APPEND PROPERTY FAIL_REGULAR_EXPRESSION "kernel1")
 
 # This one needs a pretrained model, so scripts/test-pretrained runs it.
 add_executable(classify classify.c)

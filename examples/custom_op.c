@@ -1,4 +1,4 @@
-/* Lesson 2: an op of your own.
+/* Lesson 4: an op of your own.
  *
  * A rule says what shape an op's result has, and what one element of it is. It never says how to
  * loop. That is all that tenlo knows of its built-in ops too, so yours is fused, vectorised and
@@ -80,6 +80,7 @@ int main(void)
     tl_context *cx = describe_model(HALF);
     print_stage(cx, TL_STAGE_GRAPH, "Three ops: add, ours, relu");
     print_stage(cx, TL_STAGE_KERNELS, "One kernel, with nothing stored between them");
+    claim(kernel_count(cx) == 1, "a rule fuses with its neighbours");
 
     tl_program *program;
     or_exit(tl_compile(cx, TL_OPTIONS(.device = best_device()), &program));

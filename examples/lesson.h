@@ -15,11 +15,34 @@ static inline void or_exit(tl_status status)
     exit(EXIT_FAILURE);
 }
 
-static inline void print_stage(tl_context *cx, tl_stage stage, const char *title)
+/* A lesson tests what it says, so that it cannot go out of date. */
+static inline void claim(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "The lesson is wrong to say that %s.\n", what);
+    exit(EXIT_FAILURE);
+}
+
+static inline const char *print_stage_for(tl_context *cx, const tl_options *options, tl_stage stage,
+                                          const char *title)
 {
     const char *text;
-    or_exit(tl_emit(cx, NULL, stage, &text));
+    or_exit(tl_emit(cx, options, stage, &text));
     printf("==== %s\n%s\n", title, text);
+    return text;
+}
+
+static inline const char *print_stage(tl_context *cx, tl_stage stage, const char *title)
+{
+    return print_stage_for(cx, NULL, stage, title);
+}
+
+static inline int kernel_count(tl_context *cx)
+{
+    tl_schedules *schedules;
+    or_exit(tl_schedules_of(cx, NULL, &schedules));
+    return tl_schedules_kernel_count(schedules);
 }
 
 /* This CPU, or the interpreter in a tenlo built without LLVM. */

@@ -1,4 +1,4 @@
-/* Lesson 3: a matrix product from its definition.
+/* Lesson 5: a matrix product from its definition.
  *
  * tenlo has a tl_matmul, but does not need the name to make a product fast. It looks at which
  * operands use which indices: i belongs to a alone, j to b alone, and k to both and is summed.

@@ -1,4 +1,4 @@
-/* Lesson 4: from three plain loops to the speed of a BLAS library, by hand.
+/* Lesson 6: from three plain loops to the speed of a BLAS library, by hand.
  *
  * What is computed stays fixed. A schedule only says in which order, and where values are kept, so
  * no step can make the product wrong. We start with no steps and add a few at a time, on one
