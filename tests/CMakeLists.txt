@@ -59,6 +59,7 @@ if(NOT TENLO_NO_EMULATION)
 endif()
 
 add_subdirectory(aot)
+add_subdirectory(api)
 add_subdirectory(bench)
 add_subdirectory(dist)
 add_subdirectory(fuzz)

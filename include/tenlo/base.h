@@ -64,7 +64,7 @@ typedef enum tl_dtype {
 TL_API const char *tl_version(void);
 
 /* Why the last call on this thread that returned a status other than TL_OK did so.
- * Valid until the next such call on this thread. */
+ * Read it at once: a later call that can fail may replace it, even if it succeeds. */
 TL_API const char *tl_last_error(void);
 
 /* "f32" and so on; "?" for a value that is no tl_dtype. */
