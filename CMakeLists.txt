@@ -81,7 +81,9 @@ set_target_properties(tenlo_shared PROPERTIES
 
 add_subdirectory(bench)
 add_subdirectory(cli)
-add_subdirectory(bench/dist)
+if(TENLO_INSTALL OR PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench/dist)
+endif()
 if(TENLO_PYTHON)
   add_subdirectory(python)
 endif()

@@ -6,7 +6,11 @@ set(package ${PROJECT_BINARY_DIR}/package)
 
 install(TARGETS tenlo_cli tenlo_dist tenlo)
 install(TARGETS tenlo_shared EXPORT tenlo)
-install(DIRECTORY include/tenlo TYPE INCLUDE)
+if(TENLO_WITH_DLPACK)
+  install(DIRECTORY include/tenlo TYPE INCLUDE)
+else()
+  install(DIRECTORY include/tenlo TYPE INCLUDE PATTERN dlpack.h EXCLUDE)
+endif()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
