@@ -189,3 +189,12 @@ void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
         tl_text_add(out, "\n");
     }
 }
+
+tl_pipeline tl_pipeline_copy(const tl_pipeline *from)
+{
+    tl_pipeline copy = *from;
+    copy.launches.kernels = (__typeof__(copy.launches.kernels)){0};
+    for (int i = 0; i < from->launches.kernels.count; i++)
+        TL_PUSH(&copy.cx->ir.arena, &copy.launches.kernels, from->launches.kernels.at[i]);
+    return copy;
+}

@@ -45,4 +45,7 @@ void tl_pipeline_check(const tl_pipeline *pipeline, tl_kernel *kernel);
 /* Prints what those passes gave. */
 void tl_pipeline_print(tl_pipeline *pipeline, tl_stage stage, tl_text *out);
 
+/* A pipeline whose passes leave the kernels of the first as they are. */
+tl_pipeline tl_pipeline_copy(const tl_pipeline *from);
+
 #endif
