@@ -2,6 +2,7 @@
  * collectives would hang, or exchange the wrong tensors. */
 #include "runtime/communicator.h"
 #include "runtime/program.h"
+#include "support/heap.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -99,27 +100,55 @@ static tl_status find_difference(const tl_plan *plan, const tl_call *call)
     return status;
 }
 
-tl_status tl_handshake(const tl_program *program, const tl_call *call, tl_frame *frame,
-                       tl_status status)
+static tl_status agree(const tl_plan *plan, const tl_call *call, tl_status status)
 {
-    const tl_plan *plan = &program->plan;
     tl_communicator *c = call->communicator;
-    if (!c)
-        return tl_fail(TL_ERR_ARGUMENT,
-                       "the program has collectives, so it needs a communicator in tl_run_options");
-    /* With symbols once is not enough: a rank cannot know that another's sizes have not changed. */
-    _Atomic(uint64_t) *agreed = &((tl_program *)program)->agreed_with;
-    if (!plan->symbol_count && atomic_load(agreed) == c->serial)
-        return status;
-
-    if (!status)
-        status = check_call(program, call, frame);
     uint64_t digest = status ? 0 : digest_of(plan, call->sizes);
     status = tl_ranks_share(c, status, &digest, sizeof digest);
     for (int rank = 0; !status && rank < c->transport.ranks; rank++)
         if (((const uint64_t *)c->notes)[rank] != digest)
             return find_difference(plan, call);
+    return status;
+}
+
+/* ---- When to shake hands. All ranks must decide alike, so only what has happened on this
+ * communicator may count: one of them may also run its program on another. ---- */
+
+/* An address would not do, since a later program may get the same. */
+static uint64_t serial_of(const tl_program *program)
+{
+    static _Atomic(uint64_t) given;
+    _Atomic(uint64_t) *serial = &((tl_program *)program)->serial;
+    if (!atomic_load(serial))
+        atomic_compare_exchange_strong(serial, &(uint64_t){0}, ++given);
+    return atomic_load(serial);
+}
+
+tl_status tl_handshake(const tl_program *program, const tl_call *call, tl_frame *frame,
+                       tl_status status)
+{
+    tl_communicator *c = call->communicator;
+    if (!c)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       "the program has collectives, so it needs a communicator in tl_run_options");
+    uint64_t serial = serial_of(program);
+    for (const tl_agreement *earlier = c->agreements; earlier; earlier = earlier->next)
+        if (earlier->program == serial)
+            return status;
+
     if (!status)
-        atomic_store(agreed, c->serial);
+        status = check_call(program, call, frame);
+    /* With symbols once is not enough: a rank cannot know that another's sizes have not changed. */
+    if (status || program->plan.symbol_count)
+        return agree(&program->plan, call, status);
+    tl_agreement *agreement = tl_heap_zeroed(1, sizeof *agreement);
+    if (!agreement)
+        return agree(&program->plan, call, TL_ERR_MEMORY);
+    status = agree(&program->plan, call, TL_OK);
+    *agreement = (tl_agreement){c->agreements, serial};
+    if (status)
+        tl_heap_free(agreement);
+    else
+        c->agreements = agreement;
     return status;
 }

@@ -43,7 +43,6 @@ tl_status tl_communicator_create(const tl_transport *transport,
                                  const tl_communicator_options *options,
                                  tl_communicator **communicator)
 {
-    static _Atomic(uint64_t) created;
     if (!communicator)
         return tl_fail(TL_ERR_ARGUMENT, "communicator: the place for the result is NULL");
     *communicator = NULL;
@@ -54,7 +53,7 @@ tl_status tl_communicator_create(const tl_transport *transport,
     tl_communicator *c = tl_heap_zeroed(1, sizeof *c + (size_t)ours.ranks * TL_RANK_NOTE_BYTES);
     if (!c)
         return TL_ERR_MEMORY;
-    *c = (tl_communicator){ours, .serial = ++created, .notes = c + 1};
+    *c = (tl_communicator){ours, .notes = c + 1};
 
     status = agree_on_options(c, options);
     if (!status && c->options.device == TL_DEVICE_CUDA)
@@ -84,6 +83,10 @@ void tl_communicator_free(tl_communicator *communicator)
         else
             tl_heap_free(buffer->memory);
         tl_heap_free(buffer);
+    }
+    for (tl_agreement *agreement = communicator->agreements, *next; agreement; agreement = next) {
+        next = agreement->next;
+        tl_heap_free(agreement);
     }
     if (communicator->nccl)
         tl_nccl_close(communicator->nccl);

@@ -6,11 +6,17 @@
 
 enum { TL_RANK_NOTE_BYTES = 512 };
 
+/* A program of fixed sizes that has passed its handshake. */
+typedef struct tl_agreement {
+    struct tl_agreement *next;
+    uint64_t program; /* its serial */
+} tl_agreement;
+
 struct tl_communicator {
     tl_transport transport;
     tl_communicator_options options;
-    uint64_t serial; /* that no other communicator of this process has had */
-    void *notes;     /* TL_RANK_NOTE_BYTES for each rank */
+    void *notes; /* TL_RANK_NOTE_BYTES for each rank */
+    tl_agreement *agreements;
 
     struct tl_shared_buffer *buffers;
     struct tl_nccl *nccl;

@@ -45,7 +45,7 @@ struct tl_program {
 
     const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
-    _Atomic(uint64_t) agreed_with; /* the serial of the communicator of the last handshake */
+    _Atomic(uint64_t) serial; /* by which communicators know it; 0 until its first handshake */
     struct tl_cuda_module *cuda;
     int gpu; /* its ordinal */
     void *constant_block, *setup_block;

@@ -211,12 +211,32 @@ static void fixed_sizes_are_agreed_once(void **state)
     assert_same(y[3], sum_at(3));
 }
 
-/* ---- Mistakes, of which every rank must hear ---- */
-
 static bool is_last(void)
 {
     return rank == ranks - 1;
 }
+
+static void a_rank_may_also_run_its_program_on_another_communicator(void **state)
+{
+    (void)state;
+    compile_output(tl_all_reduce(cx, input(TL_F64, TL_SHAPE(4))));
+    expect_ok(run(0));
+    if (is_last()) {
+        tl_communicator *all = communicator;
+        expect_ok(
+            tl_communicator_create(NULL, TL_COMMUNICATOR_OPTIONS(.device = device), &communicator));
+        expect_ok(run(0));
+        assert_same(y[3], x[3]);
+        tl_communicator_free(communicator);
+        communicator = all;
+    }
+    transfers = 0;
+    expect_ok(run(0));
+    assert_int_equal(transfers, device != TL_DEVICE_CUDA);
+    assert_same(y[3], sum_at(3));
+}
+
+/* ---- Mistakes, of which every rank must hear ---- */
 
 static void shapes_must_agree(void **state)
 {
@@ -367,6 +387,7 @@ int main(int argc, char **argv)
         TEST(a_collective_of_constants_is_not_folded),
         TEST(strided_ports_keep_their_gaps),
         TEST(fixed_sizes_are_agreed_once),
+        TEST(a_rank_may_also_run_its_program_on_another_communicator),
     };
     const struct CMUnitTest mistakes[] = {
         TEST(shapes_must_agree),
