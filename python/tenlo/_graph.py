@@ -250,8 +250,10 @@ class Tensor:
                 x, axis = x.unsqueeze(axis), axis + 1
             elif isinstance(item, slice):
                 x, axis = x._slice(axis, item.start, item.stop, item.step), axis + 1
-            else:
+            elif isinstance(item, numbers.Integral) and not isinstance(item, bool):
                 x = x._select(axis, _capi.integer(item))
+            else:
+                raise IndexError(f"{item!r} is no basic index; see tenlo.gather and tenlo.where")
         return x
 
     def _slice(self, axis: int, start: Any, stop: Any, step: int | None = None) -> Tensor:

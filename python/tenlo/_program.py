@@ -127,6 +127,9 @@ class Program:
             self._runners[device] = self._runner(device, unwraps=True)
         if out is not None and not isinstance(out, tuple | list):
             out = (out,)
+        for tensor in filter(_capi.is_torch, out or ()):
+            # So that backward() notices if it had saved the old contents.
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
         return self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
 
     def inputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:

@@ -45,6 +45,9 @@ def test_indexing_is_numpys() -> None:
         assert_array_equal(result, A[key], strict=True)
     with pytest.raises(IndexError, match="index 5 is outside axis 0"):
         tenlo.Graph().constant(A)[5]
+    for key in True, np.array([1, 0]):
+        with pytest.raises(IndexError, match="is no basic index"):
+            tenlo.Graph().constant(A)[key]
 
 
 def test_functions() -> None:

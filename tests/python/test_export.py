@@ -46,6 +46,26 @@ def test_structured_results_and_repeated_examples() -> None:
     assert_close(fast(*inputs), function(*inputs))
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 4), (2, 1, 4), (2, 4)])
+def test_the_states_of_an_lstm(shape: tuple[int, ...]) -> None:
+    lstm, x = nn.LSTM(4, 5, bidirectional=True).eval(), randn(shape)
+    assert_close(tenlo.torch.compile(lstm, [x])(x), lstm(x))
+    assert not tenlo.torch.fallbacks()
+
+
+def test_upsampling_is_lowered() -> None:
+    layer, x = nn.Upsample(scale_factor=2), randn(1, 2, 3, 3)
+    assert_close(tenlo.torch.lower(layer, [x]).compile()(x), layer(x))
+
+
+def test_backward_notices_a_saved_tensor_that_was_an_output() -> None:
+    weight, saved = randn(3, requires_grad=True), randn(3)
+    loss = weight @ saved
+    tenlo.torch.lower(torch.tanh, [saved]).compile()(randn(3), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_refusals() -> None:
     with pytest.raises(tenlo.UnsupportedError, match="changes running_mean in place"):
         tenlo.torch.compile(nn.BatchNorm1d(3), [randn(2, 3)])

@@ -14,7 +14,7 @@ Table = dict[Any, Callable[..., Any]]
 # Core ATen keeps these, but they are plain arithmetic.
 _FURTHER = """
     _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm native_group_norm
-    upsample_bilinear2d upsample_bicubic2d grid_sampler_2d exp2 hypot
+    upsample_nearest2d upsample_bilinear2d upsample_bicubic2d grid_sampler_2d
 """
 
 

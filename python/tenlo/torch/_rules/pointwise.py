@@ -30,7 +30,7 @@ def _comparison(function: Callable[[Tensor, Tensor], Tensor]) -> Rule:
         value = argument.meta["val"] if isinstance(argument, torch.fx.Node) else argument
         if isinstance(value, torch.Tensor):
             return torch.empty([0] * min(value.ndim, 1), dtype=value.dtype)
-        return 0 if isinstance(value, torch.SymInt) else value
+        return {torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value)
 
     def rule(op: Op, a: Tensor, b: Any) -> Tensor:
         common = torch.result_type(*map(stand_in, op.node.args))
@@ -110,13 +110,12 @@ RULES: dict[str, Rule] = {
     **{name: _comparison(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "add": lambda op, a, b, alpha: op.promote(a) + _scaled(op, b, alpha),
     "sub": lambda op, a, b, alpha: op.promote(a) - _scaled(op, b, alpha),
-    "div": _divide,
-    "div.Tensor_mode": _divide,
-    "div.Scalar_mode": _divide,
+    **dict.fromkeys(["div", "div.Tensor_mode", "div.Scalar_mode", "true_divide"], _divide),
     "floor_divide": lambda op, a, b: _divide(op, a, b, "floor"),
     "fmod": lambda op, a, b: tenlo.fmod(op.promote(a), _divisor(op, op.convert(b))),
     "remainder": lambda op, a, b: op.promote(a) % _divisor(op, op.convert(b)),
     "pow": _power,
+    "exp2": lambda op, x: 2 ** op.promote(x),
     "sign": _sign,
     "isnan": lambda op, x: tenlo.isnan(x),
     "isinf": _isinf,
