@@ -1,6 +1,7 @@
 """torch.compile(backend="tenlo") behaves as eager mode does."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -139,6 +140,33 @@ def test_dynamic_strides_and_numbers() -> None:
         assert_close(fast(x, n, scale), x.t() * n + scale)
 
 
+def test_floats_made_of_dynamic_sizes() -> None:
+    def function(x: Any, scale: float) -> Any:
+        n = x.shape[1]
+        scaled = x / n**0.5, x * (1 / math.sqrt(n)), x.long() * (n / 2), x.double() + (n * 0.1 + n)
+        return *scaled, x > n / 9, x * scale, x.var(1), x.clamp(max=1 / n)
+
+    fast = compiled(function, dynamic=True)
+    for x, scale in (randn(3, 10) * 3, 0.5), (randn(4, 13) * 3, 0.7):
+        assert_close(fast(x, scale), function(x, scale))
+    assert not tenlo.torch.fallbacks()
+
+
+def test_attention_over_a_growing_cache() -> None:
+    def function(q: Any, k: Any, v: Any) -> Any:
+        return F.scaled_dot_product_attention(q, torch.cat([k, q], 2), torch.cat([v, q], 2))
+
+    fast = compiled(function)
+    for length in 5, 6:
+        q, k, v = randn(1, 2, 1, 8), randn(1, 2, length, 8), randn(1, 2, length, 8)
+        torch._dynamo.mark_dynamic(k, 2)
+        torch._dynamo.mark_dynamic(v, 2)
+        assert_close(fast(q, k, v), function(q, k, v))
+    assert not tenlo.torch.fallbacks()
+    with pytest.raises(RuntimeError, match="keys and values differ in number"):
+        fast(q, k, v[:, :, 1:].contiguous())
+
+
 def test_dynamic_sizes_that_count_from_the_end() -> None:
     def function(x: Any, y: Any) -> Any:
         n = y.shape[0]
@@ -158,6 +186,24 @@ def test_as_strided_sees_the_storage_of_eager_mode() -> None:
         return x.as_strided((2,), (1,), 5) + 1, (x * 2).as_strided((2, 2), (1, 2), 1) + 1
 
     assert_close(compiled(function)(torch.arange(12.0)[4:]), function(torch.arange(12.0)[4:]))
+
+
+def test_as_strided_sees_the_gaps_of_eager_mode() -> None:
+    def function(x: Any) -> Any:
+        x[0] = -1
+        return x.as_strided((4,), (2,), 6) + 1
+
+    x, y = (torch.arange(32.0).view(4, 8)[:, ::2] for _ in range(2))
+    assert_close(compiled(function)(x), function(y))
+
+
+def test_scatters_into_an_expanded_tensor() -> None:
+    def function(x: Any, y: Any) -> Any:
+        ours, theirs = x.slice_scatter(y, 0, 0, 1), x.diagonal_scatter(y[0, :3])
+        return ours, theirs * 2, ours.view(torch.int32) + 1, theirs.t() + 1
+
+    x, y = randn(4).expand(3, 4), randn(1, 4)
+    assert_close(compiled(function)(x, y), function(x, y))
 
 
 def test_missing_ops_run_in_pytorch() -> None:
@@ -225,6 +271,16 @@ def test_training_with_buffers_dropout_and_fallbacks() -> None:
     train(model, [(randn(5, 2, 6, 6), torch.arange(5) % 3)] * 3)
     left = [each.op for each in tenlo.torch.fallbacks()]
     assert left == ["aten.convolution_backward.default", "aten.native_dropout.default"]
+
+
+def test_compiled_autograd() -> None:
+    weight, x = randn(3, 2, requires_grad=True), randn(4, 3)
+    (expected,) = torch.autograd.grad((x @ weight).sin().sum(), weight)
+    counters.clear()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: (x @ weight).sin().sum().backward(), backend="tenlo")()
+    assert counters["compiled_autograd"]["captures"] == 1
+    assert_close(weight.grad, expected)
 
 
 def test_options() -> None:

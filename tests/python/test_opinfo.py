@@ -30,7 +30,7 @@ NAMES = (
     erfc lgamma sqrt rsqrt reciprocal floor ceil trunc sigmoid atan2 minimum maximum abs neg mul eq
     ne lt le gt ge add sub rsub div floor_divide fmod remainder pow __rpow__ sign isnan isinf clamp
     where logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor
-    bitwise_not bitwise_left_shift bitwise_right_shift masked_fill lerp addcmul round
+    bitwise_not bitwise_left_shift bitwise_right_shift masked_fill lerp addcmul round exp2
     view reshape unsqueeze squeeze clone float expand permute t transpose select slice split
     split_with_sizes chunk slice_scatter select_scatter diagonal unfold flip repeat roll cat stack
     constant_pad_nd arange scalar_tensor full full_like zeros_like tril
@@ -151,6 +151,6 @@ def test_every_rule_was_sampled() -> None:
         pytest.skip("only some of the ops have passed")
     # OpInfo has no sample that reaches these; test_backend.py does.
     elsewhere = {"__lshift__", "__rshift__", "copy", "empty.memory_format", "empty_permuted"}
-    elsewhere |= {"alias", "div.Scalar_mode"}
+    elsewhere |= {"alias", "div.Scalar_mode", "true_divide"}
     unused = " ".join(sorted(set(RULES) - rules_used - elsewhere))
     assert not unused, unused

@@ -1,9 +1,11 @@
 """The backend of torch.compile. AOTAutograd removes mutation, and derives the backward graph."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.utils import GmWrapper, flatten_graph_inputs
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -45,6 +47,10 @@ def backend(
     if mode not in (None, "default"):
         raise ArgumentError(f"tenlo has no mode {mode!r}; it takes `options`")
     c_options(options or {})
+    if any(isinstance(x, list | tuple | dict) for x in inputs):  # as compiled autograd passes
+        flat_backend = functools.partial(backend, options=options)
+        boxed: Callable[..., Any] = flatten_graph_inputs(module, inputs, flat_backend)
+        return boxed
     direct: list[Callable[..., Any]] = []
 
     def partition(graph: GraphModule) -> Partition:
@@ -74,4 +80,5 @@ def backend(
         partition_fn=min_cut_rematerialization_partition,
         decompositions=_decompositions.after_autograd(),
     )
-    return direct[0] if direct else wrapped
+    # AOTAutograd takes the arguments of a GmWrapper in a list.
+    return direct[0] if direct and not isinstance(module, GmWrapper) else wrapped

@@ -20,6 +20,9 @@ def _laid_out(x: Any, port: Port) -> Any:
         return x
     if x.stride() == port.strides and not x.is_neg():
         return x
+    axes = zip(port.shape, port.strides, x.stride(), strict=True)
+    if any(size > 1 and given and not wanted for size, wanted, given in axes):
+        return x  # a copy would lose elements, so the program is left to refuse it
     copy = torch.empty_strided(port.shape, port.strides, dtype=x.dtype, device=x.device)
     distinct = tuple(slice(None) if stride else slice(1) for stride in port.strides)
     copy[distinct].copy_(x.detach()[distinct])

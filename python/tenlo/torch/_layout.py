@@ -56,5 +56,15 @@ def is_dense(x: torch.Tensor) -> bool:
     return not axes
 
 
+def overlaps(x: torch.Tensor) -> bool:
+    """Whether an axis steps inside those of narrower stride, as far as fixed numbers show."""
+    axes, reach = _long_axes(x), 0
+    for stride, size in sorted((s, n) for n, s in axes if type(s) is type(n) is int):
+        if stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return any(stride == 0 for _, stride in axes)
+
+
 def have_same_count(a: torch.Tensor, b: torch.Tensor) -> bool:
     return _same(expression(a.numel()), expression(b.numel()))

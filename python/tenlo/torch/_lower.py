@@ -13,7 +13,7 @@ import tenlo
 from tenlo import Graph, Tensor, UnsupportedError, _capi
 from tenlo._graph import Extent
 from tenlo.torch import _layout
-from tenlo.torch._rules import Check, Op, rule_for
+from tenlo.torch._rules import Check, Op, is_float, rule_for
 
 SIGNS = "+-"
 """tenlo's symbols are never negative, so one that may be is the difference of two: +n and -n."""
@@ -29,11 +29,24 @@ _SIZE_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "Max": tenlo.maximum,
     "Min": tenlo.minimum,
 }
+# These take and give doubles, as Python's floats are.
+_FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "ToFloat": lambda x: x,
+    "IntTrueDiv": operator.truediv,
+    "FloatTrueDiv": operator.truediv,
+    "FloatPow": operator.pow,
+    "OpaqueUnaryFn_sqrt": tenlo.sqrt,
+}
 
 
 def traced(node: Node) -> Any:
     """The fake tensor, symbolic number or sequence that stood for a node's value."""
     return node.meta.get("val")
+
+
+def is_view(node: Node) -> bool:
+    source = node.args[0] if node.target is operator.getitem else node
+    return bool(getattr(source.target, "is_view", False))
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
@@ -54,6 +67,14 @@ def device_of(node: Node) -> torch.device:
     if len(devices) > 1 or tensors[0].device.type not in ("cpu", "cuda"):
         raise UnsupportedError(f"its tensors are on {' and '.join(sorted(map(str, devices)))}")
     return devices.pop()
+
+
+def _has_doubtful_strides(node: Node) -> bool:
+    """Whether it is, or views, a new tensor that seems to overlap itself. Tracing gives a scatter
+    into an expanded tensor strides of 0, although its elements differ."""
+    while is_view(node):
+        node = node.args[0]
+    return node.op != "placeholder" and any(map(_layout.overlaps, tensors_in(traced(node))))
 
 
 def _arguments(node: Node) -> list[Any]:
@@ -97,14 +118,14 @@ class Lowering:
             x = traced(node)
             if not isinstance(x, torch.Tensor):
                 raise UnsupportedError(f"an argument is a {type(x).__name__}")
-            strides = self._strides(x)
+            strides = self._strides(node)
             self.values[node] = self.graph.input(node.name, x.dtype, self._shape(x), strides)
         return self.values[node]
 
     def output(self, name: str, node: Node, keep_strides: bool = True) -> None:
         """Views that PyTorch takes of it later count on the strides that it was traced with."""
         self.graph.output(name, self.value(node))
-        if keep_strides and (strides := self._strides(traced(node))):
+        if keep_strides and (strides := self._strides(node)):
             which = len(self.graph._output_dtypes) - 1
             self.graph._call("set_output_strides", None, "iE", which, strides)
 
@@ -118,8 +139,12 @@ class Lowering:
     def _shape(self, x: torch.Tensor) -> list[Extent]:
         return [self._size(size) for size in x.shape]
 
-    def _strides(self, x: torch.Tensor) -> list[Extent] | None:
-        return None if _layout.is_row_major(x) else [self._size(step) for step in x.stride()]
+    def _strides(self, node: Node) -> list[Extent] | None:
+        """None is row-major."""
+        x = traced(node)
+        if _layout.is_row_major(x) or _has_doubtful_strides(node):
+            return None
+        return [self._size(step) for step in x.stride()]
 
     def _size(self, size: Any) -> Any:
         term = _layout.expression(size)
@@ -134,6 +159,8 @@ class Lowering:
         kind = type(term).__name__
         if term.is_Integer:
             return int(term)
+        if term.is_Float:
+            return float(term)
         if term in signed:
             above, below = (self.graph.symbol(sign + term.name) for sign in SIGNS)
             return above - below
@@ -143,9 +170,14 @@ class Lowering:
             return functools.reduce(
                 operator.mul, [self._term(term.args[0], signed)] * int(term.args[1])
             )
-        if kind not in _SIZE_FUNCTIONS:
+        if kind not in _SIZE_FUNCTIONS | _FLOAT_FUNCTIONS:
             raise UnsupportedError(f"a symbolic number uses {kind}")
-        return functools.reduce(_SIZE_FUNCTIONS[kind], (self._term(t, signed) for t in term.args))
+        operands = [self._term(each, signed) for each in term.args]
+        if kind in _FLOAT_FUNCTIONS or any(map(is_float, operands)):
+            operands = [self.graph._operand(x).astype("float64") for x in operands]
+        if kind in _FLOAT_FUNCTIONS:
+            return _FLOAT_FUNCTIONS[kind](*operands)
+        return functools.reduce(_SIZE_FUNCTIONS[kind], operands)
 
     def _fit(self, x: Tensor, shape: list[Extent], dtype: torch.dtype) -> Tensor:
         """Gives a result the type and the very extents that PyTorch found, since its guards can

@@ -14,12 +14,7 @@ from torch.fx import GraphModule, Node
 from tenlo import Error, Options, UnsupportedError
 from tenlo.torch import _fallbacks, _layout
 from tenlo.torch._call import compile_call
-from tenlo.torch._lower import SIGNS, Lowering, device_of, tensors_in, traced
-
-
-def _is_view(node: Node) -> bool:
-    source = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(source.target, "is_view", False))
+from tenlo.torch._lower import SIGNS, Lowering, device_of, is_view, tensors_in, traced
 
 
 def _is_size(node: Node) -> bool:
@@ -40,11 +35,13 @@ def _prune(graph: torch.fx.Graph) -> None:
     graph.eliminate_dead_code()
 
 
-def _is_off_origin(node: Node) -> bool:
-    """Whether a new tensor starts inside its storage, as a scatter into a slice does."""
-    results = () if _is_view(node) else tensors_in(traced(node))
+def _has_spare_storage(node: Node) -> bool:
+    """Whether a new tensor starts inside its storage or has gaps, as a scatter into a slice may."""
+    results = () if is_view(node) else tensors_in(traced(node))
     return any(
-        x.layout == torch.strided and _layout.expression(x.storage_offset()) != 0 for x in results
+        _layout.expression(x.storage_offset()) != 0 or not _layout.is_dense(x)
+        for x in results
+        if x.layout == torch.strided
     )
 
 
@@ -59,8 +56,8 @@ def _refused(calls: Sequence[Node]) -> set[Node]:
                 refused.add(node)
             continue
         try:
-            if sees_storage and _is_off_origin(node):
-                raise UnsupportedError("as_strided may count on its offset in its storage")
+            if sees_storage and _has_spare_storage(node):
+                raise UnsupportedError("as_strided may count on its place in its storage")
             trial.add(node)
             for user in node.users:
                 if user.target is operator.getitem:
@@ -68,7 +65,7 @@ def _refused(calls: Sequence[Node]) -> set[Node]:
         except Error as error:
             refused.add(node)
             trial = Lowering({})
-            if not _is_view(node):
+            if not is_view(node):
                 _fallbacks.record(str(node.target), str(error))
     return refused
 
@@ -119,7 +116,7 @@ class Partition:
         self._sizes = set(filter(_is_size, calls))
         self._left = _refused([node for node in calls if node not in self._sizes])
         taken = set(calls) - self._sizes - self._left
-        self._views = set(filter(_is_view, taken))
+        self._views = set(filter(is_view, taken))
         self._lowered = taken - self._views
         self._in_pytorch = self._left | {self._nodes[-1]}
         for node in reversed(calls):

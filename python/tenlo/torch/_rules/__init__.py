@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from tenlo.torch._rules import indexing, layers, pointwise, reductions, views
-from tenlo.torch._rules.rule import Check, Op, Rule
+import torch
 
-__all__ = ["RULES", "Check", "Op", "rule_for"]
+from tenlo.torch._rules import indexing, layers, pointwise, reductions, views
+from tenlo.torch._rules.rule import Check, Op, Rule, is_float
+
+__all__ = ["RULES", "Check", "Op", "is_float", "rule_for"]
 
 RULES = pointwise.RULES | views.RULES | indexing.RULES | reductions.RULES | layers.RULES
 """By an overload's name, such as "max.dim". An op's name alone stands for these overloads:"""
@@ -13,6 +15,8 @@ _PLAIN_OVERLOADS = {"default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scal
 
 
 def rule_for(op: Any) -> Rule | None:
+    if op is torch.ops.prims.convert_element_type.default:  # of a float that Dynamo made an input
+        return RULES["_to_copy"]
     if getattr(op, "namespace", None) != "aten":
         return None
     name, _, overload = op.__name__.partition(".")

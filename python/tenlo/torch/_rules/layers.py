@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 import tenlo
 from tenlo import Tensor, UnsupportedError
-from tenlo.torch._rules.rule import INFINITY, Op, Rule, at, fixed, is_size
+from tenlo.torch._rules.rule import INFINITY, Op, Rule, at, fixed, is_size, replaced
 
 Sizes = Sequence[int]
 
@@ -27,8 +29,13 @@ def _attention(
     """Over [batch, head, position, feature]. Also gives the log of each softmax's total."""
     if dropout:
         raise UnsupportedError("it has dropout")
-    heads = q.shape[1]
-    if op.graph._extent(k.shape[1]) != op.graph._extent(heads):
+    extent, heads, length = op.graph._extent, q.shape[1], k.shape[2]
+    if extent(v.shape[2]) != extent(length):  # the halves of a growing cache have two symbols
+        differ = op.convert(v.shape[2], torch.int64) != length
+        op.fail_if(differ, RuntimeError, "attention's keys and values differ in number")
+        position = op.indices(replaced(v.shape, 2, length))
+        v = tenlo.compute(position, at(v, position))
+    if extent(k.shape[1]) != extent(heads):
         k, v = (_share_heads(op, x, heads) for x in (k, v))
     factor = tenlo.rsqrt(op.promote(q.shape[-1])) if scale is None else op.promote(scale)
     scores = op.promote(q) @ op.promote(k).transpose(-2, -1) * factor

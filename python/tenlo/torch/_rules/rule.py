@@ -97,6 +97,10 @@ def is_size(size: Any, number: int) -> bool:
     return isinstance(size, int | float) and size == number
 
 
+def is_float(number: Any) -> bool:
+    return "float" in number.dtype if isinstance(number, Tensor) else isinstance(number, float)
+
+
 def fixed(sizes: Sequence[Any]) -> list[Any]:
     if any(isinstance(size, Tensor) for size in sizes):
         raise UnsupportedError("an argument that must be a fixed number is symbolic")

@@ -9,7 +9,7 @@ import torch
 import tenlo
 from tenlo import Tensor
 from tenlo._graph import Extent
-from tenlo.torch._rules.rule import Op, Rule, at, fixed, is_size, replaced
+from tenlo.torch._rules.rule import Op, Rule, at, fixed, is_float, is_size, replaced
 
 
 def _reshape(op: Op, x: Tensor, *_: Any) -> Tensor:
@@ -68,6 +68,17 @@ def _slice_scatter(
     return op.tabulate(element)
 
 
+def _select_scatter(op: Op, x: Tensor, part: Tensor, axis: int, position: Extent) -> Tensor:
+    """PyTorch's decomposition would lose the strides of x, on which as_strided may count."""
+    axis %= x.ndim
+    place = _from_start(position, x.shape[axis])
+    return op.tabulate(
+        lambda i: tenlo.where(
+            i[axis] == place, at(op.convert(part), i[:axis] + i[axis + 1 :]), at(x, i)
+        )
+    )
+
+
 def _diagonal(op: Op, x: Tensor, offset: int, row_axis: int, column_axis: int) -> Tensor:
     shifts = {row_axis % x.ndim: max(-offset, 0), column_axis % x.ndim: max(offset, 0)}
 
@@ -124,7 +135,7 @@ def _arange(op: Op, start: Any, _: Any, step: Any, *__: Any) -> Tensor:
     if op.dtype.is_floating_point:
         start, step = op.convert(start, torch.float64), op.convert(step, torch.float64)
         return op.tabulate(lambda i: start + i[0].astype("float64") * step)
-    start, step = (int(x) if isinstance(x, float) else x for x in (start, step))
+    start, step = (op.convert(x, torch.int64) if is_float(x) else x for x in (start, step))
     return op.tabulate(lambda i: start + i[0] * step)
 
 
@@ -141,6 +152,7 @@ RULES: dict[str, Rule] = {
     "slice": _slice,
     "split_with_sizes": _split,
     "slice_scatter": _slice_scatter,
+    "select_scatter": _select_scatter,
     "diagonal": _diagonal,
     "unfold": _unfold,
     "flip": _flip,
