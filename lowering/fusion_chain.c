@@ -90,13 +90,20 @@ typedef struct link {
     tl_node *old, *new;
 } link;
 
+/* Of tensors, only the group's own tiles have free ranges. */
+static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_is_tensor(node) && !node->free.count ? node : NULL;
+}
+
+/* On the way up, since the column may itself come from a read of the row. */
 static tl_node *read_tile(tl_ir *ir, tl_node *node, void *state)
 {
     const link *l = state;
-    if (node->op == TL_IR_READ && node->src[0] == l->old)
-        return tl_ir_read(ir, l->new, TL_LIST(node->src[node->count - 1]));
-    /* Of tensors, only the group's own tiles have free ranges. */
-    return tl_is_tensor(node) && !node->free.count ? node : NULL;
+    if (node->op != TL_IR_READ || node->src[0] != l->old)
+        return node;
+    return tl_ir_read(ir, l->new, TL_LIST(node->src[node->count - 1]));
 }
 
 static tl_node *replace_sum(tl_ir *ir, tl_node *node, void *state)
@@ -133,7 +140,8 @@ static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, 
         TL_PUSH(&ir->arena, &c->joining, source);
         value = tl_ir_substitute(ir, value, (tl_list){writer->ranges.at, row.count}, row);
         link l = {part, tl_ir_compute(ir, NULL, tl_list_from(writer->ranges, row.count), value)};
-        return tl_ir_rewrite(ir, element, (tl_rewriter){.before = read_tile, .state = &l});
+        return tl_ir_rewrite(ir, element,
+                             (tl_rewriter){.before = keep_stored, .after = read_tile, .state = &l});
     }
     return NULL;
 }

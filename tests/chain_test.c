@@ -50,22 +50,19 @@ TRIAL(and_with_long_rows_and_symbolic_queries)
 }
 
 /* One thread takes a head's rows in one task of several blocks, and 16 threads in many tasks. */
-static void the_bits_do_not_depend_on_the_blocks_in_a_task(void **state)
+static void expect_the_same_bits(int64_t keys, int64_t width, bool has_softmax)
 {
-    (void)state;
-    enum { HEADS = 8, QUERIES = 533, KEYS = 1021, DEPTH = 5, COUNT = HEADS * QUERIES * DEPTH };
-    if (!TENLO_WITH_LLVM) {
-        print_message("skipped: this build has no LLVM\n");
-        skip();
-    }
-    static float data[HEADS * KEYS * DEPTH], results[2][COUNT];
+    enum { HEADS = 8, QUERIES = 533, MOST_KEYS = 2100, DEPTH = 5 };
+    static float data[HEADS * MOST_KEYS * DEPTH], results[2][HEADS * QUERIES * DEPTH];
     for (int i = 0; i < TL_COUNT(data); i++)
         data[i] = sinf((float)i);
     tl_context *cx = tl_context_create();
     tl_tensor *q = tl_input(cx, "q", TL_F32, TL_SHAPE(HEADS, QUERIES, DEPTH)),
-              *k = tl_input(cx, "k", TL_F32, TL_SHAPE(HEADS, DEPTH, KEYS)),
-              *v = tl_input(cx, "v", TL_F32, TL_SHAPE(HEADS, KEYS, DEPTH));
-    tl_output(cx, "y", tl_matmul(cx, tl_softmax(cx, tl_matmul(cx, q, k), -1), v));
+              *k = tl_input(cx, "k", TL_F32, TL_SHAPE(HEADS, DEPTH, keys)),
+              *v = tl_input(cx, "v", TL_F32, TL_SHAPE(HEADS, keys, width));
+    tl_tensor *likeness = tl_matmul(cx, q, k);
+    tl_output(cx, "y",
+              tl_matmul(cx, has_softmax ? tl_softmax(cx, likeness, -1) : tl_relu(cx, likeness), v));
     for (int i = 0; i < 2; i++) {
         tl_program *program;
         assert_int_equal(tl_compile(cx, TL_OPTIONS(.threads = i ? 16 : 1), &program), TL_OK);
@@ -75,6 +72,19 @@ static void the_bits_do_not_depend_on_the_blocks_in_a_task(void **state)
     }
     tl_context_free(cx);
     assert_memory_equal(results[0], results[1], sizeof results[0]);
+}
+
+static void the_bits_do_not_depend_on_the_blocks_in_a_task(void **state)
+{
+    (void)state;
+    if (!TENLO_WITH_LLVM) {
+        print_message("skipped: this build has no LLVM\n");
+        skip();
+    }
+    expect_the_same_bits(1021, 5, true);
+    /* With so few columns, vectors run along the rows, whose number then sizes the sum's blocks. */
+    expect_the_same_bits(2050, 2, false);
+    expect_the_same_bits(1400, 2, false);
 }
 
 TRIAL(and_with_a_row_of_any_length)
@@ -153,6 +163,22 @@ TRIAL(and_in_half_precision_without_a_softmax)
     assert_int_equal(LAUNCHES(), 1);
 }
 
+TRIAL(a_row_may_choose_among_its_own_columns)
+{
+    t->closeness = ROUGH;
+    for (int variant = 0; variant < 3; variant++) {
+        int64_t keys = variant < 2 ? 40 : 1300;
+        tl_tensor *x = scores(t, TL_F32, 2, 14, keys, 8), *best = tl_argmax(cx, x, -1, false);
+        tl_tensor *h = tl_index(cx, "h", 2), *i = tl_index(cx, "i", 14),
+                  *j = tl_index(cx, "j", keys), *own = tl_at(cx, x, TL_LIST(h, i, j));
+        tl_tensor *column = variant ? tl_cast(cx, own, TL_I64) : tl_at(cx, best, TL_LIST(h, i));
+        tl_tensor *mixed =
+            tl_compute(cx, TL_LIST(h, i, j), tl_sub(cx, own, tl_at(cx, x, TL_LIST(h, i, column))));
+        EXPECT_AS_INTERPRETED(weigh(t, variant < 2 ? mixed : tl_softmax(cx, mixed, -1), 9));
+    }
+    assert_int_equal(LAUNCHES(), 3);
+}
+
 TRIAL(wide_layers_are_not_chained)
 {
     tl_tensor *hidden = tl_relu(cx, scores(t, TL_F32, 1, 20, 300, 8));
@@ -205,6 +231,7 @@ int main(void)
         cmocka_unit_test(a_short_symbolic_row_does_not_pay_for_a_whole_block),
         cmocka_unit_test(a_length_that_strides_divide_is_not_taken_for_short),
         cmocka_unit_test(and_in_half_precision_without_a_softmax),
+        cmocka_unit_test(a_row_may_choose_among_its_own_columns),
         cmocka_unit_test(wide_layers_are_not_chained),
         cmocka_unit_test(weights_that_are_wanted_are_stored),
         cmocka_unit_test(so_are_scores_that_the_epilogue_reads),

@@ -17,7 +17,7 @@
 
 /* A multiple of the rows of a register tile, and enough to repay packing the other operands. */
 enum { ROW_STEP = 12, SYMBOLIC_ROW_STEP = 24, FEWEST_ROWS = 48 };
-enum { TASKS_PER_WORKER = 8 };
+enum { TASKS_PER_WORKER = 8, ENOUGH_TASKS = 16 };
 
 /* A tile that holds a result for each row, or that has a fold for each element, or that the last
  * contraction reads; not one that is only kept for a second pass over a row. */
@@ -91,18 +91,23 @@ static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops oute
     return tl_min64(tl_round_up(rows, ROW_STEP), total);
 }
 
+/* The rows that a task gets, if there are to be so many tasks in all. */
+static int64_t rows_in_task(const tl_schedule *s, const chain *c, tl_loops outer, int tasks)
+{
+    return tl_div_up(tl_trips(s, c->m), (int64_t)ceil(tasks / fmax(tl_least_trips(s, outer), 1)));
+}
+
 /* If there are enough tasks, each takes several smaller blocks, which then stay in the second cache
- * and share what it has packed. Returns their number, and updates the rows in each. */
+ * and share what it has packed. Returns their number, and updates the rows in each. Only the number
+ * follows the threads, since the rows shape each link's tiles, and so the order of its sums. */
 static int64_t blocks_in_task(const tl_schedule *s, const chain *c, tl_loops outer, int64_t *rows,
                               const tl_target *target)
 {
-    if (c->blocks >= 0 || !tl_has_fixed_trips(s, TL_LOOPS(c->m)))
+    if (c->blocks >= 0 || !tl_has_fixed_trips(s, TL_LOOPS(c->m)) ||
+        rows_in_task(s, c, outer, ENOUGH_TASKS) < 2 * *rows)
         return 1;
-    int64_t tasks =
-        (int64_t)ceil(TASKS_PER_WORKER * target->workers / fmax(tl_least_trips(s, outer), 1));
-    int64_t in_task = tl_div_up(tl_trips(s, c->m), tasks);
-    if (in_task < 2 * *rows)
-        return 1;
+    int64_t in_task =
+        tl_max64(rows_in_task(s, c, outer, TASKS_PER_WORKER * target->workers), *rows);
     *rows = tl_max64(tl_round_up(*rows / 2, ROW_STEP), FEWEST_ROWS);
     return tl_div_up(in_task, *rows);
 }
