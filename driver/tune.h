@@ -1,5 +1,6 @@
-/* The tuner. tune.c shares out the time and searches, tune_rig.c checks and times one kernel, and
- * tune_store.c keeps the winners. */
+/* The tuner. tune.c picks the kernels, tune_search.c shares out the time and searches, and
+ * tune_ranks.c does that with other ranks. tune_rig.c checks and times one kernel. tune_record.c
+ * turns a search into text, which tune_store.c keeps. */
 #ifndef TL_DRIVER_TUNE_H
 #define TL_DRIVER_TUNE_H
 
