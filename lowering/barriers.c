@@ -10,6 +10,8 @@ typedef struct uses {
     uint64_t read, written;
 } uses;
 
+enum { RESULT = 1 /* a bit of its own */ };
+
 static uses unite(uses a, uses b)
 {
     return (uses){a.read | b.read, a.written | b.written};
@@ -20,18 +22,36 @@ typedef struct guard {
     tl_nodes guarded; /* shared buffers that no pipeline looks after, and a result that is read */
 } guard;
 
+static uint64_t bit_of(const tl_node *buffer)
+{
+    return buffer->kind == TL_SPACE_OUTPUT ? RESULT : (uint64_t)RESULT << (1 + buffer->arg % 63);
+}
+
+static bool keeps_the_result(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op != TL_IR_STORE || node->src[0]->kind != TL_SPACE_OUTPUT;
+}
+
+/* What a store to the result reads of it does not count: no other thread stores to that slice. */
 static uses uses_in(const guard *g, tl_node *statement)
 {
     uses found = {0};
-    tl_nodes parts = tl_ir_postorder(g->ir, statement, NULL, NULL);
+    tl_nodes parts = tl_ir_postorder(g->ir, statement, keeps_the_result, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        const tl_node *buffer = tl_is_access(part) ? part->src[0] : NULL;
-        if (buffer && tl_list_find(TL_ITEMS(g->guarded), buffer) >= 0)
-            *(part->op == TL_IR_STORE ? &found.written : &found.read) |= (uint64_t)1
-                                                                         << buffer->arg % 64;
+        if (tl_is_access(part) && tl_list_find(TL_ITEMS(g->guarded), part->src[0]) >= 0)
+            *(part->op == TL_IR_STORE ? &found.written : &found.read) |= bit_of(part->src[0]);
+        if (!keeps_the_result(part, NULL))
+            found.read |= uses_in(g, tl_ir_tuple(g->ir, tl_sources(part))).read & ~(uint64_t)RESULT;
     }
     TL_VEC_RELEASE(&g->ir->arena, &parts);
     return found;
+}
+
+static bool is_one_step(const tl_node *statement)
+{
+    return statement->op == TL_IR_STORE || statement->op == TL_IR_TOGETHER ||
+           statement->op == TL_IR_INTRINSIC;
 }
 
 /* `pending` is what threads may have done since the last barrier; it is updated. */
@@ -41,7 +61,7 @@ static tl_node *protect(const guard *g, tl_node *statement, uses *pending)
     if (statement->op == TL_IR_BARRIER)
         *pending = (uses){0};
     uses own = uses_in(g, statement);
-    if (!(own.read & own.written)) {
+    if (!(own.read & own.written) || is_one_step(statement)) {
         bool conflict = (own.read & pending->written) || (own.written & pending->read);
         *pending = conflict ? own : unite(*pending, own);
         return conflict ? tl_ir_seq(ir, TL_LIST(tl_ir_barrier(ir), statement)) : statement;

@@ -90,6 +90,21 @@ TRIAL(a_pipeline_may_run_again_straight_away)
                   "peel_head i0 by 1\n";
 }
 
+/* One thread fills the tile, and the store that reads it also reads the result. */
+TRIAL(an_update_waits_for_its_shared_tile)
+{
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(4, 64)), *rows = unknown(t, TL_I32, TL_SHAPE(8)),
+              *what = unknown(t, TL_F32, TL_SHAPE(8, 64));
+    tl_tensor *i = tl_index(cx, "i", 8), *j = tl_index(cx, "j", 64);
+    EXPECT_AS_INTERPRETED(tl_scatter_reduce(cx, TL_SUM, x, TL_LIST(i, j),
+                                            TL_LIST(tl_at(cx, rows, TL_LIST(i)), j),
+                                            tl_at(cx, what, TL_LIST(i, j))));
+    t->schedule = "tenlo schedule 1\nkernel1\n"
+                  "reorder j1 i0\n"
+                  "mark j1 thread\n"
+                  "cache n0 read 2 in shared at root\n";
+}
+
 int main(void)
 {
     setenv("TENLO_TEST_DEVICE", "cuda", 1);
@@ -98,6 +113,7 @@ int main(void)
         cmocka_unit_test(of_wgmma),
         cmocka_unit_test(an_older_gpu_refuses_newer_instructions),
         cmocka_unit_test(a_pipeline_may_run_again_straight_away),
+        cmocka_unit_test(an_update_waits_for_its_shared_tile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
