@@ -13,6 +13,8 @@
 #include "lowering/estimate.h"
 #include "lowering/fusion_state.h"
 
+#include <string.h>
+
 /* Each result pays for the epilogues of all. */
 enum { MOST_SIBLINGS = 4, CHEAP_EPILOGUE = 3 };
 
@@ -133,31 +135,49 @@ static tl_node *choose_narrow(tl_ir *ir, tl_node *which, tl_list options)
                       tl_ir_choose(ir, which, (tl_list){narrow, options.count}));
 }
 
+/* A group lists its last op first. */
+static void add_missing_ops(tl_ir *ir, tl_group *group, const tl_group *other)
+{
+    for (int i = other->ops.count - 1; i >= 0; i--) {
+        bool is_listed = false;
+        for (int j = 0; j < group->ops.count; j++)
+            is_listed |= strcmp(group->ops.at[j], other->ops.at[i]) == 0;
+        if (is_listed)
+            continue;
+        TL_PUSH(&ir->arena, &group->ops, NULL);
+        memmove(group->ops.at + 1, group->ops.at, (group->ops.count - 1) * sizeof *group->ops.at);
+        group->ops.at[0] = other->ops.at[i];
+    }
+}
+
 /* The first member's group takes over the work of all. */
 static void stack_up(stacking *s, family *kin, tl_node **computes)
 {
     tl_fusion *f = s->fusion;
     tl_ir *ir = f->ir;
-    tl_node *which = tl_ir_range(ir, "s", tl_ix(ir, kin->members.count)), *weights[MOST_SIBLINGS],
+    int count = kin->members.count;
+    TL_ASSERT(&ir->arena, count > 1);
+    tl_node *which = tl_ir_range(ir, "s", tl_ix(ir, count)), *weights[MOST_SIBLINGS],
             *results[MOST_SIBLINGS];
-    for (int i = 0; i < kin->members.count; i++)
+    for (int i = 0; i < count; i++)
         weights[i] = kin->members.at[i].weights;
     tl_node *operands[] = {kin->fold->src[2]->src[0]->src[0], kin->fold->src[2]->src[0]->src[1]};
-    operands[kin->weighted] = choose_narrow(ir, which, (tl_list){weights, kin->members.count});
+    operands[kin->weighted] = choose_narrow(ir, which, (tl_list){weights, count});
     tl_node *product = tl_ir_binary(ir, TL_IR_MUL, operands[0], operands[1]);
     tl_node *sum = tl_ir_pick(
         ir, tl_ir_fold(ir, kin->fold->src[0], tl_sources(kin->fold->src[1]), TL_LIST(product)), 0);
 
     tl_group *first = f->groups.at[kin->members.at[0].group];
-    for (int i = 0; i < kin->members.count; i++) {
+    for (int i = 0; i < count; i++) {
         const sibling *member = &kin->members.at[i];
         results[i] = with_sum(ir, member->epilogue, member->sum, sum);
         tl_map_put(&ir->arena, &s->family_of, member->tensor, kin);
+        add_missing_ops(ir, first, f->groups.at[member->group]);
         computes[member->group] = NULL;
     }
     tl_list ranges = tl_ir_concat(ir, TL_LIST(which), kin->ranges);
-    computes[kin->members.at[0].group] = tl_ir_compute(
-        ir, NULL, ranges, tl_ir_choose(ir, which, (tl_list){results, kin->members.count}));
+    computes[kin->members.at[0].group] =
+        tl_ir_compute(ir, NULL, ranges, tl_ir_choose(ir, which, (tl_list){results, count}));
 
     /* Only its identity matters: nothing looks inside a stored tensor. */
     kin->stack = tl_ir_compute(ir, "stack", ranges, tl_ir_bits(ir, results[0]->type, 0));

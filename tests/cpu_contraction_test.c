@@ -28,6 +28,8 @@ TRIAL(projections_of_one_input_run_together)
     EXPECT_AS_INTERPRETED(cross(cx, q, k));
     EXPECT_AS_INTERPRETED(cross(cx, v, tl_pad(cx, k, TL_INTS(0, 2), TL_INTS(0, 1), tl_int(cx, 0))));
     assert_int_equal(LAUNCHES(), 1 + 2);
+    const char *kernels = printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS);
+    assert_int_equal(occurrences(kernels, "# matmul, add, mul, relu\n"), 1);
 }
 
 TRIAL(those_of_other_shapes_or_with_other_inputs_do_not)
