@@ -6,6 +6,7 @@
 speed  times calls in one process, in alternating rounds, after checking both against eager mode.
 cold   times the first result in fresh processes with empty caches: from the process's start, and
        from the call of torch.compile, which leaves out importing torch and making the module.
+       Dynamo's "eager" backend, which compiles nothing, shows what no backend can beat.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 BACKENDS = ("tenlo", "inductor")
+FLOOR = "eager"
 TOLERANCE = 1e-4
 ROUND_SECONDS = 0.1
 
@@ -58,7 +60,7 @@ def check(backend: str, result: Any, expected: Any) -> None:
 
         if left := tenlo.torch.fallbacks():
             raise RuntimeError(f"ops were left to PyTorch: {left}")
-    else:
+    elif backend == "inductor":
         from torch._inductor import cpu_vec_isa
 
         if not cpu_vec_isa.pick_vec_isa():
@@ -117,13 +119,16 @@ def cold(names: list[str], args: argparse.Namespace) -> None:
         return end - born, end - start
 
     ratios: dict[str, list[float]] = {"process start": [], "torch.compile": []}
+    bounds: dict[str, list[float]] = {origin: [] for origin in ratios}
     for name in names:
-        rounds = [[seconds(backend, name) for backend in BACKENDS] for _ in range(args.rounds or 1)]
+        rounds = [[seconds(backend, name) for backend in (*BACKENDS, FLOOR)] for _ in range(args.rounds or 1)]
         for k, origin in enumerate(ratios):
-            times = [statistics.median(each[b][k] for each in rounds) for b in range(len(BACKENDS))]
-            report(f"{name}, {origin}", "s", times, ratios[origin])
+            ours, theirs, floor = (statistics.median(t[k] for t in times) for times in zip(*rounds, strict=True))
+            report(f"{name}, {origin}", "s", [ours, theirs], ratios[origin])
+            bounds[origin].append(theirs / floor)
     for origin, found in ratios.items():
-        print(f"geometric mean from {origin}: {statistics.geometric_mean(found):.2f}x")
+        print(f"geometric mean from {origin}: {statistics.geometric_mean(found):.2f}x, "
+              f"and {statistics.geometric_mean(bounds[origin]):.2f}x for a backend that compiles nothing")
 
 
 def speed(names: list[str], args: argparse.Namespace) -> None:
@@ -148,7 +153,7 @@ def main() -> None:
     parser.add_argument("--inductor-cache", type=Path, help="keeps Inductor's code between runs of speed")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_intermixed_args()
-    if args.worker in BACKENDS:
+    if args.worker in (*BACKENDS, FLOOR):
         first_result(args.worker, args.names[0])
         return
 
