@@ -112,6 +112,12 @@ static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_byte
            found->length * tl_type_bytes(found->buffer->type) >= SHORTEST_RUN_BYTES;
 }
 
+static tl_node *prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset)
+{
+    return tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
+                      TL_LIST(buffer, offset));
+}
+
 /* Fetches the run that follows `r`, `rate` elements for each value of `progress`. */
 static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate, tl_node *body)
 {
@@ -120,9 +126,7 @@ static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate
     for (int64_t ahead = 0; ahead < most && most <= 4 * line; ahead += line) {
         tl_node *done = tl_ix_mul(ir, rate, progress);
         tl_node *offset = tl_ix_add(ir, r.start, tl_ix_affine(ir, 1, done, r.length + ahead));
-        TL_PUSH(&ir->arena, &statements,
-                tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
-                           TL_LIST(r.buffer, offset)));
+        TL_PUSH(&ir->arena, &statements, prefetch(ir, r.buffer, offset));
     }
     TL_PUSH(&ir->arena, &statements, body);
     return tl_ir_seq(ir, TL_ITEMS(statements));
@@ -226,10 +230,47 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
                          TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, costliest->src[0], body)));
 }
 
+/* The loops of a short statement, around a prefetch for each of its reads of a large buffer. */
+static tl_node *fetch_operands(tl_ir *ir, tl_node *statement, int64_t most, const tl_target *target)
+{
+    tl_nodes fetches = {0};
+    if (statement->op == TL_IR_FOR && statement->src[0]->hi < most) {
+        tl_node *body = fetch_operands(ir, statement->src[1],
+                                       most / tl_max64(statement->src[0]->hi + 1, 1), target);
+        return body->count ? tl_ir_for(ir, statement->kind, statement->src[0], body) : body;
+    }
+    tl_nodes parts =
+        statement->op == TL_IR_STORE ? tl_ir_postorder(ir, statement, NULL, NULL) : (tl_nodes){0};
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_LOAD || part->src[0]->kind > TL_SPACE_OUTPUT ||
+            tl_tensor_bytes(ir, part->src[0])->hi < target->l2_bytes / 2)
+            continue;
+        tl_node *offset = tl_access_offset(ir, part);
+        if (offset->lanes > 1)
+            offset = tl_ir_substitute(ir, offset, TL_LIST(tl_ir_lane(ir, offset->lanes)),
+                                      TL_LIST(tl_ix(ir, 0)));
+        if (offset->lanes == 1 && !offset->reads_mutable)
+            TL_PUSH(&ir->arena, &fetches, prefetch(ir, part->src[0], offset));
+    }
+    return tl_ir_seq(ir, TL_ITEMS(fetches));
+}
+
+/* What an epilogue reads, such as a residual, is fetched before the fold that it waits for. Its
+ * rows are too short and too far apart for the hardware to follow. */
+static tl_node *fetch_for_epilogue(tl_ir *ir, tl_node *steps, const tl_target *target)
+{
+    enum { SHORTEST_FOLD = 32, MOST_FETCHES = 64 };
+    tl_node *fold = steps->count > 1 ? steps->src[steps->count - 2] : NULL;
+    if (!fold || !is_serial_loop(fold) || fold->src[0]->hi < SHORTEST_FOLD)
+        return steps;
+    tl_node *fetches = fetch_operands(ir, steps->src[steps->count - 1], MOST_FETCHES, target);
+    return tl_ir_seq(ir, TL_LIST(fetches, steps));
+}
+
 static tl_node *prefetch_in(tl_ir *ir, tl_node *statement, void *target)
 {
     if (statement->op == TL_IR_SEQ)
-        return fetch_next_row(ir, statement, target);
+        return fetch_for_epilogue(ir, fetch_next_row(ir, statement, target), target);
     if (!is_serial_loop(statement) || tl_extent_of(statement->src[0])->hi < 2 ||
         statement->src[0]->hi > INT32_MAX)
         return statement;

@@ -45,6 +45,16 @@ TRIAL(and_at_the_pace_of_the_rows_that_there_are)
     assert_true(occurrences(LOOPS(), "select(") > 0);
 }
 
+TRIAL(a_large_residual_is_fetched_before_the_fold)
+{
+    tl_tensor *product =
+        tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(602, 40)), unknown(t, TL_F32, TL_SHAPE(40, 451)));
+    tl_tensor *biased = tl_add(cx, product, unknown(t, TL_F32, TL_SHAPE(451)));
+    EXPECT_AS_INTERPRETED(tl_add(cx, biased, unknown(t, TL_F32, TL_SHAPE(602, 451))));
+    assert_true(occurrences(LOOPS(), "prefetch x3 ") > 0);
+    assert_int_equal(occurrences(LOOPS(), "prefetch x2 "), 0);
+}
+
 TRIAL(narrow_weights_are_packed_narrow_and_widened_in_registers)
 {
     tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(7, 37));
@@ -114,6 +124,7 @@ int main(void)
         cmocka_unit_test(a_transpose_needs_no_gather),
         cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
         cmocka_unit_test(and_at_the_pace_of_the_rows_that_there_are),
+        cmocka_unit_test(a_large_residual_is_fetched_before_the_fold),
         cmocka_unit_test(narrow_weights_are_packed_narrow_and_widened_in_registers),
         cmocka_unit_test(a_symbolic_count_of_rows_leaves_no_mask_in_a_product),
         cmocka_unit_test(short_rows_go_one_to_a_lane),
