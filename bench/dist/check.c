@@ -7,6 +7,7 @@
 
 /* Rows are sampled if all of them would take more multiplications than this. */
 static const double affordable = 1e8;
+static const double least_normal_f16 = 0x1p-14;
 
 enum { LEAST_ROWS = 4 };
 
@@ -66,11 +67,22 @@ static double tolerance(const dist_layer *l)
     return of_one_rank[l->options->dtype] * sqrt(l->ranks->ranks);
 }
 
+static double mean_magnitude(const bench_answer *answer)
+{
+    double sum = 0;
+    for (size_t i = 0; i < answer->count; i++)
+        sum += fabs(answer->values[i]);
+    return sum / (double)answer->count;
+}
+
 static bool is_right(const dist_layer *l, double *error)
 {
     bench_answer answer = expect(l);
     bool ok = bench_answer_error(&answer, error);
+    bool is_tiny = l->options->dtype == TL_F16 && mean_magnitude(&answer) < least_normal_f16;
     bench_answer_free(&answer);
+    if (ok && is_tiny && !(*error <= tolerance(l)))
+        return cli_fail("the result underflows in f16; raise --alpha or --beta");
     if (ok && isinf(*error))
         return cli_fail("the result is not finite in %s", tl_dtype_name(l->options->dtype));
     if (ok && !(*error <= tolerance(l)))
