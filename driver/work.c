@@ -41,7 +41,9 @@ static void drop_padding(tl_ir *ir, tl_node **extents, int count)
 {
     for (int i = 0; i < count; i++) {
         tl_node *blocks = extents[i];
-        tl_node *block = blocks->op == TL_IR_FLOORDIV ? blocks->src[1] : NULL;
+        if (blocks->op != TL_IR_FLOORDIV)
+            continue;
+        tl_node *block = blocks->src[1];
         int inner = tl_list_find((tl_list){extents, count}, block);
         if (inner < 0 || !tl_is_const(block) || tl_ix_constant(blocks->src[0]) != block->arg - 1)
             continue;

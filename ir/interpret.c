@@ -124,6 +124,8 @@ static tl_status compute(machine *vm, const tl_recipe *recipe, tensor *result, v
     vm->destination = result->owned ? result->owned : outputs[recipe->output];
     vm->written = 0;
     result->elements = vm->destination;
+    if (recipe->op == TL_IR_COLLECTIVE && !vm->peers.run)
+        return tl_fail(TL_ERR_INTERNAL, "a collective was interpreted without its peers");
     if (recipe->op == TL_IR_COLLECTIVE)
         return vm->peers.run(vm->peers.state, (int)recipe->where,
                              vm->tensors[recipe->source].elements, vm->destination);

@@ -22,14 +22,14 @@ typedef struct tl_target {
     bool has_f16_casts; /* between f16 and f32 */
     bool has_bf16_dot;
     bool has_math; /* exp and its kin are best left to the back end */
+    bool has_async_copies;
+    bool has_bf16_rounding;
     int vector_bytes;
     int vector_registers;
     int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */
-    int64_t l1_bytes, l2_bytes, l3_bytes;
     int warp_threads;
+    int64_t l1_bytes, l2_bytes, l3_bytes;
     int64_t shared_bytes; /* per block */
-    bool has_async_copies;
-    bool has_bf16_rounding;
     tl_matrix_level matrix;
 
     /* What the host allows, from tl_options. */

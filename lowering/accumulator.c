@@ -126,7 +126,7 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
     tl_list old = load_state(ir, state);
     tl_list merged = tl_ir_combine(ir, state.combiner, old, elements);
     tl_nodes values = {0};
-    for (int i = 0; i < merged.count; i++) {
+    for (int i = 0; i < old.count; i++) {
         tl_node *value = merged.at[i];
         tl_node *term = value->op == TL_IR_ADD && tl_is_float(value->type) ? value->src[1] : NULL;
         if (term && term->op == TL_IR_MUL && target->has_fma)

@@ -277,8 +277,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     CUDA_KERNEL_NODE_PARAMS given = {f,         gridDimX,  gridDimY,       gridDimZ,     blockDimX,
                                      blockDimY, blockDimZ, sharedMemBytes, kernelParams, extra,
                                      NULL,      NULL};
-    void *data;
-    size_t bytes;
+    void *data = NULL;
+    size_t bytes = 0;
     TL_EMU_REQUIRE(tl_emu_pack_launch(&given, &data, &bytes));
     CUresult result = tl_emu_enqueue(hStream, tl_emu_run_launch, data, bytes);
     free(data);
