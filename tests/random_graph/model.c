@@ -74,6 +74,8 @@ model product_of(model a, model b)
     m.grid = a.grid * b.grid;
     m.error = slack(a) * b.limit + slack(b) * a.limit + slack(a) * slack(b);
     m.relative = 0;
+    /* Times zero the error vanishes, but it may have decided the sign. */
+    m.loose_zero |= !is_exact(a) || !is_exact(b);
     return m;
 }
 
