@@ -16,7 +16,7 @@ static const tl_target cpus[] = {
      .vector_registers = 16,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 256 * KIB,
-     .l3_bytes = 16384 * KIB},
+     .l3_bytes = 32768 * KIB},
     {.arch = "x86-64-v3",
      .needs = TL_CPU_X86_V3,
      .has_fma = true,
@@ -25,7 +25,7 @@ static const tl_target cpus[] = {
      .vector_registers = 16,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 512 * KIB,
-     .l3_bytes = 16384 * KIB},
+     .l3_bytes = 32768 * KIB},
     {.arch = "x86-64-v4",
      .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4,
      .has_fma = true,
@@ -34,7 +34,7 @@ static const tl_target cpus[] = {
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 1024 * KIB,
-     .l3_bytes = 16384 * KIB},
+     .l3_bytes = 32768 * KIB},
     {.arch = "x86-64-v4+bf16",
      .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4 | TL_CPU_X86_BF16,
      .has_fma = true,
@@ -44,7 +44,7 @@ static const tl_target cpus[] = {
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 1024 * KIB,
-     .l3_bytes = 16384 * KIB},
+     .l3_bytes = 32768 * KIB},
     {.arch = "aarch64", /* Armv8.0 with NEON */
      .family = TL_FAMILY_AARCH64,
      .has_fma = true,
@@ -53,7 +53,7 @@ static const tl_target cpus[] = {
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,
      .l2_bytes = 512 * KIB,
-     .l3_bytes = 16384 * KIB},
+     .l3_bytes = 32768 * KIB},
 };
 
 /* What every GPU that NVRTC targets has. `workers` is an H100's. */
@@ -138,6 +138,7 @@ tl_target tl_target_host(void)
     host.workers = 1;
     host.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, host.l1_bytes);
     host.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, host.l2_bytes);
-    host.l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE, host.l3_bytes);
+    int64_t chiplet = tl_cpu_chiplet_cache_bytes();
+    host.l3_bytes = chiplet ? chiplet : cache_bytes(_SC_LEVEL3_CACHE_SIZE, host.l3_bytes);
     return host;
 }

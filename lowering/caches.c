@@ -39,11 +39,12 @@ tl_node *tl_stream_stores(tl_ir *ir, tl_node *kernel, const tl_target *target)
     int64_t bytes = 0, written = 0;
     TL_EACH(parameter, tl_kernel_parameters(kernel)) {
         /* A symbolic size counts as its least. */
-        int64_t size = tl_min64(tl_tensor_bytes(ir, parameter)->lo, 2 * target->l3_bytes);
+        int64_t size = tl_min64(tl_tensor_bytes(ir, parameter)->lo, target->l3_bytes);
         bytes += size;
         written += parameter->kind == TL_SPACE_OUTPUT ? size : 0;
     }
-    if (target->is_gpu || bytes <= 3 * target->l3_bytes / 2 || written < target->l3_bytes / 4)
+    /* Others use the last cache too, so a result is pushed out before the kernel has filled it. */
+    if (target->is_gpu || bytes <= 3 * target->l3_bytes / 4 || written < target->l3_bytes / 8)
         return kernel;
     return tl_rewrite_statements(ir, kernel, stream_run, (void *)target);
 }
@@ -182,7 +183,7 @@ static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
         /* An input may well be in the last cache, from where the hardware keeps up. */
         int64_t large = load->count && load->src[0]->kind == TL_SPACE_CONSTANT
                             ? r->target->l2_bytes / 2
-                            : r->target->l3_bytes / 16;
+                            : r->target->l3_bytes / 2;
         run panel;
         if (load->op == TL_IR_LOAD && tl_depends_on(load, loop->src[0]) &&
             !tl_depends_on(load, r->loop->src[0]) &&

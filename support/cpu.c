@@ -44,9 +44,24 @@ static unsigned present(void)
     return TL_CPU_X86_V3 | TL_CPU_X86_V4 | (has_bf16 ? TL_CPU_X86_BF16 : 0);
 }
 
+int64_t tl_cpu_chiplet_cache_bytes(void)
+{
+    answer cache = ask(0x8000001d, 3); /* after L1d, L1i and L2 */
+    if ((cache.eax >> 5 & 7) != 3)
+        return 0;
+    int64_t ways = (cache.ebx >> 22) + 1, partitions = (cache.ebx >> 12 & 0x3ff) + 1;
+    int64_t line_bytes = (cache.ebx & 0xfff) + 1, sets = (int64_t)cache.ecx + 1;
+    return ways * partitions * line_bytes * sets;
+}
+
 #else
 
 static unsigned present(void)
+{
+    return 0;
+}
+
+int64_t tl_cpu_chiplet_cache_bytes(void)
 {
     return 0;
 }

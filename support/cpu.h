@@ -3,6 +3,7 @@
 #define TL_SUPPORT_CPU_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef enum tl_cpu_feature {
     TL_CPU_X86_V3 = 1 << 0,  /* all of that level: AVX2, FMA, F16C, BMI2 and so on */
@@ -12,5 +13,9 @@ typedef enum tl_cpu_feature {
 
 /* `features` is a set of tl_cpu_feature. */
 bool tl_cpu_has(unsigned features);
+
+/* The level 3 cache that one core can use, on AMD's CPUs; otherwise 0. There the C library gives
+ * the sum over all chiplets, which may be eight times as much. */
+int64_t tl_cpu_chiplet_cache_bytes(void);
 
 #endif

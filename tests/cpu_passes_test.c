@@ -1,7 +1,9 @@
 /* The loop passes that only a CPU has. */
+#include "ir/target.h"
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define LOOPS() printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS)
@@ -117,6 +119,22 @@ static void a_large_result_streams_to_any_address(void **state)
     tl_context_free(cx);
 }
 
+static void the_last_cache_of_an_amd_host_is_one_chiplets(void **state)
+{
+    (void)state;
+    FILE *file = __builtin_cpu_is("amd")
+                     ? fopen("/sys/devices/system/cpu/cpu0/cache/index3/size", "r")
+                     : NULL;
+    if (!file) {
+        print_message("skipped: this is no AMD CPU whose level 3 cache Linux describes\n");
+        skip();
+    }
+    char kib[32] = "";
+    assert_non_null(fgets(kib, sizeof kib, file));
+    fclose(file);
+    assert_int_equal(tl_target_host().l3_bytes, strtoll(kib, NULL, 10) * 1024);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +147,7 @@ int main(void)
         cmocka_unit_test(a_symbolic_count_of_rows_leaves_no_mask_in_a_product),
         cmocka_unit_test(short_rows_go_one_to_a_lane),
         cmocka_unit_test(a_large_result_streams_to_any_address),
+        cmocka_unit_test(the_last_cache_of_an_amd_host_is_one_chiplets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
