@@ -91,6 +91,7 @@ bad_input() {
     has status '"failed"'
     refuses 1 2 "on rank 0: cannot write" launch 2 "$dist" "${tiny[@]}" --json missing/out.json
     refuses 1 2 "not finite in f16" launch 2 "$dist" "${tiny[@]}" --dtype f16 --alpha 1000
+    has status '"failed"'
     refuses 1 2 "underflows in f16" launch 2 "$dist" "${tiny[@]}" --dtype f16 --alpha 1e-3 --beta 0
     has status '"failed"'
 
