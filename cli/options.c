@@ -20,7 +20,9 @@ void cli_print_help(const char *help)
         "  --threads N            CPU threads (default: one per core)\n"
         "  --dim NAME=SIZE        fix a named dimension of the model's inputs; repeatable\n"
         "  --arch ARCH            x86-64, x86-64-v3, x86-64-v4, aarch64; sm_80, sm_90a... for CUDA\n"
-        "  --strict               no Winograd convolutions, or other shortcuts that change results\n"
+        "  --strict               no shortcuts that round otherwise than the model says\n"
+        "  --approximate          allow Winograd convolutions, which are faster but less exact\n"
+        "  --map-weights          read external data in place; it must not change meanwhile\n"
         "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
         "  --tune [SECONDS]       search for faster schedules (default 30 s), and keep them\n"
@@ -182,6 +184,8 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"dim", .values = &dims},
         {"arch", .value = &options.compile.arch},
         {"strict", .given = &options.compile.strict},
+        {"approximate", .given = &options.compile.approximate},
+        {"map-weights", .given = &options.compile.map_weights},
         {"tf32", .given = &options.compile.tf32},
         {"library-calls", .given = &options.compile.library_calls},
         {"no-cache", .given = &options.no_cache},
@@ -203,6 +207,8 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         exit(cli_finish(CLI_EXIT_OK));
     }
     choose_device(&options, device);
+    if (options.compile.strict && options.compile.approximate)
+        cli_usage_error("--strict forbids what --approximate allows; choose one of them");
     if (threads)
         options.compile.threads = (int)cli_parse_integer("--threads", threads, 1, MOST_THREADS);
     read_dims(&options, dims);

@@ -103,13 +103,14 @@ static void add_graph(hasher *h, const tl_context *cx)
         add_strides(h, &graph.strided[i]);
 }
 
-/* The threads and the architecture count through the target. The pool and the cache's own settings
- * shape nothing. */
+/* The threads and the architecture count through the target. The pool, map_weights and the cache's
+ * own settings shape nothing. */
 static void add_options(hasher *h, const tl_options *options)
 {
-    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, 0, 0);
     add_number(h, options->device);
     add_number(h, options->strict);
+    add_number(h, options->approximate);
     add_number(h, options->tf32);
     add_number(h, options->library_calls);
     add_text(h, options->schedule);

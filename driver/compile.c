@@ -101,6 +101,7 @@ static void compile(void *state)
     j->plan.device = j->pipeline.options.device;
     j->plan.threads = j->pipeline.options.threads;
     j->plan.pool = j->pipeline.options.pool;
+    j->plan.maps_weights = j->pipeline.options.map_weights;
 }
 
 static void compile_ahead(void *state)

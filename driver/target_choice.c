@@ -17,6 +17,9 @@ int tl_take_options(tl_pipeline *p, const tl_options *given)
     if (options->threads < 0 || options->threads > TL_MAX_THREADS)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
                  options->threads, TL_MAX_THREADS);
+    if (options->strict && options->approximate)
+        tl_raise(arena, TL_ERR_ARGUMENT,
+                 "options: strict forbids what approximate allows; choose one of them");
     int asked_threads = options->threads;
     if (!options->threads)
         options->threads = tl_usable_cores();
@@ -37,6 +40,7 @@ void tl_choose_target(tl_pipeline *p, bool gpu, const char *arch)
         target->workers = p->options.threads;
     target->strict = p->options.strict;
     target->tf32 = p->options.tf32;
+    target->approximate = p->options.approximate;
 }
 
 /* A cubin serves the later minor versions of its major one, unless its name ends in "a". */

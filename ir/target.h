@@ -33,7 +33,7 @@ typedef struct tl_target {
     tl_matrix_level matrix;
 
     /* What the host allows, from tl_options. */
-    bool strict, tf32;
+    bool strict, tf32, approximate;
 } tl_target;
 
 /* The description of a named architecture; false if there is none. `arch` must outlive it. */

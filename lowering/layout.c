@@ -174,7 +174,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
 {
     int axis = tl_list_find(conv->ranges, conv->output_channel);
-    int tile = l->target->strict ? 0 : tl_winograd_tile(ir, conv, l->target);
+    int tile = l->target->approximate ? tl_winograd_tile(ir, conv, l->target) : 0;
     if (tile) {
         tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis);
         return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),

@@ -9,7 +9,7 @@
 #include "ir/node.h"
 #include "ir/target.h"
 
-/* For a TUPLE of tensors whose folds are outlined. A strict target rules out Winograd's algorithm.
+/* For a TUPLE of tensors whose folds are outlined. Winograd's algorithm needs `approximate`.
  */
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target);
 

@@ -84,9 +84,9 @@ static void place_setup_only(loader *l)
 /* A large table that runs read as it is, such as that of an embedding, needs no copy on a CPU. */
 static bool stays_in_file(const tl_program *program, tl_plan_constant given)
 {
-    return program->plan.device == TL_DEVICE_CPU && !given.setup_only && given.file &&
-           given.file->serves_programs && given.bytes >= PIECE_BYTES &&
-           (uintptr_t)given.data % tl_dtype_size(TL_F64) == 0;
+    return program->plan.maps_weights && program->plan.device == TL_DEVICE_CPU &&
+           !given.setup_only && given.file && given.file->serves_programs &&
+           given.bytes >= PIECE_BYTES && (uintptr_t)given.data % tl_dtype_size(TL_F64) == 0;
 }
 
 static void *borrow(tl_program *program, constant *c)

@@ -231,7 +231,7 @@ static void work(codec *c, void *row)
 static void plan(codec *c, tl_plan *p)
 {
     TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                    0, 0, 0, 0, 0, 0, 0);
+                    0, 0, 0, 0, 0, 0, 0, 0);
     NUMBER(c, p->device);
     NUMBER(c, p->matrix_uses);
     NUMBER(c, p->symbol_count);

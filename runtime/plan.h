@@ -137,6 +137,7 @@ typedef struct tl_plan {
     tl_device device;
     int threads;
     tl_thread_pool pool;  /* the host's, or all zero */
+    bool maps_weights;    /* the host keeps the files of constants unchanged */
     const char *warning;  /* or NULL */
     unsigned matrix_uses; /* the tensor-core instructions that the driver must have probed */
 

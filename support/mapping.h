@@ -13,7 +13,7 @@ typedef struct tl_mapping {
     const unsigned char *bytes;
     size_t size;
     atomic_int owners;
-    bool serves_programs; /* which may then own it too, and read constants in place */
+    bool serves_programs; /* those with `map_weights` may own it too, and read it in place */
 } tl_mapping;
 
 /* The caller is the first owner, and may close the file. NULL on failure, with errno set. */

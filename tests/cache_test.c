@@ -145,8 +145,10 @@ static void whatever_shapes_the_code_is_in_the_key(void **state)
     (void)state;
     const model models[] = {
         PLAIN, {.last_weight = 1}, {.bias = 1}, {.negates = true}, {.output_name = "z"}};
-    const tl_options *options[] = {CACHED(.threads = 1), CACHED(.threads = 3),
+    const tl_options *options[] = {CACHED(.threads = 1),
+                                   CACHED(.threads = 3),
                                    CACHED(.threads = 1, .strict = true),
+                                   CACHED(.threads = 1, .approximate = true),
                                    CACHED(.threads = 1, .arch = "x86-64"),
                                    CACHED(.threads = 1, .schedule = "tenlo schedule 1\n")};
     for (int round = 0; round < 2; round++) {

@@ -18,6 +18,7 @@ static tl_tensor *convolve(trial *t, tl_tensor *x, int64_t outputs, int64_t side
 
 TRIAL(large_images_take_tiles_of_four)
 {
+    t->approximate = true;
     t->closeness = ROUGH;
     tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(2, 19, 27, 30));
     tl_window uneven = {.pad_before = TL_INTS(2, 0), .pad_after = TL_INTS(0, 1)};
@@ -28,6 +29,7 @@ TRIAL(large_images_take_tiles_of_four)
 
 TRIAL(small_images_take_tiles_of_two)
 {
+    t->approximate = true;
     t->closeness = ROUGH;
     EXPECT_AS_INTERPRETED(convolve(t, unknown(t, TL_F32, TL_SHAPE(1, 64, 13, 14)), 67, 3, 1, SAME));
     assert_true(occurrences(KERNELS(), "p < 4") > 0);
@@ -35,6 +37,7 @@ TRIAL(small_images_take_tiles_of_two)
 
 TRIAL(a_symbolic_batch_is_no_obstacle)
 {
+    t->approximate = true;
     t->closeness = ROUGH;
     tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "batch", 3), 24, 20, 19));
     EXPECT_AS_INTERPRETED(convolve(t, convolve(t, x, 32, 3, 1, SAME), 17, 3, 1,
@@ -44,6 +47,7 @@ TRIAL(a_symbolic_batch_is_no_obstacle)
 
 TRIAL(weights_may_be_inputs)
 {
+    t->approximate = true;
     t->closeness = ROUGH;
     tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(1, given_symbol(t, "channels", 18), 29, 30));
     x = tl_conv(cx, x, unknown(t, TL_F32, TL_SHAPE(20, tl_dim(cx, x, 1), 3, 3)), NULL, 1, &SAME);
@@ -53,16 +57,37 @@ TRIAL(weights_may_be_inputs)
     assert_int_equal(occurrences(KERNELS(), "once "), 0);
 }
 
-TRIAL(strict_keeps_a_nan_to_its_window)
+TRIAL(a_nan_keeps_to_its_window_by_default)
 {
     enum { CHANNELS = 32, SIDE = 24, COUNT = CHANNELS * SIDE * SIDE };
-    t->strict = true;
     double *pixels = new_values(t, COUNT);
     pixels[5 * SIDE + 6] = NAN;
     tl_tensor *x = given(t, TL_F32, TL_SHAPE(1, CHANNELS, SIDE, SIDE), (numbers){pixels, COUNT});
     tl_tensor *spoiled = tl_cast(cx, tl_isnan(cx, convolve(t, x, CHANNELS, 3, 1, SAME)), TL_I32);
     EXPECT(tl_sum(cx, spoiled, TL_ALL_AXES, false), TL_I32, TL_NONE, VALUES(9 * CHANNELS));
     assert_int_equal(occurrences(KERNELS(), "winograd"), 0);
+}
+
+TRIAL(zeros_stay_exact_by_default)
+{
+    enum { CHANNELS = 32, SIDE = 24, COUNT = CHANNELS * SIDE * SIDE, BLANK_ROWS = 7 };
+    double *pixels = new_values(t, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        pixels[i] = i / SIDE % SIDE < BLANK_ROWS ? 0 : 1.1 + i % 13;
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(1, CHANNELS, SIDE, SIDE), (numbers){pixels, COUNT});
+    tl_tensor *ones = tl_expand(cx, tl_float(cx, 1), TL_SHAPE(CHANNELS, CHANNELS, 3, 3));
+    tl_tensor *zero = tl_eq(cx, tl_conv(cx, x, ones, NULL, 1, &SAME), tl_float(cx, 0));
+    EXPECT(tl_sum(cx, tl_cast(cx, zero, TL_I32), TL_ALL_AXES, false), TL_I32, TL_NONE,
+           VALUES(CHANNELS * SIDE * (BLANK_ROWS - 1)));
+}
+
+TRIAL(approximate_is_refused_together_with_strict)
+{
+    EXPECT_AS_INTERPRETED(convolve(t, unknown(t, TL_F32, TL_SHAPE(1, 2, 4, 4)), 2, 3, 1, SAME));
+    tl_program *program;
+    assert_int_equal(tl_compile(cx, TL_OPTIONS(.strict = true, .approximate = true), &program),
+                     TL_ERR_ARGUMENT);
+    assert_int_equal(occurrences(tl_last_error(), "strict forbids what approximate allows"), 1);
 }
 
 TRIAL(the_layout_is_carried_from_layer_to_layer)
@@ -96,6 +121,7 @@ TRIAL(other_types_and_ranks_keep_their_sums_exact)
 
 TRIAL(weights_may_vary_with_a_batch_that_is_likely_to_be_1)
 {
+    t->approximate = true;
     tl_tensor *n = tl_extent_value(cx, given_symbol(t, "n", 256));
     tl_extent batch = tl_as_extent(cx, tl_floor_div(cx, n, tl_int(cx, 128)));
     tl_tensor *b = tl_index(cx, "b", batch), *o = tl_index(cx, "o", 16), *c = tl_index(cx, "c", 16),
@@ -118,7 +144,9 @@ int main(void)
         cmocka_unit_test(small_images_take_tiles_of_two),
         cmocka_unit_test(a_symbolic_batch_is_no_obstacle),
         cmocka_unit_test(weights_may_be_inputs),
-        cmocka_unit_test(strict_keeps_a_nan_to_its_window),
+        cmocka_unit_test(a_nan_keeps_to_its_window_by_default),
+        cmocka_unit_test(zeros_stay_exact_by_default),
+        cmocka_unit_test(approximate_is_refused_together_with_strict),
         cmocka_unit_test(the_layout_is_carried_from_layer_to_layer),
         cmocka_unit_test(other_types_and_ranks_keep_their_sums_exact),
         cmocka_unit_test(weights_may_vary_with_a_batch_that_is_likely_to_be_1),

@@ -22,7 +22,7 @@ typedef struct tl_options {
     /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "x86-64-v4+bf16", "sm_80", "sm_90a" and
      * so on. Default: this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
-    /* Rules out the shortcuts that change results a little, such as Winograd's convolutions.
+    /* Rules out the shortcuts that round otherwise than the graph says, such as bf16 dot products.
      * docs/numerics.md lists them. */
     bool strict;
     /* Lets a GPU's tensor cores multiply f32 operands, rounded to 10 bits of fraction. */
@@ -39,6 +39,12 @@ typedef struct tl_options {
     bool cache;
     const char *cache_folder; /* default: tenlo/programs in the user's cache folder */
     size_t cache_limit;       /* on that folder's entries, in bytes; default: 256 MiB */
+    /* Allows faster algorithms that do more than round, such as Winograd's convolutions, in which
+     * zeros become noise and a NaN spreads. It is an error together with `strict`. */
+    bool approximate;
+    /* Lets a CPU program read large weights in place from a model's files of external data, where
+     * it would keep a copy. Nothing may then change those files until the program is freed. */
+    bool map_weights;
 } tl_options;
 
 #define TL_OPTIONS(...) TL_SIZED(tl_options, __VA_ARGS__)

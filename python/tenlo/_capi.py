@@ -58,6 +58,8 @@ class Options(Structure):
         ("cache", c_bool),
         ("cache_folder", c_char_p),
         ("cache_limit", c_size_t),
+        ("approximate", c_bool),
+        ("map_weights", c_bool),
     ]
 
 

@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
     cache: bool
     cache_folder: str | os.PathLike[str]
     cache_limit: int
+    approximate: bool
+    map_weights: bool
 
 
 def c_options(options: Mapping[str, Any]) -> _capi.Options:

@@ -73,8 +73,9 @@ static bool read_answers(const random_graph *graph, const results *expected, res
 static const char *fault_in(const random_graph *graph, const results *expected, results *found,
                             results *jitted)
 {
-    const tl_options *options = TL_OPTIONS(.device = chosen->device, .threads = THREADS,
-                                           .arch = chosen->arch, .strict = graph->strict);
+    const tl_options *options =
+        TL_OPTIONS(.device = chosen->device, .threads = THREADS, .arch = chosen->arch,
+                   .strict = graph->strict, .approximate = !graph->strict);
     bool external = graph->seed % 2;
     if (tl_aot(graph->cx, options, "model", ".",
                TL_AOT_OPTIONS(.external_weights = external, .unchecked_tensor_cores = true)))

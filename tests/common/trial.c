@@ -136,7 +136,8 @@ const char *printed_stage(trial *t, const char *arch, tl_stage stage)
     tl_device device = strncmp(arch, "sm_", 3) == 0 ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
     succeed(tl_emit_scheduled(t->cx,
                               TL_OPTIONS(.device = device, .arch = arch, .threads = 2,
-                                         .strict = t->strict, .tf32 = t->tf32),
+                                         .strict = t->strict, .tf32 = t->tf32,
+                                         .approximate = t->approximate),
                               t->scheduler, stage, &text));
     return text;
 }
@@ -237,7 +238,8 @@ static void run_on(trial *t, tl_device device)
     tl_program *program;
     succeed(tl_compile_scheduled(t->cx,
                                  TL_OPTIONS(.device = device, .threads = 2, .strict = t->strict,
-                                            .tf32 = t->tf32, .schedule = t->schedule),
+                                            .tf32 = t->tf32, .schedule = t->schedule,
+                                            .approximate = t->approximate),
                                  t->scheduler, &program));
     void **inputs = TL_NEW(&t->arena, void *, t->inputs.count);
     void **outputs = TL_NEW(&t->arena, void *, t->outputs.count);

@@ -42,7 +42,7 @@ typedef struct trial {
     closeness closeness; /* of the expectations that follow */
     tl_scheduler scheduler;
     const char *schedule; /* for the run */
-    bool strict, tf32;
+    bool strict, tf32, approximate;
 
     tl_arena arena;
     TL_VEC(int64_t) symbols;

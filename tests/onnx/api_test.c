@@ -30,16 +30,23 @@ static tl_onnx_model *load(const char *path)
 }
 
 /* Frees the model and the context first, since neither may be needed later. */
-static tl_program *compile(tl_onnx_model *model)
+static tl_program *compile_with(tl_onnx_model *model, bool map_weights)
 {
     tl_context *cx = tl_context_create();
     OK(tl_onnx_import(model, cx));
     tl_onnx_free(model);
     tl_program *program;
-    OK(tl_compile(cx, TL_OPTIONS(.device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE),
+    OK(tl_compile(cx,
+                  TL_OPTIONS(.device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE,
+                             .map_weights = map_weights),
                   &program));
     tl_context_free(cx);
     return program;
+}
+
+static tl_program *compile(tl_onnx_model *model)
+{
+    return compile_with(model, false);
 }
 
 static void expect_refusal(tl_onnx_model *model, tl_status wanted, const char *text)
@@ -224,21 +231,45 @@ static void weights_stay_in_the_file_until_no_context_needs_them(void **state)
     }
 }
 
-static void a_large_external_table_is_read_in_place(void **state)
+static const char table_path[] = "embedding/table.bin";
+
+static void write_table(int last)
 {
-    (void)state;
-    const char *path = "embedding/table.bin";
-    FILE *file = fopen(path, "wb");
-    assert_true(file && fseek(file, 2999999, SEEK_SET) == 0 && fputc(42, file) == 42);
+    FILE *file = fopen(table_path, "wb");
+    assert_true(file && fseek(file, 2999999, SEEK_SET) == 0 && fputc(last, file) == last);
     assert_int_equal(fclose(file), 0);
-    tl_program *program = compile(load("embedding/model.onnx"));
-    assert_int_equal(remove(path), 0);
-    assert_int_equal(is_mapped(path), TENLO_WITH_LLVM); /* the interpreter makes a copy */
+}
+
+static int last_of_table(const tl_program *program)
+{
     uint8_t y = 0;
     OK(tl_run(program, (const void *[]){&(int64_t){-1}}, (void *[]){&y}));
-    assert_int_equal(y, 42);
+    return y;
+}
+
+static void a_program_owns_its_external_weights(void **state)
+{
+    (void)state;
+    write_table(42);
+    tl_program *program = compile(load("embedding/model.onnx"));
+    assert_false(is_mapped(table_path));
+    write_table(7);
+    assert_int_equal(last_of_table(program), 42);
+    assert_int_equal(truncate(table_path, 0), 0);
+    assert_int_equal(last_of_table(program), 42);
     tl_program_free(program);
-    assert_false(is_mapped(path));
+}
+
+static void a_large_external_table_is_read_in_place_on_request(void **state)
+{
+    (void)state;
+    write_table(42);
+    tl_program *program = compile_with(load("embedding/model.onnx"), true);
+    assert_int_equal(remove(table_path), 0);
+    assert_int_equal(is_mapped(table_path), TENLO_WITH_LLVM); /* the interpreter makes a copy */
+    assert_int_equal(last_of_table(program), 42);
+    tl_program_free(program);
+    assert_false(is_mapped(table_path));
 }
 
 static void a_tensor_that_is_cut_anywhere_is_refused(void **state)
@@ -282,7 +313,8 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(an_axis_cannot_follow_from_a_symbolic_size),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),
-    cmocka_unit_test(a_large_external_table_is_read_in_place),
+    cmocka_unit_test(a_program_owns_its_external_weights),
+    cmocka_unit_test(a_large_external_table_is_read_in_place_on_request),
     cmocka_unit_test(a_tensor_that_is_cut_anywhere_is_refused),
     cmocka_unit_test(mistakes_are_reported),
 };

@@ -118,6 +118,7 @@ bool run_graph(const random_graph *graph, const tl_options *options, placement w
     tl_program *program;
     tl_options chosen = *options;
     chosen.strict = graph->strict;
+    chosen.approximate = !graph->strict;
     bool ok = succeeded(tl_compile(graph->cx, &chosen, &program));
     for (int run = 0; ok && run < graph->run_count; run++)
         ok = run_once(graph, program, options->device, where, run, out);
