@@ -6,7 +6,7 @@
 #include "frontend/onnx/tensor.h"
 #include "support/vec.h"
 
-enum { TL_ONNX_ABSENT = -1, TL_ONNX_NEWEST_OPSET = 26 };
+enum { TL_ONNX_ABSENT = -1, TL_ONNX_NEWEST_OPSET = 29 };
 
 /* A named tensor of the graph. Nodes and ports refer to it by its position. */
 typedef struct tl_onnx_value {

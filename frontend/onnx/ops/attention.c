@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "frontend/onnx/ops/formula.h"
+#include "ir/index.h"
 
 enum { BATCH, HEAD, POSITION, FEATURE, RANK, PACKED_RANK = RANK - 1 };
 
@@ -61,14 +62,9 @@ static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
     return tl_rsqrt(cx, tl_cast(cx, tl_onnx_length(cx, query, FEATURE), tl_dtype_of(query)));
 }
 
-static tl_tensor *keep_where(tl_context *cx, tl_tensor *allowed, tl_tensor *scores)
-{
-    return tl_where(cx, allowed, scores, tl_float(cx, -INFINITY));
-}
-
 /* A mask that is too short hides the keys past its end. Before opset 24 one column broadcasts,
  * so a symbolic width, which might be 1, must be that of the keys. */
-static tl_tensor *apply_mask(tl_onnx_call *call, tl_tensor *scores)
+static tl_tensor *mask_arg(tl_onnx_call *call, tl_tensor *scores)
 {
     tl_context *cx = call->cx;
     tl_tensor *mask = tl_onnx_ranked_arg(call, MASK, 0, RANK);
@@ -84,30 +80,87 @@ static tl_tensor *apply_mask(tl_onnx_call *call, tl_tensor *scores)
         tl_tensor *key = at.at[tl_rank(mask) ? at.count - 1 : 0] = tl_index(cx, "j", keys);
         tl_tensor *element = tl_at(cx, mask, TL_ITEMS(at));
         if (is_bias)
-            element = keep_where(cx, tl_lt(cx, key, tl_extent_value(cx, covered)), element);
+            element = tl_where(cx, tl_lt(cx, key, tl_extent_value(cx, covered)), element,
+                               tl_float(cx, -INFINITY));
         mask = tl_compute(cx, TL_ITEMS(at), element);
     }
     tl_onnx_check_broadcast(call, "the mask", mask, tl_shape_of(cx, scores));
-    return is_bias ? tl_add(cx, scores, mask) : keep_where(cx, mask, scores);
+    return mask;
 }
 
-/* Query i sees all of the past, and the new keys up to i. */
-static tl_tensor *hide_future(tl_onnx_call *call, tl_tensor *scores)
+/* How many keys a query sees on one side of its own position. -1 is all of them. */
+static int64_t window_size(tl_onnx_call *call, const char *name)
+{
+    int64_t size = call->opset >= 25 ? tl_onnx_attr_int(call, name, -1) : -1;
+    if (size < -1)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT, "attribute '%s' cannot be %" PRId64, name, size);
+    return size < TL_INDEX_LIMIT / 2 ? size : -1;
+}
+
+/* NULL stands for a condition that always holds. */
+static tl_tensor *both(tl_context *cx, tl_tensor *a, tl_tensor *b)
+{
+    return a && b ? tl_and(cx, a, b) : a ? a : b;
+}
+
+/* The keys that a query may see by their positions, or NULL for all. The queries follow the past,
+ * or else end at the last real key. */
+static tl_tensor *keys_in_reach(tl_onnx_call *call, tl_tensor *scores, tl_extent heads)
 {
     tl_context *cx = call->cx;
-    tl_tensor *past = tl_onnx_optional_arg(call, PAST_KEY);
+    int64_t left = window_size(call, "left_window_size");
+    int64_t right = window_size(call, "right_window_size");
+    if (tl_onnx_attr_int(call, "is_causal", 0))
+        right = 0;
     tl_tensor *i = tl_index(cx, "i", tl_dim(cx, scores, -2));
     tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
-    tl_tensor *last = past ? tl_add(cx, i, tl_onnx_length(cx, past, POSITION)) : i;
-    return keep_where(cx, tl_compute(cx, TL_LIST(i, j), tl_le(cx, j, last)), scores);
+    tl_tensor *own = i, *reached = NULL;
+    tl_onnx_position axes = {{i, j}, 2};
+    if (tl_onnx_has_arg(call, VALID_KEYS)) {
+        tl_tensor *counts = tl_expand(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1),
+                                      TL_SHAPE(tl_dim(cx, scores, BATCH)));
+        tl_tensor *b = tl_index(cx, "b", tl_dim(cx, scores, BATCH));
+        tl_tensor *count = tl_at(cx, counts, TL_LIST(b));
+        axes = (tl_onnx_position){{b, tl_index(cx, "h", heads), i, j}, RANK};
+        own = tl_add(cx, count, tl_sub(cx, i, tl_onnx_length(cx, scores, -2)));
+        reached = tl_lt(cx, j, count);
+    }
+    if (tl_onnx_has_arg(call, PAST_KEY))
+        own = tl_add(cx, i, tl_onnx_length(cx, tl_onnx_arg(call, PAST_KEY), POSITION));
+    if (left >= 0)
+        reached = both(cx, reached, tl_ge(cx, j, tl_sub(cx, own, tl_int(cx, left))));
+    if (right >= 0)
+        reached = both(cx, reached, tl_le(cx, j, tl_add(cx, own, tl_int(cx, right))));
+    return reached ? tl_compute(cx, TL_ITEMS(axes), reached) : NULL;
 }
 
-static tl_tensor *hide_padding(tl_onnx_call *call, tl_tensor *scores)
+typedef struct masked_scores {
+    tl_tensor *scores;
+    tl_tensor *sees_any; /* for each query; NULL if all see a key */
+} masked_scores;
+
+/* Each use of the positions gets a tensor of its own shape, lest a shared one be stored. */
+static masked_scores apply_masks(tl_onnx_call *call, tl_tensor *scores)
 {
     tl_context *cx = call->cx;
-    tl_tensor *valid = tl_onnx_along(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1), BATCH, RANK);
-    tl_onnx_check_broadcast(call, "nonpad_kv_seqlen", valid, tl_shape_of(cx, scores));
-    return keep_where(cx, tl_lt(cx, tl_onnx_count_up(cx, tl_dim(cx, scores, -1)), valid), scores);
+    tl_tensor *hidden = tl_float(cx, -INFINITY), *visible = keys_in_reach(call, scores, 1);
+    tl_tensor *mask = tl_onnx_has_arg(call, MASK) ? mask_arg(call, scores) : NULL;
+    if (mask) {
+        bool is_bias = tl_dtype_of(mask) != TL_BOOL;
+        scores = is_bias ? tl_add(cx, scores, mask) : tl_where(cx, mask, scores, hidden);
+        visible = both(cx, visible, is_bias ? tl_ne(cx, mask, hidden) : mask);
+    }
+    tl_tensor *reached = keys_in_reach(call, scores, tl_dim(cx, scores, HEAD));
+    masked_scores m = {.scores = reached ? tl_where(cx, reached, scores, hidden) : scores};
+    if (mask || tl_onnx_has_arg(call, VALID_KEYS) || window_size(call, "left_window_size") >= 0)
+        m.sees_any = tl_rank(visible) ? tl_max(cx, visible, TL_INTS(-1), true) : visible;
+    return m;
+}
+
+/* The masks decide this and not the weights, so that a NaN in the data still shows. */
+static tl_tensor *zero_hidden_rows(tl_context *cx, const masked_scores *m, tl_tensor *rows)
+{
+    return m->sees_any ? tl_where(cx, m->sees_any, rows, tl_int(cx, 0)) : rows;
 }
 
 /* The scores stay wide from the first product through the softmax. */
@@ -120,31 +173,27 @@ static tl_tensor *attention(tl_onnx_call *call)
     tl_tensor *key = tl_onnx_widen(cx, present_arg(call, KEY, PAST_KEY, query));
     tl_tensor *value = present_arg(call, VALUE, PAST_VALUE, query);
 
-    enum { SCALED, MASKED, CAPPED, WEIGHTS, STAGES };
+    enum { SCALED, CAPPED, MASKED, WEIGHTS, STAGES };
     tl_tensor *stages[STAGES], *scores = tl_matmul(cx, query, tl_transpose(cx, key, -2, -1));
     stages[SCALED] = scores = tl_mul(cx, scores, scale_of(call, query));
-    if (tl_onnx_has_arg(call, MASK))
-        scores = apply_mask(call, scores);
-    if (tl_onnx_attr_int(call, "is_causal", 0))
-        scores = hide_future(call, scores);
-    if (tl_onnx_has_arg(call, VALID_KEYS))
-        scores = hide_padding(call, scores);
-    stages[MASKED] = scores;
     double cap = tl_onnx_attr_float(call, "softcap", 0);
     if (cap > 0)
         scores = tl_mul(cx, tl_tanh(cx, tl_div(cx, scores, tl_float(cx, cap))), tl_float(cx, cap));
     stages[CAPPED] = scores;
+    masked_scores masked = apply_masks(call, scores);
+    stages[MASKED] = scores = masked.scores;
     if (tl_onnx_attr_dtype(call, "softmax_precision", TL_F32) == TL_F64)
         scores = tl_cast(cx, scores, TL_F64);
-    stages[WEIGHTS] = tl_softmax(cx, scores, -1);
+    tl_tensor *weights = tl_softmax(cx, scores, -1);
+    stages[WEIGHTS] = zero_hidden_rows(cx, &masked, weights);
 
     int64_t shown = tl_onnx_attr_int(call, "qk_matmul_output_mode", SCALED);
     if (shown < 0 || shown >= STAGES)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "qk_matmul_output_mode cannot be %" PRId64, shown);
     tl_onnx_set_result(call, SCORES_OUTPUT,
                        tl_cast(cx, stages[shown], tl_onnx_arg_dtype(call, QUERY)));
-    tl_tensor *weights = tl_cast(cx, stages[WEIGHTS], tl_dtype_of(value));
-    return like_first_arg(call, tl_matmul(cx, weights, value));
+    tl_tensor *y = tl_matmul(cx, tl_cast(cx, weights, tl_dtype_of(value)), value);
+    return like_first_arg(call, zero_hidden_rows(cx, &masked, y));
 }
 
 /* ---- Rotary embedding ---- */

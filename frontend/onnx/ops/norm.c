@@ -166,14 +166,14 @@ static tl_tensor *batch_norm(tl_onnx_call *call)
 
 /* ---- Without a gain ---- */
 
-/* ONNX's function for it adds 1e-9 to the deviation. */
 static tl_tensor *mean_variance_norm(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
     tl_ints axes =
         tl_onnx_has_attr(call, "axes") ? tl_onnx_attr_ints(call, "axes") : TL_INTS(0, 2, 3);
     moments m = moments_of(cx, x, axes.count ? tl_onnx_axes(call, axes, tl_rank(x)) : TL_ALL_AXES);
-    tl_tensor *deviation = tl_add(cx, tl_sqrt(cx, m.variance), tl_float(cx, 1e-9));
+    double epsilon = tl_onnx_attr_float(call, "epsilon", 1e-9f);
+    tl_tensor *deviation = tl_add(cx, tl_sqrt(cx, m.variance), tl_float(cx, epsilon));
     return tl_div(cx, tl_sub(cx, x, m.mean), deviation);
 }
 

@@ -9,10 +9,12 @@ static tl_tensor *matmul(tl_onnx_call *call)
     return tl_matmul(call->cx, a, tl_onnx_arg(call, 1));
 }
 
-static tl_tensor *gemm_matrix(tl_onnx_call *call, int k, const char *transposed)
+static tl_tensor *gemm_operand(tl_onnx_call *call, int k, const char *transposed)
 {
-    tl_tensor *x = tl_onnx_ranked_arg(call, k, 2, 2);
-    return tl_onnx_attr_int(call, transposed, 0) ? tl_transpose(call->cx, x, 0, 1) : x;
+    bool any_rank = k == 0 && call->opset >= 29;
+    tl_tensor *x = tl_onnx_ranked_arg(call, k, any_rank ? 1 : 2, any_rank ? TL_MAX_RANK : 2);
+    bool swaps = tl_onnx_attr_int(call, transposed, 0) && tl_rank(x) > 1;
+    return swaps ? tl_transpose(call->cx, x, -2, -1) : x;
 }
 
 static bool is_count(double factor)
@@ -24,10 +26,10 @@ static bool is_count(double factor)
 static tl_tensor *gemm(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *a = gemm_matrix(call, 0, "transA"), *b = gemm_matrix(call, 1, "transB");
+    tl_tensor *a = gemm_operand(call, 0, "transA"), *b = gemm_operand(call, 1, "transB");
     tl_tensor *c = tl_onnx_optional_arg(call, 2);
     double alpha = tl_onnx_attr_float(call, "alpha", 1), beta = tl_onnx_attr_float(call, "beta", 1);
-    tl_onnx_check_broadcast(call, "C", c, TL_SHAPE(tl_dim(cx, a, 0), tl_dim(cx, b, 1)));
+    tl_onnx_check_broadcast(call, "C", c, tl_shape_of(cx, tl_matmul(cx, a, b)));
     if (call->opset < 7)
         tl_onnx_attr_int(call, "broadcast", 0); /* it only allows what later opsets always do */
     if (!c && alpha == 1)

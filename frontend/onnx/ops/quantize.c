@@ -82,15 +82,15 @@ static tl_tensor *dequantize(tl_onnx_call *call)
     return tl_cast(cx, tl_mul(cx, tl_cast(cx, level, tl_dtype_of(scale)), scale), dtype);
 }
 
-/* The range always includes 0. If it is only that, it counts as 1 wide. */
+/* The range always includes 0. If it is only that, the scale is 1. */
 static tl_tensor *dynamic_quantize(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0), *origin = tl_int(cx, 0);
     tl_tensor *low = tl_minimum(cx, tl_min(cx, x, TL_ALL_AXES, false), origin);
     tl_tensor *width = tl_sub(cx, tl_maximum(cx, tl_max(cx, x, TL_ALL_AXES, false), origin), low);
-    width = tl_where(cx, tl_eq(cx, width, origin), tl_int(cx, 1), width);
-    tl_tensor *scale = tl_div(cx, width, tl_int(cx, UINT8_MAX));
+    tl_tensor *scale = tl_where(cx, tl_eq(cx, width, origin), tl_int(cx, 1),
+                                tl_div(cx, width, tl_int(cx, UINT8_MAX)));
     tl_tensor *zero = to_levels(cx, tl_neg(cx, low), scale, NULL, TL_U8);
     tl_onnx_set_result(call, 1, scale);
     tl_onnx_set_result(call, 2, zero);

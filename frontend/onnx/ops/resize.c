@@ -397,8 +397,9 @@ static tl_tensor *space_to_depth(tl_onnx_call *call)
     tl_extent rows = tl_dim(cx, tl_onnx_split_axis(call, x, 2, block), 3);
     tl_extent columns = tl_dim(cx, tl_onnx_split_axis(call, x, 3, block), 4);
     tl_shape shape = TL_SHAPE(tl_dim(cx, x, 0), tl_dim(cx, x, 1), rows, block, columns, block);
-    return tl_flatten(cx, tl_permute(cx, tl_reshape(cx, x, shape), TL_INTS(0, 3, 5, 1, 2, 4)), 1,
-                      3);
+    tl_ints order = tl_onnx_attr_choice(call, "mode", "DCR|CRD") == 0 ? TL_INTS(0, 3, 5, 1, 2, 4)
+                                                                      : TL_INTS(0, 1, 3, 5, 2, 4);
+    return tl_flatten(cx, tl_permute(cx, tl_reshape(cx, x, shape), order), 1, 3);
 }
 
 const tl_onnx_rule tl_onnx_resize_rules[] = {

@@ -105,8 +105,11 @@ static tl_tensor *range(tl_onnx_call *call)
     count = tl_onnx_amount_value(
         call, tl_onnx_amount(call, tl_maximum(cx, tl_cast(cx, count, TL_I64), tl_int(cx, 0))));
     tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, count));
-    tl_tensor *offset = tl_mul(cx, tl_cast(cx, i, dtype), tl_evaluate(cx, delta));
-    return tl_compute(cx, TL_LIST(i), tl_add(cx, tl_evaluate(cx, start), offset));
+    tl_onnx_attr_dtype(call, "stash_type", TL_F32); /* 16-bit floats always count in f32 */
+    tl_dtype wide = dtype == TL_F16 || dtype == TL_BF16 ? TL_F32 : dtype;
+    tl_tensor *first = tl_cast(cx, tl_evaluate(cx, start), wide);
+    tl_tensor *offset = tl_mul(cx, tl_cast(cx, i, wide), tl_cast(cx, tl_evaluate(cx, delta), wide));
+    return tl_compute(cx, TL_LIST(i), tl_cast(cx, tl_add(cx, first, offset), dtype));
 }
 
 const tl_onnx_rule tl_onnx_source_rules[] = {
