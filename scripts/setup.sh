@@ -73,6 +73,21 @@ install_nvdisasm() {
     quietly "$folder/venv/bin/pip" install --target "$folder" nvidia-cuda-nvdisasm==13.2.86
 }
 
+# ONNX's node tests, as cases in build/onnx-suite/node. Every preset reads the same ones.
+install_onnx_suite() {
+    local folder=build/onnx-suite writer=tests/onnx/write_suite.py recipe
+    local packages=(onnx==1.24.0 numpy==2.4.6 ml_dtypes==0.7.0 protobuf==7.37.1)
+    recipe="${packages[*]} $(cksum <$writer)"
+    [[ ! -f $folder/recipe || $(<$folder/recipe) != "$recipe" ]] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv
+    say "Writing ONNX's node tests into $folder"
+    rm -rf "$folder"
+    python3 -m venv "$folder/venv"
+    quietly "$folder/venv/bin/pip" install "${packages[@]}"
+    quietly "$folder/venv/bin/python" "$writer" "$folder/node"
+    echo "$recipe" >"$folder/recipe"
+}
+
 # install_peers FOLDER [PACKAGE...] makes an environment of PyTorch, ONNX Runtime and JAX, if absent.
 install_peers() {
     local conda

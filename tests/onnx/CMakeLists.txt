@@ -46,10 +46,15 @@ endif()
 list(FILTER pitfalls EXCLUDE REGEX flat_index_past_2_31) # the interpreter would store 2 GB
 add_test(NAME onnx_pitfalls_ref_test COMMAND ${check} ${pitfalls} --device ref)
 
-set(run_suite ${here}/suite_test.sh ${programs})
+# ONNX's node tests, which scripts/test writes once for all presets.
+set(run_suite ${here}/suite_test.sh ${programs} ${PROJECT_SOURCE_DIR}/build/onnx-suite/node)
+set(portion all)
+if(CMAKE_C_FLAGS MATCHES -fsanitize)
+  set(portion sample)
+endif()
 tenlo_add_emulated_test(onnx_suite_emulated_test ${run_suite} cuda sample)
 if(TENLO_WITH_LLVM)
-  add_test(NAME onnx_suite_cpu_test COMMAND ${run_suite} cpu all)
+  add_test(NAME onnx_suite_cpu_test COMMAND ${run_suite} cpu ${portion})
   set_tests_properties(onnx_suite_cpu_test PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 

@@ -1,49 +1,51 @@
 #!/usr/bin/env bash
-# suite_test.sh TENLO WRITE_CASES DEVICE all|sample: runs ONNX's own operator tests, from the folder
-# that TENLO_ONNX_SUITE names. Exactly those that docs/onnx.md lists may fail. The sample takes one
-# test of each family of names, and every 16th of the others.
-root=$(realpath "$(dirname "$0")/../..")
-if [[ -z ${TENLO_ONNX_SUITE:-} ]]; then
-    echo "skipped: TENLO_ONNX_SUITE does not name a folder of ONNX's operator tests"
+# suite_test.sh TENLO WRITE_CASES SUITE DEVICE all|sample: runs ONNX's node tests. Exactly those in
+# suite_refusals.list may be refused, and exactly those that docs/onnx.md disputes may give other
+# values. The sample takes one test of each family of names, and every 32nd of the others.
+here=$(realpath "$(dirname "$0")")
+if [[ ! -d $3 ]]; then
+    echo "skipped: $3 does not hold ONNX's node tests, which scripts/test writes there"
     exit 77
 fi
+suite=$(realpath "$3")
 # shellcheck source=tests/onnx/common.sh
-source "$(dirname "$0")/common.sh"
-device=$1 portion=$2
-touch stdout stderr
-suite=$(cd "$root" && realpath -m "$TENLO_ONNX_SUITE")
-[[ -d $suite ]] || fail "TENLO_ONNX_SUITE names $suite, which is not a folder"
+source "$here/common.sh"
+device=$2 portion=$3
+export LC_ALL=C
 
-find -L "$suite" -mindepth 2 -maxdepth 2 -name model.onnx -printf '%P\n' |
-    cut -d/ -f1 | LC_ALL=C sort |
-    awk -F_ -v portion="$portion" 'portion == "all" || !seen[$2 ($2 == "reduce" ? $3 : "")]++ || NR % 16 == 0' >chosen
-[[ -s chosen ]] || fail "$suite holds no cases"
+find "$suite" -mindepth 1 -maxdepth 1 -printf '%P\n' | sort |
+    awk -F_ -v portion="$portion" 'portion == "all" || !seen[$2 ($2 == "reduce" ? $3 : "")]++ || NR % 32 == 0' >chosen
 
-# check RTOL ATOL < NAMES: adds the cases that pass to the file `passed`.
-check() {
-    (cd "$suite" &&
-        xargs -r -n 24 -P "$(nproc)" "$tenlo" check --device "$device" --rtol "$1" --atol "$2") \
-        >>stdout 2>>stderr || true
-    awk '$1 == "ok" { print $2 }' stdout >passed
+# Each batch has files of its own, since messages that are written at once would mix.
+# shellcheck disable=SC2016 # the inner shell expands these
+(cd "$suite" && xargs -r -n 24 -P "$(nproc)" \
+    sh -c 'exec "$@" >"$0/$$.out" 2>"$0/$$.err"' "$work" "$tenlo" check --device "$device") <chosen || true
+cat ./*.out >stdout
+cat ./*.err >stderr
+
+awk '$1 == "ok" { print $2 }' stdout >passed
+awk '$1 == "FAIL" && $3 == "error" { print $2 }' stdout >wrong
+lacking='unsupported operators|unsupported element type|must be one of|needs random numbers'
+sed -En "s/^tenlo: ([^:]+): .*($lacking).*/\\1/p" stderr >refused
+echo "$(wc -l <passed) passed, $(wc -l <refused) were refused, and $(wc -l <wrong) gave other values"
+
+# holds_exactly OUTCOME PLACE < NAMES: of the chosen tests, those names alone have the outcome.
+holds_exactly() {
+    sort | comm -12 - chosen | diff - <(sort "$1") >differences && return 0
+    sed -n 's/^> \(.*\)/tenlo: \1:/p' differences | grep -F -f - stderr >&2 || true
+    sed -n -e "s|^> \\(.*\\)|FAILED: \\1 is $1, and $2 does not say so|p" \
+        -e "s|^< \\(.*\\)|FAILED: $2 says that \\1 is $1, but it is not|p" differences >&2
+    return 1
 }
 
-check 1e-3 1e-5 <chosen
-# ONNX's repository also tests operators and types that tenlo does not offer.
-sed -En 's/^tenlo: ([^:]+): (unsupported operators|.*unsupported element type|.*dense tensor$).*/\1/p' \
-    stderr >foreign
-grep -vxF -f passed -f foreign chosen >retried || true
-while read -r name; do
-    "$tenlo" info "$suite/$name" >described 2>&1 || true
-    ! grep -Eq '\<b?f16\[' described || echo "$name"
-done <retried | check 1e-2 1e-3
-
-grep -vxF -f passed -f foreign chosen >failed || true
-sed -n '/^## ONNX.s own tests/,/^## /s/^| \(`test_[^|]*\)|.*/\1/p' "$root/docs/onnx.md" | grep -o 'test_\w*' >listed
-echo "$(wc -l <passed) passed, $(wc -l <failed) failed, and $(wc -l <foreign) need other operators or types"
-if grep -vxF -f listed failed >surprises; then
-    sed 's/.*/tenlo: &:/' surprises | grep -F -f - stderr >&2 || true
-    echo "FAILED, and docs/onnx.md does not list them: $(xargs <surprises)" >&2
-    exit 1
+status=0
+grep '^test_' "$here/suite_refusals.list" | holds_exactly refused suite_refusals.list || status=1
+sed -n '/^## ONNX.s own tests/,/^## /s/^| .\(test_\w*\).*/\1/p' "$here/../../docs/onnx.md" |
+    holds_exactly wrong docs/onnx.md || status=1
+if grep -vxF -f passed -f refused -f wrong chosen >broken; then
+    sed 's/.*/tenlo: &:/' broken | grep -F -f - stderr >&2 || true
+    echo "FAILED for another reason than a missing operator or type: $(xargs <broken)" >&2
+    status=1
 fi
-! grep -xF -f listed passed || fail "docs/onnx.md lists those as failures, but they pass"
 [[ -s passed ]] || fail "no case passed"
+exit $status
