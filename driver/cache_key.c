@@ -88,14 +88,30 @@ static void add_strides(hasher *h, const tl_strided_port *port)
     add_nodes(h, tl_ir_tuple(h->ir, port->strides));
 }
 
+static void add_check(hasher *h, const tl_check *check)
+{
+    TL_KNOWS_FIELDS(tl_check, 0, 0, 0, 0, 0, 0);
+    add_number(h, check->status);
+    add_text(h, check->before);
+    add_text(h, check->after);
+    add_number(h, check->is_signed);
+    add_number(h, check->is_for_libraries);
+}
+
 static void add_graph(hasher *h, const tl_context *cx)
 {
     TL_KNOWS_FIELDS(tl_graph, {0}, {0}, {0}, 0, {0}, 0, 0, 0);
     tl_graph graph = tl_context_graph(cx);
     tl_ir *ir = h->ir;
-    tl_list roots = TL_LIST(tl_ir_tuple(ir, graph.symbols), tl_ir_tuple(ir, graph.inputs),
-                            tl_ir_tuple(ir, graph.outputs), tl_ir_tuple(ir, graph.requirements),
-                            tl_ir_tuple(ir, TL_ITEMS(cx->definitions)));
+    tl_nodes faults = {0};
+    for (int i = 0; i < cx->checks.count; i++) {
+        TL_PUSH(&ir->arena, &faults, cx->checks.at[i].fault);
+        add_check(h, &cx->checks.at[i]);
+    }
+    tl_list roots =
+        TL_LIST(tl_ir_tuple(ir, graph.symbols), tl_ir_tuple(ir, graph.inputs),
+                tl_ir_tuple(ir, graph.outputs), tl_ir_tuple(ir, graph.requirements),
+                tl_ir_tuple(ir, TL_ITEMS(cx->definitions)), tl_ir_tuple(ir, TL_ITEMS(faults)));
     add_nodes(h, tl_ir_tuple(ir, roots));
     add_texts(h, graph.output_names, graph.outputs.count);
     add_texts(h, graph.requirement_messages, graph.requirements.count);
@@ -151,6 +167,7 @@ tl_cache_key tl_cache_key_of(const tl_pipeline *pipeline)
     add_options(&h, &pipeline->options);
     add_target(&h, &pipeline->target);
     add_number(&h, pipeline->is_probe);
+    add_number(&h, pipeline->is_ahead_of_time && pipeline->cx->checks.count);
     add_graph(&h, pipeline->cx);
     XXH128_hash_t hash = XXH3_128bits_digest(&h.state);
     return (tl_cache_key){

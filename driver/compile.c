@@ -254,7 +254,7 @@ tl_status tl_compile_probe(tl_context *cx, const tl_options *options, tl_matrix_
 tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, bool trusts_tensor_cores,
                            tl_image_user *use, void *state)
 {
-    job j = {.pipeline = {.cx = cx},
+    job j = {.pipeline = {.cx = cx, .is_ahead_of_time = true},
              .given = options,
              .trusts_tensor_cores = trusts_tensor_cores,
              .use = use,

@@ -5,6 +5,7 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "lowering/checks.h"
 #include "lowering/collectives.h"
 #include "lowering/estimate.h"
 #include "lowering/fusion.h"
@@ -111,6 +112,15 @@ void tl_pipeline_check(const tl_pipeline *p, tl_kernel *kernel)
     }
 }
 
+static tl_checks checks_to_make(const tl_pipeline *p)
+{
+    tl_checks chosen = {0};
+    for (int i = 0; i < p->cx->checks.count; i++)
+        if (p->is_ahead_of_time || !p->cx->checks.at[i].is_for_libraries)
+            TL_PUSH(&p->cx->ir.arena, &chosen, p->cx->checks.at[i]);
+    return chosen;
+}
+
 static void run_to_kernels(tl_pipeline *p, tl_stage stage)
 {
     tl_ir *ir = &p->cx->ir;
@@ -119,8 +129,11 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
     if (stage == TL_STAGE_GRAPH)
         return;
 
+    p->checks = checks_to_make(p);
+    tl_append_checks(ir, &p->graph, p->checks);
     p->graph = tl_lower_ops(p->cx, &p->graph);
     tl_view_strided_inputs(ir, &p->graph);
+    tl_prepare_checks(ir, &p->graph, &p->checks, p->target.is_gpu);
     if (p->cx->collective_count)
         tl_adapt_collectives(ir, &p->graph, &p->target);
     tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_EXPR, "rules");

@@ -20,11 +20,13 @@ typedef struct tl_pipeline {
     tl_options options; /* with the defaults filled in */
     tl_target target;
     tl_graph graph;
+    tl_checks checks; /* whose faults are the graph's last outputs */
     tl_launches launches;
     tl_map fused;           /* from a kernel's name to its body before scheduling */
     tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
     tl_text *steps;         /* if not NULL, receives each kernel's schedule */
     bool is_probe;
+    bool is_ahead_of_time;
     bool is_demoted; /* target.matrix is below that of its architecture */
 } tl_pipeline;
 

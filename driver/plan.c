@@ -11,6 +11,7 @@
 
 typedef struct builder {
     tl_ir *ir;
+    int input_count, output_count; /* the host's; those after them are faults */
     TL_VEC(tl_formula) formulas;
     tl_map row_of;
     TL_VEC(tl_plan_constant) constants;
@@ -131,10 +132,14 @@ static int constant_for(builder *b, tl_node *tensor, bool in_setup)
 
 static tl_plan_argument argument_for(builder *b, tl_node *tensor, bool in_setup)
 {
+    if (tensor->op == TL_IR_INPUT && tensor->arg >= b->input_count)
+        return (tl_plan_argument){TL_HOME_FAULT, (int)tensor->arg - b->input_count};
     if (tensor->op == TL_IR_INPUT)
         return (tl_plan_argument){TL_HOME_INPUT, (int)tensor->arg};
     if (tensor->op == TL_IR_CONSTANT || tensor->kind == TL_SPACE_CONSTANT)
         return (tl_plan_argument){TL_HOME_CONSTANT, constant_for(b, tensor, in_setup)};
+    if (tensor->kind == TL_SPACE_OUTPUT && tensor->arg >= b->output_count)
+        return (tl_plan_argument){TL_HOME_FAULT, (int)tensor->arg - b->output_count};
     if (tensor->kind == TL_SPACE_OUTPUT)
         return (tl_plan_argument){TL_HOME_OUTPUT, (int)tensor->arg};
     return (tl_plan_argument){TL_HOME_WORKSPACE,
@@ -326,17 +331,31 @@ static const tl_plan_work *describe_work(builder *b, const tl_pipeline *pipeline
     return work;
 }
 
+static const tl_plan_check *checks_for(tl_ir *ir, tl_checks given)
+{
+    tl_plan_check *checks = TL_NEW(&ir->arena, tl_plan_check, given.count);
+    for (int i = 0; i < given.count; i++)
+        checks[i] = (tl_plan_check){given.at[i].status, given.at[i].before, given.at[i].after,
+                                    given.at[i].is_signed};
+    return checks;
+}
+
 tl_plan tl_plan_build(const tl_pipeline *pipeline)
 {
     tl_ir *ir = &pipeline->cx->ir;
     const tl_graph *graph = &pipeline->graph;
     const tl_launches *launches = &pipeline->launches;
     int alignment = pipeline->target.is_gpu ? TL_GPU_ALIGNMENT : TL_BUFFER_ALIGNMENT;
-    builder b = {.ir = ir, .memory = tl_plan_memory(ir, launches, alignment)};
+    builder b = {.ir = ir,
+                 .input_count = graph->inputs.count,
+                 .output_count = graph->outputs.count - pipeline->checks.count,
+                 .memory = tl_plan_memory(ir, launches, alignment)};
     tl_plan plan = {.symbol_count = graph->symbols.count,
                     .requirement_count = graph->requirements.count,
-                    .input_count = graph->inputs.count,
-                    .output_count = graph->outputs.count};
+                    .input_count = b.input_count,
+                    .output_count = b.output_count,
+                    .check_count = pipeline->checks.count,
+                    .checks = checks_for(ir, pipeline->checks)};
 
     const char **symbols = TL_NEW(&ir->arena, const char *, plan.symbol_count);
     for (int i = 0; i < plan.symbol_count; i++)

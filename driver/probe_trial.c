@@ -8,6 +8,7 @@
 
 #include "driver/compile.h"
 #include "ir/scalar.h"
+#include "runtime/program.h"
 #include "support/heap.h"
 
 #include <tenlo/tenlo.h>
@@ -104,7 +105,7 @@ static int element(matrix m, int row, int column)
 static tl_status upload(const trial *t, const side *s, size_t bytes, void **memory)
 {
     tl_status status = tl_device_alloc(s->device, bytes, memory);
-    return status ? status : tl_device_write(s->device, *memory, t->staging, bytes);
+    return status ? status : tl_device_copy(s->device, *memory, t->staging, bytes, true);
 }
 
 static tl_status place_input(const trial *t, side *s, int which)
@@ -169,8 +170,8 @@ static double value_at(const trial *t, const void *array, int at)
 static tl_status compare(const trial *t, int which)
 {
     matrix m = outputs[which], whole = sized(&t->gpu, m), corner = sized(&t->reference, m);
-    tl_status status =
-        tl_device_read(TL_DEVICE_CUDA, t->staging, t->gpu.outputs[which], bytes_of(t, whole));
+    tl_status status = tl_device_copy(TL_DEVICE_CUDA, t->staging, t->gpu.outputs[which],
+                                      bytes_of(t, whole), false);
     for (int i = 0; !status && i < whole.rows * whole.columns; i++) {
         int row = i / whole.columns, column = i % whole.columns;
         double found = value_at(t, t->staging, i);

@@ -5,6 +5,7 @@
 #include "ir/index.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
+#include "runtime/cuda.h"
 #include "support/heap.h"
 
 #include <math.h>
@@ -221,7 +222,7 @@ static size_t bytes_of(array a)
 static tl_status upload(const tl_rig *rig, array a, void **memory)
 {
     tl_status status = *memory ? TL_OK : tl_device_alloc(device_of(rig), bytes_of(a), memory);
-    return status ? status : tl_device_write(device_of(rig), *memory, a.data, bytes_of(a));
+    return status ? status : tl_device_copy(device_of(rig), *memory, a.data, bytes_of(a), true);
 }
 
 static tl_status make_input(tl_rig *rig, int which, const tl_port *port, bool positive)
@@ -244,7 +245,8 @@ static double time_calls(tl_rig *rig, const entrant *e, int calls)
     double start = lab->now(lab->state);
     for (int i = 0; i < calls; i++)
         tl_raise_if(arena_of(rig), lab->run(lab->state, &run));
-    tl_raise_if(arena_of(rig), tl_device_wait(device_of(rig), NULL));
+    if (device_of(rig) == TL_DEVICE_CUDA)
+        tl_raise_if(arena_of(rig), tl_cuda_wait(NULL));
     return lab->now(lab->state) - start;
 }
 
@@ -257,8 +259,8 @@ static void collect(tl_rig *rig, const entrant *e, const array *results)
     }
     time_calls(rig, e, 1);
     for (int i = 0; i < rig->graph.outputs.count; i++)
-        tl_raise_if(arena_of(rig), tl_device_read(device_of(rig), results[i].data, rig->outputs[i],
-                                                  bytes_of(results[i])));
+        tl_raise_if(arena_of(rig), tl_device_copy(device_of(rig), results[i].data, rig->outputs[i],
+                                                  bytes_of(results[i]), false));
 }
 
 /* Runs the untuned kernel on fresh data. Returns whether its result is free of NaN. */

@@ -10,6 +10,17 @@
 
 typedef TL_VEC(const char *) tl_strings;
 
+/* Something about a run's data that must hold. See frontend/checks.h. */
+typedef struct tl_check {
+    tl_node *fault;             /* a u64 tensor of rank 0, which is 0 if the check holds */
+    tl_status status;           /* of a run in which it does not */
+    const char *before, *after; /* the message, on either side of the fault's value */
+    bool is_signed;             /* that value is printed as an i64 */
+    bool is_for_libraries;      /* only code that is compiled ahead of time makes it */
+} tl_check;
+
+typedef TL_VEC(tl_check) tl_checks;
+
 struct tl_context {
     tl_ir ir;
     tl_status status; /* of the first mistake */
@@ -22,6 +33,9 @@ struct tl_context {
 
     tl_nodes symbols, inputs, outputs, requirements;
     tl_strings output_names, requirement_messages;
+    tl_checks checks;
+    tl_map checked;     /* its keys are the TUPLEs of indices and an extent that have a check */
+    const char *origin; /* if not NULL, a check's message names this in place of the op */
     TL_VEC(tl_strided_port) strided;
     tl_nodes extents;     /* the symbolic extents that have a handle */
     tl_map extent_slots;  /* from each of those to its position */

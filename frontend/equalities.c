@@ -71,9 +71,13 @@ static tl_node *apply_equalities(tl_request *r)
     tl_context *cx = r->cx;
     if (!cx->equalities.count)
         return NULL;
-    tl_node *all = tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)),
-                                           tl_ir_tuple(ir, TL_ITEMS(cx->outputs)),
-                                           tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
+    tl_nodes faults = {0};
+    for (int i = 0; i < cx->checks.count; i++)
+        TL_PUSH(&ir->arena, &faults, cx->checks.at[i].fault);
+    tl_list results = tl_ir_concat(ir, TL_ITEMS(cx->outputs), TL_ITEMS(faults));
+    tl_node *all =
+        tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)), tl_ir_tuple(ir, results),
+                                tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
     for (int i = 0; i < cx->equalities.count; i++) {
         tl_node *a = all->src[EQUALITIES]->src[i]->src[0],
                 *b = all->src[EQUALITIES]->src[i]->src[1];
@@ -89,6 +93,8 @@ static tl_node *apply_equalities(tl_request *r)
         read_as_declared(ir, all->src[OUTPUTS], tl_sources(all->src[INPUTS]), TL_ITEMS(cx->inputs));
     for (int i = 0; i < cx->outputs.count; i++)
         cx->outputs.at[i] = outputs->src[i];
+    for (int i = 0; i < cx->checks.count; i++)
+        cx->checks.at[i].fault = outputs->src[cx->outputs.count + i];
     return NULL;
 }
 

@@ -1,5 +1,5 @@
 /* Tensors written element by element, and arithmetic on extents. */
-#include "frontend/builder.h"
+#include "frontend/checks.h"
 #include "ir/walk.h"
 #include "support/integer.h"
 #include "support/limits.h"
@@ -16,6 +16,12 @@ tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent)
                     (tl_request){.name = "index", .text = name, .integer = extent});
 }
 
+/* A literal may be of any size, and saturates on its way back from i64. */
+static tl_node *as_integer(tl_request *r, tl_node *given)
+{
+    return tl_is_const(given) ? tl_settle(r, given, TL_I64) : tl_as_scalar(r, given);
+}
+
 static tl_axes position_in(tl_request *r, tl_node *x, tl_list indices)
 {
     if (indices.count != tl_rank(x))
@@ -26,9 +32,7 @@ static tl_axes position_in(tl_request *r, tl_node *x, tl_list indices)
         if (!tl_is_integer(given->type))
             tl_refuse(r, TL_ERR_TYPE, "index %d into %s must be an integer, not %s",
                       position.count + 1, tl_describe(r, x), tl_describe(r, given));
-        /* A literal may be of any size, and saturates on its way back from i64. */
-        tl_node *index = tl_is_const(given) ? tl_settle(r, given, TL_I64) : tl_as_scalar(r, given);
-        position.at[position.count++] = tl_ir_cast(r->ir, TL_INDEX, index);
+        position.at[position.count++] = tl_ir_cast(r->ir, TL_INDEX, as_integer(r, given));
     }
     return position;
 }
@@ -179,24 +183,44 @@ static tl_node *build_scatter(tl_request *r)
     return converted(ir, result, type);
 }
 
+static tl_node *build_checked_scatter(tl_request *r)
+{
+    tl_node *result = build_scatter(r);
+    tl_list position = *(const tl_list *)r->more;
+    for (int axis = 0; axis < position.count; axis++)
+        tl_check_position(r, r->indices, as_integer(r, position.at[axis]), result, axis);
+    return result;
+}
+
+static tl_tensor *scatter_with(tl_context *cx, tl_builder *builder, const tl_reducer *reducer,
+                               tl_list inputs, tl_list indices, tl_list position)
+{
+    tl_request request = {.op = TL_OP_SCATTER,
+                          .inputs = inputs,
+                          .indices = indices,
+                          .more = &position,
+                          .keep = reducer != NULL,
+                          .integer = reducer ? *reducer : 0};
+    return tl_build(cx, builder, request);
+}
+
 tl_tensor *tl_scatter(tl_context *cx, tl_tensor *x, tl_list indices, tl_list position,
                       tl_tensor *element)
 {
-    tl_request request = {
-        .op = TL_OP_SCATTER, .inputs = TL_LIST(x, element), .indices = indices, .more = &position};
-    return tl_build(cx, build_scatter, request);
+    return scatter_with(cx, build_checked_scatter, NULL, TL_LIST(x, element), indices, position);
 }
 
 tl_tensor *tl_scatter_reduce(tl_context *cx, tl_reducer reducer, tl_tensor *x, tl_list indices,
                              tl_list position, tl_tensor *element)
 {
-    tl_request request = {.op = TL_OP_SCATTER,
-                          .inputs = TL_LIST(x, element),
-                          .indices = indices,
-                          .more = &position,
-                          .keep = true,
-                          .integer = reducer};
-    return tl_build(cx, build_scatter, request);
+    return scatter_with(cx, build_checked_scatter, &reducer, TL_LIST(x, element), indices,
+                        position);
+}
+
+tl_tensor *tl_scatter_unchecked(tl_context *cx, const tl_reducer *reducer, tl_tensor *x,
+                                tl_list indices, tl_list position, tl_tensor *element)
+{
+    return scatter_with(cx, build_scatter, reducer, TL_LIST(x, element), indices, position);
 }
 
 static tl_node *build_extent_value(tl_request *r)

@@ -1,5 +1,5 @@
 /* Builders of the ops that only move elements. */
-#include "frontend/builder.h"
+#include "frontend/checks.h"
 #include "support/integer.h"
 
 #include <inttypes.h>
@@ -324,6 +324,7 @@ static tl_node *build_gather(tl_request *r)
         tl_refuse(r, TL_ERR_TYPE, "the indices into %s must be integers, not %s", tl_describe(r, x),
                   tl_describe(r, indices));
     tl_axes dims = splice(r, x, axis, 1, tl_dims(indices));
+    tl_check_gathered(r, indices, x, axis);
     return tl_record(r, x->type, TL_ITEMS(dims), TL_LIST(x, indices), TL_LIST(tl_ix(r->ir, axis)));
 }
 

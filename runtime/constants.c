@@ -135,7 +135,7 @@ static void fill(loader *l, constant *c)
         piece = c->given.bytes - done;
         piece = c->given.file && piece > PIECE_BYTES ? PIECE_BYTES : piece;
         tl_raise_if(&l->program->arena,
-                    tl_device_write(l->program->plan.device, to + done, from + done, piece));
+                    tl_device_copy(l->program->plan.device, to + done, from + done, piece, true));
         if (c->given.file)
             tl_mapping_drop(c->given.file, from + done, piece);
     }

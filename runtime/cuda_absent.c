@@ -36,6 +36,11 @@ tl_status tl_cuda_wait(void *stream)
     return refuse();
 }
 
+tl_status tl_cuda_take_fault(void *stream)
+{
+    return TL_OK;
+}
+
 tl_status tl_cublaslt_version(size_t *version)
 {
     return refuse();

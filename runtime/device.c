@@ -86,7 +86,7 @@ void tl_device_free(tl_device device, void *memory)
         tl_cuda_free(memory);
 }
 
-static tl_status copy(tl_device device, void *to, const void *from, size_t bytes, bool to_device)
+tl_status tl_device_copy(tl_device device, void *to, const void *from, size_t bytes, bool to_device)
 {
     tl_status status = check_device(device);
     if (status || !bytes)
@@ -99,17 +99,24 @@ static tl_status copy(tl_device device, void *to, const void *from, size_t bytes
     return TL_OK;
 }
 
+/* The status of a call that has waited for a stream. */
+static tl_status with_faults(tl_status status, tl_device device, void *stream)
+{
+    return status || device != TL_DEVICE_CUDA ? status : tl_cuda_take_fault(stream);
+}
+
 tl_status tl_device_write(tl_device device, void *memory, const void *host, size_t bytes)
 {
-    return copy(device, memory, host, bytes, true);
+    return with_faults(tl_device_copy(device, memory, host, bytes, true), device, NULL);
 }
 
 tl_status tl_device_read(tl_device device, void *host, const void *memory, size_t bytes)
 {
-    return copy(device, host, memory, bytes, false);
+    return with_faults(tl_device_copy(device, host, memory, bytes, false), device, NULL);
 }
 
 tl_status tl_device_wait(tl_device device, void *stream)
 {
-    return device == TL_DEVICE_CUDA ? tl_cuda_wait(stream) : check_device(device);
+    tl_status status = device == TL_DEVICE_CUDA ? tl_cuda_wait(stream) : check_device(device);
+    return with_faults(status, device, stream);
 }

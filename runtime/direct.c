@@ -10,10 +10,12 @@
 
 enum {
     MOST_OUTPUTS = 8, /* each is compared with every other port */
+    MOST_CHECKS = 16,
     STACK_BYTES = 4096,
     SLOTS_PER_LINE = TL_CACHE_LINE / sizeof(void *),
     ARGUMENT_SLOTS = STACK_BYTES / sizeof(void *), /* a call fills only the lines in use */
     WORKSPACE_SLOT = ARGUMENT_SLOTS,
+    FAULTS_SLOT,
     UNUSED_SLOT /* takes the ports that no launch does */
 };
 
@@ -57,7 +59,8 @@ static bool qualifies(const tl_program *program)
         arguments += plan->launches[i].argument_count;
     return plan->device == TL_DEVICE_CPU && program->sizes && !program->runs_on_pool &&
            !plan->collective_count && plan->output_count <= MOST_OUTPUTS &&
-           arguments <= ARGUMENT_SLOTS && program->scratch_bytes <= STACK_BYTES &&
+           plan->check_count <= MOST_CHECKS && arguments <= ARGUMENT_SLOTS &&
+           program->scratch_bytes <= STACK_BYTES &&
            program->sizes[plan->workspace_bytes] <= STACK_BYTES;
 }
 
@@ -84,6 +87,11 @@ static void add_argument(tl_program *program, struct tl_direct *d, tl_plan_argum
     if (argument.home == TL_HOME_WORKSPACE) {
         size_t offset = (size_t)program->sizes[argument.which];
         TL_PUSH(&program->arena, &d->derived, (derived){slot, WORKSPACE_SLOT, offset});
+        return;
+    }
+    if (argument.home == TL_HOME_FAULT) {
+        size_t offset = (size_t)argument.which * sizeof(tl_fault);
+        TL_PUSH(&program->arena, &d->derived, (derived){slot, FAULTS_SLOT, offset});
         return;
     }
     __typeof__(d->inputs) ports = argument.home == TL_HOME_INPUT ? d->inputs : d->outputs;
@@ -169,7 +177,9 @@ tl_status tl_direct_run(const tl_program *program, const void *const *inputs, vo
     if (!inputs || !outputs || !take_ports(d, inputs, outputs, all.slots))
         return tl_run_in_frame(program, inputs, outputs); /* which finds the words */
 
+    tl_fault faults[MOST_CHECKS];
     all.slots[WORKSPACE_SLOT] = workspace;
+    all.slots[FAULTS_SLOT] = faults;
     for (int i = 0; i < d->derived.count; i++) {
         derived row = d->derived.at[i];
         all.slots[row.slot] = (char *)all.slots[row.from] + row.offset;
@@ -178,5 +188,5 @@ tl_status tl_direct_run(const tl_program *program, const void *const *inputs, vo
     do
         next->function(all.slots + next->first_slot, NULL, 0, next->tasks, scratch);
     while (++next < end);
-    return TL_OK;
+    return program->plan.check_count ? tl_faults_status(&program->plan, faults) : TL_OK;
 }

@@ -37,7 +37,9 @@ static tl_status make_frame(const tl_program *program, void *stream, tl_frame **
     size_t sizes = place_array(&total, plan->formula_count, sizeof(int64_t));
     size_t spans = place_array(&total, plan->output_count, sizeof(tl_span));
     size_t arguments = place_array(&total, program->most_arguments, sizeof(void *));
-    size_t dense = place_array(&total, plan->interpret ? plan->output_count : 0, sizeof(void *));
+    size_t dense = place_array(&total, plan->interpret ? plan->output_count + plan->check_count : 0,
+                               sizeof(void *));
+    size_t faults = place_array(&total, plan->check_count, sizeof(tl_fault));
     size_t addresses = place_array(&total, plan->input_count + plan->output_count, sizeof(void *));
     size_t symbols = place_array(&total, plan->symbol_count, sizeof(int64_t));
     size_t scratch = place_array(&total, program->scratch_count, program->scratch_bytes);
@@ -53,6 +55,7 @@ static tl_status make_frame(const tl_program *program, void *stream, tl_frame **
                          .sizes = (int64_t *)(block + sizes),
                          .spans = (tl_span *)(block + spans),
                          .arguments = (void **)(block + arguments),
+                         .faults = (tl_fault *)(block + faults),
                          .dense = (void **)(block + dense),
                          .addresses = (void **)(block + addresses),
                          .symbols = (int64_t *)(block + symbols),

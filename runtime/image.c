@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 typedef struct codec {
     tl_arena *arena;
@@ -106,6 +106,16 @@ static void requirement(codec *c, void *row)
     tl_plan_requirement *r = row;
     NUMBER(c, r->size);
     text(c, &r->message);
+}
+
+static void check(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_plan_check, 0, 0, 0, 0);
+    tl_plan_check *k = row;
+    NUMBER(c, k->status);
+    text(c, &k->before);
+    text(c, &k->after);
+    NUMBER(c, k->is_signed);
 }
 
 static void port(codec *c, void *row)
@@ -231,7 +241,7 @@ static void work(codec *c, void *row)
 static void plan(codec *c, tl_plan *p)
 {
     TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                    0, 0, 0, 0, 0, 0, 0, 0);
+                    0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
     NUMBER(c, p->device);
     NUMBER(c, p->matrix_uses);
     NUMBER(c, p->symbol_count);
@@ -241,6 +251,8 @@ static void plan(codec *c, tl_plan *p)
     ROWS(c, p->formulas, (int64_t)p->formula_count + p->work_formula_count, formula);
     NUMBER(c, p->requirement_count);
     ROWS(c, p->requirements, p->requirement_count, requirement);
+    NUMBER(c, p->check_count);
+    ROWS(c, p->checks, p->check_count, check);
 
     NUMBER(c, p->input_count);
     ROWS(c, p->inputs, p->input_count, port);

@@ -32,6 +32,13 @@ typedef struct tl_plan_requirement {
     const char *message;
 } tl_plan_requirement;
 
+/* A check on a run's data. Some launch leaves a u64, the fault, which is 0 if the check holds. */
+typedef struct tl_plan_check {
+    tl_status status;           /* of a run in which it does not */
+    const char *before, *after; /* the message, on either side of the fault's value */
+    bool is_signed;
+} tl_plan_check;
+
 typedef struct tl_plan_port {
     const char *name;
     tl_dtype dtype;
@@ -50,11 +57,17 @@ typedef struct tl_plan_constant {
     const tl_mapping *file; /* if the data lies in one */
 } tl_plan_constant;
 
-typedef enum tl_home { TL_HOME_INPUT, TL_HOME_OUTPUT, TL_HOME_CONSTANT, TL_HOME_WORKSPACE } tl_home;
+typedef enum tl_home {
+    TL_HOME_INPUT,
+    TL_HOME_OUTPUT,
+    TL_HOME_CONSTANT,
+    TL_HOME_WORKSPACE,
+    TL_HOME_FAULT
+} tl_home;
 
 typedef struct tl_plan_argument {
     tl_home home;
-    int which; /* the port or constant; in the workspace, the tl_size of the byte offset */
+    int which; /* the port, constant or check; in the workspace, the tl_size of the byte offset */
 } tl_plan_argument;
 
 /* Runs tasks first to last - 1. `scratch` is the calling thread's own, aligned to 64 bytes. */
@@ -146,6 +159,9 @@ typedef struct tl_plan {
     const tl_formula *formulas;
     const tl_plan_requirement *requirements;
 
+    int check_count;
+    const tl_plan_check *checks;
+
     int input_count, output_count, constant_count;
     const tl_plan_port *inputs, *outputs;
     const tl_plan_constant *constants;
@@ -168,7 +184,7 @@ typedef struct tl_plan {
     /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */
     void *code;
     void (*free_code)(void *code); /* NULL for a cubin, which is only borrowed while it is loaded */
-    /* TL_DEVICE_REFERENCE has no launches, and runs this instead. */
+    /* TL_DEVICE_REFERENCE has no launches, and runs this instead. The faults follow the outputs. */
     tl_status (*interpret)(void *code, const void *const *inputs, void *const *outputs,
                            const int64_t *symbols, tl_plan_exchange *exchange, const void *state);
 } tl_plan;

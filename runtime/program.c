@@ -68,6 +68,13 @@ static void copy_tables(tl_program *program, const tl_plan *given)
         requirements[i].message = copy_text(arena, requirements[i].message);
     plan->requirements = requirements;
 
+    tl_plan_check *checks = COPY(arena, given->checks, given->check_count);
+    for (int i = 0; i < given->check_count; i++) {
+        checks[i].before = copy_text(arena, checks[i].before);
+        checks[i].after = copy_text(arena, checks[i].after);
+    }
+    plan->checks = checks;
+
     plan->inputs = copy_ports(arena, given->inputs, given->input_count);
     plan->outputs = copy_ports(arena, given->outputs, given->output_count);
 

@@ -13,6 +13,11 @@ typedef struct tl_span {
     int port;
 } tl_span;
 
+/* What a check leaves behind, aligned as any port on a GPU. */
+typedef struct tl_fault {
+    _Alignas(16) uint64_t value;
+} tl_fault;
+
 /* All that a call writes besides its outputs. A program keeps as many frames as it has had calls
  * at once, on a list that only grows, so it needs no lock. */
 typedef struct tl_frame {
@@ -24,7 +29,8 @@ typedef struct tl_frame {
     tl_span *spans;   /* one per output */
     void **arguments; /* of one launch */
     char *scratch;    /* CPU: for every thread */
-    void **dense;     /* the interpreter: where it writes each output */
+    tl_fault *faults; /* one per check, in the host's memory */
+    void **dense;     /* the interpreter: where it writes each output and fault */
     void **addresses; /* DLPack: inputs, then outputs */
     int64_t *symbols; /* DLPack: as the tensors show them */
 
@@ -63,6 +69,7 @@ typedef struct tl_call {
     size_t workspace_bytes;     /* of the host's */
     tl_launch_profile *profile; /* if not NULL, receives the time of each launch */
     tl_communicator *communicator;
+    tl_fault *faults; /* one per check, on the program's device */
 } tl_call;
 
 /* The host's part of a call. */
@@ -107,6 +114,7 @@ static inline void tl_gather_arguments(const tl_program *program, const tl_call 
         case TL_HOME_OUTPUT: arguments[i] = call->outputs[which]; break;
         case TL_HOME_CONSTANT: arguments[i] = program->constants[which]; break;
         case TL_HOME_WORKSPACE: arguments[i] = call->workspace + call->sizes[which]; break;
+        case TL_HOME_FAULT: arguments[i] = &call->faults[which]; break;
         }
     }
 }
@@ -129,6 +137,11 @@ tl_status tl_sizes_evaluate(const tl_plan *plan, const int64_t *symbols, int64_t
 /* The same for symbols from the host, which must be in range and meet the requirements. */
 tl_status tl_sizes_check(const tl_plan *plan, const int64_t *symbols, int64_t *sizes);
 
+/* ---- faults.c ---- */
+
+/* The failure that the first fault stands for, if there is one. */
+tl_status tl_faults_status(const tl_plan *plan, const tl_fault *faults);
+
 /* ---- ports.c ---- */
 
 /* Checks the host's pointers, its workspace among them. `spans` has room for one per output. */
@@ -141,7 +154,7 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
 int64_t tl_port_origin(const tl_port *port);
 /* Refuses an output whose elements may overlap. */
 tl_status tl_strides_check(const tl_plan *plan, const int64_t *sizes);
-/* Runs the interpreter. `outputs` has room for one pointer per output. */
+/* Runs the interpreter. `outputs` has room for one pointer per output and check. */
 tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outputs);
 
 /* ---- collectives.c ---- */
@@ -158,6 +171,13 @@ tl_status tl_collective_run(const tl_plan *plan, const tl_call *call, int which,
 
 /* Allocates and fills the constants, running the setup launches on the way. Raises on failure. */
 void tl_constants_load(tl_program *program, const tl_plan_constant *given, const tl_call *setup);
+
+/* ---- device.c ---- */
+
+/* tl_device_write and tl_device_read for tenlo's own use: a fault of the host's runs stays pending.
+ */
+tl_status tl_device_copy(tl_device device, void *to, const void *from, size_t bytes,
+                         bool to_device);
 
 /* ---- frame.c ---- */
 

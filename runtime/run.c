@@ -82,9 +82,10 @@ tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *fra
     status = tl_ports_check(plan, call, frame->spans);
     if (status)
         return status;
-    if (plan->device == TL_DEVICE_CPU)
-        return run_on_cpu(program, call, frame);
-    return tl_reference_run(plan, call, frame->dense);
+    call->faults = frame->faults;
+    status = plan->device == TL_DEVICE_CPU ? run_on_cpu(program, call, frame)
+                                           : tl_reference_run(plan, call, frame->dense);
+    return status ? status : tl_faults_status(plan, frame->faults);
 }
 
 tl_status tl_run_call(const tl_program *program, tl_call *call)

@@ -87,6 +87,8 @@ tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outp
         outputs[i] = tl_heap_alloc((size_t)element_count(&port) * tl_dtype_size(port.dtype));
         status = outputs[i] ? status : TL_ERR_MEMORY;
     }
+    for (int i = 0; i < plan->check_count; i++)
+        outputs[plan->output_count + i] = &call->faults[i];
     if (!status)
         status = plan->interpret(plan->code, call->inputs, outputs, call->symbols, exchange,
                                  &(interpretation){plan, call});

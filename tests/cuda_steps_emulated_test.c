@@ -93,7 +93,8 @@ TRIAL(a_pipeline_may_run_again_straight_away)
 /* One thread fills the tile, and the store that reads it also reads the result. */
 TRIAL(an_update_waits_for_its_shared_tile)
 {
-    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(4, 64)), *rows = unknown(t, TL_I32, TL_SHAPE(8)),
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(4, 64)),
+              *rows = given(t, TL_I32, TL_SHAPE(8), VALUES(3, 0, 0, 2, 1, 3, 3, 0)),
               *what = unknown(t, TL_F32, TL_SHAPE(8, 64));
     tl_tensor *i = tl_index(cx, "i", 8), *j = tl_index(cx, "j", 64);
     EXPECT_AS_INTERPRETED(tl_scatter_reduce(cx, TL_SUM, x, TL_LIST(i, j),

@@ -37,16 +37,16 @@ TRIAL(scans_take_every_size)
     EXPECT_AS_INTERPRETED(tl_scan(cx, TL_SUM, known(t, "c", TL_SHAPE(9, 4), 1), 0));
 }
 
-TRIAL(the_last_scattered_element_wins_and_strays_are_dropped)
+TRIAL(the_last_scattered_element_wins)
 {
     tl_tensor *x = given(t, TL_F32, TL_SHAPE(4), VALUES(1, 2, 3, 4));
-    tl_tensor *where = given(t, TL_I64, TL_SHAPE(5), VALUES(2, 0, 2, 4, -1));
+    tl_tensor *where = given(t, TL_I64, TL_SHAPE(5), VALUES(2, 0, 2, 3, 0));
     tl_tensor *what = given(t, TL_F32, TL_SHAPE(5), VALUES(10, 20, 30, 40, 50));
     tl_tensor *i = tl_index(cx, "i", 5), *place = at(cx, where, i), *element = at(cx, what, i);
     EXPECT(tl_scatter(cx, x, TL_LIST(i), TL_LIST(place), element), TL_F32, TL_SHAPE(4),
-           VALUES(20, 2, 30, 4));
+           VALUES(50, 2, 30, 40));
     EXPECT(tl_scatter_reduce(cx, TL_SUM, x, TL_LIST(i), TL_LIST(place), element), TL_F32,
-           TL_SHAPE(4), VALUES(21, 2, 43, 4));
+           TL_SHAPE(4), VALUES(71, 2, 43, 44));
     EXPECT(tl_scatter_reduce(cx, TL_SUM, x, TL_LIST(i), TL_LIST(tl_int(cx, 1)), tl_int(cx, 1)),
            TL_F32, TL_SHAPE(4), VALUES(1, 7, 3, 4));
     EXPECT(x, TL_F32, TL_SHAPE(4), VALUES(1, 2, 3, 4));
@@ -55,7 +55,7 @@ TRIAL(the_last_scattered_element_wins_and_strays_are_dropped)
 TRIAL(a_scatter_reads_its_start_as_it_was)
 {
     tl_tensor *x = tl_neg(cx, given(t, TL_I32, TL_SHAPE(4), VALUES(1, 2, 3, 4)));
-    tl_tensor *i = tl_index(cx, "i", 4), *next = tl_add(cx, i, tl_int(cx, 1));
+    tl_tensor *i = tl_index(cx, "i", 3), *next = tl_add(cx, i, tl_int(cx, 1));
     EXPECT(tl_scatter(cx, x, TL_LIST(i), TL_LIST(next), at(cx, x, i)), TL_I32, TL_SHAPE(4),
            VALUES(-1, -1, -2, -3));
 }
@@ -63,8 +63,9 @@ TRIAL(a_scatter_reads_its_start_as_it_was)
 TRIAL(rows_and_elements_scatter_in_bulk)
 {
     tl_extent n = given_symbol(t, "n", 29);
-    tl_tensor *x = unknown(t, TL_BF16, TL_SHAPE(4, 67)), *rows = unknown(t, TL_I32, TL_SHAPE(n));
-    tl_tensor *each = unknown(t, TL_I64, TL_SHAPE(n, 67)),
+    tl_tensor *x = unknown(t, TL_BF16, TL_SHAPE(4, 67)),
+              *rows = tl_remainder(cx, unknown(t, TL_I32, TL_SHAPE(n)), tl_int(cx, 4));
+    tl_tensor *each = tl_remainder(cx, unknown(t, TL_I64, TL_SHAPE(n, 67)), tl_int(cx, 4)),
               *what = unknown(t, TL_BF16, TL_SHAPE(n, 67));
     tl_tensor *i = tl_index(cx, "i", n), *j = tl_index(cx, "j", 67), *k = tl_index(cx, "k", n);
     tl_tensor *element = tl_at(cx, tl_relu(cx, what), TL_LIST(i, j));
@@ -144,7 +145,7 @@ int main(void)
         cmocka_unit_test(a_scan_runs_along_either_axis),
         cmocka_unit_test(a_scan_of_halves_accumulates_in_f32),
         cmocka_unit_test(scans_take_every_size),
-        cmocka_unit_test(the_last_scattered_element_wins_and_strays_are_dropped),
+        cmocka_unit_test(the_last_scattered_element_wins),
         cmocka_unit_test(a_scatter_reads_its_start_as_it_was),
         cmocka_unit_test(rows_and_elements_scatter_in_bulk),
         cmocka_unit_test(top_k_is_sorted_and_stable),

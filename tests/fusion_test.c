@@ -143,7 +143,9 @@ TRIAL(a_read_outside_a_view_of_a_computed_tensor_is_zero)
            TL_SHAPE(4), VALUES(0, 11, 12, 0));
 
     tl_tensor *rows = given(t, TL_U32, TL_SHAPE(2), VALUES(1, 7));
-    EXPECT(tl_gather(cx, tl_prod(cx, tl_add(cx, x, tl_float(cx, 1)), TL_INTS(0), false), rows, 0),
+    tl_tensor *products = tl_prod(cx, tl_add(cx, x, tl_float(cx, 1)), TL_INTS(0), false),
+              *j = tl_index(cx, "j", 2);
+    EXPECT(tl_compute(cx, TL_LIST(j), tl_at(cx, products, TL_LIST(tl_at(cx, rows, TL_LIST(j))))),
            TL_F32, TL_SHAPE(2), VALUES(15, 0));
 }
 

@@ -98,7 +98,8 @@ static void a_gather_counts_only_what_it_reads(void **state)
     tl_tensor *rows = tl_input(cx, "rows", TL_I64, TL_SHAPE(3));
     totals sum = profile(cx, tl_gather(cx, table, rows, 0), NULL, "");
     assert_int_equal(sum.flops, 0);
-    assert_int_equal(sum.bytes, 3 * 8 + 2 * 3 * 6 * 4);
+    enum { CHECK_BYTES = 3 * 8 + 8 };
+    assert_int_equal(sum.bytes, 3 * 8 + 2 * 3 * 6 * 4 + CHECK_BYTES);
 }
 
 static void the_interpreter_runs_without_launches(void **state)

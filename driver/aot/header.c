@@ -31,6 +31,9 @@ static const char run_with_symbols[] =
 static const char closing[] =
     "int @_run_with(const void *const *inputs, void *const *outputs,\n"
     "    const int64_t *symbols, void *stream);\n"
+    "/* Waits for a CUDA stream, and fails if one of this library's runs on it met an index out of\n"
+    " * range or another bad value. A CPU library has nothing to wait for: its runs fail at once. */\n"
+    "int @_wait(void *stream);\n"
     "\n"
     "/* Checks the CPU or GPU, and prepares the weights. The first run or question does that by\n"
     " * itself, unless the weights are in a file. `weights_path` names that file, and is NULL\n"
@@ -102,7 +105,7 @@ static void add_indices(tl_ir *ir, tl_text *out, tl_list indices)
     tl_text_add(out, "]");
 }
 
-/* A host should hear of the others: an input that was bound, to decide a shape, is still a port. */
+/* A host should hear of the others. */
 static const bool *find_inputs_read(tl_arena *arena, const tl_plan *plan)
 {
     bool *is_read = TL_NEW(arena, bool, plan->input_count);

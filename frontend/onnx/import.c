@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "frontend/context.h"
+#include "frontend/checks.h"
 #include "frontend/onnx/external.h"
 #include "frontend/onnx/importer.h"
 #include "support/integer.h"
@@ -111,6 +111,8 @@ static void declare_input(tl_onnx_importer *importer, int which)
     if (input->bound.data) {
         tl_onnx_check_fit(&importer->arena, &port, &input->bound);
         importer->slots[input->value].known = &input->bound;
+        tl_check_bound_input(importer->cx, tensor,
+                             tl_onnx_tensor_of(importer, importer->cx, input->value));
     } else if (port.needs_value) {
         tl_raise(&importer->arena, TL_ERR_ARGUMENT,
                  "input '%s' decides a shape, so its value must be bound before compiling",
@@ -201,7 +203,9 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
     };
     if (!node->output_count)
         tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
+    importer->cx->origin = tl_onnx_node_title(arena, node);
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
+    importer->cx->origin = NULL;
     check_honoured(&call);
     if (folding)
         tl_onnx_interpret(&call);

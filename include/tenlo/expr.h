@@ -26,7 +26,7 @@ TL_API tl_tensor *tl_fold(tl_context *cx, tl_reducer reducer, tl_list indices, t
 TL_API tl_tensor *tl_compute(tl_context *cx, tl_list indices, tl_tensor *element);
 
 /* A copy of x in which, for each value of the indices in row-major order, the element replaces the
- * one at the position, or is combined with it. A position outside x is passed over. This counts
+ * one at the position, or is combined with it. A position outside x fails the run. This counts
  * the values of v in a histogram:
  *
  *     tl_scatter_reduce(cx, TL_SUM, zeros, TL_LIST(i), TL_LIST(tl_at(cx, v, TL_LIST(i))), one) */

@@ -63,7 +63,8 @@ TL_API tl_status tl_onnx_operator_at(const tl_onnx_model *model, int which, tl_o
 TL_API tl_status tl_onnx_fix_dim(tl_onnx_model *model, const char *name, int64_t size);
 
 /* Copies a value that later imports take as a constant in place of an input. The program keeps the
- * input, so that positions stay the model's, but never reads it. */
+ * input, so that positions stay the model's, but never reads it. A library from tl_aot, whose
+ * host may not know the value, refuses a run with another. */
 TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *value);
 
 /* Declares the model's inputs and outputs in the context, in order. A dimension that is not fixed

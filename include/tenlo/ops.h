@@ -123,7 +123,7 @@ TL_API tl_tensor *tl_concat(tl_context *cx, tl_list pieces, int axis);
 /* Adds before[d] and after[d] copies of a scalar on each axis d. Negative amounts crop. */
 TL_API tl_tensor *tl_pad(tl_context *cx, tl_tensor *x, tl_ints before, tl_ints after,
                          tl_tensor *value);
-/* NumPy's take. An index in [-n, -1] counts from the end, and one outside [-n, n) gives zero. */
+/* NumPy's take. An index in [-n, -1] counts from the end, and one outside [-n, n) fails the run. */
 TL_API tl_tensor *tl_gather(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis);
 
 /* ---- Reductions. With `keep`, the reduced axes stay, with extent 1. ---- */

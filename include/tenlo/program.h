@@ -99,7 +99,7 @@ typedef struct tl_run_options {
 
 /* Takes one pointer per input and per output, each aligned to its element. An output must not
  * overlap an input or another output. A CUDA program takes device pointers, and returns once the
- * work is queued. */
+ * work is queued; TL_ERR_INDEX then comes from the next call that waits for the stream. */
 TL_API tl_status tl_run(const tl_program *program, const void *const *inputs, void *const *outputs);
 TL_API tl_status tl_run_with(const tl_program *program, const void *const *inputs,
                              void *const *outputs, const tl_run_options *options);
@@ -159,7 +159,8 @@ TL_API void tl_device_free(tl_device device, void *memory);
 /* Both copies wait for the default stream's earlier work, and are complete on return. */
 TL_API tl_status tl_device_write(tl_device device, void *memory, const void *host, size_t bytes);
 TL_API tl_status tl_device_read(tl_device device, void *host, const void *memory, size_t bytes);
-/* Waits for the work queued on a stream. */
+/* Waits for the work queued on a stream. This and the two copies report, once, a run on that stream
+ * that met an index out of range. */
 TL_API tl_status tl_device_wait(tl_device device, void *stream);
 
 #endif

@@ -19,6 +19,7 @@ from tenlo._errors import (
     Error,
     FileError,
     OutOfMemoryError,
+    OutOfRangeError,
     ShapeError,
     UnsupportedError,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "Graph",
     "Options",
     "OutOfMemoryError",
+    "OutOfRangeError",
     "Port",
     "Program",
     "ShapeError",

@@ -33,6 +33,10 @@ class OutOfMemoryError(Error, MemoryError):
     """The host or the GPU has too little memory."""
 
 
+class OutOfRangeError(Error, IndexError):
+    """A run met an index out of range, in a gather or a scatter."""
+
+
 # In the order of tl_status, from 1.
 _KINDS = (
     ArgumentError,
@@ -42,6 +46,8 @@ _KINDS = (
     UnsupportedError,
     DeviceError,
     OutOfMemoryError,
+    Error,
+    OutOfRangeError,
 )
 
 

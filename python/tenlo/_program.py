@@ -134,6 +134,14 @@ class Program:
             sys.modules["torch"].autograd.graph.increment_version(tensor)
         return self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
 
+    def wait(self, stream: int | None = None) -> None:
+        """Waits for a CUDA stream, and raises if a run on it met an index out of range.
+
+        `stream` is its address, or None for CUDA's default stream. A CPU's runs raise at once.
+        """
+        if self._on_gpu:
+            _capi.check("device_wait", _capi.choice(_capi.Device, "cuda"), c_void_p(stream))
+
     def inputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:
         """Describes the inputs, given the size of each symbol."""
         return self._ports("input", sizes or {})

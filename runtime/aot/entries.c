@@ -1,6 +1,7 @@
 /* The functions of an ahead-of-time library, which driver/aot/header.c declares. Each library gets
  * a copy of this file's object, with its own name in place of "model". */
 #include "runtime/aot/library.h"
+#include "runtime/program.h"
 
 #include <string.h>
 
@@ -46,6 +47,12 @@ TL_API int model_run_with(const void *const *inputs, void *const *outputs, const
     return (int)(status ? status
                         : tl_run_with(library.program, inputs, outputs,
                                       TL_RUN_OPTIONS(.symbols = symbols, .stream = stream)));
+}
+
+TL_API int model_wait(void *stream)
+{
+    tl_status status = be_loaded();
+    return (int)(status ? status : tl_device_wait(library.program->plan.device, stream));
 }
 
 static int describe(__typeof__(tl_program_input) *ask, int which, const int64_t *symbols,

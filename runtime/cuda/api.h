@@ -31,6 +31,8 @@
     X(cuMemGetInfo)                                                                                \
     X(cuMemcpyHtoD)                                                                                \
     X(cuMemcpyDtoH)                                                                                \
+    X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyDtoDAsync)                                                                           \
     X(cuPointerGetAttribute)                                                                       \
     X(cuTensorMapEncodeTiled)                                                                      \

@@ -72,6 +72,7 @@ void tl_cuda_frame_close(tl_frame *frame)
 {
     if (!frame->cuda)
         return;
+    tl_cuda_faults_close(frame->cuda);
     tl_cuda_graph_free(frame->cuda);
     tl_cuda_workspaces_free(frame);
     tl_arena arena = frame->cuda->arena;

@@ -213,6 +213,19 @@ static tl_status run(const tl_program *program, const tl_call *call, tl_frame *f
     return status ? status : tl_cuda_status(released, "cuEventRecord");
 }
 
+static tl_status run_with_checks(const tl_program *program, tl_call call, tl_frame *frame)
+{
+    bool is_captured;
+    tl_status status = ask_if_captured(call.stream, &is_captured);
+    if (!status)
+        status = tl_cuda_faults_open(program, frame, &call.faults);
+    if (status)
+        return status;
+    status = run(program, &call, frame);
+    tl_cuda_faults_expect(frame->cuda, call.stream, is_captured);
+    return status || !call.profile ? status : tl_cuda_take_fault(call.stream);
+}
+
 static tl_status enter(const tl_program *program, tl_frame *frame, bool *pushed)
 {
     tl_status status = tl_cuda_frame_open(program, frame);
@@ -225,7 +238,8 @@ tl_status tl_cuda_run(const tl_program *program, const tl_call *call, tl_frame *
     tl_status status = enter(program, frame, &pushed);
     if (status)
         return status;
-    status = run(program, call, frame);
+    status = program->plan.check_count ? run_with_checks(program, *call, frame)
+                                       : run(program, call, frame);
     tl_cuda_leave(pushed);
     return status;
 }

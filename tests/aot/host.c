@@ -69,6 +69,7 @@ static void serve(void)
         outputs[i] = to_device(memset(malloc(port.bytes + 1), 0xA5, port.bytes), port.bytes);
     }
     check(model_run_with(inputs, outputs, symbols, NULL));
+    check(model_wait(NULL));
     for (int i = 0; i < model_output_count; i++) {
         check(model_output(i, symbols, &port));
         fwrite(from_device(outputs[i], port.bytes), 1, port.bytes, stdout);

@@ -21,6 +21,7 @@ endfunction()
 
 add_host_test(services EMULATED)
 add_host_test(strides EMULATED)
+add_host_test(index EMULATED)
 add_host_test(limits)
 add_host_test(names)
 add_host_test(process)
@@ -31,6 +32,12 @@ target_link_libraries(host_no_memory_test PRIVATE host_common test_common ${TENL
 set(sweep ${CMAKE_CURRENT_SOURCE_DIR}/among_models.sh $<TARGET_FILE:host_no_memory_test> $<TARGET_FILE:write_cases>)
 add_test(NAME host_no_memory_test COMMAND ${sweep})
 tenlo_add_emulated_test(host_no_memory_emulated_test env TENLO_TEST_DEVICE=cuda ${sweep})
+
+if(TENLO_WITH_ONNX)
+  set(bad_indices ${CMAKE_CURRENT_SOURCE_DIR}/onnx_index_test.sh $<TARGET_FILE:tenlo_cli> $<TARGET_FILE:write_cases>)
+  add_test(NAME host_onnx_index_test COMMAND ${bad_indices} $<IF:$<BOOL:${TENLO_WITH_LLVM}>,cpu,ref>)
+  tenlo_add_emulated_test(host_onnx_index_emulated_test ${bad_indices} cuda)
+endif()
 
 # What the "threads" preset builds and runs.
 add_custom_target(threaded_tests DEPENDS host_process_test host_services_test)

@@ -117,6 +117,9 @@ value summed(tl_tensor *tensor, model term, int64_t count);
 /* The same for a convolution. Unless the graph is strict it is inexact, and would spread a NaN. */
 value convolved(generator *g, tl_tensor *tensor, model term, int64_t count);
 value finite_unless_strict(generator *g, value x);
+
+/* Any integers as indices into an axis that is not empty. */
+tl_tensor *onto_axis(generator *g, tl_tensor *indices, tl_extent extent, bool from_either_end);
 value folded_extreme(tl_tensor *tensor, value x);
 /* What a fold of that length may lose, in roundings. Longer ones must be summed in blocks. */
 static inline double fold_roundings(int64_t count)

@@ -33,6 +33,8 @@ value scatter(generator *g, value x)
         return NO_VALUE;
     int axis = roll(&g->dice, 0, s.count - 1), kind = roll(&g->dice, 0, 2);
     to.at[axis] = random_extent(g, 9);
+    if (!shortest(g, to.at[axis]))
+        return NO_VALUE;
     x = kind ? tamed(g, x) : x;
     value start = new_leaf(g, dtype_of(x), to, (filling){.reach = 4, .grid = 0.5});
 
@@ -43,7 +45,8 @@ value scatter(generator *g, value x)
     bool by_slices = one_in(&g->dice, 2);
     value places =
         new_leaf(g, TL_I32, by_slices ? (shape){{s.at[axis]}, 1} : s, (filling){.reach = 9});
-    position[axis] = tl_at(cx, places.tensor, by_slices ? (tl_list){&indices[axis], 1} : all);
+    position[axis] = tl_at(cx, onto_axis(g, places.tensor, to.at[axis], false),
+                           by_slices ? (tl_list){&indices[axis], 1} : all);
 
     tl_tensor *element = tl_at(cx, x.tensor, all);
     tl_list at = {position, s.count};

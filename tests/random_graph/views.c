@@ -112,7 +112,15 @@ value pad(generator *g, value x)
                    either(x.model, filler.model)};
 }
 
-/* Either side may be x. Some indices are outside the table. */
+tl_tensor *onto_axis(generator *g, tl_tensor *indices, tl_extent extent, bool from_either_end)
+{
+    tl_tensor *wide = tl_cast(g->cx, indices, TL_I64), *length = tl_extent_value(g->cx, extent);
+    from_either_end &= tl_is_signed(tl_dtype_of(indices));
+    return tl_cast(g->cx, (from_either_end ? tl_fmod : tl_remainder)(g->cx, wide, length),
+                   from_either_end ? tl_dtype_of(indices) : TL_U64);
+}
+
+/* Either side may be x. */
 value gather(generator *g, value x)
 {
     shape s = shape_of(g, x), other = {.count = roll(&g->dice, 0, 2)};
@@ -121,7 +129,10 @@ value gather(generator *g, value x)
         other.at[0] = random_extent(g, 67);
         other.at[1] = random_extent(g, g->max_elements / elements_in(g, s));
         value table = random_leaf(g, random_dtype(g), other);
-        return (value){tl_gather(g->cx, table.tensor, x.tensor, 0), table.model};
+        if (!shortest(g, other.at[0]))
+            return NO_VALUE;
+        tl_tensor *rows = onto_axis(g, x.tensor, other.at[0], true);
+        return (value){tl_gather(g->cx, table.tensor, rows, 0), table.model};
     }
     if (!s.count)
         return NO_VALUE;
@@ -130,7 +141,10 @@ value gather(generator *g, value x)
         other.at[i] = random_extent(g, i ? 5 : 37);
     filling how = {.reach = (int)longest(g, s.at[axis]) + 1, .specials = one_in(&g->dice, 3)};
     value indices = new_leaf(g, (tl_dtype)roll(&g->dice, TL_I8, TL_U64), other, how);
-    return (value){tl_gather(g->cx, x.tensor, indices.tensor, axis), x.model};
+    if (!shortest(g, s.at[axis]))
+        return NO_VALUE;
+    tl_tensor *inside = onto_axis(g, indices.tensor, s.at[axis], true);
+    return (value){tl_gather(g->cx, x.tensor, inside, axis), x.model};
 }
 
 /* ---- Index expressions ---- */

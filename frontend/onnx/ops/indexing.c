@@ -1,6 +1,7 @@
 /* Operators that choose elements by their positions. */
 #include <inttypes.h>
 
+#include "frontend/checks.h"
 #include "frontend/onnx/ops/formula.h"
 
 static tl_tensor *indices_arg(tl_onnx_call *call, int least_rank, int most_rank)
@@ -29,6 +30,7 @@ static element_indices read_element_indices(tl_onnx_call *call)
         if (d != axis)
             tl_assume_at_most(cx, tl_format(call->arena, "axis %d of the indices and the data", d),
                               tl_dim(cx, indices, d), tl_dim(cx, data, d));
+    tl_check_indices(cx, indices, data, axis);
     return (element_indices){data, tl_onnx_from_front(cx, indices, data, axis), axis};
 }
 
@@ -71,7 +73,9 @@ static slices read_slices(tl_onnx_call *call, tl_tensor *data, int64_t batch)
             position.at[d] = entry.at[d];
         } else if (d < batch + depth) {
             entry.at[last] = tl_int(cx, d - batch);
-            position.at[d] = tl_onnx_from_front(cx, tl_at(cx, table, TL_ITEMS(entry)), data, d);
+            tl_tensor *index = tl_at(cx, table, TL_ITEMS(entry));
+            tl_check_indices(cx, tl_compute(cx, (tl_list){entry.at, last}, index), data, d);
+            position.at[d] = tl_onnx_from_front(cx, index, data, d);
         } else {
             TL_PUSH(call->arena, &indices, position.at[d]);
         }
@@ -101,11 +105,11 @@ static tl_tensor *scatter(tl_onnx_call *call, tl_tensor *data, const slices *s)
     tl_tensor *element = tl_at(cx, updates, s->indices);
     int choice = tl_onnx_attr_choice(call, "reduction", "none|add|mul|max|min");
     if (choice == 0)
-        return tl_scatter(cx, data, s->indices, TL_ITEMS(s->position), element);
+        return tl_scatter_unchecked(cx, NULL, data, s->indices, TL_ITEMS(s->position), element);
     tl_reducer reducer = reducers[choice - 1];
     if (tl_dtype_of(data) == TL_BOOL && choice <= 2)
         reducer = reducer == TL_SUM ? TL_MAX : TL_MIN;
-    return tl_scatter_reduce(cx, reducer, data, s->indices, TL_ITEMS(s->position), element);
+    return tl_scatter_unchecked(cx, &reducer, data, s->indices, TL_ITEMS(s->position), element);
 }
 
 static tl_tensor *scatter_nd(tl_onnx_call *call)
