@@ -99,6 +99,21 @@ install_peers() {
         pytorch-cpu=2.10 'onnxruntime=1.24=*cpu*' onnx onnxscript 'jaxlib=0.10=cpu*' jax=0.10 "${@:2}"
 }
 
+# install_wheel PEERS [PACKAGE...] builds the Python package, and installs it with these packages of
+# PyPI's in a new environment, $wheel_venv, which also sees those in the environment PEERS.
+wheel_venv=$PWD/build/python-tests/venv
+install_wheel() {
+    local work=${wheel_venv%/*} pip=("$wheel_venv/bin/pip" --disable-pip-version-check)
+    install_missing "${build_packages[@]}" g++:g++
+    say "Building and installing the wheel"
+    rm -rf "$work/wheels"
+    "$1/bin/python" -m venv --clear --system-site-packages "$wheel_venv"
+    quietly "${pip[@]}" install 'scikit-build-core>=0.10' "${@:2}"
+    quietly "${pip[@]}" wheel . --no-deps --no-build-isolation --wheel-dir "$work/wheels" \
+        --config-settings build-dir="$work/cmake" --config-settings cmake.define.TENLO_WERROR=ON
+    quietly "${pip[@]}" install --no-deps --force-reinstall "$work"/wheels/tenlo-*.whl
+}
+
 # configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
 # run found, since more may be installed by now.
 configure() {

@@ -23,21 +23,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from process import TOLERANCE, environment
+
 BACKENDS = ("tenlo", "inductor")
 FLOOR = "eager"
-TOLERANCE = 1e-4
 ROUND_SECONDS = 0.1
-
-
-def environment(threads: int, cache: str) -> dict[str, str]:
-    """As peers.py sets it."""
-    env = os.environ | {
-        "OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads),
-        "TORCHINDUCTOR_CACHE_DIR": cache, "TMPDIR": cache, "XDG_CACHE_HOME": cache,
-        "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_ARENA_MAX": "1"}
-    if (sleef := Path(sys.base_prefix, "lib", "libsleef.so")).exists():
-        env["LD_PRELOAD"] = f"{sleef} {env.get('LD_PRELOAD', '')}"
-    return env
 
 
 def compiled(backend: str, model: Any, inputs: list[Any]) -> Callable[[], Any]:

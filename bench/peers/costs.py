@@ -11,6 +11,7 @@
 # mypy: disable-error-code="import-not-found"
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -19,6 +20,7 @@ import tempfile
 from pathlib import Path
 
 import compare
+from process import started
 
 FIRST_RESULT = ["bias_gelu", "layernorm_residual", "bert_layer", "resnet18", "minilm"]
 WARM_CACHE = ["minilm", "resnet18", "bert_layer"]
@@ -91,11 +93,24 @@ def tenlo_peak(model: Path, inputs: str, args: argparse.Namespace) -> float:
                      "--threads", args.threads, "--no-cache"])
 
 
+def tenlo_seconds(name: str, cached: bool, args: argparse.Namespace) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".json") as report:
+        command = [args.tenlo, "bench", args.workloads / name, "--threads", str(args.threads), "--json", report.name]
+        subprocess.run(command + ([] if cached else ["--no-cache"]), stdout=subprocess.DEVNULL, check=True)
+        return float(json.loads(Path(report.name).read_text())[0]["compile_s"])
+
+
+def peer_seconds(peer: str, name: str, args: argparse.Namespace) -> float:
+    with started(peer, args.threads) as side:
+        seconds = side.compile(args.workloads / name)
+        side.check()
+    return seconds
+
+
 def race_to_first_result(names: list[str], peer: str, cached: bool, args: argparse.Namespace) -> None:
     ratios = []
     for name in names:
-        rounds = [[compare.run(side, [name], args, cached)[name]["compile_s"] for side in ("tenlo", peer)]
-                  for _ in range(args.rounds)]
+        rounds = [(tenlo_seconds(name, cached, args), peer_seconds(peer, name, args)) for _ in range(args.rounds)]
         ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         ratios.append(statistics.median(a / b for a, b in rounds))
         print(f"  {name:20} tenlo {ours:7.3f}  {peer} {theirs:7.3f}  {ratios[-1]:5.2f} of {peer}'s", flush=True)
@@ -112,7 +127,8 @@ def warm_cache(args: argparse.Namespace) -> None:
     names = args.names or WARM_CACHE
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache  # the other parts use no cache
-        compare.run("tenlo", names, args, cached=True)
+        for name in names:
+            tenlo_seconds(name, True, args)
         race_to_first_result(names, "ort", True, args)
 
 
@@ -152,6 +168,9 @@ def main() -> None:
     parser.add_argument("--lengths", type=int, nargs=2, default=[1000, 10000], metavar="TOKENS")
     args = parser.parse_intermixed_args()
     compare.check_arguments(parser, args)
+    if not args.tenlo.is_file():
+        parser.error(f"there is no program {args.tenlo}")
+    args.tenlo = args.tenlo.absolute()
     for name, part in parts.items():
         if args.only in (None, name):
             part(args)
