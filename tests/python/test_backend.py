@@ -94,6 +94,77 @@ def test_where_onnx_and_pytorch_disagree() -> None:
     check(function, x, randn(1, 2, 4, 8), torch.ones(4, 4, dtype=torch.bool).tril(-1))
 
 
+def test_booleans_accumulate_without_wrapping() -> None:
+    def function(seen: Any, i: Any) -> Any:
+        hits = i == 0
+        scattered = seen.scatter_add(0, i, hits), seen.scatter_reduce(0, i, hits, "sum")
+        return *scattered, seen.index_add(0, i, hits), seen.index_put((i,), hits, accumulate=True)
+
+    check(function, torch.zeros(2, dtype=torch.bool), torch.zeros(256, dtype=torch.long))
+
+
+def test_statistics_of_large_and_small_floats() -> None:
+    def function(x: Any) -> Any:
+        return (x * 2e19).std(), (x * 1e19).var(), torch.std_mean(x * 1e-25)[0] * 1e25
+
+    check(function, torch.linspace(-1, 1, 100))
+
+
+def test_a_convolution_keeps_zeros_exact_unless_it_may_approximate() -> None:
+    mask, weight = torch.ones(1, 16, 32, 32), torch.ones(16, 16, 3, 3)
+    mask[:, :, 5:14, 5:14] = 0
+    expected = F.conv2d(mask, weight, padding=1)
+    assert torch.equal(compiled(F.conv2d)(mask, weight, padding=1), expected)
+    fast = compiled(F.conv2d, options={"approximate": True})
+    assert_close(fast(mask, weight, padding=1), expected, rtol=0, atol=1e-3)
+
+
+def test_dropout_that_is_off_returns_its_input() -> None:
+    def function(x: Any) -> Any:
+        y = x * 2
+        F.dropout(y, training=False).add_(1)
+        return y
+
+    check(function, x := randn(4))
+    assert_close(tenlo.torch.compile(function, [x])(x), function(x))
+
+
+def test_dropout_that_is_off_may_end_a_branch() -> None:
+    def function(x: Any) -> Any:
+        return torch.cond(x.sum() > 0, lambda y: F.dropout(y, training=False), lambda y: -y, (x,))
+
+    x = torch.ones(3)
+    assert_close(compiled(function)(x), x)
+    assert_close(tenlo.torch.compile(function, [x])(-x), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int64])
+def test_tensors_at_any_alignment(dtype: torch.dtype) -> None:
+    """As in a mapped file of weights, whose header may have any length."""
+    x = torch.frombuffer(bytearray(1 + 12 * dtype.itemsize), dtype=dtype, offset=1).view(3, 4)
+    x.copy_(torch.arange(12).view(3, 4))
+    assert_close(compiled(lambda x: x.t() * 2)(x), x.t() * 2)
+    assert_close(tenlo.torch.compile(lambda y: x + y, [x])(x), x * 2)
+    compiled(lambda x: x.add_(1))(x)
+    assert_close(x, torch.arange(1, 13, dtype=dtype).view(3, 4))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda cache, positions, new: cache.index_copy_(2, positions, new),
+        lambda cache, positions, new: cache.__setitem__((..., positions, slice(None)), new),
+    ],
+)
+def test_a_static_cache_at_any_length(write: Any) -> None:
+    def step(cache: Any, positions: Any, new: Any) -> Any:
+        write(cache, positions, new)
+        return cache * 2
+
+    for length in 5, 7, 1:
+        check(step, randn(1, 2, 30, 8), torch.arange(length) + 3, randn(1, 2, length, 8))
+
+
 def test_changed_parameters_are_seen() -> None:
     model, x = nn.Linear(8, 4), randn(3, 8)
     fast = compiled(model)
@@ -227,7 +298,7 @@ def test_sizes_that_depend_on_data() -> None:
 def test_bad_data_raises() -> None:
     fast, table = compiled(lambda table, i: F.embedding(i, table) + (7 // i)[:, None]), randn(3, 2)
     fast(table, torch.tensor([1, 2]))
-    with pytest.raises(IndexError, match="index out of range"):
+    with pytest.raises(IndexError, match="index 3 is out of range"):
         fast(table, torch.tensor([1, 3]))
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         fast(table, torch.tensor([1, 0]))
@@ -288,3 +359,10 @@ def test_options() -> None:
     torch.compiler.reset()
     with pytest.raises(Exception, match="there is no option 'fast'"):
         compiled(torch.tanh, options={"fast": True})(x)
+
+
+def test_modes() -> None:
+    for mode in torch._inductor.list_mode_options():
+        assert_close(compiled(torch.tanh, mode=mode)(x := randn(3)), x.tanh())
+    with pytest.raises(Exception, match="there is no mode 'fastest'"):
+        compiled(torch.tanh, mode="fastest")(x)

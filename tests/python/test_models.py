@@ -61,3 +61,18 @@ def test_distilbert() -> None:
     fast = torch.compile(encode, backend="tenlo", fullgraph=True, dynamic=True)
     for batch in inputs, tokens("Sizes", "may change", "from one call to the next."):
         assert_matches(fast(*batch), encode(*batch))
+
+
+@pretrained
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_distilgpt2_generates_the_same_tokens(cache: str) -> None:
+    import transformers
+
+    name = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)("A compiler is", return_tensors="pt")
+    settings = {"max_new_tokens": 12, "do_sample": False, "cache_implementation": cache}
+    expected = model.generate(**prompt, **settings)
+    model.forward = torch.compile(model.forward, backend="tenlo", fullgraph=True)
+    assert model.generate(**prompt, **settings).tolist() == expected.tolist()
+    assert not tenlo.torch.fallbacks()

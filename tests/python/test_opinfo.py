@@ -34,7 +34,8 @@ NAMES = (
     view reshape unsqueeze squeeze clone float expand permute t transpose select slice split
     split_with_sizes chunk slice_scatter select_scatter diagonal unfold flip repeat roll cat stack
     constant_pad_nd arange scalar_tensor full full_like zeros_like tril
-    index_select gather __getitem__ index_put index_add scatter scatter_add scatter_reduce
+    index_select gather __getitem__ index_put index_add index_copy index_fill scatter scatter_add
+    scatter_reduce std_mean
     sum mean prod max min amax amin any all argmax argmin var var_mean std linalg.vector_norm cumsum
     cumprod topk softmax log_softmax logsumexp mm bmm addmm matmul einsum native_layer_norm
     max_pool2d_with_indices_backward
@@ -45,7 +46,7 @@ NAMES = (
     relu hardsigmoid hardswish hardtanh gelu elu leaky_relu softplus silu embedding linear conv1d
     conv2d conv3d max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d
     adaptive_avg_pool2d adaptive_avg_pool3d batch_norm group_norm rms_norm cross_entropy
-    scaled_dot_product_attention
+    scaled_dot_product_attention binary_cross_entropy
     """.split()
     ]
 )

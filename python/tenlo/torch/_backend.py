@@ -15,8 +15,11 @@ from torch.fx import GraphModule
 
 from tenlo import ArgumentError, Options
 from tenlo._program import c_options
-from tenlo.torch import _decompositions
+from tenlo.torch import _composites, _decompositions, _fallbacks
 from tenlo.torch._partition import Partition
+
+# They choose among Inductor's settings, which tenlo does not have, so all give the same code.
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
 def _needs_no_wrapper(module: GraphModule, inputs: Sequence[Any]) -> bool:
@@ -44,13 +47,14 @@ def backend(
     options: Options | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    if mode not in (None, "default"):
-        raise ArgumentError(f"tenlo has no mode {mode!r}; it takes `options`")
+    if mode not in (None, *_MODES):
+        raise ArgumentError(f"there is no mode {mode!r}; the modes are {', '.join(_MODES)}")
     c_options(options or {})
     if any(isinstance(x, list | tuple | dict) for x in inputs):  # as compiled autograd passes
         flat_backend = functools.partial(backend, options=options)
         boxed: Callable[..., Any] = flatten_graph_inputs(module, inputs, flat_backend)
         return boxed
+    _composites.repair(module)
     direct: list[Callable[..., Any]] = []
 
     def partition(graph: GraphModule) -> Partition:
@@ -71,14 +75,19 @@ def backend(
             direct.append(function)
         return make_boxed_func(function)
 
-    wrapped: Callable[..., Any] = aot_module_simplified(
-        module,
-        inputs,
-        fw_compiler=compile_training,
-        bw_compiler=compile_backward,
-        inference_compiler=compile_inference,
-        partition_fn=min_cut_rematerialization_partition,
-        decompositions=_decompositions.after_autograd(),
-    )
+    try:
+        wrapped: Callable[..., Any] = aot_module_simplified(
+            module,
+            inputs,
+            fw_compiler=compile_training,
+            bw_compiler=compile_backward,
+            inference_compiler=compile_inference,
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=_decompositions.after_autograd(),
+        )
+    except IndexError as error:
+        # Tracing met a bad index. Dynamo would wrap the error, where eager mode raises it plain.
+        _fallbacks.record("a whole graph", str(error).splitlines()[0])
+        wrapped = module.forward
     # AOTAutograd takes the arguments of a GmWrapper in a list.
     return direct[0] if direct and not isinstance(module, GmWrapper) else wrapped

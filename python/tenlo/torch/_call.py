@@ -1,24 +1,37 @@
 """Compiles a lowered graph into a function of PyTorch tensors."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 import tenlo
-from tenlo import Options, Port, Program
+from tenlo import Options, OutOfRangeError, Port, Program
 from tenlo.torch._lower import Lowering
 from tenlo.torch._rules import Check
 
 Function = Callable[..., Any]
 
 
+class IndexOutOfRange(OutOfRangeError, RuntimeError):
+    """Eager mode raises an IndexError or a RuntimeError, depending on the op and on its shapes."""
+
+
+@contextlib.contextmanager
+def _raising_as_eager() -> Iterator[None]:
+    try:
+        yield
+    except OutOfRangeError as error:
+        # The message starts with the name of the DSL's op, which the model does not have.
+        raise IndexOutOfRange(str(error).partition(": ")[2]) from None
+
+
 def _laid_out(x: Any, port: Port) -> Any:
-    """x, or a copy that has the port's strides."""
+    """x, or a copy that has the port's strides and is aligned to the size of an element."""
     if not isinstance(x, torch.Tensor) or x.shape != port.shape:
         return x
-    if x.stride() == port.strides and not x.is_neg():
+    if x.stride() == port.strides and not x.is_neg() and x.data_ptr() % x.itemsize == 0:
         return x
     axes = zip(port.shape, port.strides, x.stride(), strict=True)
     if any(size > 1 and given and not wanted for size, wanted, given in axes):
@@ -36,13 +49,26 @@ def _function(program: Program, device: torch.device, unwraps: bool) -> Function
         count = len(arguments) - len(program.symbols)
         tensors, sizes = arguments[:count], arguments[count:]
         ports = program.inputs(dict(zip(program.symbols, sizes, strict=True)))
-        return strict(*map(_laid_out, tensors, ports), *sizes)
+        with _raising_as_eager():
+            return strict(*map(_laid_out, tensors, ports), *sizes)
 
     return program._runner(device, unwraps, retry=with_copies)
 
 
+def _waiting(function: Function, program: Program, device: torch.device) -> Function:
+    """A GPU reports an index out of range only to a caller that waits for it."""
+
+    def call(*arguments: Any) -> Any:
+        results = function(*arguments)
+        with torch.cuda.device(device), _raising_as_eager():
+            program.wait(torch.cuda.current_stream().cuda_stream)
+        return results
+
+    return call
+
+
 def _checked(function: Function, checks: Sequence[Check], unwraps: bool) -> Function:
-    """The last output is the number of a check that failed, or 0."""
+    """The last output is the number of the first check that failed, or 0."""
 
     def call(*arguments: Any) -> Any:
         *results, failed = function(*arguments)
@@ -62,11 +88,10 @@ def compile_call(
     Such a function returns a tuple, unless it was made to unwrap a single output.
     """
     on_gpu = device.type == "cuda"
-    # Reading the verdict would make a GPU's caller wait.
-    checks = {} if on_gpu else lowering.checks
+    checks = lowering.checks.conditions
     if checks:
         failed = lowering.graph._operand(0)
-        for number, condition in enumerate(checks.values(), 1):
+        for number, condition in reversed(list(enumerate(checks.values(), 1))):
             failed = tenlo.where(condition, number, failed)
         lowering.graph.output("failed_check", failed)
 
@@ -79,8 +104,9 @@ def compile_call(
         program = lowering.graph.compile(**(defaults | options))
 
     def make(unwraps: bool) -> Function:
-        if checks:
-            return _checked(_function(program, device, False), list(checks), unwraps)
-        return _function(program, device, unwraps)
+        function = _function(program, device, unwraps and not checks)
+        if on_gpu and lowering.checks.has_indices:
+            function = _waiting(function, program, device)
+        return _checked(function, list(checks), unwraps) if checks else function
 
     return program.symbols, make

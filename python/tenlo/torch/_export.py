@@ -6,12 +6,11 @@ from typing import Any, Unpack
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
-from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree
 
 from tenlo import ArgumentError, DTypeError, Error, Graph, Options, ShapeError, UnsupportedError
 from tenlo._program import c_options
-from tenlo.torch import _decompositions
+from tenlo.torch import _composites, _decompositions
 from tenlo.torch._lower import Lowering
 from tenlo.torch._partition import Partition
 
@@ -27,19 +26,6 @@ class _Wrapper(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         return self.function(*inputs)
 
 
-class _LstmStates(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
-    """PyTorch 2.10 traces an LSTM's final states with an axis too many, unless the batch is 1."""
-
-    def __torch_function__(
-        self, function: Any, _: Any, arguments: Any = (), keywords: Any = None
-    ) -> Any:
-        result = function(*arguments, **keywords or {})
-        if function is not torch.lstm:
-            return result
-        output, hidden, cell = result
-        return output, hidden.flatten(1, -2), cell.flatten(1, -2)
-
-
 def _export(module: Function, examples: Sequence[Any]) -> tuple[Any, dict[Node, torch.Tensor]]:
     """The exported program in core ATen, and the values of its frozen placeholders."""
     if isinstance(examples, torch.Tensor) or not all(isinstance(x, torch.Tensor) for x in examples):
@@ -48,7 +34,7 @@ def _export(module: Function, examples: Sequence[Any]) -> tuple[Any, dict[Node, 
     with torch.no_grad():
         # The copies are dense, and distinct even if one tensor was given twice.
         copies = tuple(x.detach().clone() for x in examples)
-        with _LstmStates():
+        with _composites.Repairing():
             exported = torch.export.export(module, copies)
         exported = exported.run_decompositions(_decompositions.for_export())
     for result in exported.graph_signature.output_specs:
@@ -108,7 +94,7 @@ def compile(
 def lower(module: Function, example_inputs: Sequence[torch.Tensor]) -> Graph:
     """The module as one graph with row-major outputs, to print or compile. Parameters are frozen.
 
-    Raises UnsupportedError for an op that tenlo lacks. An index out of range is no error here.
+    Raises UnsupportedError for an op that tenlo lacks.
     """
     exported, frozen = _export(module, example_inputs)
     lowering = Lowering(frozen)

@@ -2,21 +2,24 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
-from torch.fx.node import map_aggregate
+from torch.fx.node import map_aggregate, map_arg
 
 import tenlo
 from tenlo import Graph, Tensor, UnsupportedError, _capi
 from tenlo._graph import Extent
-from tenlo.torch import _layout
-from tenlo.torch._rules import Check, Op, is_float, rule_for
+from tenlo.torch import _layout, _preconditions
+from tenlo.torch._rules import Checks, Op, is_float, rule_for
 
 SIGNS = "+-"
 """tenlo's symbols are never negative, so one that may be is the difference of two: +n and -n."""
+
+_LARGEST_SIZE = 2**48
 
 # By the names of SymPy's classes, and of PyTorch's additions to them.
 _SIZE_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -77,10 +80,21 @@ def _has_doubtful_strides(node: Node) -> bool:
     return node.op != "placeholder" and any(map(_layout.overlaps, tensors_in(traced(node))))
 
 
-def _arguments(node: Node) -> list[Any]:
-    """All of them in the order of the schema, with its defaults."""
-    rest = node.target._schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+def meets_precondition(node: Node) -> bool:
+    return _preconditions.holds(node.target, *map_arg((node.args, node.kwargs), traced))
+
+
+def _domain(term: Any) -> Iterator[Any]:
+    """The conditions under which tenlo gives a symbolic number the value that Python does. Python's
+    integers never wrap, and its arithmetic raises where C's gives 0 or NaN."""
+    for part in sympy.postorder_traversal(term):
+        kind = type(part).__name__
+        if kind.endswith(("Div", "Mod")):
+            yield sympy.Ne(part.args[1], 0)
+        elif kind in ("FloatPow", "OpaqueUnaryFn_sqrt"):
+            yield part.args[0] > 0
+        if part.is_integer and part.free_symbols:
+            yield abs(part) <= _LARGEST_SIZE
 
 
 class Lowering:
@@ -89,8 +103,7 @@ class Lowering:
     def __init__(self, constants: Mapping[Node, torch.Tensor]):
         self.graph = Graph()
         self.values: dict[Node, Any] = {}
-        self.checks: dict[Check, Tensor] = {}
-        """Each with a scalar that is true if it fails."""
+        self.checks = Checks()
         self._constants = constants
 
     def add(self, node: Node) -> None:
@@ -101,10 +114,13 @@ class Lowering:
         if rule is None:
             raise UnsupportedError("tenlo has no rule for it")
         device_of(node)
+        if not meets_precondition(node):
+            raise UnsupportedError("eager mode may refuse its shapes, types or numbers")
         expected = traced(node)
         like = tensors_in(expected)
         op = Op(self.graph, [self._shape(x) for x in like], like[0].dtype, node, self.checks)
-        result = rule(op, *map_aggregate(_arguments(node), self._argument))
+        arguments = _preconditions.in_schema_order(node.target, node.args, node.kwargs)
+        result = rule(op, *map_aggregate(arguments, self._argument))
         results = [result] if isinstance(result, Tensor) else result
         fitted = [
             self._fit(x, s, y.dtype) for x, s, y in zip(results, op.shapes, like, strict=True)
@@ -152,7 +168,11 @@ class Lowering:
             return term
         if any(not symbol.name.startswith("s") for symbol in term.free_symbols):
             raise UnsupportedError("a size or a number depends on a tensor's data")
-        ranges = size.node.shape_env.var_to_range
+        known = size.node.shape_env
+        # Each condition becomes a guard. A backward graph may come too late to add any.
+        if not known.frozen and not all(map(known.evaluate_expr, _domain(term))):
+            raise UnsupportedError("a symbolic number is above 2^48, or divides by zero")
+        ranges = known.var_to_range
         return self._term(term, {s for s in term.free_symbols if ranges[s].lower < 0})
 
     def _term(self, term: Any, signed: set[Any]) -> Any:

@@ -14,7 +14,15 @@ from torch.fx import GraphModule, Node
 from tenlo import Error, Options, UnsupportedError
 from tenlo.torch import _fallbacks, _layout
 from tenlo.torch._call import compile_call
-from tenlo.torch._lower import SIGNS, Lowering, device_of, is_view, tensors_in, traced
+from tenlo.torch._lower import (
+    SIGNS,
+    Lowering,
+    device_of,
+    is_view,
+    meets_precondition,
+    tensors_in,
+    traced,
+)
 
 
 def _is_size(node: Node) -> bool:
@@ -47,6 +55,8 @@ def _has_spare_storage(node: Node) -> bool:
 
 def _refused(calls: Sequence[Node]) -> set[Node]:
     """Tries each node, and records why it must be left to PyTorch."""
+    for node in calls:  # first, since its guards can make two symbols one
+        meets_precondition(node)
     refused: set[Node] = set()
     trial = Lowering({})
     sees_storage = any("as_strided" in str(node.target) for node in calls)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from tenlo.torch._rules import indexing, layers, pointwise, reductions, views
-from tenlo.torch._rules.rule import Check, Op, Rule, is_float
+from tenlo.torch._rules.rule import Check, Checks, Op, Rule, is_float
 
-__all__ = ["RULES", "Check", "Op", "is_float", "rule_for"]
+__all__ = ["RULES", "Check", "Checks", "Op", "is_float", "rule_for"]
 
 RULES = pointwise.RULES | views.RULES | indexing.RULES | reductions.RULES | layers.RULES
 """By an overload's name, such as "max.dim". An op's name alone stands for these overloads:"""

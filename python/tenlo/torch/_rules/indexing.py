@@ -19,31 +19,31 @@ _REDUCERS: dict[str, Reducer] = {
 }
 
 
-def _in_range(
-    op: Op, index: Tensor, size: Extent, kind: type[Exception], wraps: bool = False
-) -> Tensor:
-    """tenlo would read zero where eager mode raises."""
-    index = index.astype("int64")
+def _in_range(op: Op, index: Tensor, x: Tensor, axis: int, wraps: bool = False) -> Tensor:
+    if index.dtype not in ("int32", "int64"):
+        raise UnsupportedError(f"an index is of type {index.dtype}")
+    index, size = index.astype("int64"), x.shape[axis]
     if wraps:
-        index = tenlo.where(index < 0, index + size, index)
-    op.fail_if((index < 0) | (index >= size), kind, f"index out of range in {op.node.target}")
+        index = tenlo.where((index < 0) & (index >= -size), index + size, index)
+    op.check_index(index, x, axis)
     return index
 
 
 def _index_select(op: Op, x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """The index may have any rank, as an embedding's does."""
     x = with_axis(x)
-    return tenlo.gather(x, _in_range(op, with_axis(index), x.shape[axis], IndexError), axis)
-
-
-def _embedding(op: Op, table: Tensor, index: Tensor, *_: Any) -> Tensor:
-    return tenlo.gather(table, _in_range(op, index, table.shape[0], IndexError))
+    axis %= x.ndim
+    index = _in_range(op, with_axis(index), x, axis)
+    end = axis + index.ndim
+    i = op.indices([*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]])
+    return tenlo.compute(i, at(x, [*i[:axis], at(index, i[axis:end]), *i[end:]]))
 
 
 def _gather(op: Op, x: Tensor, axis: int, index: Tensor, _: bool) -> Tensor:
     if any(is_size(size, 0) for size in index.shape):  # then its rank may be any
         return op.convert(0).expand(op.shape)
     x = with_axis(x)
-    index = _in_range(op, with_axis(index), x.shape[axis], RuntimeError)
+    index = _in_range(op, with_axis(index), x, axis)
     i = op.indices(index.shape)
     return tenlo.compute(i, at(x, replaced(i, axis, at(index, i))))
 
@@ -52,11 +52,11 @@ def _scatter(
     op: Op, x: Tensor, axis: int, index: Tensor, source: Any, reducer: Reducer | None = None
 ) -> Tensor:
     x, source = with_axis(x), op.convert(source)
-    index = _in_range(op, with_axis(index), x.shape[axis], RuntimeError)
+    index = _in_range(op, with_axis(index), x, axis)
     i = op.indices(index.shape)
     element = at(source, i) if source.ndim else source
     if reducer:
-        x, element = op.promote(x), op.promote(element)
+        x, element, reducer = op.promote(x), op.promote(element), op.reducer(reducer)
     return tenlo.scatter(x, i, replaced(i, axis, at(index, i)), element, reducer)
 
 
@@ -81,7 +81,7 @@ def _advanced(
     given = {axis: key for axis, key in enumerate(keys) if key is not None}
     if any(key.dtype in ("bool", "uint8") for key in given.values()):
         raise UnsupportedError("an index is a mask")
-    given = {a: _in_range(op, key, x.shape[a], IndexError, wraps=True) for a, key in given.items()}
+    given = {axis: _in_range(op, key, x, axis, wraps=True) for axis, key in given.items()}
     common = sum(given.values(), op.graph._operand(0)).shape
     # The keys' axes stay in place if they are neighbours, and otherwise come first.
     first = min(given) if max(given) - min(given) < len(given) else 0
@@ -114,15 +114,44 @@ def _index_put(
     shape, position = _advanced(op, x, keys)
     values = values.reshape(values.shape[max(values.ndim - len(shape), 0) :]).expand(shape)
     i = op.indices(shape)
-    return tenlo.scatter(x, i, position(i), at(values, i), "sum" if accumulate else None)
+    reducer = op.reducer("sum") if accumulate else None
+    return tenlo.scatter(x, i, position(i), at(values, i), reducer)
+
+
+def _put_slices(
+    op: Op,
+    x: Tensor,
+    axis: int,
+    index: Tensor,
+    source: Tensor,
+    reducer: Reducer | None = None,
+    wraps: bool = False,
+) -> Tensor:
+    """PyTorch's decompositions use index_put, to which a negative index is no error."""
+    x = with_axis(x)
+    index = _in_range(op, with_axis(index), x, axis, wraps)
+    i = op.indices(replaced(x.shape, axis, index.shape[0]))
+    element = at(source, i) if source.ndim else source
+    return tenlo.scatter(x, i, replaced(i, axis, at(index, [i[axis]])), element, reducer)
+
+
+def _index_add(op: Op, x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any) -> Tensor:
+    return _put_slices(op, op.promote(x), axis, index, op.scaled(source, alpha), op.reducer("sum"))
+
+
+def _index_fill(op: Op, x: Tensor, axis: int, index: Tensor, value: Any) -> Tensor:
+    return _put_slices(op, x, axis, index, op.convert(value), wraps=True)
 
 
 RULES: dict[str, Rule] = {
-    "embedding": _embedding,
+    "embedding": lambda op, table, index, *_: _index_select(op, table, 0, index),
     "index_select": _index_select,
     "gather": _gather,
     "index": _index,
     "index_put": _index_put,
+    "index_copy": _put_slices,
+    "index_add": _index_add,
+    **dict.fromkeys(["index_fill.int_Scalar", "index_fill.int_Tensor"], _index_fill),
     "scatter.src": _scatter,
     "scatter.value": _scatter,
     "scatter.reduce": _scatter_reduce,

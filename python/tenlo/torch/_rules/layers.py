@@ -1,4 +1,4 @@
-"""Products, attention, norms and windows. They stay whole, so that tenlo knows them."""
+"""Products, attention, norms, windows and losses. They stay whole, so that tenlo knows them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -196,12 +196,27 @@ def _average_pool(spatial: int) -> Rule:
     return rule
 
 
+def _binary_cross_entropy(
+    op: Op, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
+) -> Tensor:
+    """PyTorch's decomposition does not check that x holds probabilities."""
+    x, target = op.promote(x), op.promote(target)
+    message = "all elements of input should be between 0 and 1"
+    for each in x, target:
+        op.fail_if(~((each >= 0) & (each <= 1)), RuntimeError, message)
+    log, log_of_rest = (tenlo.maximum(each, -100) for each in (tenlo.log(x), tenlo.log1p(-x)))
+    loss = (target - 1) * log_of_rest - target * log
+    loss = loss if weight is None else loss * op.promote(weight)
+    return loss if not reduction else tenlo.mean(loss) if reduction == 1 else tenlo.sum(loss)
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(["mm", "bmm"], lambda op, a, b: a @ b),
     "addmm": _addmm,
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "native_layer_norm": _layer_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
+    "binary_cross_entropy": _binary_cross_entropy,
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool(2),
     "max_pool3d_with_indices": _max_pool(3),

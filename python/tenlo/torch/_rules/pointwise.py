@@ -9,7 +9,7 @@ import torch
 
 import tenlo
 from tenlo import Tensor
-from tenlo.torch._rules.rule import INFINITY, Op, Rule, fixed, is_size
+from tenlo.torch._rules.rule import INFINITY, Op, Rule, fixed
 
 
 def _promoting(function: Callable[..., Tensor]) -> Rule:
@@ -37,10 +37,6 @@ def _comparison(function: Callable[[Tensor, Tensor], Tensor]) -> Rule:
         return function(op.convert(a, common), op.convert(b, common))
 
     return rule
-
-
-def _scaled(op: Op, x: Any, alpha: Any) -> Tensor:
-    return op.promote(x) if is_size(alpha, 1) else op.promote(x) * op.promote(alpha)
 
 
 def _divisor(op: Op, x: Any) -> Tensor:
@@ -108,8 +104,8 @@ RULES: dict[str, Rule] = {
     **{name: _promoting(getattr(tenlo, name)) for name in _SAME_NAME.split()},
     **{name: _promoting(getattr(operator, name)) for name in ("abs", "neg", "mul")},
     **{name: _comparison(getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    "add": lambda op, a, b, alpha: op.promote(a) + _scaled(op, b, alpha),
-    "sub": lambda op, a, b, alpha: op.promote(a) - _scaled(op, b, alpha),
+    "add": lambda op, a, b, alpha: op.promote(a) + op.scaled(b, alpha),
+    "sub": lambda op, a, b, alpha: op.promote(a) - op.scaled(b, alpha),
     **dict.fromkeys(["div", "div.Tensor_mode", "div.Scalar_mode", "true_divide"], _divide),
     "floor_divide": lambda op, a, b: _divide(op, a, b, "floor"),
     "fmod": lambda op, a, b: tenlo.fmod(op.promote(a), _divisor(op, op.convert(b))),

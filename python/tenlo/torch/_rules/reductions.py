@@ -1,5 +1,6 @@
 """Reductions and scans."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,11 +54,18 @@ def _extreme(value: Callable[..., Tensor], position: Callable[..., Tensor]) -> R
 
 
 def _variance_and_mean(op: Op, x: Tensor, axes: Axes, correction: Any, keep: bool) -> list[Tensor]:
-    x, axes = op.promote(x), _axes(x, axes)
-    count = op.promote(math.prod(x.shape[axis] for axis in axes))
-    freedom = tenlo.maximum(count - op.promote(1 if correction is None else correction), 0)
+    """In doubles, as in eager mode, so that no square of a float overflows or underflows."""
+    double = functools.partial(op.convert, dtype=torch.float64)
+    x, axes = double(x), _axes(x, axes)
+    count = double(math.prod(x.shape[axis] for axis in axes))
+    freedom = tenlo.maximum(count - double(1 if correction is None else correction), 0)
     centred = x - tenlo.mean(x, axes, keep=True)
     return [tenlo.sum(centred * centred, axes, keep) / freedom, tenlo.mean(x, axes, keep)]
+
+
+def _deviation_and_mean(*arguments: Any) -> list[Tensor]:
+    variance, mean = _variance_and_mean(*arguments)
+    return [tenlo.sqrt(variance), mean]
 
 
 def _norm(op: Op, x: Tensor, order: float, axes: Axes, keep: bool, _: Any) -> Tensor:
@@ -97,6 +105,8 @@ RULES: dict[str, Rule] = {
     "min.dim": _extreme(tenlo.min, tenlo.argmin),
     "var.correction": lambda *arguments: _variance_and_mean(*arguments)[0],
     "var_mean.correction": _variance_and_mean,
+    "std.correction": lambda *arguments: _deviation_and_mean(*arguments)[0],
+    "std_mean.correction": _deviation_and_mean,
     "linalg_vector_norm": _norm,
     "cumsum": _scan("sum"),
     "cumprod": _scan("prod"),

@@ -6,13 +6,14 @@ differs. A rule that raises a tenlo.Error leaves its node to PyTorch.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 import tenlo
 from tenlo import Graph, Tensor, UnsupportedError
+from tenlo._capi import Reducer
 from tenlo._graph import Extent
 
 Rule = Callable[..., Tensor | Sequence[Tensor]]
@@ -29,6 +30,15 @@ def wide(dtype: torch.dtype) -> torch.dtype:
 
 
 @dataclass
+class Checks:
+    """What the runs of a graph check of their data."""
+
+    conditions: dict[Check, Tensor] = field(default_factory=dict)
+    """Each with a scalar that is true if it fails."""
+    has_indices: bool = False
+
+
+@dataclass
 class Op:
     graph: Graph
     shapes: list[list[Extent]]
@@ -36,7 +46,7 @@ class Op:
     dtype: torch.dtype
     """Of the first result."""
     node: torch.fx.Node
-    checks: dict[Check, Tensor]
+    checks: Checks
 
     @property
     def shape(self) -> list[Extent]:
@@ -64,6 +74,13 @@ class Op:
     def promote_optional(self, x: Tensor | None) -> Tensor | None:
         return None if x is None else self.convert(x, wide(self.dtype))
 
+    def scaled(self, x: Any, alpha: Any) -> Tensor:
+        return self.promote(x) if is_size(alpha, 1) else self.promote(x) * self.promote(alpha)
+
+    def reducer(self, reducer: Reducer) -> Reducer:
+        """Booleans are promoted to bytes, whose sum would wrap to false."""
+        return "max" if reducer == "sum" and self.dtype == torch.bool else reducer
+
     def indices(self, shape: Sequence[Extent]) -> list[Tensor]:
         return [self.graph.index(f"i{axis}", size) for axis, size in enumerate(shape)]
 
@@ -74,8 +91,18 @@ class Op:
 
     def fail_if(self, wrong: Tensor, kind: type[Exception], message: str) -> None:
         """Makes a run raise if any element is true."""
-        check, found = (kind, message), tenlo.max(wrong)
-        self.checks[check] = self.checks[check] | found if check in self.checks else found
+        check, found, known = (kind, message), tenlo.max(wrong), self.checks.conditions
+        known[check] = known[check] | found if check in known else found
+
+    def check_index(self, index: Tensor, x: Tensor, axis: int) -> None:
+        """Makes a run fail unless every element is a position on that axis, from 0 up.
+
+        A scatter checks just that, even if its result is not used."""
+        line = self.convert(0).expand(replaced([1] * x.ndim, axis, x.shape[axis]))
+        index = with_axis(index)
+        i = self.indices(index.shape)
+        tenlo.scatter(line, i, replaced([0] * x.ndim, axis, at(index, i)), self.convert(0))
+        self.checks.has_indices = True
 
 
 def at(x: Tensor, position: Sequence[Any]) -> Tensor:

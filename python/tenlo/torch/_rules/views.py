@@ -37,9 +37,17 @@ def _bound(position: Extent, size: Extent) -> Extent:
     return max(position, 0) if isinstance(position, int) else tenlo.maximum(position, 0)
 
 
+def _checked_position(op: Op, position: Extent, x: Tensor, axis: int) -> Extent:
+    """Tracing has checked a fixed position, but not a symbolic one."""
+    place = _from_start(position, x.shape[axis])
+    if isinstance(position, Tensor):
+        op.check_index(tenlo.where(place < 0, position, place), x, axis)
+    return place
+
+
 def _select(op: Op, x: Tensor, axis: int, position: Extent) -> Tensor:
     axis %= x.ndim
-    position = _from_start(position, x.shape[axis])
+    position = _checked_position(op, position, x, axis)
     return op.tabulate(lambda i: at(x, [*i[:axis], position, *i[axis:]]))
 
 
@@ -71,7 +79,7 @@ def _slice_scatter(
 def _select_scatter(op: Op, x: Tensor, part: Tensor, axis: int, position: Extent) -> Tensor:
     """PyTorch's decomposition would lose the strides of x, on which as_strided may count."""
     axis %= x.ndim
-    place = _from_start(position, x.shape[axis])
+    place = _checked_position(op, position, x, axis)
     return op.tabulate(
         lambda i: tenlo.where(
             i[axis] == place, at(op.convert(part), i[:axis] + i[axis + 1 :]), at(x, i)
