@@ -26,6 +26,23 @@ TRIAL(a_scan_of_halves_accumulates_in_f32)
     EXPECT(tl_scan(cx, TL_SUM, x, 0), TL_F16, TL_SHAPE(5), VALUES(2048, 2048, 2050, 2052, 2052));
 }
 
+TRIAL(a_long_scan_of_f32_rounds_each_result_once)
+{
+    enum { LENGTH = 120000 };
+    const float step = 220.0f / 24000, growth = 1.0001f;
+    double *sums = new_values(t, LENGTH), *products = new_values(t, LENGTH);
+    for (int i = 0; i < LENGTH; i++) {
+        sums[i] = (i ? sums[i - 1] : 0) + step;
+        products[i] = (i ? products[i - 1] : 1) * growth;
+    }
+    tl_tensor *steps = tl_expand(cx, given(t, TL_F32, TL_NONE, VALUES(step)), TL_SHAPE(LENGTH));
+    tl_tensor *factors = tl_expand(cx, given(t, TL_F32, TL_NONE, VALUES(growth)), TL_SHAPE(LENGTH));
+    t->closeness = EXACT;
+    EXPECT(tl_scan(cx, TL_SUM, steps, 0), TL_F32, TL_SHAPE(LENGTH), ((numbers){sums, LENGTH}));
+    EXPECT(tl_scan(cx, TL_PROD, factors, 0), TL_F32, TL_SHAPE(LENGTH),
+           ((numbers){products, LENGTH}));
+}
+
 TRIAL(scans_take_every_size)
 {
     tl_extent none = given_symbol(t, "none", 0), some = given_symbol(t, "some", 37);
@@ -144,6 +161,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_runs_along_either_axis),
         cmocka_unit_test(a_scan_of_halves_accumulates_in_f32),
+        cmocka_unit_test(a_long_scan_of_f32_rounds_each_result_once),
         cmocka_unit_test(scans_take_every_size),
         cmocka_unit_test(the_last_scattered_element_wins),
         cmocka_unit_test(a_scatter_reads_its_start_as_it_was),

@@ -8,18 +8,27 @@ static tl_axes with_index(tl_axes position, int axis, tl_node *index)
     return position;
 }
 
+/* A scan is one chain of roundings, in which a long f32 sum would drift. */
+static tl_dtype running_type(tl_reducer reducer, tl_type type)
+{
+    bool rounds = reducer == TL_SUM || reducer == TL_PROD;
+    return rounds && type == TL_F32 ? TL_F64 : (tl_dtype)tl_wide_type(type);
+}
+
 /* for i < n - 1:  x[i + 1] = combine(x[i], x[i + 1]) */
 tl_node *tl_rule_scan(tl_context *cx, const tl_call *call)
 {
     tl_ir *ir = &cx->ir;
     int axis = (int)tl_integer_attribute(call, 0);
-    tl_node *x = tl_widen_tensor(cx, call->inputs.at[0]), *self = tl_ir_self(ir, x);
+    tl_reducer reducer = (tl_reducer)tl_integer_attribute(call, 1);
+    tl_node *x = tl_cast(cx, call->inputs.at[0], running_type(reducer, call->type)),
+            *self = tl_ir_self(ir, x);
     tl_node *steps = tl_ix_max(ir, tl_ix_affine(ir, 1, call->dims.at[axis], -1), tl_ix(ir, 0));
     tl_axes extents = with_index(tl_axes_of(call->dims), axis, steps);
     tl_axes at = tl_axis_ranges(ir, TL_ITEMS(extents));
     tl_axes next = with_index(at, axis, tl_ix_affine(ir, 1, at.at[axis], 1));
 
-    tl_node *combiner = tl_ir_reducer(ir, (tl_reducer)tl_integer_attribute(call, 1), x->type);
+    tl_node *combiner = tl_ir_reducer(ir, reducer, x->type);
     tl_node *so_far = tl_ir_read(ir, self, TL_ITEMS(at));
     tl_node *element =
         tl_ir_combine(ir, combiner, TL_LIST(so_far), TL_LIST(tl_ir_read(ir, self, TL_ITEMS(next))))
