@@ -110,6 +110,20 @@ static tl_node *below(tl_ir *ir, tl_node *x, tl_node *peak)
     return tl_ir_unary(ir, TL_IR_EXP, subtract(ir, x, peak));
 }
 
+/* Weights of up to 1 could add up to the row's length times the largest value, and overflow. So
+ * they are multiplied by a power of two below 1 / (2 * length), which is exact, and cancels when
+ * their total divides. Values of f16 are too small to need that, and their weights would underflow.
+ */
+static tl_node *with_headroom(tl_ir *ir, tl_node *weight, tl_node *length, tl_type values)
+{
+    if (values == TL_F16)
+        return weight;
+    tl_node *exponent = tl_ir_binary(ir, TL_IR_AND, bits_of(ir, tl_ir_cast(ir, TL_F32, length)),
+                                     bits_of(ir, tl_ir_float(ir, TL_F32, INFINITY)));
+    tl_node *scale = divide(ir, tl_ir_float(ir, TL_F32, 0.25), tl_ir_bitcast(ir, TL_F32, exponent));
+    return multiply(ir, weight, tl_ir_cast(ir, weight->type, scale));
+}
+
 enum { PEAK, TOTAL, WEIGHTED, COMPONENTS };
 
 static tl_node *rescaling_combiner(tl_ir *ir, tl_type type)
@@ -227,7 +241,8 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), pair[0]), TL_LIST(k));
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
     tl_node *weight =
-        tl_ir_read(ir, tile_of(ir, TL_LIST(k), below(ir, score, state[PEAK])), TL_LIST(k));
+        with_headroom(ir, below(ir, score, state[PEAK]), length, narrow_type(term->src[1]));
+    weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));
     state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
     weight = tl_ir_cast(ir, weight->type, tl_ir_cast(ir, operands, weight));
     state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,

@@ -49,6 +49,26 @@ TRIAL(and_with_long_rows_and_symbolic_queries)
     assert_int_equal(LAUNCHES(), 1);
 }
 
+TRIAL(the_largest_values_stay_finite)
+{
+    t->closeness = ROUGH;
+    tl_extent lengths[] = {40, 1100, given_symbol(t, "keys", 700)};
+    const int sizes[] = {40, 1100, 700};
+    double *values = new_values(t, 2 * 8 * sizes[1]);
+    for (int i = 0; i < 2 * 8 * sizes[1]; i++)
+        values[i] = 2e38 + i % 11 * 1e37;
+    for (int i = 0; i < TL_COUNT(lengths); i++) {
+        tl_dtype dtype = i ? TL_F32 : TL_BF16;
+        tl_tensor *even =
+            tl_mul(cx, scores(t, dtype, 2, 50, lengths[i], 8), tl_float(cx, 1.0 / 64));
+        tl_tensor *huge =
+            given(t, dtype, TL_SHAPE(2, lengths[i], 8), (numbers){values, 2 * 8 * sizes[i]});
+        tl_tensor *y = tl_matmul(cx, tl_softmax(cx, even, -1), huge);
+        EXPECT_AS_INTERPRETED(tl_mul(cx, y, tl_float(cx, 1e-37)));
+    }
+    assert_int_equal(LAUNCHES(), TL_COUNT(lengths));
+}
+
 /* One thread takes a head's rows in one task of several blocks, and 16 threads in many tasks. */
 static void expect_the_same_bits(int64_t keys, int64_t width, bool has_softmax)
 {
@@ -224,6 +244,7 @@ int main(void)
         cmocka_unit_test(attention_is_one_launch),
         cmocka_unit_test(so_it_is_with_a_bias_and_a_causal_mask),
         cmocka_unit_test(and_with_long_rows_and_symbolic_queries),
+        cmocka_unit_test(the_largest_values_stay_finite),
         cmocka_unit_test(the_bits_do_not_depend_on_the_blocks_in_a_task),
         cmocka_unit_test(and_with_a_row_of_any_length),
         cmocka_unit_test(blocks_that_are_masked_out_or_spoiled_merge_as_the_row_would),

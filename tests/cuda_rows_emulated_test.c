@@ -54,6 +54,25 @@ TRIAL(attention_takes_masks_and_symbolic_lengths)
     assert_int_equal(COUNT("\nrun "), 3);
 }
 
+TRIAL(attention_keeps_the_largest_values_finite)
+{
+    t->closeness = ROUGH;
+    tl_extent lengths[] = {100, given_symbol(t, "keys", 70)};
+    const int sizes[] = {100, 70};
+    double *values = new_values(t, 2 * 8 * sizes[0]);
+    for (int i = 0; i < 2 * 8 * sizes[0]; i++)
+        values[i] = 2e38 + i % 11 * 1e37;
+    for (int i = 0; i < TL_COUNT(lengths); i++) {
+        tl_dtype dtype = i ? TL_F32 : TL_BF16;
+        tl_tensor *even = tl_mul(cx, scores(t, dtype, 20, lengths[i], 16), tl_float(cx, 1.0 / 64));
+        tl_tensor *huge =
+            given(t, dtype, TL_SHAPE(2, lengths[i], 8), (numbers){values, 2 * 8 * sizes[i]});
+        tl_tensor *y = tl_matmul(cx, tl_softmax(cx, even, -1), huge);
+        EXPECT_AS_INTERPRETED(tl_mul(cx, y, tl_float(cx, 1e-37)));
+    }
+    assert_int_equal(COUNT("\nrun "), TL_COUNT(lengths));
+}
+
 TRIAL(attention_may_use_tf32)
 {
     t->tf32 = true;
@@ -110,6 +129,7 @@ int main(void)
         cmocka_unit_test(attention_in_f32_is_one_kernel),
         cmocka_unit_test(attention_in_halves_keeps_its_weights_in_registers),
         cmocka_unit_test(attention_takes_masks_and_symbolic_lengths),
+        cmocka_unit_test(attention_keeps_the_largest_values_finite),
         cmocka_unit_test(attention_may_use_tf32),
         cmocka_unit_test(strict_attention_rounds_as_written),
         cmocka_unit_test(softmax_and_the_norms_read_each_row_once),
