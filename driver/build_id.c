@@ -2,6 +2,7 @@
 
 #include "runtime/memory.h"
 #include "support/bytes.h"
+#include "support/fork.h"
 #include "support/text.h"
 
 #include <link.h>
@@ -46,7 +47,9 @@ static int visit(struct dl_phdr_info *module, size_t size, void *state)
 const char *tl_build_id(tl_arena *arena, tl_function *function)
 {
     search s = {.address = (uintptr_t)function};
+    tl_hold_forks();
     dl_iterate_phdr(visit, &s);
+    tl_allow_forks();
     if (s.id.count) {
         tl_text digits = {.arena = arena};
         for (size_t i = 0; i < s.id.count; i++)

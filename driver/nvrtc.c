@@ -3,6 +3,7 @@
 #if TENLO_WITH_CUDA
 
 #include "support/bytes.h"
+#include "support/fork.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -137,7 +138,9 @@ static void compile(void *state)
 static void require_nvrtc(tl_arena *arena)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    tl_hold_forks();
     pthread_once(&once, load);
+    tl_allow_forks();
     if (!major)
         tl_raise(arena, TL_ERR_UNSUPPORTED,
                  "NVRTC was not found: put libnvrtc.so.13 or .12 on the library path, or set "
@@ -154,9 +157,11 @@ tl_nvrtc_result tl_nvrtc_compile(tl_arena *arena, const char *source, const char
 {
     require_nvrtc(arena);
     compilation c = {.arena = arena, .source = source, .arch = arch};
+    tl_hold_forks();
     tl_status status = tl_protect(arena, compile, &c);
     if (c.program)
         nvrtc.nvrtcDestroyProgram(&c.program);
+    tl_allow_forks();
     tl_raise_if(arena, status);
     return c.result;
 }

@@ -4,9 +4,11 @@
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/room.h"
 #include "ir/walk.h"
+#include "support/fork.h"
 #include "support/integer.h"
 #include "support/threads.h"
 
+#include <gnu/lib-names.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/TargetMachine.h>
@@ -231,10 +233,13 @@ static void compile_modules(void *state)
 {
     compilation *c = state;
     LLVMTargetMachineRef machine = NULL;
+    tl_hold_forks();
+    initialize();
     tl_status status = create_machine(c->unit->target, &machine);
     for (int which; (which = take_module(c, status)) >= 0;)
         status = compile_module(c, which, machine);
     LLVMDisposeTargetMachine(machine);
+    tl_allow_forks();
 }
 
 static tl_pieces run(compilation *c, int threads, int64_t largest_module_nodes)
@@ -242,7 +247,6 @@ static tl_pieces run(compilation *c, int threads, int64_t largest_module_nodes)
     c->results = TL_NEW(&c->ir->arena, tl_bytes, c->module_count);
     threads = tl_llvm_find_room(&c->ir->arena, (int)tl_max64(tl_min64(threads, c->module_count), 1),
                                 (size_t)largest_module_nodes * BYTES_PER_NODE);
-    initialize();
     pthread_mutex_init(&c->lock, NULL);
     tl_on_threads(c->unit->pool, threads, compile_modules, c);
     pthread_mutex_destroy(&c->lock);
@@ -312,17 +316,24 @@ static void ignore_error(void *state, LLVMErrorRef error)
     LLVMConsumeError(error);
 }
 
-void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names, int count,
-                   tl_function **functions)
+/* ORC looks among the process's global symbols, which lack libm's if only a library that was loaded
+ * with RTLD_LOCAL links it. */
+static tl_status add_libm(LLVMOrcLLJITRef jit)
 {
-    tl_llvm_find_room(arena, 1, tl_pieces_size(&objects) * BYTES_PER_LINKED_BYTE);
-    initialize();
-    LLVMOrcLLJITRef jit;
-    tl_raise_if(arena, status_of(LLVMOrcCreateLLJIT(&jit, NULL)));
+    LLVMOrcDefinitionGeneratorRef libm;
+    tl_status status = status_of(LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(
+        &libm, LIBM_SO, LLVMOrcLLJITGetGlobalPrefix(jit), NULL, NULL));
+    if (status == TL_OK)
+        LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit), libm);
+    return status;
+}
+
+static tl_status link_objects(LLVMOrcLLJITRef jit, tl_pieces objects, const char *const *names,
+                              int count, tl_function **functions)
+{
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), ignore_error,
                                             NULL);
-
-    tl_status status = TL_OK;
+    tl_status status = add_libm(jit);
     for (int i = 0; i < objects.count && status == TL_OK; i++) {
         LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
             objects.at[i].at, objects.at[i].count, "tenlo");
@@ -334,7 +345,21 @@ void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names,
         status = status_of(LLVMOrcLLJITLookup(jit, &address, names[i]));
         functions[i] = (tl_function *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
     }
-    if (status != TL_OK)
+    return status;
+}
+
+void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names, int count,
+                   tl_function **functions)
+{
+    tl_llvm_find_room(arena, 1, tl_pieces_size(&objects) * BYTES_PER_LINKED_BYTE);
+    LLVMOrcLLJITRef jit = NULL;
+    tl_hold_forks();
+    initialize();
+    tl_status status = status_of(LLVMOrcCreateLLJIT(&jit, NULL));
+    if (status == TL_OK)
+        status = link_objects(jit, objects, names, count, functions);
+    tl_allow_forks();
+    if (status != TL_OK && jit)
         tl_llvm_unload(jit);
     tl_raise_if(arena, status);
     return jit;
@@ -342,9 +367,11 @@ void *tl_llvm_load(tl_arena *arena, tl_pieces objects, const char *const *names,
 
 void tl_llvm_unload(void *loaded)
 {
+    tl_hold_forks();
     LLVMErrorRef error = LLVMOrcDisposeLLJIT(loaded);
     if (error)
         LLVMConsumeError(error);
+    tl_allow_forks();
 }
 
 tl_function *tl_llvm_landmark(void)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { THREADS = 8, SMALL_STACK = 256 << 10 };
@@ -103,6 +104,63 @@ static void a_child_runs_and_compiles_even_if_forked_during_a_run(void **state)
     pthread_join(thread, NULL);
     assert_true(passed && b.status == TL_OK);
     tl_program_free(program);
+}
+
+/* The smallest program, so that most of the time goes to LLVM's setting up, linking and freeing. */
+static bool compiles_and_runs(void *unused)
+{
+    (void)unused;
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_sin(cx, tl_input(cx, "x", TL_F64, TL_NONE)));
+    tl_program *program;
+    double y = 1;
+    bool ran = tl_compile(cx, TL_OPTIONS(.device = tested_device()), &program) == TL_OK &&
+               tl_run(program, (const void *[]){&(double){0}}, (void *[]){&y}) == TL_OK;
+    tl_program_free(program);
+    tl_context_free(cx);
+    return ran && y == 0;
+}
+
+static void *compile_once(void *given)
+{
+    bustle *b = given;
+    b->status = compiles_and_runs(NULL) ? TL_OK : TL_ERR_INTERNAL;
+    b->stops = true;
+    return NULL;
+}
+
+/* Forks all through a process's first compile, in which LLVM takes the most locks. The children
+ * wait until that is over, so as not to slow it. */
+static bool children_of_a_first_compile_work(void *unused)
+{
+    enum { MOST_CHILDREN = 40, DEADLINE_S = 60 };
+    bustle b = {0};
+    pthread_t thread;
+    int gate[2], children = 0, passed = 0;
+    if (pipe(gate) != 0 || pthread_create(&thread, NULL, compile_once, &b) != 0)
+        return false;
+    for (; children < MOST_CHILDREN && (!children || !b.stops); children++) {
+        usleep(200);
+        if (fork() != 0)
+            continue;
+        alarm(DEADLINE_S);
+        close(gate[1]);
+        _exit(read(gate[0], &(char){0}, 1) != 0 || !compiles_and_runs(unused));
+    }
+    pthread_join(thread, NULL);
+    close(gate[1]);
+    for (int status; wait(&status) > 0;)
+        passed += status == 0;
+    return passed == children && b.status == TL_OK;
+}
+
+/* It comes before this process has compiled anything. */
+static void a_child_compiles_even_if_forked_during_a_compile(void **state)
+{
+    (void)state;
+    NEEDS(!SANITIZED, "a build without sanitizers, whose locks do not survive a fork");
+    for (int round = 0; round < (is_long_run() ? 200 : 4); round++)
+        assert_true(passes_in_child(children_of_a_first_compile_work, NULL));
 }
 
 /* ---- A small stack ---- */
@@ -231,6 +289,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(too_little_address_space_is_a_status),
+        cmocka_unit_test(a_child_compiles_even_if_forked_during_a_compile),
         cmocka_unit_test(memory_stays_flat_over_2000_compiles),
         cmocka_unit_test(eight_threads_compile_and_run_at_once),
         cmocka_unit_test(a_child_runs_and_compiles_even_if_forked_during_a_run),

@@ -3,10 +3,10 @@
 
 #include <tenlo/tenlo.h>
 
-bool plugin_negate(int value, int *result)
+bool plugin_sine(double value, double *result)
 {
     tl_context *cx = tl_context_create();
-    tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_I32, TL_NONE)));
+    tl_output(cx, "y", tl_sin(cx, tl_input(cx, "x", TL_F64, TL_NONE)));
     tl_device device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_REFERENCE;
     tl_program *program;
     tl_status status = tl_compile(cx, TL_OPTIONS(.device = device), &program);

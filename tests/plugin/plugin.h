@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #pragma GCC visibility push(default)
-bool plugin_negate(int value, int *result);
+bool plugin_sine(double value, double *result);
 bool plugin_can_load(const char *model_path);
 #pragma GCC visibility pop
 
