@@ -15,17 +15,55 @@
 #define TL_VERSION "0.1.0"
 #define TL_MAX_RANK 16
 
-/* A pointer to a structure that starts with its own size, and has the named fields set. In C++ it
- * is a temporary, and the fields come in the order of their declaration. */
+#ifdef __cplusplus
+/* C++ ends a temporary with its statement, where C keeps a literal to the end of its block. So each
+ * use of a macro has a place, on each thread, that keeps its last value. */
+template <class Value> struct tl_literal_place {
+    Value value;
+    bool is_taken; /* by a statement that has not ended, as in a recursive call */
+};
+/* The type of a lambda, the `Use`, tells one use from another. */
+template <class Value, class Use> tl_literal_place<Value> *tl_place_for(Use)
+{
+    static thread_local tl_literal_place<Value> place;
+    return &place;
+}
+template <class Value> struct tl_kept {
+    Value value;
+    tl_literal_place<Value> *place;
+    mutable bool has_taken_place;
+
+    /* Inlined, the first case would be taken for a dangling pointer. */
+    __attribute__((noinline)) const Value *keep() const
+    {
+        if (place->is_taken)
+            return &value;
+        place->is_taken = has_taken_place = true;
+        place->value = value;
+        return &place->value;
+    }
+    ~tl_kept()
+    {
+        if (has_taken_place)
+            place->is_taken = false;
+    }
+};
+template <class Use, class Value> tl_kept<Value> tl_to_keep(Use use, const Value &value)
+{
+    return {value, tl_place_for<Value>(use), false};
+}
+#endif
+
+/* A pointer to a structure that starts with its own size, and has the named fields set. In C++ the
+ * fields come in the order of their declaration, and it lasts as TL_INTS does. */
 // clang-format off
 #ifdef __cplusplus
-template <class Type> const Type *tl_address_of(const Type &temporary) { return &temporary; }
-#define TL_SIZED(type, ...) (tl_address_of([&] {                                                   \
+#define TL_SIZED(type, ...) (tl_to_keep([] {}, [&] {                                               \
     _Pragma("GCC diagnostic push")                                                                 \
     _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")                             \
     return __extension__ type{.size = sizeof(type), __VA_ARGS__};                                  \
     _Pragma("GCC diagnostic pop")                                                                  \
-}()))
+}()).keep())
 #else
 #define TL_SIZED(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 #endif

@@ -30,24 +30,32 @@ typedef tl_ints tl_shape; /* of tl_extent */
 
 typedef enum tl_reducer { TL_SUM, TL_PROD, TL_MAX, TL_MIN } tl_reducer;
 
-/* Array literals. In C they last to the end of their block, but in C++ only to the end of their
- * statement, unless they initialise an `auto` variable. TL_NONE is no integers: the shape of a
- * scalar, or no axes. */
+/* Array literals. In C they last to the end of their block. In C++ they last until the thread comes
+ * to the same use of the macro again, or as long as an `auto` variable that they initialise.
+ * TL_NONE is no integers: the shape of a scalar, or no axes. */
 #ifdef __cplusplus
-template <class List, class Item, int count> struct tl_literal {
+template <class Item, int count> struct tl_literal_items {
     Item at[count];
-    operator List() const
+};
+template <class List, class Item, int count> struct tl_literal {
+    tl_kept<tl_literal_items<Item, count>> items;
+    operator List() const &
     {
-        return List{at, count};
+        return List{items.value.at, count};
+    }
+    operator List() const &&
+    {
+        return List{items.keep()->at, count};
     }
 };
-template <class List, class Item, class... Given>
-tl_literal<List, Item, sizeof...(Given)> tl_make_literal(Given... given)
+template <class List, class Item, class Use, class... Given>
+tl_literal<List, Item, sizeof...(Given)> tl_make_literal(Use use, Given... given)
 {
-    return {{static_cast<Item>(given)...}};
+    return {
+        tl_to_keep(use, tl_literal_items<Item, sizeof...(Given)>{{static_cast<Item>(given)...}})};
 }
-#define TL_INTS(...) (tl_make_literal<tl_ints, int64_t>(__VA_ARGS__))
-#define TL_LIST(...) (tl_make_literal<tl_list, tl_tensor *>(__VA_ARGS__))
+#define TL_INTS(...) (tl_make_literal<tl_ints, int64_t>([] {}, __VA_ARGS__))
+#define TL_LIST(...) (tl_make_literal<tl_list, tl_tensor *>([] {}, __VA_ARGS__))
 #define TL_NONE (tl_ints{nullptr, 0})
 #else
 #define TL_INTS(...)                                                                               \

@@ -7,8 +7,45 @@
 #include <cstdio>
 #include <vector>
 
+static bool holds(tl_ints ints, std::vector<int64_t> wanted)
+{
+    return std::vector<int64_t>(ints.at, ints.at + ints.count) == wanted;
+}
+
+/* Each level's list is made before the deeper ones, from the same use of the macro. */
+static bool survives_recursion(int depth)
+{
+    struct level {
+        tl_ints ints;
+        bool deeper_ones_hold;
+        bool is(int wanted) const
+        {
+            return deeper_ones_hold && holds(ints, {wanted});
+        }
+    };
+    return level{TL_INTS(depth), depth == 0 || survives_recursion(depth - 1)}.is(depth);
+}
+
+/* As in C. A temporary's memory would have gone to the next one. */
+static bool literals_outlast_their_statements(int n)
+{
+    tl_shape first = TL_SHAPE(2, n);
+    tl_window window = {};
+    window.stride = TL_INTS(4, n + 1);
+    const tl_options *options = TL_OPTIONS(.threads = n);
+    tl_shape chosen = n > 0 ? TL_SHAPE(6, 7) : TL_SHAPE(8, 9);
+    const tl_options *others = TL_OPTIONS(.threads = 2 * n);
+    return holds(first, {2, n}) && holds(window.stride, {4, n + 1}) && holds(chosen, {6, 7}) &&
+           options->threads == n && others->threads == 2 * n;
+}
+
 int main()
 {
+    if (!literals_outlast_their_statements(3) || !literals_outlast_their_statements(5) ||
+        !survives_recursion(3)) {
+        std::puts("a literal did not last");
+        return 1;
+    }
     const std::vector<float> x = {1, -2, 3, 4, 5, -6};
     std::vector<float> y(2);
     const int64_t rows = 2;
