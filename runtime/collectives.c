@@ -2,7 +2,6 @@
  * collectives would hang, or exchange the wrong tensors. */
 #include "runtime/communicator.h"
 #include "runtime/program.h"
-#include "support/heap.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,12 +15,19 @@ static size_t count_of(const tl_plan_port *tensor, const int64_t *sizes)
 tl_status tl_collective_run(const tl_plan *plan, const tl_call *call, int which, const void *from,
                             void *to)
 {
-    const tl_communicator *c = call->communicator;
+    tl_communicator *c = call->communicator;
     const tl_plan_collective *step = &plan->collectives[which];
     const tl_plan_port *smaller = step->kind == TL_ALL_GATHER ? &step->source : &step->result;
     size_t count = count_of(smaller, call->sizes);
-    return c->nccl ? c->queue(c->nccl, step->kind, from, to, count, smaller->dtype, call->stream)
-                   : tl_ranks_run(c, step->kind, from, to, count, smaller->dtype);
+    if (c->nccl)
+        return c->queue(c->nccl, step->kind, from, to, count, smaller->dtype, call->stream);
+    bool must_ask = count && c->meeting.late == TL_FAILS_ANYWHERE;
+    tl_status status = must_ask ? tl_ranks_share(c, TL_OK, NULL, 0) : TL_OK;
+    if (!status)
+        status = tl_ranks_run(c, step->kind, from, to, count, smaller->dtype);
+    if (status) /* all know of it, or else the transport is broken */
+        c->meeting.late = TL_FAILS_NEVER;
+    return status;
 }
 
 /* ---- What a rank can check alone ---- */
@@ -39,7 +45,7 @@ static tl_status check_rank_count(const tl_plan_collective *step, const tl_call 
                    tl_collective_name(step->kind), ranks, call->communicator->transport.ranks);
 }
 
-static tl_status check_call(const tl_program *program, const tl_call *call, tl_frame *frame)
+static tl_status check_call(const tl_program *program, const tl_call *call)
 {
     const tl_plan *plan = &program->plan;
     const tl_communicator *c = call->communicator;
@@ -49,7 +55,7 @@ static tl_status check_call(const tl_program *program, const tl_call *call, tl_f
     if (program->cuda && program->gpu != c->gpu)
         return tl_fail(TL_ERR_ARGUMENT, "the program is on GPU %d, but the communicator on GPU %d",
                        program->gpu, c->gpu);
-    tl_status status = tl_ports_check(plan, call, frame->spans);
+    tl_status status = TL_OK;
     for (int i = 0; !status && i < plan->collective_count; i++)
         status = check_rank_count(&plan->collectives[i], call);
     return status;
@@ -65,7 +71,7 @@ static uint64_t mixed(uint64_t digest, int64_t value)
 
 static uint64_t digest_of(const tl_plan *plan, const int64_t *sizes)
 {
-    uint64_t digest = mixed(1, 2 * plan->collective_count + (plan->symbol_count > 0));
+    uint64_t digest = mixed(1, plan->collective_count);
     for (int i = 0; i < plan->collective_count; i++) {
         const tl_plan_collective *step = &plan->collectives[i];
         digest = mixed(mixed(digest, step->kind), step->number);
@@ -92,63 +98,68 @@ static tl_status agree_on_step(const tl_plan_collective *step, const tl_call *ca
 static tl_status find_difference(const tl_plan *plan, const tl_call *call)
 {
     char text[TL_RANK_NOTE_BYTES];
-    snprintf(text, sizeof text, "%d collective%s and %s sizes", plan->collective_count,
-             plan->collective_count == 1 ? "" : "s", plan->symbol_count ? "symbolic" : "fixed");
+    snprintf(text, sizeof text, "%d collective%s", plan->collective_count,
+             plan->collective_count == 1 ? "" : "s");
     tl_status status = tl_ranks_agree(call->communicator, "the program", text);
     for (int i = 0; !status && i < plan->collective_count; i++)
         status = agree_on_step(&plan->collectives[i], call);
     return status;
 }
 
-static tl_status agree(const tl_plan *plan, const tl_call *call, tl_status status)
+/* ---- The handshake, which starts every run: no rank can know that another has not failed. ---- */
+
+typedef struct greeting {
+    uint64_t digest;
+    uint32_t has_failed, late; /* a tl_late_failure */
+} greeting;
+
+/* One small all-gather, unless something is amiss. */
+static tl_status greet(tl_communicator *c, tl_status status, greeting mine, bool *is_agreed)
 {
-    tl_communicator *c = call->communicator;
-    uint64_t digest = status ? 0 : digest_of(plan, call->sizes);
-    status = tl_ranks_share(c, status, &digest, sizeof digest);
-    for (int rank = 0; !status && rank < c->transport.ranks; rank++)
-        if (((const uint64_t *)c->notes)[rank] != digest)
-            return find_difference(plan, call);
-    return status;
+    mine.has_failed = status != TL_OK;
+    c->meeting = (tl_meeting){.has_begun = true};
+    tl_status transfer = tl_ranks_run(c, TL_ALL_GATHER, &mine, c->notes, sizeof mine, TL_U8);
+    if (transfer)
+        return transfer;
+    greeting worst = mine;
+    *is_agreed = true;
+    for (int rank = 0; rank < c->transport.ranks; rank++) {
+        greeting theirs = ((const greeting *)c->notes)[rank];
+        *is_agreed &= theirs.digest == mine.digest;
+        worst.has_failed |= theirs.has_failed;
+        worst.late = theirs.late > worst.late ? theirs.late : worst.late;
+    }
+    if (worst.has_failed)
+        return tl_ranks_share(c, status, NULL, 0);
+    c->meeting.late = *is_agreed ? (tl_late_failure)worst.late : TL_FAILS_NEVER;
+    return TL_OK;
 }
 
-/* ---- When to shake hands. All ranks must decide alike, so only what has happened on this
- * communicator may count: one of them may also run its program on another. ---- */
-
-/* An address would not do, since a later program may get the same. */
-static uint64_t serial_of(const tl_program *program)
+/* A GPU's checks have not been made yet when its run returns. */
+static tl_late_failure late_failure_of(const tl_plan *plan)
 {
-    static _Atomic(uint64_t) given;
-    _Atomic(uint64_t) *serial = &((tl_program *)program)->serial;
-    if (!atomic_load(serial))
-        atomic_compare_exchange_strong(serial, &(uint64_t){0}, ++given);
-    return atomic_load(serial);
+    if (plan->device == TL_DEVICE_REFERENCE)
+        return TL_FAILS_ANYWHERE;
+    return plan->device == TL_DEVICE_CPU && plan->check_count ? TL_FAILS_AT_END : TL_FAILS_NEVER;
 }
 
-tl_status tl_handshake(const tl_program *program, const tl_call *call, tl_frame *frame,
-                       tl_status status)
+tl_status tl_ranks_begin_run(const tl_program *program, const tl_call *call)
 {
-    tl_communicator *c = call->communicator;
+    const tl_plan *plan = &program->plan;
+    greeting mine = {digest_of(plan, call->sizes), .late = late_failure_of(plan)};
+    bool is_agreed = false;
+    tl_status status = greet(call->communicator, check_call(program, call), mine, &is_agreed);
+    return status || is_agreed ? status : find_difference(plan, call);
+}
+
+tl_status tl_ranks_end_run(tl_communicator *c, tl_status status)
+{
     if (!c)
-        return tl_fail(TL_ERR_ARGUMENT,
-                       "the program has collectives, so it needs a communicator in tl_run_options");
-    uint64_t serial = serial_of(program);
-    for (const tl_agreement *earlier = c->agreements; earlier; earlier = earlier->next)
-        if (earlier->program == serial)
-            return status;
-
-    if (!status)
-        status = check_call(program, call, frame);
-    /* With symbols once is not enough: a rank cannot know that another's sizes have not changed. */
-    if (status || program->plan.symbol_count)
-        return agree(&program->plan, call, status);
-    tl_agreement *agreement = tl_heap_zeroed(1, sizeof *agreement);
-    if (!agreement)
-        return agree(&program->plan, call, TL_ERR_MEMORY);
-    status = agree(&program->plan, call, TL_OK);
-    *agreement = (tl_agreement){c->agreements, serial};
-    if (status)
-        tl_heap_free(agreement);
-    else
-        c->agreements = agreement;
+        return status;
+    if (!c->meeting.has_begun)
+        status = greet(c, status, (greeting){0}, &(bool){false});
+    else if (c->meeting.late != TL_FAILS_NEVER)
+        status = tl_ranks_share(c, status, NULL, 0);
+    c->meeting = (tl_meeting){0};
     return status;
 }

@@ -84,10 +84,6 @@ void tl_communicator_free(tl_communicator *communicator)
             tl_heap_free(buffer->memory);
         tl_heap_free(buffer);
     }
-    for (tl_agreement *agreement = communicator->agreements, *next; agreement; agreement = next) {
-        next = agreement->next;
-        tl_heap_free(agreement);
-    }
     if (communicator->nccl)
         tl_nccl_close(communicator->nccl);
     tl_heap_free(communicator);

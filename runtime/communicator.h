@@ -6,17 +6,24 @@
 
 enum { TL_RANK_NOTE_BYTES = 512 };
 
-/* A program of fixed sizes that has passed its handshake. */
-typedef struct tl_agreement {
-    struct tl_agreement *next;
-    uint64_t program; /* its serial */
-} tl_agreement;
+/* How late a rank may still fail by itself, once a run has begun. */
+typedef enum tl_late_failure {
+    TL_FAILS_NEVER,
+    TL_FAILS_AT_END,  /* by a check on its data */
+    TL_FAILS_ANYWHERE /* as the interpreter does if memory runs out */
+} tl_late_failure;
+
+/* The run that is under way. */
+typedef struct tl_meeting {
+    bool has_begun;
+    tl_late_failure late; /* the worst among the ranks, until all know of a failure */
+} tl_meeting;
 
 struct tl_communicator {
     tl_transport transport;
     tl_communicator_options options;
     void *notes; /* TL_RANK_NOTE_BYTES for each rank */
-    tl_agreement *agreements;
+    tl_meeting meeting;
 
     struct tl_shared_buffer *buffers;
     struct tl_nccl *nccl;

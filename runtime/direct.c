@@ -3,6 +3,7 @@
  * depend on the host's pointers is worked out beforehand. */
 #include "runtime/direct.h"
 
+#include "runtime/float_mode.h"
 #include "runtime/memory.h"
 #include "support/vec.h"
 
@@ -185,8 +186,10 @@ tl_status tl_direct_run(const tl_program *program, const void *const *inputs, vo
         all.slots[row.slot] = (char *)all.slots[row.from] + row.offset;
     }
     const step *next = d->steps.at, *end = next + d->steps.count;
+    uint64_t hosts_mode = tl_use_default_float_mode();
     do
         next->function(all.slots + next->first_slot, NULL, 0, next->tasks, scratch);
     while (++next < end);
+    tl_restore_float_mode(hosts_mode);
     return program->plan.check_count ? tl_faults_status(&program->plan, faults) : TL_OK;
 }

@@ -11,7 +11,6 @@ enum { BITES_PER_THREAD = 2 }; /* of what is left, so bites shrink */
 typedef struct shared_job {
     const tl_job *job;
     int threads;
-    uint64_t float_mode;
     _Atomic int64_t next; /* task */
 } shared_job;
 
@@ -19,8 +18,7 @@ static void take_part(void *data, int self)
 {
     shared_job *shared = data;
     const tl_job *job = shared->job;
-    uint64_t own_mode = tl_float_mode();
-    tl_set_float_mode(shared->float_mode);
+    uint64_t own_mode = tl_use_default_float_mode();
     for (int64_t first = atomic_load(&shared->next); first < job->tasks;) {
         int64_t bite = tl_div_up(job->tasks - first, (int64_t)shared->threads * BITES_PER_THREAD);
         if (!atomic_compare_exchange_weak(&shared->next, &first, first + bite))
@@ -29,11 +27,11 @@ static void take_part(void *data, int self)
                       job->scratch + (size_t)self * job->scratch_bytes);
         first += bite;
     }
-    tl_set_float_mode(own_mode);
+    tl_restore_float_mode(own_mode);
 }
 
 void tl_host_pool_run(tl_thread_pool pool, const tl_job *job)
 {
-    shared_job shared = {job, (int)tl_min64(job->threads, job->tasks), tl_float_mode(), 0};
+    shared_job shared = {job, (int)tl_min64(job->threads, job->tasks), 0};
     pool.run(pool.state, shared.threads, take_part, &shared);
 }

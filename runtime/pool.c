@@ -45,7 +45,6 @@ static struct {
     /* Written by the holder of `busy`, and stable while a claimed unit is unfinished. */
     alignas(APART) tl_job job;
     int64_t unit_tasks;
-    uint64_t float_mode;
 
     alignas(APART) atomic_int unfinished; /* units */
 
@@ -110,8 +109,6 @@ static bool claim(int self, int owner, share *bite)
 static void run_units(int self, share bite)
 {
     const tl_job *job = &pool.job;
-    if (self)
-        tl_set_float_mode(pool.float_mode);
     job->function(job->arguments, job->symbols, bite.first * pool.unit_tasks,
                   tl_min64(bite.last * pool.unit_tasks, job->tasks),
                   job->scratch + (size_t)self * job->scratch_bytes);
@@ -184,6 +181,7 @@ static void *work(void *own_seat)
 {
     seat *worker = own_seat;
     prctl(PR_SET_NAME, "tenlo-worker");
+    tl_use_default_float_mode();
     while (!atomic_load(&pool.stopping)) {
         take_part((int)(worker - pool.seats), unpack(atomic_load(&worker->share)).threads);
         patience p = {0};
@@ -279,7 +277,6 @@ static void hand_out(const tl_job *job, int threads)
     int64_t units = unit_tasks == 1 ? job->tasks : tl_div_up(job->tasks, unit_tasks);
     pool.job = *job;
     pool.unit_tasks = unit_tasks;
-    pool.float_mode = tl_float_mode();
     atomic_store_explicit(&pool.unfinished, (int)units, memory_order_relaxed);
     if (atomic_load(&pool.crowded) != (threads > pool.cores))
         atomic_store(&pool.crowded, threads > pool.cores);

@@ -62,12 +62,14 @@ tl_status tl_profile(const tl_program *program, const void *const *inputs, void 
                      const tl_run_options *options, tl_launch_profile *launches)
 {
     bool has_launches = tl_program_launch_count(program) > 0;
-    if (has_launches && !launches)
-        return tl_fail(TL_ERR_ARGUMENT, "profile: the place for the launches is NULL");
     tl_run_options ours;
     tl_status status = tl_options_read(&ours, sizeof ours, options, "TL_RUN_OPTIONS");
     if (status)
         return status;
+    if (has_launches && !launches)
+        return tl_ranks_end_run(
+            ours.communicator,
+            tl_fail(TL_ERR_ARGUMENT, "profile: the place for the launches is NULL"));
     tl_call call = tl_call_of(inputs, outputs, &ours);
     call.profile = launches;
     status = tl_run_call(program, &call);

@@ -51,7 +51,6 @@ struct tl_program {
 
     const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
-    _Atomic(uint64_t) serial; /* by which communicators know it; 0 until its first handshake */
     struct tl_cuda_module *cuda;
     int gpu; /* its ordinal */
     void *constant_block, *setup_block;
@@ -159,10 +158,12 @@ tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outp
 
 /* ---- collectives.c ---- */
 
-/* Comes before a run that has collectives or a communicator, of which `status` is the fate so far.
- * If the ranks meet, a failure of one is a failure of all. */
-tl_status tl_handshake(const tl_program *program, const tl_call *call, tl_frame *frame,
-                       tl_status status);
+/* For a call with a communicator, once nothing is left to check or to allocate. Fails on every rank
+ * if one has failed, or if their collectives differ. */
+tl_status tl_ranks_begin_run(const tl_program *program, const tl_call *call);
+/* The last step of every call, even one that was refused: the other ranks hear of its failure, and
+ * it of theirs. `c` may be NULL. */
+tl_status tl_ranks_end_run(tl_communicator *c, tl_status status);
 /* Does one of the plan's collectives, or on a GPU queues it. */
 tl_status tl_collective_run(const tl_plan *plan, const tl_call *call, int which, const void *from,
                             void *to);
@@ -191,7 +192,8 @@ tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,
                           void *const *outputs);
 /* The same, for a call of which the host's part is filled in. */
 tl_status tl_run_call(const tl_program *program, tl_call *call);
-/* The same in a frame that is taken. If the call has sizes, they have been checked. */
+/* The same in a frame that is taken. If the call has sizes, they have been checked.
+ * tl_ranks_end_run must follow. */
 tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame);
 /* Runs the launches from `first` up to but excluding `last`. */
 tl_status tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame *frame, int first,

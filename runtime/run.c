@@ -1,6 +1,7 @@
 /* One call: sizes, checks, memory, launches. */
 #include "runtime/cuda.h"
 #include "runtime/direct.h"
+#include "runtime/float_mode.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 #include "support/heap.h"
@@ -51,44 +52,51 @@ static tl_status reserve_workspace(tl_frame *frame, size_t bytes)
     return status;
 }
 
-static tl_status run_on_cpu(const tl_program *program, tl_call *call, tl_frame *frame)
+static tl_status compute(const tl_program *program, const tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
-    if (!call->workspace) {
-        tl_status status = reserve_workspace(frame, (size_t)call->sizes[plan->workspace_bytes]);
-        if (status)
-            return status;
-        call->workspace = frame->workspace;
-    }
+    if (plan->device == TL_DEVICE_REFERENCE)
+        return tl_reference_run(plan, call, frame->dense);
     if (call->profile)
         return tl_cpu_time_launches(program, call, frame);
     return tl_cpu_launch(program, call, frame, plan->setup_count, plan->launch_count);
 }
 
-tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame)
+static tl_status run_on_host(const tl_program *program, tl_call *call, tl_frame *frame)
 {
     const tl_plan *plan = &program->plan;
-    tl_status status = TL_OK;
-    if (!call->sizes) {
-        status = tl_sizes_check(plan, call->symbols, frame->sizes);
-        call->sizes = frame->sizes;
+    tl_status status = tl_ports_check(plan, call, frame->spans);
+    if (!status && plan->device == TL_DEVICE_CPU && !call->workspace) {
+        status = reserve_workspace(frame, (size_t)call->sizes[plan->workspace_bytes]);
+        call->workspace = frame->workspace;
     }
-    if (plan->collective_count || call->communicator)
-        status = tl_handshake(program, call, frame, status);
-    if (status)
-        return status;
-    if (program->cuda)
-        return tl_cuda_run(program, call, frame);
-    status = tl_ports_check(plan, call, frame->spans);
+    if (!status && call->communicator)
+        status = tl_ranks_begin_run(program, call);
     if (status)
         return status;
     call->faults = frame->faults;
-    status = plan->device == TL_DEVICE_CPU ? run_on_cpu(program, call, frame)
-                                           : tl_reference_run(plan, call, frame->dense);
+    uint64_t hosts_mode = tl_use_default_float_mode();
+    status = compute(program, call, frame);
+    tl_restore_float_mode(hosts_mode);
     return status ? status : tl_faults_status(plan, frame->faults);
 }
 
-tl_status tl_run_call(const tl_program *program, tl_call *call)
+tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *frame)
+{
+    const tl_plan *plan = &program->plan;
+    if (plan->collective_count && !call->communicator)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       "the program has collectives, so it needs a communicator in tl_run_options");
+    if (!call->sizes) {
+        tl_status status = tl_sizes_check(plan, call->symbols, frame->sizes);
+        if (status)
+            return status;
+        call->sizes = frame->sizes;
+    }
+    return program->cuda ? tl_cuda_run(program, call, frame) : run_on_host(program, call, frame);
+}
+
+static tl_status run_in_any_frame(const tl_program *program, tl_call *call)
 {
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "the program to run is NULL");
@@ -102,6 +110,11 @@ tl_status tl_run_call(const tl_program *program, tl_call *call)
     status = tl_run_call_in(program, call, frame);
     tl_frame_return(frame);
     return status;
+}
+
+tl_status tl_run_call(const tl_program *program, tl_call *call)
+{
+    return tl_ranks_end_run(call->communicator, run_in_any_frame(program, call));
 }
 
 tl_status tl_run_in_frame(const tl_program *program, const void *const *inputs,

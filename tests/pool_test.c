@@ -132,6 +132,13 @@ static void task_counts_may_pass_32_bits(void **state)
 
 /* ---- Who runs what ---- */
 
+/* fegetround asks the x87 unit, which kernels do not use. */
+static int rounding_in_use(void)
+{
+    volatile float tiny = 1e-20f;
+    return 1 + tiny > 1 ? FE_UPWARD : 1 - tiny < 1 ? FE_DOWNWARD : FE_TONEAREST;
+}
+
 typedef struct meeting {
     int expected;
     atomic_int arrived;
@@ -149,9 +156,8 @@ static void meet(void *shared, int64_t first, int64_t last, void *scratch)
     meeting *m = shared;
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    volatile float one = 1, tiny = 1e-20f;
     m->by_task[first] = (struct attendee){pthread_self(), scratch, sigismember(&blocked, SIGINT),
-                                          one + tiny > one ? FE_UPWARD : FE_TONEAREST};
+                                          rounding_in_use()};
     m->arrived += (int)(last - first);
     WAIT_UNTIL(m->arrived == m->expected);
 }
@@ -181,17 +187,18 @@ static void workers_sleep_when_idle_and_wake_to_the_same_share(void **state)
     free_the_last(program);
 }
 
-static void workers_round_as_the_caller_does(void **state)
+static void every_thread_rounds_to_nearest_and_the_caller_keeps_its_mode(void **state)
 {
     (void)state;
-    static const int modes[] = {FE_TONEAREST, FE_UPWARD, FE_TONEAREST};
+    static const int modes[] = {FE_DOWNWARD, FE_UPWARD, FE_TONEAREST};
     tl_program *program = program_with(2);
     for (int i = 0; i < TL_COUNT(modes); i++) {
         meeting m;
         fesetround(modes[i]);
         hold_meeting(program, &m, 2);
-        assert_int_equal(m.by_task[0].rounding, modes[i]);
-        assert_int_equal(m.by_task[1].rounding, modes[i]);
+        assert_int_equal(m.by_task[0].rounding, FE_TONEAREST);
+        assert_int_equal(m.by_task[1].rounding, FE_TONEAREST);
+        assert_int_equal(rounding_in_use(), modes[i]);
     }
     tl_program_free(program);
 }
@@ -333,7 +340,7 @@ int main(void)
         cmocka_unit_test(every_task_runs_once_at_any_thread_count),
         cmocka_unit_test(task_counts_may_pass_32_bits),
         cmocka_unit_test(workers_sleep_when_idle_and_wake_to_the_same_share),
-        cmocka_unit_test(workers_round_as_the_caller_does),
+        cmocka_unit_test(every_thread_rounds_to_nearest_and_the_caller_keeps_its_mode),
         cmocka_unit_test(a_stuck_thread_loses_its_share),
         cmocka_unit_test(one_task_needs_no_worker),
         cmocka_unit_test(many_host_threads_share_programs_and_the_pool),

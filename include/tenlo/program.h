@@ -91,7 +91,8 @@ typedef struct tl_run_options {
      * program keeps its own. */
     void *workspace;
     size_t workspace_bytes; /* at least tl_program_workspace_bytes */
-    /* For a program with collectives. Every rank of the communicator must then make this run. */
+    /* For a program with collectives. Every rank of the communicator must then make this run, and
+     * all fail if one's call is refused. */
     tl_communicator *communicator;
 } tl_run_options;
 

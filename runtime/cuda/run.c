@@ -167,6 +167,8 @@ static tl_status queue_call(const tl_program *program, const tl_call *call, tl_f
     tl_status status = bind_steps(program, call, frame, memory);
     if (!status)
         status = copy_staged(plan, call, f, 0, plan->input_count);
+    if (!status && call->communicator)
+        status = tl_ranks_begin_run(program, call);
     if (!status)
         status = as_graph ? tl_cuda_graph_replay(program, call, f)
                           : tl_cuda_steps_queue(program, call, f->steps + plan->setup_count,

@@ -239,27 +239,35 @@ static tl_status bind(const binding *b, const int64_t *given, const int64_t **si
     return status;
 }
 
-tl_status tl_run_dlpack(const tl_program *program, const DLTensor *inputs, const DLTensor *outputs,
-                        const tl_run_options *options)
+static tl_status bind_and_run(const tl_program *program, const DLTensor *inputs,
+                              const DLTensor *outputs, const tl_run_options *options)
 {
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "the program to run is NULL");
     const tl_plan *plan = &program->plan;
     binding b = {program, inputs, outputs, plan->input_count + plan->output_count, NULL};
-    tl_run_options ours;
-    tl_status status = tl_options_read(&ours, sizeof ours, options, "TL_RUN_OPTIONS");
-    if (!status)
-        status = tl_frame_take(program, program->cuda ? ours.stream : NULL, &b.frame);
+    tl_status status = tl_frame_take(program, program->cuda ? options->stream : NULL, &b.frame);
     if (status)
         return status;
     void **addresses = b.frame->addresses;
-    tl_call call = tl_call_of((const void *const *)addresses, addresses + plan->input_count, &ours);
+    tl_call call =
+        tl_call_of((const void *const *)addresses, addresses + plan->input_count, options);
     call.symbols = b.frame->symbols;
-    status = bind(&b, ours.symbols, &call.sizes);
+    status = bind(&b, options->symbols, &call.sizes);
     if (!status)
         status = tl_run_call_in(program, &call, b.frame);
     tl_frame_return(b.frame);
     return status;
+}
+
+tl_status tl_run_dlpack(const tl_program *program, const DLTensor *inputs, const DLTensor *outputs,
+                        const tl_run_options *options)
+{
+    tl_run_options ours;
+    tl_status status = tl_options_read(&ours, sizeof ours, options, "TL_RUN_OPTIONS");
+    if (status)
+        return status;
+    return tl_ranks_end_run(ours.communicator, bind_and_run(program, inputs, outputs, &ours));
 }
 
 tl_status tl_dlpack_symbols(const tl_program *program, const DLTensor *inputs, int64_t *symbols)

@@ -200,14 +200,20 @@ static void strided_ports_keep_their_gaps(void **state)
         assert_same(y[i], i % 2 ? UNTOUCHED : sum_at((int64_t)i / 2 * 3));
 }
 
-static void fixed_sizes_are_agreed_once(void **state)
+/* Of one collective. NCCL does not use the transport, and the interpreter may fail at any step. */
+static int transfers_per_run(void)
+{
+    return device == TL_DEVICE_CUDA ? 1 : device == TL_DEVICE_CPU ? 2 : 4;
+}
+
+static void a_handshake_is_one_transfer(void **state)
 {
     (void)state;
     compile_output(tl_all_reduce(cx, input(TL_F64, TL_SHAPE(4))));
     expect_ok(run(0));
     transfers = 0;
     expect_ok(run(0));
-    assert_int_equal(transfers, device != TL_DEVICE_CUDA);
+    assert_int_equal(transfers, transfers_per_run());
     assert_same(y[3], sum_at(3));
 }
 
@@ -232,7 +238,7 @@ static void a_rank_may_also_run_its_program_on_another_communicator(void **state
     }
     transfers = 0;
     expect_ok(run(0));
-    assert_int_equal(transfers, device != TL_DEVICE_CUDA);
+    assert_int_equal(transfers, transfers_per_run());
     assert_same(y[3], sum_at(3));
 }
 
@@ -292,6 +298,49 @@ static void the_ranks_must_be_as_many_as_the_program_says(void **state)
     (void)state;
     compile_output(tl_all_gather(cx, input(TL_F64, TL_SHAPE(2)), 0, ranks + is_last()));
     expect_refusal(run(0), TL_ERR_SHAPE, "ranks, but the communicator has");
+}
+
+static void a_refused_call_fails_all_even_after_good_runs(void **state)
+{
+    (void)state;
+    compile_output(tl_all_reduce(cx, input(TL_F64, TL_SHAPE(4))));
+    expect_ok(run(0));
+    const tl_run_options *options = TL_RUN_OPTIONS(.communicator = communicator);
+    const void *inputs[] = {device_x}, *missing[] = {NULL};
+    char words[64];
+    snprintf(words, sizeof words, "on rank %d: input 0 (x)", ranks - 1);
+    expect_refusal(tl_run_with(program, is_last() ? missing : inputs, &device_y, options),
+                   TL_ERR_ARGUMENT, words);
+    expect_refusal(tl_run_with(is_last() ? NULL : program, inputs, &device_y, options),
+                   TL_ERR_ARGUMENT, "the program to run is NULL");
+    expect_ok(run(0));
+    assert_same(y[3], sum_at(3));
+}
+
+static void so_does_a_workspace_that_one_rank_cannot_have(void **state)
+{
+    (void)state;
+    tl_tensor *i = tl_index(cx, "i", tl_symbol(cx, "n"));
+    tl_tensor *stored = tl_scan(cx, TL_SUM, tl_cast(cx, tl_compute(cx, TL_LIST(i), i), TL_F64), 0);
+    tl_tensor *total = tl_add(cx, input(TL_F64, TL_NONE), tl_sum(cx, stored, TL_ALL_AXES, false));
+    compile_output(tl_all_reduce(cx, total));
+    expect_refusal(run(is_last() ? (int64_t)1 << 44 : 1), TL_ERR_MEMORY, "on rank");
+    expect_ok(run(1));
+    assert_same(y[0], sum_at(0));
+}
+
+static void so_does_an_index_out_of_range(void **state)
+{
+    (void)state;
+    tl_tensor *given = input(TL_F64, TL_SHAPE(4));
+    tl_tensor *taken = is_last() ? tl_gather(cx, given, tl_cast(cx, given, TL_I32), 0) : given;
+    compile_output(tl_all_reduce(cx, taken));
+    memset(x, 0, sizeof x);
+    x[2] = 4;
+    expect_refusal(run(0), TL_ERR_INDEX, "gather: the index 4 is out of range");
+    x[2] = 2;
+    expect_ok(run(0));
+    assert_same(y[2], 2 * ranks);
 }
 
 static void options_must_agree(void **state)
@@ -386,7 +435,7 @@ int main(int argc, char **argv)
         TEST(each_rank_gets_its_piece_of_the_sum),
         TEST(a_collective_of_constants_is_not_folded),
         TEST(strided_ports_keep_their_gaps),
-        TEST(fixed_sizes_are_agreed_once),
+        TEST(a_handshake_is_one_transfer),
         TEST(a_rank_may_also_run_its_program_on_another_communicator),
     };
     const struct CMUnitTest mistakes[] = {
@@ -396,12 +445,18 @@ int main(int argc, char **argv)
         TEST(a_size_may_not_change_on_one_rank_alone),
         TEST(a_size_must_divide),
         TEST(the_ranks_must_be_as_many_as_the_program_says),
+        TEST(a_refused_call_fails_all_even_after_good_runs),
+        TEST(so_does_a_workspace_that_one_rank_cannot_have),
         TEST(options_must_agree),
     };
+    /* A GPU's run returns before its indices are checked. */
+    const struct CMUnitTest late_mistakes[] = {TEST(so_does_an_index_out_of_range)};
     const struct CMUnitTest tuning[] = {TEST(ranks_share_out_candidates_and_adopt_the_winner)};
     int failures = cmocka_run_group_tests(results, NULL, NULL);
     if (ranks > 1)
         failures += cmocka_run_group_tests(mistakes, NULL, NULL);
+    if (ranks > 1 && device != TL_DEVICE_CUDA)
+        failures += cmocka_run_group_tests(late_mistakes, NULL, NULL);
     if (device == TL_DEVICE_CPU)
         failures += cmocka_run_group_tests(tuning, NULL, NULL);
     tl_context_free(cx);

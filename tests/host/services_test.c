@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <fenv.h>
 #include <ftw.h>
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -166,6 +167,39 @@ static void run_on_new_threads(void *calls, int count, void (*task)(void *, int)
     }
 }
 
+/* One thread and a small size take the short way through a call, and the others the long one. */
+static void the_callers_rounding_and_traps_change_no_result_and_stay(void **state)
+{
+    (void)state;
+    enum { MOST = 1 << 15 };
+    static float x[MOST], results[2][MOST];
+    for (int i = 0; i < MOST; i++)
+        x[i] = i % 7 ? 0.37f * (float)i : INFINITY;
+    const tl_options *options[] = {TL_OPTIONS(.threads = 1), TL_OPTIONS(.threads = 3),
+                                   TL_OPTIONS(.device = TL_DEVICE_REFERENCE)};
+    for (int i = TENLO_WITH_LLVM ? 0 : 2; i < TL_COUNT(options); i++) {
+        int64_t count = i == 1 ? MOST : 64;
+        tl_context *cx = tl_context_create();
+        tl_tensor *input = tl_input(cx, "x", TL_F32, TL_SHAPE(count));
+        tl_output(cx, "y", tl_mul(cx, tl_sin(cx, input), tl_float(cx, 0.3)));
+        tl_program *program;
+        OK(tl_compile(cx, options[i], &program));
+        tl_context_free(cx);
+
+        fesetround(FE_UPWARD);
+        feclearexcept(FE_ALL_EXCEPT);
+        feenableexcept(FE_INVALID);
+        tl_status status = tl_run(program, (const void *[]){x}, (void *[]){results[0]});
+        volatile float tiny = 1e-20f, sum = 1 + tiny;
+        fesetenv(FE_DFL_ENV);
+        OK(status);
+        assert_true(sum > 1);
+        OK(tl_run(program, (const void *[]){x}, (void *[]){results[1]}));
+        assert_memory_equal(results[0], results[1], (size_t)count * sizeof(float));
+        tl_program_free(program);
+    }
+}
+
 static void the_hosts_pool_replaces_our_threads_and_gives_the_same_bits(void **state)
 {
     (void)state;
@@ -287,6 +321,7 @@ int main(void)
         cmocka_unit_test(the_allocator_changes_only_while_nothing_is_alive),
         cmocka_unit_test(a_compile_leaves_no_memory_in_its_context),
         cmocka_unit_test(a_run_keeps_its_intermediates_in_the_hosts_workspace),
+        cmocka_unit_test(the_callers_rounding_and_traps_change_no_result_and_stay),
         cmocka_unit_test(the_hosts_pool_replaces_our_threads_and_gives_the_same_bits),
         cmocka_unit_test(the_default_follows_the_affinity),
         cmocka_unit_test(the_default_follows_the_tightest_cgroup),
