@@ -40,7 +40,10 @@ static int take_input(tl_onnx_call *call, int k)
 
 tl_tensor *tl_onnx_arg(tl_onnx_call *call, int k)
 {
-    tl_tensor *tensor = tl_onnx_tensor_of(call->importer, call->cx, take_input(call, k));
+    int value = take_input(call, k);
+    tl_tensor *tensor = tl_onnx_tensor_of(call->importer, call->cx, value);
+    if (call->reads_unrounded)
+        tensor = tl_onnx_unrounded(call, value, tensor);
     tl_raise_if(call->arena, tl_context_status(call->cx));
     return tensor;
 }
@@ -202,6 +205,11 @@ bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name)
     return find_attribute(call, name) != TL_ONNX_ABSENT;
 }
 
+bool tl_onnx_has_entries(tl_onnx_call *call, const char *name)
+{
+    return tl_onnx_attr_ints(call, name).count > 0;
+}
+
 void tl_onnx_require_attr(tl_onnx_call *call, const char *name)
 {
     if (!tl_onnx_has_attr(call, name))
@@ -238,7 +246,7 @@ tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallb
 int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices)
 {
     const char *value = tl_onnx_attr_string(call, name, NULL);
-    if (!value)
+    if (!value || !*value)
         return 0;
     const char *choice = choices;
     for (int position = 0; *choice; position++) {
@@ -306,7 +314,7 @@ tl_ints tl_onnx_moved_ints(tl_onnx_call *call, const char *name, int k, int sinc
 
 tl_ints tl_onnx_optional_moved_ints(tl_onnx_call *call, const char *name, int k, int since)
 {
-    bool given = call->opset >= since ? tl_onnx_has_arg(call, k) : tl_onnx_has_attr(call, name);
+    bool given = call->opset >= since ? tl_onnx_has_arg(call, k) : tl_onnx_has_entries(call, name);
     return given ? tl_onnx_moved_ints(call, name, k, since) : (tl_ints){NULL, -1};
 }
 

@@ -115,10 +115,9 @@ static void evaluate(tl_onnx_call *call, tl_onnx_slot *slot)
         is_constant &= tl_is_const(values[k]);
     }
     if (is_constant)
-        *slot = (tl_onnx_slot){.known = array_of(call->arena, dtype, shape, all)};
-    else
-        *slot = (tl_onnx_slot){.tensor = tl_reshape(cx, tl_onnx_stack(cx, dtype, all), shape),
-                               .is_symbolic = true};
+        slot->known = array_of(call->arena, dtype, shape, all);
+    slot->tensor = is_constant ? NULL : tl_reshape(cx, tl_onnx_stack(cx, dtype, all), shape);
+    slot->is_symbolic = !is_constant;
 }
 
 /* What decides no shape is still worth knowing: it spares a kernel, and feeds the simplifier. But

@@ -9,37 +9,53 @@
 #include "support/integer.h"
 #include "support/text.h"
 
-static const tl_onnx_node *first_node_of(const tl_onnx_model *model, const char *kind)
+static bool is_reached(const tl_onnx_importer *importer, const tl_onnx_node *node)
 {
-    const tl_onnx_node *node = model->nodes.at;
-    while (strcmp(node->kind, kind) != 0)
-        node++;
-    return node;
+    tl_onnx_guard guard = node->guard;
+    if (!node->is_needed || guard.gate == TL_ONNX_ABSENT)
+        return node->is_needed;
+    const tl_array *gate = importer->slots[importer->model->nodes.at[guard.gate].outputs[0]].known;
+    return gate && (*(const uint8_t *)gate->data != 0) == guard.when;
+}
+
+/* How many nodes of an operator are known to run, and the first of them. */
+static int count_reached(const tl_onnx_importer *importer, const char *kind,
+                         const tl_onnx_node **first)
+{
+    int count = 0;
+    for (int i = 0; i < importer->model->nodes.count; i++) {
+        const tl_onnx_node *node = &importer->model->nodes.at[i];
+        if (!node->rule && is_reached(importer, node) && strcmp(node->kind, kind) == 0 && !count++)
+            *first = node;
+    }
+    return count;
 }
 
 static tl_text list_unsupported(tl_onnx_importer *importer, bool with_nodes)
 {
     const tl_onnx_model *model = importer->model;
     tl_text list = {.arena = &importer->arena};
-    for (int i = 0; i < model->operators.count; i++) {
+    for (int i = 0; i < model->operators.count && list.length < TL_MESSAGE_CAPACITY; i++) {
         const tl_onnx_operator *op = &model->operators.at[i];
-        if (op->supported)
+        const tl_onnx_node *node = NULL;
+        int count = op->supported ? 0 : count_reached(importer, op->name, &node);
+        if (!node)
             continue;
         tl_text_add(&list, "%s%s", list.length ? ", " : "", op->name);
         if (!with_nodes)
             continue;
-        const tl_onnx_node *node = first_node_of(model, op->name);
         if (*node->proto->name)
             tl_text_add(&list, " (node '%s'", node->proto->name);
         else
             tl_text_add(&list, " (node %d", node->position);
-        if (op->node_count > 1)
-            tl_text_add(&list, " and %d more", op->node_count - 1);
+        if (count > 1)
+            tl_text_add(&list, " and %d more", count - 1);
         tl_text_add(&list, ")");
     }
     return list;
 }
 
+/* Covers the branches whose conditions are known so far. */
 static void check_support(tl_onnx_importer *importer)
 {
     tl_text list = list_unsupported(importer, true);
@@ -56,7 +72,7 @@ static void check_opsets(tl_onnx_importer *importer)
     int64_t newest = model->opset;
     for (int i = 0; i < model->nodes.count; i++) {
         const tl_onnx_node *node = &model->nodes.at[i];
-        if (node->opset < 1 && node->rule->name)
+        if (node->opset < 1 && node->rule && node->rule->name)
             tl_raise(&importer->arena, TL_ERR_FILE,
                      "the model names no opset of ONNX's own operators");
         newest = tl_max64(newest, node->opset);
@@ -83,18 +99,17 @@ tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int val
     return tensor;
 }
 
-static void decode_initializers(tl_onnx_importer *importer)
+/* Only once it is read, since one that nothing reads may be of a type that tenlo lacks. */
+static void decode_initializer(tl_onnx_importer *importer, int which)
 {
     tl_arena *arena = &importer->arena;
-    for (int i = 0; i < importer->model->values.count; i++) {
-        const tl_onnx_value *value = &importer->model->values.at[i];
-        if (!value->initializer)
-            continue;
-        tl_array *array = TL_NEW(arena, tl_array, 1);
-        const char *what = tl_format(arena, "initializer '%s'", value->name);
-        *array = tl_onnx_decode(arena, value->initializer, what);
-        importer->slots[i].known = array;
-    }
+    const tl_onnx_value *value = &importer->model->values.at[which];
+    if (!value->initializer || importer->slots[which].known)
+        return;
+    tl_array *array = TL_NEW(arena, tl_array, 1);
+    const char *what = tl_format(arena, "initializer '%s'", value->name);
+    *array = tl_onnx_decode(arena, value->initializer, what);
+    importer->slots[which].known = array;
 }
 
 static void declare_input(tl_onnx_importer *importer, int which)
@@ -127,6 +142,7 @@ static void declare_output(tl_onnx_importer *importer, int which)
     tl_onnx_port port;
     tl_raise_if(&importer->arena, tl_onnx_output(importer->model, which, &port));
     int value = importer->model->outputs.at[which].value;
+    decode_initializer(importer, value);
     tl_tensor *tensor = tl_onnx_tensor_of(importer, importer->cx, value);
     /* A model may list an output twice, but a program's outputs have distinct names. */
     bool repeated = importer->slots[value].is_output;
@@ -146,12 +162,18 @@ static bool is_set(const tl_onnx_call *call, int k)
     return slot->known || slot->tensor;
 }
 
+/* The first was a hint on memory until opset 6, and the others are tools' own notes. */
+static bool is_annotation(const char *attribute)
+{
+    return strcmp(attribute, "consumed_inputs") == 0 || strncmp(attribute, "__", 2) == 0;
+}
+
 static void check_honoured(tl_onnx_call *call)
 {
     const TlPb__Node *proto = call->node->proto;
     tl_raise_if(call->arena, tl_context_status(call->cx));
     for (size_t i = 0; i < proto->n_attribute; i++)
-        if (!call->attribute_taken[i])
+        if (!call->attribute_taken[i] && !is_annotation(proto->attribute[i]->name))
             tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
                            "attribute '%s' is not supported here, in opset %d",
                            proto->attribute[i]->name, call->opset);
@@ -174,17 +196,12 @@ static void release_scratch(tl_onnx_importer *importer)
     importer->scratch = NULL;
 }
 
-static bool is_reached(const tl_onnx_importer *importer, tl_onnx_guard guard)
-{
-    if (guard.gate == TL_ONNX_ABSENT)
-        return true;
-    const tl_array *gate = importer->slots[importer->model->nodes.at[guard.gate].outputs[0]].known;
-    return gate && (*(const uint8_t *)gate->data != 0) == guard.when;
-}
-
 static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
 {
     tl_arena *arena = &importer->arena;
+    for (int k = 0; k < node->input_count; k++)
+        if (node->inputs[k] != TL_ONNX_ABSENT)
+            decode_initializer(importer, node->inputs[k]);
     bool folding = tl_onnx_is_interpreted(importer, node);
     if (folding)
         importer->scratch = tl_context_create();
@@ -205,8 +222,9 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
         tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
     importer->cx->origin = tl_onnx_node_title(arena, node);
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
-    importer->cx->origin = NULL;
     check_honoured(&call);
+    tl_onnx_keep_f32(&call);
+    importer->cx->origin = NULL;
     if (folding)
         tl_onnx_interpret(&call);
     else
@@ -219,8 +237,11 @@ static void import_nodes(void *state)
     tl_onnx_importer *importer = state;
     for (int i = 0; i < importer->model->order.count; i++) {
         importer->node = importer->model->order.at[i];
-        if (is_reached(importer, importer->node->guard))
-            import_node(importer, importer->node);
+        if (!is_reached(importer, importer->node))
+            continue;
+        if (!importer->node->rule)
+            check_support(importer);
+        import_node(importer, importer->node);
     }
 }
 
@@ -232,10 +253,9 @@ static void import_model(void *state)
     tl_raise_if(arena, tl_context_status(importer->cx));
     if (!model)
         tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
+    importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
     check_support(importer);
     check_opsets(importer);
-    importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
-    decode_initializers(importer);
     for (int i = 0; i < model->inputs.count; i++)
         declare_input(importer, i);
     tl_begin_assuming(importer->cx);

@@ -10,9 +10,15 @@
 typedef struct tl_onnx_slot {
     const tl_array *known;
     tl_tensor *tensor;
-    bool is_symbolic; /* the tensor is small, and follows from extents */
-    bool is_output;   /* already */
+    tl_tensor *unrounded; /* an f16 value in f32, if the node that made it had more bits */
+    bool is_symbolic;     /* the tensor is small, and follows from extents */
+    bool is_output;       /* already */
 } tl_onnx_slot;
+
+/* A symbolic size that may be 1, and the size that it was broadcast to. */
+typedef struct tl_onnx_stretch {
+    tl_tensor *from, *to;
+} tl_onnx_stretch;
 
 typedef struct tl_onnx_importer {
     tl_arena arena;
@@ -22,10 +28,18 @@ typedef struct tl_onnx_importer {
     const tl_onnx_node *node; /* at work, for messages */
     tl_context *scratch;      /* of a node that is being folded */
     tl_program *program;      /* likewise */
+    TL_VEC(tl_onnx_stretch) stretches;
 } tl_onnx_importer;
 
 /* The value as a tensor of cx, which is the importer's context or its scratch. */
 tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int value);
+
+/* ---- Chains of f16 nodes (precision.c) ---- */
+
+/* For a node that is built and checked: gives its results the bits that f32 would. */
+void tl_onnx_keep_f32(tl_onnx_call *call);
+/* A value's tensor, in f32 if it is of f16. */
+tl_tensor *tl_onnx_unrounded(tl_onnx_call *call, int value, tl_tensor *tensor);
 
 /* ---- Folding (fold.c) ---- */
 

@@ -140,6 +140,23 @@ static void order_nodes(tl_onnx_model *model)
     }
 }
 
+static void need_producer(tl_onnx_model *model, int value)
+{
+    if (value != TL_ONNX_ABSENT && model->values.at[value].producer != TL_ONNX_ABSENT)
+        model->nodes.at[model->values.at[value].producer].is_needed = true;
+}
+
+static void mark_needed_nodes(tl_onnx_model *model)
+{
+    for (int i = 0; i < model->outputs.count; i++)
+        need_producer(model, model->outputs.at[i].value);
+    for (int i = model->order.count - 1; i >= 0; i--) {
+        const tl_onnx_node *node = model->order.at[i];
+        for (int k = 0; node->is_needed && k <= node->input_count; k++)
+            need_producer(model, awaited(model, node, k));
+    }
+}
+
 bool tl_onnx_decides_shape(const tl_onnx_model *model, const tl_onnx_node *node)
 {
     for (int k = 0; k < node->output_count; k++)
@@ -153,7 +170,7 @@ static void mark_shape_deciders(tl_onnx_model *model)
 {
     for (int i = model->order.count - 1; i >= 0; i--) {
         const tl_onnx_node *node = model->order.at[i];
-        if (!node->rule)
+        if (!node->rule || !node->is_needed)
             continue;
         bool decides = tl_onnx_decides_shape(model, node);
         for (int k = 0; k < node->input_count; k++) {
@@ -201,6 +218,7 @@ static void analyse(void *state)
     resolve_nodes(model);
     resolve_ports(model, graph);
     order_nodes(model);
+    mark_needed_nodes(model);
     mark_shape_deciders(model);
     count_operators(model);
     tl_onnx_name_dims(model);

@@ -4,22 +4,24 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "frontend/context.h"
 #include "support/vec.h"
 
 const tl_onnx_family tl_onnx_families[] = {
-    {"Arithmetic, logic and casts", tl_onnx_pointwise_rules},
-    {"Activations", tl_onnx_activation_rules},
-    {"Values", tl_onnx_source_rules},
-    {"Views", tl_onnx_view_rules},
-    {"Indexing", tl_onnx_indexing_rules},
-    {"Along an axis", tl_onnx_reduction_rules},
-    {"Norms", tl_onnx_norm_rules},
-    {"Products", tl_onnx_product_rules},
-    {"Convolutions and pools", tl_onnx_window_rules},
-    {"Resolution", tl_onnx_resize_rules},
-    {"Attention", tl_onnx_attention_rules},
-    {"Quantisation", tl_onnx_quantize_rules},
-    {"Control", tl_onnx_control_rules},
+    {"Arithmetic, logic and casts", .rules = tl_onnx_pointwise_rules},
+    {"Activations", .rules = tl_onnx_activation_rules},
+    {"Values", .rules = tl_onnx_source_rules},
+    {"Views", .rules = tl_onnx_view_rules, .moved = TL_ALL_ARGS},
+    {"Indexing", .rules = tl_onnx_indexing_rules, .moved = TL_ARG(0)},
+    {"Along an axis", .rules = tl_onnx_reduction_rules},
+    {"Norms", .rules = tl_onnx_norm_rules},
+    {"Products", .rules = tl_onnx_product_rules},
+    {"Convolutions and pools", .rules = tl_onnx_window_rules},
+    {"Resolution", .rules = tl_onnx_resize_rules},
+    {"Attention", .rules = tl_onnx_attention_rules},
+    {"Quantisation", .rules = tl_onnx_quantize_rules},
+    {"Control", .rules = tl_onnx_control_rules},
+    {"Retired from ONNX", .rules = tl_onnx_retired_rules},
     {0},
 };
 
@@ -30,6 +32,16 @@ const tl_onnx_rule *tl_onnx_find_rule(const char *name)
             if (strcmp(rule->name, name) == 0)
                 return rule;
     return NULL;
+}
+
+const tl_onnx_family *tl_onnx_family_of(const tl_onnx_rule *rule)
+{
+    const tl_onnx_family *family = tl_onnx_families;
+    for (; family->title; family++)
+        for (const tl_onnx_rule *row = family->rules; row->name; row++)
+            if (row == rule)
+                return family;
+    return family;
 }
 
 int tl_onnx_axis(tl_onnx_call *call, int64_t axis, int rank)
@@ -85,11 +97,16 @@ void tl_onnx_check_broadcast(tl_onnx_call *call, const char *name, tl_tensor *x,
     if (tl_rank(x) > shape.count)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "%s has %d axes, but the result has %d", name,
                        tl_rank(x), shape.count);
-    for (int d = 1; d <= tl_rank(x); d++)
-        if (shape.at[shape.count - d] == 1 && tl_dim(call->cx, x, -d) != 1)
+    for (int d = 1; d <= tl_rank(x); d++) {
+        tl_extent own = tl_dim(call->cx, x, -d);
+        if (shape.at[shape.count - d] != 1 || own == 1)
+            continue;
+        if (own >= 0)
             tl_onnx_refuse(call, TL_ERR_SHAPE,
                            "axis %d of %s must have size 1, as the result's has", tl_rank(x) - d,
                            name);
+        tl_assume_equal(call->cx, name, own, 1);
+    }
 }
 
 bool tl_onnx_is_float(tl_dtype dtype)

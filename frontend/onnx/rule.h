@@ -20,10 +20,12 @@ typedef struct tl_onnx_call {
     const struct tl_onnx_node *node;
     bool *input_taken, *attribute_taken;
     tl_tensor **results;
+    bool reads_unrounded; /* f16 inputs come as f32: see precision.c */
 } tl_onnx_call;
 
 /* Sets of inputs. */
 #define TL_ARG(k) (1u << (k))
+#define TL_ALL_ARGS (~0u)
 
 static inline bool tl_onnx_in_set(unsigned set, int k)
 {
@@ -43,6 +45,7 @@ typedef struct tl_onnx_rule {
     };
     unsigned known;  /* inputs whose elements must be known at import */
     unsigned unread; /* inputs of which only the type and shape matter */
+    bool multiplies; /* matrices, so that tensor cores may take it */
 } tl_onnx_rule;
 
 /* Each table ends with a row that has no name. */
@@ -50,12 +53,13 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_source_rules[], tl_onnx_view_rules[], tl_onnx_indexing_rules[],
     tl_onnx_reduction_rules[], tl_onnx_norm_rules[], tl_onnx_product_rules[],
     tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
-    tl_onnx_quantize_rules[], tl_onnx_control_rules[];
+    tl_onnx_quantize_rules[], tl_onnx_control_rules[], tl_onnx_retired_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
     const char *title;
     const tl_onnx_rule *rules;
+    unsigned moved; /* if its operators only move elements: the inputs that make the bulk of them */
 } tl_onnx_family;
 
 extern const tl_onnx_family tl_onnx_families[];
@@ -64,6 +68,7 @@ extern const tl_onnx_family tl_onnx_families[];
 extern const tl_onnx_rule tl_onnx_return_rule, tl_onnx_gate_rule;
 
 const tl_onnx_rule *tl_onnx_find_rule(const char *name);
+const tl_onnx_family *tl_onnx_family_of(const tl_onnx_rule *rule);
 
 /* Fails the import. The node's name and operator are put before the message. */
 _Noreturn void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)
@@ -97,12 +102,14 @@ tl_shape tl_onnx_arg_shape(tl_onnx_call *call, int k);
 /* ---- Attributes ---- */
 
 bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name);
+/* Takes a list of integers, and tells whether it has any: exporters write an empty one for none. */
+bool tl_onnx_has_entries(tl_onnx_call *call, const char *name);
 void tl_onnx_require_attr(tl_onnx_call *call, const char *name);
 int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback);
 double tl_onnx_attr_float(tl_onnx_call *call, const char *name, double fallback);
 const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char *fallback);
 tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback);
-/* The position of the value in "first|second|...". The first is the default. */
+/* The position of the value in "first|second|...". The first stands for none, or "". */
 int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices);
 /* Empty if it is left out. */
 tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name);

@@ -147,18 +147,22 @@ static void computed_shapes_are_checked_at_each_run(void **state)
     tl_program_free(program);
 }
 
-static void sizes_that_meet_must_be_equal_at_each_run(void **state)
+static void sizes_that_meet_must_be_equal_or_1_at_each_run(void **state)
 {
     (void)state;
     tl_program *program = compile(load("two_names_for_a_size/model.onnx"));
-    const void *inputs[] = {(float[]){1, 2}, (float[]){10, 20}};
-    float y[2];
+    const void *inputs[] = {(float[]){1, 2, 3}, (float[]){10, 20, 30}};
+    float y[3];
     OK(tl_run_with(program, inputs, (void *[]){y}, TL_RUN_OPTIONS(.symbols = (int64_t[]){2, 2})));
     assert_true(y[0] == 11 && y[1] == 22);
-    for (int64_t n = 1; n <= 2; n++)
+    OK(tl_run_with(program, inputs, (void *[]){y}, TL_RUN_OPTIONS(.symbols = (int64_t[]){1, 2})));
+    assert_true(y[0] == 11 && y[1] == 21);
+    OK(tl_run_with(program, inputs, (void *[]){y}, TL_RUN_OPTIONS(.symbols = (int64_t[]){2, 1})));
+    assert_true(y[0] == 11 && y[1] == 12);
+    for (int64_t n = 2; n <= 3; n++)
         expect(tl_run_with(program, inputs, (void *[]){y},
-                           TL_RUN_OPTIONS(.symbols = (int64_t[]){n, 3 - n})),
-               TL_ERR_SHAPE, "add: the sizes n and m must be equal (with n = ");
+                           TL_RUN_OPTIONS(.symbols = (int64_t[]){n, 5 - n})),
+               TL_ERR_SHAPE, "must be 1 or max(n, m) (with n = ");
     tl_program_free(program);
 }
 
@@ -309,7 +313,7 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(one_program_serves_every_size_of_an_open_dimension),
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
     cmocka_unit_test(computed_shapes_are_checked_at_each_run),
-    cmocka_unit_test(sizes_that_meet_must_be_equal_at_each_run),
+    cmocka_unit_test(sizes_that_meet_must_be_equal_or_1_at_each_run),
     cmocka_unit_test(an_axis_cannot_follow_from_a_symbolic_size),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),

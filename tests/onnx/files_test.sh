@@ -111,8 +111,17 @@ cases . <<END
 case broadcast
 input a f32[n=2] 1 2
 input b f32[m=1] 10
-y = Add a b
+input none f32[k=0]
+joined = Concat none b axis=0
+y = Add a joined
 output y f32[2] 11 12
+
+case zero_copies_a_size
+input x f32[m=5,n=0]
+n = Shape x start=1
+twice = Concat n n axis=0
+y = Reshape x twice
+output y f32[5,0]
 
 case squeezed
 input x f32[n=1,2] 1 2
@@ -126,6 +135,7 @@ input mask f32[n=2,m=1] 0 0
 y = Attention x x v mask
 output y f32[1,1,2,1] 2 2
 END
-noted "compiling for these inputs' sizes only (add: the sizes" check narrow_mask "${ref[@]}"
-noted "compiling for these inputs' sizes only (add: the sizes n and m" check broadcast "${ref[@]}"
+expect 0 check narrow_mask "${ref[@]}"
+noted "compiling for these inputs' sizes only (add: the sizes n and" check broadcast "${ref[@]}"
+noted "compiling for these inputs' sizes only (a symbolic size of 0 in Reshape" check zero_copies_a_size "${ref[@]}"
 noted "compiling for these inputs' sizes only (node 0 (Squeeze)" check squeezed "${ref[@]}"

@@ -16,15 +16,23 @@ export LC_ALL=C
 find "$suite" -mindepth 1 -maxdepth 1 -printf '%P\n' | sort |
     awk -F_ -v portion="$portion" 'portion == "all" || !seen[$2 ($2 == "reduce" ? $3 : "")]++ || NR % 32 == 0' >chosen
 
-# Each batch has files of its own, since messages that are written at once would mix.
-# shellcheck disable=SC2016 # the inner shell expands these
-(cd "$suite" && xargs -r -n 24 -P "$(nproc)" \
-    sh -c 'exec "$@" >"$0/$$.out" 2>"$0/$$.err"' "$work" "$tenlo" check --device "$device") <chosen || true
-cat ./*.out >stdout
-cat ./*.err >stderr
+# check RTOL ATOL < NAMES. Each batch has files of its own, since messages written at once would mix.
+check() {
+    # shellcheck disable=SC2016 # the inner shell expands these
+    (cd "$suite" && xargs -r -n 24 -P "$(nproc)" sh -c 'exec "$@" >>"$0/$$.out" 2>>"$0/$$.err"' \
+        "$work" "$tenlo" check --device "$device" --rtol "$1" --atol "$2") || true
+    cat ./*.out >stdout
+    cat ./*.err >stderr
+    awk '$1 == "ok" { print $2 }' stdout >passed
+    awk '$1 == "FAIL" && $3 == "error" { print $2 }' stdout | sort -u | { grep -vxF -f passed || true; } >wrong
+}
 
-awk '$1 == "ok" { print $2 }' stdout >passed
-awk '$1 == "FAIL" && $3 == "error" { print $2 }' stdout >wrong
+check 1e-3 1e-5 <chosen
+while read -r name; do
+    "$tenlo" info "$suite/$name" >described
+    ! grep -Eq '\<b?f16\[' described || echo "$name"
+done <wrong >coarse
+check 1e-2 1e-3 <coarse
 lacking='unsupported operators|unsupported element type|must be one of|needs random numbers'
 sed -En "s/^tenlo: ([^:]+): .*($lacking).*/\\1/p" stderr >refused
 echo "$(wc -l <passed) passed, $(wc -l <refused) were refused, and $(wc -l <wrong) gave other values"

@@ -62,6 +62,12 @@ static void put_int(message *m, int field, int64_t value)
     put_varint(m, value);
 }
 
+static void put_float(message *m, int field, const char *text)
+{
+    put_varint(m, field << 3 | FIXED32);
+    put(m, &(float){strtof(text, NULL)}, sizeof(float));
+}
+
 static void put_bytes(message *m, int field, const void *bytes, size_t size)
 {
     put_varint(m, field << 3 | BYTES);
@@ -260,6 +266,10 @@ static message make_attribute(char *word, char **line)
     } else if (strstr(word, "]:")) {
         type = 11;
         put_message(&attribute, 22, make_sparse(word, line));
+    } else if (*word == '[' && strchr(word, '.')) {
+        type = 6;
+        for (char *item, *rest = word + 1; (item = strsep(&rest, ",]")) && *item;)
+            put_float(&attribute, 7, item);
     } else if (*word == '[') {
         type = 7;
         put_list(&attribute, 8, word);
@@ -272,8 +282,7 @@ static message make_attribute(char *word, char **line)
         put_string(&attribute, 4, word);
     } else if (strchr(word, '.')) {
         type = 1;
-        put_varint(&attribute, 2 << 3 | FIXED32);
-        put(&attribute, &(float){strtof(word, NULL)}, sizeof(float));
+        put_float(&attribute, 2, word);
     } else {
         type = 2;
         put_int(&attribute, 3, strtoll(word, NULL, 10));

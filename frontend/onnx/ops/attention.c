@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 #include "ir/index.h"
 
@@ -63,7 +64,7 @@ static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
 }
 
 /* A mask that is too short hides the keys past its end. Before opset 24 one column broadcasts,
- * so a symbolic width, which might be 1, must be that of the keys. */
+ * so a symbolic width must be 1 or that of the keys. */
 static tl_tensor *mask_arg(tl_onnx_call *call, tl_tensor *scores)
 {
     tl_context *cx = call->cx;
@@ -84,6 +85,7 @@ static tl_tensor *mask_arg(tl_onnx_call *call, tl_tensor *scores)
                                tl_float(cx, -INFINITY));
         mask = tl_compute(cx, TL_ITEMS(at), element);
     }
+    mask = tl_onnx_broadcast_to(call, mask, tl_shape_of(cx, scores));
     tl_onnx_check_broadcast(call, "the mask", mask, tl_shape_of(cx, scores));
     return mask;
 }
@@ -243,7 +245,7 @@ static tl_tensor *rotary_embedding(tl_onnx_call *call)
 }
 
 const tl_onnx_rule tl_onnx_attention_rules[] = {
-    {"Attention", .build = attention},
+    {"Attention", attention, .multiplies = true},
     {"RotaryEmbedding", .build = rotary_embedding},
     {0},
 };

@@ -114,17 +114,22 @@ int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name)
     return count;
 }
 
-tl_onnx_numbers tl_onnx_arg_numbers(tl_onnx_call *call, int k)
+tl_onnx_numbers tl_onnx_numbers_of(tl_onnx_call *call, const tl_array *array, const char *what)
 {
-    const tl_array *array = tl_onnx_known_arg(call, k);
     size_t count = array->bytes / tl_dtype_size(array->dtype);
     if (count > (size_t)2 * TL_MAX_RANK)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d cannot hold %zu elements", k, count);
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "%s cannot hold %zu elements", what, count);
     double *numbers = TL_NEW(call->arena, double, count);
     for (int i = 0; i < (int)count; i++)
         numbers[i] =
             tl_scalar_to_double(array->dtype, tl_scalar_load(array->dtype, array->data, i));
     return (tl_onnx_numbers){numbers, (int)count};
+}
+
+tl_onnx_numbers tl_onnx_arg_numbers(tl_onnx_call *call, int k)
+{
+    const tl_array *array = tl_onnx_known_arg(call, k);
+    return tl_onnx_numbers_of(call, array, tl_format(call->arena, "input %d", k));
 }
 
 double tl_onnx_arg_number(tl_onnx_call *call, int k)

@@ -61,6 +61,8 @@ typedef struct tl_onnx_numbers {
     int count;
 } tl_onnx_numbers;
 
+/* `what` names the array in a message. */
+tl_onnx_numbers tl_onnx_numbers_of(tl_onnx_call *call, const tl_array *array, const char *what);
 /* For a known input of any type: two numbers per axis at most, or just one in all. */
 tl_onnx_numbers tl_onnx_arg_numbers(tl_onnx_call *call, int k);
 double tl_onnx_arg_number(tl_onnx_call *call, int k);

@@ -166,9 +166,25 @@ static tl_tensor *batch_norm(tl_onnx_call *call)
 
 /* ---- Without a gain ---- */
 
+/* The form that it had before opset 9, in which each image has its own statistics. */
+static tl_tensor *normalise_images(tl_onnx_call *call, tl_tensor *x)
+{
+    tl_context *cx = call->cx;
+    int rank = tl_rank(tl_onnx_ranked_arg(call, 0, TL_ONNX_FIRST_SPATIAL, TL_MAX_RANK));
+    int first =
+        tl_onnx_attr_int(call, "across_channels", 0) ? TL_ONNX_CHANNELS : TL_ONNX_FIRST_SPATIAL;
+    moments m = moments_of(cx, x, tl_onnx_axis_range(call, first, rank));
+    x = tl_sub(cx, x, m.mean);
+    if (!tl_onnx_attr_int(call, "normalize_variance", 1))
+        return x;
+    return tl_div(cx, x, tl_add(cx, tl_sqrt(cx, m.variance), tl_float(cx, 1e-9f)));
+}
+
 static tl_tensor *mean_variance_norm(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
+    if (call->opset < 9)
+        return normalise_images(call, x);
     tl_ints axes =
         tl_onnx_has_attr(call, "axes") ? tl_onnx_attr_ints(call, "axes") : TL_INTS(0, 2, 3);
     moments m = moments_of(cx, x, axes.count ? tl_onnx_axes(call, axes, tl_rank(x)) : TL_ALL_AXES);

@@ -1,6 +1,7 @@
 /* Arithmetic, logic and casts, element by element. */
 #include <math.h>
 
+#include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 
 /* For a function of floats that ONNX also allows on integers. */
@@ -11,15 +12,29 @@ static tl_tensor *unary_as_float(tl_onnx_call *call)
     return tl_cast(cx, call->rule->unary(cx, tl_onnx_widen(cx, x)), tl_dtype_of(x));
 }
 
+/* Before opset 7, the second may be shaped like a run of the first's axes that starts at `axis`. */
+static tl_list operand_pair(tl_onnx_call *call)
+{
+    tl_tensor *a = tl_onnx_arg(call, 0), *b = tl_onnx_arg(call, 1);
+    if (call->opset < 7) {
+        bool repeats = tl_onnx_attr_int(call, "broadcast", 0);
+        int64_t axis = tl_onnx_attr_int(call, "axis", 0);
+        if (repeats && tl_rank(b) && tl_onnx_has_attr(call, "axis"))
+            b = tl_onnx_along(call->cx, b, tl_onnx_axis(call, axis, tl_rank(a)) + tl_rank(b) - 1,
+                              tl_rank(a));
+    }
+    return tl_onnx_broadcast(call, TL_LIST(a, b), 0);
+}
+
 static tl_tensor *binary(tl_onnx_call *call)
 {
-    tl_tensor *a = tl_onnx_arg(call, 0);
-    return call->rule->binary(call->cx, a, tl_onnx_arg(call, 1));
+    tl_list pair = operand_pair(call);
+    return call->rule->binary(call->cx, pair.at[0], pair.at[1]);
 }
 
 static tl_tensor *variadic(tl_onnx_call *call)
 {
-    tl_list args = tl_onnx_all_args(call);
+    tl_list args = tl_onnx_broadcast(call, tl_onnx_all_args(call), 0);
     tl_tensor *result = args.at[0];
     for (int k = 1; k < args.count; k++)
         result = call->rule->binary(call->cx, result, args.at[k]);
@@ -30,7 +45,7 @@ static tl_tensor *variadic(tl_onnx_call *call)
 static tl_tensor *mean(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_list args = tl_onnx_all_args(call);
+    tl_list args = tl_onnx_broadcast(call, tl_onnx_all_args(call), 0);
     tl_tensor *sum = tl_onnx_widen(cx, args.at[0]);
     for (int k = 1; k < args.count; k++)
         sum = tl_add(cx, sum, tl_onnx_widen(cx, args.at[k]));
@@ -39,7 +54,8 @@ static tl_tensor *mean(tl_onnx_call *call)
 
 static tl_tensor *identity(tl_onnx_call *call)
 {
-    return tl_onnx_arg(call, 0);
+    tl_onnx_forward(call, 0, 0);
+    return NULL;
 }
 
 /* The share of the elements that it drops, which is none outside training. */
@@ -63,7 +79,7 @@ static tl_tensor *dropout(tl_onnx_call *call)
                        "in training mode it needs random numbers: export the model for inference");
     tl_tensor *kept = tl_cast(cx, tl_int(cx, 1), call->opset < 10 ? tl_dtype_of(x) : TL_BOOL);
     tl_onnx_set_result(call, 1, tl_expand(cx, kept, tl_shape_of(cx, x)));
-    return x;
+    return identity(call);
 }
 
 static tl_tensor *is_inf(tl_onnx_call *call)
@@ -86,7 +102,12 @@ static tl_tensor *cast_to(tl_onnx_call *call, tl_dtype dtype)
 
 static tl_tensor *cast(tl_onnx_call *call)
 {
+    /* Before opset 6 the type is named. These are in the order of tl_dtype. */
+    static const char names[] =
+        "BOOL|INT8|INT16|INT32|INT64|UINT8|UINT16|UINT32|UINT64|FLOAT16|BFLOAT16|FLOAT|DOUBLE";
     tl_onnx_require_attr(call, "to");
+    if (call->opset < 6)
+        return cast_to(call, tl_onnx_attr_choice(call, "to", names));
     return cast_to(call, tl_onnx_attr_dtype(call, "to", TL_F32));
 }
 
@@ -99,7 +120,8 @@ static tl_tensor *cast_like(tl_onnx_call *call)
 static tl_tensor *power(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_arg(call, 0), *y = tl_onnx_arg(call, 1);
+    tl_list pair = operand_pair(call);
+    tl_tensor *x = pair.at[0], *y = pair.at[1];
     tl_dtype base = tl_dtype_of(x), exponent = tl_dtype_of(y), common;
     if (base == exponent)
         common = base;
@@ -112,22 +134,24 @@ static tl_tensor *power(tl_onnx_call *call)
 
 static tl_tensor *mod(tl_onnx_call *call)
 {
-    tl_tensor *a = tl_onnx_arg(call, 0), *b = tl_onnx_arg(call, 1);
-    return (tl_onnx_attr_int(call, "fmod", 0) ? tl_fmod : tl_remainder)(call->cx, a, b);
+    tl_list pair = operand_pair(call);
+    bool truncates = tl_onnx_attr_int(call, "fmod", 0);
+    return (truncates ? tl_fmod : tl_remainder)(call->cx, pair.at[0], pair.at[1]);
 }
 
 static tl_tensor *bit_shift(tl_onnx_call *call)
 {
-    tl_tensor *a = tl_onnx_arg(call, 0), *b = tl_onnx_arg(call, 1);
+    tl_list pair = operand_pair(call);
     tl_onnx_require_attr(call, "direction");
     bool right = tl_onnx_attr_choice(call, "direction", "LEFT|RIGHT");
-    return (right ? tl_shift_right : tl_shift_left)(call->cx, a, b);
+    return (right ? tl_shift_right : tl_shift_left)(call->cx, pair.at[0], pair.at[1]);
 }
 
 static tl_tensor *where(tl_onnx_call *call)
 {
     tl_tensor *condition = tl_onnx_arg(call, 0), *a = tl_onnx_arg(call, 1);
-    return tl_where(call->cx, condition, a, tl_onnx_arg(call, 2));
+    tl_list args = tl_onnx_broadcast(call, TL_LIST(condition, a, tl_onnx_arg(call, 2)), 0);
+    return tl_where(call->cx, args.at[0], args.at[1], args.at[2]);
 }
 
 static tl_tensor *clip_bound(tl_onnx_call *call, const char *name, int k)

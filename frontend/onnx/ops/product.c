@@ -1,12 +1,14 @@
 /* Matrix products. */
 #include <math.h>
 
+#include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 
 static tl_tensor *matmul(tl_onnx_call *call)
 {
     tl_tensor *a = tl_onnx_arg(call, 0);
-    return tl_matmul(call->cx, a, tl_onnx_arg(call, 1));
+    tl_list pair = tl_onnx_broadcast(call, TL_LIST(a, tl_onnx_arg(call, 1)), 2);
+    return tl_matmul(call->cx, pair.at[0], pair.at[1]);
 }
 
 static tl_tensor *gemm_operand(tl_onnx_call *call, int k, const char *transposed)
@@ -29,7 +31,9 @@ static tl_tensor *gemm(tl_onnx_call *call)
     tl_tensor *a = gemm_operand(call, 0, "transA"), *b = gemm_operand(call, 1, "transB");
     tl_tensor *c = tl_onnx_optional_arg(call, 2);
     double alpha = tl_onnx_attr_float(call, "alpha", 1), beta = tl_onnx_attr_float(call, "beta", 1);
-    tl_onnx_check_broadcast(call, "C", c, tl_shape_of(cx, tl_matmul(cx, a, b)));
+    tl_shape shape = tl_shape_of(cx, tl_matmul(cx, a, b));
+    c = tl_onnx_broadcast_to(call, c, shape);
+    tl_onnx_check_broadcast(call, "C", c, shape);
     if (call->opset < 7)
         tl_onnx_attr_int(call, "broadcast", 0); /* it only allows what later opsets always do */
     if (!c && alpha == 1)
@@ -49,8 +53,8 @@ static tl_tensor *einsum(tl_onnx_call *call)
 }
 
 const tl_onnx_rule tl_onnx_product_rules[] = {
-    {"Einsum", .build = einsum},
-    {"Gemm", .build = gemm},
-    {"MatMul", .build = matmul},
+    {"Einsum", einsum, .multiplies = true},
+    {"Gemm", gemm, .multiplies = true},
+    {"MatMul", matmul, .multiplies = true},
     {0},
 };

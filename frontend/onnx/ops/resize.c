@@ -39,8 +39,8 @@ typedef struct stretch {
 
 static method read_method(tl_onnx_call *call)
 {
-    method m = {.filter = tl_onnx_attr_choice(call, "mode", "nearest|linear|cubic"),
-                .mapping = ASYMMETRIC};
+    const char *filters = call->opset < 7 ? "nearest|bilinear" : "nearest|linear|cubic";
+    method m = {.filter = tl_onnx_attr_choice(call, "mode", filters), .mapping = ASYMMETRIC};
     if (call->opset < 11)
         return m;
     m.mapping = tl_onnx_attr_choice(call, "coordinate_transformation_mode",
@@ -143,6 +143,24 @@ static void apply_region(tl_onnx_call *call, stretch *stretches, int count)
     }
 }
 
+/* Before opset 9, Upsample has them as attributes. */
+static tl_onnx_numbers read_scales(tl_onnx_call *call)
+{
+    int k = call->opset < 11 ? SCALES_IN_OPSET_10 : SCALES;
+    if (call->opset >= 9)
+        return tl_onnx_has_arg(call, k) ? tl_onnx_arg_numbers(call, k) : (tl_onnx_numbers){0};
+    const tl_array *listed = tl_onnx_attr_array(call, "scales");
+    if (listed)
+        return tl_onnx_numbers_of(call, listed, "attribute 'scales'");
+    tl_onnx_require_attr(call, "height_scale");
+    tl_onnx_require_attr(call, "width_scale");
+    double *scales = TL_NEW(call->arena, double, 4);
+    scales[0] = scales[1] = 1;
+    scales[2] = tl_onnx_attr_float(call, "height_scale", 1);
+    scales[3] = tl_onnx_attr_float(call, "width_scale", 1);
+    return (tl_onnx_numbers){scales, 4};
+}
+
 /* One stretch for each of the axes. An empty list of scales or sizes is the same as none. */
 static stretch *read_stretches(tl_onnx_call *call, tl_tensor *x, tl_ints axes, const method *m)
 {
@@ -150,9 +168,7 @@ static stretch *read_stretches(tl_onnx_call *call, tl_tensor *x, tl_ints axes, c
     for (int i = 0; i < axes.count; i++)
         stretches[i] =
             (stretch){(int)axes.at[i], .from = tl_dim(call->cx, x, (int)axes.at[i]), .end = 1};
-    int k = call->opset < 11 ? SCALES_IN_OPSET_10 : SCALES;
-    tl_onnx_numbers scales =
-        tl_onnx_has_arg(call, k) ? tl_onnx_arg_numbers(call, k) : (tl_onnx_numbers){0};
+    tl_onnx_numbers scales = read_scales(call);
     tl_shape sizes = tl_onnx_has_arg(call, SIZES) ? tl_onnx_arg_sizes(call, SIZES) : TL_NONE;
     policy_kind policy =
         tl_onnx_attr_choice(call, "keep_aspect_ratio_policy", "stretch|not_larger|not_smaller");
@@ -369,6 +385,13 @@ static tl_tensor *resize(tl_onnx_call *call)
     return y;
 }
 
+/* It became Resize in opset 10, and keeps that meaning in any later one. */
+static tl_tensor *upsample(tl_onnx_call *call)
+{
+    call->opset = call->opset < 10 ? call->opset : 10;
+    return resize(call);
+}
+
 /* ---- Trading channels for pixels ---- */
 
 /* The channels are (row in the block, column in the block, channel), or in mode CRD, (channel, row,
@@ -406,5 +429,6 @@ const tl_onnx_rule tl_onnx_resize_rules[] = {
     {"DepthToSpace", .build = depth_to_space},
     {"Resize", resize, .known = TL_ARG(ROI) | TL_ARG(SCALES) | TL_ARG(SIZES)},
     {"SpaceToDepth", .build = space_to_depth},
+    {"Upsample", upsample, .known = TL_ARG(SCALES_IN_OPSET_10)},
     {0},
 };

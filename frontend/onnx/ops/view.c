@@ -1,9 +1,28 @@
 /* Operators that rearrange elements. */
 #include <inttypes.h>
 
+#include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 #include "ir/index.h"
 #include "support/integer.h"
+
+/* Where a symbolic size is 0, ONNX copies the input's size instead. That gives another valid shape
+ * only beside a -1 or a second 0, so each run checks for those. */
+static void rule_out_copied_size(tl_onnx_call *call, tl_tensor *x, tl_shape shape, int axis)
+{
+    tl_context *cx = call->cx;
+    if (axis >= tl_rank(x) || shape.at[axis] == tl_dim(cx, x, axis))
+        return;
+    tl_tensor *others = tl_int(cx, 1);
+    for (int d = 0; d < shape.count; d++)
+        if (d != axis)
+            others =
+                tl_minimum(cx, others, tl_extent_value(cx, shape.at[d] == -1 ? 0 : shape.at[d]));
+    tl_tensor *harmless = tl_maximum(cx, others, tl_extent_value(cx, shape.at[axis]));
+    tl_tensor *copied = tl_minimum(cx, tl_onnx_length(cx, x, axis), tl_int(cx, 1));
+    tl_assume_at_most(cx, "a symbolic size of 0 in Reshape", tl_as_extent(cx, copied),
+                      tl_as_extent(cx, harmless));
+}
 
 static tl_tensor *reshape(tl_onnx_call *call)
 {
@@ -21,7 +40,13 @@ static tl_tensor *reshape(tl_onnx_call *call)
                            d, asked.at[d], tl_rank(x));
         extents[d] = copied ? tl_dim(call->cx, x, d) : asked.at[d];
     }
-    return tl_reshape(call->cx, x, (tl_shape){extents, asked.count});
+    tl_shape shape = {extents, asked.count};
+    tl_onnx_note_reshape(call, x, shape);
+    tl_tensor *y = tl_reshape(call->cx, x, shape);
+    for (int d = 0; y && !zero_is_size && d < asked.count; d++)
+        if (tl_onnx_is_symbolic(call, asked.at[d]))
+            rule_out_copied_size(call, x, shape, d);
+    return y;
 }
 
 static tl_tensor *flatten(tl_onnx_call *call)
@@ -73,7 +98,7 @@ static tl_tensor *unsqueeze(tl_onnx_call *call)
 static tl_tensor *transpose(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    if (tl_onnx_has_attr(call, "perm"))
+    if (tl_onnx_has_entries(call, "perm"))
         return tl_permute(call->cx, x, tl_onnx_attr_ints(call, "perm"));
     int64_t reversed[TL_MAX_RANK];
     for (int d = 0; d < tl_rank(x); d++)
@@ -88,7 +113,9 @@ static tl_tensor *expand(tl_onnx_call *call)
     tl_tensor *x = tl_onnx_arg(call, 0);
     tl_tensor *mould =
         tl_expand(cx, tl_cast(cx, tl_int(cx, 1), TL_BOOL), tl_onnx_arg_sizes(call, 1));
-    return tl_expand(cx, x, tl_shape_of(cx, tl_where(cx, mould, x, x)));
+    tl_list both = tl_onnx_broadcast(call, TL_LIST(mould, x), 0);
+    x = both.at[1];
+    return tl_expand(cx, x, tl_shape_of(cx, tl_where(cx, both.at[0], x, x)));
 }
 
 static tl_tensor *repeat(tl_context *cx, tl_tensor *x, int axis, tl_extent times)
@@ -100,9 +127,18 @@ static tl_tensor *repeat(tl_context *cx, tl_tensor *x, int axis, tl_extent times
     return tl_flatten(cx, tl_expand(cx, x, (tl_shape){extents, tl_rank(x)}), axis, axis + 1);
 }
 
+static int64_t scalar_amount(tl_onnx_call *call, int k)
+{
+    return tl_onnx_amount(call, tl_onnx_scalar_arg(call, k));
+}
+
+/* Before opset 6, it repeats along the one axis that input 2 names. */
 static tl_tensor *tile(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
+    if (call->opset < 6 && tl_onnx_has_arg(call, 2))
+        return repeat(call->cx, x, tl_onnx_axis(call, scalar_amount(call, 2), tl_rank(x)),
+                      scalar_amount(call, 1));
     tl_shape repeats = tl_onnx_arg_sizes(call, 1);
     if (repeats.count != tl_rank(x))
         tl_onnx_refuse(call, TL_ERR_SHAPE, "there are %d repeats for %d axes", repeats.count,
@@ -113,12 +149,25 @@ static tl_tensor *tile(tl_onnx_call *call)
     return x;
 }
 
+static bool is_empty(tl_context *cx, tl_tensor *x)
+{
+    return contains(tl_shape_of(cx, x), 0);
+}
+
+/* An empty piece is skipped whatever its shape, as in PyTorch and ONNX Runtime. */
 static tl_tensor *concat(tl_onnx_call *call)
 {
-    tl_list pieces = tl_onnx_all_args(call);
-    tl_onnx_require_attr(call, "axis");
-    int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", 0), tl_rank(pieces.at[0]));
-    return tl_concat(call->cx, pieces, axis);
+    tl_context *cx = call->cx;
+    tl_list given = tl_onnx_all_args(call);
+    if (call->opset >= 4)
+        tl_onnx_require_attr(call, "axis");
+    tl_nodes full = {0};
+    TL_EACH(piece, given)
+        if (!is_empty(cx, piece))
+            TL_PUSH(call->arena, &full, piece);
+    tl_list pieces = full.count ? TL_ITEMS(full) : given;
+    int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", 1), tl_rank(pieces.at[0]));
+    return tl_concat(cx, tl_onnx_align_pieces(call, pieces, axis), axis);
 }
 
 static void split_by_sizes(tl_onnx_call *call, tl_tensor *x, int axis, tl_ints sizes)
@@ -149,8 +198,6 @@ static void split_evenly(tl_onnx_call *call, tl_tensor *x, int axis)
     tl_context *cx = call->cx;
     int count = call->output_count;
     tl_extent extent = tl_dim(cx, x, axis);
-    if (tl_onnx_attr_int(call, "num_outputs", count) != count)
-        tl_onnx_refuse(call, TL_ERR_FILE, "num_outputs is not the number of outputs, %d", count);
     bool is_even = !tl_onnx_has_attr(call, "num_outputs");
     if (is_even && extent > 0 && extent % count)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
@@ -171,6 +218,9 @@ static tl_tensor *split(tl_onnx_call *call)
     tl_ints sizes = call->opset >= 13 && tl_onnx_has_arg(call, 1)
                         ? tl_onnx_arg_sizes(call, 1)
                         : tl_onnx_optional_moved_ints(call, "split", 1, 13);
+    if (tl_onnx_attr_int(call, "num_outputs", call->output_count) != call->output_count)
+        tl_onnx_refuse(call, TL_ERR_FILE, "num_outputs is not the number of outputs, %d",
+                       call->output_count);
     if (sizes.count > 0)
         split_by_sizes(call, x, axis, sizes);
     else
@@ -270,7 +320,7 @@ static tl_tensor *pad(tl_onnx_call *call)
     tl_tensor *x = tl_onnx_arg(call, 0), *value = pad_value(call, tl_dtype_of(x));
     int rank = tl_rank(x);
     pad_mode mode = tl_onnx_attr_choice(call, "mode", "constant|reflect|edge|wrap");
-    tl_ints pads = tl_onnx_moved_amounts(call, "pads", 1, 11);
+    tl_ints pads = tl_onnx_moved_amounts(call, call->opset < 2 ? "paddings" : "pads", 1, 11);
     tl_ints axes = tl_onnx_has_arg(call, 3) ? tl_onnx_axes(call, tl_onnx_arg_ints(call, 3), rank)
                                             : tl_onnx_axis_range(call, 0, rank);
     if (pads.count != 2 * axes.count)
@@ -298,7 +348,7 @@ const tl_onnx_rule tl_onnx_view_rules[] = {
     {"Slice", slice, .known = TL_ARG(1) | TL_ARG(2) | TL_ARG(3) | TL_ARG(4)},
     {"Split", split, .known = TL_ARG(1)},
     {"Squeeze", squeeze, .known = TL_ARG(1)},
-    {"Tile", tile, .known = TL_ARG(1)},
+    {"Tile", tile, .known = TL_ARG(1) | TL_ARG(2)},
     {"Transpose", .build = transpose},
     {"Unsqueeze", unsqueeze, .known = TL_ARG(1)},
     {0},

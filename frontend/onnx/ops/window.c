@@ -48,10 +48,8 @@ static settings read_settings(tl_onnx_call *call, int n)
     s.after = s.before + n;
     s.dilation = read_list(call, "dilations", n, 1);
     s.mode = tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
-    for (int d = 0; d < n && s.mode != NOTSET; d++)
-        if (s.before[d] || s.after[d])
-            tl_onnx_refuse(call, TL_ERR_FILE,
-                           "attributes 'pads' and 'auto_pad' exclude each other");
+    for (int d = 0; d < n && s.mode != NOTSET; d++) /* some exporters write both */
+        s.before[d] = s.after[d] = 0;
     return s;
 }
 
@@ -108,7 +106,7 @@ static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
     tl_ints size = {tl_shape_of(call->cx, weight).at + FIRST_SPATIAL, n};
     tl_raise_if(call->arena, tl_context_status(call->cx));
     const int64_t *stated = read_list(call, "kernel_shape", n, 1);
-    for (int d = 0; d < n && tl_onnx_has_attr(call, "kernel_shape"); d++)
+    for (int d = 0; d < n && tl_onnx_has_entries(call, "kernel_shape"); d++)
         tl_assume_equal(call->cx, "kernel_shape and the weight", stated[d], size.at[d]);
     return size;
 }
@@ -209,13 +207,13 @@ static void settle_padding(tl_onnx_call *call, tl_tensor *x, tl_ints size, const
         if (size.at[d] < 1 || size.at[d] > INT32_MAX)
             tl_onnx_refuse(call, TL_ERR_SHAPE, "the kernel must have a fixed size of at least 1");
         int64_t surplus = span_of(s, size, d) + added[d] - s->stride[d];
-        if (tl_onnx_has_attr(call, "output_shape")) {
+        if (tl_onnx_has_entries(call, "output_shape")) {
             if (extent < 0 || extent > INT32_MAX)
                 tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
                                "output_shape needs an input of a fixed size, below 2^31");
             surplus += s->stride[d] * extent - wanted[d];
         }
-        if (tl_onnx_has_attr(call, "output_shape") || s->mode >= SAME_UPPER) {
+        if (tl_onnx_has_entries(call, "output_shape") || s->mode >= SAME_UPPER) {
             share_padding(s, d, tl_max64(surplus, 0));
             s->after[d] += tl_min64(surplus, 0);
         }
@@ -265,7 +263,8 @@ static pool read_pool(tl_onnx_call *call, tl_tensor *x, tl_tensor *filler)
 {
     pool p = {.x = x};
     int n = spatial_rank(call, p.x);
-    tl_onnx_require_attr(call, "kernel_shape");
+    if (!tl_onnx_has_entries(call, "kernel_shape"))
+        tl_onnx_refuse(call, TL_ERR_FILE, "attribute 'kernel_shape' is missing");
     p.size = (tl_ints){read_list(call, "kernel_shape", n, 1), n};
     p.window = read_window(call, &p.x, p.size, filler);
     p.window.ceil_mode = tl_onnx_attr_int(call, "ceil_mode", 0);
@@ -348,11 +347,18 @@ static tl_tensor *average_pool(tl_onnx_call *call)
     return tl_avg_pool(call->cx, p.x, p.size, &p.window);
 }
 
+static double exponent_of(tl_onnx_call *call)
+{
+    if (call->opset < 2)
+        return tl_onnx_attr_float(call, "p", 2);
+    return tl_onnx_has_attr(call, "p") ? (double)tl_onnx_attr_count(call, "p") : 2;
+}
+
 static tl_tensor *lp_pool(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
     pool p = read_pool(call, x, tl_int(cx, 0));
-    double power = tl_onnx_has_attr(call, "p") ? (double)tl_onnx_attr_count(call, "p") : 2;
+    double power = exponent_of(call);
     tl_tensor *same_shape = tl_max_pool(cx, p.x, p.size, &p.window);
     footprint f = footprint_of(cx, &p, same_shape);
     tl_tensor *term = tl_at(cx, tl_pow(cx, tl_abs(cx, p.x), tl_float(cx, power)), TL_ITEMS(f.in));
@@ -369,8 +375,8 @@ static tl_tensor *global_pool(tl_onnx_call *call)
 
 const tl_onnx_rule tl_onnx_window_rules[] = {
     {"AveragePool", .build = average_pool},
-    {"Conv", .build = conv},
-    {"ConvTranspose", tl_onnx_wide, .formula = conv_transpose},
+    {"Conv", conv, .multiplies = true},
+    {"ConvTranspose", tl_onnx_wide, .formula = conv_transpose, .multiplies = true},
     {"GlobalAveragePool", global_pool, .reduce = tl_mean},
     {"GlobalMaxPool", global_pool, .reduce = tl_max},
     {"LpPool", tl_onnx_wide, .formula = lp_pool},
