@@ -80,6 +80,19 @@ double cli_element(const tl_array *array, size_t i)
     return NAN;
 }
 
+cli_label cli_show_element(const tl_array *array, size_t i)
+{
+    cli_label label;
+    if (array->dtype == TL_I64)
+        snprintf(label.text, sizeof label.text, "%" PRId64, ((const int64_t *)array->data)[i]);
+    else if (array->dtype == TL_U64)
+        snprintf(label.text, sizeof label.text, "%" PRIu64, ((const uint64_t *)array->data)[i]);
+    else
+        snprintf(label.text, sizeof label.text, "%.*g", cli_is_float(array->dtype) ? 9 : 10,
+                 cli_element(array, i));
+    return label;
+}
+
 bool cli_array_measure(tl_array *array)
 {
     array->bytes = tl_dtype_size(array->dtype);

@@ -15,6 +15,7 @@ cli_label cli_describe_port(const tl_onnx_port *port);
 bool cli_is_float(tl_dtype dtype);
 size_t cli_element_count(const tl_array *array);
 double cli_element(const tl_array *array, size_t i);
+cli_label cli_show_element(const tl_array *array, size_t i);
 
 /* Sets `bytes` from the type and shape. Fails if they are too large for memory. */
 bool cli_array_measure(tl_array *array);

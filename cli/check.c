@@ -14,8 +14,8 @@ static const char help[] =
     "model.onnx and test_data_set_N/{input,output}_K.pb.\n"
     "\n"
     "  --rtol R, --atol A     allow |actual - expected| <= A + R * |expected|, and nothing more\n"
-    "                         (default 1e-3 and 1e-5, or 1e-2 and 1e-3 for 16-bit floats; a\n"
-    "                         default A grows to 1e-4 of the expected tensor's scale)\n";
+    "                         (the default follows the type, grows with the expected tensor's\n"
+    "                         scale, and allows for the noise of a quantised model)\n";
 
 /* The least N above `after` for which there is a test_data_set_N, or -1. */
 static int next_data_set(const char *folder, int after)

@@ -46,6 +46,8 @@ bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
 bool cli_job_fit(cli_job *job);
 /* Imports the model for those inputs. Named dimensions stay symbolic if the model allows. */
 bool cli_job_import(cli_job *job, tl_context *cx);
+/* Imports the model as it stands into a context that is then dropped. A failure sets cli_error. */
+tl_status cli_job_try_import(const cli_job *job);
 /* Fills job->run from the inputs. Fails if the program does not take their sizes. */
 bool cli_job_size_symbols(cli_job *job);
 void cli_note_fixed_sizes(const char *obstacle);
@@ -55,5 +57,12 @@ bool cli_import(tl_context *cx, const char *path, const cli_options *options,
                 const cli_sources *sources, tl_options *compile);
 /* Fails, naming the first input that has no value. */
 bool cli_job_has_inputs(const cli_job *job);
+
+typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
+extern const char *const cli_endings[]; /* by format, and then NULL */
+
+/* Removes each output_K.npy and output_K.pb of a folder, but for files that are inputs too. */
+bool cli_remove_outputs(const char *folder, const cli_sources *spared);
+bool cli_job_write_outputs(const cli_job *job, const char *folder, cli_file_format form);
 
 #endif

@@ -1,15 +1,26 @@
 /* Comparing results with what is expected. */
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/array.h"
 
 /* A long sum of terms of both signs is off by a share of the terms' size even where it comes out
- * near zero. So by default this share of the tensor's scale is allowed as an absolute error. */
-static const double share_of_scale = 1e-4;
+ * near zero. So by default a share of the tensor's scale is allowed as an absolute error. */
+typedef struct allowance {
+    double relative, absolute, share_of_scale;
+} allowance;
+
+static allowance allowance_for(tl_dtype dtype)
+{
+    switch (dtype) {
+    case TL_BF16: return (allowance){5e-2, 1e-3, 5e-2};
+    case TL_F16: return (allowance){1e-2, 1e-3, 1e-2};
+    default: return (allowance){1e-3, 1e-5, 1e-4};
+    }
+}
 
 enum { LEAST_EXPONENT = DBL_MIN_EXP - DBL_MANT_DIG, EXPONENTS = DBL_MAX_EXP - LEAST_EXPONENT };
 
@@ -42,28 +53,15 @@ static spread spread_of(const tl_array *array)
 
 static cli_tolerance fill_defaults(cli_tolerance given, tl_dtype dtype, spread expected)
 {
-    bool coarse = tl_dtype_size(dtype) == 2;
+    allowance usual = allowance_for(dtype);
     /* The cap keeps a few huge elements from excusing errors in all the others. */
     double scale = fmin(expected.rms, 32 * expected.lower_decile);
     if (given.absolute < 0)
         given.absolute =
-            fmax(coarse ? 1e-3 : 1e-5, given.relative < 0 ? share_of_scale * scale : 0);
+            fmax(usual.absolute, given.relative < 0 ? usual.share_of_scale * scale : 0);
     if (given.relative < 0)
-        given.relative = coarse ? 1e-2 : 1e-3;
+        given.relative = usual.relative;
     return given;
-}
-
-static cli_label show_element(const tl_array *array, size_t i)
-{
-    cli_label label;
-    if (array->dtype == TL_I64)
-        snprintf(label.text, sizeof label.text, "%" PRId64, ((const int64_t *)array->data)[i]);
-    else if (array->dtype == TL_U64)
-        snprintf(label.text, sizeof label.text, "%" PRIu64, ((const uint64_t *)array->data)[i]);
-    else
-        snprintf(label.text, sizeof label.text, "%.*g", cli_is_float(array->dtype) ? 9 : 10,
-                 cli_element(array, i));
-    return label;
 }
 
 static cli_label show_position(const tl_array *array, size_t i)
@@ -116,25 +114,70 @@ bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance
         if (wrong++ == 0)
             first = i;
     }
-    return !wrong || cli_fail("%zu of %zu elements differ; at [%s] it is %s, but %s is expected",
-                              wrong, count, show_position(actual, first).text,
-                              show_element(actual, first).text, show_element(expected, first).text);
+    return !wrong ||
+           cli_fail("%zu of %zu elements differ; at [%s] it is %s, but %s is expected", wrong,
+                    count, show_position(actual, first).text, cli_show_element(actual, first).text,
+                    cli_show_element(expected, first).text);
+}
+
+/* A rounding error ahead of a quantiser moves a value by a whole level, and each later one spreads
+ * that. Two correct runtimes then differ by noise, of at most this share of a result's deviation. */
+static double quantisation_noise(const tl_onnx_model *model)
+{
+    static const double per_quantiser = 0.01, most = 0.25;
+    int quantisers = 0;
+    tl_onnx_operator op;
+    for (int i = 0; i < tl_onnx_operator_count(model); i++)
+        if (tl_onnx_operator_at(model, i, &op) == TL_OK &&
+            (!strcmp(op.name, "QuantizeLinear") || !strcmp(op.name, "DynamicQuantizeLinear")))
+            quantisers += op.node_count;
+    return fmin(per_quantiser * quantisers, most);
+}
+
+/* Wider integers are indices and counts, where a near miss is a miss. */
+static bool differ_by_noise(const tl_array *actual, const tl_array *expected, double noise)
+{
+    tl_dtype dtype = expected->dtype;
+    bool holds_levels = dtype != TL_BOOL && tl_dtype_size(dtype) <= 2;
+    if (noise == 0 || !same_type_and_shape(actual, expected) ||
+        !(holds_levels || cli_is_float(dtype)))
+        return false;
+    size_t count = cli_element_count(expected);
+    long double mean = 0, variation = 0, gaps = 0;
+    for (size_t i = 0; i < count; i++)
+        mean += cli_element(expected, i) / (long double)count;
+    for (size_t i = 0; i < count; i++) {
+        long double want = cli_element(expected, i), gap = cli_element(actual, i) - want;
+        variation += (want - mean) * (want - mean);
+        gaps += gap * gap;
+    }
+    return isfinite(gaps) && gaps <= noise * noise * variation;
+}
+
+static bool compare_output(const cli_job *job, int k, cli_tolerance tolerance, double *error)
+{
+    const tl_array *actual = &job->outputs[k], *expected = &job->expected[k];
+    bool is_default = tolerance.relative < 0 && tolerance.absolute < 0;
+    return cli_compare(actual, expected, tolerance, error) ||
+           (is_default && differ_by_noise(actual, expected, quantisation_noise(job->model)));
 }
 
 bool cli_job_compare(const cli_job *job, cli_tolerance tolerance, double *error)
 {
-    bool agree = true;
+    char *first = NULL;
     *error = 0;
-    for (int k = job->output_count - 1; k >= 0; k--) { /* so the first difference is reported */
-        tl_onnx_port port;
+    for (int k = 0; k < job->output_count; k++) {
+        tl_onnx_port port = {.name = ""};
         double worst = INFINITY;
-        if (!cli_ok(tl_onnx_output(job->model, k, &port)))
-            return false;
-        if (!job->expected[k].data || !job->outputs[k].data)
-            agree = cli_fail("output '%s' has nothing to be compared with", port.name);
-        else if (!cli_compare(&job->outputs[k], &job->expected[k], tolerance, &worst))
-            agree = cli_fail("output '%s': %s", port.name, cli_error());
+        tl_onnx_output(job->model, k, &port);
+        bool has_both = job->expected[k].data && job->outputs[k].data;
+        bool agrees = has_both && compare_output(job, k, tolerance, &worst);
+        if (!agrees && !first)
+            first = has_both ? cli_format("output '%s': %s", port.name, cli_error())
+                             : cli_format("output '%s' has nothing to be compared with", port.name);
         *error = fmax(*error, worst);
     }
+    bool agree = !first || cli_fail("%s", first);
+    free(first);
     return agree;
 }

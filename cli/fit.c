@@ -1,6 +1,6 @@
 /* Fitting a job's inputs to its model: their types, their sizes, and the values that decide shapes.
  */
-#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,18 +28,25 @@ static bool cast_array(const tl_array *from, tl_array *to)
     return ok;
 }
 
+/* A float may be rounded, but not to an infinity. */
+static bool is_lost(const tl_array *from, const tl_array *to, size_t i)
+{
+    double before = cli_element(from, i), after = cli_element(to, i);
+    return cli_is_float(from->dtype) ? isfinite(before) && !isfinite(after) : before != after;
+}
+
 static bool convert(const tl_onnx_port *port, tl_array *value)
 {
     tl_array narrow = *value;
     narrow.dtype = port->dtype;
     narrow.data = NULL;
     bool ok = cli_array_alloc(&narrow) && cast_array(value, &narrow);
-    for (size_t i = 0; ok && value->dtype == TL_I64 && i < cli_element_count(value); i++)
-        if (cli_element(&narrow, i) != cli_element(value, i))
-            ok = cli_fail("input '%s' must be %s, but element %zu of the file's %s is %" PRId64
-                          ", which does not fit",
+    for (size_t i = 0; ok && i < cli_element_count(value); i++)
+        if (is_lost(value, &narrow, i))
+            ok = cli_fail("input '%s' must be %s, but element %zu of the file's %s is %s, which "
+                          "does not fit",
                           port->name, cli_describe_port(port).text, i, cli_describe(value).text,
-                          ((const int64_t *)value->data)[i]);
+                          cli_show_element(value, i).text);
     if (!ok) {
         cli_array_free(&narrow);
         return false;
@@ -121,12 +128,13 @@ static bool binds_values(const cli_job *job)
     return false;
 }
 
-static bool imports(const cli_job *job)
+tl_status cli_job_try_import(const cli_job *job)
 {
     tl_context *cx = tl_context_create();
-    bool ok = cli_ok(tl_onnx_import(job->model, cx));
+    tl_status status = tl_onnx_import(job->model, cx);
+    cli_ok(status);
     tl_context_free(cx);
-    return ok;
+    return status;
 }
 
 /* A value that is bound, and a schedule that is tuned, suit one run's sizes only. */
@@ -135,8 +143,9 @@ bool cli_job_import(cli_job *job, tl_context *cx)
     if (!cli_job_fit(job))
         return false;
     bool may_stay_open = !job->fixes_sizes && !job->options->tunes && !binds_values(job);
-    char *obstacle =
-        may_stay_open && reopen_dims(job) && !imports(job) ? cli_format("%s", cli_error()) : NULL;
+    char *obstacle = may_stay_open && reopen_dims(job) && cli_job_try_import(job) != TL_OK
+                         ? cli_format("%s", cli_error())
+                         : NULL;
     bool ok = (!obstacle || cli_job_fit(job)) && cli_ok(tl_onnx_import(job->model, cx));
     if (ok && obstacle)
         cli_note_fixed_sizes(obstacle);

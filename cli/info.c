@@ -1,12 +1,15 @@
 /* tenlo info */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "cli/array.h"
 #include "cli/commands.h"
 
 static const char help[] =
     "Usage: tenlo info [MODEL.onnx] [OPTION]...\n"
-    "Describes this build and its devices, or else a model's inputs, outputs and operators.\n";
+    "Describes this build and its devices, or else a model's inputs, outputs and operators.\n"
+    "The exit status is 1 for a model that cannot run.\n";
 
 static const char *on_or_off(bool on)
 {
@@ -69,6 +72,64 @@ static void print_model(const cli_job *job)
     }
 }
 
+/* *is_complete tells whether the ports alone allow an import. */
+static bool check_ports(const cli_job *job, bool *is_complete)
+{
+    tl_onnx_port port;
+    *is_complete = true;
+    for (int k = 0; k < job->input_count; k++) {
+        if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+            return false;
+        *is_complete &= !port.needs_value;
+    }
+    for (int k = 0; k < job->output_count; k++)
+        if (!cli_ok(tl_onnx_output(job->model, k, &port)))
+            return false;
+    return true;
+}
+
+/* Returns whether there was an open dimension. */
+static bool guess_sizes(const cli_job *job)
+{
+    enum { TYPICAL_SIZE = 64 };
+    bool any = false;
+    tl_onnx_port port;
+    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+        for (int d = 0; d < port.rank; d++)
+            if (port.dims[d] < 0)
+                any |= tl_onnx_fix_dim(job->model, port.dim_names[d], TYPICAL_SIZE) == TL_OK;
+    return any;
+}
+
+static bool blame_same_node(const char *message, const char *other)
+{
+    const char *end = strstr(message, "): ");
+    return end && strncmp(message, other, (size_t)(end - message)) == 0;
+}
+
+/* A model may need fixed sizes. Then a size that does not fit is the fault of the guess, unless the
+ * same node fails either way. */
+static bool check_model(cli_job *job)
+{
+    bool is_complete;
+    if (!check_ports(job, &is_complete))
+        return false;
+    tl_status open = cli_job_try_import(job);
+    if (open == TL_OK || (!is_complete && open == TL_ERR_ARGUMENT))
+        return true;
+    if (!is_complete || !guess_sizes(job))
+        return false;
+    char *obstacle = cli_format("%s", cli_error());
+    tl_status fixed = cli_job_try_import(job);
+    bool may_be_guess = fixed == TL_ERR_SHAPE || fixed == TL_ERR_ARGUMENT;
+    bool ok = fixed == TL_OK ||
+              (may_be_guess && !(fixed == open && blame_same_node(obstacle, cli_error())));
+    if (!ok && may_be_guess)
+        cli_fail("%s", obstacle);
+    free(obstacle);
+    return ok;
+}
+
 int cli_info_command(int argc, char **argv)
 {
     cli_options options = cli_parse(argc, argv, help, NULL);
@@ -78,6 +139,7 @@ int cli_info_command(int argc, char **argv)
         ok = cli_job_load(&job, cli_model_operand(&options, "info"), &options);
         if (ok)
             print_model(&job);
+        ok = ok && check_model(&job);
         cli_job_close(&job);
     } else {
         print_machine(&options);

@@ -158,6 +158,49 @@ refuses 1 "cannot create the folder plain.npy" run add --inputs add/$data --out 
 refuses 1 "no type for bf16: use --format pb" run brain --inputs brain/$data --out out "${ref[@]}"
 [[ -z $(ls -A out) ]] || fail "a failed run left files behind"
 
+# No result of an earlier run stays, whatever its number and format, unless this run reads it.
+mkdir again
+touch again/{output_0.pb,output_7.npy,output_notes.npy,input_0.npy}
+expect 0 run copy --input x=plain.npy --out again "${ref[@]}"
+[[ $(echo again/*) == "again/input_0.npy again/output_0.npy again/output_notes.npy" ]] ||
+    fail "again holds $(echo again/*)"
+refuses 1 "must be f32" run longer --input a=again/output_0.npy --out again "${ref[@]}"
+cmp again/output_0.npy plain.npy || fail "a failed run removed its own input"
+refuses 1 "absent.npy" run copy --input x=absent.npy --out again "${ref[@]}"
+[[ ! -e again/output_0.npy ]] || fail "a failed run left an earlier result"
+
+# A run's first draft is made a pipe, so that a signal finds it in the middle of writing.
+printf 'case large\ninput x f32[100000] ~1\noutput x f32\n' | cases .
+for signal in INT TERM; do
+    mkdir stopped
+    # shellcheck disable=SC2016 # the inner shell expands these
+    env --default-signal=INT sh -c 'mkfifo "stopped/.output_0.$$" && exec "$@"' sh \
+        "$tenlo" run large --inputs large/$data --out stopped "${ref[@]}" &
+    until [[ -p stopped/.output_0.$! ]]; do sleep 0.01; done
+    { kill -s $signal $! && cat >/dev/null; } <"stopped/.output_0.$!"
+    status=0
+    wait $! || status=$?
+    ((status == 128 + $(kill -l $signal))) || fail "SIG$signal gave status $status"
+    rmdir stopped || fail "SIG$signal left $(ls -A stopped)"
+done
+
+cases . <<'END'
+case doubles
+input x f64[3] 1e5 inf 1e39
+output x f64
+
+case singles
+input x f32[3] ~1
+output x f32
+
+case halves
+input x f16[3] 0 0 0
+output x f16
+END
+doubles=(--input "x=doubles/$data/input_0.pb" --out out "${ref[@]}")
+refuses 1 "element 2 of the file's f64[3] is 1e+39, which does not fit" run singles "${doubles[@]}"
+refuses 1 "element 0 of the file's f64[3] is 100000, which does not fit" run halves "${doubles[@]}"
+
 # ---- Files that are no model ----
 
 refuses 1 "cannot read absent.onnx: No such file" info absent.onnx
@@ -203,8 +246,34 @@ input x f16[1] 0x3c08
 output x f16[1] 0x3c00
 
 case half_off
-input x f16[1] 0x3c10
+input x f16[1] 0x3c20
 output x f16[1] 0x3c00
+
+case half_cancelled # 40, -30, 20 and 0.06
+input x f16[4] 0x5100 0xcf80 0x4d00 0x2bae
+output x f16[4] 0x5100 0xcf80 0x4d00 0
+
+case brain_near
+input x bf16[1] 0x3f83
+output x bf16[1] 0x3f80
+
+case level_flipped
+input x f32[4] 0 255 0 254
+const scale f32[] 1
+y = QuantizeLinear x scale
+z = DequantizeLinear y scale
+output y u8[4] 0 255 0 255
+output z f32[4] 0 255 0 255
+
+case levels_off
+input x f32[4] 2 102 52 202
+const scale f32[] 1
+y = QuantizeLinear x scale
+output y u8[4] 1 101 51 201
+
+case bytes_off
+input x u8[4] 0 255 0 254
+output x u8[4] 0 255 0 255
 
 case cancelled
 input x f32[4] 40 -30 20 0.001
@@ -217,12 +286,14 @@ END
 expect 0 check specials half_near cancelled reshape "${ref[@]}"
 holds stdout "ok    reshape  error 0"
 holds stdout "4 of 4 cases passed"
+expect 0 check half_cancelled brain_near level_flipped "${ref[@]}"
+refuses 1 "it is 254, but 255" check level_flipped --rtol 0.1 "${ref[@]}"
 refuses 1 "off: output 'x': 1 of 4 elements differ; at [1, 0] it is 1.0039" check off copy "${ref[@]}"
 holds stdout "FAIL  off  error 0.002"
 holds stdout "1 of 2 cases passed"
 expect 0 check off --rtol 0.01 "${ref[@]}"
 expect 0 check off --atol 0.01 "${ref[@]}"
-for case in not_nan other_infinity half_off beside_huge; do
+for case in not_nan other_infinity half_off beside_huge levels_off bytes_off; do
     refuses 1 "elements differ" check "$case" "${ref[@]}"
 done
 refuses 1 "elements differ" check cancelled --atol 1e-5 "${ref[@]}"
@@ -260,8 +331,42 @@ expect 0 info reshape/model.onnx
 holds stdout "input     shape i64[2] (its value decides a shape)"
 holds stdout "output    y f32[2, 1]"
 holds stdout "operator  Reshape x1"
-expect 0 info unsupported/model.onnx
+refuses 1 "unsupported operators: Det" info unsupported/model.onnx
 holds stdout "Det x1 (unsupported)"
+
+cases . <<'END'
+case strange_attribute
+input x f32[n=2] 1 2
+y = Relu x slope=2
+output y f32
+
+case strange_type
+input x string[1] 1
+output x string
+
+case never_fits
+input x f32[n=2,3] ~1
+const w f32[4,4] ~1
+y = MatMul x w
+output y f32
+
+case needs_fixed_sizes
+input x f32[n=6,1] ~1
+const shape i64[2] 2 3
+column = Squeeze x
+y = Reshape column shape
+output y f32
+
+case unsupported_but_unused
+input x f32[1] 1
+y = Det x
+output x f32
+END
+refuses 1 "attribute 'slope' is not supported" info strange_attribute
+refuses 1 "unsupported element type string" info strange_type
+refuses 1 "(MatMul)" info never_fits
+expect 0 info needs_fixed_sizes
+expect 0 info unsupported_but_unused
 
 printf 'case escape\ninput \e[2J f32[1] 1\ny = Relu \e[2J\noutput y f32[1] 1\n' | cases .
 expect 0 info escape/model.onnx
