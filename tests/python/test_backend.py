@@ -110,6 +110,11 @@ def test_statistics_of_large_and_small_floats() -> None:
     check(function, torch.linspace(-1, 1, 100))
 
 
+def test_scans_keep_a_double() -> None:
+    inputs = torch.full((120_000,), 220 / 24000), torch.tensor([1e30, 1e30, 1e-30])
+    check(lambda steps, factors: (steps.cumsum(0), factors.cumprod(0)), *inputs)
+
+
 def test_a_convolution_keeps_zeros_exact_unless_it_may_approximate() -> None:
     mask, weight = torch.ones(1, 16, 32, 32), torch.ones(16, 16, 3, 3)
     mask[:, :, 5:14, 5:14] = 0
