@@ -146,7 +146,7 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
     outputs = tl_choose_layouts(ir, outputs, &p->target);
     tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");
     p->graph.outputs = tl_sources(outputs);
-    p->launches = tl_fuse(ir, &p->graph, &p->target);
+    p->launches = tl_fuse(ir, &p->graph, p->checks.count, &p->target);
     for (int i = 0; i < p->launches.kernels.count; i++) {
         const tl_kernel *kernel = &p->launches.kernels.at[i];
         tl_verify(ir, kernel->body, TL_LEVEL_FUSED, "fusion");

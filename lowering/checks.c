@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/walk.h"
+#include "lowering/outline.h"
 
 enum { MOST_RECOMPUTED_READS = 32 };
 
@@ -47,19 +48,14 @@ static tl_node *keep_tensors(tl_ir *ir, tl_node *node, void *state)
     return tl_is_tensor(node) ? node : NULL;
 }
 
-static tl_node *inline_read(tl_ir *ir, tl_node *node, void *state)
+static tl_node *inline_if_cheap(tl_ir *ir, tl_node *node, void *state)
 {
     recomputation *r = state;
     if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_COMPUTE)
         return NULL;
     tl_node *tensor = node->src[0];
     r->is_too_costly |= ++r->reads > MOST_RECOMPUTED_READS || has_fold(ir, tensor->src[2]);
-    if (r->is_too_costly)
-        return NULL;
-    tl_list position = tl_read_position(node);
-    tl_node *element = tl_ir_substitute(ir, tensor->src[2], tl_sources(tensor->src[1]), position);
-    return tl_ir_select(ir, tl_ir_inside(ir, tensor, position), element,
-                        tl_ir_bits(ir, node->type, 0));
+    return r->is_too_costly ? NULL : tl_inline_read(ir, node);
 }
 
 /* A second reader would make fusion store the indices. So where a few steps lead to them from what
@@ -68,7 +64,7 @@ static tl_node *recomputed(tl_ir *ir, tl_node *element)
 {
     recomputation r = {0};
     tl_node *own = tl_ir_rewrite(
-        ir, element, (tl_rewriter){.before = keep_tensors, .expand = inline_read, .state = &r});
+        ir, element, (tl_rewriter){.before = keep_tensors, .expand = inline_if_cheap, .state = &r});
     return r.is_too_costly ? element : own;
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/builder.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
+#include "lowering/outline.h"
 #include "lowering/rules.h"
 
 #include <inttypes.h>
@@ -176,15 +177,6 @@ static tl_node *lift(tl_request *r, tl_node *node)
 
 /* ---- Reads and folds ---- */
 
-static tl_node *inline_read(tl_ir *ir, tl_node *read)
-{
-    tl_node *tensor = read->src[0];
-    tl_list position = tl_read_position(read);
-    tl_node *element = tl_ir_substitute(ir, tensor->src[2], tl_sources(tensor->src[1]), position);
-    return tl_ir_select(ir, tl_ir_inside(ir, tensor, position), element,
-                        tl_ir_bits(ir, read->type, 0));
-}
-
 static tl_node *unroll(tl_ir *ir, tl_node *pick)
 {
     tl_node *fold = pick->src[0], *combiner = fold->src[0];
@@ -217,7 +209,7 @@ static tl_node *advance(tl_ir *ir, tl_node *node, void *request)
     if (node->free.count)
         return node;
     if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_COMPUTE)
-        return inline_read(ir, node);
+        return tl_inline_read(ir, node);
     return node->op == TL_IR_PICK ? unroll(ir, node) : lift(request, node);
 }
 

@@ -242,27 +242,41 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
     }
 }
 
-tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target)
-{
-    tl_fusion f = {.ir = ir, .target = target};
-    tl_node *outputs = tl_ir_tuple(ir, graph->outputs);
+typedef TL_VEC(tl_fusion_tensor *) tensor_order;
 
-    TL_VEC(tl_fusion_tensor *) order = {0};
-    tl_nodes nodes = tl_ir_postorder(ir, outputs, NULL, NULL);
+static bool is_new(tl_node *node, void *f)
+{
+    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
+}
+
+/* Appends the outputs from `first` on, after the tensors that they need. */
+static void add_outputs(tl_fusion *f, tensor_order *order, tl_list outputs, int first)
+{
+    tl_ir *ir = f->ir;
+    tl_nodes nodes = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_list_from(outputs, first)), is_new, f);
     TL_EACH(node, TL_ITEMS(nodes))
-        if (tl_is_tensor(node))
-            TL_PUSH(&ir->arena, &order, describe(&f, node));
+        if (tl_is_tensor(node) && is_new(node, f))
+            TL_PUSH(&ir->arena, order, describe(f, node));
 
     /* Every output is written in every run, by a kernel of its own. */
-    for (int i = 0; i < outputs->count; i++) {
-        tl_fusion_tensor *tensor = tl_map_get(&f.tensors, outputs->src[i]);
+    for (int i = first; i < outputs.count; i++) {
+        tl_fusion_tensor *tensor = tl_map_get(&f->tensors, outputs.at[i]);
         if (tensor->argument || tensor->output >= 0 || tensor->constant_elements >= 0) {
-            tensor = describe(&f, tl_ir_copy(ir, tensor->node));
-            TL_PUSH(&ir->arena, &order, tensor);
+            tensor = describe(f, tl_ir_copy(ir, tensor->node));
+            TL_PUSH(&ir->arena, order, tensor);
         }
         tensor->output = i;
         tensor->constant_elements = -1;
     }
+}
+
+tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target)
+{
+    tl_fusion f = {.ir = ir, .target = target};
+    tensor_order order = {0};
+    int first_fault = graph->outputs.count - fault_count;
+    add_outputs(&f, &order, (tl_list){graph->outputs.at, first_fault}, 0);
+    add_outputs(&f, &order, graph->outputs, first_fault);
 
     for (int i = order.count - 1; i >= 0; i--)
         if (order.at[i]->argument)

@@ -25,7 +25,8 @@ tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node 
  * UPDATE of its result, or else a COMPUTE whose folds and tiles do not nest, and all depend on the
  * same leading ranges; a contraction is the only fold in its kernel. The exception is a chain, in
  * which a contraction reads a tile that is a kernel of that form itself.
- */
-tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, const tl_target *target);
+ *
+ * The last outputs may be the faults of checks, whose kernels come after all others. */
+tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target);
 
 #endif

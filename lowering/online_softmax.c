@@ -3,6 +3,7 @@
 #include "ir/index.h"
 #include "ir/walk.h"
 #include "lowering/contraction.h"
+#include "lowering/schedule/fingerprint.h"
 #include "lowering/shorthand.h"
 #include "support/integer.h"
 
@@ -121,7 +122,8 @@ static tl_node *with_headroom(tl_ir *ir, tl_node *weight, tl_node *length, tl_ty
     tl_node *exponent = tl_ir_binary(ir, TL_IR_AND, bits_of(ir, tl_ir_cast(ir, TL_F32, length)),
                                      bits_of(ir, tl_ir_float(ir, TL_F32, INFINITY)));
     tl_node *scale = divide(ir, tl_ir_float(ir, TL_F32, 0.25), tl_ir_bitcast(ir, TL_F32, exponent));
-    return multiply(ir, weight, tl_ir_cast(ir, weight->type, scale));
+    tl_head head = {.op = TL_IR_MUL, .type = weight->type, .kind = TL_MUL_CANCELS};
+    return tl_ir_make(ir, head, TL_LIST(weight, tl_ir_cast(ir, weight->type, scale)));
 }
 
 enum { PEAK, TOTAL, WEIGHTED, COMPONENTS };

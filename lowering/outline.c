@@ -47,3 +47,12 @@ tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors)
 {
     return tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = prepare});
 }
+
+tl_node *tl_inline_read(tl_ir *ir, tl_node *read)
+{
+    tl_node *tensor = read->src[0];
+    tl_list position = tl_read_position(read);
+    tl_node *element = tl_ir_substitute(ir, tensor->src[2], tl_sources(tensor->src[1]), position);
+    return tl_ir_select(ir, tl_ir_inside(ir, tensor, position), element,
+                        tl_ir_bits(ir, read->type, 0));
+}

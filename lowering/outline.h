@@ -8,4 +8,7 @@
  * sets ranges of extent 1 to 0, and folds the tensors that hold a single known value. */
 tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors);
 
+/* The other way: a READ of a COMPUTE becomes its element there, or zero outside. */
+tl_node *tl_inline_read(tl_ir *ir, tl_node *read);
+
 #endif

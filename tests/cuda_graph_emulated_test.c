@@ -1,6 +1,8 @@
 /* Programs as CUDA graphs: their own, and the host's. */
 #include "tests/cuda_host/host.h"
 
+#include <tenlo/ops.h>
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -361,6 +363,43 @@ static void a_refusal_leaves_the_capture_whole(void **state)
     driver.cuStreamDestroy(stream);
 }
 
+static void a_bad_index_is_reported_on_its_stream_and_from_a_captured_graph(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_I32, TL_SHAPE(2));
+    tl_output(cx, "y", tl_gather(cx, x, x, 0));
+    tl_program *program;
+    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &program));
+    tl_context_free(cx);
+    void *input, *output;
+    const int32_t bad[] = {0, 7};
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &input));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &output));
+    expect_ok(tl_device_write(TL_DEVICE_CUDA, input, bad, sizeof bad));
+    const void *inputs[] = {input};
+
+    CUstream stream = new_stream(), other = new_stream();
+    expect_ok(tl_run_with(program, inputs, &output, TL_RUN_OPTIONS(.stream = stream)));
+    expect_ok(tl_device_wait(TL_DEVICE_CUDA, other));
+    expect_refusal(tl_device_wait(TL_DEVICE_CUDA, stream), TL_ERR_INDEX, "the index 7");
+
+    begin_capture(other);
+    expect_ok(tl_run_with(program, inputs, &output, TL_RUN_OPTIONS(.stream = other)));
+    CUgraphExec graph = end_capture(other);
+    for (int launch = 0; launch < 2; launch++) {
+        expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
+        assert_cuda(driver.cuGraphLaunch(graph, stream));
+        expect_refusal(tl_device_wait(TL_DEVICE_CUDA, stream), TL_ERR_INDEX, "the index 7");
+    }
+    assert_cuda(driver.cuGraphExecDestroy(graph));
+    tl_program_free(program);
+    tl_device_free(TL_DEVICE_CUDA, input);
+    tl_device_free(TL_DEVICE_CUDA, output);
+    assert_cuda(driver.cuStreamDestroy(stream));
+    assert_cuda(driver.cuStreamDestroy(other));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -377,6 +416,7 @@ int main(void)
         cmocka_unit_test(calls_on_other_streams_leave_a_capture_whole),
         cmocka_unit_test(memory_that_the_graph_allocates_is_accepted),
         cmocka_unit_test(a_refusal_leaves_the_capture_whole),
+        cmocka_unit_test(a_bad_index_is_reported_on_its_stream_and_from_a_captured_graph),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -64,6 +64,21 @@ static void what_is_printed_replays_to_the_same_code(void **state)
     tl_context_free(cx);
 }
 
+/* The headings are those that tenlo 0.1.0 wrote. */
+static void saved_fingerprints_of_a_gather_and_attention_still_fit(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *ids = tl_add(cx, tl_input(cx, "ids", TL_I64, TL_SHAPE(64)), tl_int(cx, 2));
+    tl_tensor *x = tl_gather(cx, input(cx, "table", TL_SHAPE(100, 16)), ids, 0);
+    tl_tensor *scores = tl_matmul(cx, x, input(cx, "k", TL_SHAPE(16, 80)));
+    tl_output(cx, "y", tl_matmul(cx, tl_softmax(cx, scores, 1), input(cx, "v", TL_SHAPE(80, 16))));
+    holds(emitted(cx, FILE_OF("kernel0 28f6ddbf9ecc2694\nkernel1 d416859cb92b006a\n"),
+                  TL_STAGE_LOOPS),
+          "# check indices");
+    tl_context_free(cx);
+}
+
 /* If this fails, the schedules that users have saved no longer load. */
 static void the_stored_form_stays_as_it_is(void **state)
 {
@@ -288,6 +303,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_printed_replays_to_the_same_code),
+        cmocka_unit_test(saved_fingerprints_of_a_gather_and_attention_still_fit),
         cmocka_unit_test(the_stored_form_stays_as_it_is),
         cmocka_unit_test(kernels_that_are_left_out_keep_their_steps),
         cmocka_unit_test(a_fingerprint_knows_sizes_but_not_names),

@@ -156,10 +156,11 @@ static void a_check_leaves_the_other_kernels_as_they_were(void **state)
     tl_tensor *rows = tl_gather(cx, table(cx), shifted, 0);
     tl_tensor *first = tl_gather(cx, rows, tl_constant(cx, "", TL_I8, TL_SHAPE(1), "\0"), 1);
     tl_output(cx, "y", tl_add(cx, first, tl_gather(cx, table(cx), shifted, 0)));
+    tl_output(cx, "copy", table(cx));
     const char *text;
     OK(tl_emit(cx, NULL, TL_STAGE_KERNELS, &text));
-    assert_non_null(strstr(text, "run kernel1(indices, fault0)\n"));
-    assert_null(strstr(text, "kernel2"));
+    assert_non_null(strstr(text, "run kernel2(indices, fault0)\n"));
+    assert_null(strstr(text, "kernel3"));
     tl_context_free(cx);
 }
 
