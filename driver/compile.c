@@ -190,6 +190,8 @@ static tl_status check_context(const tl_pipeline *pipeline)
     tl_status status = tl_context_status(pipeline->cx);
     if (!status && !tl_context_graph(pipeline->cx).outputs.count && !pipeline->graph.outputs.count)
         return tl_fail(TL_ERR_ARGUMENT, "the context has no outputs; declare one with tl_output");
+    for (int i = 0; !status && i < pipeline->cx->files.count; i++)
+        status = tl_mapping_check(pipeline->cx->files.at[i]);
     return status;
 }
 

@@ -1,26 +1,37 @@
 #include "support/mapping.h"
 
+#include "support/error.h"
 #include "support/heap.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* A read may bring in this much around its address. */
 enum { HUGE_PAGE = 2 << 20 };
 
-tl_mapping *tl_mapping_create(int file, size_t size)
+tl_mapping *tl_mapping_create(int file, size_t size, const char *path)
 {
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return NULL;
+    char absolute[PATH_MAX];
+    if (!realpath(path, absolute))
+        absolute[0] = '\0';
     void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    tl_mapping *mapping = tl_heap_alloc(sizeof *mapping);
+    tl_mapping *mapping = tl_heap_alloc(sizeof *mapping + strlen(absolute) + 1);
     if (!mapping) {
         munmap(bytes, size);
         errno = ENOMEM;
         return NULL;
     }
-    *mapping = (tl_mapping){bytes, size, .owners = 1};
+    *mapping = (tl_mapping){bytes, size, .owners = 1, .facts = facts};
+    memcpy(mapping->path, absolute, strlen(absolute) + 1);
     return mapping;
 }
 
@@ -35,6 +46,19 @@ void tl_mapping_release(tl_mapping *mapping)
         return;
     munmap((void *)mapping->bytes, mapping->size);
     tl_heap_free(mapping);
+}
+
+tl_status tl_mapping_check(const tl_mapping *mapping)
+{
+    const struct stat *then = &mapping->facts;
+    struct stat now;
+    if (stat(mapping->path, &now) != 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino)
+        return TL_OK;
+    if (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+        now.st_mtim.tv_nsec == then->st_mtim.tv_nsec)
+        return TL_OK;
+    return tl_fail(TL_ERR_FILE, "%s has been written to since it was loaded; load it again",
+                   mapping->path);
 }
 
 bool tl_mapping_holds(const tl_mapping *mapping, const void *address)

@@ -5,21 +5,28 @@
 #ifndef TL_SUPPORT_MAPPING_H
 #define TL_SUPPORT_MAPPING_H
 
+#include <tenlo/base.h>
+
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
+#include <sys/stat.h>
 
 typedef struct tl_mapping {
     const unsigned char *bytes;
     size_t size;
     atomic_int owners;
     bool serves_programs; /* those with `map_weights` may own it too, and read it in place */
+    struct stat facts;    /* of the file, when it was mapped */
+    char path[];          /* absolute, or empty */
 } tl_mapping;
 
 /* The caller is the first owner, and may close the file. NULL on failure, with errno set. */
-tl_mapping *tl_mapping_create(int file, size_t size);
+tl_mapping *tl_mapping_create(int file, size_t size, const char *path);
 void tl_mapping_retain(tl_mapping *mapping);
 void tl_mapping_release(tl_mapping *mapping); /* accepts NULL */
+
+/* Fails if the file has been written to since, for then a read would give other bytes, or SIGBUS.
+ * One that has been renamed or deleted is taken to be as it was. */
+tl_status tl_mapping_check(const tl_mapping *mapping);
 
 bool tl_mapping_holds(const tl_mapping *mapping, const void *address);
 

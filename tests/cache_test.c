@@ -205,7 +205,7 @@ static void constants_that_shared_an_address_may_lie_apart_later(void **state)
         weights[i] = (float)i + 1;
     int file = open("weights", O_RDWR | O_CREAT, 0600);
     assert_int_equal(write(file, weights, sizeof weights), sizeof weights);
-    tl_mapping *mapping = tl_mapping_create(file, sizeof weights);
+    tl_mapping *mapping = tl_mapping_create(file, sizeof weights, "weights");
     close(file);
     expect_prefixes(mapping, (const float *)mapping->bytes, "wrote");
     tl_mapping_release(mapping);

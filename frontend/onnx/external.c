@@ -149,6 +149,13 @@ void tl_onnx_map_external_data(tl_onnx_model *model, const char *model_path)
     }
 }
 
+void tl_onnx_check_files(tl_arena *arena, const tl_onnx_model *model)
+{
+    tl_raise_if(arena, tl_mapping_check(model->file));
+    for (int i = 0; i < model->data_files.count; i++)
+        tl_raise_if(arena, tl_mapping_check(model->data_files.at[i].mapping));
+}
+
 tl_mapping *tl_onnx_file_holding(const tl_onnx_model *model, const void *address)
 {
     for (int i = 0; i < model->data_files.count; i++)

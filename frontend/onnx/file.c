@@ -88,7 +88,7 @@ static tl_status map(const char *path, int file, const char *what, tl_mapping **
     size_t size = (size_t)facts.st_size;
     if (size == 0)
         return tl_fail(TL_ERR_FILE, "%s is empty, so it is not %s", path, what);
-    *mapping = tl_mapping_create(file, size);
+    *mapping = tl_mapping_create(file, size, path);
     if (!*mapping)
         return cannot("read", path, errno);
     if (is_lfs_pointer(*mapping))

@@ -253,6 +253,7 @@ static void import_model(void *state)
     tl_raise_if(arena, tl_context_status(importer->cx));
     if (!model)
         tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
+    tl_onnx_check_files(arena, model);
     importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
     check_support(importer);
     check_opsets(importer);

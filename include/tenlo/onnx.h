@@ -27,8 +27,9 @@ typedef struct tl_onnx_model tl_onnx_model;
 
 /* Checks the graph's structure, but not yet its operators. On failure *model is NULL.
  * The weights stay in the file until tl_compile reads them, so nothing may write to it while the
- * model lives, or a context that it was imported into. It may be renamed or deleted. The same holds
- * for files of external data. A program needs none of them, unless it has `map_weights`. */
+ * model lives, or a context that it was imported into; a later import or compile then fails. It may
+ * be renamed or deleted. The same holds for files of external data. A program needs none of them,
+ * unless it has `map_weights`. */
 TL_API tl_status tl_onnx_load(const char *path, tl_onnx_model **model);
 TL_API void tl_onnx_free(tl_onnx_model *model);
 

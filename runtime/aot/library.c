@@ -51,7 +51,7 @@ static const char *map_weights(loading *l)
         struct stat facts;
         fits = fstat(file, &facts) == 0 && S_ISREG(facts.st_mode) &&
                (uint64_t)facts.st_size == l->library->contents->weights_bytes;
-        l->file = fits ? tl_mapping_create(file, (size_t)facts.st_size) : NULL;
+        l->file = fits ? tl_mapping_create(file, (size_t)facts.st_size, l->path) : NULL;
         error = errno;
         close(file);
     }

@@ -1,4 +1,5 @@
 /* <tenlo/onnx.h>, as a host uses it. */
+#include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -264,6 +265,25 @@ static void a_program_owns_its_external_weights(void **state)
     tl_program_free(program);
 }
 
+static void a_file_that_changes_before_the_compile_is_refused(void **state)
+{
+    (void)state;
+    write_table(42);
+    assert_int_equal(utimensat(AT_FDCWD, table_path, (struct timespec[2]){{1, 0}, {1, 0}}, 0), 0);
+    tl_onnx_model *model = load("embedding/model.onnx");
+    tl_context *cx = tl_context_create();
+    OK(tl_onnx_import(model, cx));
+    const char *words = "table.bin has been written to since it was loaded";
+    tl_program *program;
+    write_table(7);
+    expect(tl_compile(cx, NULL, &program), TL_ERR_FILE, words);
+    assert_int_equal(truncate(table_path, 0), 0);
+    expect(tl_compile(cx, NULL, &program), TL_ERR_FILE, words);
+    expect_refusal(model, TL_ERR_FILE, words);
+    tl_context_free(cx);
+    tl_onnx_free(model);
+}
+
 static void a_large_external_table_is_read_in_place_on_request(void **state)
 {
     (void)state;
@@ -318,6 +338,7 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),
     cmocka_unit_test(a_program_owns_its_external_weights),
+    cmocka_unit_test(a_file_that_changes_before_the_compile_is_refused),
     cmocka_unit_test(a_large_external_table_is_read_in_place_on_request),
     cmocka_unit_test(a_tensor_that_is_cut_anywhere_is_refused),
     cmocka_unit_test(mistakes_are_reported),
