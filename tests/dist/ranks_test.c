@@ -31,6 +31,19 @@ static const char *count_transfer(void *state, tl_collective collective, const v
     return tl_mpi_run(state, collective, from, to, count, dtype);
 }
 
+/* A sanitizer would end the process at a huge request, and a system that overcommits grant it. */
+static void *allocate_modestly(void *state, size_t bytes, size_t alignment)
+{
+    (void)state;
+    return bytes >> 32 ? NULL : aligned_alloc(alignment, bytes);
+}
+
+static void release(void *state, void *memory)
+{
+    (void)state;
+    free(memory);
+}
+
 static double given_by(int who, int64_t position)
 {
     return (double)((position * 7 + (int64_t)who * 3) % 23 + who);
@@ -419,7 +432,8 @@ int main(int argc, char **argv)
     mpi.run = count_transfer;
     rank = mpi.rank;
     ranks = mpi.ranks;
-    if (tl_communicator_create(&mpi, TL_COMMUNICATOR_OPTIONS(.device = device), &communicator) ||
+    if (tl_set_allocator(&(tl_allocator){allocate_modestly, release, NULL}) ||
+        tl_communicator_create(&mpi, TL_COMMUNICATOR_OPTIONS(.device = device), &communicator) ||
         tl_communicator_alloc(communicator, sizeof x, &device_x) ||
         tl_communicator_alloc(communicator, sizeof y, &device_y)) {
         fprintf(stderr, "%s\n", tl_last_error());
