@@ -4,6 +4,10 @@
 
 #include "bench/blas.h"
 
+/* The form that a CUDA 12 driver has. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *, CUevent, CUevent);
+
 #define FUNCTIONS(X)                                                                               \
     X(cuInit)                                                                                      \
     X(cuGetErrorString)                                                                            \

@@ -2,6 +2,7 @@
 
 #if TENLO_WITH_CUDA
 
+#include "runtime/cuda/api.h"
 #include "support/bytes.h"
 #include "support/fork.h"
 
@@ -10,7 +11,7 @@
 #include <nvrtc.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 #define FUNCTIONS(X)                                                                               \
     X(nvrtcVersion)                                                                                \
@@ -38,50 +39,26 @@ static int major, minor; /* zero if it could not be loaded */
 /* ---- Loading ---- */
 
 /* NVRTC opens its library of built-ins by bare name, which fails outside the loader's search path
- * unless that library is loaded already. */
-static void preload_builtins(const char *folder)
+ * unless that library is loaded already. It lies beside NVRTC. */
+static void preload_builtins(void)
 {
+    void *address;
+    memcpy(&address, &nvrtc.nvrtcVersion, sizeof address);
+    Dl_info library;
+    const char *slash = dladdr(address, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    if (!slash)
+        return;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%slibnvrtc-builtins.so.%d.%d", folder, major, minor);
+    snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - library.dli_fname),
+             library.dli_fname, major, minor);
     (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
-}
-
-/* The folder is empty, or ends with a slash. */
-static bool load_from(const char *folder)
-{
-    static const int versions[] = {13, 12};
-    for (int i = 0; i < TL_COUNT(versions); i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%slibnvrtc.so.%d", folder, versions[i]);
-        void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        if (!library)
-            continue;
-        if (!tl_library_bind(library, imports, TL_COUNT(imports), &nvrtc) &&
-            nvrtc.nvrtcVersion(&major, &minor) == NVRTC_SUCCESS) {
-            preload_builtins(folder);
-            return true;
-        }
-        dlclose(library);
-    }
-    return false;
-}
-
-static bool load_from_toolkit(const char *root)
-{
-    static const char *const folders[] = {"lib64", "lib"};
-    for (int i = 0; root && *root && i < TL_COUNT(folders); i++) {
-        char folder[PATH_MAX / 2];
-        snprintf(folder, sizeof folder, "%s/%s/", root, folders[i]);
-        if (load_from(folder))
-            return true;
-    }
-    return false;
 }
 
 static void load(void)
 {
-    if (!load_from("") && !load_from_toolkit(secure_getenv("CUDA_HOME")))
-        load_from_toolkit(TENLO_CUDA_ROOT);
+    if (tl_cuda_toolkit_load("libnvrtc", imports, TL_COUNT(imports), &nvrtc) &&
+        nvrtc.nvrtcVersion(&major, &minor) == NVRTC_SUCCESS)
+        preload_builtins();
 }
 
 /* ---- Compiling ---- */

@@ -154,6 +154,29 @@ bool tl_cuda_library_load(const char *file, const tl_import *wanted, int count, 
     return false;
 }
 
+int tl_cuda_driver_version(void)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    __typeof__(cuDriverGetVersion) *ask = NULL;
+    int version = 0;
+    if (library && !tl_library_bind(library, &(tl_import){"cuDriverGetVersion", 0}, 1, &ask))
+        ask(&version);
+    return version;
+}
+
+bool tl_cuda_toolkit_load(const char *stem, const tl_import *wanted, int count, void *table)
+{
+    bool is_older = tl_cuda_driver_version() / 1000 == 12;
+    const int majors[] = {is_older ? 12 : 13, is_older ? 13 : 12};
+    for (int i = 0; i < TL_COUNT(majors); i++) {
+        char file[NAME_MAX];
+        snprintf(file, sizeof file, "%s.so.%d", stem, majors[i]);
+        if (tl_cuda_library_load(file, wanted, count, table))
+            return true;
+    }
+    return false;
+}
+
 tl_status tl_cuda_identify(tl_gpu_info *gpu)
 {
     const struct {

@@ -7,6 +7,14 @@
 
 #include <cuda.h>
 
+/* Later headers rename these two to forms that a CUDA 12.0 driver lacks. */
+#undef cuEventElapsedTime
+#undef cuStreamGetCaptureInfo
+#define cuStreamGetCaptureInfo cuStreamGetCaptureInfo_v2
+CUresult cuEventElapsedTime(float *, CUevent, CUevent);
+CUresult cuStreamGetCaptureInfo(CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *,
+                                const CUgraphNode **, size_t *);
+
 #define TL_CUDA_FUNCTIONS(X)                                                                       \
     X(cuInit)                                                                                      \
     X(cuGetErrorName)                                                                              \
@@ -90,6 +98,13 @@ void tl_cuda_restore(CUstreamCaptureMode mode);
 
 /* Binds one of the toolkit's libraries, from the library path or else from the toolkit's folder. */
 bool tl_cuda_library_load(const char *file, const tl_import *wanted, int count, void *table);
+/* The same for a library such as "libnvrtc", in its version 13 or 12, whichever the driver runs.
+ * Without a driver, or if only the other is there, it takes what it finds. */
+bool tl_cuda_toolkit_load(const char *stem, const tl_import *wanted, int count, void *table);
+
+/* The newest CUDA whose code the driver runs, as 12040 for 12.4; 0 without a driver. It does not
+ * start the driver. */
+int tl_cuda_driver_version(void);
 
 /* Whether kernels in the current context can use a pointer. */
 bool tl_cuda_can_reach(const void *memory);

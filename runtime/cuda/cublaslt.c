@@ -53,8 +53,7 @@ struct tl_cublaslt {
 
 static void load(void)
 {
-    is_loaded = tl_cuda_library_load("libcublasLt.so.13", imports, TL_COUNT(imports), &lt) ||
-                tl_cuda_library_load("libcublasLt.so.12", imports, TL_COUNT(imports), &lt);
+    is_loaded = tl_cuda_toolkit_load("libcublasLt", imports, TL_COUNT(imports), &lt);
 }
 
 tl_status tl_cublaslt_version(size_t *version)

@@ -35,8 +35,14 @@ static tl_status load_module(const tl_plan *plan, struct tl_cuda_module *cuda)
                        "the program was compiled for another architecture than that of the GPU, "
                        "%s (sm_%d%d)",
                        gpu.name, gpu.major, gpu.minor);
-    if (result != CUDA_SUCCESS)
-        return tl_cuda_status(result, "loading the program onto the GPU");
+    if (result != CUDA_SUCCESS) {
+        status = tl_cuda_status(result, "loading the program onto the GPU");
+        int version = tl_cuda_driver_version();
+        return status == TL_ERR_MEMORY
+                   ? status
+                   : tl_fail(status, "%s; the driver runs code from NVRTC of up to CUDA %d",
+                             tl_last_error(), version / 1000);
+    }
     cuda->module = module;
     for (int i = 0; !status && i < plan->kernel_count; i++)
         if (!plan->kernels[i].product && !plan->kernels[i].collective)

@@ -100,12 +100,7 @@ static tl_status let_to(lease *l, CUgraph graph, size_t bytes)
 static tl_status find_capture(CUstream stream, cuuint64_t *capture, CUgraph *graph)
 {
     CUstreamCaptureStatus state;
-#if CUDA_VERSION >= 13000
-    CUresult result =
-        tl_cuda->cuStreamGetCaptureInfo(stream, &state, capture, graph, NULL, NULL, NULL);
-#else
     CUresult result = tl_cuda->cuStreamGetCaptureInfo(stream, &state, capture, graph, NULL, NULL);
-#endif
     if (!result && state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     return tl_cuda_status(result, "the stream's capture");

@@ -60,6 +60,13 @@ endif()
 add_standin(standin_nvtx nvtx_tool 1 nvtx_tool.c)
 target_link_libraries(standin_nvtx PRIVATE standin_cuda)
 
+foreach(major 12 13)
+  add_standin(standin_versioned_${major} versioned ${major} versioned.c)
+  target_compile_definitions(standin_versioned_${major} PRIVATE TL_EMU_VERSION=${major})
+  set_target_properties(standin_versioned_${major} PROPERTIES SUFFIX .so.${major})
+  set_property(TARGET standin_versioned_${major} PROPERTY SOVERSION) # both would claim one link
+endforeach()
+
 # The real ones version their symbols by the library's name.
 target_link_options(standin_nvrtc PRIVATE LINKER:--default-symver)
 target_link_options(standin_cublas PRIVATE LINKER:--default-symver)

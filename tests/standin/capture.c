@@ -254,14 +254,12 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
     return find_status(hStream, captureStatus);
 }
 
-CUresult cuStreamGetCaptureInfo(CUstream hStream, CUstreamCaptureStatus *captureStatus_out,
-                                cuuint64_t *id_out, CUgraph *graph_out,
-                                const CUgraphNode **dependencies_out,
-                                const CUgraphEdgeData **edgeData_out, size_t *numDependencies_out)
+CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *captureStatus_out,
+                                   cuuint64_t *id_out, CUgraph *graph_out,
+                                   const CUgraphNode **dependencies_out,
+                                   size_t *numDependencies_out)
 {
     TL_EMU_ENTER(CONTEXT);
-    if (edgeData_out)
-        return tl_emu_report(CUDA_ERROR_NOT_SUPPORTED, "edge data is not modelled");
     TL_EMU_REQUIRE(find_status(hStream, captureStatus_out));
     if (*captureStatus_out != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         return CUDA_SUCCESS;

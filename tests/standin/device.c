@@ -65,7 +65,7 @@ CUresult cuInit(unsigned Flags)
 
 CUresult cuDriverGetVersion(int *driverVersion)
 {
-    *driverVersion = CUDA_VERSION;
+    *driverVersion = tl_emu_switch("TENLO_STANDIN_DRIVER", "12") ? 12000 : CUDA_VERSION;
     return CUDA_SUCCESS;
 }
 

@@ -3,11 +3,8 @@
 #ifndef TL_STANDIN_DRIVER_H
 #define TL_STANDIN_DRIVER_H
 
-#pragma GCC visibility push(default)
-#include <cuda.h>
-#pragma GCC visibility pop
-
 #include "abi.h"
+#include "cuda_12.h"
 
 #include <stdbool.h>
 #include <stddef.h>

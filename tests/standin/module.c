@@ -83,6 +83,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     if (!arch)
         return tl_emu_report(CUDA_ERROR_INVALID_IMAGE,
                              "only a cubin made by the stand-in NVRTC can be loaded");
+    if (tl_emu_switch("TENLO_STANDIN_DRIVER", "12")) /* the stand-in NVRTC is of CUDA 13 */
+        return CUDA_ERROR_INVALID_IMAGE;
     if (!runs_here(arch))
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
 

@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <cuda.h>
+
+#include "../cuda_12.h"
 
 #define assert_cuda(call) assert_int_equal(call, CUDA_SUCCESS)
 
