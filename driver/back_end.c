@@ -115,7 +115,9 @@ tl_image tl_make_image(tl_pipeline *p)
     } else {
         image.code = llvm_objects(p);
     }
-    tl_cache_write(&entry, &image);
+    image.plan.warning = p->warning;
+    if (!p->warning) /* so that it is given each time */
+        tl_cache_write(&entry, &image);
     return image;
 }
 
@@ -125,7 +127,7 @@ tl_image tl_make_trusted_image(tl_pipeline *p, tl_matrix_judge *judge)
     for (const char *warning = NULL;;) {
         *p = tl_pipeline_copy(&start);
         tl_image image = tl_make_image(p);
-        image.plan.warning = warning;
+        image.plan.warning = warning ? warning : image.plan.warning;
         warning = judge(&start, image.plan.matrix_uses);
         if (!warning)
             return image;

@@ -3,6 +3,7 @@
 #include "driver/library.h"
 #include "ir/print.h"
 #include "lowering/schedule/fingerprint.h"
+#include "support/log.h"
 
 #include <string.h>
 
@@ -48,33 +49,42 @@ static bool is_heading(const tl_line *line)
     return strncmp(line->words.at[0], "kernel", strlen("kernel")) == 0;
 }
 
-/* The number of the kernel that a heading names. */
+static bool has_fingerprint(tl_ir *ir, const tl_kernel *kernel, const char *fingerprint)
+{
+    if (tl_is_collective(kernel))
+        return false;
+    tl_schedule s = tl_schedule_begin(ir, kernel->body);
+    return strcmp(tl_fingerprint(&s), fingerprint) == 0;
+}
+
+/* The number of the kernel that a heading stands for, or -1 if that kernel is gone. A fingerprint
+ * counts for more than the name, which moves on when an earlier kernel comes or goes. */
 static int read_heading(const tl_pipeline *p, const tl_line *line)
 {
     tl_ir *ir = &p->cx->ir;
+    const tl_kernel *kernels = p->launches.kernels.at;
     const char *name = line->words.at[0];
     int which = 0, count = p->launches.kernels.count;
-    while (which < count && strcmp(p->launches.kernels.at[which].name, name) != 0)
+    while (which < count && strcmp(kernels[which].name, name) != 0)
         which++;
+    if (line->words.count > 2)
+        REFUSE(ir, line->number, "expected the end of the line, but found '%s'", line->words.at[2]);
+    if (line->words.count == 2) {
+        const char *fingerprint = line->words.at[1];
+        if (strlen(fingerprint) != 16 || strspn(fingerprint, "0123456789abcdef") != 16)
+            REFUSE(ir, line->number, "expected a fingerprint of 16 hex digits, but found '%s'",
+                   fingerprint);
+        for (int i = 0; i < count; i++)
+            if (has_fingerprint(ir, &kernels[(which + i) % count], fingerprint))
+                return (which + i) % count;
+        return -1;
+    }
     if (which == count)
         REFUSE(ir, line->number, "there is no %s; the program has %d kernel%s, from kernel0 on",
                name, count, count == 1 ? "" : "s");
-    if (tl_is_collective(&p->launches.kernels.at[which]))
+    if (tl_is_collective(&kernels[which]))
         REFUSE(ir, line->number, "%s is a collective (%s), which takes no steps", name,
-               p->launches.kernels.at[which].ops);
-    if (line->words.count > 2)
-        REFUSE(ir, line->number, "expected the end of the line, but found '%s'", line->words.at[2]);
-    if (line->words.count == 1)
-        return which;
-
-    const tl_kernel *kernel = &p->launches.kernels.at[which];
-    tl_schedule s = tl_schedule_begin(ir, kernel->body);
-    const char *fingerprint = tl_fingerprint(&s);
-    if (strcmp(fingerprint, line->words.at[1]) != 0)
-        REFUSE(ir, line->number,
-               "these steps were written for another kernel, or for other sizes: here %s (%s) has "
-               "the fingerprint %s, not %s; delete the fingerprint to try them anyway",
-               name, kernel->ops, fingerprint, line->words.at[1]);
+               kernels[which].ops);
     return which;
 }
 
@@ -96,7 +106,7 @@ static tl_matrix_level level_needed(const tl_section *section)
                                             : TL_MATRIX_NONE;
 }
 
-const tl_section *tl_read_sections(const tl_pipeline *p, const char *text)
+const tl_section *tl_read_sections(tl_pipeline *p, const char *text)
 {
     tl_ir *ir = &p->cx->ir;
     tl_section *sections = TL_NEW(&ir->arena, tl_section, p->launches.kernels.count), *open = NULL;
@@ -104,10 +114,15 @@ const tl_section *tl_read_sections(const tl_pipeline *p, const char *text)
         return sections;
     tl_lines lines = tl_split_lines(&ir->arena, text);
     check_version(ir, lines);
+    tl_text unused = {.arena = &ir->arena};
     for (int i = 1; i < lines.count; i++) {
         const tl_line *line = &lines.at[i];
         if (is_heading(line)) {
-            open = &sections[read_heading(p, line)];
+            int which = read_heading(p, line);
+            if (which < 0)
+                tl_text_add(&unused, "%s%s (line %d)", unused.length ? ", " : "", line->words.at[0],
+                            line->number);
+            open = which < 0 ? TL_NEW(&ir->arena, tl_section, 1) : &sections[which];
             if (open->line)
                 REFUSE(ir, line->number, "%s already has steps, from line %d on", line->words.at[0],
                        open->line);
@@ -118,6 +133,13 @@ const tl_section *tl_read_sections(const tl_pipeline *p, const char *text)
             REFUSE(ir, line->number, "expected a heading such as kernel0, but found '%s'",
                    line->words.at[0]);
         }
+    }
+    if (unused.length && !p->warning) {
+        p->warning = tl_format(&ir->arena,
+                               "schedule: steps that were written for other kernels or other sizes "
+                               "go unused, and automatic ones take their place: %s",
+                               tl_text_string(&unused));
+        tl_log_message(TL_LOG_WARNING, "%s", p->warning);
     }
     for (int i = 0; p->is_demoted && i < p->launches.kernels.count; i++)
         if (level_needed(&sections[i]) > p->target.matrix)

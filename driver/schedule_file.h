@@ -12,9 +12,9 @@ typedef struct tl_section {
 } tl_section;
 
 /* One section for each of a pipeline's fused kernels. The text may be NULL. Raises if it is
- * malformed, or was written for other kernels. Leaves out those for tensor cores that the pipeline
- * has been demoted from. */
-const tl_section *tl_read_sections(const tl_pipeline *p, const char *text);
+ * malformed. Leaves out those for tensor cores that the pipeline has been demoted from, and those
+ * for kernels that it lacks, of which it warns. */
+const tl_section *tl_read_sections(tl_pipeline *p, const char *text);
 
 /* Applies steps to a kernel's schedule, and checks that the target can run the result. A refusal
  * names the line. */

@@ -1,6 +1,7 @@
 /* Schedules as text, through tenlo/schedule.h and tl_options. */
 #include "tests/common/trial.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define FILE_OF(lines) "tenlo schedule 1\n" lines
@@ -128,10 +129,14 @@ static void a_fingerprint_knows_sizes_but_not_names(void **state)
     (void)state;
     tl_context *cx = two_kernels("a", 37), *renamed = two_kernels("x", 37),
                *resized = two_kernels("a", 38);
-    const char *saved = emitted(cx, NULL, TL_STAGE_SCHEDULE), *text;
+    const char *saved = emitted(cx, NULL, TL_STAGE_SCHEDULE);
     holds(emitted(renamed, saved, TL_STAGE_SCHEDULE), "x[i0, k2]");
-    assert_int_equal(tl_emit(resized, OPTIONS(saved), TL_STAGE_LOOPS, &text), TL_ERR_ARGUMENT);
-    holds(tl_last_error(), "line 3: these steps were written for another kernel");
+    char mine[128];
+    snprintf(mine, sizeof mine, "tenlo schedule 1\nkernel7 %.16s\nsplit i0 by 5 -> rows row\n",
+             strstr(saved, "kernel0 ") + strlen("kernel0 "));
+    holds(emitted(renamed, mine, TL_STAGE_SCHEDULE), "-> rows row");
+    assert_string_equal(emitted(resized, mine, TL_STAGE_SCHEDULE),
+                        emitted(resized, NULL, TL_STAGE_SCHEDULE));
     tl_context_free(cx);
     tl_context_free(renamed);
     tl_context_free(resized);

@@ -29,7 +29,11 @@ expect 0 bench layer/model.onnx --seconds 0 --schedule mine
 echo "mark k2 parallel" >>mine
 refuses 1 "line 4: k2 is folded over" "${run[@]}" --out never --schedule mine
 [[ ! -e never ]] || fail "a refused run wrote its folder"
-refuses 1 "written for another kernel" bench gemm --shape 8x8x8 --schedule saved
+sed -E 's/^(kernel0) [0-9a-f]+/\1 0123456789abcdef/' saved >stale
+for _ in fresh cached; do
+    "$tenlo" "${run[@]}" --out stale_results --schedule stale 2>stderr || fail "a stale section was refused"
+    holds stderr "go unused, and automatic ones take their place: kernel0 (line 3)"
+done
 refuses 1 "cannot read missing" emit layer --stage loops --schedule missing
 refuses 1 "cannot read layer" emit layer --stage loops --schedule layer
 printf 't\0e\0' >wide
