@@ -45,8 +45,7 @@ static bool add_program(bench_steps *steps, tl_context *cx, tl_tensor *y, bench_
     return ok;
 }
 
-bool bench_steps_map(bench_steps *steps, tl_tensor *(*op)(tl_context *cx, tl_tensor *x),
-                     tl_shape shape, const void *from, void *to)
+bool bench_steps_map(bench_steps *steps, bench_map *op, tl_shape shape, const void *from, void *to)
 {
     tl_context *cx = tl_context_create();
     return add_program(steps, cx, op(cx, tl_input(cx, "x", steps->settings->dtype, shape)),

@@ -10,6 +10,8 @@
 enum { BENCH_MOST_STEPS = 6 };
 
 /* Start with the first three. */
+typedef tl_tensor *bench_map(tl_context *cx, tl_tensor *x);
+
 typedef struct bench_steps {
     const bench_settings *settings;
     const bench_lt *lt; /* NULL on the CPU */
@@ -27,8 +29,7 @@ void *bench_steps_buffer(bench_steps *steps, size_t count);
 
 /* These add steps. */
 bool bench_steps_layer(bench_steps *steps, const bench_layer *layer);
-bool bench_steps_map(bench_steps *steps, tl_tensor *(*op)(tl_context *cx, tl_tensor *x),
-                     tl_shape shape, const void *from, void *to);
+bool bench_steps_map(bench_steps *steps, bench_map *op, tl_shape shape, const void *from, void *to);
 
 /* The `call` of an entrant. */
 bool bench_steps_run(const void *steps);

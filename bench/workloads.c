@@ -132,9 +132,10 @@ static bool split_mlp(const bench_job *job, bench_steps *steps)
     return bench_steps_layer(steps, &down);
 }
 
-/* ---- Attention without a mask: heads x tokens x depth ---- */
+/* ---- Attention: heads x tokens x depth ---- */
 
 enum { QUERIES, KEYS, VALUES };
+enum { CAUSAL = 1 };
 
 static void outline_attention(bench_job *job)
 {
@@ -143,7 +144,7 @@ static void outline_attention(bench_job *job)
         add_input(job, input == QUERIES ? 2 : 0, TL_SHAPE(heads, tokens, depth));
     job->rows = (size_t)heads * tokens;
     job->columns = depth;
-    job->row_flops = 4.0 * tokens * depth;
+    job->row_flops = (job->workload->variant == CAUSAL ? 2.0 : 4.0) * tokens * depth;
 }
 
 static tl_tensor *softmax_of_rows(tl_context *cx, tl_tensor *x)
@@ -151,16 +152,33 @@ static tl_tensor *softmax_of_rows(tl_context *cx, tl_tensor *x)
     return tl_softmax(cx, x, -1);
 }
 
+static tl_tensor *softmax_of_the_past(tl_context *cx, tl_tensor *x)
+{
+    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, x, 1)), *j = tl_index(cx, "j", tl_dim(cx, x, 2));
+    tl_tensor *future = tl_compute(cx, TL_LIST(i, j), tl_lt(cx, i, j));
+    return softmax_of_rows(cx, tl_masked_fill(cx, x, future, tl_float(cx, -INFINITY)));
+}
+
+static bench_map *softmax_of(const bench_job *job)
+{
+    return job->workload->variant == CAUSAL ? softmax_of_the_past : softmax_of_rows;
+}
+
+/* The scores of 16-bit floats are f32, as in PyTorch's scaled_dot_product_attention. */
 static tl_tensor *build_attention(tl_context *cx, const bench_job *job, tl_tensor *const *in)
 {
-    tl_tensor *scores = tl_matmul(cx, in[QUERIES], tl_transpose(cx, in[KEYS], 1, 2));
+    tl_dtype dtype = job->settings->dtype, wide = dtype == TL_F64 ? TL_F64 : TL_F32;
+    tl_tensor *scores = tl_matmul(cx, tl_cast(cx, in[QUERIES], wide),
+                                  tl_transpose(cx, tl_cast(cx, in[KEYS], wide), 1, 2));
     scores = tl_mul(cx, scores, tl_float(cx, 1 / sqrt(job->sizes[2])));
-    return tl_matmul(cx, softmax_of_rows(cx, scores), in[VALUES]);
+    return tl_matmul(cx, tl_cast(cx, softmax_of(job)(cx, scores), dtype), in[VALUES]);
 }
 
 static void solve_attention(const bench_job *job, size_t row, double *values)
 {
     size_t tokens = job->sizes[1], depth = job->columns, first = row - row % tokens;
+    if (job->workload->variant == CAUSAL)
+        tokens = row - first + 1;
     double *weights = cli_alloc(tokens, sizeof *weights);
     load_row(job, QUERIES, row, depth, values);
     for (size_t t = 0; t < tokens; t++)
@@ -186,7 +204,7 @@ static bool split_attention(const bench_job *job, bench_steps *steps)
     compare.batch = mix.batch = heads;
     compare.alpha = 1 / sqrt(depth);
     return scores && weights && bench_steps_layer(steps, &compare) &&
-           bench_steps_map(steps, softmax_of_rows, TL_SHAPE(heads, tokens, tokens), scores,
+           bench_steps_map(steps, softmax_of(job), TL_SHAPE(heads, tokens, tokens), scores,
                            weights) &&
            bench_steps_layer(steps, &mix);
 }
@@ -246,7 +264,8 @@ const bench_workload bench_workloads[] = {
     {"mlp_gelu",      MLP, ERF_GELU,        {{8192, 1024, 4096}, {256, 768, 3072}, {24, 40, 72}}},
     {"mlp_gelu_tanh", MLP, BENCH_TANH_GELU, {{8192, 1024, 4096}, {256, 768, 3072}, {24, 40, 72}}},
     {"mlp_relu",      MLP, BENCH_RELU,      {{8192, 1024, 4096}, {256, 768, 3072}, {24, 40, 72}}},
-    {"attention",     ATTENTION, 0,         {{32, 4096, 128},    {12, 512, 64},    {2, 72, 32}}},
+    {"attention",     ATTENTION, 0,         {{16, 8192, 128},    {12, 512, 64},    {2, 72, 32}}},
+    {"causal",        ATTENTION, CAUSAL,    {{16, 8192, 128},    {12, 512, 64},    {2, 72, 32}}},
     {"softmax",       ROWS, SOFTMAX,        {{32768, 4096},      {8192, 4096},     {5, 136}}},
     {"layer_norm",    ROWS, LAYER_NORM,     {{32768, 4096},      {8192, 4096},     {5, 136}}},
     {"rms_norm",      ROWS, RMS_NORM,       {{32768, 4096},      {8192, 4096},     {5, 136}}},

@@ -62,8 +62,8 @@ void expect_mention(const json_t *row, const char *key, const char *part)
 
 static double error_limit(const char *workload)
 {
-    if (strstr(workload, "bf16") && strstr(workload, "attention")) /* its scores are rounded */
-        return 3e-2;
+    if (strstr(workload, "bf16") && (strstr(workload, "attention") || strstr(workload, "causal")))
+        return 3e-2; /* the separate steps round their scores */
     return strstr(workload, "f16") || strstr(workload, "tf32") ? 1e-2 : 1e-4;
 }
 
@@ -111,11 +111,11 @@ void expect_fused_rows(const json_t *rows, int first, const char *suffix, const 
 {
     static const char *const names[] = {
         "mlp_gelu_24x40x72", "mlp_gelu_tanh_24x40x72", "mlp_relu_24x40x72", "attention_2x72x32",
-        "softmax_5x136",     "layer_norm_5x136",       "rms_norm_5x136"};
+        "causal_2x72x32",    "softmax_5x136",          "layer_norm_5x136",  "rms_norm_5x136"};
     for (int w = 0; w < FUSED_ROWS / 2; w++) {
         char name[64];
         snprintf(name, sizeof name, "%s%s", names[w], suffix);
         expect_row(rows, first + 2 * w, name, "tenlo", status);
-        expect_row(rows, first + 2 * w + 1, name, w < 4 ? rival : "copy", status);
+        expect_row(rows, first + 2 * w + 1, name, w < 5 ? rival : "copy", status);
     }
 }
