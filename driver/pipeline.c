@@ -28,6 +28,7 @@ static const struct {
     {"groups", tl_place_group_tiles, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"peel", tl_peel_loops, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
+    {"unmask", tl_unmask_whole_blocks, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"producer", tl_add_producer, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
     {"pipeline", tl_pipeline_copies, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* once copies are vectors */
     {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},

@@ -5,14 +5,15 @@
 #include "runtime/plan.h"
 #include "support/log.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 static const struct level {
     const char *name, *call, *fallback;
-} levels[] = {[TL_MATRIX_WARP] = {"mma.sync", "tl_mma<", "without tensor cores"},
-              [TL_MATRIX_WARPGROUP] = {"wgmma with TMA", "tl_wgmma<", "with mma.sync instead"}};
+} levels[] = {[TL_MATRIX_WARP] = {"mma.sync", "tl_mma", "without tensor cores"},
+              [TL_MATRIX_WARPGROUP] = {"wgmma with TMA", "tl_wgmma", "with mma.sync instead"}};
 
 static const struct format {
     const char *name;
@@ -46,7 +47,9 @@ unsigned tl_matrix_uses(const char *source)
     unsigned uses = 0;
     for (int level = TL_MATRIX_WARP; level < TL_COUNT(levels); level++) {
         for (const char *at = source; (at = strstr(at, levels[level].call));) {
-            at += strlen(levels[level].call);
+            at += strspn(at, "abcdefghijklmnopqrstuvwxyz_");
+            if (*at++ != '<' || isdigit((unsigned char)*at)) /* no call, or a wait */
+                continue;
             for (int f = 0; f < TL_COUNT(formats); f++)
                 if (starts_with(at, formats[f].name) || !starts_with(at, "TL_"))
                     uses |= use_of(level, f);

@@ -109,7 +109,7 @@ const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *ta
         return tl_format(&ir->arena, "cuBLASLt algorithm %d", kernel->call->algorithm);
     if (!target->is_gpu)
         return target->arch;
-    if (tl_kernel_uses(ir, kernel->body, TL_INTRINSIC_WGMMA))
+    if (tl_uses_wgmma(ir, kernel->body))
         return "wgmma";
     return tl_kernel_uses(ir, kernel->body, TL_INTRINSIC_MMA) ? "mma.sync" : "plain FMA";
 }

@@ -121,6 +121,11 @@ tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list so
     return statement(ir, TL_IR_INTRINSIC, (int)which, type, sources);
 }
 
+tl_node *tl_ir_call(tl_ir *ir, tl_intrinsic which, tl_list sources)
+{
+    return tl_ir_intrinsic(ir, which, TL_VOID, sources);
+}
+
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
                       int64_t local_bytes)
 {
@@ -166,8 +171,29 @@ bool tl_kernel_uses(tl_ir *ir, tl_node *kernel, tl_intrinsic which)
     bool found = false;
     tl_nodes parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
     TL_EACH(part, TL_ITEMS(parts))
-        found |= part->op == TL_IR_INTRINSIC && part->kind == (int)which;
+        found |= tl_is_intrinsic(part, which);
     TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
+}
+
+bool tl_uses_wgmma(tl_ir *ir, tl_node *statement)
+{
+    return tl_kernel_uses(ir, statement, TL_INTRINSIC_WGMMA) ||
+           tl_kernel_uses(ir, statement, TL_INTRINSIC_WGMMA_REGISTERS);
+}
+
+tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which)
+{
+    if (statement->op == TL_IR_FOR && !statement->arg)
+        return tl_only_intrinsic(statement->src[1], which);
+    if (statement->op != TL_IR_SEQ)
+        return tl_is_intrinsic(statement, which) ? statement : NULL;
+    tl_node *found = NULL;
+    TL_EACH(step, tl_sources(statement)) {
+        found = tl_only_intrinsic(step, which);
+        if (!found)
+            break;
+    }
     return found;
 }
 

@@ -8,8 +8,8 @@
  *
  * In a finished kernel:
  * - a FOR is serial or unrolled, and its extent may be zero or negative;
- * - the conditions of IFs and the extents of FORs are scalars, and those around a BARRIER or a
- *   SHUFFLE are the same in all threads of a block;
+ * - the conditions of IFs and the extents of FORs are scalars, and those around a BARRIER are the
+ *   same in all threads of a block, as those around a SHUFFLE are in all of a warp;
  * - the STOREs of a TOGETHER have one width;
  * - ops keep to the domain that lowering/legalize.h describes. */
 #ifndef TL_IR_LOOP_H
@@ -43,6 +43,9 @@ typedef enum tl_loop_kind {
 
 /* The `kind` of an IF whose body may as well run when the condition is false. */
 enum { TL_IF_HINT = 1 };
+
+/* The `kind` of a LET whose value is the same in all threads of a warp. */
+enum { TL_LET_UNIFORM = 1 };
 
 /* The `kind` of a STORE that nothing will read while it could still be in a cache. */
 enum { TL_STORE_STREAMING = 1 };
@@ -80,12 +83,25 @@ tl_node *tl_ir_address(tl_ir *ir, tl_node *buffer, tl_list position);
 tl_node *tl_ir_masked_address(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list position);
 /* `type` is that of a matrix instruction's operands, or else TL_VOID. */
 tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list sources);
+/* An intrinsic that has no such type. */
+tl_node *tl_ir_call(tl_ir *ir, tl_intrinsic which, tl_list sources);
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
                       int64_t local_bytes);
 
 static inline bool tl_is_access(const tl_node *node)
 {
     return node->op == TL_IR_LOAD || node->op == TL_IR_STORE || node->op == TL_IR_ADDRESS;
+}
+
+static inline bool tl_is_intrinsic(const tl_node *node, tl_intrinsic which)
+{
+    return node->op == TL_IR_INTRINSIC && node->kind == (int)which;
+}
+
+static inline bool tl_is_wgmma(const tl_node *node)
+{
+    return tl_is_intrinsic(node, TL_INTRINSIC_WGMMA) ||
+           tl_is_intrinsic(node, TL_INTRINSIC_WGMMA_REGISTERS);
 }
 
 /* For an access: its indices, and the element that they name, counted row-major. */
@@ -99,6 +115,9 @@ tl_node *tl_move_access(tl_ir *ir, const tl_node *access, tl_node *buffer, tl_li
 tl_nodes tl_kernel_views(tl_ir *ir, tl_node *kernel);
 /* Whether any of its statements is the given intrinsic. */
 bool tl_kernel_uses(tl_ir *ir, tl_node *kernel, tl_intrinsic which);
+bool tl_uses_wgmma(tl_ir *ir, tl_node *statement);
+/* If a statement is just plain loops and sequences around one kind of intrinsic: one of those. */
+tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which);
 
 static inline tl_list tl_kernel_parameters(const tl_node *kernel)
 {

@@ -16,6 +16,11 @@ typedef enum tl_opcode {
     TL_OPCODE_COUNT
 } tl_opcode;
 
+/* The `kind` of a float op whose result may differ a little from what ir/scalar.c gives: a MIN or
+ * a MAX may take either of two zeros, and a POW, whose base is then 2, may give 0 for a subnormal.
+ */
+enum { TL_OP_RELAXED = 1 };
+
 typedef enum tl_op_class {
     TL_CLASS_LEAF,
     TL_CLASS_INDEX,

@@ -80,7 +80,7 @@ static tl_target describe_gpu(const char *arch)
     tl_target target = gpu;
     target.arch = arch;
     target.shared_bytes = shared_bytes_of(capability);
-    target.has_async_copies = target.has_bf16_rounding = capability >= 80;
+    target.has_async_copies = target.has_bf16_rounding = target.has_nan_extremes = capability >= 80;
     target.matrix = strcmp(arch, "sm_90a") == 0 ? TL_MATRIX_WARPGROUP
                     : capability >= 80          ? TL_MATRIX_WARP
                                                 : TL_MATRIX_NONE;

@@ -24,6 +24,7 @@ typedef struct tl_target {
     bool has_math; /* exp and its kin are best left to the back end */
     bool has_async_copies;
     bool has_bf16_rounding;
+    bool has_nan_extremes; /* an f32 minimum and maximum in which NaN wins */
     int vector_bytes;
     int vector_registers;
     int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */

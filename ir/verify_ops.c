@@ -240,7 +240,8 @@ void tl_verify_finished(const tl_verifier *v, const tl_node *node)
     switch (node->op) {
     case TL_IR_MIN:
     case TL_IR_MAX:
-        TL_REQUIRE(v, !tl_is_float(node->type), "a minimum or maximum of floats remains");
+        TL_REQUIRE(v, !tl_is_float(node->type) || node->kind == TL_OP_RELAXED,
+                   "a minimum or maximum of floats remains");
         break;
     case TL_IR_DIV:
     case TL_IR_REM:

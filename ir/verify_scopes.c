@@ -7,9 +7,11 @@
 typedef struct facts {
     uint64_t bound;       /* ranges that are bound in the node */
     uint64_t unallocated; /* local buffers that it uses and does not allocate */
-    uint64_t uniform;     /* free ranges that decide whether a BARRIER or a SHUFFLE is reached */
-    bool synchronises;    /* it holds one of those */
-    bool uses_state;      /* it holds a STATE outside any COMBINER */
+    struct meeting {
+        bool is_held;
+        uint64_t uniform; /* free ranges that decide whether one is reached */
+    } barriers, shuffles;
+    bool uses_state; /* it holds a STATE outside any COMBINER */
 } facts;
 
 static uint64_t bit_of(tl_verifier *v, const tl_node *node)
@@ -55,6 +57,11 @@ static facts facts_of(const tl_verifier *v, const tl_node *node)
     return known ? *known : (facts){0};
 }
 
+static struct meeting unite(struct meeting a, struct meeting b)
+{
+    return (struct meeting){a.is_held || b.is_held, a.uniform | b.uniform};
+}
+
 static facts facts_under(const tl_verifier *v, const tl_node *node)
 {
     facts all = {0};
@@ -62,15 +69,17 @@ static facts facts_under(const tl_verifier *v, const tl_node *node)
         facts more = facts_of(v, source);
         all.bound |= more.bound;
         all.unallocated |= more.unallocated;
-        all.uniform |= more.uniform;
-        all.synchronises |= more.synchronises;
+        all.barriers = unite(all.barriers, more.barriers);
+        all.shuffles = unite(all.shuffles, more.shuffles);
         all.uses_state |= more.uses_state;
     }
     return all;
 }
 
-static void follow_control(tl_verifier *v, const tl_node *node, facts *known)
+static void follow_control(tl_verifier *v, const tl_node *node, struct meeting *known)
 {
+    if (!known->is_held || v->level != TL_LEVEL_FINISHED)
+        return;
     if (node->op == TL_IR_IF) {
         known->uniform |= free_ranges(v, node->src[0]);
     } else if (node->op == TL_IR_FOR) {
@@ -104,11 +113,15 @@ void tl_verify_scopes(tl_verifier *v, const tl_node *node)
         known.unallocated &= ~bit_of(v, node->src[0]);
 
     known.uses_state = node->op == TL_IR_STATE || (known.uses_state && node->op != TL_IR_COMBINER);
-    known.synchronises |= node->op == TL_IR_BARRIER || node->op == TL_IR_SHUFFLE;
-    if (known.synchronises && v->level == TL_LEVEL_FINISHED)
-        follow_control(v, node, &known);
+    known.barriers.is_held |= node->op == TL_IR_BARRIER;
+    known.shuffles.is_held |= node->op == TL_IR_SHUFFLE;
+    if (node->op == TL_IR_LET && node->kind == TL_LET_UNIFORM) /* a shuffle needs only its warp */
+        known.shuffles.uniform &= ~bit_of(v, node->src[0]);
+    follow_control(v, node, &known.barriers);
+    follow_control(v, node, &known.shuffles);
 
-    if (known.bound || known.unallocated || known.synchronises || known.uses_state) {
+    if (known.bound || known.unallocated || known.barriers.is_held || known.shuffles.is_held ||
+        known.uses_state) {
         facts *kept = TL_NEW(&v->ir->arena, facts, 1);
         *kept = known;
         tl_map_put(&v->ir->arena, &v->facts, node, kept);

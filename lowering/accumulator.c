@@ -134,6 +134,10 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
         else if (term && term->op == TL_IR_DOT && tl_is_const(term->src[2]))
             value = tl_ir_make(ir, tl_head_of(term),
                                TL_LIST(term->src[0], term->src[1], value->src[0]));
+        else if ((value->op == TL_IR_MAX || value->op == TL_IR_MIN) && value->type == TL_F32 &&
+                 old.count == 1 && target->has_nan_extremes) /* a fold's order is open anyway */
+            value = tl_ir_make(ir, (tl_head){value->op, TL_F32, .kind = TL_OP_RELAXED},
+                               tl_sources(value));
         /* A select, since a masked store would keep the state out of registers. */
         TL_PUSH(&ir->arena, &values, tl_ir_select(ir, guard, value, old.at[i]));
     }

@@ -18,10 +18,9 @@ static bool has_stride(tl_ir *ir, tl_node *index, tl_node *range, int64_t stride
 }
 
 /* An axis that a loop cannot leave may join the one before it, which undoes a fusion of loops. */
-static void merge_axes(tl_ir *ir, const tl_node *read, tl_node *row, tl_nodes *dims,
+static void merge_axes(tl_ir *ir, tl_list extents, tl_list indices, tl_node *row, tl_nodes *dims,
                        tl_nodes *position)
 {
-    tl_list indices = tl_read_position(read), extents = tl_dims(read->src[0]);
     for (int axis = 0; axis < indices.count; axis++) {
         tl_node *index = indices.at[axis], *dim = extents.at[axis];
         int last = position->count - 1;
@@ -54,18 +53,18 @@ static bool fits_coordinate(tl_ir *ir, tl_node *index)
     return index->lo >= INT32_MIN && tl_estimate(ir, index) <= INT32_MAX;
 }
 
-const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column, tl_box *box)
+const char *tl_find_box(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row, tl_node *column,
+                        tl_box *box)
 {
-    if (value->op != TL_IR_READ || value->src[0]->op != TL_IR_BUFFER || value->reads_mutable ||
-        !tl_is_half(value->type) || depends_on_data(ir, tl_read_position(value)))
-        return "a plain read of an f16 or bf16 parameter";
-    int64_t bytes = tl_type_bytes(value->type), rows = tl_extent_of(row)->arg;
+    if (!tl_is_half(buffer->type) || depends_on_data(ir, indices))
+        return "f16 or bf16 elements, at places that do not depend on data";
+    int64_t bytes = tl_type_bytes(buffer->type), rows = tl_extent_of(row)->arg;
     if (!tl_is_value(tl_extent_of(column), TL_BOX_ROW_BYTES / bytes) || rows > MOST_ROWS ||
         rows % 8)
         return "rows of 128 bytes, in a multiple of 8 up to 256";
 
     tl_nodes dims = {0}, position = {0}, sides = {0};
-    merge_axes(ir, value, row, &dims, &position);
+    merge_axes(ir, tl_dims(buffer), indices, row, &dims, &position);
     int last = position.count - 1, row_axes = 0;
     bool is_box = last >= 1 && last < MOST_AXES;
     for (int axis = 0; is_box && axis <= last; axis++) {
@@ -79,17 +78,25 @@ const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *colum
                 axis == last ? tl_extent_of(column) : tl_ix(ir, has_rows ? rows : 1));
     }
     if (!is_box || row_axes != 1)
-        return "a read of at most 5 axes, that steps by 1 along the last and along one other";
+        return "an access of at most 5 axes, that steps by 1 along the last and along one other";
 
+    box->position = TL_ITEMS(position);
     box->start = tl_sources(at_corner(ir, tl_ir_tuple(ir, TL_ITEMS(position)), row, column));
     if (tl_ix_multiple(dims.at[last]) * bytes % GRAIN_BYTES ||
         tl_ix_multiple(box->start.at[last]) * bytes % GRAIN_BYTES)
         return "rows that start on multiples of 16 bytes";
     tl_node *shape = tl_ir_tuple(ir, TL_ITEMS(dims));
-    box->view = tl_ir_intern(
-        ir, (tl_head){.op = TL_IR_VIEW, .type = value->type, .data = value->src[0]->data},
-        TL_LIST(value->src[0], shape, tl_ir_tuple(ir, TL_ITEMS(sides))));
+    box->view =
+        tl_ir_intern(ir, (tl_head){.op = TL_IR_VIEW, .type = buffer->type, .data = buffer->data},
+                     TL_LIST(buffer, shape, tl_ir_tuple(ir, TL_ITEMS(sides))));
     return NULL;
+}
+
+const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column, tl_box *box)
+{
+    if (value->op != TL_IR_READ || value->src[0]->op != TL_IR_BUFFER || value->reads_mutable)
+        return "a plain read of a parameter";
+    return tl_find_box(ir, value->src[0], tl_read_position(value), row, column, box);
 }
 
 tl_node *tl_build_box_copy(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_node *tile)

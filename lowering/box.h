@@ -6,15 +6,19 @@
 
 #include "ir/nest.h"
 
-/* Rows are swizzled in groups of 8, so only wgmma can read a box, and it starts on such a group. */
+/* Rows are swizzled in groups of 8, so only matrix instructions can use a box, and it starts on
+ * such a group. */
 enum { TL_BOX_ROW_BYTES = 128, TL_BOX_ALIGNMENT = 1024 };
 
 typedef struct tl_box {
     tl_node *view;
-    tl_list start; /* one index per axis of the view */
+    tl_list position, start; /* in the view: of each element, and of the first */
 } tl_box;
 
-/* The box that a value covers as two loops run. Returns NULL, or else what it lacks to be one. */
+/* The box that some indices cover as two loops run. Returns NULL, or what they lack to be one. */
+const char *tl_find_box(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row, tl_node *column,
+                        tl_box *box);
+/* The same for a value, which must be a read. */
 const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column, tl_box *box);
 
 /* The statement for a nest's last two loops. Raises TL_ERR_ARGUMENT if they copy no box. */

@@ -5,6 +5,7 @@
 #include "ir/walk.h"
 #include "lowering/accumulator.h"
 #include "lowering/box.h"
+#include "lowering/box_store.h"
 #include "lowering/loops.h"
 #include "lowering/matrix.h"
 #include "lowering/schedule/fit.h"
@@ -20,6 +21,7 @@ typedef struct builder {
     tl_nodes open;           /* the ranges around the statement being built */
     tl_thread_digits digits; /* the thread loops among those */
     int pipelines;           /* built so far */
+    bool has_gaps;           /* in a result, which TMA then cannot store */
 } builder;
 
 /* One walk over a nest's loops. A fold takes three. */
@@ -151,12 +153,14 @@ static tl_node *build_instruction(builder *b, const sweep *w, tl_list loops)
                 tl_raise(&b->ir->arena, TL_ERR_ARGUMENT,
                          "schedule: n%d would run inside the instruction of %s", (int)nest->arg,
                          (const char *)loops.at[0]->data);
-    if (tl_loop_kind_of(loops.at[0]) == TL_LOOP_TMA)
+    bool is_tma = tl_loop_kind_of(loops.at[0]) == TL_LOOP_TMA;
+    if (is_tma && w->nest.space != TL_SPACE_OUTPUT)
         return tl_build_box_copy(b->ir, &w->nest, loops, w->buffers.at[0]);
     tl_matrix_site site = {&w->nest,         loops,
                            w->buffers.at[0], with_loads(b, w->nest.values).at[0],
                            b->thread,        b->digits};
-    return tl_build_matrix_product(b->ir, &site, b->target);
+    return is_tma ? tl_build_box_store(b->ir, &site)
+                  : tl_build_matrix_product(b->ir, &site, b->target);
 }
 
 /* ---- Loops ---- */
@@ -178,8 +182,11 @@ static tl_node *build_loop(builder *b, const sweep *w, int depth, int64_t thread
     tl_ir *ir = b->ir;
     tl_node *range = w->loops.at[depth], *extent = tl_extent_of(range);
     tl_loop_kind kind = tl_loop_kind_of(range);
-    if (kind > TL_LOOP_THREAD)
-        return build_instruction(b, w, tl_list_from(w->loops, depth));
+    tl_list rest = tl_list_from(w->loops, depth);
+    if (kind == TL_LOOP_TMA && w->nest.space == TL_SPACE_OUTPUT && b->has_gaps)
+        kind = TL_LOOP_UNROLLED;
+    if (kind > TL_LOOP_THREAD || tl_wgmma_steps(rest) > 0)
+        return build_instruction(b, w, rest);
     if (kind == TL_LOOP_THREAD) {
         threads = tl_loop_folds(range) ? 1 : threads / extent->arg;
         TL_PUSH(&ir->arena, &b->digits, (tl_thread_digit){range, threads});
@@ -272,7 +279,7 @@ static tl_node *build_sweep(builder *b, sweep w)
 /* Such a nest fills all of its tile, since those who wait for it count the bytes. */
 static bool copies_boxes(const tl_nest *nest)
 {
-    return nest->loops.count &&
+    return nest->space == TL_SPACE_SHARED && nest->loops.count &&
            tl_loop_kind_of(nest->loops.at[nest->loops.count - 1]) == TL_LOOP_TMA;
 }
 
@@ -310,7 +317,8 @@ static tl_node *build_nest(builder *b, tl_node *node, tl_list buffers)
     reset.action = RESET;
     reset.loops = lanes ? tl_ir_concat(ir, reset.loops, TL_LIST(lanes)) : reset.loops;
 
-    tl_node *first = build_sweep(b, reset), *second = build_sweep(b, all);
+    tl_node *first = tl_wgmma_resets(&nest) ? tl_ir_seq(ir, TL_NO_NODES) : build_sweep(b, reset);
+    tl_node *second = build_sweep(b, all);
     return tl_ir_seq(ir, TL_LIST(first, second, build_sweep(b, merge)));
 }
 
@@ -318,7 +326,7 @@ tl_node *tl_build_loops(tl_ir *ir, const tl_kernel *kernel, const tl_target *tar
 {
     tl_nest root = tl_nest_open(kernel->body);
     tl_list parallel = {root.loops.at, count_parallel(root.loops)};
-    builder b = {.ir = ir, .target = target};
+    builder b = {.ir = ir, .target = target, .has_gaps = kernel->strided != NULL};
     b.task = tl_ir_range(ir, "task", tl_ix_product(ir, tl_ir_extents(ir, parallel)));
     b.thread = tl_ir_range(ir, "thread", tl_ix(ir, tl_fit_to_target(ir, kernel->body, target)));
     tl_list results =

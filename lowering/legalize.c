@@ -54,8 +54,18 @@ static tl_node *shift_rounding(tl_ir *ir, tl_node *bits, int count)
 /* The difference between the exponent biases of f32 and f16, in an f32's exponent field. */
 enum { F16_REBIAS = (127 - 15) << 23 };
 
+/* The f32 that to_half rounded by a PACK, or NULL. */
+static tl_node *before_packing(tl_node *x)
+{
+    tl_node *word = x->op == TL_IR_BITCAST && x->src[0]->op == TL_IR_CAST ? x->src[0]->src[0] : x;
+    return word->op == TL_IR_PACK ? word->src[0] : NULL;
+}
+
 static tl_node *half_to_f32(tl_ir *ir, tl_node *x, const tl_target *target)
 {
+    tl_node *wide = before_packing(x);
+    if (wide) /* in the high half, it needs no shift */
+        return tl_ir_bitcast(ir, TL_F32, tl_ir_pack(ir, TL_BF16, TL_LIST(like(ir, wide, 0), wide)));
     if (x->type == TL_F16 && target->has_f16_casts)
         return tl_ir_cast(ir, TL_F32, x);
     tl_node *bits = tl_ir_cast(ir, TL_U32, bits_of(ir, x));
@@ -217,7 +227,9 @@ static tl_node *legalize_op(tl_ir *ir, tl_node *node, void *state)
     case TL_IR_SHL:
     case TL_IR_SHR: return guard_shift(ir, node);
     case TL_IR_MIN:
-    case TL_IR_MAX: return tl_is_float(node->type) ? select_extreme(ir, node) : node;
+    case TL_IR_MAX:
+        return tl_is_float(node->type) && node->kind != TL_OP_RELAXED ? select_extreme(ir, node)
+                                                                      : node;
     case TL_IR_CAST: return legal_cast(ir, node->type, node->src[0], target);
     case TL_IR_FMA:
         return target->has_fma ? node

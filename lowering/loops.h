@@ -33,6 +33,8 @@ tl_loop_pass tl_transpose_in_registers;
 tl_loop_pass tl_unroll;
 /* Part of that on a CPU: copies a register tile's loop for each count of rows that hints allow. */
 tl_node *tl_unswitch(tl_ir *ir, tl_node *kernel);
+/* On a GPU: gives masked work in a pipelined loop a copy for the blocks that need no mask. */
+tl_loop_pass tl_unmask_whole_blocks;
 /* Gives the copies of a pipelined loop to a thread of their own, if TMA makes them. */
 tl_loop_pass tl_add_producer;
 /* Starts the copies of any other pipelined loop some iterations early. */

@@ -5,6 +5,7 @@
 #include "ir/walk.h"
 #include "lowering/box.h"
 #include "lowering/contraction.h"
+#include "support/integer.h"
 
 enum { A, B, WARP = 32, WARPGROUP = 128, DEPTH_BYTES = 32 };
 
@@ -12,6 +13,7 @@ typedef struct product {
     tl_ir *ir;
     const tl_matrix_site *site;
     tl_type type;
+    tl_list steps, inner; /* the loops outside k and inside it */
     tl_node *k, *h, *e;
     tl_node *g, *t, *warp; /* stand for those digits of the thread in the operands */
     tl_node *operand[2];   /* as f32 */
@@ -89,12 +91,12 @@ static bool has_stride(const product *p, tl_node *offset, tl_node *range, int64_
 
 static tl_node *offset_of_sums(const product *p)
 {
-    return tl_ix_flatten(p->ir, tl_dims(p->site->sums), p->site->nest->position);
+    return tl_ix_flatten(p->ir, tl_dims(p->site->buffer), p->site->nest->position);
 }
 
 static void sort_loops(product *p)
 {
-    tl_list inner = tl_list_from(p->site->loops, 1);
+    tl_list inner = p->inner;
     const char *pairs = "two loops of 2 innermost, over neighbouring sums";
     require(p, inner.count >= 2, pairs);
     p->h = inner.at[inner.count - 2];
@@ -114,9 +116,9 @@ static void sort_operands(product *p, int64_t span)
     const tl_matrix_site *site = p->site;
     tl_node *const *written = site->nest->values.at[0]->src;
     int first = tl_depends_on(written[0], p->e);
-    require(p, site->product->op == TL_IR_MUL, "two operands that are not constant");
-    p->operand[A] = with_lane_names(p, site->product->src[first], span);
-    p->operand[B] = with_lane_names(p, site->product->src[!first], span);
+    require(p, site->value->op == TL_IR_MUL, "two operands that are not constant");
+    p->operand[A] = with_lane_names(p, site->value->src[first], span);
+    p->operand[B] = with_lane_names(p, site->value->src[!first], span);
 
     bool apart =
         !reads_own_tile(p, written[first], 1) && !reads_own_tile(p, written[!first], span - 1);
@@ -124,8 +126,8 @@ static void sort_operands(product *p, int64_t span)
         apart &= !tl_depends_on(p->operand[A], range);
     TL_EACH(range, TL_LIST(p->warp, p->g, p->h))
         apart &= !tl_depends_on(p->operand[B], range);
-    for (int i = 1; i < site->loops.count - 2; i++) {
-        tl_node *range = site->loops.at[i];
+    for (int i = 0; i < p->inner.count - 2; i++) {
+        tl_node *range = p->inner.at[i];
         int side = tl_depends_on(p->operand[B], range);
         apart &= side == A || !tl_depends_on(p->operand[A], range);
         TL_PUSH(&p->ir->arena, &p->repeats[side], range);
@@ -137,7 +139,7 @@ static void sort_operands(product *p, int64_t span)
 
 static tl_node *address_of_sums(const product *p, tl_list zeroed)
 {
-    tl_node *sums = tl_ir_address(p->ir, p->site->sums, p->site->nest->position);
+    tl_node *sums = tl_ir_address(p->ir, p->site->buffer, p->site->nest->position);
     TL_EACH(range, zeroed)
         sums = tl_ir_substitute(p->ir, sums, TL_LIST(range), TL_LIST(tl_ix(p->ir, 0)));
     return sums;
@@ -209,6 +211,8 @@ static tl_node *fragment_word(const product *p, int side, int word)
     tl_ir *ir = p->ir;
     int64_t per_word = 4 / tl_type_bytes(p->type);
     tl_node *value = p->operand[side];
+    if (side == A) /* under wgmma, each warp has rows of its own */
+        value = tl_ir_substitute(ir, value, TL_LIST(p->warp), TL_LIST(digit_of(p, WARP, 4)));
     /* PACK rounds as the casts would. */
     if (is_widened(value, p->type) && is_widened(value->src[0], TL_F32))
         value = value->src[0]->src[0];
@@ -221,9 +225,24 @@ static tl_node *fragment_word(const product *p, int side, int word)
     return tl_ir_pack(ir, p->type, (tl_list){parts, (int)per_word});
 }
 
+/* The loops in each turn of which an operand has another fragment. */
+static tl_list fragment_loops(const product *p, int side)
+{
+    return tl_ir_concat(p->ir, p->steps, TL_ITEMS(p->repeats[side]));
+}
+
 static tl_list word_position(const product *p, int side, int word)
 {
-    return tl_ir_concat(p->ir, TL_ITEMS(p->repeats[side]), TL_LIST(tl_ix(p->ir, word)));
+    return tl_ir_concat(p->ir, fragment_loops(p, side), TL_LIST(tl_ix(p->ir, word)));
+}
+
+static tl_node *new_fragments(const product *p, int side)
+{
+    tl_ir *ir = p->ir;
+    tl_list dims = tl_ir_concat(ir, tl_ir_extents(ir, fragment_loops(p, side)),
+                                TL_LIST(tl_ix(ir, fragment_words(side))));
+    return tl_ir_buffer(ir, side == A ? "a" : "b", ir->next_identity++, TL_SPACE_PRIVATE, TL_U32,
+                        dims);
 }
 
 static tl_node *fill_fragments(const product *p, int side, tl_node *buffer)
@@ -235,7 +254,7 @@ static tl_node *fill_fragments(const product *p, int side, tl_node *buffer)
         TL_PUSH(&ir->arena, &stores,
                 tl_ir_store(ir, buffer, tl_ir_bool(ir, true), fragment_word(p, side, word),
                             word_position(p, side, word)));
-    return unrolled_over(ir, TL_ITEMS(p->repeats[side]),
+    return unrolled_over(ir, fragment_loops(p, side),
                          fill ? fill : tl_ir_seq(ir, TL_ITEMS(stores)));
 }
 
@@ -244,10 +263,7 @@ static tl_node *build_mma(const product *p)
     tl_ir *ir = p->ir;
     tl_node *buffers[2], *fragments[2], *steps[3];
     for (int side = A; side <= B; side++) {
-        tl_list dims = tl_ir_concat(ir, tl_ir_extents(ir, TL_ITEMS(p->repeats[side])),
-                                    TL_LIST(tl_ix(ir, fragment_words(side))));
-        buffers[side] = tl_ir_buffer(ir, side == A ? "a" : "b", ir->next_identity++,
-                                     TL_SPACE_PRIVATE, TL_U32, dims);
+        buffers[side] = new_fragments(p, side);
         fragments[side] = tl_ir_address(ir, buffers[side], word_position(p, side, 0));
         steps[side] = fill_fragments(p, side, buffers[side]);
     }
@@ -260,7 +276,7 @@ static tl_node *build_mma(const product *p)
                        tl_ir_alloc(ir, buffers[B], 0, tl_ir_seq(ir, (tl_list){steps, 3})));
 }
 
-/* ---- wgmma: both operands stay in shared memory, as boxes ---- */
+/* ---- wgmma: B stays in shared memory, as boxes, and so does A if it is there ---- */
 
 typedef struct boxed {
     tl_node *start;
@@ -315,19 +331,53 @@ static tl_node *build_wgmma(const product *p)
                 "the sums of its columns side by side");
     require(p, columns <= WIDEST, "at most 256 columns");
 
-    boxed a = find_boxes(p, A, TL_LIST(p->warp, p->h, p->g));
     boxed b = find_boxes(p, B, tl_ir_concat(ir, further, TL_LIST(p->t, p->e)));
     tl_node *sums = address_of_sums(p, tl_ir_concat(ir, further, TL_LIST(p->h, p->e)));
-    tl_list sources = TL_LIST(tl_ix(ir, columns), tl_ix(ir, a.transposed), tl_ix(ir, b.transposed),
-                              tl_ix(ir, b.panel_bytes ? b.panel_bytes : TL_BOX_ALIGNMENT), sums,
-                              a.start, b.start);
-    return unrolled_over(ir, TL_ITEMS(p->repeats[A]),
-                         tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->type, sources));
+    tl_node *step = tl_ix_flatten(ir, tl_ir_extents(ir, p->steps), p->steps);
+    tl_node *adds =
+        tl_wgmma_resets(p->site->nest) ? tl_ix_lt(ir, tl_ix(ir, 0), step) : tl_ir_bool(ir, true);
+    tl_list sources = TL_LIST(sums, adds, tl_ix(ir, columns), b.start, tl_ix(ir, b.transposed),
+                              tl_ix(ir, b.panel_bytes ? b.panel_bytes : TL_BOX_ALIGNMENT));
+    if (shared_load(p, A)) {
+        boxed a = find_boxes(p, A, TL_LIST(p->warp, p->h, p->g));
+        sources = tl_ir_concat(ir, sources, TL_LIST(a.start, tl_ix(ir, a.transposed)));
+        return unrolled_over(ir, fragment_loops(p, A),
+                             tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->type, sources));
+    }
+    /* Registers may not change during a batch, so the fragments of all steps come first. */
+    tl_node *fragments = new_fragments(p, A);
+    sources =
+        tl_ir_concat(ir, sources, TL_LIST(tl_ir_address(ir, fragments, word_position(p, A, 0))));
+    tl_node *batch =
+        unrolled_over(ir, fragment_loops(p, A),
+                      tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->type, sources));
+    return tl_ir_alloc(ir, fragments, 0,
+                       tl_ir_seq(ir, TL_LIST(fill_fragments(p, A, fragments), batch)));
+}
+
+int tl_wgmma_steps(tl_list loops)
+{
+    int count = 0;
+    while (count < loops.count && tl_loop_folds(loops.at[count]) &&
+           tl_loop_kind_of(loops.at[count]) == TL_LOOP_UNROLLED)
+        count++;
+    return count < loops.count && tl_loop_kind_of(loops.at[count]) == TL_LOOP_WGMMA ? count : -1;
+}
+
+bool tl_wgmma_resets(const tl_nest *fold)
+{
+    return tl_wgmma_steps(fold->loops) >= 0;
 }
 
 tl_node *tl_build_matrix_product(tl_ir *ir, const tl_matrix_site *site, const tl_target *target)
 {
-    product p = {ir, site, tl_matrix_operand_type(site->nest, target), .k = site->loops.at[0]};
+    int steps = (int)tl_max64(tl_wgmma_steps(site->loops), 0);
+    product p = {ir,
+                 site,
+                 tl_matrix_operand_type(site->nest, target),
+                 .steps = {site->loops.at, steps},
+                 .inner = tl_list_from(site->loops, steps + 1),
+                 .k = site->loops.at[steps]};
     p.g = tl_ir_range(ir, "g", tl_ix(ir, 8));
     p.t = tl_ir_range(ir, "t", tl_ix(ir, 4));
     p.warp = tl_ir_range(ir, "warp", tl_ix(ir, 4));

@@ -27,12 +27,18 @@ typedef TL_VEC(tl_thread_digit) tl_thread_digits;
 
 typedef struct tl_matrix_site {
     const tl_nest *nest;
-    tl_list loops;    /* the marked one, and all inside it */
-    tl_node *sums;    /* the nest's BUFFER */
-    tl_node *product; /* its value, with LOADs */
+    tl_list loops;   /* any tl_wgmma_steps, the marked one, and all inside it */
+    tl_node *buffer; /* that the nest fills */
+    tl_node *value;  /* the nest's, with LOADs */
     tl_node *thread;
     tl_thread_digits digits; /* of the loops around it */
 } tl_matrix_site;
+
+/* How many unrolled, folded loops lead straight to a wgmma loop, or -1 if there is no such run.
+ * Their instructions are one batch. */
+int tl_wgmma_steps(tl_list loops);
+/* Whether a fold is one batch, whose first instruction overwrites the sums. */
+bool tl_wgmma_resets(const tl_nest *fold);
 
 /* Raises TL_ERR_ARGUMENT if the loops do not have that form. */
 tl_node *tl_build_matrix_product(tl_ir *ir, const tl_matrix_site *site, const tl_target *target);

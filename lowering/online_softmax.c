@@ -4,6 +4,7 @@
 #include "ir/walk.h"
 #include "lowering/contraction.h"
 #include "lowering/schedule/fingerprint.h"
+#include "lowering/schedule/relax.h"
 #include "lowering/shorthand.h"
 #include "support/integer.h"
 
@@ -13,6 +14,9 @@
 enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
 
 enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
+
+/* Blocks of twice that length halve the rescaling, which is what keeps wgmma waiting. */
+enum { ROOM_FOR_LONG_BLOCKS = 224 << 10 /* shared bytes */, MANY_KEYS = 256 };
 
 static bool is_tile(const tl_node *node)
 {
@@ -104,24 +108,42 @@ static tl_type narrow_type(const tl_node *operand)
     return operand->op == TL_IR_CAST ? operand->src[0]->type : operand->type;
 }
 
-/* exp(x - peak), which is 0 and not NaN if all so far is masked out. */
-static tl_node *below(tl_ir *ir, tl_node *x, tl_node *peak)
+/* x - peak, which is -inf and not NaN if all so far is masked out. */
+static tl_node *gap(tl_ir *ir, tl_node *x, tl_node *peak)
 {
     peak = tl_ir_select(ir, with_number(ir, TL_IR_EQ, peak, -INFINITY), like(ir, peak, 0), peak);
-    return tl_ir_unary(ir, TL_IR_EXP, subtract(ir, x, peak));
+    return subtract(ir, x, peak);
+}
+
+static tl_node *below(tl_ir *ir, tl_node *x, tl_node *peak)
+{
+    return tl_ir_unary(ir, TL_IR_EXP, gap(ir, x, peak));
+}
+
+/* That times a power of two, in three instructions, for a weight that is rounded to 16 bits. */
+static tl_node *coarsely_below(tl_ir *ir, tl_node *x, tl_node *peak, tl_node *scale)
+{
+    tl_node *exponent =
+        tl_ir_fma(ir, gap(ir, x, peak), like(ir, x, M_LOG2E), tl_ir_unary(ir, TL_IR_LOG2, scale));
+    return tl_ir_make(ir, (tl_head){TL_IR_POW, TL_F32, .kind = TL_OP_RELAXED},
+                      TL_LIST(like(ir, x, 2), exponent));
 }
 
 /* Weights of up to 1 could add up to the row's length times the largest value, and overflow. So
  * they are multiplied by a power of two below 1 / (2 * length), which is exact, and cancels when
  * their total divides. Values of f16 are too small to need that, and their weights would underflow.
  */
-static tl_node *with_headroom(tl_ir *ir, tl_node *weight, tl_node *length, tl_type values)
+static tl_node *headroom(tl_ir *ir, tl_node *length, tl_type values)
 {
     if (values == TL_F16)
-        return weight;
+        return tl_ir_float(ir, TL_F32, 1);
     tl_node *exponent = tl_ir_binary(ir, TL_IR_AND, bits_of(ir, tl_ir_cast(ir, TL_F32, length)),
                                      bits_of(ir, tl_ir_float(ir, TL_F32, INFINITY)));
-    tl_node *scale = divide(ir, tl_ir_float(ir, TL_F32, 0.25), tl_ir_bitcast(ir, TL_F32, exponent));
+    return divide(ir, tl_ir_float(ir, TL_F32, 0.25), tl_ir_bitcast(ir, TL_F32, exponent));
+}
+
+static tl_node *scaled(tl_ir *ir, tl_node *weight, tl_node *scale)
+{
     tl_head head = {.op = TL_IR_MUL, .type = weight->type, .kind = TL_MUL_CANCELS};
     return tl_ir_make(ir, head, TL_LIST(weight, tl_ir_cast(ir, weight->type, scale)));
 }
@@ -191,11 +213,33 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
 }
 
 /* The unit that multiplies has no say, so a kernel stays the same if that fails its probe. */
-static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score, tl_type operands)
+static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score, tl_type operands,
+                                const tl_target *target)
 {
     bool is_narrow =
         tl_is_half(operands) && tl_multiplies(fold_in(ir, score)->src[2]->src[0], operands);
+    if (is_narrow && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS && length->hi >= MANY_KEYS)
+        return 2 * (int64_t)GPU_BLOCK;
     return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
+}
+
+/* A condition without which all scores of a block are -inf; NULL if there is none to be had. */
+static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
+{
+    while (score->op == TL_IR_CAST && tl_is_float(score->src[0]->type))
+        score = score->src[0];
+    if (score->op != TL_IR_SELECT)
+        return NULL;
+    tl_node *lowest = like(ir, score, -INFINITY);
+    tl_node *visible = score->src[2] == lowest   ? score->src[0]
+                       : score->src[1] == lowest ? tl_ir_not(ir, score->src[0])
+                                                 : NULL;
+    tl_nodes others = {0};
+    TL_EACH(range, visible ? visible->free : TL_NO_NODES)
+        if (range != k)
+            TL_PUSH(&ir->arena, &others, range);
+    tl_node *margin = visible ? tl_relax(ir, visible, TL_ITEMS(others), TL_FOR_SOME) : NULL;
+    return margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : NULL;
 }
 
 static int64_t cpu_block_length(const tl_node *length)
@@ -228,8 +272,8 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
         (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
         return NULL;
 
-    int64_t keys =
-        target->is_gpu ? gpu_block_length(ir, length, score, operands) : cpu_block_length(length);
+    int64_t keys = target->is_gpu ? gpu_block_length(ir, length, score, operands, target)
+                                  : cpu_block_length(length);
     tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, keys));
     tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
     tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
@@ -240,16 +284,28 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
 
     tl_node *state[COMPONENTS];
-    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), pair[0]), TL_LIST(k));
+    tl_node *visible = target->is_gpu && !target->strict ? is_block_visible(ir, pair[0], k) : NULL;
+    tl_node *value = pair[1];
+    score = pair[0];
+    /* On a GPU no loop stops at the row's end, so one mask is cheaper than three. */
+    if (target->is_gpu) {
+        score = tl_ir_select(ir, is_real, score, lowest);
+        value = tl_ir_zero_unless(ir, is_real, value);
+        is_real = tl_ir_bool(ir, true);
+    }
+    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
-    tl_node *weight =
-        with_headroom(ir, below(ir, score, state[PEAK]), length, narrow_type(term->src[1]));
+    tl_node *scale = headroom(ir, length, narrow_type(term->src[1]));
+    tl_node *weight = rounds && target->is_gpu ? coarsely_below(ir, score, state[PEAK], scale)
+                                               : scaled(ir, below(ir, score, state[PEAK]), scale);
     weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));
     state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
     weight = tl_ir_cast(ir, weight->type, tl_ir_cast(ir, operands, weight));
     state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,
-                              tl_ir_select(ir, is_real, multiply(ir, weight, pair[1]), zero));
+                              tl_ir_select(ir, is_real, multiply(ir, weight, value), zero));
     if (!tl_is_value(tl_extent_of(block), 1)) {
+        for (int i = 0; visible && i < COMPONENTS; i++) /* which lets the fold stop early */
+            state[i] = tl_ir_select(ir, visible, state[i], i == PEAK ? lowest : zero);
         fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
                           (tl_list){state, COMPONENTS});
         for (int i = 0; i < COMPONENTS; i++)

@@ -1,4 +1,5 @@
 /* The instructions that large problems come down to, with no spill and no C75xx line on the way. */
+#include "tests/common/dice.h"
 #include "tests/common/ptx.h"
 #include "tests/common/sass.h"
 #include "tests/common/trial.h"
@@ -44,8 +45,42 @@ static void hopper_runs_four_wgmmas_to_a_fence(void **state)
                      4 * occurrences(code.sass, "WARPGROUP.ARRIVE"));
     /* With fewer, the consumers would wait for ever for the registers that they claim. */
     assert_int_equal(occurrences(code.log, "Used 168 registers"), 1);
-    expect_instructions(code, "HGMMA", "UTMALDG");
+    assert_true(occurrences(code.sass, "R2UR") < 16); /* its descriptors are uniform already */
+    expect_instructions(code, "UTMASTG", "UTMALDG");
     expect_instructions(square_product(TL_F16, "ki,jk->ij", "sm_90a", false), "HGMMA", "UTMALDG");
+}
+
+/* Most are whole rows of 16 bytes, as TMA needs. */
+static tl_extent any_size(tl_context *cx, dice *d, const char *symbol)
+{
+    if (symbol && one_in(d, 4))
+        return tl_symbol(cx, symbol);
+    int64_t most = one_in(d, 2) ? 1100 : 70;
+    return one_in(d, 2) ? 128 << roll(d, 0, 6) : 8 * roll(d, 9, most);
+}
+
+static void no_shape_makes_ptxas_serialise_wgmma(void **state)
+{
+    (void)state;
+    static const char *const equations[] = {"ik,kj->ij", "ki,kj->ij", "ik,jk->ij", "ki,jk->ij"};
+    seed_range seeds = seeds_to_try(100);
+    for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
+        dice d = {seed};
+        tl_context *cx = tl_context_create();
+        int layout = roll(&d, 0, 3);
+        tl_dtype dtype = one_in(&d, 2) ? TL_F16 : TL_BF16;
+        tl_extent m = any_size(cx, &d, layout & 1 ? NULL : "m");
+        tl_extent k = any_size(cx, &d, layout == 1 ? "k" : NULL), n = any_size(cx, &d, NULL);
+        tl_tensor *a = layout & 1 ? INPUT(a, dtype, k, m) : INPUT(a, dtype, m, k);
+        tl_tensor *b = layout & 2 ? INPUT(b, dtype, n, k) : INPUT(b, dtype, k, n);
+        tl_tensor *c = tl_einsum(cx, equations[layout], TL_LIST(a, b));
+        tl_output(cx, "c", one_in(&d, 4) ? tl_relu(cx, tl_add(cx, c, INPUT(bias, dtype, n))) : c);
+        const char *source;
+        assert_int_equal(tl_emit(cx, TL_OPTIONS(.arch = "sm_90a"), TL_STAGE_CUDA, &source), TL_OK);
+        assert_non_null(strstr(source, "tl_wgmma<"));
+        compile_cleanly(source, "sm_90a");
+        tl_context_free(cx);
+    }
 }
 
 static void ampere_and_ada_use_mma(void **state)
@@ -111,7 +146,9 @@ static machine_code attention(tl_dtype dtype, int64_t head, const char *arch)
 static void attention_keeps_its_state_in_registers(void **state)
 {
     (void)state;
-    expect_instructions(attention(TL_BF16, 128, "sm_90a"), "HMMA", "SHFL");
+    expect_instructions(attention(TL_BF16, 128, "sm_90a"), "HGMMA", "FMNMX.NAN");
+    expect_instructions(attention(TL_F16, 100, "sm_90a"), "HMMA",
+                        "SHFL"); /* which TMA cannot read */
     expect_instructions(attention(TL_F16, 64, "sm_80"), "HMMA", "SHFL");
     expect_instructions(attention(TL_F32, 64, "sm_90a"), "FFMA", "SHFL");
 }
@@ -120,6 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hopper_runs_four_wgmmas_to_a_fence),
+        cmocka_unit_test(no_shape_makes_ptxas_serialise_wgmma),
         cmocka_unit_test(ampere_and_ada_use_mma),
         cmocka_unit_test(code_for_an_a100_fits_the_later_gpus_that_run_it),
         cmocka_unit_test(f32_stays_off_the_tensor_cores),

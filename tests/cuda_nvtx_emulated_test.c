@@ -2,6 +2,8 @@
 #include "tests/cuda_host/host.h"
 #include "tests/standin/nvtx_tool.h"
 
+#include <tenlo/ops.h>
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,11 +67,37 @@ static void what_a_library_writes_is_marked(void **state)
     driver.cuStreamDestroy(options.stream);
 }
 
+static void what_tma_writes_is_marked(void **state)
+{
+    (void)state;
+    enum { SIDE = 128, BYTES = 2 * SIDE * SIDE };
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_BF16, TL_SHAPE(SIDE, SIDE));
+    tl_output(cx, "y", tl_matmul(cx, x, x));
+    tl_program *program;
+    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &program));
+    tl_context_free(cx);
+    void *input, *output;
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, BYTES, &input));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, BYTES, &output));
+    tool.tl_emu_nvtx_trace();
+    expect_ok(tl_run(program, (const void *[]){input}, &output));
+
+    char expected[256];
+    snprintf(expected, sizeof expected, "push kernel0\nmark %p %d %p\nlaunch\npop\n", output, BYTES,
+             NULL);
+    assert_string_equal(tool.tl_emu_nvtx_trace(), expected);
+    tl_program_free(program);
+    tl_device_free(TL_DEVICE_CUDA, input);
+    tl_device_free(TL_DEVICE_CUDA, output);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kernel_has_a_range_in_each_call),
         cmocka_unit_test(what_a_library_writes_is_marked),
+        cmocka_unit_test(what_tma_writes_is_marked),
     };
     return cmocka_run_group_tests(tests, attach_tool, tear_down);
 }

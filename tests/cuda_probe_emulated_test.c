@@ -207,7 +207,7 @@ static tl_context *mixed_graph(void)
 {
     tl_context *cx = tl_context_create();
     tl_tensor *a = tl_input(cx, "a", TL_BF16, TL_SHAPE(SIZE, SIZE));
-    tl_tensor *q = tl_input(cx, "q", TL_BF16, TL_SHAPE(SIZE, 16));
+    tl_tensor *q = tl_input(cx, "q", TL_BF16, TL_SHAPE(SIZE, 20)); /* which TMA cannot read */
     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(SIZE, SIZE));
     tl_output(cx, "called", tl_matmul(cx, x, x));
     tl_output(cx, "product", tl_matmul(cx, a, a));

@@ -32,12 +32,44 @@ TRIAL(attention_in_f32_is_one_kernel)
 
 TRIAL(attention_in_halves_keeps_its_weights_in_registers)
 {
+    pretend_gpu(t, TL_MATRIX_WARP, 1);
     EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_F16, 70, 200, 64), 64));
     EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_BF16, 13, 37, 19), 5));
     EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_BF16, 40, 130, 128), 128));
     assert_int_equal(COUNT("\nrun "), 3);
     assert_int_equal(COUNT(" mma("), 3 * 2);
     assert_int_equal(COUNT(" shared at "), 3 * 3);
+}
+
+TRIAL(attention_on_wgmma_takes_any_head_that_tma_can_read)
+{
+    EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_F16, 70, 520, 64), 64));
+    EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_BF16, 40, 130, 128), 128));
+    EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_BF16, 20, 70, 80), 24));
+    assert_int_equal(COUNT("\nrun "), 3);
+    assert_int_equal(COUNT(" wgmma("), 3);
+    assert_int_equal(COUNT(" wgmma_registers("), 3);
+}
+
+static tl_tensor *hide(trial *t, tl_tensor *scores,
+                       tl_tensor *(*is_hidden)(tl_context *, tl_tensor *, tl_tensor *))
+{
+    tl_context *cx = t->cx;
+    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, scores, 1)),
+              *j = tl_index(cx, "j", tl_dim(cx, scores, 2));
+    return tl_masked_fill(cx, scores, tl_compute(cx, TL_LIST(i, j), is_hidden(cx, i, j)),
+                          tl_float(cx, -INFINITY));
+}
+
+TRIAL(causal_attention_stops_at_the_diagonal)
+{
+    tl_extent n = given_symbol(t, "n", 270);
+    EXPECT_AS_INTERPRETED(attend(t, hide(t, scores(t, TL_BF16, n, n, 8), tl_lt), 8));
+    assert_int_equal(COUNT(" wgmma("), 1);
+    assert_int_equal(COUNT("for k10 < i11 + 1"), 2); /* for the producer and the consumers */
+    EXPECT_AS_INTERPRETED(attend(t, hide(t, scores(t, TL_F32, 140, 100, 8), tl_lt), 8));
+    /* The first row sees no key. */
+    EXPECT_AS_INTERPRETED(attend(t, hide(t, scores(t, TL_F16, 70, 140, 8), tl_le), 8));
 }
 
 TRIAL(attention_takes_masks_and_symbolic_lengths)
@@ -128,6 +160,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attention_in_f32_is_one_kernel),
         cmocka_unit_test(attention_in_halves_keeps_its_weights_in_registers),
+        cmocka_unit_test(attention_on_wgmma_takes_any_head_that_tma_can_read),
+        cmocka_unit_test(causal_attention_stops_at_the_diagonal),
         cmocka_unit_test(attention_takes_masks_and_symbolic_lengths),
         cmocka_unit_test(attention_keeps_the_largest_values_finite),
         cmocka_unit_test(attention_may_use_tf32),

@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/emitter.h"
 #include "codegen/cuda/prelude.h"
+#include "ir/build.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -45,6 +46,8 @@ static void define_range(tl_cuda_emitter *e, tl_node *range, const char *value, 
 static void emit_let(tl_cuda_emitter *e, tl_node *let)
 {
     const char *value = tl_cuda_evaluate(e, let->src[1]);
+    if (let->kind == TL_LET_UNIFORM) /* which is how ptxas learns that it is */
+        value = TL_CUDA_FORMAT(e, "__shfl_sync(0xffffffffu, %s, 0)", value);
     int outer = tl_cuda_open_scope(e);
     define_range(e, let->src[0], value, let->src[2]);
     emit_statement(e, let->src[2]);
@@ -65,16 +68,33 @@ static void emit_alloc(tl_cuda_emitter *e, tl_node *alloc)
     emit_statement(e, alloc->src[1]);
 }
 
+static bool is_else_of(tl_cuda_emitter *e, const tl_node *second, const tl_node *first)
+{
+    return first->op == TL_IR_IF && second->op == TL_IR_IF && !first->src[0]->reads_mutable &&
+           second->src[0] == tl_ir_not(e->ir, first->src[0]);
+}
+
+/* Without an else, ptxas keeps registers for the case that neither branch runs. */
+static void emit_sequence(tl_cuda_emitter *e, tl_list steps)
+{
+    for (int i = 0; i < steps.count; i++) {
+        if (i && is_else_of(e, steps.at[i], steps.at[i - 1]) &&
+            (i < 2 || !is_else_of(e, steps.at[i - 1], steps.at[i - 2]))) {
+            TL_CUDA_LINE(e, "else {");
+            emit_block(e, steps.at[i]->src[1]);
+        } else {
+            emit_statement(e, steps.at[i]);
+        }
+    }
+}
+
 static void emit_statement(tl_cuda_emitter *e, tl_node *node)
 {
     e->statement++;
     switch (node->op) {
     case TL_IR_STORE: tl_cuda_stores(e, (tl_list){&node, 1}); break;
     case TL_IR_TOGETHER: tl_cuda_stores(e, tl_sources(node)); break;
-    case TL_IR_SEQ:
-        TL_EACH(step, tl_sources(node))
-            emit_statement(e, step);
-        break;
+    case TL_IR_SEQ: emit_sequence(e, tl_sources(node)); break;
     case TL_IR_FOR: emit_for(e, node); break;
     case TL_IR_LET: emit_let(e, node); break;
     case TL_IR_IF:

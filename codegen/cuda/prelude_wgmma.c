@@ -35,40 +35,56 @@ static void note_call(uses *used, const char *arguments)
     }
 }
 
-static void add_instruction(tl_text *text, const char *type, int width)
+/* Where A comes from: the function's name and parameter, and the operands of its instruction. */
+static const struct form {
+    const char *call, *flags, *a, *constraints;
+    int a_operands;
+} forms[] = {
+    {"tl_wgmma", "int TRANS_A, int TRANS_B", "unsigned long long a", "\"l\"(a), \"n\"(TRANS_A)", 1},
+    {"tl_wgmma_registers", "int TRANS_B", "const unsigned *a",
+     "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])", 4},
+};
+
+static void add_instruction(tl_text *text, const struct form *form, const char *type, int width)
 {
-    int count = width / 2, b = count + 1;
+    int count = width / 2, b = count, accumulate = b + 1, trans_b = b + 2, a = b + 3;
     tl_text_add(text,
                 "        asm volatile(\n"
                 "            \"{ .reg .pred p; setp.ne.b32 p, %%%d, 0; \"\n"
                 "            \"wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s {",
-                b + 1, width, type, type);
+                accumulate, width, type, type);
     for (int i = 0; i < count; i++)
         tl_text_add(text, "%s%%%d%s", i % 16 ? "" : "\"\n            \"", i,
                     i + 1 < count ? "," : "}, \"\n");
-    tl_text_add(text, "            \"%%%d, %%%d, p, 1, 1, %%%d, %%%d; }\"", count, b, b + 2, b + 3);
+    if (form->a_operands == 1)
+        tl_text_add(text, "            \"%%%d, %%%d, p, 1, 1, %%%d, %%%d; }\"", a, b, a + 1,
+                    trans_b);
+    else
+        tl_text_add(text, "            \"{%%%d, %%%d, %%%d, %%%d}, %%%d, p, 1, 1, %%%d; }\"", a,
+                    a + 1, a + 2, a + 3, b, trans_b);
     for (int i = 0; i < count; i += 4)
         tl_text_add(text, "%sTL_FOUR(%d)",
                     !i       ? "\n            : "
                     : i % 24 ? ", "
                              : ",\n              ",
                     i);
-    tl_text_add(text, "\n            : \"l\"(a), \"l\"(b), \"r\"((int)accumulate), \"n\"(TRANS_A), "
-                      "\"n\"(TRANS_B));\n");
+    tl_text_add(text, "\n            : \"l\"(b), \"r\"((int)accumulate), \"n\"(TRANS_B), %s);\n",
+                form->constraints);
 }
 
-static void add_function(tl_text *text, const uses *used)
+static void add_function(tl_text *text, const struct form *form, const uses *used)
 {
     tl_text_add(text,
-                "template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>\n"
-                "TL_INLINE void tl_wgmma(float *d, unsigned long long a, unsigned long long b, "
-                "bool accumulate)\n{\n    ");
+                "\n// Starts d = a b, or d += a b, for a warpgroup's 64xN tile.\n"
+                "template <tl_format FORMAT, int N, %s>\n"
+                "TL_INLINE void %s(float *d, %s, unsigned long long b, bool accumulate)\n{\n    ",
+                form->flags, form->call, form->a);
     for (int f = 0; f < TL_COUNT(formats); f++) {
         for (int width = WIDTH_STEP; width <= MAX_WIDTH; width += WIDTH_STEP) {
             if (!used->at[f][width])
                 continue;
             tl_text_add(text, "if constexpr (FORMAT == %s && N == %d)\n", formats[f].name, width);
-            add_instruction(text, formats[f].type, width);
+            add_instruction(text, form, formats[f].type, width);
             tl_text_add(text, "    else ");
         }
     }
@@ -77,14 +93,17 @@ static void add_function(tl_text *text, const uses *used)
 
 void tl_cuda_define_wgmma(tl_text *text, const char *kernels)
 {
-    static const char call[] = "tl_wgmma<";
-    uses used = {0};
-    for (const char *at = kernels; (at = strstr(at, call)); at++)
-        note_call(&used, at + strlen(call));
-    if (!used.any)
-        return;
-    tl_text_add(text, "\n#define TL_FOUR(i) \"+f\"(d[i]), \"+f\"(d[i + 1]), \"+f\"(d[i + 2]), "
-                      "\"+f\"(d[i + 3])\n"
-                      "\n// Starts d = a b, or d += a b, for a warpgroup's 64xN tile.\n");
-    add_function(text, &used);
+    size_t start = text->length;
+    for (const struct form *form = forms; form < forms + TL_COUNT(forms); form++) {
+        size_t length = strlen(form->call);
+        uses used = {0};
+        for (const char *at = kernels; (at = strstr(at, form->call)); at += length)
+            if (at[length] == '<')
+                note_call(&used, at + length + 1);
+        if (used.any && text->length == start)
+            tl_text_add(text, "\n#define TL_FOUR(i) \"+f\"(d[i]), \"+f\"(d[i + 1]), "
+                              "\"+f\"(d[i + 2]), \"+f\"(d[i + 3])\n");
+        if (used.any)
+            add_function(text, form, &used);
+    }
 }

@@ -220,8 +220,11 @@ static tl_cuda_expr call(tl_cuda_emitter *e, const tl_node *node, const char *fu
 static tl_cuda_expr spell_float(tl_cuda_emitter *e, const tl_node *node)
 {
     const char *name = tl_op_table[node->op].name, *suffix = node->type == TL_F32 ? "f" : "";
-    TL_ASSERT(&e->ir->arena, node->op != TL_IR_MIN && node->op != TL_IR_MAX);
+    if (node->op == TL_IR_POW && node->kind == TL_OP_RELAXED)
+        return TIGHT(e, "tl_exp2(%s)", tl_cuda_text(e, node->src[1]));
     switch (node->op) {
+    case TL_IR_MIN: return call(e, node, "tl_min_nan", "");
+    case TL_IR_MAX: return call(e, node, "tl_max_nan", "");
     case TL_IR_NEG: return LOOSE(e, "-%s", tl_cuda_operand(e, node->src[0]));
     case TL_IR_ABS: return call(e, node, "fabs", suffix);
     case TL_IR_REM: return call(e, node, "fmod", suffix);

@@ -24,13 +24,19 @@ static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
     if (node->op != TL_IR_NEST)
         return node;
     tl_nest fold = tl_nest_open(node);
-    tl_node *element = fold.values.at[0];
-    if (!fold.combiner || fold.values.count > 1 || element->op != TL_IR_SELECT ||
-        element->src[2] != fold.combiner->src[0]->src[0] ||
-        !limits_a_loop(ir, element->src[0], fold.loops))
+    tl_node *first = fold.values.at[0];
+    if (!fold.combiner || first->op != TL_IR_SELECT ||
+        !limits_a_loop(ir, first->src[0], fold.loops))
         return node;
-    fold.guards = (tl_list){&element->src[0], 1};
-    fold.values = (tl_list){&element->src[1], 1};
+    tl_nodes values = {0};
+    TL_EACH(element, fold.values) {
+        if (element->op != TL_IR_SELECT || element->src[0] != first->src[0] ||
+            element->src[2] != fold.combiner->src[0]->src[values.count])
+            return node;
+        TL_PUSH(&ir->arena, &values, element->src[1]);
+    }
+    fold.guards = (tl_list){&first->src[0], 1};
+    fold.values = TL_ITEMS(values);
     *(bool *)any = true;
     return tl_nest_close(ir, &fold);
 }

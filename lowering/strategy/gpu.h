@@ -61,7 +61,7 @@ typedef struct tl_block_product {
     int64_t staged_bytes[2]; /* set by tl_multiply_in_block: of the two tiles */
 } tl_block_product;
 
-/* The best unit for a fold, short of wgmma. */
+/* The best unit for a fold's types. */
 tl_unit tl_unit_for(const tl_schedule *s, int fold, const tl_target *target);
 /* Fills in all but the deal. */
 tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand);
@@ -71,5 +71,8 @@ tl_deal tl_deal_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t
 
 /* False if the operands do not suit the unit after all, which spoils the schedule. */
 bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *target);
+
+/* Lets TMA store a result that is dealt out for wgmma, and marks its rows. False if it cannot. */
+bool tl_store_by_tma(tl_schedule *s, const tl_deal *rows, const tl_deal *columns);
 
 #endif

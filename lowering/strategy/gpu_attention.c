@@ -12,7 +12,13 @@
 #include "lowering/strategy/gpu.h"
 #include "support/integer.h"
 
-enum { WARPS = 4, WIDE_HEAD = 64 };
+enum {
+    WARPS = 4,
+    WIDE_HEAD = 64,
+    WARPGROUP_ROWS = 64,
+    PANEL = TL_BOX_ROW_BYTES / 2,
+    TMA_STAGES = 4
+};
 
 /* A tile, and the fold that gives each of its elements. */
 typedef struct link {
@@ -154,8 +160,10 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     int row = loop_of_operand(s, a, 0), column = loop_of_operand(s, a, 1),
         key = tl_loops_of(s, a->score.tile, false).at[0];
     int by_keys = tl_depends_on(operand_of(s, a->score.fold, 1), tl_schedule_range(s, key));
-    int64_t warps = tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
-            threads = warps * target->warp_threads;
+    bool is_wgmma = unit == TL_UNIT_WGMMA; /* whose `warps` are groups of four */
+    int64_t warps = is_wgmma ? 1 + (tl_trips(s, row) > WARPGROUP_ROWS)
+                             : tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
+            threads = warps * target->warp_threads * (is_wgmma ? 4 : 1);
     tl_block_product scores = {unit,
                                a->score.fold,
                                tl_loops_of(s, a->score.fold, true).at[0],
@@ -169,9 +177,13 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
                                .rows = {.runs_along_k = true, .is_near = true},
                                .columns = tl_inspect_factor(s, a->weighted.fold, 1)};
 
-    int64_t width = tl_round_up(tl_trips(s, column), 8), keys = tl_trips(s, key);
+    int64_t width = tl_round_up(tl_trips(s, column), is_wgmma ? PANEL : 8), keys = tl_trips(s, key);
+    if (is_wgmma && (a->state < 0 || keys % PANEL))
+        return false;
     bool is_wide = tl_max64(width, tl_trips(s, scores.depth)) > WIDE_HEAD;
-    int64_t height = warps * (unit == TL_UNIT_SCALAR && is_wide ? 8 : 16);
+    int64_t height = warps * (is_wgmma                            ? WARPGROUP_ROWS
+                              : unit == TL_UNIT_SCALAR && is_wide ? 8
+                                                                  : 16);
     layout l = {tl_deal_for(unit, true, &scores.rows, height, warps),
                 tl_deal_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
     result.columns.deal = tl_deal_for(unit, false, &result.columns, width, 1);
@@ -196,9 +208,11 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     /* Scalar units share the weights too. A ring starts on a round address. */
     int64_t weights = unit == TL_UNIT_SCALAR ? height * keys * tl_type_bytes(TL_F32) : 0;
     int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_BOX_ALIGNMENT;
-    if (a->state >= 0 &&
-        fixed + 2 * (scores.staged_bytes[1] + result.staged_bytes[1]) <= target->shared_bytes)
-        tl_pipeline_loop(s, l.place, 2);
+    int64_t stages =
+        tl_min64(is_wgmma ? TMA_STAGES : 2, (target->shared_bytes - fixed) /
+                                                (scores.staged_bytes[1] + result.staged_bytes[1]));
+    if (a->state >= 0 && stages > 1)
+        tl_pipeline_loop(s, l.place, stages);
     return true;
 }
 
@@ -208,12 +222,14 @@ bool tl_gpu_attention(tl_schedule *s, const tl_target *target)
     if (!find_attention(s, &a))
         return false;
     tl_inline_nest(s, a.weighted.tile);
-    tl_schedule attempt = tl_schedule_copy(s);
-    if (tl_unit_for(s, a.score.fold, target) == TL_UNIT_MMA &&
-        tl_unit_for(s, a.weighted.fold, target) == TL_UNIT_MMA &&
-        try_unit(&attempt, &a, TL_UNIT_MMA, target))
-        *s = attempt;
-    else
-        try_unit(s, &a, TL_UNIT_SCALAR, target);
-    return true;
+    tl_unit unit =
+        tl_min64(tl_unit_for(s, a.score.fold, target), tl_unit_for(s, a.weighted.fold, target));
+    for (; unit != TL_UNIT_SCALAR; unit--) {
+        tl_schedule attempt = tl_schedule_copy(s);
+        if (try_unit(&attempt, &a, unit, target)) {
+            *s = attempt;
+            return true;
+        }
+    }
+    return try_unit(s, &a, unit, target);
 }

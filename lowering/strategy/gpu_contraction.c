@@ -3,16 +3,16 @@
  *     parallel for tile of the result
  *       for block of k, pipelined         see gpu_product.c
  *         sums += A[rows, k] * B[k, columns]
- *       epilogue, straight from the registers
+ *       epilogue, from the registers; with wgmma, through shared memory and TMA
  *
  * With wgmma there is one block per multiprocessor, which takes tile after tile. */
-#include "lowering/box.h"
+#include "lowering/box_store.h"
 #include "lowering/strategy/gpu.h"
 #include "support/integer.h"
 
 #include <math.h>
 
-enum { STAGES = 4, SIGNAL_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8 };
+enum { SIGNAL_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8, OPEN_SIDE = 128 };
 
 typedef struct tile {
     int64_t m, n;
@@ -21,12 +21,14 @@ typedef struct tile {
 
 static const struct {
     int warp_threads;
-    int block_bytes;  /* of each row along k */
+    int block_bytes; /* of each row along k */
+    int stages;
     double load_cost; /* of a row or a column, in results */
     tile tiles[MOST_TILES];
 } units[] = {
     [TL_UNIT_SCALAR] = {32,
                         64,
+                        4,
                         16,
                         {{128, 128, 4, 2},
                          {64, 128, 4, 2},
@@ -36,6 +38,7 @@ static const struct {
                          {64, 16, 4, 1}}},
     [TL_UNIT_MMA] = {32,
                      64,
+                     4,
                      32,
                      {{128, 256, 2, 4},
                       {128, 128, 2, 4},
@@ -47,6 +50,7 @@ static const struct {
     [TL_UNIT_WGMMA] =
         {128,
          TL_BOX_ROW_BYTES,
+         8,
          32,
          {{128, 256, 2, 1}, {128, 128, 2, 1}, {128, 64, 2, 1}, {64, 128, 1, 1}, {64, 64, 1, 1}}},
 };
@@ -104,7 +108,11 @@ static tile choose_tile(const tl_schedule *s, const tl_kernel_shape *shape, tl_u
                         const tl_target *target)
 {
     int64_t most = largest_tile(s, shape, unit);
-    const tile *guess = quickest_tile(s, shape, unit, 0, most, target);
+    /* Few rows wait for memory with any tile, and many would lose most with a small one. */
+    bool is_open = unit == TL_UNIT_WGMMA && !tl_has_fixed_trips(s, TL_LOOPS(shape->m)) &&
+                   tl_trips(s, shape->n) >= OPEN_SIDE;
+    const tile *guess = quickest_tile(
+        s, shape, unit, is_open ? tl_min64((int64_t)OPEN_SIDE * OPEN_SIDE, most) : 0, most, target);
     TL_ASSERT(&s->ir->arena, guess);
     int64_t area = tl_turn_knob(s, TL_KNOB_BLOCK_TILE, guess->m * guess->n);
     const tile *turned = quickest_tile(s, shape, unit, area, tl_min64(area, most), target);
@@ -178,15 +186,18 @@ static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
     p.staging = k.outer;
     if (!tl_multiply_in_block(s, &p, target))
         return false;
-    int64_t stages =
-        tl_min64(tl_turn_knob(s, TL_KNOB_STAGES, STAGES),
-                 (target->shared_bytes - SIGNAL_BYTES) /
-                     tl_round_up(p.staged_bytes[0] + p.staged_bytes[1] + TL_BOX_ALIGNMENT / 2,
-                                 TL_BOX_ALIGNMENT));
+    int64_t room = target->shared_bytes - SIGNAL_BYTES,
+            bytes = p.staged_bytes[0] + p.staged_bytes[1];
+    if (unit == TL_UNIT_WGMMA && tl_store_by_tma(s, &rows, &columns))
+        room -= p.threads / target->warp_threads * TL_BOX_STORE_BYTES;
+    else
+        tl_unroll_deal(s, &rows, false);
+    if (unit != TL_UNIT_WGMMA) /* each ring starts on a round address */
+        bytes = tl_round_up(bytes + TL_BOX_ALIGNMENT / 2, TL_BOX_ALIGNMENT);
+    int64_t stages = tl_min64(tl_turn_knob(s, TL_KNOB_STAGES, units[unit].stages), room / bytes);
     if (tl_has_fixed_trips(s, TL_LOOPS(k.outer)) && unit != TL_UNIT_WGMMA)
         stages = tl_min64(stages, tl_trips(s, k.outer));
     tl_pipeline_loop(s, k.outer, tl_min64(stages, TL_MOST_STAGES));
-    tl_unroll_deal(s, &rows, false);
     tl_unroll_deal(s, &columns, true);
     return true;
 }
@@ -196,10 +207,8 @@ void tl_gpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     int fold = shape->inner.at[0];
     tl_fuse_loops(s, tl_loops_of(s, fold, true));
     tl_unit unit = tl_unit_for(s, fold, target);
-    if (unit == TL_UNIT_MMA && target->matrix == TL_MATRIX_WARPGROUP &&
-        tl_is_half(before_widening(product_of(s, shape)->src[0])->type) &&
-        tl_min64(tl_trips(s, shape->m), tl_trips(s, shape->n)) > 32)
-        unit = TL_UNIT_WGMMA;
+    if (unit == TL_UNIT_WGMMA && tl_min64(tl_trips(s, shape->m), tl_trips(s, shape->n)) <= 32)
+        unit = TL_UNIT_MMA;
     for (; unit != TL_UNIT_SCALAR; unit--) {
         tl_schedule attempt = tl_schedule_copy(s);
         if (try_unit(&attempt, shape, unit, target)) {

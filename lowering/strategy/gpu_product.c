@@ -5,7 +5,7 @@
  *       scalar: load 4 values of k for the thread's rows and columns, and multiply them out
  *       mma:    load the warp's fragments, and multiply each pair
  *       wgmma:  multiply straight from shared memory                                             */
-#include "lowering/box.h"
+#include "lowering/box_store.h"
 #include "lowering/contraction.h"
 #include "lowering/matrix.h"
 #include "lowering/strategy/gpu.h"
@@ -28,7 +28,10 @@ static tl_type operand_type(const tl_schedule *s, int fold, const tl_target *tar
 
 tl_unit tl_unit_for(const tl_schedule *s, int fold, const tl_target *target)
 {
-    return operand_type(s, fold, target) == TL_VOID ? TL_UNIT_SCALAR : TL_UNIT_MMA;
+    tl_type type = operand_type(s, fold, target);
+    if (type == TL_VOID)
+        return TL_UNIT_SCALAR;
+    return tl_is_half(type) && target->matrix == TL_MATRIX_WARPGROUP ? TL_UNIT_WGMMA : TL_UNIT_MMA;
 }
 
 tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand)
@@ -108,11 +111,15 @@ static bool copy_boxes(tl_schedule *s, int tile, tl_loops panels, tl_loops rows,
 
 /* Gives the tile's bytes, or 0 if it cannot be copied as the unit needs. */
 static int64_t stage_in_shared(tl_schedule *s, const tl_block_product *p, const tl_factor *f,
-                               tl_loops depth, const tl_target *target)
+                               int k_panels, tl_loops depth, const tl_target *target)
 {
     int64_t widest = p->unit == TL_UNIT_WGMMA && !f->runs_along_k ? PANEL : INT64_MAX;
     tl_loops panels = digits_between(s, &f->deal, widest, INT64_MAX),
              across = digits_between(s, &f->deal, 1, widest);
+    if (f->runs_along_k)
+        panels = tl_join_loops(s, panels, TL_LOOPS(k_panels));
+    else
+        depth = tl_join_loops(s, TL_LOOPS(k_panels), depth);
     tl_loops rows = f->runs_along_k ? across : depth, columns = f->runs_along_k ? depth : across;
     int tile = tl_stage_operand(s, p->fold, f->operand, p->staging, TL_SPACE_SHARED,
                                 tl_join_loops(s, panels, tl_join_loops(s, rows, columns)));
@@ -180,17 +187,20 @@ bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *
     int64_t step = p->unit == TL_UNIT_SCALAR
                        ? PATCH
                        : INSTRUCTION_BYTES / tl_type_bytes(operand_type(s, p->fold, target));
-    tl_split k = tl_split_loop(s, p->depth, step);
+    tl_split panels = p->unit == TL_UNIT_WGMMA && tl_trips(s, p->depth) != PANEL
+                          ? tl_split_loop(s, p->depth, PANEL)
+                          : (tl_split){TL_NO_LOOP, p->depth};
+    tl_split k = tl_split_loop(s, panels.inner, step);
     bool is_padded = pad(s, p);
     if ((!is_padded && p->unit != TL_UNIT_SCALAR) || !keep_sums(s, p))
         return false;
 
     const tl_factor *factors[] = {&p->rows, &p->columns};
     for (int i = 0; i < 2; i++) {
-        p->staged_bytes[i] =
-            factors[i]->is_near
-                ? 0
-                : stage_in_shared(s, p, factors[i], TL_LOOPS(k.outer, k.inner), target);
+        p->staged_bytes[i] = factors[i]->is_near
+                                 ? 0
+                                 : stage_in_shared(s, p, factors[i], panels.outer,
+                                                   TL_LOOPS(k.outer, k.inner), target);
         if (!factors[i]->is_near && !p->staged_bytes[i])
             return false;
     }
@@ -202,7 +212,32 @@ bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *
     static const tl_loop_kind kinds[] = {[TL_UNIT_SCALAR] = TL_LOOP_UNROLLED,
                                          [TL_UNIT_MMA] = TL_LOOP_MMA,
                                          [TL_UNIT_WGMMA] = TL_LOOP_WGMMA};
+    tl_mark_loop(s, panels.outer, TL_LOOP_UNROLLED);
     tl_mark_loop(s, k.outer, TL_LOOP_UNROLLED);
     tl_mark_loop(s, k.inner, kinds[p->unit]);
+    return true;
+}
+
+static int last_held_by(tl_schedule *s, const tl_deal *deal, tl_holder holder)
+{
+    return tl_last_loop(tl_held_by(s, deal, holder));
+}
+
+bool tl_store_by_tma(tl_schedule *s, const tl_deal *rows, const tl_deal *columns)
+{
+    tl_schedule attempt = tl_schedule_copy(s);
+    int h = last_held_by(s, rows, TL_BY_REGISTERS);
+    tl_reorder_loops(&attempt,
+                     tl_join_loops(s, digits_between(s, columns, PANEL, INT64_MAX), TL_LOOPS(h)));
+    tl_nest nest = tl_nest_open(tl_schedule_owner(&attempt, h));
+    if (!tl_can_store_boxes(s->ir, &nest, tl_schedule_range(s, last_held_by(s, rows, TL_BY_LANES)),
+                            tl_schedule_range(s, last_held_by(s, columns, TL_BY_LANES))))
+        return false;
+    *s = attempt;
+    tl_mark_loop(s, h, TL_LOOP_TMA);
+    tl_deal others = *rows;
+    for (int i = 0; i < others.count; i++)
+        others.at[i].loop = others.at[i].loop == h ? TL_NO_LOOP : others.at[i].loop;
+    tl_unroll_deal(s, &others, false);
     return true;
 }

@@ -42,9 +42,22 @@ tl_status tl_cuda_step_bind(const tl_program *program, const tl_call *call, tl_c
     return TL_OK;
 }
 
+/* A kernel's result is its last argument, and TMA writes all of it or none. */
+static void mark_what_tma_writes(const tl_cuda_step *step, CUstream stream)
+{
+    for (int i = 0; i < step->kernel->tensor_map_count; i++) {
+        const tl_plan_tensor_map *facts = &step->kernel->tensor_maps[i];
+        const tl_cuda_view *view = &step->maps[i].view;
+        if (facts->argument == step->launch->argument_count - 1)
+            tl_nvtx_mark_written(stream, view->start,
+                                 view->sizes[facts->rank - 1] * view->strides[facts->rank - 1]);
+    }
+}
+
 static tl_status launch_kernel(const tl_cuda_step *step, CUstream stream)
 {
     const tl_plan_kernel *kernel = step->kernel;
+    mark_what_tma_writes(step, stream);
     tl_status status =
         TL_CUDA(cuLaunchKernel, step->function, step->blocks, 1, 1, (unsigned)kernel->block_threads,
                 1, 1, (unsigned)kernel->local_bytes, stream, step->parameters, NULL);

@@ -1,4 +1,4 @@
-/* Encodes the tensor maps through which TMA reads. */
+/* Encodes the tensor maps through which TMA reads and writes. */
 #include "runtime/cuda/state.h"
 
 #include <inttypes.h>

@@ -27,6 +27,7 @@ static const probe_file ampere = {"", ampere_kernels, false}, hopper = {"", hopp
 const probe probes[] = {
     {"alignment", &ampere, "alignment", .threads = 32},
     {"convert", &ampere, "convert", .threads = 1024},
+    {"maths", &ampere, "maths", .threads = 512},
     {"shuffle", &ampere, "shuffle", .threads = 32},
     {"copy_4", &ampere, "copy", 32, .form = 4},
     {"copy_8", &ampere, "copy", 32, .form = 8},
@@ -46,11 +47,17 @@ const probe probes[] = {
     {"tma_load_3d", &hopper, "tma_load", 32, 3, .has_map = true},
     {"tma_load_4d", &hopper, "tma_load", 32, 4, .has_map = true},
     {"tma_load_5d", &hopper, "tma_load", 32, 5, .has_map = true},
+    {"tma_store_2d", &hopper, "tma_store", 32, 2, .has_map = true, .stores = true},
+    {"tma_store_3d", &hopper, "tma_store", 32, 3, .has_map = true, .stores = true},
+    {"tma_store_4d", &hopper, "tma_store", 32, 4, .has_map = true, .stores = true},
+    {"tma_store_5d", &hopper, "tma_store", 32, 5, .has_map = true, .stores = true},
     {"wgmma_bf16_64", &hopper, "wgmma", 128, 0, .input = BF16_NUMBERS},
     {"wgmma_bf16_128_trans_a", &hopper, "wgmma", 128, 1, .input = BF16_NUMBERS},
     {"wgmma_bf16_256_trans_b", &hopper, "wgmma", 128, 2, .input = BF16_NUMBERS},
     {"wgmma_f16_128_trans_both", &hopper, "wgmma", 128, 3, .input = F16_NUMBERS},
     {"wgmma_f16_256", &hopper, "wgmma", 128, 4, .input = F16_NUMBERS},
+    {"wgmma_bf16_128_registers", &hopper, "wgmma", 128, 5, .input = BF16_NUMBERS},
+    {"wgmma_f16_64_registers", &hopper, "wgmma", 128, 6, .input = F16_NUMBERS},
     {"give_up", &give_up, "give_up", .threads = 1},
 };
 const int probe_count = TL_COUNT(probes);
@@ -151,8 +158,9 @@ static int encode_map(const probe *p, CUtensorMap *map)
     const cuuint64_t sizes[] = {75, 10, 3, 2, 2};
     static const cuuint64_t strides[] = {160, 1600, 4800, 9600};
     static const cuuint32_t box[] = {64, 16, 2, 2, 2}, steps[] = {1, 1, 1, 1, 1};
-    CALL(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, p->form, (void *)gpu.input,
-         sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+    CALL(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, p->form,
+         (void *)(p->stores ? gpu.output : gpu.input), sizes, strides, box, steps,
+         CU_TENSOR_MAP_INTERLEAVE_NONE,
          p->plain ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
          CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     int bytes = 2;

@@ -22,8 +22,9 @@ typedef struct probe {
     int threads;
     int form; /* the kernel's third argument; with a map, its rank */
     probe_input input;
-    bool has_map; /* of its input */
-    bool plain;   /* the map has no swizzle */
+    bool has_map; /* of its input, or else of its output: */
+    bool stores;
+    bool plain; /* the map has no swizzle */
 } probe;
 
 extern const probe probes[];

@@ -27,6 +27,17 @@ extern "C" __global__ void __launch_bounds__(1024) convert(const unsigned *in, u
     out[4096 + i] = tl_pack<TL_BF16>(x, y);
 }
 
+/* Each pair of some special values, and whole powers of two from below the normal range to above. */
+extern "C" __global__ void __launch_bounds__(512) maths(const unsigned *, unsigned *out, int)
+{
+    const unsigned i = threadIdx.x;
+    const unsigned specials[] = {0, 1u << 31, 1, 0x3f800000, 0xc0000000, 0x7f800000, 0xff800000, 0x7fc00000};
+    float x = __uint_as_float(specials[i % 8]), y = __uint_as_float(specials[i / 8 % 8]);
+    float results[] = {tl_max_nan(x, y), tl_min_nan(x, y), tl_exp2((int)i - 256)};
+    for (int j = 0; j < 3; j++)
+        out[512 * j + i] = results[j] == results[j] ? __float_as_uint(results[j]) : 2;
+}
+
 extern "C" __global__ void __launch_bounds__(32) shuffle(const unsigned *in, unsigned *out, int)
 {
     ((long long *)out)[threadIdx.x] = tl_shuffle64(((const long long *)in)[threadIdx.x], 5);

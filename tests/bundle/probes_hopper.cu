@@ -63,14 +63,35 @@ extern "C" __global__ void __launch_bounds__(32)
         out[i] = ((unsigned *)shared)[i];
 }
 
+/* stmatrix fills a box, and TMA stores it over the end of each dimension. */
+extern "C" __global__ void __launch_bounds__(32)
+    tma_store(const unsigned *in, unsigned *, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
+{
+    TL_SHARED_MEMORY(shared);
+    const int lane = threadIdx.x;
+    for (int i = 0; i < bytes / 512; i++)
+        tl_stmatrix(shared + i / 4 * 2048 + lane % 16 * 128 + i % 4 * 32 + lane / 16 * 16, in + 128 * i + 4 * lane);
+    tl_async_fence();
+    __syncwarp();
+    if (lane)
+        return;
+    switch (rank) {
+    case 2: tl_tma_store(shared, &map, 16, 1); break;
+    case 3: tl_tma_store(shared, &map, 16, 1, 2); break;
+    case 4: tl_tma_store(shared, &map, 16, 1, 2, 1); break;
+    case 5: tl_tma_store(shared, &map, 16, 1, 2, 1, 1); break;
+    }
+    tl_tma_store_wait<0>();
+}
+
 /* ---- wgmma, on operands that ordinary stores put there: A, and then B at 8192 ---- */
 
-enum { K_MAJOR, MN_MAJOR };
+enum { K_MAJOR, MN_MAJOR, REGISTERS };
 
 template <int LAYOUT> TL_INLINE unsigned long long operand(const unsigned char *tile, int step)
 {
-    return LAYOUT == MN_MAJOR ? tl_descriptor(tile + 2048 * step, 8192, 1024)
-                              : tl_descriptor(tile + 32 * step, 16, 1024);
+    return LAYOUT == MN_MAJOR ? tl_descriptor(tile, 128 * step, 8192)
+                              : tl_descriptor(tile, 2 * step, 16);
 }
 
 /* The first of the four steps overwrites the accumulators. */
@@ -81,11 +102,20 @@ TL_INLINE void product(const unsigned char *shared, unsigned *out)
 #pragma unroll
     for (int i = 0; i < N / 2; i++)
         d[i] = 1000;
+    unsigned a[16];
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        a[i] = ((const unsigned *)shared)[128 * i + threadIdx.x];
+    tl_pin<16>(a);
     tl_pin<N / 2>(d);
     tl_wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < 4; step++)
-        tl_wgmma<FORMAT, N, A, B>(d, operand<A>(shared, step), operand<B>(shared + 8192, step), step);
+    for (int step = 0; step < 4; step++) {
+        if constexpr (A == REGISTERS)
+            tl_wgmma_registers<FORMAT, N, B>(d, a + 4 * step, operand<B>(shared + 8192, step), step);
+        else
+            tl_wgmma<FORMAT, N, A, B>(d, operand<A>(shared, step), operand<B>(shared + 8192, step), step);
+    }
     tl_wgmma_commit();
     tl_wgmma_wait<0>();
     tl_pin<N / 2>(d);
@@ -107,5 +137,7 @@ extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, unsi
     case 2: return product<TL_BF16, 256, K_MAJOR, MN_MAJOR>(shared, out);
     case 3: return product<TL_F16, 128, MN_MAJOR, MN_MAJOR>(shared, out);
     case 4: return product<TL_F16, 256, K_MAJOR, K_MAJOR>(shared, out);
+    case 5: return product<TL_BF16, 128, REGISTERS, MN_MAJOR>(shared, out);
+    case 6: return product<TL_F16, 64, REGISTERS, K_MAJOR>(shared, out);
     }
 }

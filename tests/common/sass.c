@@ -67,15 +67,27 @@ void expect_clean_log(const char *log, const char *source)
         fail_msg("%s", log);
 }
 
-machine_code clean_machine_code(const char *source, const char *arch)
+static void run_cleanly(job *j)
 {
     if (!TENLO_WITH_CUDA) {
         print_message("skipped: this build has no CUDA toolkit\n");
         skip();
     }
+    expect_ok(tl_protect(&j->arena, compile, j));
+    expect_clean_log(j->result.log, j->source);
+}
+
+void compile_cleanly(const char *source, const char *arch)
+{
     job j = {.source = source, .arch = arch};
-    expect_ok(tl_protect(&j.arena, compile, &j));
-    expect_clean_log(j.result.log, source);
+    run_cleanly(&j);
+    tl_arena_free(&j.arena);
+}
+
+machine_code clean_machine_code(const char *source, const char *arch)
+{
+    job j = {.source = source, .arch = arch};
+    run_cleanly(&j);
     machine_code code = {strdup(j.result.log), disassemble(j.result.cubin)};
     tl_arena_free(&j.arena);
     if (!code.sass) {

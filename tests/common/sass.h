@@ -11,6 +11,8 @@ typedef struct machine_code {
  * Skips the test without a toolkit, or without nvdisasm, which is looked for where scripts/test
  * installs it, in the toolkit and on the PATH. */
 machine_code clean_machine_code(const char *source, const char *arch);
+/* The same check, without the disassembly. */
+void compile_cleanly(const char *source, const char *arch);
 void free_machine_code(machine_code *code);
 
 /* The part of that check which needs only the log. */

@@ -34,7 +34,7 @@ typedef enum tl_emu_matrix_format {
 
 /* What all the threads of a wgmma must agree on. It has no padding. */
 typedef struct tl_emu_product {
-    unsigned long long a, b; /* descriptors */
+    unsigned long long a, b; /* descriptors; a is 0 if that operand is in registers */
     tl_emu_matrix_format format;
     int width;
     short trans_a, trans_b;
@@ -68,6 +68,7 @@ TL_EMU_API void tl_emu_copy_commit(void);
 TL_EMU_API void tl_emu_copy_wait(int keep);
 
 TL_EMU_API void tl_emu_ldmatrix(int line, unsigned *to, const void *row, int count, int trans);
+TL_EMU_API void tl_emu_stmatrix(int line, void *row, const unsigned *from);
 TL_EMU_API void tl_emu_mma(int line, tl_emu_matrix_format format, float *d, const unsigned *a,
                            const unsigned *b);
 
@@ -78,8 +79,10 @@ TL_EMU_API void tl_emu_barrier_wait(int line, void *at, int parity, int may_give
 
 TL_EMU_API void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank,
                                 const int *start);
+TL_EMU_API void tl_emu_tma_store(const void *shared, const void *map, int rank, const int *start);
+TL_EMU_API void tl_emu_tma_store_wait(int keep);
 
-TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, float *d);
+TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a);
 TL_EMU_API void tl_emu_wgmma_fence(int line);
 TL_EMU_API void tl_emu_wgmma_commit(int line);
 TL_EMU_API void tl_emu_wgmma_wait(int line, int keep);

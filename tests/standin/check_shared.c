@@ -128,7 +128,7 @@ static inline void check_write(access a)
 {
     for (size_t chunk = a.offset / CHUNK; chunk * CHUNK < a.offset + a.bytes; chunk++)
         if (now.reading[chunk])
-            report(a, chunk * CHUNK > a.offset ? chunk * CHUNK : a.offset, "a wgmma",
+            report(a, chunk * CHUNK > a.offset ? chunk * CHUNK : a.offset, "a wgmma or a TMA store",
                    "is still reading");
     check_stamps(a, now.writers, now.thread);
     check_stamps(a, now.readers, now.thread);

@@ -1,4 +1,4 @@
-/* A warp's matrix instructions, ldmatrix and mma.sync, and their formats.
+/* A warp's matrix instructions, ldmatrix, stmatrix and mma.sync, and their formats.
  *
  * A lane's place in a fragment is given by its group g = lane / 4, and by t = lane % 4. */
 #include "block.h"
@@ -75,6 +75,32 @@ void tl_emu_ldmatrix(int line, unsigned *to, const void *row, int count, int tra
         memcpy(own.row, row, sizeof own.row);
     }
     tl_emu_meet(TL_EMU_BY_WARP, "an ldmatrix", line, &own, deal_matrices);
+}
+
+/* ---- stmatrix ---- */
+
+typedef struct storer {
+    const unsigned *from;
+    unsigned row[4];
+} storer;
+
+static void gather_rows(tl_emu_party warp)
+{
+    need_32_lanes(warp);
+    storer *const *lanes = (storer *const *)warp.operands;
+    for (int lane = 0; lane < TL_EMU_WARP; lane++)
+        for (int t = 0; t < 4; t++)
+            lanes[lane]->row[t] = lanes[lane % 8 * 4 + t]->from[lane / 8];
+}
+
+void tl_emu_stmatrix(int line, void *row, const unsigned *from)
+{
+    storer own = {.from = from};
+    size_t offset = tl_emu_shared_offset(row, sizeof own.row, sizeof own.row, TL_EMU_CALLER);
+    offset = tl_emu_swizzle(offset, 128);
+    tl_emu_meet(TL_EMU_BY_WARP, "an stmatrix", line, &own, gather_rows);
+    tl_emu_shared_write(offset, sizeof own.row, TL_EMU_CALLER);
+    memcpy(tl_emu_shared_memory() + offset, own.row, sizeof own.row);
 }
 
 /* ---- mma.sync ---- */

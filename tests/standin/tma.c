@@ -1,4 +1,5 @@
-/* TMA. A load arrives only when no thread can run and one waits for it. */
+/* TMA. A load arrives only when no thread can run and one waits for it, and a store happens at the
+ * wait that covers it. */
 #include "block.h"
 #include "tensor_map.h"
 
@@ -19,9 +20,18 @@ static struct {
     int count, capacity;
 } loads;
 
+typedef struct store {
+    int group;
+    transfer transfer;
+} store;
+
+static tl_emu_queue stores[TL_EMU_MAX_THREADS];
+
 void tl_emu_tma_block(void)
 {
     loads.count = 0;
+    for (int thread = 0; thread < tl_emu_thread_count(); thread++)
+        tl_emu_queue_clear(&stores[thread]);
 }
 
 /* All of the tensor must be in one buffer, whichever part this box touches. */
@@ -80,7 +90,7 @@ static size_t locate(const transfer *t, size_t position, uint64_t *offset)
     return inside;
 }
 
-static void move_box(const transfer *t)
+static void move_box(const transfer *t, bool is_store)
 {
     unsigned char *tensor = tl_emu_resolve(t->map.address, 0);
     for (size_t position = 0; position < t->bytes; position += CHUNK) {
@@ -88,11 +98,12 @@ static void move_box(const transfer *t)
             tl_emu_shared_memory() + tl_emu_swizzle(t->offset + position, t->map.span);
         uint64_t offset;
         size_t inside = locate(t, position, &offset);
-        memset(chunk, 0, CHUNK);
+        if (!is_store)
+            memset(chunk, 0, CHUNK);
         if (!inside)
             continue;
-        tl_emu_check_read(tensor + offset, inside, t->caller);
-        memcpy(chunk, tensor + offset, inside);
+        (is_store ? tl_emu_check_write : tl_emu_check_read)(tensor + offset, inside, t->caller);
+        memcpy(is_store ? tensor + offset : chunk, is_store ? chunk : tensor + offset, inside);
     }
 }
 
@@ -113,13 +124,38 @@ void tl_emu_tma_deliver(const tl_emu_mbarrier *barrier)
         i++;
     transfer t = loads.at[i];
     memmove(&loads.at[i], &loads.at[i + 1], (--loads.count - i) * sizeof t);
-    move_box(&t);
+    move_box(&t, false);
     tl_emu_shared_end_fill(t.offset, t.bytes, tl_emu_barrier_end_load(t.barrier, t.bytes));
+}
+
+void tl_emu_tma_store(const void *shared, const void *map, int rank, const int *start)
+{
+    store s = {0, describe(map, shared, rank, start, TL_EMU_CALLER)};
+    for (int i = 0; i < rank; i++)
+        if (start[i] < 0)
+            tl_emu_trap(CUDA_ERROR_ILLEGAL_INSTRUCTION, TL_EMU_CALLER,
+                        "a TMA store starts before its tensor");
+    tl_emu_shared_start_read(s.transfer.offset, s.transfer.bytes, tl_emu_running(), 1,
+                             TL_EMU_CALLER);
+    tl_emu_queue_add(&stores[tl_emu_running()], &s, sizeof s);
+    stores[tl_emu_running()].committed++;
+}
+
+void tl_emu_tma_store_wait(int keep)
+{
+    int thread = tl_emu_running();
+    for (const store *s; (s = tl_emu_queue_take(&stores[thread], sizeof *s, keep));) {
+        move_box(&s->transfer, true);
+        tl_emu_shared_end_read(s->transfer.offset, s->transfer.bytes, tl_emu_order_own(thread));
+    }
 }
 
 /* The next block may be given this one's shared memory at once. */
 void tl_emu_tma_exit(bool is_last)
 {
+    const store *s = tl_emu_queue_take(&stores[tl_emu_running()], sizeof *s, 0);
+    if (s)
+        tl_emu_misuse(s->transfer.caller, "it ends without having waited for a TMA store");
     if (is_last && loads.count)
         tl_emu_misuse(loads.at[0].caller, "the block ends without having waited for a TMA load");
 }

@@ -32,6 +32,21 @@ template <tl_format FORMAT> TL_TWIN unsigned tl_pack(float low, float high)
 
 /* ---- sm_80 ---- */
 
+TL_TWIN float tl_max_nan(float a, float b)
+{
+    return a != a || b != b ? a + b : a < b || (a == b && __builtin_signbit(a)) ? b : a;
+}
+
+TL_TWIN float tl_min_nan(float a, float b)
+{
+    return -tl_max_nan(-a, -b);
+}
+
+TL_TWIN float tl_exp2(float x)
+{
+    return x < -126 ? 0 : __builtin_exp2f(x);
+}
+
 #define tl_copy_commit tl_emu_copy_commit
 
 template <int BYTES> TL_TWIN void tl_copy_async(void *shared, const void *global, bool valid)
@@ -84,12 +99,34 @@ TL_TWIN void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier, 
     tl_emu_tma_load(shared, map, barrier, sizeof...(start), coordinates);
 }
 
+template <class... Ints>
+TL_TWIN void tl_tma_store(const void *shared, const tl_tensor_map *map, Ints... start)
+{
+    const int coordinates[] = {(int)start...};
+    tl_emu_tma_store(shared, map, sizeof...(start), coordinates);
+}
+
+template <int N> TL_TWIN void tl_tma_store_wait()
+{
+    tl_emu_tma_store_wait(N);
+}
+
+#define tl_stmatrix(...) tl_emu_stmatrix(__LINE__, __VA_ARGS__)
+
 template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>
 TL_TWIN void tl_wgmma(float *d, unsigned long long a, unsigned long long b, bool accumulate,
                       TL_LINE)
 {
     tl_emu_product product = {a, b, FORMAT, N, TRANS_A, TRANS_B, accumulate};
-    tl_emu_wgmma(line, &product, d);
+    tl_emu_wgmma(line, &product, d, nullptr);
+}
+
+template <tl_format FORMAT, int N, int TRANS_B>
+TL_TWIN void tl_wgmma_registers(float *d, const unsigned *a, unsigned long long b, bool accumulate,
+                                TL_LINE)
+{
+    tl_emu_product product = {0, b, FORMAT, N, false, TRANS_B, accumulate};
+    tl_emu_wgmma(line, &product, d, a);
 }
 
 #define tl_wgmma_fence() tl_emu_wgmma_fence(__LINE__)
@@ -100,7 +137,7 @@ template <int N> TL_TWIN void tl_wgmma_wait(TL_LINE)
     tl_emu_wgmma_wait(line, N);
 }
 
-template <int COUNT> TL_TWIN void tl_pin(float *)
+template <int COUNT> TL_TWIN void tl_pin(void *)
 {
 }
 

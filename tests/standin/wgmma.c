@@ -13,10 +13,17 @@ typedef struct tile {
     float values[ROWS][MAX_WIDTH];
 } tile;
 
+/* A thread's part of an operand in registers. */
+typedef struct fragment {
+    const unsigned *registers;
+    unsigned words[4];
+} fragment;
+
 typedef struct started {
     int group;
     tl_emu_product product;
     tile *d;
+    fragment a[TL_EMU_WARPGROUP];
 } started;
 
 typedef struct warpgroup {
@@ -111,6 +118,7 @@ static void end_reading(operand o, tl_emu_stamp span)
 typedef struct arguments {
     const tl_emu_product *product;
     float *d;
+    const unsigned *a;
 } arguments;
 
 /* Each warp has 16 rows, and a lane has two of them: this one, and the eighth below. */
@@ -122,6 +130,26 @@ static int first_row(int thread)
 static float *value_of(tile *d, int thread, int i)
 {
     return &d->values[first_row(thread) + i / 2 % 2 * 8][i / 4 * 8 + thread % 4 * 2 + i % 2];
+}
+
+static void take_fragments(float to[DEPTH][MAX_WIDTH], started *s, tl_emu_party party,
+                           const float *values)
+{
+    for (int thread = 0; thread < TL_EMU_WARPGROUP; thread++) {
+        fragment *own = &s->a[thread];
+        own->registers = ((const arguments *)party.operands[thread])->a;
+        memcpy(own->words, own->registers, sizeof own->words);
+        for (int i = 0; i < 8; i++)
+            to[i / 4 * 8 + thread % 4 * 2 + i % 2][first_row(thread) + i / 2 % 2 * 8] =
+                values[own->words[i / 2] >> i % 2 * 16 & 0xffff];
+    }
+}
+
+static void return_fragments(const started *s)
+{
+    for (const fragment *own = s->a; own < s->a + TL_EMU_WARPGROUP; own++)
+        if (memcmp(own->registers, own->words, sizeof own->words))
+            tl_emu_misuse(NULL, "an operand's registers were written while a wgmma was using them");
 }
 
 static tile *take_accumulators(warpgroup *w, tl_emu_party party)
@@ -192,17 +220,21 @@ static void start(tl_emu_party party)
 
     static float a[DEPTH][MAX_WIDTH], b[DEPTH][MAX_WIDTH];
     const float *values = tl_emu_values_of(p->format);
-    start_reading(a, decode(p->a, ROWS, p->trans_a), values, party.first);
+    started s = {.product = *p};
+    if (p->a)
+        start_reading(a, decode(p->a, ROWS, p->trans_a), values, party.first);
+    else
+        take_fragments(a, &s, party, values);
     start_reading(b, decode(p->b, p->width, p->trans_b), values, party.first);
-    started s = {0, *p, take_accumulators(w, party)};
+    s.d = take_accumulators(w, party);
     s.d->products++;
     multiply(s.d, a, b, p->accumulates);
     tl_emu_queue_add(&w->queue, &s, sizeof s);
 }
 
-void tl_emu_wgmma(int line, const tl_emu_product *product, float *d)
+void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a)
 {
-    tl_emu_meet(TL_EMU_BY_WARPGROUP, "a wgmma", line, &(arguments){product, d}, start);
+    tl_emu_meet(TL_EMU_BY_WARPGROUP, "a wgmma", line, &(arguments){product, d, a}, start);
 }
 
 static void fence(tl_emu_party party)
@@ -235,7 +267,10 @@ static void retire(tl_emu_party party)
     int keep = *(const int *)party.operands[0];
     for (const started *s; (s = tl_emu_queue_take(&own_warpgroup()->queue, sizeof *s, keep));) {
         const tl_emu_product *p = &s->product;
-        end_reading(decode(p->a, ROWS, p->trans_a), span);
+        if (p->a)
+            end_reading(decode(p->a, ROWS, p->trans_a), span);
+        else
+            return_fragments(s);
         end_reading(decode(p->b, p->width, p->trans_b), span);
         if (!--s->d->products)
             return_accumulators(s->d);

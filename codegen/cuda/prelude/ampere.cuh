@@ -44,6 +44,29 @@ template <tl_format FORMAT> TL_INLINE unsigned tl_pack(float low, float high)
     return pair;
 }
 
+//: tl_max_nan
+// NaN wins, and +0 is above -0.
+TL_INLINE float tl_max_nan(float a, float b)
+{
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+//: tl_min_nan
+TL_INLINE float tl_min_nan(float a, float b)
+{
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+//: tl_exp2
+// Within 2 ULPs, and zero in place of a subnormal.
+TL_INLINE float tl_exp2(float x)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 //: tl_copy_async
 // Unless valid, it reads nothing and writes zeros. Only a copy of 16 bytes can pass by the L1 cache.
 template <int BYTES> TL_INLINE void tl_copy_async(void *shared, const void *global, bool valid)

@@ -44,29 +44,29 @@ TL_INLINE bool tl_barrier_try(void *barrier, int parity)
     return over;
 }
 
-// Waits for the end of the phase of that parity, and traps after about 15 seconds. A trap ruins the
-// host's context, so a probe returns instead, after about a quarter of a second. Time is counted in
-// the ticks that the thread sees, so that a long preemption costs only one.
+// Waits for the end of the phase of that parity. After about 15 seconds it ends the kernel, by a store
+// to address 0: a trap would keep ptxas from using uniform registers, or make it serialise wgmma.
+// That ruins the host's context, so a probe returns instead, after about a quarter of a second. Time
+// is counted in the ticks that the thread sees, so that a long preemption costs only one.
 TL_INLINE void tl_barrier_wait(void *barrier, int parity)
 {
 #ifdef TL_PROBE
-    const int tick_bits = 26, traps = false;
+    const int tick_bits = 26, faults = false;
 #else
-    const int tick_bits = 32, traps = true;
+    const int tick_bits = 32, faults = true;
 #endif
-    if (tl_barrier_try(barrier, parity))
-        return;
     unsigned last = 0, ticks = 0;
+#pragma unroll 1
     while (!tl_barrier_try(barrier, parity)) {
         unsigned long long nanoseconds;
         asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
         unsigned tick = nanoseconds >> tick_bits;
         ticks += tick != last;
         last = tick;
-        if (ticks > 4 && traps)
-            asm volatile("trap;");
-        else if (ticks > 4)
-            return;
+        if (ticks > 4 && faults)
+            asm volatile("st.global.u32 [%0], 0;" :: "l"(0ll));
+        if (ticks > 4)
+            break;
     }
 }
 
@@ -100,6 +100,45 @@ TL_INLINE void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier
                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
 }
 
+//: tl_tma_store
+#define TL_TMA_STORE(rank, coordinates, ...) \
+    asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.tile.bulk_group " \
+                 "[%1, {" coordinates "}], [%0]; cp.async.bulk.commit_group;" \
+                 :: "r"(tl_shared_address(shared)), "l"(map), __VA_ARGS__ : "memory")
+
+// The reverse of tl_tma_load. What lies outside the tensor is left out.
+template <class... Ints>
+TL_INLINE void tl_tma_store(const void *shared, const tl_tensor_map *map, Ints... start)
+{
+    const int RANK = sizeof...(start), c[5] = {(int)start...};
+    if constexpr (RANK == 2)
+        TL_TMA_STORE("2d", "%2, %3", "r"(c[0]), "r"(c[1]));
+    else if constexpr (RANK == 3)
+        TL_TMA_STORE("3d", "%2, %3, %4", "r"(c[0]), "r"(c[1]), "r"(c[2]));
+    else if constexpr (RANK == 4)
+        TL_TMA_STORE("4d", "%2, %3, %4, %5", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
+    else
+        TL_TMA_STORE("5d", "%2, %3, %4, %5, %6",
+                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+}
+
+//: tl_tma_store_wait
+// Waits until all but this thread's last N stores have read their shared memory.
+template <int N> TL_INLINE void tl_tma_store_wait()
+{
+    asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(N) : "memory");
+}
+
+//: tl_stmatrix
+// The reverse of tl_ldmatrix<4, false>, into a tile with the 128-byte swizzle.
+TL_INLINE void tl_stmatrix(void *row, const unsigned *r)
+{
+    unsigned to = tl_shared_address(row);
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                 :: "r"(to ^ (to >> 3 & 0x70)), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
+                 : "memory");
+}
+
 //: tl_wgmma_fence
 TL_INLINE void tl_wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -113,12 +152,19 @@ template <int N> TL_INLINE void tl_wgmma_wait()
 }
 
 //: tl_pin
-// Keeps the compiler from moving uses of accumulators across this point.
+// Keeps the compiler from moving uses of a wgmma's registers across this point.
 template <int COUNT> TL_INLINE void tl_pin(float *d)
 {
 #pragma unroll
     for (int i = 0; i < COUNT; i++)
         asm volatile("" : "+f"(d[i]) :: "memory");
+}
+
+template <int COUNT> TL_INLINE void tl_pin(unsigned *a)
+{
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        asm volatile("" : "+r"(a[i]) :: "memory");
 }
 
 //: tl_registers_release

@@ -54,10 +54,11 @@ TL_INLINE unsigned tl_shared_address(const void *shared)
 }
 
 //: tl_descriptor
-// A wgmma operand with the 128-byte swizzle. Adding n moves its start by 16n bytes.
-TL_INLINE unsigned long long tl_descriptor(const void *shared, int lbo_bytes, int sbo_bytes)
+// A wgmma operand with the 128-byte swizzle, that starts some chunks of 16 bytes into a tile. Apart
+// from those, all is constant, which keeps a main loop short.
+TL_INLINE unsigned long long tl_descriptor(const void *tile, int chunks, int lbo_bytes)
 {
-    unsigned low = (tl_shared_address(shared) & 0x3ffff) >> 4 | (lbo_bytes & 0x3ffff) >> 4 << 16;
-    unsigned high = (sbo_bytes & 0x3ffff) >> 4 | 1 << 30;
-    return (unsigned long long)high << 32 | low;
+    unsigned low = (tl_shared_address(tile) & 0x3ffff) >> 4 | (lbo_bytes & 0x3ffff) >> 4 << 16;
+    unsigned high = 1024 >> 4 | 1 << 30;
+    return (unsigned long long)high << 32 | (low + chunks);
 }

@@ -60,10 +60,10 @@ extern "C" __global__ void __launch_bounds__(384, 1)
                 tl_wgmma_fence();
 #pragma unroll
             for (int j = 0; j < 4; j++) {
-                unsigned long long x = tl_descriptor(stage + (group - 1) * BOX + 32 * j, 16, 1024);
-                unsigned long long y = fault == SWAPPED_OFFSETS
-                                           ? tl_descriptor(stage + 2 * BOX + 2048 * j, 1024, BOX)
-                                           : tl_descriptor(stage + 2 * BOX + 2048 * j, BOX, 1024);
+                unsigned long long x = tl_descriptor(stage + (group - 1) * BOX + 32 * j, 0, 16);
+                unsigned long long y = tl_descriptor(stage + 2 * BOX, 128 * j, BOX);
+                if (fault == WRONG_STRIDE)
+                    y -= 64ull << 32;
                 tl_wgmma<TL_BF16, 256, 0, 1>(d, x, y, step || j);
             }
             tl_wgmma_commit();
@@ -120,11 +120,11 @@ TL_INLINE void one_tile(const tl_tensor_map *a, const tl_tensor_map *b, float *c
     tl_wgmma_fence();
 #pragma unroll
     for (int j = 0; j < 4; j++) {
-        unsigned long long y = tl_descriptor(shared + 8192, 16, 1024) + 2 * j;
+        unsigned long long y = tl_descriptor(shared + 8192, 2 * j, 16);
         if constexpr (TRANSPOSED)
-            tl_wgmma<TL_BF16, 64, 1, 0>(d, tl_descriptor(shared + 2048 * j, 8192, 1024), y, true);
+            tl_wgmma<TL_BF16, 64, 1, 0>(d, tl_descriptor(shared + 2048 * j, 0, 8192), y, true);
         else
-            tl_wgmma<TL_BF16, 64, 0, 0>(d, tl_descriptor(moved + 32 * j, 16, 1024), y, true);
+            tl_wgmma<TL_BF16, 64, 0, 0>(d, tl_descriptor(moved + 32 * j, 0, 16), y, true);
     }
     tl_wgmma_commit();
     tl_wgmma_wait<0>();
@@ -146,4 +146,33 @@ extern "C" __global__ void __launch_bounds__(128)
 {
     TL_SHARED_MEMORY(shared);
     one_tile<false>(&a, &b, c, shared, FAULT(planted));
+}
+
+/* ---- A warp copies B to C through two boxes, which TMA stores ---- */
+
+extern "C" __global__ void __launch_bounds__(32)
+    stored(const unsigned *b, const __grid_constant__ tl_tensor_map c, int planted)
+{
+    const int fault = FAULT(planted), lane = threadIdx.x;
+    TL_SHARED_MEMORY(shared);
+    for (int i = 0; i < 4; i++) {
+        unsigned char *box = shared + i % 2 * 2048;
+        if (lane == 0 && fault != NO_STORE_WAIT)
+            tl_tma_store_wait<1>();
+        __syncwarp();
+        for (int j = 0; j < 4; j++) {
+            unsigned words[4];
+            for (int r = 0; r < 4; r++)
+                words[r] = b[(16 * i + lane / 4 + r % 2 * 8) * 32 + 8 * j + r / 2 * 4 + lane % 4];
+            tl_stmatrix(box + lane % 16 * 128 + 32 * j + lane / 16 * 16, words);
+        }
+        if (fault != NO_ASYNC_FENCE)
+            tl_async_fence();
+        if (fault != NO_BARRIER)
+            __syncwarp();
+        if (lane == 0)
+            tl_tma_store(box, &c, 0, 16 * i);
+    }
+    if (fault != NO_LAST_WAIT)
+        tl_tma_store_wait<0>();
 }

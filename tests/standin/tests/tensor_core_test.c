@@ -15,7 +15,8 @@
     SOUND, NO_BARRIER, LAX_COPY_WAIT, NO_EMPTY_COMMIT, EARLY_REFILL, COPY_MISALIGNED, NO_MASK,     \
     LANE_SKIPS, NO_INIT_FENCE, WRONG_PARITY, NO_EMPTY_WAIT, NO_FULL_WAIT, FEW_BYTES, MANY_BYTES,   \
     FEW_ARRIVALS, EARLY_RELEASE, BOX_MISALIGNED, ODD_START, GREEDY_CLAIM, NO_WGMMA_FENCE,          \
-    SWAPPED_OFFSETS, TOUCHED_ACCUMULATOR, NO_LAST_WAIT, NO_ASYNC_FENCE, LATE_ASYNC_FENCE
+    WRONG_STRIDE, TOUCHED_ACCUMULATOR, NO_LAST_WAIT, NO_ASYNC_FENCE, LATE_ASYNC_FENCE,             \
+    NO_STORE_WAIT
 // clang-format on
 enum { FAULTS };
 
@@ -201,6 +202,21 @@ static const char *run_tile(bool transposed, int fault)
                (void *[]){&a, &b, &c, &fault});
 }
 
+/* What it copies is the product itself. */
+static const char *run_store(shape unused, int fault)
+{
+    (void)unused;
+    uint16_t product[64][64];
+    for (int i = 0; i < 64 * 64; i++) {
+        float x = element(SEED_A, i / 64, 0) * element(SEED_B, 0, i % 64);
+        memcpy(&product[i / 64][i % 64], (char *)&x + sizeof x - BF16, BF16);
+    }
+    CUdeviceptr from = upload(product, sizeof product), c = allocate(sizeof product);
+    CUtensorMap to = map_of(c, 64, 64, 16);
+    return run((job){hopper_cubin, "stored", 1, 32, 4096, {64, 64, 1}, c, BF16},
+               (void *[]){&from, &to, &fault});
+}
+
 /* ---- Tests ---- */
 
 static const shape cube = {256, 256, 256}, ragged = {150, 64, 200};
@@ -218,6 +234,7 @@ static void products_are_exact_in_both_orders(void **state)
         assert_string_equal(run_warp("warp_tf32", SOUND), "");
         assert_string_equal(run_tile(true, SOUND), "");
         assert_string_equal(run_tile(false, SOUND), "");
+        assert_string_equal(run_store(cube, SOUND), "");
     }
 }
 
@@ -247,9 +264,13 @@ static const struct {
     {run_hopper, ODD_START, "starts at element 1", "tl_tma_load"},
     {run_hopper, GREEDY_CLAIM, "more registers than are free", "tl_"},
     {run_hopper, NO_WGMMA_FENCE, "must start with wgmma.fence", "tl_wgmma<"},
-    {run_hopper, SWAPPED_OFFSETS, "wrong", ""},
+    {run_hopper, WRONG_STRIDE, "wrong", ""},
     {run_hopper, TOUCHED_ACCUMULATOR, "accumulators were written", "tl_wgmma_wait"},
     {run_hopper, NO_LAST_WAIT, "is still reading", "tl_tma_load"},
+    {run_store, NO_STORE_WAIT, "a TMA store is still reading", "tl_stmatrix"},
+    {run_store, NO_ASYNC_FENCE, "missing fence", "tl_tma_store("},
+    {run_store, NO_BARRIER, "", "tl_"},
+    {run_store, NO_LAST_WAIT, "without having waited for a TMA store", "tl_tma_store("},
 };
 
 static void faults_are_caught_in_both_orders(void **state)
