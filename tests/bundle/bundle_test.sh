@@ -20,7 +20,7 @@ expect() {
 }
 
 # Each piece of the prelude that holds PTX has a probe.
-for name in tl_wgmma $(sed -n 's|^//: \(tl_[^ ]*\).*|\1|p' "$root"/codegen/cuda/prelude/{ampere,hopper}.cuh); do
+for name in tl_wgmma tl_wgmma_registers $(sed -n 's|^//: \(tl_[^ ]*\).*|\1|p' "$root"/codegen/cuda/prelude/{ampere,hopper}.cuh); do
     grep -qw "$name" "$root"/tests/bundle/*.cu || fail "no probe uses $name"
 done
 
@@ -39,6 +39,7 @@ export PATH=$scratch/tools:$PATH
 "$bundle/run" "$results" '^(info|dsl_stage_test|initcheck_probes|gemm_bf16)$' || fail "a step failed"
 expect info ok emulated
 expect initcheck_probes ok "ok: wgmma_f16_256"
+tar -tzf "$results.tar.gz" | grep -cx results/report.json >/dev/null || fail "the archive lacks the report"
 grep -q '"workload"' "$results/report.json" || fail "the report lacks the suite's rows"
 
 # Hardware that differs from the model fails just the probes that show it.

@@ -30,6 +30,7 @@ suite gemm_tf32 gemm --dtype tf32 "${one_shape[@]}"
 stage 340
 suite fused fused
 stage 360
+[[ ${one_shape[0]} == --small ]] || step torch_attention python3 torch_attention.py
 suite launch launch
 stage 380
 for gemm in tenlo vendor; do
