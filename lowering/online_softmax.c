@@ -76,17 +76,39 @@ static tl_node *under_nan_filter(tl_ir *ir, tl_node *weight)
                                                                                              : NULL;
 }
 
-/* A weight without that filter, and without casts to and from the type of the operands. */
-static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, bool *filtered)
+/* The p of  select(p == -inf, 0, w),  which does the same and lets a NaN through; or NULL. */
+static tl_node *peak_in_filter(tl_ir *ir, tl_node *weight)
+{
+    tl_node *test = weight->op == TL_IR_SELECT ? weight->src[0] : NULL;
+    return test && test->op == TL_IR_EQ && tl_is_float(test->src[0]->type) &&
+                   test->src[1] == like(ir, test->src[0], -INFINITY) &&
+                   weight->src[1] == like(ir, weight, 0)
+               ? test->src[0]
+               : NULL;
+}
+
+typedef struct filters {
+    bool drops_nan;
+    tl_node *peak; /* or NULL */
+} filters;
+
+/* A weight without those filters, and without casts to and from the type of the operands. */
+static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, filters *found)
 {
     for (;;) {
-        tl_node *unfiltered = under_nan_filter(ir, weight);
-        *filtered |= unfiltered != NULL;
         bool is_rounding = tl_is_half(operands) && weight->op == TL_IR_CAST &&
                            (weight->type == operands || weight->src[0]->type == operands);
-        if (!unfiltered && !is_rounding)
+        if (is_rounding) {
+            weight = weight->src[0];
+            continue;
+        }
+        if (under_nan_filter(ir, weight))
+            found->drops_nan = true;
+        else if (!found->peak && peak_in_filter(ir, weight))
+            found->peak = peak_in_filter(ir, weight);
+        else
             return weight;
-        weight = unfiltered ? unfiltered : weight->src[0];
+        weight = weight->src[2];
     }
 }
 
@@ -266,9 +288,10 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     bool rounds = tl_is_half(narrow_type(written)) &&
                   narrow_type(written) == narrow_type(term->src[1]) && !target->strict;
     tl_type operands = rounds ? narrow_type(written) : term->type;
-    bool filtered = false;
+    filters filtered = {0};
     tl_node *score = score_of(ir, bare_weight(ir, written, operands, &filtered), key);
     if (!score || score->type != term->type ||
+        (filtered.peak && !reduces(ir, filtered.peak, TL_MAX, key, score)) ||
         (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
         return NULL;
 
@@ -312,7 +335,8 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
             state[i] = tl_ir_pick(ir, fold, i);
     }
     /* A row's weights are NaN all together, and just when its total is NaN or 0. */
-    tl_node *has_weight =
-        filtered ? less(ir, zero, state[TOTAL]) : tl_ix_lt(ir, tl_ix(ir, 0), length);
+    tl_node *has_weight = filtered.drops_nan ? less(ir, zero, state[TOTAL])
+                          : filtered.peak    ? tl_ir_binary(ir, TL_IR_NE, state[PEAK], lowest)
+                                             : tl_ix_lt(ir, tl_ix(ir, 0), length);
     return tl_ir_select(ir, has_weight, divide(ir, state[WEIGHTED], state[TOTAL]), zero);
 }

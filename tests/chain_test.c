@@ -150,10 +150,17 @@ TRIAL(rows_without_weight_give_zero_as_in_pytorch)
     for (int symbolic = 0; symbolic < 2; symbolic++) {
         tl_extent keys = symbolic ? given_symbol(t, "keys", KEYS) : KEYS;
         tl_tensor *mask = given(t, TL_F32, TL_SHAPE(ROWS, keys), (numbers){bias, ROWS * KEYS});
-        tl_tensor *w = tl_softmax(cx, tl_add(cx, scores(t, TL_F32, 1, ROWS, keys, 8), mask), -1);
-        EXPECT_AS_INTERPRETED(weigh(t, tl_where(cx, tl_isnan(cx, w), tl_float(cx, 0), w), 9));
+        for (int keeps_nan = 0; keeps_nan < 2; keeps_nan++) {
+            tl_tensor *x = tl_add(cx, scores(t, TL_F32, 1, ROWS, keys, 8), mask),
+                      *w = tl_softmax(cx, x, -1);
+            tl_tensor *is_blind =
+                keeps_nan ? tl_eq(cx, tl_max(cx, x, TL_INTS(-1), true), tl_float(cx, -INFINITY))
+                          : tl_isnan(cx, w);
+            EXPECT_AS_INTERPRETED(weigh(t, tl_where(cx, is_blind, tl_float(cx, 0), w), 9));
+        }
     }
-    assert_int_equal(LAUNCHES(), 2);
+    assert_int_equal(LAUNCHES(), 4);
+    assert_int_equal(occurrences(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), "rescale("), 2);
 }
 
 TRIAL(a_short_symbolic_row_does_not_pay_for_a_whole_block)

@@ -154,6 +154,14 @@ def test_tensors_at_any_alignment(dtype: torch.dtype) -> None:
     assert_close(x, torch.arange(1, 13, dtype=dtype).view(3, 4))
 
 
+def test_attention_gives_zeros_where_all_scores_overflow() -> None:
+    q, k, v = torch.ones(1, 2, 16, 8), torch.full((1, 2, 20, 8), -1e10), torch.rand(1, 2, 20, 8)
+    q[0, 1, 3] = 1e30
+    attend = torch.nn.functional.scaled_dot_product_attention
+    assert not attend(q, k, v)[0, 1, 3].any()
+    assert_close(compiled(lambda *x: attend(*x))(q, k, v), attend(q, k, v))
+
+
 @pytest.mark.parametrize(
     "write",
     [

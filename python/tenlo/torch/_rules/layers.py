@@ -46,15 +46,12 @@ def _attention(
         i, j = op.indices(scores.shape[-2:])
         visible = tenlo.compute([i, j], j <= i)
         scores = tenlo.where(visible, scores, -INFINITY)
-        bias = None if bias is None else tenlo.where(visible, bias, -INFINITY)
-    result = op.convert(tenlo.softmax(scores)) @ v
     peak = tenlo.max(scores, -1, keep=True)
+    # PyTorch gives zeros for a query that sees no key, where a softmax gives NaN.
+    is_blind = peak == -INFINITY
+    result = op.convert(tenlo.where(is_blind, 0, tenlo.softmax(scores))) @ v
     total = peak + tenlo.log(tenlo.sum(tenlo.exp(scores - peak), -1, keep=True))
-    if bias is not None:
-        # PyTorch gives zeros for a query that sees no key, where a softmax gives NaN.
-        is_blind = tenlo.max(bias, -1, keep=True) == -INFINITY
-        result, total = tenlo.where(is_blind, 0, result), tenlo.where(is_blind, 0, total)
-    return [result, total.squeeze(-1)]
+    return [result, tenlo.where(is_blind, 0, total).squeeze(-1)]
 
 
 def _share_heads(op: Op, x: Tensor, heads: Any) -> Tensor:
