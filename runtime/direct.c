@@ -70,7 +70,8 @@ static void add_ports(tl_program *program, struct tl_direct *d)
     int inputs = program->plan.input_count;
     for (int i = 0; i < inputs + program->plan.output_count; i++) {
         const tl_plan_port *facts = tl_port_facts(&program->plan, i);
-        port row = {i < inputs ? i : i - inputs, UNUSED_SLOT, tl_dtype_size(facts->dtype) - 1,
+        port row = {i < inputs ? i : i - inputs, UNUSED_SLOT,
+                    tl_port_alignment(&program->plan, i) - 1,
                     (uintptr_t)program->sizes[facts->bytes] - 1};
         if (program->sizes[facts->bytes])
             TL_PUSH(&program->arena, i < inputs ? &d->inputs : &d->outputs, row);

@@ -9,10 +9,18 @@ static tl_span span_of(const tl_plan *plan, const tl_call *call, int port, const
     return (tl_span){start, start + tl_port_bytes(plan, call, port), port};
 }
 
+size_t tl_port_alignment(const tl_plan *plan, int port)
+{
+    /* A transport may be handed an input as it is. */
+    bool is_free =
+        port < plan->input_count && plan->device != TL_DEVICE_CUDA && !plan->collective_count;
+    return is_free ? 1 : tl_dtype_size(tl_port_facts(plan, port)->dtype);
+}
+
 static tl_status check_pointer(const tl_plan *plan, tl_span span)
 {
     tl_dtype dtype = tl_port_facts(plan, span.port)->dtype;
-    size_t alignment = tl_dtype_size(dtype), bytes = span.end - span.start;
+    size_t alignment = tl_port_alignment(plan, span.port), bytes = span.end - span.start;
     if (!span.start)
         return tl_fail(TL_ERR_ARGUMENT, TL_PORT " is NULL, but has %zu bytes",
                        TL_PORT_WORDS(plan, span.port), bytes);

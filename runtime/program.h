@@ -98,6 +98,9 @@ static inline const tl_plan_port *tl_port_facts(const tl_plan *plan, int port)
         (port) < (plan)->input_count ? (port) : (port) - (plan)->input_count,                      \
         tl_port_facts(plan, port)->name
 
+/* What a pointer to it must be a multiple of. */
+size_t tl_port_alignment(const tl_plan *plan, int port);
+
 static inline size_t tl_port_bytes(const tl_plan *plan, const tl_call *call, int port)
 {
     return (size_t)call->sizes[tl_port_facts(plan, port)->bytes];

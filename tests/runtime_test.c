@@ -384,7 +384,7 @@ static void check_pointers_of(int pairs)
     expect_refusal(run_changed(&c, &c.inputs[1], NULL), TL_ERR_ARGUMENT, "input 1 (a1) is NULL");
     expect_refusal(run_changed(&c, &c.outputs[1], NULL), TL_ERR_ARGUMENT, "output 1 (b1) is NULL");
     int32_t spare[4] = {0};
-    expect_refusal(run_changed(&c, &c.inputs[0], (char *)spare + 2), TL_ERR_ARGUMENT,
+    expect_refusal(run_changed(&c, &c.outputs[0], (char *)spare + 2), TL_ERR_ARGUMENT,
                    "i32 must be aligned to 4 bytes");
     expect_refusal(run_changed(&c, &c.outputs[0], (char *)spare + 1), TL_ERR_ARGUMENT,
                    "output 0 (b0) is at");

@@ -155,6 +155,12 @@ static bool varies_only_by_lane(tl_ir *ir, tl_node *index)
     return only;
 }
 
+/* A host's input may lie at any address. */
+static unsigned alignment_of(const tl_node *load)
+{
+    return load->src[0]->kind < TL_SPACE_OUTPUT ? 1 : tl_type_bytes(load->type);
+}
+
 /* Lanes that repeat or reverse a short run of elements, such as x[i + lane / 2], load the run and
  * shuffle it. NULL if they read anything else. */
 static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
@@ -185,7 +191,7 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
         step(e, load->type, tl_llvm_value(e, load->src[0]), tl_ix_affine(ir, 1, origin, first));
     LLVMValueRef run = LLVMBuildLoad2(
         e->builder, tl_llvm_stored_type(e, load->type, (int)(last - first + 1)), address, "");
-    LLVMSetAlignment(run, tl_type_bytes(load->type));
+    LLVMSetAlignment(run, alignment_of(load));
     return LLVMBuildShuffleVector(e->builder, run, run, LLVMConstVector(picks, load->lanes), "");
 }
 
@@ -214,7 +220,7 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
     LLVMValueRef value = load->src[0]->kind < TL_SPACE_OUTPUT
                              ? tl_llvm_load_invariant(e, e->builder, type, from.address)
                              : LLVMBuildLoad2(e->builder, type, from.address, "");
-    LLVMSetAlignment(value, tl_type_bytes(load->type));
+    LLVMSetAlignment(value, alignment_of(load));
     return tell_apart(e, load->src[0], value);
 }
 

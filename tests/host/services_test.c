@@ -314,6 +314,31 @@ static void the_default_follows_the_tightest_cgroup(void **state)
     }
 }
 
+static void inputs_may_lie_at_any_address(void **state)
+{
+    (void)state;
+    enum { SIDE = 37, BYTES = SIDE * SIDE * sizeof(float) };
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(SIDE, SIDE));
+    tl_tensor *reversed = tl_slice(cx, x, 1, -1, INT64_MIN, -1);
+    tl_output(cx, "y", tl_add(cx, tl_matmul(cx, x, reversed), tl_transpose(cx, x, 0, 1)));
+    tl_program *program;
+    OK(tl_compile(cx, TL_OPTIONS(.device = tested_device()), &program));
+    tl_context_free(cx);
+
+    static float values[SIDE * SIDE], expected[SIDE * SIDE], found[SIDE * SIDE];
+    static _Alignas(float) char shifted[BYTES + sizeof(float)];
+    for (int i = 0; i < SIDE * SIDE; i++)
+        values[i] = (float)(i % 11);
+    OK(tl_run(program, (const void *[]){values}, (void *[]){expected}));
+    for (size_t shift = 1; shift < sizeof(float); shift++) {
+        OK(tl_run(program, (const void *[]){memcpy(shifted + shift, values, BYTES)},
+                  (void *[]){memset(found, 0, BYTES)}));
+        assert_memory_equal(found, expected, BYTES);
+    }
+    tl_program_free(program);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +348,7 @@ int main(void)
         cmocka_unit_test(a_run_keeps_its_intermediates_in_the_hosts_workspace),
         cmocka_unit_test(the_callers_rounding_and_traps_change_no_result_and_stay),
         cmocka_unit_test(the_hosts_pool_replaces_our_threads_and_gives_the_same_bits),
+        cmocka_unit_test(inputs_may_lie_at_any_address),
         cmocka_unit_test(the_default_follows_the_affinity),
         cmocka_unit_test(the_default_follows_the_tightest_cgroup),
     };
