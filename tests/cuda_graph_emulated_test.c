@@ -363,39 +363,94 @@ static void a_refusal_leaves_the_capture_whole(void **state)
     driver.cuStreamDestroy(stream);
 }
 
-static void a_bad_index_is_reported_on_its_stream_and_from_a_captured_graph(void **state)
+/* Gathers two numbers by themselves. */
+typedef struct lookup {
+    tl_program *program;
+    void *good, *bad, *output;
+} lookup;
+
+static lookup open_lookup(void)
 {
-    (void)state;
+    lookup l;
     tl_context *cx = tl_context_create();
     tl_tensor *x = tl_input(cx, "x", TL_I32, TL_SHAPE(2));
     tl_output(cx, "y", tl_gather(cx, x, x, 0));
-    tl_program *program;
-    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &program));
+    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &l.program));
     tl_context_free(cx);
-    void *input, *output;
-    const int32_t bad[] = {0, 7};
-    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &input));
-    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &output));
-    expect_ok(tl_device_write(TL_DEVICE_CUDA, input, bad, sizeof bad));
-    const void *inputs[] = {input};
+    const int32_t good[] = {0, 1}, bad[] = {0, 7};
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &l.good));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &l.bad));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof bad, &l.output));
+    expect_ok(tl_device_write(TL_DEVICE_CUDA, l.good, good, sizeof good));
+    expect_ok(tl_device_write(TL_DEVICE_CUDA, l.bad, bad, sizeof bad));
+    return l;
+}
 
-    CUstream stream = new_stream(), other = new_stream();
-    expect_ok(tl_run_with(program, inputs, &output, TL_RUN_OPTIONS(.stream = stream)));
-    expect_ok(tl_device_wait(TL_DEVICE_CUDA, other));
+static void look_up(lookup l, const void *input, CUstream stream)
+{
+    expect_ok(tl_run_with(l.program, &input, &l.output, TL_RUN_OPTIONS(.stream = stream)));
+}
+
+static void expect_bad_index(CUstream stream)
+{
     expect_refusal(tl_device_wait(TL_DEVICE_CUDA, stream), TL_ERR_INDEX, "the index 7");
+}
 
+static void close_lookup(lookup l)
+{
+    tl_program_free(l.program);
+    tl_device_free(TL_DEVICE_CUDA, l.good);
+    tl_device_free(TL_DEVICE_CUDA, l.bad);
+    tl_device_free(TL_DEVICE_CUDA, l.output);
+}
+
+/* There are more streams than a program makes frames for. */
+static void a_bad_index_is_reported_on_its_own_stream(void **state)
+{
+    (void)state;
+    enum { STREAMS = 11 };
+    lookup l = open_lookup();
+    CUstream streams[STREAMS];
+    for (int i = 0; i < STREAMS; i++)
+        streams[i] = new_stream();
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < STREAMS; i++) {
+            look_up(l, i < STREAMS - 2 ? l.good : l.bad, streams[i]);
+            assert_cuda(driver.cuStreamSynchronize(streams[i]));
+        }
+        for (int i = 0; i < STREAMS - 2; i++)
+            expect_ok(tl_device_wait(TL_DEVICE_CUDA, streams[i]));
+        expect_bad_index(streams[STREAMS - 2]);
+        expect_bad_index(streams[STREAMS - 1]);
+    }
+    for (int i = 0; i < STREAMS; i++)
+        assert_cuda(driver.cuStreamDestroy(streams[i]));
+
+    look_up(l, l.bad, CU_STREAM_LEGACY);
+    expect_bad_index(NULL);
+    close_lookup(l);
+}
+
+static void a_bad_index_is_reported_from_a_captured_graph(void **state)
+{
+    (void)state;
+    lookup l = open_lookup();
+    CUstream stream = new_stream(), other = new_stream();
     begin_capture(other);
-    expect_ok(tl_run_with(program, inputs, &output, TL_RUN_OPTIONS(.stream = other)));
+    look_up(l, l.bad, other);
     CUgraphExec graph = end_capture(other);
     for (int launch = 0; launch < 2; launch++) {
         expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
         assert_cuda(driver.cuGraphLaunch(graph, stream));
-        expect_refusal(tl_device_wait(TL_DEVICE_CUDA, stream), TL_ERR_INDEX, "the index 7");
+        expect_bad_index(stream);
     }
+
+    look_up(l, l.bad, other);
+    assert_cuda(driver.cuStreamSynchronize(other));
+    expect_ok(tl_device_wait(TL_DEVICE_CUDA, stream));
+    expect_bad_index(other);
     assert_cuda(driver.cuGraphExecDestroy(graph));
-    tl_program_free(program);
-    tl_device_free(TL_DEVICE_CUDA, input);
-    tl_device_free(TL_DEVICE_CUDA, output);
+    close_lookup(l);
     assert_cuda(driver.cuStreamDestroy(stream));
     assert_cuda(driver.cuStreamDestroy(other));
 }
@@ -416,7 +471,8 @@ int main(void)
         cmocka_unit_test(calls_on_other_streams_leave_a_capture_whole),
         cmocka_unit_test(memory_that_the_graph_allocates_is_accepted),
         cmocka_unit_test(a_refusal_leaves_the_capture_whole),
-        cmocka_unit_test(a_bad_index_is_reported_on_its_stream_and_from_a_captured_graph),
+        cmocka_unit_test(a_bad_index_is_reported_on_its_own_stream),
+        cmocka_unit_test(a_bad_index_is_reported_from_a_captured_graph),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,5 +1,6 @@
-/* The faults of runs on a GPU. A run returns before its checks are made, so each frame keeps its
- * faults on the GPU, where later runs can only add to them, until a wait reads and clears them. */
+/* The faults of runs on a GPU. A run returns before its checks are made, so its faults stay on the
+ * GPU, where later runs can only add to them, until a wait reads and clears them. Streams that
+ * share a frame do not share those, or a wait for one would take the faults of another. */
 #include "runtime/cuda/state.h"
 #include "support/heap.h"
 
@@ -8,14 +9,14 @@
 #include <string.h>
 
 typedef struct tl_cuda_watch {
-    struct tl_cuda_watch *next;
+    struct tl_cuda_watch *next, *next_in_frame;
     CUcontext context;
     const tl_plan *plan; /* NULL once the program is freed, and only its failure is left */
     tl_fault *on_gpu, *on_host;
 
-    CUstream stream;
+    const void *stream; /* its identity */
     bool is_pending;    /* a run has been queued there since the last reading */
-    bool is_everywhere; /* runs are in a graph of the host's, or have been pending on two streams */
+    bool is_captured;   /* its runs are in graphs of the host's, which may go to any stream */
 
     tl_status failure; /* that was read, but not yet reported */
     char message[TL_MESSAGE_CAPACITY];
@@ -24,6 +25,15 @@ typedef struct tl_cuda_watch {
 /* Guards the list and all that is on it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static watch *watches;
+
+/* The default stream has two handles, and the streams of all threads have one. */
+static const void *identity_of(CUstream stream)
+{
+    static _Thread_local char own;
+    if (stream == CU_STREAM_PER_THREAD)
+        return &own;
+    return stream == CU_STREAM_LEGACY ? NULL : stream;
+}
 
 static size_t fault_bytes(const tl_plan *plan)
 {
@@ -46,7 +56,7 @@ static tl_status clear_at_once(tl_fault *on_gpu, size_t bytes)
     return status;
 }
 
-static tl_status add_watch(const tl_program *program, tl_frame *frame)
+static tl_status add_watch(const tl_program *program, tl_frame *frame, bool is_captured)
 {
     watch *w = tl_heap_zeroed(1, sizeof *w);
     void *on_gpu = NULL;
@@ -63,28 +73,48 @@ static tl_status add_watch(const tl_program *program, tl_frame *frame)
     w->plan = &program->plan;
     w->on_gpu = on_gpu;
     w->on_host = frame->faults;
+    w->is_captured = is_captured;
+    w->next_in_frame = frame->cuda->watches;
     pthread_mutex_lock(&lock);
     w->next = watches;
-    watches = frame->cuda->watch = w;
+    watches = frame->cuda->watches = w;
     pthread_mutex_unlock(&lock);
     return TL_OK;
 }
 
-tl_status tl_cuda_faults_open(const tl_program *program, tl_frame *frame, tl_fault **faults)
+/* The one that the stream's earlier runs are pending in, or else one that is idle, or NULL. */
+static watch *find_watch(const tl_cuda_frame *f, CUstream stream, bool is_captured)
 {
-    tl_status status = frame->cuda->watch ? TL_OK : add_watch(program, frame);
-    if (!status)
-        *faults = frame->cuda->watch->on_gpu;
-    return status;
+    watch *found = NULL;
+    pthread_mutex_lock(&lock);
+    for (watch *w = f->watches; w; w = w->next_in_frame)
+        if (w->is_captured == is_captured &&
+            (is_captured || (w->is_pending ? w->stream == identity_of(stream) : !found)))
+            found = w;
+    pthread_mutex_unlock(&lock);
+    return found;
 }
 
-void tl_cuda_faults_expect(tl_cuda_frame *f, CUstream stream, bool is_captured)
+tl_status tl_cuda_faults_open(const tl_program *program, tl_frame *frame, CUstream stream,
+                              bool is_captured, tl_fault **faults)
 {
-    watch *w = f->watch;
+    tl_cuda_frame *f = frame->cuda;
+    watch *w = find_watch(f, stream, is_captured);
+    tl_status status = w ? TL_OK : add_watch(program, frame, is_captured);
+    if (status)
+        return status;
+    w = w ? w : f->watches;
+    f->is_bound &= w == f->watch;
+    f->watch = w;
+    *faults = w->on_gpu;
+    return TL_OK;
+}
+
+void tl_cuda_faults_expect(tl_cuda_frame *f, CUstream stream)
+{
     pthread_mutex_lock(&lock);
-    w->is_everywhere |= is_captured || (w->is_pending && w->stream != stream);
-    w->is_pending = true;
-    w->stream = stream;
+    f->watch->is_pending = true;
+    f->watch->stream = identity_of(stream);
     pthread_mutex_unlock(&lock);
 }
 
@@ -119,7 +149,7 @@ static void drop_watch(watch *w)
 static bool concerns(const watch *w, CUcontext context, CUstream stream)
 {
     return w->context == context &&
-           (w->is_everywhere || (w->stream == stream && (w->is_pending || w->failure)));
+           (w->is_captured || (w->stream == identity_of(stream) && (w->is_pending || w->failure)));
 }
 
 /* All faults on the stream are cleared, and one of them is reported. */
@@ -158,18 +188,23 @@ tl_status tl_cuda_take_fault(void *stream)
     return status;
 }
 
-void tl_cuda_faults_close(tl_cuda_frame *f)
+static void close_watch(watch *w)
 {
-    watch *w = f->watch;
-    if (!w)
-        return;
     void *on_gpu = w->on_gpu;
     pthread_mutex_lock(&lock);
-    if (w->is_pending || w->is_everywhere)
+    if (w->is_pending || w->is_captured)
         read_faults(w, NULL);
     w->plan = NULL;
     if (!w->failure)
         drop_watch(w);
     pthread_mutex_unlock(&lock);
     tl_device_free(TL_DEVICE_CUDA, on_gpu);
+}
+
+void tl_cuda_faults_close(tl_cuda_frame *f)
+{
+    for (watch *w = f->watches, *next; w; w = next) {
+        next = w->next_in_frame;
+        close_watch(w);
+    }
 }

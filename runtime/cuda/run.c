@@ -220,11 +220,11 @@ static tl_status run_with_checks(const tl_program *program, tl_call call, tl_fra
     bool is_captured;
     tl_status status = ask_if_captured(call.stream, &is_captured);
     if (!status)
-        status = tl_cuda_faults_open(program, frame, &call.faults);
+        status = tl_cuda_faults_open(program, frame, call.stream, is_captured, &call.faults);
     if (status)
         return status;
     status = run(program, &call, frame);
-    tl_cuda_faults_expect(frame->cuda, call.stream, is_captured);
+    tl_cuda_faults_expect(frame->cuda, call.stream);
     return status || !call.profile ? status : tl_cuda_take_fault(call.stream);
 }
 

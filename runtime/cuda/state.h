@@ -63,7 +63,7 @@ typedef struct tl_cuda_frame {
 
     CUevent last_use; /* of the frame's own workspace */
     struct tl_cuda_lease *leases;
-    struct tl_cuda_watch *watch; /* if the program has checks */
+    struct tl_cuda_watch *watches, *watch; /* if the program has checks: all, and the last call's */
     tl_arena arena;
 } tl_cuda_frame;
 
@@ -76,10 +76,11 @@ void tl_cuda_frame_close(tl_frame *frame);
 
 /* ---- faults.c ---- */
 
-/* For a program with checks: the frame's faults on the GPU, which the first call makes. */
-tl_status tl_cuda_faults_open(const tl_program *program, tl_frame *frame, tl_fault **faults);
+/* For a program with checks: the place on the GPU for the faults of a run on that stream. */
+tl_status tl_cuda_faults_open(const tl_program *program, tl_frame *frame, CUstream stream,
+                              bool is_captured, tl_fault **faults);
 /* Has the next wait for a stream read them, now that a run is queued there. */
-void tl_cuda_faults_expect(tl_cuda_frame *f, CUstream stream, bool is_captured);
+void tl_cuda_faults_expect(tl_cuda_frame *f, CUstream stream);
 /* For a frame whose work has finished. A fault that nobody has heard of stays pending. */
 void tl_cuda_faults_close(tl_cuda_frame *f);
 
