@@ -74,9 +74,9 @@ static void saved_fingerprints_of_a_gather_and_attention_still_fit(void **state)
     tl_tensor *x = tl_gather(cx, input(cx, "table", TL_SHAPE(100, 16)), ids, 0);
     tl_tensor *scores = tl_matmul(cx, x, input(cx, "k", TL_SHAPE(16, 80)));
     tl_output(cx, "y", tl_matmul(cx, tl_softmax(cx, scores, 1), input(cx, "v", TL_SHAPE(80, 16))));
-    holds(emitted(cx, FILE_OF("kernel0 28f6ddbf9ecc2694\nkernel1 d416859cb92b006a\n"),
-                  TL_STAGE_LOOPS),
-          "# check indices");
+    const char *saved = FILE_OF("kernel0 28f6ddbf9ecc2694\nkernel1 d416859cb92b006a\n");
+    assert_string_equal(emitted(cx, saved, TL_STAGE_SCHEDULE),
+                        emitted(cx, FILE_OF("kernel0\nkernel1\n"), TL_STAGE_SCHEDULE));
     tl_context_free(cx);
 }
 
@@ -140,6 +140,22 @@ static void a_fingerprint_knows_sizes_but_not_names(void **state)
     tl_context_free(cx);
     tl_context_free(renamed);
     tl_context_free(resized);
+}
+
+static void a_program_warns_of_unused_steps(void **state)
+{
+    (void)state;
+    if (!TENLO_WITH_LLVM) {
+        print_message("skipped: the interpreter ignores schedules\n");
+        skip();
+    }
+    tl_context *cx = two_kernels("a", 37);
+    tl_program *program;
+    succeed(
+        tl_compile(cx, TL_OPTIONS(.schedule = FILE_OF("kernel0 0123456789abcdef\n")), &program));
+    tl_context_free(cx);
+    holds(tl_program_warning(program), "take their place: kernel0 (line 2)");
+    tl_program_free(program);
 }
 
 static void editors_may_save_it_as_they_like(void **state)
@@ -312,6 +328,7 @@ int main(void)
         cmocka_unit_test(the_stored_form_stays_as_it_is),
         cmocka_unit_test(kernels_that_are_left_out_keep_their_steps),
         cmocka_unit_test(a_fingerprint_knows_sizes_but_not_names),
+        cmocka_unit_test(a_program_warns_of_unused_steps),
         cmocka_unit_test(editors_may_save_it_as_they_like),
         cmocka_unit_test(a_mistake_is_refused_with_its_line_and_does_not_stick),
         cmocka_unit_test(threads_may_not_get_in_each_others_way),
