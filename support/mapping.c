@@ -1,5 +1,6 @@
 #include "support/mapping.h"
 
+#include "support/bytes.h"
 #include "support/error.h"
 #include "support/heap.h"
 
@@ -9,9 +10,25 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 /* A read may bring in this much around its address. */
 enum { HUGE_PAGE = 2 << 20 };
+
+/* A file's time moves in ticks of milliseconds, or on some file systems of seconds. So one that was
+ * just written, and is quick to write again, may keep its time through that. */
+static bool may_change_unseen(const struct stat *facts)
+{
+    enum { LONGEST_TICK_S = 2, QUICK_BYTES = 32 << 20 };
+    return facts->st_size <= QUICK_BYTES && facts->st_mtime >= time(NULL) - LONGEST_TICK_S;
+}
+
+static uint64_t checksum_of(const tl_mapping *mapping)
+{
+    uint64_t checksum = tl_checksum(0, (tl_bytes){(const char *)mapping->bytes, mapping->size});
+    tl_mapping_drop(mapping, mapping->bytes, mapping->size);
+    return checksum;
+}
 
 tl_mapping *tl_mapping_create(int file, size_t size, const char *path)
 {
@@ -32,6 +49,9 @@ tl_mapping *tl_mapping_create(int file, size_t size, const char *path)
     }
     *mapping = (tl_mapping){bytes, size, .owners = 1, .facts = facts};
     memcpy(mapping->path, absolute, strlen(absolute) + 1);
+    mapping->has_checksum = may_change_unseen(&facts);
+    if (mapping->has_checksum)
+        mapping->checksum = checksum_of(mapping);
     return mapping;
 }
 
@@ -55,7 +75,8 @@ tl_status tl_mapping_check(const tl_mapping *mapping)
     if (stat(mapping->path, &now) != 0 || now.st_dev != then->st_dev || now.st_ino != then->st_ino)
         return TL_OK;
     if (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-        now.st_mtim.tv_nsec == then->st_mtim.tv_nsec)
+        now.st_mtim.tv_nsec == then->st_mtim.tv_nsec &&
+        (!mapping->has_checksum || checksum_of(mapping) == mapping->checksum))
         return TL_OK;
     return tl_fail(TL_ERR_FILE, "%s has been written to since it was loaded; load it again",
                    mapping->path);

@@ -16,7 +16,9 @@ typedef struct tl_mapping {
     atomic_int owners;
     bool serves_programs; /* those with `map_weights` may own it too, and read it in place */
     struct stat facts;    /* of the file, when it was mapped */
-    char path[];          /* absolute, or empty */
+    bool has_checksum;    /* if a write might leave those as they are */
+    uint64_t checksum;
+    char path[]; /* absolute, or empty */
 } tl_mapping;
 
 /* The caller is the first owner, and may close the file. NULL on failure, with errno set. */

@@ -212,6 +212,21 @@ static void constants_that_shared_an_address_may_lie_apart_later(void **state)
     expect_prefixes(NULL, weights, "read");
 }
 
+static void a_write_to_mapped_weights_shows_even_within_one_tick(void **state)
+{
+    (void)state;
+    int file = open("weights", O_RDWR | O_CREAT | O_TRUNC, 0600);
+    assert_int_equal(write(file, "old", 3), 3);
+    tl_mapping *mapping = tl_mapping_create(file, 3, "weights");
+    assert_int_equal(tl_mapping_check(mapping), TL_OK);
+    assert_int_equal(pwrite(file, "new", 3, 0), 3);
+    struct timespec then = mapping->facts.st_mtim;
+    assert_int_equal(futimens(file, (struct timespec[]){then, then}), 0);
+    assert_int_equal(tl_mapping_check(mapping), TL_ERR_FILE);
+    tl_mapping_release(mapping);
+    close(file);
+}
+
 static void flip_bit(const char *path, off_t at)
 {
     int file = open(path, O_RDWR);
@@ -355,6 +370,7 @@ int main(void)
         IN_FOLDER(whatever_shapes_the_code_is_in_the_key),
         IN_FOLDER(an_entry_holds_no_weights),
         IN_FOLDER(constants_that_shared_an_address_may_lie_apart_later),
+        IN_FOLDER(a_write_to_mapped_weights_shows_even_within_one_tick),
         IN_FOLDER(damage_costs_a_recompile),
         IN_FOLDER(a_folder_that_takes_no_file_costs_a_recompile),
         IN_FOLDER(a_full_disk_leaves_nothing_behind),
