@@ -431,6 +431,35 @@ static void a_bad_index_is_reported_on_its_own_stream(void **state)
     close_lookup(l);
 }
 
+static void *wait_for_default_stream(void *status)
+{
+    *(tl_status *)status = tl_device_wait(TL_DEVICE_CUDA, NULL);
+    return NULL;
+}
+
+static void a_read_reports_the_threads_own_runs_that_it_waits_for(void **state)
+{
+    (void)state;
+    lookup l = open_lookup();
+    CUstream blocking, apart = new_stream();
+    assert_cuda(driver.cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+    int32_t y[2];
+    look_up(l, l.bad, apart);
+    expect_ok(tl_device_read(TL_DEVICE_CUDA, y, l.good, sizeof y));
+    expect_bad_index(apart);
+
+    look_up(l, l.bad, blocking);
+    pthread_t other;
+    tl_status others = TL_ERR_INTERNAL;
+    assert_int_equal(pthread_create(&other, NULL, wait_for_default_stream, &others), 0);
+    pthread_join(other, NULL);
+    assert_int_equal(others, TL_OK);
+    expect_refusal(tl_device_read(TL_DEVICE_CUDA, y, l.output, sizeof y), TL_ERR_INDEX, "index 7");
+    close_lookup(l);
+    assert_cuda(driver.cuStreamDestroy(blocking));
+    assert_cuda(driver.cuStreamDestroy(apart));
+}
+
 static void a_bad_index_is_reported_from_a_captured_graph(void **state)
 {
     (void)state;
@@ -472,6 +501,7 @@ int main(void)
         cmocka_unit_test(memory_that_the_graph_allocates_is_accepted),
         cmocka_unit_test(a_refusal_leaves_the_capture_whole),
         cmocka_unit_test(a_bad_index_is_reported_on_its_own_stream),
+        cmocka_unit_test(a_read_reports_the_threads_own_runs_that_it_waits_for),
         cmocka_unit_test(a_bad_index_is_reported_from_a_captured_graph),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

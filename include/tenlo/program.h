@@ -161,8 +161,8 @@ TL_API void tl_device_free(tl_device device, void *memory);
 /* Both copies wait for the default stream's earlier work, and are complete on return. */
 TL_API tl_status tl_device_write(tl_device device, void *memory, const void *host, size_t bytes);
 TL_API tl_status tl_device_read(tl_device device, void *host, const void *memory, size_t bytes);
-/* Waits for the work queued on a stream. This and the two copies report, once, a run on that stream
- * that met an index out of range. */
+/* Waits for the work queued on a stream. This and the two copies report, once, a run that they
+ * have waited for and that met an index out of range. */
 TL_API tl_status tl_device_wait(tl_device device, void *stream);
 
 #endif

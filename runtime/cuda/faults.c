@@ -15,6 +15,7 @@ typedef struct tl_cuda_watch {
     tl_fault *on_gpu, *on_host;
 
     const void *stream; /* its identity */
+    const void *thread; /* that queued the last run, if the default stream waits for that */
     bool is_pending;    /* a run has been queued there since the last reading */
     bool is_captured;   /* its runs are in graphs of the host's, which may go to any stream */
 
@@ -26,12 +27,17 @@ typedef struct tl_cuda_watch {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static watch *watches;
 
+static const void *this_thread(void)
+{
+    static _Thread_local char own;
+    return &own;
+}
+
 /* The default stream has two handles, and the streams of all threads have one. */
 static const void *identity_of(CUstream stream)
 {
-    static _Thread_local char own;
     if (stream == CU_STREAM_PER_THREAD)
-        return &own;
+        return this_thread();
     return stream == CU_STREAM_LEGACY ? NULL : stream;
 }
 
@@ -112,7 +118,11 @@ tl_status tl_cuda_faults_open(const tl_program *program, tl_frame *frame, CUstre
 
 void tl_cuda_faults_expect(tl_cuda_frame *f, CUstream stream)
 {
+    unsigned flags = CU_STREAM_NON_BLOCKING;
+    if (identity_of(stream) && !f->watch->is_captured)
+        tl_cuda->cuStreamGetFlags(stream, &flags);
     pthread_mutex_lock(&lock);
+    f->watch->thread = flags & CU_STREAM_NON_BLOCKING ? NULL : this_thread();
     f->watch->is_pending = true;
     f->watch->stream = identity_of(stream);
     pthread_mutex_unlock(&lock);
@@ -146,10 +156,13 @@ static void drop_watch(watch *w)
     tl_heap_free(w);
 }
 
+/* The default stream also waits for those that block, but leaves other threads their own faults. */
 static bool concerns(const watch *w, CUcontext context, CUstream stream)
 {
+    const void *identity = identity_of(stream);
+    bool is_awaited = w->stream == identity || (!identity && w->thread == this_thread());
     return w->context == context &&
-           (w->is_captured || (w->stream == identity_of(stream) && (w->is_pending || w->failure)));
+           (w->is_captured || (is_awaited && (w->is_pending || w->failure)));
 }
 
 /* All faults on the stream are cleared, and one of them is reported. */

@@ -166,6 +166,17 @@ void tl_emu_reset_streams(void)
 
 /* ---- Streams ---- */
 
+CUresult cuStreamGetFlags(CUstream hStream, unsigned *flags)
+{
+    TL_EMU_ENTER(CONTEXT);
+    CUstream stream = find_stream(hStream);
+    if (!stream)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *flags =
+        stream->blocking || stream == &default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
 {
     TL_EMU_ENTER(CONTEXT);
