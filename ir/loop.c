@@ -234,6 +234,8 @@ tl_node *tl_simplify_statement(tl_ir *ir, tl_head head, tl_list sources)
     switch (head.op) {
     case TL_IR_IF: return !tl_is_const(first) ? NULL : first->arg ? body : nothing(ir);
     case TL_IR_FOR:
+        if (head.arg > 1) /* TMA needs its pipeline, however few trips a mask leaves */
+            return NULL;
         if (tl_extent_of(first)->hi <= 0)
             return nothing(ir);
         if (tl_is_value(tl_extent_of(first), 1))

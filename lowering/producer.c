@@ -340,7 +340,7 @@ tl_node *tl_add_producer(tl_ir *ir, tl_node *kernel, const tl_target *target)
     }
     if (!needed)
         return kernel;
-    require(ir, h.node, "a pipelined loop of two trips or more");
+    require(ir, h.node, "a pipelined loop");
     h.loop = tl_open_ring_loop(ir, h.node);
     require(ir,
             tl_only_intrinsic(h.loop.fill, TL_INTRINSIC_BOX_COPY) &&

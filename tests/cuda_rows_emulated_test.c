@@ -72,6 +72,12 @@ TRIAL(causal_attention_stops_at_the_diagonal)
     EXPECT_AS_INTERPRETED(attend(t, hide(t, scores(t, TL_F16, 70, 140, 8), tl_le), 8));
 }
 
+TRIAL(a_mask_may_leave_only_the_first_block_of_keys)
+{
+    EXPECT_AS_INTERPRETED(attend(t, hide(t, scores(t, TL_F16, 20, 140, 8), tl_lt), 8));
+    assert_int_equal(COUNT(" wgmma("), 1);
+}
+
 TRIAL(attention_takes_masks_and_symbolic_lengths)
 {
     tl_extent n = given_symbol(t, "n", 150), none = given_symbol(t, "none", 0);
@@ -162,6 +168,7 @@ int main(void)
         cmocka_unit_test(attention_in_halves_keeps_its_weights_in_registers),
         cmocka_unit_test(attention_on_wgmma_takes_any_head_that_tma_can_read),
         cmocka_unit_test(causal_attention_stops_at_the_diagonal),
+        cmocka_unit_test(a_mask_may_leave_only_the_first_block_of_keys),
         cmocka_unit_test(attention_takes_masks_and_symbolic_lengths),
         cmocka_unit_test(attention_keeps_the_largest_values_finite),
         cmocka_unit_test(attention_may_use_tf32),
