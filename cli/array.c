@@ -116,10 +116,14 @@ void cli_array_free(tl_array *array)
     *array = (tl_array){0};
 }
 
-static bool read_tensor_proto(const char *path, tl_array *array)
+static bool read_tensor_proto(const char *path, tl_array *array, char **name)
 {
-    if (!cli_ok(tl_onnx_read_tensor(path, array)))
+    char *stored_name;
+    if (!cli_ok(tl_onnx_read_named_tensor(path, &stored_name, array)))
         return false;
+    if (name && *stored_name)
+        *name = cli_format("%s", stored_name);
+    tl_device_free(TL_DEVICE_CPU, stored_name);
     void *read = array->data;
     bool copied = cli_array_alloc(array);
     if (copied)
@@ -128,8 +132,10 @@ static bool read_tensor_proto(const char *path, tl_array *array)
     return copied;
 }
 
-bool cli_array_read(const char *path, tl_array *array)
+bool cli_array_read(const char *path, tl_array *array, char **name)
 {
+    if (name)
+        *name = NULL;
     cli_array_free(array);
-    return cli_is_npy(path) ? cli_npy_read(path, array) : read_tensor_proto(path, array);
+    return cli_is_npy(path) ? cli_npy_read(path, array) : read_tensor_proto(path, array, name);
 }

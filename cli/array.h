@@ -23,8 +23,9 @@ bool cli_array_measure(tl_array *array);
 bool cli_array_alloc(tl_array *array);
 void cli_array_free(tl_array *array);
 
-/* Replaces the array with that of a .npy or .pb file, whichever its content is. */
-bool cli_array_read(const char *path, tl_array *array);
+/* Replaces the array with that of a .npy or .pb file, whichever its content is. Unless `name` is
+ * NULL, it gets the tensor's name, to be freed, or NULL if it has none. */
+bool cli_array_read(const char *path, tl_array *array, char **name);
 
 bool cli_is_npy(const char *path);
 bool cli_npy_read(const char *path, tl_array *array);

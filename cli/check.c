@@ -36,10 +36,20 @@ static int next_data_set(const char *folder, int after)
     return next;
 }
 
+/* So that one program serves them all. A set that is at fault fails again when its turn comes. */
+static void declare_for_later_sets(cli_job *job, int first)
+{
+    for (int set = first; (set = next_data_set(job->folder, set)) >= 0;)
+        if (cli_job_read_set_inputs(job, set))
+            cli_job_declare_inputs(job);
+}
+
 /* *worst stays NaN unless something was compared. */
 static bool check_data_sets(cli_job *job, cli_tolerance tolerance, double *worst)
 {
     int first = job->folder ? next_data_set(job->folder, -1) : -1;
+    if (first >= 0)
+        declare_for_later_sets(job, first);
     for (int set = first < 0 ? 0 : first; set >= 0; set = next_data_set(job->folder, set)) {
         double error = NAN;
         bool ok = cli_job_read_data_set(job, set) && cli_job_compile(job) && cli_job_run(job) &&
@@ -59,7 +69,7 @@ static bool check_case(const char *path, const cli_options *options, cli_toleran
     printf("%-4s  %s", ok ? "ok" : "FAIL", job.name);
     if (!isnan(worst))
         printf("  error %.2g", worst);
-    if (job.program && tl_program_symbol_count(job.program))
+    if (job.compile_count == 1 && job.program && tl_program_symbol_count(job.program))
         printf("  compiled once for any size");
     putchar('\n');
     fflush(stdout);

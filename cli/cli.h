@@ -85,8 +85,11 @@ typedef struct cli_job {
     int input_count, output_count;
     tl_array *inputs, *outputs, *expected; /* on the host; data is NULL until a step provides it */
     tl_program *program;
-    tl_run_options run; /* with the sizes of the program's symbols */
-    bool fixes_sizes;   /* named dimensions take the inputs' sizes, and leave no symbols */
+    tl_run_options run;    /* with the sizes of the program's symbols */
+    bool fixes_sizes;      /* named dimensions take the inputs' sizes, and leave no symbols */
+    bool *lacks_rank;      /* for each input: the model leaves that to the files */
+    bool is_program_stale; /* the inputs were declared anew since it was compiled */
+    int compile_count;
     /* On the device and 64-byte aligned, ready for tl_run_with after cli_job_run. */
     const void **device_inputs;
     void **device_outputs;

@@ -42,6 +42,12 @@ void cli_check_sources(const cli_sources *sources);
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
 bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
+/* The same for a case's test_data_set_N, without the expected outputs. */
+bool cli_job_read_set_inputs(cli_job *job, int set);
+/* Gives ports the type or rank that they lack from the inputs that the job has, and axes whose
+ * sizes differ there a name each. */
+bool cli_job_declare_inputs(cli_job *job);
+bool cli_is_fixed_by_option(const cli_job *job, const char *name);
 /* Checks and converts the inputs that the job has, and fixes and binds what they decide. */
 bool cli_job_fit(cli_job *job);
 /* Imports the model for those inputs. Named dimensions stay symbolic if the model allows. */
@@ -57,6 +63,9 @@ bool cli_import(tl_context *cx, const char *path, const cli_options *options,
                 const cli_sources *sources, tl_options *compile);
 /* Fails, naming the first input that has no value. */
 bool cli_job_has_inputs(const cli_job *job);
+
+/* Fails for a model that no input can make run. */
+bool cli_job_check_operators(cli_job *job);
 
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */

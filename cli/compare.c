@@ -90,15 +90,16 @@ static bool same_integer(const tl_array *a, const tl_array *b, size_t i)
     return cli_element(a, i) == cli_element(b, i);
 }
 
-bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance tolerance,
-                 double *error)
+/* The default tolerance is that of `precision`. */
+static bool compare(const tl_array *actual, const tl_array *expected, tl_dtype precision,
+                    cli_tolerance tolerance, double *error)
 {
     *error = INFINITY;
     if (!same_type_and_shape(actual, expected))
         return cli_fail("it is %s, but %s is expected", cli_describe(actual).text,
                         cli_describe(expected).text);
     spread sizes = spread_of(expected);
-    tolerance = fill_defaults(tolerance, expected->dtype, sizes);
+    tolerance = fill_defaults(tolerance, precision, sizes);
     bool floats = cli_is_float(expected->dtype);
     size_t count = cli_element_count(expected), wrong = 0, first = 0;
     *error = 0;
@@ -120,8 +121,23 @@ bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance
                     cli_show_element(expected, first).text);
 }
 
+bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance tolerance,
+                 double *error)
+{
+    return compare(actual, expected, expected->dtype, tolerance, error);
+}
+
+/* Converters to 16-bit floats often leave the ports in f32. */
+static tl_dtype coarsest_type(const tl_onnx_model *model, tl_dtype output)
+{
+    if (output == TL_BF16 || tl_onnx_computes_in(model, TL_BF16))
+        return TL_BF16;
+    return tl_onnx_computes_in(model, TL_F16) ? TL_F16 : output;
+}
+
 /* A rounding error ahead of a quantiser moves a value by a whole level, and each later one spreads
- * that. Two correct runtimes then differ by noise, of at most this share of a result's deviation. */
+ * that. Two correct runtimes then differ by noise, of at most this share of a result's deviation.
+ */
 static double quantisation_noise(const tl_onnx_model *model)
 {
     static const double per_quantiser = 0.01, most = 0.25;
@@ -158,7 +174,8 @@ static bool compare_output(const cli_job *job, int k, cli_tolerance tolerance, d
 {
     const tl_array *actual = &job->outputs[k], *expected = &job->expected[k];
     bool is_default = tolerance.relative < 0 && tolerance.absolute < 0;
-    return cli_compare(actual, expected, tolerance, error) ||
+    tl_dtype precision = coarsest_type(job->model, expected->dtype);
+    return compare(actual, expected, precision, tolerance, error) ||
            (is_default && differ_by_noise(actual, expected, quantisation_noise(job->model)));
 }
 

@@ -60,14 +60,6 @@ static bool convert(const tl_onnx_port *port, tl_array *value)
 
 /* ---- Sizes ---- */
 
-static bool given_as_option(const cli_job *job, const char *name)
-{
-    for (int i = 0; i < job->options->dim_count; i++)
-        if (strcmp(job->options->dims[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Forgets the sizes that inputs gave, and returns whether there were any. */
 static bool reopen_dims(cli_job *job)
 {
@@ -75,7 +67,7 @@ static bool reopen_dims(cli_job *job)
     tl_onnx_port port;
     for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++) {
         for (int d = 0; d < port.rank; d++) {
-            if (!port.dim_names[d] || given_as_option(job, port.dim_names[d]))
+            if (!port.dim_names[d] || cli_is_fixed_by_option(job, port.dim_names[d]))
                 continue;
             any |= port.dims[d] >= 0;
             tl_onnx_fix_dim(job->model, port.dim_names[d], -1);
@@ -112,6 +104,8 @@ static bool fit_input(cli_job *job, int k)
 
 bool cli_job_fit(cli_job *job)
 {
+    if (!cli_job_declare_inputs(job))
+        return false;
     reopen_dims(job);
     for (int k = 0; k < job->input_count; k++)
         if (!fit_input(job, k))

@@ -80,7 +80,7 @@ static bool check_ports(const cli_job *job, bool *is_complete)
     for (int k = 0; k < job->input_count; k++) {
         if (!cli_ok(tl_onnx_input(job->model, k, &port)))
             return false;
-        *is_complete &= !port.needs_value;
+        *is_complete &= !port.needs_value && port.rank >= 0 && port.dtype != TL_ONNX_UNDECLARED;
     }
     for (int k = 0; k < job->output_count; k++)
         if (!cli_ok(tl_onnx_output(job->model, k, &port)))
@@ -112,7 +112,7 @@ static bool blame_same_node(const char *message, const char *other)
 static bool check_model(cli_job *job)
 {
     bool is_complete;
-    if (!check_ports(job, &is_complete))
+    if (!cli_job_check_operators(job) || !check_ports(job, &is_complete))
         return false;
     tl_status open = cli_job_try_import(job);
     if (open == TL_OK || (!is_complete && open == TL_ERR_ARGUMENT))

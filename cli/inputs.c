@@ -12,39 +12,116 @@ static bool exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+/* A numbered file of a folder. */
+typedef struct tensor_file {
+    tl_array array;
+    char *name; /* NULL if it has none */
+    bool is_placed;
+} tensor_file;
+
+/* The inputs or the outputs of a model, and the files for them. */
+typedef struct side {
+    const tl_onnx_model *model;
+    tl_status (*port_at)(const tl_onnx_model *, int, tl_onnx_port *);
+    const char *stem, *folder;
+    tl_array *arrays;
+    int count;
+} side;
+
 /* Reads STEM_K.npy or STEM_K.pb. The array stays empty if there is neither. */
-static bool read_numbered(const char *folder, const char *stem, int k, tl_array *array)
+static bool read_numbered(const side *s, int k, tensor_file *file)
 {
-    char *npy = cli_format("%s/%s_%d.npy", folder, stem, k);
-    char *pb = cli_format("%s/%s_%d.pb", folder, stem, k);
+    char *npy = cli_format("%s/%s_%d.npy", s->folder, s->stem, k);
+    char *pb = cli_format("%s/%s_%d.pb", s->folder, s->stem, k);
     bool ok = true;
-    cli_array_free(array);
     if (exists(npy) && exists(pb))
         ok = cli_fail("both %s and %s exist: remove one", npy, pb);
     else if (exists(npy) || exists(pb))
-        ok = cli_array_read(exists(npy) ? npy : pb, array);
+        ok = cli_array_read(exists(npy) ? npy : pb, &file->array, &file->name);
     free(npy);
     free(pb);
     return ok;
 }
 
-static bool read_all(const cli_job *job, const char *folder, const char *stem, tl_array *arrays,
-                     int count, tl_status (*port_at)(const tl_onnx_model *, int, tl_onnx_port *))
+static bool is_named(const side *s, int k, const char *name)
 {
-    for (int k = 0; k < count; k++) {
-        tl_onnx_port port;
-        if (!cli_ok(port_at(job->model, k, &port)) || !read_numbered(folder, stem, k, &arrays[k]))
-            return false;
-        if (!arrays[k].data)
-            return cli_fail("%s has no %s_%d.npy or %s_%d.pb for the %s '%s', %s", folder, stem, k,
-                            stem, k, stem, port.name, cli_describe_port(&port).text);
+    tl_onnx_port port;
+    return name && s->port_at(s->model, k, &port) == TL_OK && strcmp(port.name, name) == 0;
+}
+
+static void place(const side *s, tensor_file *file, int k)
+{
+    s->arrays[k] = file->array;
+    file->array = (tl_array){0};
+    file->is_placed = true;
+}
+
+/* The search starts at the file's own number, since a model may list an output twice. */
+static bool place_by_name(const side *s, tensor_file *file, int number)
+{
+    bool is_known = false;
+    for (int i = 0; i < s->count && !file->is_placed; i++) {
+        int k = (number + i) % s->count;
+        if (!is_named(s, k, file->name))
+            continue;
+        is_known = true;
+        if (!s->arrays[k].data)
+            place(s, file, k);
     }
-    tl_array surplus = {0};
-    bool ok = read_numbered(folder, stem, count, &surplus);
-    if (surplus.data)
-        ok = cli_fail("%s holds an %s_%d, but the model has %d %s%s", folder, stem, count, count,
-                      stem, count == 1 ? "" : "s");
-    cli_array_free(&surplus);
+    return !is_known || file->is_placed ||
+           cli_fail("%s has two files for the %s '%s'", s->folder, s->stem, file->name);
+}
+
+static bool place_by_number(const side *s, tensor_file *file, int k)
+{
+    tl_onnx_port port;
+    if (!cli_ok(s->port_at(s->model, k, &port)))
+        return false;
+    if (file->array.data && s->arrays[k].data)
+        return cli_fail("%s: %s_%d names no %s of the model, and another file is named '%s'",
+                        s->folder, s->stem, k, s->stem, port.name);
+    if (file->array.data)
+        place(s, file, k);
+    return true;
+}
+
+/* `number` is that of the file that is missing. */
+static bool check_filled(const side *s, int k, int number)
+{
+    tl_onnx_port port;
+    return s->arrays[k].data ||
+           (cli_ok(s->port_at(s->model, k, &port)) &&
+            cli_fail("%s has no %s_%d.npy or %s_%d.pb for the %s '%s', %s", s->folder, s->stem,
+                     number, s->stem, number, s->stem, port.name, cli_describe_port(&port).text));
+}
+
+/* A file that has the name of a port is for that port, and any other for the port of its number. */
+static bool read_all(const side *s)
+{
+    tensor_file *files = cli_alloc((size_t)s->count + 1, sizeof *files);
+    tl_onnx_port port;
+    bool ok = true;
+    for (int k = 0; k < s->count; k++)
+        cli_array_free(&s->arrays[k]);
+    for (int k = 0; ok && k < s->count; k++)
+        ok = cli_ok(s->port_at(s->model, k, &port)) && read_numbered(s, k, &files[k]) &&
+             place_by_name(s, &files[k], k);
+    for (int k = 0; ok && k < s->count; k++)
+        ok = place_by_number(s, &files[k], k);
+    int missing = 0;
+    while (missing < s->count && files[missing].is_placed)
+        missing++;
+    for (int k = 0; ok && k < s->count; k++)
+        ok = check_filled(s, k, missing);
+    ok = ok && read_numbered(s, s->count, &files[s->count]);
+    if (ok && files[s->count].array.data)
+        ok = cli_fail("%s holds an %s_%d, but the model has %d %s%s", s->folder, s->stem, s->count,
+                      s->count, s->stem, s->count == 1 ? "" : "s");
+    for (int k = 0; k <= s->count; k++) {
+        cli_array_free(&files[k].array);
+        free(files[k].name);
+    }
+    free(files);
     return ok;
 }
 
@@ -53,18 +130,29 @@ static bool read_folder(cli_job *job, const char *folder)
     struct stat facts;
     if (stat(folder, &facts) != 0 || !S_ISDIR(facts.st_mode))
         return cli_fail("there is no folder %s", folder);
-    return read_all(job, folder, "input", job->inputs, job->input_count, tl_onnx_input);
+    return read_all(
+        &(side){job->model, tl_onnx_input, "input", folder, job->inputs, job->input_count});
 }
 
-bool cli_job_read_data_set(cli_job *job, int set)
+static bool read_set(cli_job *job, int set, bool with_outputs)
 {
     if (!job->folder)
         return cli_fail("a case is a folder with model.onnx and test_data_set_0, not a file");
     char *folder = cli_format("%s/test_data_set_%d", job->folder, set);
-    bool ok = read_folder(job, folder) &&
-              read_all(job, folder, "output", job->expected, job->output_count, tl_onnx_output);
+    side outputs = {job->model, tl_onnx_output, "output", folder, job->expected, job->output_count};
+    bool ok = read_folder(job, folder) && (!with_outputs || read_all(&outputs));
     free(folder);
     return ok;
+}
+
+bool cli_job_read_data_set(cli_job *job, int set)
+{
+    return read_set(job, set, true);
+}
+
+bool cli_job_read_set_inputs(cli_job *job, int set)
+{
+    return read_set(job, set, false);
 }
 
 static bool no_such_input(const cli_job *job, const char *assignment)
@@ -98,7 +186,7 @@ static bool read_named(cli_job *job, const char *assignment)
         return no_such_input(job, assignment);
     if (job->inputs[found].data)
         return cli_fail("input '%.*s' is given twice", (int)longest, assignment);
-    return cli_array_read(assignment + longest + 1, &job->inputs[found]);
+    return cli_array_read(assignment + longest + 1, &job->inputs[found], NULL);
 }
 
 void cli_check_sources(const cli_sources *sources)
@@ -161,6 +249,10 @@ bool cli_job_random_inputs(cli_job *job)
         tl_onnx_port port;
         if (!cli_ok(tl_onnx_input(job->model, k, &port)))
             return false;
+        if (port.rank < 0 || port.dtype == TL_ONNX_UNDECLARED)
+            return cli_fail(
+                "input '%s' lacks a type or a shape, so it cannot be random: use a case",
+                port.name);
         if (port.needs_value)
             return cli_fail("input '%s' decides a shape, so it cannot be random: use a case",
                             port.name);

@@ -32,6 +32,7 @@ bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
     job->input_count = tl_onnx_input_count(job->model);
     job->output_count = tl_onnx_output_count(job->model);
     job->inputs = cli_alloc((size_t)job->input_count, sizeof *job->inputs);
+    job->lacks_rank = cli_alloc((size_t)job->input_count, sizeof *job->lacks_rank);
     job->outputs = cli_alloc((size_t)job->output_count, sizeof *job->outputs);
     job->expected = cli_alloc((size_t)job->output_count, sizeof *job->expected);
     for (int i = 0; ok && i < options->dim_count; i++)
@@ -39,23 +40,30 @@ bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
     return ok;
 }
 
-/* No input can help a model with unsupported operators, so they are reported before any is read. */
-static bool check_operators(cli_job *job)
+static bool is_blamed(const tl_onnx_operator *op)
 {
+    return !op->supported && strstr(cli_error(), op->name);
+}
+
+/* Whether an unsupported operator would run may depend on the inputs. Only an import can tell. */
+bool cli_job_check_operators(cli_job *job)
+{
+    int count = tl_onnx_operator_count(job->model);
     tl_onnx_operator op = {.supported = true};
-    for (int i = 0; op.supported && i < tl_onnx_operator_count(job->model); i++)
+    for (int i = 0; op.supported && i < count; i++)
         tl_onnx_operator_at(job->model, i, &op);
     if (op.supported)
         return true;
-    tl_context *cx = tl_context_create();
-    bool ok = cli_ok(tl_onnx_import(job->model, cx));
-    tl_context_free(cx);
-    return ok;
+    tl_status status = cli_job_try_import(job);
+    for (int i = 0; status == TL_ERR_UNSUPPORTED && i < count; i++)
+        if (tl_onnx_operator_at(job->model, i, &op) == TL_OK && is_blamed(&op))
+            return false;
+    return true;
 }
 
 bool cli_job_open(cli_job *job, const char *path, const cli_options *options)
 {
-    return cli_job_load(job, path, options) && check_operators(job);
+    return cli_job_load(job, path, options) && cli_job_check_operators(job);
 }
 
 bool cli_is_emulated(tl_device device)
@@ -101,6 +109,7 @@ void cli_job_close(cli_job *job)
     free_arrays(job->outputs, job->output_count);
     free_arrays(job->expected, job->output_count);
     tl_onnx_free(job->model);
+    free(job->lacks_rank);
     free(job->name);
     free(job->folder);
     *job = (cli_job){0};
@@ -112,6 +121,8 @@ static bool compile_anew(cli_job *job)
     tl_context *cx = tl_context_create();
     bool ok = cli_job_import(job, cx) && cli_compile(cx, job->options, &job->program);
     tl_context_free(cx);
+    job->is_program_stale = false;
+    job->compile_count++;
     return ok;
 }
 
@@ -130,11 +141,12 @@ bool cli_job_compile(cli_job *job)
     release_buffers(job);
     if (!cli_job_has_inputs(job) || !cli_job_fit(job))
         return false;
-    if (!(job->program && tl_program_symbol_count(job->program)) && !compile_anew(job))
+    bool serves = job->program && tl_program_symbol_count(job->program) && !job->is_program_stale;
+    if (!serves && !compile_anew(job))
         return false;
     if (cli_job_size_symbols(job))
         return true;
-    /* Such as a size of 1 that broadcasts, which only code for fixed sizes does. */
+    /* Such as a computed size of 1 that broadcasts, which only code for fixed sizes does. */
     char *obstacle = cli_format("%s", cli_error());
     job->fixes_sizes = true;
     bool ok = compile_anew(job) && cli_job_size_symbols(job);
@@ -232,6 +244,7 @@ bool cli_job_interpret(cli_job *job)
         .input_count = job->input_count,
         .output_count = job->output_count,
         .inputs = job->inputs,
+        .lacks_rank = job->lacks_rank,
         .outputs = job->expected,
     };
     bool ok = cli_job_compile(&twin) && cli_job_run(&twin);

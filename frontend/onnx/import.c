@@ -117,6 +117,12 @@ static void declare_input(tl_onnx_importer *importer, int which)
     const tl_onnx_end *input = &importer->model->inputs.at[which];
     tl_onnx_port port;
     tl_raise_if(&importer->arena, tl_onnx_input(importer->model, which, &port));
+    if (input->bound.data)
+        tl_onnx_complete_port(&port, &input->bound);
+    if (port.rank < 0 || port.dtype == TL_ONNX_UNDECLARED)
+        tl_raise(&importer->arena, TL_ERR_ARGUMENT,
+                 "input '%s' does not say %s, so that must be declared before compiling", port.name,
+                 port.rank < 0 ? "how many axes it has" : "what its element type is");
     tl_extent extents[TL_MAX_RANK];
     for (int d = 0; d < port.rank; d++)
         extents[d] = port.dims[d] < 0 ? tl_symbol(importer->cx, port.dim_names[d]) : port.dims[d];
@@ -151,7 +157,9 @@ static void declare_output(tl_onnx_importer *importer, int which)
               repeated ? tl_format(&importer->arena, "%s#%d", port.name, which) : port.name,
               tensor);
     tl_raise_if(&importer->arena, tl_context_status(importer->cx));
-    if (tl_dtype_of(tensor) != port.dtype)
+    tl_onnx_end *output = &importer->model->outputs.at[which];
+    output->computed_code = tl_onnx_type_code(tl_dtype_of(tensor));
+    if (output->type_code && tl_dtype_of(tensor) != port.dtype)
         tl_raise(&importer->arena, TL_ERR_TYPE, "output '%s' is declared as %s, but computed as %s",
                  port.name, tl_dtype_name(port.dtype), tl_dtype_name(tl_dtype_of(tensor)));
 }
@@ -225,6 +233,9 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
     check_honoured(&call);
     tl_onnx_keep_f32(&call);
     importer->cx->origin = NULL;
+    for (int k = 0; k < call.output_count; k++)
+        if (call.results[k])
+            importer->model->result_types |= 1u << tl_dtype_of(call.results[k]);
     if (folding)
         tl_onnx_interpret(&call);
     else
@@ -254,6 +265,7 @@ static void import_model(void *state)
     if (!model)
         tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
     tl_onnx_check_files(arena, model);
+    importer->model->result_types = 0;
     importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
     check_support(importer);
     check_opsets(importer);

@@ -22,7 +22,7 @@ typedef struct tl_onnx_stretch {
 
 typedef struct tl_onnx_importer {
     tl_arena arena;
-    const tl_onnx_model *model;
+    tl_onnx_model *model;
     tl_context *cx;
     tl_onnx_slot *slots;      /* one per value */
     const tl_onnx_node *node; /* at work, for messages */

@@ -221,7 +221,7 @@ static void analyse(void *state)
     mark_needed_nodes(model);
     mark_shape_deciders(model);
     count_operators(model);
-    tl_onnx_name_dims(model);
+    tl_onnx_read_ports(model);
     tl_onnx_map_external_data(model, l->path);
 }
 

@@ -37,6 +37,9 @@ typedef struct tl_onnx_node {
 typedef struct tl_onnx_end {
     const TlPb__Port *proto;
     int value;
+    int type_code, rank; /* as the model or the host declares them: 0 and -1 if neither does */
+    int computed_code;   /* an output's type in the last import */
+    int64_t dims[TL_MAX_RANK];
     const char *dim_names[TL_MAX_RANK];
     tl_array bound; /* an input's value from tl_onnx_bind, if data is not NULL */
 } tl_onnx_end;
@@ -63,6 +66,7 @@ struct tl_onnx_model {
     TL_VEC(tl_onnx_end) inputs, outputs;
     TL_VEC(tl_onnx_dim) dims;
     TL_VEC(tl_onnx_operator) operators;
+    unsigned result_types; /* a bit for each tl_dtype that a node gave in the last import */
 };
 
 /* "node 'name' (Conv)", or "node 3 (Conv)" for one without a name. */
@@ -70,8 +74,11 @@ const char *tl_onnx_node_title(tl_arena *arena, const tl_onnx_node *node);
 
 bool tl_onnx_decides_shape(const tl_onnx_model *model, const tl_onnx_node *node);
 
-/* Names the open dimensions of the ports, and lists those of the inputs in model->dims. */
-void tl_onnx_name_dims(tl_onnx_model *model);
+/* Reads what the ports declare, and lists the inputs' open dimensions in model->dims. */
+void tl_onnx_read_ports(tl_onnx_model *model);
+
+/* Gives a port whatever type or shape it lacks, from its bound value. */
+void tl_onnx_complete_port(tl_onnx_port *port, const tl_array *value);
 
 /* Raises unless the value has the port's type and the sizes that it fixes. */
 void tl_onnx_check_fit(tl_arena *arena, const tl_onnx_port *port, const tl_array *value);

@@ -6,11 +6,6 @@
 #include "frontend/onnx/model.h"
 #include "support/heap.h"
 
-static const TlPb__TensorType *type_of(const tl_onnx_end *end)
-{
-    return end->proto->type ? end->proto->type->tensor_type : NULL;
-}
-
 static tl_onnx_dim *find_dim(const tl_onnx_model *model, const char *name)
 {
     for (int i = 0; i < model->dims.count; i++)
@@ -19,31 +14,48 @@ static tl_onnx_dim *find_dim(const tl_onnx_model *model, const char *name)
     return NULL;
 }
 
-/* Exporters write an open size as a name, as "?", as -1, or as nothing. */
-static void name_dims_of(tl_arena *arena, tl_onnx_end *end)
+static const char *unnamed_dim(tl_arena *arena, const tl_onnx_end *end, int d)
 {
-    const TlPb__Shape *shape = type_of(end) ? type_of(end)->shape : NULL;
-    for (size_t d = 0; shape && d < shape->n_dim && d < TL_MAX_RANK; d++) {
-        const TlPb__Dim *dim = shape->dim[d];
-        if (dim->has_dim_value && dim->dim_value >= 0)
-            continue;
+    return tl_format(arena, "%s.%d", end->proto->name, d);
+}
+
+/* Exporters write an open size as a name, as "?", as -1, or as nothing. */
+static void read_port(tl_arena *arena, tl_onnx_end *end)
+{
+    const TlPb__TensorType *type = end->proto->type ? end->proto->type->tensor_type : NULL;
+    end->type_code = type ? type->elem_type : 0;
+    end->rank = type && type->shape ? (int)type->shape->n_dim : -1;
+    for (int d = 0; type && d < end->rank && d < TL_MAX_RANK; d++) {
+        const TlPb__Dim *dim = type->shape->dim[d];
         bool named = *dim->dim_param && strcmp(dim->dim_param, "?") != 0;
-        end->dim_names[d] =
-            named ? dim->dim_param : tl_format(arena, "%s.%zu", end->proto->name, d);
+        if (dim->has_dim_value && dim->dim_value >= 0)
+            end->dims[d] = dim->dim_value;
+        else
+            end->dim_names[d] = named ? dim->dim_param : unnamed_dim(arena, end, d);
     }
 }
 
-void tl_onnx_name_dims(tl_onnx_model *model)
+static void list_dims(tl_onnx_model *model, const tl_onnx_end *input)
+{
+    for (int d = 0; d < TL_MAX_RANK; d++)
+        if (input->dim_names[d] && !find_dim(model, input->dim_names[d]))
+            TL_PUSH(&model->arena, &model->dims, {input->dim_names[d], -1});
+}
+
+void tl_onnx_read_ports(tl_onnx_model *model)
 {
     for (int i = 0; i < model->outputs.count; i++)
-        name_dims_of(&model->arena, &model->outputs.at[i]);
+        read_port(&model->arena, &model->outputs.at[i]);
     for (int i = 0; i < model->inputs.count; i++) {
-        tl_onnx_end *input = &model->inputs.at[i];
-        name_dims_of(&model->arena, input);
-        for (int d = 0; d < TL_MAX_RANK; d++)
-            if (input->dim_names[d] && !find_dim(model, input->dim_names[d]))
-                TL_PUSH(&model->arena, &model->dims, {input->dim_names[d], -1});
+        read_port(&model->arena, &model->inputs.at[i]);
+        list_dims(model, &model->inputs.at[i]);
     }
+}
+
+/* A sequence, a map and so on are fields that the schema leaves out. */
+static bool is_other_than_tensor(const TlPb__Type *type)
+{
+    return type && !type->tensor_type && type->base.n_unknown_fields;
 }
 
 static tl_status describe_port(const tl_onnx_model *model, const tl_onnx_end *end, bool is_input,
@@ -51,25 +63,24 @@ static tl_status describe_port(const tl_onnx_model *model, const tl_onnx_end *en
 {
     char what[TL_MESSAGE_CAPACITY / 2];
     snprintf(what, sizeof what, "%s '%s'", is_input ? "input" : "output", end->proto->name);
-    const TlPb__TensorType *type = type_of(end);
-    if (!type)
+    if (is_other_than_tensor(end->proto->type))
         return tl_fail(TL_ERR_UNSUPPORTED, "%s is not declared as a dense tensor", what);
-    if (!type->shape && is_input)
-        return tl_fail(TL_ERR_UNSUPPORTED, "%s does not declare how many axes it has", what);
-    if (type->shape && type->shape->n_dim > TL_MAX_RANK)
-        return tl_fail(TL_ERR_UNSUPPORTED, "%s has %zu axes, and the limit is %d", what,
-                       type->shape->n_dim, TL_MAX_RANK);
+    if (end->rank > TL_MAX_RANK)
+        return tl_fail(TL_ERR_UNSUPPORTED, "%s has %d axes, and the limit is %d", what, end->rank,
+                       TL_MAX_RANK);
     *port = (tl_onnx_port){
         .name = end->proto->name,
-        .rank = type->shape ? (int)type->shape->n_dim : -1,
+        .dtype = TL_ONNX_UNDECLARED,
+        .rank = end->rank,
         .needs_value = is_input && model->values.at[end->value].decides_shape,
     };
     for (int d = 0; d < port->rank; d++) {
         const char *name = port->dim_names[d] = end->dim_names[d];
         const tl_onnx_dim *dim = name ? find_dim(model, name) : NULL;
-        port->dims[d] = !name ? type->shape->dim[d]->dim_value : dim ? dim->size : -1;
+        port->dims[d] = !name ? end->dims[d] : dim ? dim->size : -1;
     }
-    return tl_onnx_dtype(type->elem_type, what, &port->dtype);
+    int code = end->type_code ? end->type_code : end->computed_code;
+    return code ? tl_onnx_dtype(code, what, &port->dtype) : TL_OK;
 }
 
 static tl_status check_position(const char *kind, int which, int count, const void *result)
@@ -135,6 +146,58 @@ tl_status tl_onnx_fix_dim(tl_onnx_model *model, const char *name, int64_t size)
     return TL_ERR_ARGUMENT;
 }
 
+bool tl_onnx_computes_in(const tl_onnx_model *model, tl_dtype dtype)
+{
+    return model && tl_dtype_size(dtype) && model->result_types >> dtype & 1;
+}
+
+typedef struct declaration {
+    tl_onnx_model *model;
+    int input;
+    const tl_onnx_port *port;
+} declaration;
+
+static void replace_declaration(void *state)
+{
+    const declaration *given = state;
+    const tl_onnx_port *port = given->port;
+    tl_arena *arena = &given->model->arena;
+    tl_onnx_end end = given->model->inputs.at[given->input];
+    end.type_code = tl_onnx_type_code(port->dtype);
+    end.rank = port->rank;
+    memset(end.dim_names, 0, sizeof end.dim_names);
+    for (int d = 0; d < port->rank; d++) {
+        end.dims[d] = port->dims[d];
+        if (port->dim_names[d])
+            end.dim_names[d] = tl_format(arena, "%s", port->dim_names[d]);
+        else if (port->dims[d] < 0)
+            end.dim_names[d] = unnamed_dim(arena, &end, d);
+    }
+    list_dims(given->model, &end);
+    given->model->inputs.at[given->input] = end;
+}
+
+tl_status tl_onnx_declare_input(tl_onnx_model *model, int input, const tl_onnx_port *port)
+{
+    tl_status status = check_position("input", input, tl_onnx_input_count(model), port);
+    if (status != TL_OK)
+        return status;
+    if (!tl_dtype_size(port->dtype) || port->rank < 0 || port->rank > TL_MAX_RANK)
+        return tl_fail(TL_ERR_ARGUMENT, "input '%s' needs an element type, and 0 to %d axes",
+                       model->inputs.at[input].proto->name, TL_MAX_RANK);
+    return tl_protect(&model->arena, replace_declaration, &(declaration){model, input, port});
+}
+
+void tl_onnx_complete_port(tl_onnx_port *port, const tl_array *value)
+{
+    if (port->dtype == TL_ONNX_UNDECLARED)
+        port->dtype = value->dtype;
+    if (port->rank >= 0)
+        return;
+    port->rank = value->rank;
+    memcpy(port->dims, value->dims, sizeof port->dims);
+}
+
 void tl_onnx_check_fit(tl_arena *arena, const tl_onnx_port *port, const tl_array *value)
 {
     bool fits = value->rank == port->rank;
@@ -161,6 +224,7 @@ static void bind_copy(void *state)
     tl_onnx_port port = {0};
     tl_raise_if(&b->arena, tl_onnx_input(b->model, b->input, &port));
     tl_raise_if(&b->arena, tl_onnx_check_array(b->value));
+    tl_onnx_complete_port(&port, b->value);
     tl_onnx_check_fit(&b->arena, &port, b->value);
     void *copy = tl_heap_alloc(b->value->bytes ? b->value->bytes : 1);
     if (!copy)

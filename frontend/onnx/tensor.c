@@ -21,7 +21,7 @@ static const char *const unsupported_types[] = {
     [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
     [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
     [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",
-    [26] = "int2",
+    [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2",
 };
 
 int tl_onnx_type_code(tl_dtype dtype)
@@ -160,29 +160,44 @@ typedef struct reading {
     const char *path;
     tl_mapping *file;
     tl_array *array;
+    char **name;
 } reading;
 
 static void copy_out(void *state)
 {
     reading *r = state;
-    ProtobufCMessage *message =
-        tl_onnx_open(&r->arena, r->path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r->file);
-    tl_array array = tl_onnx_decode(&r->arena, (TlPb__Tensor *)message, r->path);
+    const TlPb__Tensor *tensor = (TlPb__Tensor *)tl_onnx_open(
+        &r->arena, r->path, &tl_pb__tensor__descriptor, "an ONNX tensor", &r->file);
+    tl_array array = tl_onnx_decode(&r->arena, tensor, r->path);
+    size_t name_bytes = strlen(tensor->name) + 1;
     void *copy = tl_heap_alloc(array.bytes ? array.bytes : 1);
-    if (!copy)
+    char *name = copy ? tl_heap_alloc(name_bytes) : NULL;
+    if (!name) {
+        tl_heap_free(copy);
         tl_raise(&r->arena, TL_ERR_MEMORY, "out of memory while reading %s", r->path);
+    }
     array.data = memcpy(copy, array.data, array.bytes);
     *r->array = array;
+    *r->name = memcpy(name, tensor->name, name_bytes);
+}
+
+tl_status tl_onnx_read_named_tensor(const char *path, char **name, tl_array *array)
+{
+    if (!path || !name || !array)
+        return tl_fail(TL_ERR_ARGUMENT,
+                       "cannot read a tensor: the path, or the place for a result, is NULL");
+    reading r = {.path = path, .array = array, .name = name};
+    tl_status status = tl_protect(&r.arena, copy_out, &r);
+    tl_mapping_release(r.file);
+    tl_arena_free(&r.arena);
+    return status;
 }
 
 tl_status tl_onnx_read_tensor(const char *path, tl_array *array)
 {
-    if (!path || !array)
-        return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_read_tensor: the path or the array is NULL");
-    reading r = {.path = path, .array = array};
-    tl_status status = tl_protect(&r.arena, copy_out, &r);
-    tl_mapping_release(r.file);
-    tl_arena_free(&r.arena);
+    char *name = NULL;
+    tl_status status = tl_onnx_read_named_tensor(path, &name, array);
+    tl_heap_free(name);
     return status;
 }
 

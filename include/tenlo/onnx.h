@@ -33,11 +33,14 @@ typedef struct tl_onnx_model tl_onnx_model;
 TL_API tl_status tl_onnx_load(const char *path, tl_onnx_model **model);
 TL_API void tl_onnx_free(tl_onnx_model *model);
 
+/* The type of a port that declares none. That of an output is known after an import. */
+#define TL_ONNX_UNDECLARED ((tl_dtype)-1)
+
 /* An input or output, as the model declares it. */
 typedef struct tl_onnx_port {
     const char *name;
     tl_dtype dtype;
-    int rank;                  /* -1 for an output of undeclared shape */
+    int rank;                  /* -1 if the shape is undeclared */
     int64_t dims[TL_MAX_RANK]; /* -1 for a named dimension that is not fixed */
     /* NULL where the model gives a size. An open, unnamed axis 0 of x is called "x.0". */
     const char *dim_names[TL_MAX_RANK];
@@ -63,6 +66,11 @@ TL_API tl_status tl_onnx_operator_at(const tl_onnx_model *model, int which, tl_o
 /* Gives a named dimension of the inputs a size, for later imports. -1 makes it symbolic again. */
 TL_API tl_status tl_onnx_fix_dim(tl_onnx_model *model, const char *name, int64_t size);
 
+/* Replaces an input's type, rank, sizes and names of dimensions by the port's, for later imports.
+ * An input that lacks a type or a rank needs this, and so does a name that stands for sizes that
+ * differ. An axis with a name takes no notice of `dims`. */
+TL_API tl_status tl_onnx_declare_input(tl_onnx_model *model, int input, const tl_onnx_port *port);
+
 /* Copies a value that later imports take as a constant in place of an input. The program keeps the
  * input, so that positions stay the model's, but never reads it. A library from tl_aot, whose
  * host may not know the value, refuses a run with another. */
@@ -72,9 +80,13 @@ TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *v
  * becomes the tl_symbol of its name. A failure also sticks to the context. */
 TL_API tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx);
 
-/* Files that hold one TensorProto, as in ONNX's tests. Free the data that was read with
- * tl_device_free(TL_DEVICE_CPU, data). */
+/* Whether a node gave a result of this type in the last import. */
+TL_API bool tl_onnx_computes_in(const tl_onnx_model *model, tl_dtype dtype);
+
+/* Files that hold one TensorProto, as in ONNX's tests. Free the data and the name that were read
+ * with tl_device_free(TL_DEVICE_CPU, pointer). A tensor without a name has "". */
 TL_API tl_status tl_onnx_read_tensor(const char *path, tl_array *array);
+TL_API tl_status tl_onnx_read_named_tensor(const char *path, char **name, tl_array *array);
 TL_API tl_status tl_onnx_write_tensor(const char *path, const char *name, const tl_array *array);
 
 #endif

@@ -167,6 +167,35 @@ static void sizes_that_meet_must_be_equal_or_1_at_each_run(void **state)
     tl_program_free(program);
 }
 
+static void a_host_declares_what_a_port_lacks(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("undeclared/model.onnx");
+    tl_onnx_port port;
+    OK(tl_onnx_input(model, 0, &port));
+    assert_true(port.dtype == TL_ONNX_UNDECLARED && port.rank == -1);
+    expect_refusal(model, TL_ERR_ARGUMENT, "input 'x' does not say how many axes it has");
+    expect(tl_onnx_declare_input(model, 0, &port), TL_ERR_ARGUMENT, "needs an element type");
+    expect(tl_onnx_declare_input(model, 1, &port), TL_ERR_ARGUMENT, "there is no input 1");
+
+    port = (tl_onnx_port){.dtype = TL_I32, .rank = 2, .dims = {-1, 2}, .dim_names = {"rows"}};
+    OK(tl_onnx_declare_input(model, 0, &port));
+    tl_context *cx = tl_context_create();
+    OK(tl_onnx_import(model, cx));
+    tl_context_free(cx);
+    OK(tl_onnx_output(model, 0, &port));
+    assert_int_equal(port.dtype, TL_I32);
+    assert_true(tl_onnx_computes_in(model, TL_I32) && !tl_onnx_computes_in(model, TL_F32));
+
+    tl_program *program = compile(model);
+    assert_string_equal(tl_program_symbol(program, 0), "rows");
+    int32_t y[2];
+    OK(tl_run_with(program, (const void *[]){(int32_t[]){-1, 2}}, (void *[]){y},
+                   TL_RUN_OPTIONS(.symbols = (int64_t[]){1})));
+    assert_true(y[0] == 0 && y[1] == 2);
+    tl_program_free(program);
+}
+
 static void an_axis_cannot_follow_from_a_symbolic_size(void **state)
 {
     (void)state;
@@ -334,6 +363,7 @@ static const struct CMUnitTest tests[] = {
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
     cmocka_unit_test(computed_shapes_are_checked_at_each_run),
     cmocka_unit_test(sizes_that_meet_must_be_equal_or_1_at_each_run),
+    cmocka_unit_test(a_host_declares_what_a_port_lacks),
     cmocka_unit_test(an_axis_cannot_follow_from_a_symbolic_size),
     cmocka_unit_test(tensors_of_every_type_survive_a_file),
     cmocka_unit_test(weights_stay_in_the_file_until_no_context_needs_them),

@@ -144,7 +144,7 @@ refuses 1 "input 'b=c' is missing: the model expects f32[n]" run add --input "a=
 refuses 1 "no input 'z'; it takes 'a' f32[n], 'b=c' f32[n]" run add --input "z=$a" --out out
 refuses 1 "input 'a' is given twice" run add --input "a=$a" --input "a=$a" --out out
 refuses 1 "input 'b=c' must be f32[n=2], but the file holds f32[3]" \
-    run add --input "a=$a" --input b=c=longer/$data/input_0.pb --out out
+    run add --input "a=$a" --input b=c=longer/$data/input_0.pb --dim n=2 --out out
 refuses 1 "input 'a' must be f32[n=5]" run add --inputs add/$data --dim n=5 --out out
 refuses 1 "no dimension named 'm'; they have 'n'" run add --inputs add/$data --dim m=5 --out out
 refuses 1 "no input_1.npy or input_1.pb for the input 'b=c'" run add --inputs longer/$data --out out
@@ -157,6 +157,28 @@ refuses 1 "cannot create the folder plain.npy" run add --inputs add/$data --out 
 # The second output cannot be written, so neither may the first be.
 refuses 1 "no type for bf16: use --format pb" run brain --inputs brain/$data --out out "${ref[@]}"
 [[ -z $(ls -A out) ]] || fail "a failed run left files behind"
+
+# A file that is named after a port is for that port, whatever its number.
+cases . <<'END'
+case difference
+input a f32[1] 5
+input b f32[1] 1
+y = Sub a b
+z = Add a b
+output y f32[1] 4
+output z f32[1] 6
+END
+files=difference/$data
+for stem in input output; do
+    mv $files/${stem}_0.pb first.pb
+    mv $files/${stem}_1.pb $files/${stem}_0.pb
+    mv first.pb $files/${stem}_1.pb
+done
+expect 0 check difference "${ref[@]}"
+cp $files/input_0.pb $files/input_1.pb
+refuses 1 "has two files for the input 'b'" check difference "${ref[@]}"
+cp brain/$data/input_0.pb $files/input_1.pb
+refuses 1 "input_1 names no input of the model, and another file is named 'b'" check difference "${ref[@]}"
 
 # No result of an earlier run stays, whatever its number and format, unless this run reads it.
 mkdir again
@@ -257,6 +279,12 @@ case brain_near
 input x bf16[1] 0x3f83
 output x bf16[1] 0x3f80
 
+case half_inside
+input x f32[1] 1.008
+narrow = Cast x to=10
+y = Cast narrow to=1
+output y f32[1] 1
+
 case level_flipped
 input x f32[4] 0 255 0 254
 const scale f32[] 1
@@ -286,7 +314,7 @@ END
 expect 0 check specials half_near cancelled reshape "${ref[@]}"
 holds stdout "ok    reshape  error 0"
 holds stdout "4 of 4 cases passed"
-expect 0 check half_cancelled brain_near level_flipped "${ref[@]}"
+expect 0 check half_cancelled half_inside brain_near level_flipped "${ref[@]}"
 refuses 1 "it is 254, but 255" check level_flipped --rtol 0.1 "${ref[@]}"
 refuses 1 "off: output 'x': 1 of 4 elements differ; at [1, 0] it is 1.0039" check off copy "${ref[@]}"
 holds stdout "FAIL  off  error 0.002"
@@ -311,6 +339,20 @@ rm longer/$data/output_0.pb
 refuses 1 "has no output_0.npy or output_0.pb" check longer "${ref[@]}"
 rm -r longer/test_data_set_*
 refuses 1 "there is no folder longer/test_data_set_0" check longer "${ref[@]}"
+
+# One program serves them all, even if only a later one shows that a name stands for two sizes.
+for length in 2 3; do
+    cases "joined$length" <<END
+case joined
+input a f32[n=2] 0 0
+input b f32[n=$length] ~0
+y = Concat a b axis=0
+output y f32[$((2 + length))] ~0
+END
+done
+mv joined3/joined/$data joined2/joined/test_data_set_1
+expect 0 check joined2/joined "${ref[@]}"
+holds stdout "compiled once for any size"
 
 # ---- emit and info ----
 
@@ -357,6 +399,17 @@ column = Squeeze x
 y = Reshape column shape
 output y f32
 
+case unsupported_in_a_branch
+input x ?f32[1] 1
+input flag bool[] 0
+branch volume y
+y = Det x
+end
+branch same x
+end
+z = If flag then_branch={volume} else_branch={same}
+output z f32[1] 1
+
 case unsupported_but_unused
 input x f32[1] 1
 y = Det x
@@ -367,6 +420,9 @@ refuses 1 "unsupported element type string" info strange_type
 refuses 1 "(MatMul)" info never_fits
 expect 0 info needs_fixed_sizes
 expect 0 info unsupported_but_unused
+expect 0 info unsupported_in_a_branch
+holds stdout "input     x f32[...]"
+expect 0 check unsupported_in_a_branch "${ref[@]}"
 
 printf 'case escape\ninput \e[2J f32[1] 1\ny = Relu \e[2J\noutput y f32[1] 1\n' | cases .
 expect 0 info escape/model.onnx

@@ -93,6 +93,7 @@ input b f64[1] 1.00048828126
 input c i64[2] -128 127
 input d i64[2] 0 1
 input big i64[2] 5 128
+input real f64[2] 1 2
 END
 for k in 0 1 2 3; do
     cp wide/$data/input_$k.pb narrow/$data
@@ -102,7 +103,7 @@ holds stderr "input 'c' was converted from i64 to i8"
 cp wide/$data/input_4.pb narrow/$data/input_2.pb
 refuses 1 "input 'c' must be i8[2], but element 1 of the file's i64[2] is 128, which does not fit" \
     check narrow "${ref[@]}"
-cp wide/$data/input_0.pb narrow/$data/input_2.pb
+cp wide/$data/input_5.pb narrow/$data/input_2.pb
 refuses 1 "input 'c' must be i8[2], but the file holds f64[2]" check narrow "${ref[@]}"
 
 # ---- Sizes that a symbolic program cannot take ----

@@ -3,6 +3,7 @@
  *
  *     case NAME [OPSET]           starts FOLDER/NAME; the default opset is 18
  *     input x f32[n=2,3] VALUES   n is a named dimension, and ?=2 an unnamed one
+ *     input x ?f32[2] VALUES      the port has no shape, or with ?? no type at all; outputs too
  *     const w f32[3] VALUES       an initializer, in raw_data
  *     typed w f32[3] VALUES       the same in a typed field, and listed as an input too
  *     external w f32[3] FILE offset=8 length=12        the same in another file
@@ -369,8 +370,15 @@ static void start_case(test_case *c, const char *root, char **line)
 static void add_port(test_case *c, const char *kind, int field, int *count, char **line)
 {
     const char *name = need_word(line);
-    tensor_type type = parse_type(need_word(line));
-    put_message(&c->graph, field, make_port(name, &type));
+    char *text = need_word(line);
+    size_t omitted = strspn(text, "?");
+    tensor_type type = parse_type(text + omitted);
+    message port = {0};
+    if (omitted < 2)
+        port = make_port(name, omitted ? &(tensor_type){type.element, .rank = -1} : &type);
+    else
+        put_string(&port, 1, name);
+    put_message(&c->graph, field, port);
     char file[64];
     snprintf(file, sizeof file, "test_data_set_0/%s_%d.pb", kind, (*count)++);
     if (type.rank >= 0)

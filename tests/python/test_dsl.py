@@ -191,6 +191,17 @@ def test_a_run_releases_the_gil() -> None:
         thread.join()
 
 
+def test_onnx_input_without_a_rank(tmp_path: Path) -> None:
+    onnx = pytest.importorskip("onnx")
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[] x) => (float[] y) {y = Neg(x)}'
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.parser.parse_model(text), path)
+    with pytest.raises(tenlo.ArgumentError, match="does not say how many axes"):
+        tenlo.load_onnx(path)
+    program = tenlo.load_onnx(path, types={"x": ("float32", ["rows", 7])}).compile()
+    assert_array_equal(program(A), -A)
+
+
 def test_onnx_model(tmp_path: Path) -> None:
     onnx = pytest.importorskip("onnx")
     text = """<ir_version: 8, opset_import: ["": 18]>

@@ -60,6 +60,11 @@ tl_status tl_onnx_fix_dim(tl_onnx_model *model, const char *name, int64_t size)
     return absent();
 }
 
+tl_status tl_onnx_declare_input(tl_onnx_model *model, int input, const tl_onnx_port *port)
+{
+    return absent();
+}
+
 tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *value)
 {
     return absent();
@@ -71,7 +76,17 @@ tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx)
     return absent();
 }
 
+bool tl_onnx_computes_in(const tl_onnx_model *model, tl_dtype dtype)
+{
+    return false;
+}
+
 tl_status tl_onnx_read_tensor(const char *path, tl_array *array)
+{
+    return absent();
+}
+
+tl_status tl_onnx_read_named_tensor(const char *path, char **name, tl_array *array)
 {
     return absent();
 }
