@@ -132,7 +132,7 @@ static void run_to_kernels(tl_pipeline *p, tl_stage stage)
 
     p->checks = checks_to_make(p);
     tl_append_checks(ir, &p->graph, p->checks);
-    p->graph = tl_lower_ops(p->cx, &p->graph);
+    p->graph = tl_lower_ops(p->cx, &p->graph, p->target.is_gpu);
     tl_view_strided_inputs(ir, &p->graph);
     tl_prepare_checks(ir, &p->graph, &p->checks, p->target.is_gpu);
     if (p->cx->collective_count)

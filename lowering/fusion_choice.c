@@ -154,6 +154,20 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
     return (tl_placement){axes < 0 ? TL_PLACE_INLINE : TL_PLACE_ROW, axes};
 }
 
+/* Rounding costs nothing, but tensor cores are fed fastest from memory that is narrow already. */
+static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    const tl_node *element = tensor->node->src[2];
+    if (!f->target->is_gpu || element->op != TL_IR_CAST || !tl_is_half(element->type) ||
+        element->src[0]->type != TL_F32)
+        return false;
+    for (int i = 0; i < tensor->sites.count; i++)
+        if (tensor->sites.at[i].group->has_contraction &&
+            scope_at(f, tensor->sites.at[i]).evaluations > budget(f, tensor))
+            return true;
+    return false;
+}
+
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     const tl_placement stored = {TL_PLACE_STORE, 0}, inlined = {TL_PLACE_INLINE, 0};
@@ -168,7 +182,7 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
             return stored;
         read_in_runs |= group->result->constant_elements < 0;
     }
-    if (tensor->cost == 0)
+    if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
         return inlined;
     /* Constants are folded, unless that would blow up a broadcast. */
     if (read_in_runs && tensor->constant_elements >= 0 &&

@@ -55,15 +55,24 @@ static tl_call call_of(const tl_node *node)
                      tl_call_attributes(node)};
 }
 
+typedef struct lowering {
+    tl_context *cx;
+    tl_graph graph;
+    bool is_gpu;
+} lowering;
+
 static tl_node *decompose(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;
-    tl_context *cx = state;
+    const lowering *l = state;
+    tl_context *cx = l->cx;
     if (node->op != TL_IR_CALL)
         return NULL;
     if (node->arg >= TL_OP_COUNT)
         return cx->definitions.at[node->arg - TL_OP_COUNT];
     tl_call call = call_of(node);
+    if (call.op == TL_OP_BY_DEVICE)
+        return call.inputs.at[l->is_gpu];
     return rules[call.op].composite ? rules[call.op].composite(cx, &call) : NULL;
 }
 
@@ -81,22 +90,17 @@ static tl_node *apply_rule(tl_ir *ir, tl_node *node, void *state)
     return tl_ir_compute(ir, node->data, TL_ITEMS(at), element);
 }
 
-typedef struct lowering {
-    tl_context *cx;
-    tl_graph graph;
-} lowering;
-
 static void lower_outputs(void *state)
 {
     lowering *l = state;
     tl_ir *ir = &l->cx->ir;
-    tl_rewriter rewriter = {.expand = decompose, .after = apply_rule, .state = l->cx};
+    tl_rewriter rewriter = {.expand = decompose, .after = apply_rule, .state = l};
     l->graph.outputs = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, l->graph.outputs), rewriter));
 }
 
-tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph)
+tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph, bool is_gpu)
 {
-    lowering l = {cx, *graph};
+    lowering l = {cx, *graph, is_gpu};
     cx->lowering = true;
     tl_status status = tl_protect(&cx->ir.arena, lower_outputs, &l);
     cx->lowering = false;

@@ -5,6 +5,6 @@
 #include "frontend/context.h"
 
 /* Applies each op's rule, which gives a graph at TL_LEVEL_EXPR. Raises on failure. */
-tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph);
+tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph, bool is_gpu);
 
 #endif

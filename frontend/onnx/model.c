@@ -182,6 +182,16 @@ static void mark_shape_deciders(tl_onnx_model *model)
     }
 }
 
+static void mark_multiplied_values(tl_onnx_model *model)
+{
+    for (int i = 0; i < model->nodes.count; i++) {
+        const tl_onnx_node *node = &model->nodes.at[i];
+        for (int k = 0; node->rule && node->rule->multiplies && k < node->input_count; k++)
+            if (node->inputs[k] != TL_ONNX_ABSENT)
+                model->values.at[node->inputs[k]].is_multiplied = true;
+    }
+}
+
 static void count_operators(tl_onnx_model *model)
 {
     size_t count = 0;
@@ -220,6 +230,7 @@ static void analyse(void *state)
     order_nodes(model);
     mark_needed_nodes(model);
     mark_shape_deciders(model);
+    mark_multiplied_values(model);
     count_operators(model);
     tl_onnx_read_ports(model);
     tl_onnx_map_external_data(model, l->path);

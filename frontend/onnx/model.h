@@ -13,6 +13,7 @@ typedef struct tl_onnx_value {
     const char *name;
     int producer; /* a node's position, or absent */
     TlPb__Tensor *initializer;
+    bool is_multiplied; /* by a node that tensor cores may take */
     bool decides_shape; /* so its elements must be known at import */
 } tl_onnx_value;
 

@@ -61,21 +61,58 @@ static bool is_contraction(const tl_node *node)
            is_call_of(node, TL_OP_EINSUM) || is_call_of(node, TL_OP_CONV);
 }
 
-/* A contraction sums in f32 whatever its operands are, so it may leave its result in that. */
+/* Whether an operand is one of f16, but for its type and the views that a product's rule adds. */
+static bool is_only_widened(const tl_node *operand)
+{
+    while (is_call_of(operand, TL_OP_TRANSPOSE) || is_call_of(operand, TL_OP_PAD))
+        operand = tl_call_inputs(operand).at[0];
+    return is_call_of(operand, TL_OP_CAST) && tl_call_inputs(operand).at[0]->type == TL_F16;
+}
+
+/* A contraction widens each operand and sums in f32, so it needs no casts around it, and weights
+ * stay narrow. This is input 0 with a result in f32, and the operands in which input 1 has more
+ * bits. */
 static tl_node *build_wide_contraction(tl_request *r)
 {
-    tl_node *narrow = r->inputs.at[0];
-    return tl_make_call(r->ir, (tl_op)narrow->arg, TL_F32, tl_dims(narrow), tl_call_inputs(narrow),
+    tl_node *narrow = r->inputs.at[0], *wide = r->inputs.at[1];
+    tl_nodes operands = {0};
+    for (int k = 0; k < tl_call_inputs(narrow).count; k++) {
+        tl_node *operand = tl_call_inputs(wide).at[k];
+        TL_PUSH(&r->ir->arena, &operands,
+                is_only_widened(operand) ? tl_call_inputs(narrow).at[k] : operand);
+    }
+    return tl_make_call(r->ir, (tl_op)narrow->arg, TL_F32, tl_dims(narrow), TL_ITEMS(operands),
                         tl_call_attributes(narrow));
 }
 
-static tl_tensor *before_rounding(tl_context *cx, tl_tensor *result)
+static tl_tensor *wide_contraction(tl_context *cx, tl_tensor *narrow, tl_tensor *wide)
 {
-    if (is_contraction(result))
-        return tl_build(cx, build_wide_contraction,
-                        (tl_request){.op = (tl_op)result->arg, .inputs = TL_LIST(result)});
-    return tl_cast(cx, is_call_of(result, TL_OP_CAST) ? tl_call_inputs(result).at[0] : result,
-                   TL_F32);
+    return tl_build(cx, build_wide_contraction,
+                    (tl_request){.op = (tl_op)narrow->arg, .inputs = TL_LIST(narrow, wide)});
+}
+
+static tl_node *build_by_device(tl_request *r)
+{
+    tl_node *on_cpu = r->inputs.at[0];
+    if (on_cpu == r->inputs.at[1] || !tl_is_tensor(on_cpu) || !tl_is_tensor(r->inputs.at[1]))
+        return on_cpu;
+    return tl_record(r, on_cpu->type, tl_dims(on_cpu), r->inputs, TL_NO_NODES);
+}
+
+static tl_tensor *by_device(tl_context *cx, tl_tensor *on_cpu, tl_tensor *on_gpu)
+{
+    return tl_build(cx, build_by_device,
+                    (tl_request){.op = TL_OP_BY_DEVICE, .inputs = TL_LIST(on_cpu, on_gpu)});
+}
+
+/* Tensor cores take operands of 16 bits, so on a GPU a product reads those. */
+static tl_tensor *unrounded_product(tl_context *cx, tl_tensor *narrow, tl_tensor *wide)
+{
+    if (is_contraction(narrow) && is_call_of(wide, (tl_op)narrow->arg))
+        return by_device(cx, wide_contraction(cx, narrow, wide),
+                         wide_contraction(cx, narrow, narrow));
+    tl_tensor *sums = is_call_of(narrow, TL_OP_CAST) ? tl_call_inputs(narrow).at[0] : narrow;
+    return by_device(cx, wide, tl_cast(cx, sums, tl_dtype_of(wide)));
 }
 
 static tl_tensor **build_in_f32(const tl_onnx_call *call)
@@ -85,16 +122,25 @@ static tl_tensor **build_in_f32(const tl_onnx_call *call)
     again.reads_unrounded = true;
     again.results = TL_NEW(call->arena, tl_tensor *, call->output_count);
     tl_onnx_set_result(&again, 0, call->rule->build(&again));
+    tl_raise_if(call->arena, tl_context_status(call->cx));
     return again.results;
 }
 
-/* Tensor cores take operands of 16 bits, so a product reads those. */
-static tl_tensor **multiply_into_f32(const tl_onnx_call *call)
+static void keep_result(tl_onnx_call *call, int k, tl_tensor *wide, bool moves)
 {
-    tl_tensor **results = TL_NEW(call->arena, tl_tensor *, call->output_count);
-    if (call->results[0] && tl_dtype_of(call->results[0]) == TL_F16)
-        results[0] = before_rounding(call->cx, call->results[0]);
-    return results;
+    tl_context *cx = call->cx;
+    int value = call->node->outputs[k];
+    tl_dtype declared = tl_dtype_of(call->results[k]);
+    if (call->rule->multiplies)
+        wide = unrounded_product(cx, call->results[k], wide);
+    if (!moves) /* else rounding first gives the same, and less to store */
+        call->results[k] = tl_cast(cx, wide, declared);
+    if (!wide || tl_dtype_of(wide) == declared)
+        return;
+    /* A GPU has to store this one in f16, and does not store it twice. */
+    if (call->importer->model->values.at[value].is_multiplied)
+        wide = by_device(cx, wide, tl_cast(cx, call->results[k], TL_F32));
+    call->importer->slots[value].unrounded = wide;
 }
 
 void tl_onnx_keep_f32(tl_onnx_call *call)
@@ -104,15 +150,9 @@ void tl_onnx_keep_f32(tl_onnx_call *call)
     unsigned moved = tl_onnx_family_of(call->rule)->moved;
     if (!gains_from_f32(call, moved))
         return;
-    tl_tensor **wide = call->rule->multiplies ? multiply_into_f32(call) : build_in_f32(call);
-    for (int k = 0; k < call->output_count; k++) {
-        if (!wide[k] || !call->results[k])
-            continue;
-        tl_dtype declared = tl_dtype_of(call->results[k]);
-        if (tl_dtype_of(wide[k]) != declared)
-            call->importer->slots[call->node->outputs[k]].unrounded = wide[k];
-        if (!moved) /* else rounding first gives the same, and less to store */
-            call->results[k] = tl_cast(call->cx, wide[k], declared);
-    }
+    tl_tensor **wide = build_in_f32(call);
+    for (int k = 0; k < call->output_count; k++)
+        if (wide[k] && call->results[k])
+            keep_result(call, k, wide[k], moved);
     tl_raise_if(call->arena, tl_context_status(call->cx));
 }

@@ -28,6 +28,11 @@ foreach(text operators layers families exporters)
   tenlo_add_emulated_test(onnx_${text}_emulated_test ${run_cases} ${here}/${text}.txt cuda)
 endforeach()
 
+add_test(NAME onnx_wide_operands_ref_test COMMAND ${run_cases} ${here}/wide_operands.txt ref)
+if(TENLO_WITH_LLVM)
+  add_test(NAME onnx_wide_operands_cpu_test COMMAND ${run_cases} ${here}/wide_operands.txt cpu)
+endif()
+
 add_test(NAME onnx_control_test COMMAND ${run_cases} ${here}/control.txt ref)
 add_test(NAME onnx_files_test COMMAND ${here}/files_test.sh ${programs})
 set(run_symbolic ${here}/symbolic_test.sh ${programs} ${here}/symbolic.txt)

@@ -19,3 +19,17 @@ while (($#)); do
     holds stdout "$2"
     shift 2
 done
+
+# A chain of f16 nodes keeps f32, and yet each product gets 16-bit operands for the fastest units.
+cases . <<'END'
+case half_chain
+input x f16[256,256] ~15360
+input w f16[256,256] ~15360
+first = MatMul x w
+active = Sigmoid first
+second = MatMul active w
+y = Add second active
+output y f16
+END
+expect 0 emit half_chain/model.onnx --stage schedule --arch sm_90a
+(($(grep -c '^mark .* wgmma' stdout) == 2)) || fail "an f16 product does not use wgmma"
