@@ -127,7 +127,10 @@ tl_image tl_make_trusted_image(tl_pipeline *p, tl_matrix_judge *judge)
     for (const char *warning = NULL;;) {
         *p = tl_pipeline_copy(&start);
         tl_image image = tl_make_image(p);
-        image.plan.warning = warning ? warning : image.plan.warning;
+        start.warning = p->warning; /* so that it is logged once */
+        if (warning)
+            image.plan.warning =
+                p->warning ? tl_format(&p->cx->ir.arena, "%s; %s", warning, p->warning) : warning;
         warning = judge(&start, image.plan.matrix_uses);
         if (!warning)
             return image;

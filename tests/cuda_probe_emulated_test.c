@@ -228,10 +228,12 @@ static void keeps_what_it_can(void)
     expect_ok(tl_schedules_text(schedules, &text));
     assert_true(strstr(text, " wgmma\n") && strstr(text, " mma\n"));
 
+    text = tl_format(&cx->ir.arena, "%s\nkernel9 0123456789abcdef\n", text);
     options = ON_GPU(.library_calls = true, .schedule = text);
     tl_program *program;
     expect_ok(tl_compile(cx, options, &program));
     assert_non_null(strstr(tl_program_warning(program), "without tensor cores"));
+    assert_non_null(strstr(tl_program_warning(program), "kernel9"));
     tl_program_free(program);
 
     /* The tuner keeps the call too, and starts from steps that can run. */
