@@ -302,9 +302,11 @@ static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *
     tl_onnx_need_elements(call, x, axis, tl_as_extent(cx, tl_add(cx, amounts[0], amounts[1])));
     tl_tensor *n = tl_extent_value(cx, tl_dim(cx, x, axis));
     tl_tensor *padded = tl_add(cx, tl_add(cx, n, amounts[0]), amounts[1]);
-    tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, padded));
-    tl_tensor *source = fold_inside(cx, mode, tl_sub(cx, i, amounts[0]), n);
-    return tl_gather(cx, x, tl_compute(cx, TL_LIST(i), source), axis);
+    tl_onnx_position at = tl_onnx_indices(cx, x);
+    at.at[axis] = tl_index(cx, "i", tl_as_extent(cx, padded));
+    tl_onnx_position from = at;
+    from.at[axis] = fold_inside(cx, mode, tl_sub(cx, at.at[axis], amounts[0]), n);
+    return tl_compute(cx, TL_ITEMS(at), tl_at(cx, x, TL_ITEMS(from)));
 }
 
 static tl_tensor *pad_value(tl_onnx_call *call, tl_dtype dtype)
