@@ -96,6 +96,11 @@ static bool first_result(const bench_settings *settings, const char *path, cli_j
 
     start = bench_now();
     bool ran = cli_job_execute(job);
+    if (!ran && !job->folder) { /* a random 1 may index a table of one row */
+        cli_job_zero_integers(job);
+        start = bench_now();
+        ran = cli_job_compile(job) && cli_job_execute(job);
+    }
     row->compile_s += bench_now() - start;
     return ran || bench_row_fail(row, BENCH_FAILED);
 }

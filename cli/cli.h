@@ -106,6 +106,8 @@ bool cli_job_read_data_set(cli_job *job, int set);
  * They are two steps because the second can take hours. */
 bool cli_job_random_inputs(cli_job *job);
 bool cli_job_interpret(cli_job *job);
+/* Makes its integer inputs 0, which is an index of any axis that has one. */
+void cli_job_zero_integers(cli_job *job);
 
 /* Gives the job a program that suits its inputs: the one that it has, if that has symbols. */
 bool cli_job_compile(cli_job *job);

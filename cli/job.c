@@ -206,6 +206,14 @@ static bool place_outputs(cli_job *job)
     return ok;
 }
 
+void cli_job_zero_integers(cli_job *job)
+{
+    release_buffers(job);
+    for (tl_array *input = job->inputs; input < job->inputs + job->input_count; input++)
+        if (input->dtype != TL_BOOL && !cli_is_float(input->dtype))
+            memset(input->data, 0, cli_element_count(input) * tl_dtype_size(input->dtype));
+}
+
 bool cli_job_execute(cli_job *job)
 {
     return cli_job_place_inputs(job) && place_outputs(job) &&

@@ -24,6 +24,9 @@ static void a_model_is_checked_against_the_interpreter(void **state)
         BENCH(0, 1, DEVICE, "cases/right/model.onnx", "--dim", "n=37", "--check-seconds", "100");
     expect_row(rows, 0, "model", "tenlo", "ok");
     json_decref(rows);
+    rows = BENCH(0, 1, DEVICE, "cases/one_row/model.onnx", "--check-seconds", "100");
+    expect_row(rows, 0, "model", "tenlo", "ok");
+    json_decref(rows);
 }
 
 static void a_model_too_large_for_the_interpreter_is_unchecked(void **state)
