@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,16 +43,9 @@ static int write_all(int file, tl_bytes bytes)
     return 0;
 }
 
-int tl_file_replace(tl_arena *arena, const char *path, const tl_pieces *contents, bool is_private)
+static int write_through_draft(char *draft, const char *path, const tl_pieces *contents,
+                               bool is_private)
 {
-    /* To write past this limit would end the process. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && tl_pieces_size(contents) > limit.rlim_cur)
-        return EFBIG;
-
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    char *draft = tl_format(arena, "%s.%d-%ld", path, (int)gettid(), now.tv_nsec);
     int folder_error = make_folders_for(draft, is_private ? 0700 : 0777);
     int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
     if (file < 0)
@@ -66,5 +60,28 @@ int tl_file_replace(tl_arena *arena, const char *path, const tl_pieces *contents
         error = errno;
     if (error)
         unlink(draft);
+    return error;
+}
+
+int tl_file_replace(tl_arena *arena, const char *path, const tl_pieces *contents, bool is_private)
+{
+    /* To write past this limit would end the process. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && tl_pieces_size(contents) > limit.rlim_cur)
+        return EFBIG;
+
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char *draft = tl_format(arena, "%s.%d-%ld", path, (int)gettid(), now.tv_nsec);
+
+    /* Ctrl-C and its kin wait, so that they leave no draft behind. */
+    sigset_t endings, before;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &endings, &before);
+    int error = write_through_draft(draft, path, contents, is_private);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }

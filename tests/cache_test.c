@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -286,10 +287,13 @@ static void a_folder_that_takes_no_file_costs_a_recompile(void **state)
 
 /* The linker sends the library's writes through here. */
 static ssize_t room = -1;
+static bool interrupts;
 ssize_t __real_write(int file, const void *data, size_t count);
 
 ssize_t __wrap_write(int file, const void *data, size_t count)
 {
+    if (interrupts)
+        raise(SIGINT);
     if (room < 0)
         return __real_write(file, data, count);
     errno = ENOSPC;
@@ -307,6 +311,26 @@ static void a_full_disk_leaves_nothing_behind(void **state)
     assert_true(right);
     assert_string_equal(heard, "cannot");
     assert_int_equal(count_files("tenlo/programs/*"), 0);
+}
+
+static bool compile_until_interrupted(void)
+{
+    signal(SIGINT, SIG_DFL);
+    interrupts = true;
+    return is_right(PLAIN, CACHED());
+}
+
+static void ctrl_c_leaves_no_draft(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (!child)
+        _exit(compile_until_interrupted());
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGINT);
+    assert_int_equal(count_files("tenlo/programs/*"), 1);
+    COMPILES(PLAIN, CACHED(), "read");
 }
 
 static void age_last_entry(time_t seconds)
@@ -374,6 +398,7 @@ int main(void)
         IN_FOLDER(damage_costs_a_recompile),
         IN_FOLDER(a_folder_that_takes_no_file_costs_a_recompile),
         IN_FOLDER(a_full_disk_leaves_nothing_behind),
+        IN_FOLDER(ctrl_c_leaves_no_draft),
         IN_FOLDER(the_least_recently_used_entry_makes_room),
         IN_FOLDER(processes_share_a_folder),
     };
