@@ -90,7 +90,7 @@ def pad(x: Tensor, before: Sequence[Extent], after: Sequence[Extent], value: Ope
 
 
 def gather(x: Operand, indices: Operand, axis: int = 0) -> Tensor:
-    """NumPy's take. A negative index counts from the end, and one out of range gives zero."""
+    """NumPy's take. A negative index counts from the end, and one out of range fails the run."""
     return build("gather", "tti", x, indices, axis)
 
 

@@ -94,6 +94,10 @@ def _torch_output(torch: Any, device: Any, shape: Any, strides: Any, dtype: Any)
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
 
+def _has_stream(tensor: Any) -> bool:
+    return _capi.is_torch(tensor) or hasattr(tensor, "__dlpack_c_exchange_api__")
+
+
 class Program:
     """Compiled code, from Graph.compile. It never changes, and may run on many threads at once."""
 
@@ -122,7 +126,8 @@ class Program:
         The outputs are `out`, which is a tensor or a sequence of them. By default they are new:
         PyTorch tensors if the first input is one, and otherwise NumPy arrays. `sizes` gives the
         symbols that no tensor shows. `stream` is a CUDA stream's address; the default is the
-        current stream for PyTorch tensors, and otherwise CUDA's default stream.
+        current stream for PyTorch tensors, and otherwise CUDA's default stream, for which the call
+        then waits.
         """
         device = inputs[0].device if inputs and _capi.is_torch(inputs[0]) else None
         if device not in self._runners:
@@ -132,7 +137,10 @@ class Program:
         for tensor in filter(_capi.is_torch, out or ()):
             # So that backward() notices if it had saved the old contents.
             sys.modules["torch"].autograd.graph.increment_version(tensor)
-        return self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
+        results = self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
+        if self._on_gpu and stream is None and not any(map(_has_stream, (*inputs, *(out or ())))):
+            self.wait()  # or their library could reuse the memory of a tensor that the caller drops
+        return results
 
     def wait(self, stream: int | None = None) -> None:
         """Waits for a CUDA stream, and raises if a run on it met an index out of range.

@@ -117,6 +117,13 @@ def main() -> None:
     with pytest.raises(tenlo.ArgumentError, match="needs `out`"):
         program(x)
 
+    # A call on such tensors waits, which shows in an error that only a wait can bring.
+    graph = tenlo.Graph()
+    rows = graph.input("x", "float32", [3])
+    graph.output("y", tenlo.gather(rows, rows.astype("int64"), 0))
+    with pytest.raises(tenlo.OutOfRangeError):
+        graph.compile(device="cuda")(x, out=y)
+
     # Work that is captured on a stream does not run, which shows where it was queued.
     driver, captured, context = ctypes.CDLL("libcuda.so.1"), c_void_p(), c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(byref(context), 0) == 0
