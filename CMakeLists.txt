@@ -39,8 +39,18 @@ target_compile_definitions(tenlo PUBLIC
   TENLO_WITH_XXHASH=$<BOOL:${TENLO_WITH_XXHASH}>
   TENLO_WITH_NCCL=$<BOOL:${TENLO_WITH_NCCL}>
   TENLO_WITH_CUDA=$<BOOL:${TENLO_WITH_CUDA}>)
-tenlo_add_sources(support ir frontend lowering lowering/rules lowering/schedule lowering/strategy
-                  codegen/cuda runtime driver)
+# In the order of the pipeline.
+tenlo_add_sources(
+  support
+  ir/core ir/index ir/scalar ir/loop ir/target ir/print ir/verify ir/interpret
+  frontend/dsl
+  lowering/rules lowering/graph lowering/analysis lowering/fusion lowering/schedule
+  lowering/strategy lowering/strategy/cpu lowering/strategy/gpu
+  lowering/loops lowering/loops/cpu lowering/loops/gpu
+  lowering/legalize lowering/memory lowering/cublaslt
+  codegen/cuda
+  runtime runtime/cpu runtime/dist
+  driver driver/cache driver/schedule driver/selftest driver/tune)
 
 if(TENLO_WITH_LLVM)
   tenlo_add_sources(codegen/llvm)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/load.h"
-#include "bench/suite.h"
+#include "bench/harness/load.h"
+#include "bench/harness/suite.h"
 
 static const char help[] =
     "Usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [OPTION]...\n"

@@ -15,7 +15,7 @@ function(tenlo_prebuild variant wanted compiler)
     return()
   endif()
 
-  set(patterns support/*.c runtime/*.c runtime/aot/*.c)
+  set(patterns support/*.c runtime/*.c runtime/cpu/*.c runtime/dist/*.c runtime/aot/*.c)
   if(arg_CUDA)
     list(APPEND patterns runtime/cuda/*.c)
   endif()

@@ -1,7 +1,7 @@
 #include "driver/back_end.h"
 
 #include "codegen/cuda/emit.h"
-#include "driver/cache.h"
+#include "driver/cache/cache.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
 

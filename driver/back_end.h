@@ -4,7 +4,7 @@
 
 #include "codegen/llvm/jit.h"
 #include "driver/pipeline.h"
-#include "driver/probe.h"
+#include "driver/selftest/selftest.h"
 #include "runtime/image.h"
 
 /* These two print kernels that are finished. */

@@ -3,12 +3,12 @@
 
 #include "driver/back_end.h"
 #include "driver/dot.h"
-#include "driver/library.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
-#include "driver/probe.h"
+#include "driver/schedule/library.h"
+#include "driver/selftest/selftest.h"
 #include "driver/target_choice.h"
-#include "ir/interpret.h"
+#include "ir/interpret/interpret.h"
 
 typedef struct job {
     tl_pipeline pipeline;

@@ -1,6 +1,6 @@
 #include "driver/dot.h"
 
-#include "ir/print.h"
+#include "ir/print/print.h"
 
 enum { WRAP_COLUMN = 28, LONGEST_LABEL = 120 };
 

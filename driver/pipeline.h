@@ -2,8 +2,8 @@
 #ifndef TL_DRIVER_PIPELINE_H
 #define TL_DRIVER_PIPELINE_H
 
-#include "frontend/context.h"
-#include "ir/target.h"
+#include "frontend/dsl/context.h"
+#include "ir/target/target.h"
 #include "lowering/launch.h"
 #include "lowering/schedule/schedule.h"
 

@@ -1,13 +1,13 @@
 #include "driver/plan.h"
 
-#include "driver/library.h"
+#include "driver/schedule/library.h"
 #include "driver/work.h"
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/loop.h"
-#include "ir/print.h"
-#include "ir/walk.h"
-#include "lowering/memory.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
+#include "ir/print/print.h"
+#include "lowering/memory/memory.h"
 
 typedef struct builder {
     tl_ir *ir;

@@ -1,7 +1,7 @@
 #include "driver/target_choice.h"
 
+#include "runtime/cpu/pool.h"
 #include "runtime/plan.h"
-#include "runtime/pool.h"
 #include "support/options.h"
 
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 #include "driver/work.h"
 
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/loop.h"
-#include "ir/walk.h"
-#include "lowering/library_call.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
+#include "lowering/cublaslt/call.h"
 
 static int flops_of(const tl_node *node)
 {

@@ -2,7 +2,7 @@
 #ifndef TL_DRIVER_WORK_H
 #define TL_DRIVER_WORK_H
 
-#include "ir/target.h"
+#include "ir/target/target.h"
 #include "lowering/launch.h"
 
 /* times * the product of the extents, which depend on symbols alone. */

@@ -2,7 +2,7 @@
 #ifndef TL_LOWERING_LAUNCH_H
 #define TL_LOWERING_LAUNCH_H
 
-#include "ir/node.h"
+#include "ir/core/node.h"
 
 /* One run of a kernel. An argument is an INPUT, a CONSTANT, or a BUFFER whose space says where it
  * lives: TL_SPACE_OUTPUT for the program's output number `arg`, TL_SPACE_SCRATCH for the workspace,
@@ -19,7 +19,7 @@ typedef struct tl_kernel {
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
     tl_node *body; /* a COMPUTE or UPDATE, then a NEST, then a KERNEL; or always a COLLECTIVE */
-    /* NULL, or for each parameter NULL or an output with gaps: see lowering/strides.h. */
+    /* NULL, or for each parameter NULL or an output with gaps: see lowering/graph/strides.h. */
     const struct tl_strided_port *const *strided;
     const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */
 } tl_kernel;

@@ -2,8 +2,8 @@
 #ifndef TL_LOWERING_SHORTHAND_H
 #define TL_LOWERING_SHORTHAND_H
 
-#include "ir/build.h"
-#include "ir/scalar.h"
+#include "ir/core/build.h"
+#include "ir/scalar/scalar.h"
 
 static inline tl_node *like(tl_ir *ir, const tl_node *model, double value)
 {

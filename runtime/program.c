@@ -1,10 +1,10 @@
 /* Creates programs, frees them, and answers questions about them. */
 #include "runtime/program.h"
 
+#include "runtime/cpu/direct.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/cuda.h"
-#include "runtime/direct.h"
 #include "runtime/memory.h"
-#include "runtime/pool.h"
 #include "support/heap.h"
 #include "support/integer.h"
 

@@ -1,9 +1,9 @@
 /* One call: sizes, checks, memory, launches. */
+#include "runtime/cpu/direct.h"
+#include "runtime/cpu/float_mode.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/cuda.h"
-#include "runtime/direct.h"
-#include "runtime/float_mode.h"
 #include "runtime/memory.h"
-#include "runtime/pool.h"
 #include "support/heap.h"
 #include "support/options.h"
 

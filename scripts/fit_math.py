@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Fits the polynomials of the inline maths functions. Needs NumPy.
 
-    scripts/fit_math.py > lowering/math_tables.h
+    scripts/fit_math.py > lowering/legalize/math_tables.h
 
 Each polynomial minimises the largest relative error of the function that it serves.
 """

@@ -3,7 +3,7 @@ add_compile_options(-Wno-error)
 
 include(${PROJECT_SOURCE_DIR}/cmake/emulation.cmake)
 
-# Every tests/*_test.c is a cmocka program; tests/common holds what they share.
+# Every *_test.c of these subjects is a cmocka program; tests/common holds what they share.
 # Those named *_emulated_test.c run on the stand-in GPU.
 file(GLOB common CONFIGURE_DEPENDS common/*.c)
 add_library(test_common OBJECT ${common})
@@ -11,7 +11,9 @@ target_include_directories(test_common PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_common PRIVATE tenlo)
 set_source_files_properties(common/sass.c PROPERTIES COMPILE_DEFINITIONS
   CUDA_TOOLS_PATH="${PROJECT_SOURCE_DIR}/build/nvdisasm/nvidia/cu13/bin:${cuda_root}/bin")
-file(GLOB tests CONFIGURE_DEPENDS *_test.c)
+set(subjects frontend ir lowering cuda runtime driver random_graph)
+list(TRANSFORM subjects APPEND /*_test.c)
+file(GLOB tests CONFIGURE_DEPENDS ${subjects})
 foreach(source IN LISTS tests)
   get_filename_component(name ${source} NAME_WE)
   string(REGEX MATCH "_emulated_test$" emulated ${name})
@@ -35,6 +37,7 @@ endforeach()
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)
+list(FILTER generator EXCLUDE REGEX "_test\\.c$")
 add_library(random_graph OBJECT ${generator})
 target_include_directories(random_graph PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(random_graph PRIVATE tenlo)
@@ -46,7 +49,7 @@ foreach(name IN ITEMS random_graph_test random_graph_emulated_test random_librar
 endforeach()
 
 if(NOT TENLO_NO_EMULATION)
-  add_library(cuda_host OBJECT cuda_host/crop.c cuda_host/host.c)
+  add_library(cuda_host OBJECT cuda/crop.c cuda/host.c)
   target_include_directories(cuda_host PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(cuda_host SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
   target_link_libraries(cuda_host PRIVATE tenlo)

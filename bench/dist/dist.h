@@ -3,7 +3,7 @@
 #ifndef TL_BENCH_DIST_DIST_H
 #define TL_BENCH_DIST_DIST_H
 
-#include "bench/data.h"
+#include "bench/harness/data.h"
 
 /* ---- options.c ---- */
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "bench/dist/dist.h"
-#include "bench/gpu.h"
+#include "bench/harness/gpu.h"
 
 /* ---- Data ---- */
 

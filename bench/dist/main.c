@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "bench/dist/dist.h"
-#include "bench/gpu.h"
+#include "bench/harness/gpu.h"
 #include "cli/commands.h"
 
 enum { PROFILED_STEPS = 5 };

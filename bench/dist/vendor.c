@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/blas.h"
-#include "bench/cublaslt.h"
+#include "bench/baselines/blas.h"
+#include "bench/baselines/cublaslt.h"
 #include "bench/dist/dist.h"
 
 enum { PRODUCTS = 2 };

@@ -3,7 +3,7 @@
 
 #include "codegen/cuda/emitter.h"
 #include "codegen/cuda/prelude.h"
-#include "ir/build.h"
+#include "ir/core/build.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TL_CODEGEN_CUDA_EMIT_H
 #define TL_CODEGEN_CUDA_EMIT_H
 
-#include "ir/node.h"
+#include "ir/core/node.h"
 
 /* One file that needs no header. Kernel i is the extern "C" function names[i], which takes its
  * parameters as pointers aligned to 16 bytes and then every symbol as a long long. It is launched

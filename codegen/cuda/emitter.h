@@ -2,8 +2,8 @@
 #ifndef TL_CODEGEN_CUDA_EMITTER_H
 #define TL_CODEGEN_CUDA_EMITTER_H
 
-#include "ir/index.h"
-#include "ir/loop.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
 #include "support/map.h"
 #include "support/text.h"
 

@@ -1,7 +1,7 @@
 /* The C expression for each scalar op. */
 #include "codegen/cuda/emitter.h"
 
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,8 +3,8 @@
  * aligned. */
 #include "codegen/cuda/emitter.h"
 
-#include "ir/build.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
 
 enum { WIDEST_PIECE_BYTES = 16, NARROWEST_PIECE_BYTES = 4 };
 

@@ -1,9 +1,9 @@
 /* Loads and stores. A lane that is masked off never touches memory. */
 #include "codegen/llvm/emitter.h"
 
-#include "ir/index.h"
-#include "ir/loop.h"
-#include "ir/walk.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
 #include "support/integer.h"
 
 #include <string.h>

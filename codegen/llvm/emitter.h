@@ -2,8 +2,8 @@
 #ifndef TL_CODEGEN_LLVM_EMITTER_H
 #define TL_CODEGEN_LLVM_EMITTER_H
 
-#include "ir/node.h"
-#include "ir/target.h"
+#include "ir/core/node.h"
+#include "ir/target/target.h"
 
 #include <llvm-c/Core.h>
 

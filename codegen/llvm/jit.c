@@ -3,7 +3,7 @@
 
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/room.h"
-#include "ir/walk.h"
+#include "ir/core/walk.h"
 #include "support/fork.h"
 #include "support/integer.h"
 #include "support/threads.h"

@@ -2,8 +2,8 @@
 #ifndef TL_CODEGEN_LLVM_JIT_H
 #define TL_CODEGEN_LLVM_JIT_H
 
-#include "ir/node.h"
-#include "ir/target.h"
+#include "ir/core/node.h"
+#include "ir/target/target.h"
 #include "support/bytes.h"
 #include "support/library.h"
 

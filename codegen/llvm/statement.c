@@ -1,8 +1,8 @@
 /* Statements, and the function around them. */
 #include "codegen/llvm/emitter.h"
 
-#include "ir/index.h"
-#include "ir/loop.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Scalars and vectors as LLVM values. */
 #include "codegen/llvm/emitter.h"
 
-#include "ir/index.h"
-#include "ir/walk.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "driver/aot/header.h"
 
-#include "ir/print.h"
+#include "ir/print/print.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef TL_DRIVER_AOT_PREBUILT_H
 #define TL_DRIVER_AOT_PREBUILT_H
 
-#include "ir/target.h"
+#include "ir/target/target.h"
 #include "support/bytes.h"
 
 typedef struct tl_prebuilt {

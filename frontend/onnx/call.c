@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "frontend/onnx/importer.h"
 
 void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)

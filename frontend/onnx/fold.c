@@ -3,9 +3,9 @@
  * extents. */
 #include <string.h>
 
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "frontend/onnx/importer.h"
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 
 enum { MOST_EVALUATED_ELEMENTS = 2 * TL_MAX_RANK }; /* as many as Pad's amounts */
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "frontend/checks.h"
+#include "frontend/dsl/checks.h"
 #include "frontend/onnx/external.h"
 #include "frontend/onnx/importer.h"
 #include "support/integer.h"

@@ -1,7 +1,7 @@
 /* Chains of f16 nodes keep f32 between them, as ONNX Runtime does on a CPU. Models are converted
  * and checked under that runtime, and many overflow otherwise. A node's rule runs once on the
  * declared types, which checks them and gives those of the results, and then again on f32. */
-#include "frontend/builder.h"
+#include "frontend/dsl/builder.h"
 #include "frontend/onnx/importer.h"
 
 tl_tensor *tl_onnx_unrounded(tl_onnx_call *call, int value, tl_tensor *tensor)

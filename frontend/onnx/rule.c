@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "support/vec.h"
 
 const tl_onnx_family tl_onnx_families[] = {

@@ -1,5 +1,5 @@
 /* Contractions: sums of products of widened elements. */
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 #include "lowering/rules/rule.h"
 
 #include <math.h>

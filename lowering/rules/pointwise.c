@@ -1,6 +1,6 @@
 /* What each pointwise op makes of its scalars. The operands x[0], x[1]... arrive widened, and the
  * attributes follow them. */
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 #include "lowering/rules/rule.h"
 #include "lowering/shorthand.h"
 

@@ -1,5 +1,5 @@
 /* Reductions, and the ops that are made of them. Those stay in the wide type until their end. */
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 #include "lowering/rules/rule.h"
 
 tl_list tl_fold_ranges(tl_ir *ir, tl_list extents)

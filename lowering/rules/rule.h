@@ -4,12 +4,12 @@
 #ifndef TL_LOWERING_RULES_RULE_H
 #define TL_LOWERING_RULES_RULE_H
 
-#include "frontend/context.h"
-#include "frontend/op.h"
+#include "frontend/dsl/context.h"
+#include "frontend/dsl/op.h"
 
 #include <tenlo/ops.h>
 
-/* A CALL taken apart. frontend/ops.def lists each op's inputs and attributes. */
+/* A CALL taken apart. frontend/dsl/ops.def lists each op's inputs and attributes. */
 typedef struct tl_call {
     tl_op op;
     tl_type type;

@@ -1,5 +1,5 @@
 /* Convolution and pooling: folds over a window that slides along the spatial axes. */
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 #include "lowering/rules/rule.h"
 
 /* A window on one spatial axis. */

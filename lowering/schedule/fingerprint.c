@@ -2,7 +2,7 @@
  * order of any table. */
 #include "lowering/schedule/fingerprint.h"
 
-#include "ir/walk.h"
+#include "ir/core/walk.h"
 
 #include <inttypes.h>
 

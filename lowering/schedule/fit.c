@@ -1,7 +1,7 @@
 #include "lowering/schedule/fit.h"
 
-#include "ir/index.h"
-#include "ir/walk.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/schedule/schedule.h"
 #include "support/integer.h"
 

@@ -2,8 +2,8 @@
 #ifndef TL_LOWERING_SCHEDULE_FIT_H
 #define TL_LOWERING_SCHEDULE_FIT_H
 
-#include "ir/node.h"
-#include "ir/target.h"
+#include "ir/core/node.h"
+#include "ir/target/target.h"
 
 /* For a global NEST that reads no other: the threads of its block. Raises TL_ERR_ARGUMENT, with the
  * reason, if the target cannot run it. */

@@ -1,7 +1,7 @@
 #include "lowering/schedule/guards.h"
 
-#include "ir/build.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
 #include "lowering/schedule/steps.h"
 
 /* Whether a condition on indices, and not on data, limits one of a nest's loops. */

@@ -1,7 +1,7 @@
 /* The steps that rearrange the loops of one nest. */
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/schedule/steps.h"
 
 static tl_node *serial_range(const tl_schedule *s, int loop, const char *verb)

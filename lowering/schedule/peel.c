@@ -1,9 +1,9 @@
 #include "lowering/schedule/peel.h"
 
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/nest.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/nest.h"
 
 /* `count` iterations of a loop, from `first` on. */
 static tl_node *piece_of(tl_ir *ir, const tl_node *loop, tl_node *first, tl_node *count)

@@ -1,8 +1,8 @@
 /* The steps that prepare a sum of products for instructions that take several terms at once. */
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/walk.h"
-#include "lowering/contraction.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
 #include "lowering/schedule/steps.h"
 #include "lowering/shorthand.h"
 

@@ -1,6 +1,6 @@
 #include "lowering/schedule/relax.h"
 
-#include "ir/index.h"
+#include "ir/index/index.h"
 
 tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how)
 {

@@ -2,7 +2,7 @@
 #ifndef TL_LOWERING_SCHEDULE_RELAX_H
 #define TL_LOWERING_SCHEDULE_RELAX_H
 
-#include "ir/node.h"
+#include "ir/core/node.h"
 
 typedef enum tl_relaxation {
     TL_FOR_SOME, /* holds whenever the condition does for some value of the other ranges */

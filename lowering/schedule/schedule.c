@@ -1,6 +1,6 @@
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/schedule/guards.h"
 #include "lowering/schedule/steps.h"
 

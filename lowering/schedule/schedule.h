@@ -6,7 +6,7 @@
 #ifndef TL_LOWERING_SCHEDULE_SCHEDULE_H
 #define TL_LOWERING_SCHEDULE_SCHEDULE_H
 
-#include "ir/nest.h"
+#include "ir/loop/nest.h"
 #include "support/text.h"
 
 typedef TL_VEC(int) tl_loops;
@@ -87,7 +87,7 @@ typedef struct tl_schedule {
     int nest_count;
     const tl_step *applying;
     struct tl_knobs *knobs;             /* for the automatic strategies; may be NULL */
-    const struct tl_library_call *call; /* in place of any step; see driver/library.h */
+    const struct tl_library_call *call; /* in place of any step; see driver/schedule/library.h */
 } tl_schedule;
 
 /* With serial loops in the order of the kernel's ranges. */

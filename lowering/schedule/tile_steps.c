@@ -2,9 +2,9 @@
  *
  * A nest that moves out of some loops takes a copy of each, and its tile gets an axis for each. So
  * a tile is laid out in the order in which it is read, which is what packing means. */
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/walk.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/schedule/relax.h"
 #include "lowering/schedule/steps.h"
 

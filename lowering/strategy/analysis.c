@@ -1,9 +1,9 @@
 #include "lowering/strategy/analysis.h"
 
-#include "ir/build.h"
-#include "ir/index.h"
-#include "ir/walk.h"
-#include "lowering/estimate.h"
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/estimate.h"
 
 tl_loops tl_loops_of(const tl_schedule *s, int nest, bool folded)
 {

@@ -1,8 +1,8 @@
 /* Finds a kernel's pattern, and hands it to the strategy for that. */
-#include "ir/build.h"
-#include "ir/index.h"
-#include "lowering/contraction.h"
-#include "lowering/estimate.h"
+#include "ir/core/build.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/analysis/estimate.h"
 #include "lowering/strategy/analysis.h"
 #include "lowering/strategy/shape.h"
 #include "support/integer.h"

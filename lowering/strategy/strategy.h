@@ -5,7 +5,7 @@
 #ifndef TL_LOWERING_STRATEGY_STRATEGY_H
 #define TL_LOWERING_STRATEGY_STRATEGY_H
 
-#include "ir/target.h"
+#include "ir/target/target.h"
 #include "lowering/schedule/schedule.h"
 
 /* The sizes that strategies guess at, and that a tuner may vary. */

@@ -1,6 +1,6 @@
 /* Kernels that update their result in place. The loops that run in order stay serial, and the
  * others are shared out around them. */
-#include "lowering/strategy/cpu.h"
+#include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
 
 enum { BLOCK_THREADS = 256 };

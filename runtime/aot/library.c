@@ -1,7 +1,7 @@
 #include "runtime/aot/library.h"
 
+#include "runtime/cpu/pool.h"
 #include "runtime/image.h"
-#include "runtime/pool.h"
 #include "support/cpu.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Collectives on GPUs. NCCL is loaded on first use. */
-#include "runtime/communicator.h"
 #include "runtime/cuda.h"
 #include "runtime/cuda/api.h"
+#include "runtime/dist/communicator.h"
 
 #if TENLO_WITH_NCCL
 

@@ -12,7 +12,8 @@ file(GLOB kernels CONFIGURE_DEPENDS *.cu)
 tenlo_embed(prelude_probe ${kernels})
 
 # The emulated tests, and the trials of the DSL, which take any device.
-file(GLOB sources CONFIGURE_DEPENDS ../*_emulated_test.c ../dsl_*_test.c)
+file(GLOB sources CONFIGURE_DEPENDS ../cuda/*_emulated_test.c
+     ../random_graph/*_emulated_test.c ../frontend/dsl_*_test.c)
 list(TRANSFORM sources REPLACE "^.*/(.*)\\.c$" "\\1" OUTPUT_VARIABLE programs)
 list(REMOVE_ITEM programs dsl_error_test cuda_nvtx_emulated_test) # these try nothing on a GPU
 list(APPEND programs prelude_probe tenlo_cli tenlo_dist)

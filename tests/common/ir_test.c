@@ -1,6 +1,6 @@
 #include "tests/common/ir_test.h"
 
-#include "ir/print.h"
+#include "ir/print/print.h"
 
 typedef struct run {
     void (*body)(tl_ir *ir);

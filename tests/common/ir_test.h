@@ -2,8 +2,8 @@
 #ifndef TESTS_COMMON_IR_TEST_H
 #define TESTS_COMMON_IR_TEST_H
 
-#include "ir/build.h"
-#include "ir/scalar.h"
+#include "ir/core/build.h"
+#include "ir/scalar/scalar.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -31,7 +31,7 @@ typedef struct bindings {
     const tl_bits *values;
 } bindings;
 
-/* By plain recursion, with no help from ir/index.h. Fails if an index leaves its bounds. */
+/* By plain recursion, with no help from ir/index/index.h. Fails if an index leaves its bounds. */
 tl_bits evaluate_scalar(tl_ir *ir, tl_node *node, bindings given);
 
 #endif

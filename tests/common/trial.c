@@ -1,6 +1,6 @@
 #include "tests/common/trial.h"
 
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 #include "tests/common/dice.h"
 
 #include <inttypes.h>

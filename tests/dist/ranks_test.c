@@ -1,6 +1,6 @@
 /* Collectives among real MPI ranks, each of which runs every test. The argument names the device.
  */
-#include "driver/tune.h"
+#include "driver/tune/tune.h"
 #include "tests/common/hand_plan.h"
 
 #include <tenlo/mpi.h>

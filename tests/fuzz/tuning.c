@@ -1,6 +1,6 @@
 /* The tuner's store. After its first byte, an input is a whole file, or a record that is stored
  * with the right checksum. Either way, the tuner must give a schedule that can be used. */
-#include "driver/tune_store.h"
+#include "driver/tune/store.h"
 #include "tests/fuzz/harness.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The host's log, allocator, workspace and threads, and the default number of threads. */
-#include "runtime/cores.h"
+#include "runtime/cpu/cores.h"
 #include "support/log.h"
 #include "tests/host/common.h"
 

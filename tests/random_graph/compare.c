@@ -1,6 +1,6 @@
 #include "tests/random_graph/compare.h"
 
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 
 #include <math.h>
 #include <signal.h>

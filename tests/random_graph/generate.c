@@ -1,5 +1,5 @@
 /* Shapes, leaves, and the choice of recipes. */
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "support/integer.h"
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/recipe.h"

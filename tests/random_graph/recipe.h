@@ -2,7 +2,7 @@
 #ifndef TESTS_RANDOM_GRAPH_RECIPE_H
 #define TESTS_RANDOM_GRAPH_RECIPE_H
 
-#include "ir/type.h"
+#include "ir/core/type.h"
 #include "tests/random_graph/generate.h"
 
 #include <math.h>

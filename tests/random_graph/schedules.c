@@ -1,7 +1,7 @@
 #include "tests/random_graph/schedules.h"
 
-#include "driver/schedules.h"
-#include "ir/build.h"
+#include "driver/schedule/schedules.h"
+#include "ir/core/build.h"
 #include "lowering/schedule/steps.h"
 
 #include <stdio.h>

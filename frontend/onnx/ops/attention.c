@@ -5,7 +5,7 @@
 
 #include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
-#include "ir/index.h"
+#include "ir/index/index.h"
 
 enum { BATCH, HEAD, POSITION, FEATURE, RANK, PACKED_RANK = RANK - 1 };
 

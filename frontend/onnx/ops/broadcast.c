@@ -1,9 +1,9 @@
 #include "frontend/onnx/ops/broadcast.h"
 
-#include "frontend/builder.h"
+#include "frontend/dsl/builder.h"
 #include "frontend/onnx/importer.h"
 #include "frontend/onnx/ops/formula.h"
-#include "ir/walk.h"
+#include "ir/core/walk.h"
 
 static bool is_maximum(tl_node *node, void *state)
 {

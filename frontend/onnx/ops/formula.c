@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "ir/scalar.h"
+#include "ir/scalar/scalar.h"
 
 tl_tensor *tl_onnx_unary(tl_onnx_call *call)
 {

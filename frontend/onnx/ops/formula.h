@@ -2,9 +2,9 @@
 #ifndef TL_FRONTEND_ONNX_OPS_FORMULA_H
 #define TL_FRONTEND_ONNX_OPS_FORMULA_H
 
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "frontend/onnx/rule.h"
-#include "ir/node.h"
+#include "ir/core/node.h"
 
 /* Images are [batch, channel, spatial...]. */
 enum { TL_ONNX_CHANNELS = 1, TL_ONNX_FIRST_SPATIAL = 2 };

@@ -1,7 +1,7 @@
 /* Operators that choose elements by their positions. */
 #include <inttypes.h>
 
-#include "frontend/checks.h"
+#include "frontend/dsl/checks.h"
 #include "frontend/onnx/ops/formula.h"
 
 static tl_tensor *indices_arg(tl_onnx_call *call, int least_rank, int most_rank)

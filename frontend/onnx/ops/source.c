@@ -1,5 +1,5 @@
 /* Operators that make a tensor from attributes or shapes. */
-#include "frontend/context.h"
+#include "frontend/dsl/context.h"
 #include "frontend/onnx/rule.h"
 #include "support/integer.h"
 #include "support/vec.h"

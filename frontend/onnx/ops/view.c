@@ -3,7 +3,7 @@
 
 #include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
-#include "ir/index.h"
+#include "ir/index/index.h"
 #include "support/integer.h"
 
 /* Where a symbolic size is 0, ONNX copies the input's size instead. That gives another valid shape

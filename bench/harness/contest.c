@@ -1,0 +1,76 @@
+#include "bench/harness/contest.h"
+
+#include <math.h>
+
+bool bench_run_program(const void *program)
+{
+    const bench_program *p = program;
+    return cli_ok(tl_run(p->program, p->inputs, &p->output));
+}
+
+void bench_enter_program(const bench_settings *settings, tl_context *cx, bench_program *program,
+                         bench_entrant *entrant)
+{
+    double start = bench_now();
+    bool ok = cli_compile(cx, &settings->options, &program->program);
+    tl_context_free(cx);
+    entrant->row.compile_s = bench_now() - start;
+    entrant->row.threads = bench_threads(settings, program->program);
+    if (ok) {
+        entrant->call = bench_run_program;
+        entrant->state = program;
+    } else {
+        bench_row_fail(&entrant->row, BENCH_FAILED);
+    }
+}
+
+static bench_side side_of(bench_entrant *e)
+{
+    return (bench_side){e->call, e->state, &e->row.times};
+}
+
+/* Runs a side once, and judges its result. Returns whether it is fit to be timed. */
+static bool qualify(const bench_settings *settings, bench_entrant *e)
+{
+    const bench_data *result = e->answer->result;
+    bench_row *row = &e->row;
+    double seconds;
+    if (!bench_answer_clear(e->answer) ||
+        !bench_time_batch(result->device, side_of(e), 1, &seconds) ||
+        !bench_answer_error(e->answer, &row->error))
+        return bench_row_fail(row, BENCH_FAILED);
+    row->compile_s += seconds;
+    const bench_program *p = e->call == bench_run_program ? e->state : NULL;
+    if (p && !bench_row_profile(row, p->program, p->inputs, &p->output, NULL))
+        return bench_row_fail(row, BENCH_FAILED);
+    if (!bench_accept(settings, result->dtype, row->error))
+        return bench_row_fail(row, BENCH_WRONG);
+    row->status = settings->emulated ? BENCH_EMULATED : BENCH_OK;
+    return !settings->emulated;
+}
+
+void bench_contest(const bench_settings *settings, double seconds, int rounds,
+                   bench_entrant *entrants, int count, double *speedups)
+{
+    bench_side sides[BENCH_MOST_SIDES] = {0};
+    int fit[BENCH_MOST_SIDES], fit_count = 0;
+    for (int who = 0; who < count; who++) {
+        speedups[who] = NAN;
+        if (entrants[who].call && qualify(settings, &entrants[who])) {
+            sides[fit_count] = side_of(&entrants[who]);
+            fit[fit_count++] = who;
+        }
+    }
+
+    double ratios[BENCH_MOST_SIDES];
+    bool ok = bench_race(settings->options.compile.device, seconds, fit_count > 1 ? rounds : 1,
+                         sides, fit_count, ratios);
+    for (int i = 0; i < fit_count; i++) {
+        if (!ok) {
+            bench_row_fail(&entrants[fit[i]].row, BENCH_FAILED);
+        } else if (i > 0 && fit[0] == 0) {
+            speedups[fit[i]] = ratios[i];
+            entrants[0].row.speedup = fmin(entrants[0].row.speedup, ratios[i]);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+/* Timing an ONNX case or model. */
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bench/harness/suite.h"
+
+static bool call_program(const void *state)
+{
+    const cli_job *job = state;
+    return cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
+}
+
+static void judge(const bench_settings *settings, const cli_job *job, bench_row *row)
+{
+    row->status = BENCH_OK;
+    row->error = 0;
+    for (int k = 0; k < job->output_count; k++) {
+        double error;
+        cli_compare(&job->outputs[k], &job->expected[k], CLI_DEFAULT_TOLERANCE, &error);
+        row->error = fmax(row->error, error);
+        if (!bench_accept(settings, job->expected[k].dtype, error)) {
+            cli_fail("output %d: %s", k, cli_error());
+            bench_row_fail(row, BENCH_WRONG);
+        }
+    }
+}
+
+/* Only trying tells how long the interpreter needs, and it cannot be interrupted. So it runs in a
+ * child process, which sends the judged row back unless its time runs out first. */
+static void judge_by_interpreter(const bench_settings *settings, cli_job *job, bench_row *row)
+{
+    double seconds = settings->check_seconds;
+    int ends[2];
+    if (pipe(ends) != 0) {
+        cli_fail("cannot start the interpreter: %s", strerror(errno));
+        bench_row_fail(row, BENCH_UNCHECKED);
+        return;
+    }
+    pid_t child = fork();
+    if (child == 0) {
+        alarm((unsigned)fmin(seconds + 2, INT32_MAX)); /* in case the parent is killed first */
+        if (cli_job_interpret(job))
+            judge(settings, job, row);
+        else
+            bench_row_fail(row, BENCH_UNCHECKED);
+        _exit(write(ends[1], row, sizeof *row) != sizeof *row);
+    }
+    close(ends[1]);
+
+    bench_row judged;
+    struct pollfd answer = {.fd = ends[0], .events = POLLIN};
+    bool in_time = poll(&answer, 1, (int)fmin(seconds * 1e3, INT32_MAX)) > 0;
+    if (in_time && read(ends[0], &judged, sizeof judged) == sizeof judged) {
+        *row = judged;
+    } else {
+        if (in_time)
+            cli_fail("the interpreter's process gave no answer");
+        else
+            cli_fail("the interpreter needs more than --check-seconds %g", seconds);
+        bench_row_fail(row, BENCH_UNCHECKED);
+    }
+    if (child > 0) {
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+    }
+    close(ends[0]);
+}
+
+/* Loads, compiles and runs once. Providing the inputs is not part of compile_s. */
+static bool first_result(const bench_settings *settings, const char *path, cli_job *job,
+                         bench_row *row)
+{
+    double start = bench_now();
+    bool opened = cli_job_open(job, path, &settings->options);
+    row->compile_s = bench_now() - start;
+    if (job->name)
+        row->workload = job->name;
+    if (!opened)
+        return bench_row_fail(row, BENCH_FAILED);
+    if (!bench_has_device(settings))
+        return bench_row_fail(row, BENCH_MISSING);
+    if (!(job->folder ? cli_job_read_data_set(job, 0) : cli_job_random_inputs(job)))
+        return bench_row_fail(row, BENCH_FAILED);
+
+    start = bench_now();
+    bool compiled = cli_job_compile(job);
+    row->compile_s += bench_now() - start;
+    if (!compiled || !cli_job_place_inputs(job))
+        return bench_row_fail(row, BENCH_FAILED);
+
+    start = bench_now();
+    bool ran = cli_job_execute(job);
+    if (!ran && !job->folder) { /* a random 1 may index a table of one row */
+        cli_job_zero_integers(job);
+        start = bench_now();
+        ran = cli_job_compile(job) && cli_job_execute(job);
+    }
+    row->compile_s += bench_now() - start;
+    return ran || bench_row_fail(row, BENCH_FAILED);
+}
+
+static void measure(const bench_settings *settings, cli_job *job, bench_row *row)
+{
+    /* The result that is judged comes after the timed calls, so it shows any harm that they did. */
+    bench_side side = {call_program, job, &row->times};
+    bool ok =
+        bench_row_profile(row, job->program, job->device_inputs, job->device_outputs, &job->run) &&
+        (settings->emulated ||
+         bench_time(settings->options.compile.device, settings->seconds, side));
+    if (!ok || !cli_job_run(job)) {
+        bench_row_fail(row, BENCH_FAILED);
+        return;
+    }
+
+    if (job->folder)
+        judge(settings, job, row);
+    else
+        judge_by_interpreter(settings, job, row);
+
+    if (settings->emulated) {
+        row->compile_s = NAN;
+        if (row->status == BENCH_OK)
+            row->status = BENCH_EMULATED;
+    }
+}
+
+void bench_model(const bench_settings *settings, const char *path, bench_report *report)
+{
+    cli_job job;
+    bench_row row = bench_row_start(path, BENCH_TENLO);
+    if (first_result(settings, path, &job, &row))
+        measure(settings, &job, &row);
+    row.threads = bench_threads(settings, job.program);
+    bench_report_add(report, &row);
+    cli_job_close(&job);
+}

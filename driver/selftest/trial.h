@@ -1,0 +1,14 @@
+/* One probe: small products and an attention on the current GPU, against the interpreter. */
+#ifndef TL_DRIVER_SELFTEST_TRIAL_H
+#define TL_DRIVER_SELFTEST_TRIAL_H
+
+#include "ir/target/target.h"
+
+#include <tenlo/program.h>
+
+/* Compiles them at a level, for the architecture and through the cache that the options name. f32
+ * stands for tf32. Fails, with the reason, unless the code has the matrix use and is right. */
+tl_status tl_probe_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
+                         unsigned use);
+
+#endif

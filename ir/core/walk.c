@@ -1,0 +1,140 @@
+#include "ir/core/walk.h"
+
+#include "ir/core/build.h"
+
+typedef struct frame {
+    tl_node *node;
+    int next_source;    /* -1 until the node has been looked at */
+    tl_node *expansion; /* what is being rewritten in the node's place */
+} frame;
+
+tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, void *state),
+                         void *state)
+{
+    tl_arena *arena = &ir->arena;
+    tl_nodes order = {0};
+    tl_map seen = {0};
+    TL_VEC(frame) stack = {0};
+    TL_PUSH(arena, &stack, (frame){root, -1, NULL});
+    while (stack.count) {
+        frame *top = &stack.at[stack.count - 1];
+        if (top->next_source < 0)
+            top->next_source = !enter || enter(top->node, state) ? 0 : top->node->count;
+        if (top->next_source == top->node->count) {
+            TL_PUSH(arena, &order, top->node);
+            stack.count--;
+            continue;
+        }
+        tl_node *source = top->node->src[top->next_source++];
+        if (!tl_map_get(&seen, source)) {
+            tl_map_put(arena, &seen, source, source);
+            TL_PUSH(arena, &stack, (frame){source, -1, NULL});
+        }
+    }
+    TL_VEC_RELEASE(arena, &stack);
+    tl_map_release(arena, &seen);
+    return order;
+}
+
+bool tl_ir_outside_tensors(tl_node *node, void *state)
+{
+    (void)state;
+    return !tl_is_tensor(node);
+}
+
+static tl_node *rebuild(tl_ir *ir, tl_node *node, const tl_map *done)
+{
+    tl_nodes sources = {0};
+    bool changed = false;
+    TL_EACH(source, tl_sources(node)) {
+        TL_PUSH(&ir->arena, &sources, tl_map_get(done, source));
+        changed |= sources.at[sources.count - 1] != source;
+    }
+    if (changed)
+        node = tl_ir_make(ir, tl_head_of(node), TL_ITEMS(sources));
+    TL_VEC_RELEASE(&ir->arena, &sources);
+    return node;
+}
+
+/* `done` holds the nodes whose replacement is already known. */
+static tl_node *rewrite(tl_ir *ir, tl_node *root, tl_rewriter how, tl_map *done)
+{
+    tl_arena *arena = &ir->arena;
+    TL_VEC(frame) stack = {0};
+    if (!tl_map_get(done, root))
+        TL_PUSH(arena, &stack, (frame){root, -1, NULL});
+    while (stack.count) {
+        frame *top = &stack.at[stack.count - 1];
+        tl_node *node = top->node, *result = NULL, *next = NULL;
+        if (top->next_source < 0) {
+            top->next_source = 0;
+            result = how.before ? how.before(ir, node, how.state) : NULL;
+            if (!result && how.expand)
+                next = top->expansion = how.expand(ir, node, how.state);
+        } else if (top->expansion) {
+            result = tl_map_get(done, top->expansion);
+        } else if (top->next_source < node->count) {
+            next = node->src[top->next_source++];
+        } else {
+            result = rebuild(ir, node, done);
+            result = how.after ? how.after(ir, result, how.state) : result;
+        }
+        if (result) {
+            tl_map_put(arena, done, node, result);
+            stack.count--;
+        } else if (next && !tl_map_get(done, next)) {
+            TL_PUSH(arena, &stack, (frame){next, -1, NULL});
+        }
+    }
+    root = tl_map_get(done, root);
+    TL_VEC_RELEASE(arena, &stack);
+    tl_map_release(arena, done);
+    return root;
+}
+
+tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter)
+{
+    return rewrite(ir, root, rewriter, &(tl_map){0});
+}
+
+static tl_node *skip_values(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_class_of(node) == TL_CLASS_STATEMENT ? NULL : node;
+}
+
+tl_node *tl_rewrite_statements(tl_ir *ir, tl_node *root,
+                               tl_node *(*after)(tl_ir *ir, tl_node *statement, void *state),
+                               void *state)
+{
+    return tl_ir_rewrite(ir, root,
+                         (tl_rewriter){.before = skip_values, .after = after, .state = state});
+}
+
+static tl_node *rewrite_pairs(tl_ir *ir, tl_node *root, tl_rewriter how, tl_list from, tl_list to)
+{
+    tl_map done = {0};
+    for (int i = 0; i < from.count; i++)
+        tl_map_put(&ir->arena, &done, from.at[i], to.at[i]);
+    return rewrite(ir, root, how, &done);
+}
+
+static tl_node *skip_independent(tl_ir *ir, tl_node *node, void *variables)
+{
+    (void)ir;
+    TL_EACH(variable, node->free)
+        if (tl_list_find(*(const tl_list *)variables, variable) >= 0)
+            return NULL;
+    return node;
+}
+
+tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list values)
+{
+    tl_rewriter how = {.before = skip_independent, .state = &variables};
+    return rewrite_pairs(ir, root, how, variables, values);
+}
+
+tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to)
+{
+    return rewrite_pairs(ir, root, (tl_rewriter){0}, from, to);
+}

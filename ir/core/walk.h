@@ -1,0 +1,42 @@
+/* Traversals. Each visits a node once and keeps its own stack, so depth and sharing cost nothing.
+ */
+#ifndef TL_IR_CORE_WALK_H
+#define TL_IR_CORE_WALK_H
+
+#include "ir/core/node.h"
+#include "support/map.h"
+
+/* The nodes under a root, itself included, with sources before their users. A node for which
+ * `enter` returns false is listed without its sources. `enter` may be NULL. */
+tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, void *state),
+                         void *state);
+
+/* An `enter` that stops at tensors. */
+bool tl_ir_outside_tensors(tl_node *node, void *state);
+
+typedef struct tl_rewriter {
+    /* On the way down. A result other than NULL replaces the node as it stands. */
+    tl_node *(*before)(tl_ir *ir, tl_node *node, void *state);
+    /* On the way down. A result other than NULL is rewritten in the node's place. */
+    tl_node *(*expand)(tl_ir *ir, tl_node *node, void *state);
+    /* On the way up, once the node is rebuilt from its rewritten sources. Returns its replacement.
+     */
+    tl_node *(*after)(tl_ir *ir, tl_node *node, void *state);
+    void *state;
+} tl_rewriter;
+
+/* Any of the three callbacks may be NULL. */
+tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter);
+
+/* A rewrite with just `after`, which sees the statements and not the values in them. */
+tl_node *tl_rewrite_statements(tl_ir *ir, tl_node *root,
+                               tl_node *(*after)(tl_ir *ir, tl_node *statement, void *state),
+                               void *state);
+
+/* Replaces free RANGEs or LANEs, all at once. */
+tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list values);
+
+/* Replaces any nodes, wherever they stand. */
+tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to);
+
+#endif

@@ -1,0 +1,45 @@
+#include "lowering/analysis/contraction.h"
+
+#include "lowering/analysis/estimate.h"
+
+enum { SMALLEST_TILE = 16 };
+
+bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match)
+{
+    *match = (tl_contraction){0};
+    tl_node *element = elements.at[0];
+    if (elements.count != 1 || tl_class_of(element) != TL_CLASS_ARITHMETIC || element->count != 2)
+        return false;
+    TL_EACH(range, ranges) {
+        bool first = tl_depends_on(element->src[0], range),
+             second = tl_depends_on(element->src[1], range);
+        tl_nodes *class = first == second ? &match->batch : &match->only[second];
+        TL_PUSH(&ir->arena, class, range);
+    }
+    double rows = tl_estimate_volume(ir, TL_ITEMS(match->only[0]));
+    double columns = tl_estimate_volume(ir, TL_ITEMS(match->only[1]));
+    return rows > 1 && columns > 1 && rows * columns >= SMALLEST_TILE;
+}
+
+bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements)
+{
+    return combiner && elements.count == 1 && elements.at[0]->op == TL_IR_MUL &&
+           combiner->src[1]->src[0]->op == TL_IR_ADD;
+}
+
+bool tl_multiplies(const tl_node *product, tl_type type)
+{
+    TL_EACH(operand, tl_sources(product))
+        if (operand->op != TL_IR_CAST || operand->src[0]->type != type)
+            return false;
+    return product->type == TL_F32;
+}
+
+bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
+{
+    tl_contraction match;
+    tl_node *element = compute->src[2];
+    return element->op == TL_IR_PICK &&
+           tl_match_contraction(ir, tl_sources(compute->src[1]),
+                                tl_sources(element->src[0]->src[2]), &match);
+}

@@ -1,0 +1,26 @@
+/* Recognises a contraction by which operand uses which range, so that a matrix product, an einsum,
+ * a convolution and a host's own expression are all one case. */
+#ifndef TL_LOWERING_ANALYSIS_CONTRACTION_H
+#define TL_LOWERING_ANALYSIS_CONTRACTION_H
+
+#include "ir/core/node.h"
+
+typedef struct tl_contraction {
+    tl_nodes only[2]; /* the ranges that just the first or just the second operand uses */
+    tl_nodes batch;   /* the rest */
+} tl_contraction;
+
+/* Sorts the ranges of a result whose element is a fold of `elements`. False unless those are one
+ * binary op, each of whose operands is used for enough results to repay a tile. */
+bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match);
+
+/* Whether the element of a COMPUTE is such a fold. */
+bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
+
+/* For a fold's parts. The combiner may be NULL. */
+bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements);
+
+/* Whether the element of such a sum widens both of its operands from a type. */
+bool tl_multiplies(const tl_node *product, tl_type type);
+
+#endif

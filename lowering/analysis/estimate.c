@@ -1,0 +1,101 @@
+#include "lowering/analysis/estimate.h"
+
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "support/integer.h"
+
+/* An axis that a symbol lengthens is taken to be at least this long. */
+enum { TYPICAL_AXIS = 64, LARGEST_GUESS = 1 << 16 };
+
+static tl_node *typical_size(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    if (node->op != TL_IR_SYMBOL)
+        return NULL;
+    tl_node *guess = tl_map_get(&ir->typical_sizes, node);
+    return guess ? guess : tl_ix(ir, TL_TYPICAL_SYMBOL);
+}
+
+static tl_node *least_size(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    return node->op == TL_IR_SYMBOL ? tl_ix(ir, 1) : NULL;
+}
+
+static int64_t estimate_with(tl_ir *ir, tl_node *extent, tl_rewriter sizes)
+{
+    if (!tl_is_const(extent))
+        extent = tl_ir_rewrite(ir, extent, sizes);
+    return tl_max64(tl_min64(extent->hi, TL_INDEX_LIMIT), 1);
+}
+
+int64_t tl_estimate(tl_ir *ir, tl_node *extent)
+{
+    return estimate_with(ir, extent, (tl_rewriter){.before = typical_size});
+}
+
+int64_t tl_estimate_least(tl_ir *ir, tl_node *extent)
+{
+    return estimate_with(ir, extent, (tl_rewriter){.before = least_size});
+}
+
+/* The one symbol of an extent that grows with it without bound, or NULL. */
+static tl_node *growing_with(tl_ir *ir, tl_node *extent)
+{
+    tl_node *symbol = NULL;
+    tl_nodes parts = tl_ir_postorder(ir, extent, NULL, NULL);
+    int symbols = 0;
+    TL_EACH(part, TL_ITEMS(parts)) {
+        symbols += part->op == TL_IR_SYMBOL;
+        symbol = part->op == TL_IR_SYMBOL ? part : symbol;
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    if (symbols != 1)
+        return NULL;
+    tl_node *far = tl_ir_replace(ir, extent, TL_LIST(symbol), TL_LIST(tl_ix(ir, LARGEST_GUESS)));
+    return far->lo >= TYPICAL_AXIS ? symbol : NULL;
+}
+
+void tl_guess_sizes(tl_ir *ir, tl_node *tensors)
+{
+    ir->typical_sizes = (tl_map){0};
+    tl_nodes nodes = tl_ir_postorder(ir, tensors, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes)) {
+        TL_EACH(extent, tl_dims(node)) {
+            while (!tl_is_const(extent) && tl_estimate(ir, extent) < TYPICAL_AXIS) {
+                tl_node *symbol = growing_with(ir, extent);
+                if (!symbol || tl_estimate(ir, symbol) >= LARGEST_GUESS)
+                    break;
+                tl_map_put(&ir->arena, &ir->typical_sizes, symbol,
+                           tl_ix(ir, 2 * tl_estimate(ir, symbol)));
+            }
+        }
+    }
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+}
+
+double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges)
+{
+    double volume = 1;
+    TL_EACH(item, extents_or_ranges)
+        volume *= (double)tl_estimate(ir, item->op == TL_IR_RANGE ? tl_extent_of(item) : item);
+    return volume;
+}
+
+int tl_op_cost(const tl_node *node)
+{
+    if (node->op == TL_IR_DIV || node->op == TL_IR_REM || node->op == TL_IR_SQRT)
+        return 6;
+    if (node->op == TL_IR_SELECT) /* by a stored mask, which is no view */
+        return node->src[0]->op == TL_IR_READ;
+    switch (tl_class_of(node)) {
+    case TL_CLASS_MATH: return 16;
+    case TL_CLASS_ARITHMETIC:
+    case TL_CLASS_BITS:
+    case TL_CLASS_COMPARE:
+    case TL_CLASS_FLOAT:
+        /* Conditions on indices are how views pad and concatenate. */
+        return node->src[0]->type != TL_INDEX && node->src[0]->type != TL_BOOL;
+    default: return 0;
+    }
+}

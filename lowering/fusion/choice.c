@@ -1,0 +1,195 @@
+/* Fusion's decisions. Any placement gives the right result, but the strategies count on what
+ * tl_fuse promises about folds. */
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/analysis/estimate.h"
+#include "lowering/fusion/state.h"
+
+enum {
+    GROUP_NODES = 2048,   /* keeps compile time linear in the size of the graph */
+    VIEW_SITES = 16,      /* stops views of views from multiplying */
+    RECOMPUTED_SITES = 3, /* passes over one row that may each compute it again */
+    ROW_BYTES = 64 << 10,
+    SERIAL_WORK = 1 << 16, /* elements that are not worth spreading over threads */
+    CPU_ROWS = 8,          /* these many rows keep a machine busy. They are not taken from */
+    GPU_ROWS = 32,         /* its threads, so that the order of a sum is not either. */
+    SHORTEST_RUN = 8,
+    COSTLY = 6
+};
+
+/* Allows for the few extra elements of a padded or concatenated reader. */
+static const double tolerated_redundancy = 1.25;
+
+static tl_scope scope_at(const tl_fusion *f, tl_site site)
+{
+    return tl_scope_of(f, TL_LIST(site.read));
+}
+
+static double budget(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    return tolerated_redundancy * tl_estimate_volume(f->ir, tl_dims(tensor->node));
+}
+
+/* A range, or one digit of a range that a split would take apart. */
+static bool is_loop_or_digit(const tl_node *atom)
+{
+    if (atom->op == TL_IR_RANGE || atom->op == TL_IR_SYMBOL)
+        return true;
+    if (atom->op != TL_IR_FLOORDIV && atom->op != TL_IR_FLOORMOD)
+        return false;
+    const tl_node *range = atom->src[0], *radix = atom->src[1];
+    return range->op == TL_IR_RANGE && tl_is_const(radix) &&
+           tl_ix_multiple(tl_extent_of(range)) % radix->arg == 0;
+}
+
+/* As in a pixel shuffle, where the results that lie together are too few to fill a vector. */
+static bool is_short_last_digit(const tl_group *group, const tl_node *atom)
+{
+    return atom->op == TL_IR_FLOORMOD && atom->src[1]->arg < SHORTEST_RUN &&
+           tl_list_find(group->ranges, atom->src[0]) == group->ranges.count - 1;
+}
+
+/* Whether a group's loops can serve as the contraction's own, which makes the group its epilogue.
+ */
+static bool walks_once_over(tl_site site)
+{
+    TL_EACH(range, site.group->ranges)
+        if (!tl_ix_is_fixed(range) && !tl_depends_on(site.read, range))
+            return false;
+    TL_EACH(index, tl_read_position(site.read)) {
+        for (int i = 0; i < tl_ix_term_count(index); i++) {
+            tl_node *term = tl_ix_term(index, i).term;
+            TL_EACH(atom, tl_ix_atoms(&term))
+                if (!is_loop_or_digit(atom) || is_short_last_digit(site.group, atom))
+                    return false;
+        }
+    }
+    return true;
+}
+
+/* As when attention's heads are merged. A chain needs a loop for each batch axis, and saves far
+ * more than the copy that then does the merging. */
+static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_list ranges = tl_sources(tensor->node->src[1]),
+            position = tl_read_position(tensor->sites.at[0].read);
+    const tl_node *fold = tensor->node->src[2]->src[0];
+    if (fold->src[1]->count > 1) /* a grouped convolution, say, which ends no chain */
+        return false;
+    tl_contraction match;
+    tl_match_contraction(f->ir, ranges, tl_sources(fold->src[2]), &match);
+    TL_EACH(range, TL_ITEMS(match.batch)) {
+        const tl_node *index = position.at[tl_list_find(ranges, range)];
+        if (index->op == TL_IR_FLOORDIV || index->op == TL_IR_FLOORMOD)
+            return true;
+    }
+    return false;
+}
+
+static bool keeps_order(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_site site = tensor->sites.at[0];
+    tl_list ranges = site.group->ranges, position = tl_read_position(site.read);
+    return tensor->sites.count == 1 && !site.group->is_full && site.group->row_depth < 0 &&
+           ranges.count && position.at[position.count - 1] == ranges.at[ranges.count - 1] &&
+           scope_at(f, site).evaluations <= budget(f, tensor);
+}
+
+static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_site site = tensor->sites.at[0];
+    const tl_group *group = site.group;
+    tl_scope scope = scope_at(f, site), innermost = tl_scope_of(f, group->ranges);
+    bool first_fold = group->row_depth < 0;
+    if (tensor->sites.count > 1 || scope.evaluations > budget(f, tensor) ||
+        scope.depth != scope.row_depth || group->is_full ||
+        (!first_fold && group->row_depth != scope.row_depth))
+        return false;
+    if (tl_is_contraction(f->ir, tensor->node))
+        return first_fold && walks_once_over(site) && !merges_batch(f, tensor);
+
+    /* Tasks divide a kernel by rows. With few rows, only a lone fold can be divided further. */
+    if ((first_fold && scope.depth == innermost.depth) ||
+        scope.evaluations >= (f->target->is_gpu ? GPU_ROWS : CPU_ROWS))
+        return true;
+    tl_list folded = tl_sources(tensor->node->src[2]->src[0]->src[1]);
+    return scope.evaluations * tl_estimate_volume(f->ir, folded) <= SERIAL_WORK &&
+           innermost.evaluations <= SERIAL_WORK;
+}
+
+int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_site first = tensor->sites.at[0];
+    tl_list shared = tl_read_position(first.read), dims = tl_dims(tensor->node);
+    for (int i = 1; i < tensor->sites.count; i++)
+        for (int axis = 0; axis < shared.count; axis++)
+            if (tl_read_position(tensor->sites.at[i].read).at[axis] != shared.at[axis])
+                shared.count = axis;
+    tl_scope scope = tl_scope_of(f, shared);
+    tl_node *length = tl_ix_product(f->ir, tl_list_from(dims, shared.count));
+    bool fits = tl_is_const(length) && length->arg <= ROW_BYTES / tl_type_bytes(tensor->node->type);
+    bool is_row = scope.depth == scope.row_depth && scope.row_depth == first.group->row_depth &&
+                  scope.depth < tl_scope_of(f, first.group->ranges).depth;
+    return fits && is_row && scope.evaluations * (double)length->arg <= budget(f, tensor)
+               ? shared.count
+               : -1;
+}
+
+static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    double evaluations = 0;
+    bool by_rows = tensor->sites.count <= RECOMPUTED_SITES;
+    for (int i = 0; i < tensor->sites.count; i++) {
+        tl_site site = tensor->sites.at[i];
+        evaluations += scope_at(f, site).evaluations;
+        by_rows &= site.group == tensor->sites.at[0].group &&
+                   scope_at(f, site).evaluations <= budget(f, tensor);
+    }
+    if (evaluations <= budget(f, tensor))
+        return (tl_placement){TL_PLACE_INLINE, 0};
+    if (!by_rows)
+        return (tl_placement){TL_PLACE_STORE, 0};
+    bool worth_keeping = tensor->cost >= COSTLY || tensor->wide_reads > 1;
+    int axes = worth_keeping ? tl_row_axes(f, tensor) : -1;
+    return (tl_placement){axes < 0 ? TL_PLACE_INLINE : TL_PLACE_ROW, axes};
+}
+
+/* Rounding costs nothing, but tensor cores are fed fastest from memory that is narrow already. */
+static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    const tl_node *element = tensor->node->src[2];
+    if (!f->target->is_gpu || element->op != TL_IR_CAST || !tl_is_half(element->type) ||
+        element->src[0]->type != TL_F32)
+        return false;
+    for (int i = 0; i < tensor->sites.count; i++)
+        if (tensor->sites.at[i].group->has_contraction &&
+            scope_at(f, tensor->sites.at[i]).evaluations > budget(f, tensor))
+            return true;
+    return false;
+}
+
+tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    const tl_placement stored = {TL_PLACE_STORE, 0}, inlined = {TL_PLACE_INLINE, 0};
+    bool is_fold = tensor->node->src[2]->op == TL_IR_PICK, read_in_runs = false;
+    if (tensor->output >= 0 || tensor->feeds_update || tensor->sites.count > VIEW_SITES ||
+        tensor->node->kind == TL_HINT_STORE ||
+        (tensor->node->kind == TL_HINT_KEEP_ORDER && !keeps_order(f, tensor)))
+        return stored;
+    for (int i = 0; i < tensor->sites.count; i++) {
+        const tl_group *group = tensor->sites.at[i].group;
+        if (group->size + tensor->size * tensor->sites.count > GROUP_NODES)
+            return stored;
+        read_in_runs |= group->result->constant_elements < 0;
+    }
+    if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
+        return inlined;
+    /* Constants are folded, unless that would blow up a broadcast. */
+    if (read_in_runs && tensor->constant_elements >= 0 &&
+        (is_fold ||
+         tl_estimate_volume(f->ir, tl_dims(tensor->node)) <= 2 * tensor->constant_elements))
+        return stored;
+    if (is_fold)
+        return may_inline_fold(f, tensor) ? inlined : stored;
+    return place_map(f, tensor);
+}

@@ -1,0 +1,288 @@
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/analysis/estimate.h"
+#include "lowering/fusion/state.h"
+
+#include <math.h>
+
+tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
+                           tl_fusion_hint hint)
+{
+    tl_node *compute = tl_ir_compute(ir, name, ranges, element);
+    tl_head head = tl_head_of(compute);
+    head.kind = (int)hint;
+    return tl_ir_intern(ir, head, tl_sources(compute));
+}
+
+static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
+{
+    tl_ir *ir = f->ir;
+    tl_fusion_tensor *tensor = TL_NEW(&ir->arena, tl_fusion_tensor, 1);
+    *tensor = (tl_fusion_tensor){.node = node, .output = -1};
+    tl_map_put(&ir->arena, &f->tensors, node, tensor);
+    double elements = tl_estimate_volume(ir, tl_dims(node));
+    if (node->op != TL_IR_COMPUTE) {
+        tensor->constant_elements = node->op == TL_IR_CONSTANT ? elements : -1;
+        tensor->argument = node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ? NULL : node;
+        return tensor;
+    }
+
+    bool constant = tl_is_const(tl_ix_product(ir, tl_dims(node)));
+    tl_nodes parts = tl_ir_postorder(ir, node->src[2], tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        tensor->cost += tl_op_cost(part) + (part->op == TL_IR_FOLD);
+        constant &= part->op != TL_IR_SYMBOL;
+        if (part->op != TL_IR_READ)
+            continue;
+        const tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        constant &= source->constant_elements >= 0;
+        tensor->constant_elements = fmax(tensor->constant_elements, source->constant_elements);
+        tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
+    }
+    tensor->size = parts.count;
+    tensor->constant_elements = constant ? tensor->constant_elements : -1;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return tensor;
+}
+
+tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes)
+{
+    tl_scope deepest = {.evaluations = 1};
+    TL_EACH(node, nodes) {
+        TL_EACH(range, node->free) {
+            const tl_scope *scope = tl_map_get(&f->scopes, range);
+            if (scope->depth > deepest.depth)
+                deepest = *scope;
+        }
+    }
+    return deepest;
+}
+
+/* New ranges like the given ones, nested in a scope. Those of extent 1 open none. */
+static tl_list open_ranges(tl_fusion *f, tl_list like, tl_scope outer, bool own)
+{
+    tl_ir *ir = f->ir;
+    tl_node **ranges = TL_NEW(&ir->arena, tl_node *, like.count);
+    for (int i = 0; i < like.count; i++) {
+        ranges[i] = tl_ir_range(ir, like.at[i]->data, tl_extent_of(like.at[i]));
+        if (!tl_ix_is_fixed(ranges[i]))
+            outer = (tl_scope){outer.evaluations * tl_estimate_volume(ir, TL_LIST(ranges[i])),
+                               outer.depth + 1, outer.row_depth + own};
+        tl_scope *scope = TL_NEW(&ir->arena, tl_scope, 1);
+        *scope = outer;
+        tl_map_put(&ir->arena, &f->scopes, ranges[i], scope);
+    }
+    return (tl_list){ranges, like.count};
+}
+
+/* Each fold in a group has ranges of its own, so that a schedule can name them. */
+static tl_node *adopt_fold(tl_fusion *f, tl_group *group, tl_node *pick)
+{
+    tl_ir *ir = f->ir;
+    tl_node *fold = pick->src[0], *copy = tl_map_get(&group->folds, fold);
+    if (!copy) {
+        tl_list old = tl_sources(fold->src[1]),
+                ranges = open_ranges(f, old, tl_scope_of(f, TL_LIST(fold)), false);
+        copy = tl_ir_fold(ir, fold->src[0], ranges,
+                          tl_sources(tl_ir_substitute(ir, fold->src[2], old, ranges)));
+        tl_map_put(&ir->arena, &group->folds, fold, copy);
+    }
+    return tl_ir_pick(ir, copy, (int)pick->arg);
+}
+
+/* A tensor's element at a position, as part of a group. Its reads become sites. It will be used
+ * only where the position is inside the tensor. */
+static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tensor *tensor,
+                            tl_list position)
+{
+    tl_ir *ir = f->ir;
+    tl_node *compute = tensor->node;
+    tl_node *element = tl_ir_substitute(ir, compute->src[2], tl_sources(compute->src[1]), position);
+    if (element->op == TL_IR_PICK) {
+        element = adopt_fold(f, group, element);
+        group->row_depth = tl_scope_of(f, position).row_depth;
+        group->has_contraction |= tl_is_contraction(ir, compute);
+    }
+    group->is_full |= group->has_contraction || compute->kind == TL_HINT_KEEP_ORDER;
+    group->size += tensor->size;
+    if ((tensor->cost || compute->kind == TL_HINT_STORE) && compute->data)
+        TL_PUSH(&ir->arena, &group->ops, compute->data);
+
+    tl_node *inside = tl_ir_inside(ir, compute, position);
+    tl_nodes parts = tl_ir_postorder(ir, element, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op != TL_IR_READ)
+            continue;
+        tl_node *premise = tl_map_get(&group->premises, part);
+        tl_map_put(&ir->arena, &group->premises, part,
+                   !premise || premise == inside ? inside : tl_ir_bool(ir, true));
+        if (premise)
+            continue;
+
+        tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        TL_PUSH(&ir->arena, &source->sites, (tl_site){group, part});
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return element;
+}
+
+static void expand(tl_fusion *f, tl_site site, tl_node *element)
+{
+    tl_ir *ir = f->ir;
+    tl_node *inside = tl_ir_inside(ir, site.read->src[0], tl_read_position(site.read));
+    /* Not simplified yet: that would leave the guard to a read that counts on it as a premise. */
+    if (inside != tl_map_get(&site.group->premises, site.read) && !tl_is_value(inside, true))
+        element = tl_ir_intern(ir, (tl_head){.op = TL_IR_SELECT, .type = element->type},
+                               TL_LIST(inside, element, tl_ir_bits(ir, element->type, 0)));
+    tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
+}
+
+/* `contents` is the tensor itself, or what it holds before an update. */
+static void store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor *contents)
+{
+    tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
+    *group = (tl_group){.result = tensor, .row_depth = -1};
+    group->ranges =
+        open_ranges(f, tl_sources(contents->node->src[1]), (tl_scope){.evaluations = 1}, true);
+    group->element = instantiate(f, group, contents, group->ranges);
+    TL_PUSH(&f->ir->arena, &f->groups, group);
+}
+
+/* Computes one row of the tensor into a tile, which all sites then read. */
+static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_axes, bool is_stored)
+{
+    tl_ir *ir = f->ir;
+    tl_site first = tensor->sites.at[0];
+    tl_list shared = {tl_read_position(first.read).at, shared_axes};
+    const tl_node *compute = is_stored ? tl_ir_copy(ir, tensor->node) : tensor->node;
+    tl_list ranges = open_ranges(f, tl_list_from(tl_sources(compute->src[1]), shared_axes),
+                                 tl_scope_of(f, shared), false);
+    tl_list position = tl_ir_concat(ir, shared, ranges);
+    tl_node *element = is_stored ? tl_ir_read(ir, tensor->node, position)
+                                 : instantiate(f, first.group, tensor, position);
+    tl_node *row = tl_ir_compute(ir, compute->data, ranges, element);
+    for (int i = 0; i < tensor->sites.count; i++) {
+        tl_site site = tensor->sites.at[i];
+        expand(f, site,
+               tl_ir_read(ir, row, tl_list_from(tl_read_position(site.read), shared_axes)));
+    }
+}
+
+/* A CPU's cache keeps a row from one pass over it to the next, but a GPU's serves too many rows. */
+static void load_rows_once(tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    enum { MOST_SITES = 16 };
+    for (int i = 0;
+         f->target->is_gpu && i < tensor->sites.count && tensor->sites.count <= MOST_SITES; i++) {
+        tl_fusion_tensor seen = {.node = tensor->node}; /* by one group */
+        for (int j = 0; j < tensor->sites.count; j++)
+            if (tensor->sites.at[j].group == tensor->sites.at[i].group)
+                TL_PUSH(&f->ir->arena, &seen.sites, tensor->sites.at[j]);
+        int axes = seen.sites.count > 1 && seen.sites.at[0].read == tensor->sites.at[i].read
+                       ? tl_row_axes(f, &seen)
+                       : -1;
+        if (axes >= 0)
+            keep_row(f, &seen, axes, true);
+    }
+}
+
+tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
+{
+    tl_node *own = tl_ir_tuple(ir, TL_LIST(update->src[2], update->src[3]));
+    tl_nodes sources = {0}, parts = tl_ir_postorder(ir, own, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (tl_is_tensor(part))
+            TL_PUSH(&ir->arena, &sources, part);
+    return sources;
+}
+
+/* One kernel fills the tensor, and a second changes it in place. */
+static void place_update(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_nodes sources = tl_update_sources(f->ir, tensor->node);
+    TL_EACH(source, TL_ITEMS(sources))
+        ((tl_fusion_tensor *)tl_map_get(&f->tensors, source))->feeds_update = true;
+    store(f, tensor, describe(f, tl_ir_copy(f->ir, tl_update_start(tensor->node))));
+}
+
+/* Its group computes nothing, and only keeps its place in the order. */
+static void place_collective(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(tensor->node));
+    source->feeds_update = true;
+    tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
+    *group = (tl_group){.result = tensor, .row_depth = -1};
+    TL_PUSH(&f->ir->arena, &f->groups, group);
+}
+
+static void place(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    if (tensor->node->op == TL_IR_COLLECTIVE) {
+        place_collective(f, tensor);
+        return;
+    }
+    if (tensor->node->op == TL_IR_UPDATE) {
+        place_update(f, tensor);
+        return;
+    }
+    tl_placement placement = tl_choose_placement(f, tensor);
+    switch (placement.how) {
+    case TL_PLACE_STORE:
+        load_rows_once(f, tensor);
+        store(f, tensor, tensor);
+        break;
+    case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes, false); break;
+    case TL_PLACE_INLINE:
+        for (int i = 0; i < tensor->sites.count; i++) {
+            tl_site site = tensor->sites.at[i];
+            expand(f, site, instantiate(f, site.group, tensor, tl_read_position(site.read)));
+        }
+    }
+}
+
+typedef TL_VEC(tl_fusion_tensor *) tensor_order;
+
+static bool is_new(tl_node *node, void *f)
+{
+    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
+}
+
+/* Appends the outputs from `first` on, after the tensors that they need. */
+static void add_outputs(tl_fusion *f, tensor_order *order, tl_list outputs, int first)
+{
+    tl_ir *ir = f->ir;
+    tl_nodes nodes = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_list_from(outputs, first)), is_new, f);
+    TL_EACH(node, TL_ITEMS(nodes))
+        if (tl_is_tensor(node) && is_new(node, f))
+            TL_PUSH(&ir->arena, order, describe(f, node));
+
+    /* Every output is written in every run, by a kernel of its own. */
+    for (int i = first; i < outputs.count; i++) {
+        tl_fusion_tensor *tensor = tl_map_get(&f->tensors, outputs.at[i]);
+        if (tensor->argument || tensor->output >= 0 || tensor->constant_elements >= 0) {
+            tensor = describe(f, tl_ir_copy(ir, tensor->node));
+            TL_PUSH(&ir->arena, order, tensor);
+        }
+        tensor->output = i;
+        tensor->constant_elements = -1;
+    }
+}
+
+tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target)
+{
+    tl_fusion f = {.ir = ir, .target = target};
+    tensor_order order = {0};
+    int first_fault = graph->outputs.count - fault_count;
+    add_outputs(&f, &order, (tl_list){graph->outputs.at, first_fault}, 0);
+    add_outputs(&f, &order, graph->outputs, first_fault);
+
+    for (int i = order.count - 1; i >= 0; i--)
+        if (order.at[i]->argument)
+            load_rows_once(&f, order.at[i]);
+        else if ((order.at[i]->sites.count || order.at[i]->output >= 0 ||
+                  order.at[i]->feeds_update))
+            place(&f, order.at[i]);
+    return tl_groups_to_launches(&f, graph);
+}

@@ -1,0 +1,32 @@
+/* Fusion: which tensors are stored, and which are computed where they are read.
+ *
+ * Tensors are visited from the outputs back, so each knows every place where it is read, in terms
+ * of the loops of the kernels that read it. fusion.c does the bookkeeping, fusion/choice.c makes
+ * the decisions, fusion/chain.c and fusion/siblings.c join contractions, and fusion/kernels.c turns
+ * the resulting groups into kernels. */
+#ifndef TL_LOWERING_FUSION_FUSION_H
+#define TL_LOWERING_FUSION_FUSION_H
+
+#include "ir/core/graph.h"
+#include "ir/target/target.h"
+#include "lowering/launch.h"
+
+/* The `kind` of a COMPUTE, by which an earlier pass steers fusion. */
+typedef enum tl_fusion_hint {
+    TL_HINT_NONE,
+    TL_HINT_STORE,
+    TL_HINT_KEEP_ORDER /* inline it only where its last axis is the last loop, and alone */
+} tl_fusion_hint;
+
+tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
+                           tl_fusion_hint hint);
+
+/* For a graph whose folds are outlined. Each kernel's body is at TL_LEVEL_FUSED: a COLLECTIVE, an
+ * UPDATE of its result, or else a COMPUTE whose folds and tiles do not nest, and all depend on the
+ * same leading ranges; a contraction is the only fold in its kernel. The exception is a chain, in
+ * which a contraction reads a tile that is a kernel of that form itself.
+ *
+ * The last outputs may be the faults of checks, whose kernels come after all others. */
+tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target);
+
+#endif

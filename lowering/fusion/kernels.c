@@ -1,0 +1,234 @@
+/* From fusion's groups to kernels and launches. */
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
+#include "lowering/fusion/state.h"
+#include "support/text.h"
+
+enum { NAMED_OPS = 12 };
+
+typedef struct assembly {
+    tl_fusion *fusion;
+    tl_group *group;
+} assembly;
+
+static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return tl_map_get(&((assembly *)state)->fusion->tensors, node) ? node : NULL;
+}
+
+static tl_node *expand_read(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return tl_map_get(&((assembly *)state)->group->expansions, node);
+}
+
+static bool is_computed_here(tl_node *node, void *f)
+{
+    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
+}
+
+tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node)
+{
+    return tl_ir_postorder(f->ir, node, is_computed_here, f);
+}
+
+/* The group as one COMPUTE, which still reads the tensors that other groups store. */
+static tl_node *assemble(tl_fusion *f, tl_group *group)
+{
+    assembly state = {.fusion = f, .group = group};
+    tl_rewriter how = {.before = keep_stored, .expand = expand_read, .state = &state};
+    return tl_ir_compute(f->ir, NULL, group->ranges, tl_ir_rewrite(f->ir, group->element, how));
+}
+
+static const char *name_of(const tl_node *argument)
+{
+    return argument->op == TL_IR_CONSTANT ? ((const tl_constant_data *)argument->data)->name
+                                          : argument->data;
+}
+
+static tl_node *parameter_for(tl_ir *ir, const tl_node *argument, int position, bool is_result)
+{
+    bool constant = argument->op == TL_IR_CONSTANT ||
+                    (argument->op == TL_IR_BUFFER && argument->kind == TL_SPACE_CONSTANT);
+    tl_space space = is_result ? TL_SPACE_OUTPUT : constant ? TL_SPACE_CONSTANT : TL_SPACE_INPUT;
+    return tl_ir_buffer(ir, name_of(argument) ? name_of(argument) : "c", position, space,
+                        argument->type, tl_dims(argument));
+}
+
+/* Numbers ranges and parameters in order of appearance, so that like kernels become equal. */
+static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_nodes *arguments)
+{
+    tl_ir *ir = f->ir;
+    tl_nodes from = {0}, to = {0}, parameters = {0};
+    int ranges = 0;
+    tl_node *self = NULL;
+    tl_nodes parts = tl_kernel_parts(f, compute);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        const tl_fusion_tensor *tensor = tl_map_get(&f->tensors, part);
+        if (part->op == TL_IR_SELF) {
+            self = part;
+            continue;
+        }
+        if (tensor) {
+            TL_PUSH(&ir->arena, arguments, tensor->argument);
+            TL_PUSH(&ir->arena, &parameters,
+                    parameter_for(ir, tensor->argument, parameters.count, false));
+            TL_PUSH(&ir->arena, &to, parameters.at[parameters.count - 1]);
+        } else if (part->op == TL_IR_RANGE) {
+            tl_head head = tl_head_of(part);
+            head.arg = ranges++;
+            TL_PUSH(&ir->arena, &to, tl_ir_intern(ir, head, tl_sources(part)));
+        } else {
+            continue;
+        }
+        TL_PUSH(&ir->arena, &from, part);
+    }
+    TL_PUSH(&ir->arena, arguments, result);
+    TL_PUSH(&ir->arena, &parameters, parameter_for(ir, result, parameters.count, true));
+    if (self) {
+        TL_PUSH(&ir->arena, &from, self);
+        TL_PUSH(&ir->arena, &to, parameters.at[parameters.count - 1]);
+    }
+    return (tl_kernel){.parameters = TL_ITEMS(parameters),
+                       .body = tl_ir_replace(ir, compute, TL_ITEMS(from), TL_ITEMS(to))};
+}
+
+static tl_node *drop_name(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    tl_head head = tl_head_of(node);
+    head.data = NULL;
+    return node->op == TL_IR_BUFFER || node->op == TL_IR_RANGE
+               ? tl_ir_intern(ir, head, tl_sources(node))
+               : NULL;
+}
+
+/* In the order in which they are applied. */
+static const char *list_ops(tl_ir *ir, const tl_group *group)
+{
+    tl_text text = {.arena = &ir->arena};
+    const char *const *ops = group->ops.at;
+    for (int i = group->ops.count - 1, listed = 0; i >= 0 && listed <= NAMED_OPS; i--)
+        if (i == 0 || ops[i] != ops[i - 1])
+            tl_text_add(&text, "%s%s", text.length ? ", " : "",
+                        listed++ < NAMED_OPS ? tl_escaped(&ir->arena, ops[i]) : "...");
+    return text.length ? tl_text_string(&text) : "copy";
+}
+
+static tl_node *home_of(tl_ir *ir, const tl_graph *graph, const tl_fusion_tensor *tensor,
+                        int number)
+{
+    tl_node *node = tensor->node;
+    if (tensor->output >= 0)
+        return tl_ir_buffer(ir, graph->output_names[tensor->output], tensor->output,
+                            TL_SPACE_OUTPUT, node->type, tl_dims(node));
+    tl_space space = tensor->constant_elements >= 0 ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
+    return tl_ir_buffer(ir, tl_format(&ir->arena, "tmp%d", number), ir->next_identity++, space,
+                        node->type, tl_dims(node));
+}
+
+/* The groups that an output still depends on after simplification, each with its COMPUTE. */
+static tl_node **assemble_live(tl_fusion *f)
+{
+    tl_ir *ir = f->ir;
+    tl_node **computes = TL_NEW(&ir->arena, tl_node *, f->groups.count);
+    tl_map needed = {0};
+    for (int i = 0; i < f->groups.count; i++) {
+        const tl_fusion_tensor *result = f->groups.at[i]->result;
+        if ((result->output < 0 && !tl_map_get(&needed, result->node)) ||
+            tl_is_value(tl_ix_product(ir, tl_dims(result->node)), 0))
+            continue;
+        if (result->node->op == TL_IR_COLLECTIVE) {
+            tl_node *source = tl_collective_source(result->node);
+            tl_map_put(&ir->arena, &needed, source, source);
+            f->groups.at[i]->communicates = true;
+            continue;
+        }
+        computes[i] = assemble(f, f->groups.at[i]);
+        tl_nodes parts = tl_kernel_parts(f, computes[i]);
+        TL_EACH(part, TL_ITEMS(parts))
+            if (tl_is_tensor(part))
+                tl_map_put(&ir->arena, &needed, part, part);
+        TL_VEC_RELEASE(&ir->arena, &parts);
+        parts =
+            result->node->op == TL_IR_UPDATE ? tl_update_sources(ir, result->node) : (tl_nodes){0};
+        TL_EACH(part, TL_ITEMS(parts))
+            tl_map_put(&ir->arena, &needed, part, part);
+    }
+    return computes;
+}
+
+typedef struct program {
+    tl_launches launches;
+    tl_map known; /* from a kernel without its names, to its number */
+} program;
+
+static void add_launch(tl_fusion *f, program *p, const tl_fusion_tensor *result, tl_node *body,
+                       const char *ops)
+{
+    tl_ir *ir = f->ir;
+    tl_nodes arguments = {0};
+    tl_kernel kernel = abstract(f, body, result->argument, &arguments);
+    tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
+    key = tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
+    if (tl_map_get_int(&p->known, key) < 0) {
+        kernel.name = tl_format(&ir->arena, "kernel%d", p->launches.kernels.count);
+        kernel.ops = ops;
+        tl_map_put_int(&ir->arena, &p->known, key, p->launches.kernels.count);
+        TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
+    }
+    tl_launch launch = {tl_map_get_int(&p->known, key), TL_ITEMS(arguments),
+                        result->constant_elements >= 0};
+    TL_PUSH(&ir->arena, &p->launches.order, launch);
+}
+
+/* The same UPDATE, of a tensor that already holds its start. */
+static tl_node *in_place(tl_ir *ir, const tl_node *update)
+{
+    return tl_ir_update(ir, NULL, tl_ir_self(ir, update), tl_sources(update->src[1]),
+                        tl_update_position(update), update->src[2]);
+}
+
+/* Each has a kernel to itself. */
+static void add_collective(tl_fusion *f, program *p, const tl_fusion_tensor *result)
+{
+    tl_ir *ir = f->ir;
+    const tl_node *node = result->node;
+    const tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(node));
+    tl_node *from = parameter_for(ir, source->argument, 0, false),
+            *to = parameter_for(ir, result->argument, 1, true);
+    tl_launch launch = {p->launches.kernels.count,
+                        tl_ir_concat(ir, TL_LIST(source->argument), TL_LIST(result->argument)),
+                        false};
+    tl_kernel kernel = {.name = tl_format(&ir->arena, "kernel%d", launch.kernel),
+                        .ops = node->data,
+                        .parameters = tl_ir_concat(ir, TL_LIST(from), TL_LIST(to)),
+                        .body = tl_ir_intern(ir, tl_head_of(node), TL_LIST(node->src[0], from))};
+    TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
+    TL_PUSH(&ir->arena, &p->launches.order, launch);
+}
+
+tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
+{
+    tl_ir *ir = f->ir;
+    program p = {0};
+    tl_node **computes = assemble_live(f);
+    tl_join_chains(f, computes);
+    tl_stack_siblings(f, computes);
+    for (int i = f->groups.count - 1; i >= 0; i--) {
+        if (!computes[i] && !f->groups.at[i]->communicates)
+            continue;
+        tl_fusion_tensor *result = f->groups.at[i]->result;
+        result->argument = home_of(ir, graph, result, p.launches.order.count);
+        if (f->groups.at[i]->communicates)
+            add_collective(f, &p, result);
+        else
+            add_launch(f, &p, result, computes[i], list_ops(ir, f->groups.at[i]));
+        if (result->node->op == TL_IR_UPDATE)
+            add_launch(f, &p, result, in_place(ir, result->node), result->node->data);
+    }
+    return p.launches;
+}

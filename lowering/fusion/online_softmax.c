@@ -1,0 +1,342 @@
+#include "lowering/fusion/online_softmax.h"
+
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/schedule/fingerprint.h"
+#include "lowering/schedule/relax.h"
+#include "lowering/shorthand.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+/* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
+enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
+
+enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
+
+/* Blocks of twice that length halve the rescaling, which is what keeps wgmma waiting. */
+enum { ROOM_FOR_LONG_BLOCKS = 224 << 10 /* shared bytes */, MANY_KEYS = 256 };
+
+static bool is_tile(const tl_node *node)
+{
+    return node->op == TL_IR_COMPUTE && node->free.count;
+}
+
+static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_is_tensor(node) ? node : NULL;
+}
+
+static tl_node *inline_tile(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    if (node->op != TL_IR_READ || !is_tile(node->src[0]) ||
+        !tl_is_value(tl_ir_inside(ir, node->src[0], tl_read_position(node)), true))
+        return NULL;
+    return tl_ir_substitute(ir, node->src[0]->src[2], tl_sources(node->src[0]->src[1]),
+                            tl_read_position(node));
+}
+
+/* Whether a value is the sum or the maximum, over all of k, of `element`. */
+static bool reduces(tl_ir *ir, const tl_node *value, tl_reducer reducer, tl_node *k,
+                    const tl_node *element)
+{
+    if (value->op != TL_IR_PICK || tl_depends_on(value, k))
+        return false;
+    tl_node *fold = value->src[0];
+    tl_list own = tl_sources(fold->src[1]);
+    return fold->src[0] == tl_ir_reducer(ir, reducer, value->type) && own.count == 1 &&
+           tl_extent_of(own.at[0]) == tl_extent_of(k) &&
+           tl_ir_substitute(ir, fold->src[2]->src[0], own, TL_LIST(k)) == element;
+}
+
+/* One fold for each k, and nothing that needs the whole row. */
+static bool is_one_contraction(tl_ir *ir, tl_node *score, tl_node *k)
+{
+    int folds = 0;
+    tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (is_tile(part) || (part->op == TL_IR_FOLD && !tl_depends_on(part, k)))
+            return false;
+        folds += part->op == TL_IR_FOLD;
+    }
+    return folds == 1;
+}
+
+/* The w of  select(w != w, 0, w),  by which PyTorch gives a row that is all masked out no weight.
+ * NULL for anything else. */
+static tl_node *under_nan_filter(tl_ir *ir, tl_node *weight)
+{
+    if (weight->op != TL_IR_SELECT || weight->src[1] != like(ir, weight, 0))
+        return NULL;
+    tl_node *w = weight->src[2];
+    return weight->src[0] == is_nan(ir, tl_is_half(w->type) ? tl_ir_cast(ir, TL_F32, w) : w) ? w
+                                                                                             : NULL;
+}
+
+/* The p of  select(p == -inf, 0, w),  which does the same and lets a NaN through; or NULL. */
+static tl_node *peak_in_filter(tl_ir *ir, tl_node *weight)
+{
+    tl_node *test = weight->op == TL_IR_SELECT ? weight->src[0] : NULL;
+    return test && test->op == TL_IR_EQ && tl_is_float(test->src[0]->type) &&
+                   test->src[1] == like(ir, test->src[0], -INFINITY) &&
+                   weight->src[1] == like(ir, weight, 0)
+               ? test->src[0]
+               : NULL;
+}
+
+typedef struct filters {
+    bool drops_nan;
+    tl_node *peak; /* or NULL */
+} filters;
+
+/* A weight without those filters, and without casts to and from the type of the operands. */
+static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, filters *found)
+{
+    for (;;) {
+        bool is_rounding = tl_is_half(operands) && weight->op == TL_IR_CAST &&
+                           (weight->type == operands || weight->src[0]->type == operands);
+        if (is_rounding) {
+            weight = weight->src[0];
+            continue;
+        }
+        if (under_nan_filter(ir, weight))
+            found->drops_nan = true;
+        else if (!found->peak && peak_in_filter(ir, weight))
+            found->peak = peak_in_filter(ir, weight);
+        else
+            return weight;
+        weight = weight->src[2];
+    }
+}
+
+/* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
+static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
+{
+    if (weight->op != TL_IR_MUL || weight->src[0]->op != TL_IR_EXP ||
+        weight->src[0]->src[0]->op != TL_IR_SUB || weight->src[1]->op != TL_IR_DIV ||
+        weight->src[1]->src[0] != like(ir, weight, 1))
+        return NULL;
+    tl_node *exponential = weight->src[0], *score = exponential->src[0]->src[0];
+    bool is_softmax = reduces(ir, exponential->src[0]->src[1], TL_MAX, k, score) &&
+                      reduces(ir, weight->src[1]->src[1], TL_SUM, k, exponential);
+    return is_softmax && is_one_contraction(ir, score, k) ? score : NULL;
+}
+
+static tl_type narrow_type(const tl_node *operand)
+{
+    return operand->op == TL_IR_CAST ? operand->src[0]->type : operand->type;
+}
+
+/* x - peak, which is -inf and not NaN if all so far is masked out. */
+static tl_node *gap(tl_ir *ir, tl_node *x, tl_node *peak)
+{
+    peak = tl_ir_select(ir, with_number(ir, TL_IR_EQ, peak, -INFINITY), like(ir, peak, 0), peak);
+    return subtract(ir, x, peak);
+}
+
+static tl_node *below(tl_ir *ir, tl_node *x, tl_node *peak)
+{
+    return tl_ir_unary(ir, TL_IR_EXP, gap(ir, x, peak));
+}
+
+/* That times a power of two, in three instructions, for a weight that is rounded to 16 bits. */
+static tl_node *coarsely_below(tl_ir *ir, tl_node *x, tl_node *peak, tl_node *scale)
+{
+    tl_node *exponent =
+        tl_ir_fma(ir, gap(ir, x, peak), like(ir, x, M_LOG2E), tl_ir_unary(ir, TL_IR_LOG2, scale));
+    return tl_ir_make(ir, (tl_head){TL_IR_POW, TL_F32, .kind = TL_OP_RELAXED},
+                      TL_LIST(like(ir, x, 2), exponent));
+}
+
+/* Weights of up to 1 could add up to the row's length times the largest value, and overflow. So
+ * they are multiplied by a power of two below 1 / (2 * length), which is exact, and cancels when
+ * their total divides. Values of f16 are too small to need that, and their weights would underflow.
+ */
+static tl_node *headroom(tl_ir *ir, tl_node *length, tl_type values)
+{
+    if (values == TL_F16)
+        return tl_ir_float(ir, TL_F32, 1);
+    tl_node *exponent = tl_ir_binary(ir, TL_IR_AND, bits_of(ir, tl_ir_cast(ir, TL_F32, length)),
+                                     bits_of(ir, tl_ir_float(ir, TL_F32, INFINITY)));
+    return divide(ir, tl_ir_float(ir, TL_F32, 0.25), tl_ir_bitcast(ir, TL_F32, exponent));
+}
+
+static tl_node *scaled(tl_ir *ir, tl_node *weight, tl_node *scale)
+{
+    tl_head head = {.op = TL_IR_MUL, .type = weight->type, .kind = TL_MUL_CANCELS};
+    return tl_ir_make(ir, head, TL_LIST(weight, tl_ir_cast(ir, weight->type, scale)));
+}
+
+enum { PEAK, TOTAL, WEIGHTED, COMPONENTS };
+
+static tl_node *rescaling_combiner(tl_ir *ir, tl_type type)
+{
+    tl_node *left = tl_ir_state(ir, type, TL_LEFT, PEAK),
+            *right = tl_ir_state(ir, type, TL_RIGHT, PEAK);
+    tl_node *merged[COMPONENTS] = {tl_ir_binary(ir, TL_IR_MAX, left, right)};
+    for (int i = TOTAL; i < COMPONENTS; i++) {
+        tl_node *kept =
+            multiply(ir, tl_ir_state(ir, type, TL_LEFT, i), below(ir, left, merged[PEAK]));
+        merged[i] =
+            add(ir, kept,
+                multiply(ir, tl_ir_state(ir, type, TL_RIGHT, i), below(ir, right, merged[PEAK])));
+    }
+    tl_node *zero = like(ir, left, 0);
+    return tl_ir_combiner(ir, "rescale", TL_LIST(like(ir, left, -INFINITY), zero, zero),
+                          (tl_list){merged, COMPONENTS});
+}
+
+/* A tile of `element` over copies of some ranges. */
+static tl_node *tile_of(tl_ir *ir, tl_list ranges, tl_node *element)
+{
+    tl_nodes copies = {0};
+    TL_EACH(range, ranges)
+        TL_PUSH(&ir->arena, &copies, tl_ir_range(ir, range->data, tl_extent_of(range)));
+    return tl_ir_compute(ir, NULL, TL_ITEMS(copies),
+                         tl_ir_substitute(ir, element, ranges, TL_ITEMS(copies)));
+}
+
+/* A tile of one reduction of `element`, over a copy of k, for each value of some ranges. */
+static tl_node *reduced(tl_ir *ir, tl_list ranges, tl_reducer reducer, tl_node *k, tl_node *element)
+{
+    tl_node *own = tl_ir_range(ir, "r", tl_extent_of(k));
+    tl_node *result = tl_ir_reduce(ir, reducer, TL_LIST(own),
+                                   tl_ir_substitute(ir, element, TL_LIST(k), TL_LIST(own)));
+    return tl_ir_read(ir, tile_of(ir, ranges, result), ranges);
+}
+
+/* The fold in a score that is_one_contraction. */
+static const tl_node *fold_in(tl_ir *ir, tl_node *score)
+{
+    const tl_node *fold = NULL;
+    tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        fold = part->op == TL_IR_FOLD ? part : fold;
+    TL_ASSERT(&ir->arena, fold);
+    return fold;
+}
+
+/* A GPU's strategy takes f32 products of two matrices, whose heads fit a warp's registers. */
+static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_node *row,
+                      tl_list columns)
+{
+    const tl_node *fold = fold_in(ir, score);
+    if (!tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+        return false;
+    const tl_node *product = fold->src[2]->src[0], *head = tl_extent_of(fold->src[1]->src[0]);
+    int keys = tl_depends_on(product->src[1], key);
+    return score->type == TL_F32 && product->type == TL_F32 &&
+           !tl_depends_on(product->src[!keys], key) && !tl_depends_on(product->src[keys], row) &&
+           fold->src[1]->count == 1 && tl_is_const(head) && head->arg <= GPU_HEAD &&
+           columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
+}
+
+/* The unit that multiplies has no say, so a kernel stays the same if that fails its probe. */
+static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score, tl_type operands,
+                                const tl_target *target)
+{
+    bool is_narrow =
+        tl_is_half(operands) && tl_multiplies(fold_in(ir, score)->src[2]->src[0], operands);
+    if (is_narrow && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS && length->hi >= MANY_KEYS)
+        return 2 * (int64_t)GPU_BLOCK;
+    return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
+}
+
+/* A condition without which all scores of a block are -inf; NULL if there is none to be had. */
+static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
+{
+    while (score->op == TL_IR_CAST && tl_is_float(score->src[0]->type))
+        score = score->src[0];
+    if (score->op != TL_IR_SELECT)
+        return NULL;
+    tl_node *lowest = like(ir, score, -INFINITY);
+    tl_node *visible = score->src[2] == lowest   ? score->src[0]
+                       : score->src[1] == lowest ? tl_ir_not(ir, score->src[0])
+                                                 : NULL;
+    tl_nodes others = {0};
+    TL_EACH(range, visible ? visible->free : TL_NO_NODES)
+        if (range != k)
+            TL_PUSH(&ir->arena, &others, range);
+    tl_node *margin = visible ? tl_relax(ir, visible, TL_ITEMS(others), TL_FOR_SOME) : NULL;
+    return margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : NULL;
+}
+
+static int64_t cpu_block_length(const tl_node *length)
+{
+    if (!tl_is_const(length))
+        return SYMBOLIC_BLOCK;
+    int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);
+    return blocks == 1 ? length->arg : tl_round_up(tl_div_up(length->arg, blocks), BLOCK_STEP);
+}
+
+tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
+                           const tl_target *target)
+{
+    tl_node *key = fold->src[1]->src[0], *length = tl_extent_of(key), *term = fold->src[2]->src[0];
+    if (term->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, term->type) ||
+        tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
+        return NULL;
+    TL_EACH(column, columns)
+        if (!tl_is_const(tl_extent_of(column)))
+            return NULL;
+    tl_node *written = tl_ir_rewrite(ir, term->src[0],
+                                     (tl_rewriter){.before = keep_stored, .expand = inline_tile});
+    /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
+    bool rounds = tl_is_half(narrow_type(written)) &&
+                  narrow_type(written) == narrow_type(term->src[1]) && !target->strict;
+    tl_type operands = rounds ? narrow_type(written) : term->type;
+    filters filtered = {0};
+    tl_node *score = score_of(ir, bare_weight(ir, written, operands, &filtered), key);
+    if (!score || score->type != term->type ||
+        (filtered.peak && !reduces(ir, filtered.peak, TL_MAX, key, score)) ||
+        (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
+        return NULL;
+
+    int64_t keys = target->is_gpu ? gpu_block_length(ir, length, score, operands, target)
+                                  : cpu_block_length(length);
+    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, keys));
+    tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
+    tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
+            *is_real = tl_ix_lt(ir, at, length);
+    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, term->src[1])),
+                                            TL_LIST(key), TL_LIST(at))
+                               ->src;
+    tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
+
+    tl_node *state[COMPONENTS];
+    tl_node *visible = target->is_gpu && !target->strict ? is_block_visible(ir, pair[0], k) : NULL;
+    tl_node *value = pair[1];
+    score = pair[0];
+    /* On a GPU no loop stops at the row's end, so one mask is cheaper than three. */
+    if (target->is_gpu) {
+        score = tl_ir_select(ir, is_real, score, lowest);
+        value = tl_ir_zero_unless(ir, is_real, value);
+        is_real = tl_ir_bool(ir, true);
+    }
+    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
+    state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
+    tl_node *scale = headroom(ir, length, narrow_type(term->src[1]));
+    tl_node *weight = rounds && target->is_gpu ? coarsely_below(ir, score, state[PEAK], scale)
+                                               : scaled(ir, below(ir, score, state[PEAK]), scale);
+    weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));
+    state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
+    weight = tl_ir_cast(ir, weight->type, tl_ir_cast(ir, operands, weight));
+    state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,
+                              tl_ir_select(ir, is_real, multiply(ir, weight, value), zero));
+    if (!tl_is_value(tl_extent_of(block), 1)) {
+        for (int i = 0; visible && i < COMPONENTS; i++) /* which lets the fold stop early */
+            state[i] = tl_ir_select(ir, visible, state[i], i == PEAK ? lowest : zero);
+        fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
+                          (tl_list){state, COMPONENTS});
+        for (int i = 0; i < COMPONENTS; i++)
+            state[i] = tl_ir_pick(ir, fold, i);
+    }
+    /* A row's weights are NaN all together, and just when its total is NaN or 0. */
+    tl_node *has_weight = filtered.drops_nan ? less(ir, zero, state[TOTAL])
+                          : filtered.peak    ? tl_ir_binary(ir, TL_IR_NE, state[PEAK], lowest)
+                                             : tl_ix_lt(ir, tl_ix(ir, 0), length);
+    return tl_ir_select(ir, has_weight, divide(ir, state[WEIGHTED], state[TOTAL]), zero);
+}

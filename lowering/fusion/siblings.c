@@ -1,0 +1,223 @@
+/* Contractions that multiply one input by different weights, as attention's three projections do,
+ * become one kernel with a leading axis that tells them apart. The input is then packed once, if at
+ * all, and the threads share out all of the work at once.
+ *
+ *     q[i, j] = f(sum(k) x[i, k] * a[k, j])
+ *     v[i, j] = g(sum(k) x[i, k] * b[k, j])
+ *
+ * =>  qv[s, i, j] = (f, g)[s](sum(k) x[i, k] * (a, b)[s][k, j]) */
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/analysis/estimate.h"
+#include "lowering/fusion/state.h"
+
+#include <string.h>
+
+/* Each result pays for the epilogues of all. */
+enum { MOST_SIBLINGS = 4, CHEAP_EPILOGUE = 3 };
+
+/* A group's parts, in terms of ranges that all groups of its shape share. */
+typedef struct sibling {
+    int group;
+    tl_node *tensor;
+    tl_node *epilogue, *sum, *weights;
+} sibling;
+
+typedef struct family {
+    tl_list ranges;
+    tl_node *fold; /* of the first to run */
+    int weighted;  /* which operand differs */
+    TL_VEC(sibling) members;
+    tl_node *stack; /* the tensor that holds their results */
+} family;
+
+typedef struct stacking {
+    tl_fusion *fusion;
+    tl_map open; /* from what the members have in common, to a family that has room */
+    TL_VEC(family *) families;
+    tl_map family_of; /* by a member's tensor */
+} stacking;
+
+/* Counts the reads of anything but the host's constants, which are there before any launch. */
+static int count_other_reads(tl_fusion *f, tl_node *node, int *cost)
+{
+    int count = 0;
+    tl_nodes parts = tl_kernel_parts(f, node);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        count += part->op == TL_IR_SYMBOL || (tl_is_tensor(part) && part->op != TL_IR_CONSTANT);
+        *cost += tl_op_cost(part);
+    }
+    TL_VEC_RELEASE(&f->ir->arena, &parts);
+    return count;
+}
+
+/* The same ranges for every group with these extents. */
+static tl_list numbered_ranges(tl_ir *ir, tl_list like)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(range, like) {
+        tl_head head = {TL_IR_RANGE, TL_INDEX, .arg = -1 - ranges.count,
+                        .data = tl_ir_name(ir, "i")};
+        TL_PUSH(&ir->arena, &ranges, tl_ir_intern(ir, head, tl_sources(range)));
+    }
+    return TL_ITEMS(ranges);
+}
+
+typedef struct swap {
+    tl_node *from, *to;
+} swap;
+
+static tl_node *swap_sum(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    const swap *s = state;
+    return node == s->from ? s->to : tl_is_tensor(node) ? node : NULL;
+}
+
+static tl_node *with_sum(tl_ir *ir, tl_node *epilogue, tl_node *from, tl_node *to)
+{
+    return tl_ir_rewrite(ir, epilogue,
+                         (tl_rewriter){.before = swap_sum, .state = &(swap){from, to}});
+}
+
+static void consider(stacking *s, int group, tl_node *compute)
+{
+    tl_fusion *f = s->fusion;
+    tl_ir *ir = f->ir;
+    const tl_fusion_tensor *result = f->groups.at[group]->result;
+    tl_node *fold = tl_fold_of_group(f, group, compute);
+    if (!fold || result->output >= 0 || result->feeds_update || result->constant_elements >= 0 ||
+        result->node->op != TL_IR_COMPUTE ||
+        !tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+        return;
+    tl_list own = tl_ir_concat(ir, tl_sources(compute->src[1]), tl_sources(fold->src[1])),
+            ranges = numbered_ranges(ir, own);
+    int rank = compute->src[1]->count, cost = 0;
+    tl_node *product = tl_ir_substitute(ir, fold->src[2]->src[0], own, ranges);
+    tl_node *sum = tl_ir_pick(ir, fold, 0), *mark = tl_ir_state(ir, sum->type, TL_LEFT, 0);
+    tl_node *epilogue = tl_ir_substitute(ir, with_sum(ir, compute->src[2], sum, mark), own, ranges);
+    if (count_other_reads(f, epilogue, &cost) || cost > CHEAP_EPILOGUE)
+        return;
+    int weighted = count_other_reads(f, product->src[0], &cost) > 0;
+    if (count_other_reads(f, product->src[weighted], &cost))
+        return;
+
+    tl_node *common =
+        tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, ranges), product->src[!weighted],
+                                tl_ix(ir, weighted), tl_ix(ir, rank), tl_ix(ir, compute->type),
+                                tl_ir_tuple(ir, product->src[weighted]->free)));
+    family *kin = tl_map_get(&s->open, common);
+    if (!kin || kin->members.count == MOST_SIBLINGS) {
+        kin = TL_NEW(&ir->arena, family, 1);
+        *kin = (family){{ranges.at, rank},
+                        tl_ir_fold(ir, fold->src[0], tl_list_from(ranges, rank), TL_LIST(product)),
+                        .weighted = weighted};
+        tl_map_put(&ir->arena, &s->open, common, kin);
+        TL_PUSH(&ir->arena, &s->families, kin);
+    }
+    TL_PUSH(&ir->arena, &kin->members,
+            (sibling){group, result->node, epilogue, mark, product->src[weighted]});
+}
+
+/* Beneath a cast that all options share, so that 16-bit weights are packed as they are. */
+static tl_node *choose_narrow(tl_ir *ir, tl_node *which, tl_list options)
+{
+    tl_node *narrow[MOST_SIBLINGS];
+    for (int i = 0; i < options.count; i++) {
+        if (options.at[i]->op != TL_IR_CAST ||
+            (i && options.at[i]->src[0]->type != narrow[0]->type))
+            return tl_ir_choose(ir, which, options);
+        narrow[i] = options.at[i]->src[0];
+    }
+    return tl_ir_cast(ir, options.at[0]->type,
+                      tl_ir_choose(ir, which, (tl_list){narrow, options.count}));
+}
+
+/* A group lists its last op first. */
+static void add_missing_ops(tl_ir *ir, tl_group *group, const tl_group *other)
+{
+    for (int i = other->ops.count - 1; i >= 0; i--) {
+        bool is_listed = false;
+        for (int j = 0; j < group->ops.count; j++)
+            is_listed |= strcmp(group->ops.at[j], other->ops.at[i]) == 0;
+        if (is_listed)
+            continue;
+        TL_PUSH(&ir->arena, &group->ops, NULL);
+        memmove(group->ops.at + 1, group->ops.at, (group->ops.count - 1) * sizeof *group->ops.at);
+        group->ops.at[0] = other->ops.at[i];
+    }
+}
+
+/* The first member's group takes over the work of all. */
+static void stack_up(stacking *s, family *kin, tl_node **computes)
+{
+    tl_fusion *f = s->fusion;
+    tl_ir *ir = f->ir;
+    int count = kin->members.count;
+    TL_ASSERT(&ir->arena, count > 1);
+    tl_node *which = tl_ir_range(ir, "s", tl_ix(ir, count)), *weights[MOST_SIBLINGS],
+            *results[MOST_SIBLINGS];
+    for (int i = 0; i < count; i++)
+        weights[i] = kin->members.at[i].weights;
+    tl_node *operands[] = {kin->fold->src[2]->src[0]->src[0], kin->fold->src[2]->src[0]->src[1]};
+    operands[kin->weighted] = choose_narrow(ir, which, (tl_list){weights, count});
+    tl_node *product = tl_ir_binary(ir, TL_IR_MUL, operands[0], operands[1]);
+    tl_node *sum = tl_ir_pick(
+        ir, tl_ir_fold(ir, kin->fold->src[0], tl_sources(kin->fold->src[1]), TL_LIST(product)), 0);
+
+    tl_group *first = f->groups.at[kin->members.at[0].group];
+    for (int i = 0; i < count; i++) {
+        const sibling *member = &kin->members.at[i];
+        results[i] = with_sum(ir, member->epilogue, member->sum, sum);
+        tl_map_put(&ir->arena, &s->family_of, member->tensor, kin);
+        add_missing_ops(ir, first, f->groups.at[member->group]);
+        computes[member->group] = NULL;
+    }
+    tl_list ranges = tl_ir_concat(ir, TL_LIST(which), kin->ranges);
+    computes[kin->members.at[0].group] =
+        tl_ir_compute(ir, NULL, ranges, tl_ir_choose(ir, which, (tl_list){results, count}));
+
+    /* Only its identity matters: nothing looks inside a stored tensor. */
+    kin->stack = tl_ir_compute(ir, "stack", ranges, tl_ir_bits(ir, results[0]->type, 0));
+    tl_fusion_tensor *stack = TL_NEW(&ir->arena, tl_fusion_tensor, 1);
+    *stack = (tl_fusion_tensor){.node = kin->stack, .output = -1, .constant_elements = -1};
+    tl_map_put(&ir->arena, &f->tensors, stack->node, stack);
+
+    first->result = stack;
+}
+
+static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    return tl_map_get(&((stacking *)state)->fusion->tensors, node) ? node : NULL;
+}
+
+static tl_node *read_stack(tl_ir *ir, tl_node *node, void *state)
+{
+    const family *kin =
+        node->op == TL_IR_READ ? tl_map_get(&((stacking *)state)->family_of, node->src[0]) : NULL;
+    if (!kin)
+        return node;
+    int which = 0;
+    while (kin->members.at[which].tensor != node->src[0])
+        which++;
+    return tl_ir_read(ir, kin->stack,
+                      tl_ir_concat(ir, TL_LIST(tl_ix(ir, which)), tl_read_position(node)));
+}
+
+void tl_stack_siblings(tl_fusion *f, tl_node **computes)
+{
+    stacking s = {.fusion = f};
+    /* A GPU copies weights straight to shared memory, which a choice between them would stop. */
+    for (int i = f->groups.count - 1; i >= 0 && !f->target->is_gpu; i--)
+        if (computes[i])
+            consider(&s, i, computes[i]);
+    for (int i = 0; i < s.families.count; i++)
+        if (s.families.at[i]->members.count > 1)
+            stack_up(&s, s.families.at[i], computes);
+    tl_rewriter how = {.before = keep_stored, .after = read_stack, .state = &s};
+    for (int i = 0; s.family_of.count && i < f->groups.count; i++)
+        computes[i] = computes[i] ? tl_ir_rewrite(f->ir, computes[i], how) : NULL;
+}

@@ -1,0 +1,268 @@
+#include "lowering/graph/layout.h"
+
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
+#include "lowering/analysis/estimate.h"
+#include "lowering/fusion/fusion.h"
+#include "lowering/graph/convolution.h"
+
+/* A tensor that is a view of another, in which one of its axes comes last. */
+typedef struct moved {
+    tl_node *physical;
+    int axis;
+} moved;
+
+typedef struct layouts {
+    const tl_target *target;
+
+    tl_map moved, constants;
+    tl_map copies; /* from a tensor to a `moved` that is its copy, for readers to share */
+} layouts;
+
+static tl_list with_last(tl_ir *ir, tl_list items, int which)
+{
+    TL_ASSERT(&ir->arena, which >= 0 && which < items.count);
+    tl_list others = tl_ir_concat(ir, (tl_list){items.at, which}, tl_list_from(items, which + 1));
+    return tl_ir_concat(ir, others, TL_LIST(items.at[which]));
+}
+
+static tl_list ranges_over(tl_ir *ir, tl_list dims)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(dim, dims)
+        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
+    return TL_ITEMS(ranges);
+}
+
+static void remember(tl_ir *ir, tl_map *map, tl_node *tensor, moved entry)
+{
+    moved *kept = TL_NEW(&ir->arena, moved, 1);
+    *kept = entry;
+    tl_map_put(&ir->arena, map, tensor, kept);
+}
+
+/* A tensor like `compute` with the given element, stored with one axis last. */
+static tl_node *move_last(tl_ir *ir, layouts *l, const tl_node *compute, int axis, tl_node *element,
+                          tl_fusion_hint hint)
+{
+    tl_list ranges = tl_sources(compute->src[1]), order = with_last(ir, ranges, axis);
+    tl_node *physical = tl_hinted_compute(ir, compute->data, order, element, hint);
+    tl_node *view = tl_ir_compute(ir, NULL, ranges, tl_ir_read(ir, physical, order));
+    remember(ir, &l->moved, view, (moved){physical, axis});
+    return view;
+}
+
+/* The same read, from a tensor that has the given axis last. */
+static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int axis)
+{
+    tl_node *tensor = read->src[0];
+    const moved *known = tl_map_get(&l->moved, tensor);
+    if (!known || known->axis != axis)
+        known = tl_map_get(&l->copies, tensor);
+    if (!known || known->axis != axis) {
+        tl_list ranges = ranges_over(ir, tl_dims(tensor));
+        tl_node *copy = tl_hinted_compute(ir, "transpose", with_last(ir, ranges, axis),
+                                          tl_ir_read(ir, tensor, ranges), TL_HINT_STORE);
+        remember(ir, &l->copies, tensor, (moved){copy, axis});
+        known = tl_map_get(&l->copies, tensor);
+    }
+    return tl_ir_read(ir, known->physical, with_last(ir, tl_read_position(read), axis));
+}
+
+/* The same read, from a copy that is large enough for it to need no mask. */
+static tl_node *read_padded(tl_ir *ir, tl_node *read)
+{
+    tl_node *tensor = read->src[0];
+    tl_list position = tl_read_position(read);
+    if (tl_is_value(tl_ir_inside(ir, tensor, position), true))
+        return read;
+    tl_nodes ranges = {0}, source = {0}, shifted = {0};
+    for (int axis = 0; axis < position.count; axis++) {
+        tl_node *index = position.at[axis], *dim = tl_dims(tensor).at[axis];
+        bool spills = tl_is_const(dim) && (index->lo < 0 || index->hi >= dim->arg);
+        int64_t first = spills ? index->lo : 0;
+        tl_node *range = tl_ir_range(ir, "i", spills ? tl_ix(ir, index->hi - first + 1) : dim);
+        TL_PUSH(&ir->arena, &ranges, range);
+        TL_PUSH(&ir->arena, &source, tl_ix_affine(ir, 1, range, first));
+        TL_PUSH(&ir->arena, &shifted, tl_ix_affine(ir, 1, index, -first));
+    }
+    tl_node *padded = tl_hinted_compute(ir, "pad", TL_ITEMS(ranges),
+                                        tl_ir_read(ir, tensor, TL_ITEMS(source)), TL_HINT_STORE);
+    return tl_ir_read(ir, padded, TL_ITEMS(shifted));
+}
+
+static tl_node *read_under_cast(tl_node *factor)
+{
+    factor = factor->op == TL_IR_CAST ? factor->src[0] : factor;
+    return factor->op == TL_IR_READ ? factor : NULL;
+}
+
+/* A plain range, or a sum of multiples of ranges whose padding stays in proportion. */
+static bool is_regular(tl_node *index, const tl_node *dim)
+{
+    if (index->op == TL_IR_RANGE && tl_extent_of(index) == dim)
+        return true;
+    for (int i = 0; i < tl_ix_term_count(index); i++)
+        if (tl_ix_term(index, i).term->op != TL_IR_RANGE)
+            return false;
+    int64_t slack = 16;
+    return tl_is_const(dim) && index->lo >= -dim->arg - slack && index->hi <= 2 * dim->arg + slack;
+}
+
+static bool has_window(const tl_node *read)
+{
+    TL_EACH(index, tl_read_position(read))
+        if (tl_ix_term_count(index) > 1)
+            return true;
+    return false;
+}
+
+/* Without a window, an image has come from a convolution, and weights from outside the graph. */
+static bool are_image_and_weights(const layouts *l, const tl_node *image, const tl_node *weights)
+{
+    if (tl_map_get(&l->constants, image->src[0]))
+        return false;
+    if (tl_map_get(&l->constants, weights->src[0]))
+        return has_window(image) || tl_map_get(&l->moved, image->src[0]);
+    return !has_window(weights) && (has_window(image) || (tl_map_get(&l->moved, image->src[0]) &&
+                                                          weights->src[0]->op == TL_IR_INPUT));
+}
+
+static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_convolution *conv)
+{
+    tl_contraction match;
+    tl_node *fold = compute->src[2]->op == TL_IR_PICK ? compute->src[2]->src[0] : NULL;
+    tl_list ranges = tl_sources(compute->src[1]);
+    if (!fold || !tl_match_contraction(ir, ranges, tl_sources(fold->src[2]), &match))
+        return false;
+    TL_EACH(range, TL_ITEMS(match.batch))
+        if (!tl_ix_is_fixed(range))
+            return false;
+    tl_node *product = fold->src[2]->src[0];
+    tl_node *reads[] = {read_under_cast(product->src[0]), read_under_cast(product->src[1])};
+    if (product->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, product->type) ||
+        !reads[0] || !reads[1])
+        return false;
+    int side = are_image_and_weights(l, reads[0], reads[1]); /* of the weights */
+    if (!are_image_and_weights(l, reads[!side], reads[side]) || match.only[side].count != 1 ||
+        tl_extent_of(match.only[side].at[0])->lo < l->target->vector_bytes / 4)
+        return false;
+
+    *conv = (tl_convolution){.compute = compute,
+                             .ranges = ranges,
+                             .folded = tl_sources(fold->src[1]),
+                             .weight = product->src[side],
+                             .has_constant_weight = tl_map_get(&l->constants, reads[side]->src[0]),
+                             .image = reads[!side],
+                             .output_channel = match.only[side].at[0],
+                             .channel_axis = -1};
+    tl_list position = tl_read_position(conv->image);
+    for (int axis = 0; axis < position.count; axis++) {
+        tl_node *index = position.at[axis];
+        if (!is_regular(index, tl_dims(conv->image->src[0]).at[axis]))
+            return false;
+        if (!conv->input_channel && tl_list_find(conv->folded, index) >= 0) {
+            conv->input_channel = index;
+            conv->channel_axis = axis;
+        }
+    }
+    return true;
+}
+
+static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
+{
+    int axis = tl_list_find(conv->ranges, conv->output_channel);
+    int tile = l->target->approximate ? tl_winograd_tile(ir, conv, l->target) : 0;
+    if (tile) {
+        tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis);
+        return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),
+                         TL_HINT_NONE);
+    }
+
+    /* Elements of the image are read one by one, so any layout will do. The fold follows it, unless
+     * the weights would then be the larger thing to gather in each run. */
+    tl_node *image = conv->image, *fold = conv->compute->src[2]->src[0];
+    tl_list folded = conv->folded;
+    const moved *known = tl_map_get(&l->moved, image->src[0]);
+    if (known && known->axis == conv->channel_axis) {
+        image = read_with_last(ir, l, image, conv->channel_axis);
+        double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
+        if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
+            folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
+    }
+    tl_node *product = fold->src[2]->src[0], *padded = read_padded(ir, image);
+    tl_node *factor = tl_ir_cast(ir, product->type, padded);
+    tl_node *sum =
+        tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
+    return move_last(ir, l, conv->compute, axis, sum, TL_HINT_KEEP_ORDER);
+}
+
+typedef struct follower {
+    layouts *layouts;
+    tl_node *channel;
+} follower;
+
+/* Turns a constant so that it too is contiguous along the channels. */
+static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
+{
+    const follower *f = state;
+    if (node->op != TL_IR_READ || !tl_map_get(&f->layouts->constants, node->src[0]))
+        return tl_is_tensor(node) ? node : NULL;
+    int axis = tl_list_find(tl_read_position(node), f->channel);
+    if (axis < 0 || tl_estimate_volume(ir, tl_list_from(tl_dims(node->src[0]), axis + 1)) == 1)
+        return node;
+    return read_with_last(ir, f->layouts, node, axis);
+}
+
+/* A tensor that walks along the moved axis of a source moves that axis too. */
+static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute, tl_list reads)
+{
+    tl_list ranges = tl_sources(compute->src[1]);
+    TL_EACH(read, reads) {
+        const moved *source = tl_map_get(&l->moved, read->src[0]);
+        tl_node *channel = source ? tl_read_position(read).at[source->axis] : NULL;
+        int axis = tl_list_find(ranges, channel);
+        if (axis < 0 || tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) == 1)
+            continue;
+        tl_rewriter how = {.before = follow_with_constant, .state = &(follower){l, channel}};
+        return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, compute->src[2], how),
+                         TL_HINT_NONE);
+    }
+    return compute;
+}
+
+static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
+{
+    layouts *l = state;
+    bool constant = node->op == TL_IR_CONSTANT || node->op == TL_IR_COMPUTE;
+    tl_nodes reads = {0};
+    if (node->op == TL_IR_COMPUTE) {
+        tl_nodes parts = tl_ir_postorder(ir, node->src[2], tl_ir_outside_tensors, NULL);
+        TL_EACH(part, TL_ITEMS(parts)) {
+            constant &= part->op != TL_IR_SYMBOL &&
+                        (!tl_is_tensor(part) || tl_map_get(&l->constants, part));
+            if (part->op == TL_IR_READ)
+                TL_PUSH(&ir->arena, &reads, part);
+        }
+        TL_VEC_RELEASE(&ir->arena, &parts);
+    }
+    tl_convolution conv;
+    if (constant)
+        tl_map_put(&ir->arena, &l->constants, node, node);
+    else if (node->op == TL_IR_COMPUTE && match_convolution(ir, l, node, &conv))
+        node = lay_out_convolution(ir, l, &conv);
+    else if (node->op == TL_IR_COMPUTE && !tl_is_contraction(ir, node))
+        node = follow_sources(ir, l, node, TL_ITEMS(reads));
+    TL_VEC_RELEASE(&ir->arena, &reads);
+    return node;
+}
+
+tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
+{
+    if (target->is_gpu)
+        return tensors;
+    layouts l = {.target = target};
+    return tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});
+}

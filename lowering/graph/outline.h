@@ -1,0 +1,14 @@
+/* Prepares tensor expressions for fusion, which then decides anew what belongs together. */
+#ifndef TL_LOWERING_GRAPH_OUTLINE_H
+#define TL_LOWERING_GRAPH_OUTLINE_H
+
+#include "ir/core/node.h"
+
+/* Gives each fold a tensor of its own, so that an element is either one fold or has none. Also
+ * sets ranges of extent 1 to 0, and folds the tensors that hold a single known value. */
+tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors);
+
+/* The other way: a READ of a COMPUTE becomes its element there, or zero outside. */
+tl_node *tl_inline_read(tl_ir *ir, tl_node *read);
+
+#endif

@@ -1,0 +1,358 @@
+/* A pipelined loop whose tiles are copied by TMA. The block gains threads, one of which runs
+ * through the kernel's loops on its own and starts the copies. Two signals guard each stage:
+ *
+ *     producer: for each turn              consumers: for each turn
+ *       await empty[stage]                   await full[stage]
+ *       expect bytes at full[stage]          work, in batches of wgmmas (wgmma_batch.h)
+ *       start the copies                     arrive at empty[stage], once its wgmmas are over
+ *
+ * Turns are counted on through the loops further out, so the copies for a block's next tile
+ * overlap the stores of this one. A tile that is copied once, before the loop, has just a `full`
+ * signal. */
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "lowering/loops/gpu/stages.h"
+#include "lowering/loops/gpu/wgmma_batch.h"
+#include "lowering/loops/loops.h"
+
+enum { WARP = 32, WARPGROUP = 128, MOST_CONSUMERS = 256 };
+
+/* Three warpgroups start with 168 registers a thread, which this shares out again. */
+enum { PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232 };
+
+typedef struct handover {
+    tl_ir *ir;
+    tl_node *kernel, *node; /* the pipelined FOR */
+    tl_ring_loop loop;
+    tl_node *first_turn;
+    tl_node *full, *empty;
+    tl_nodes early, early_tiles; /* the copies before the loop, and what each fills */
+    tl_node *arrived;            /* a signal for each of those */
+} handover;
+
+static void require(tl_ir *ir, bool holds, const char *need)
+{
+    if (!holds)
+        tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: tma and wgmma need %s", need);
+}
+
+static bool holds_node(tl_ir *ir, tl_node *root, const tl_node *node)
+{
+    tl_nodes parts = tl_ir_postorder(ir, root, NULL, NULL);
+    bool found = tl_list_find(TL_ITEMS(parts), node) >= 0;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
+}
+
+/* ---- What the kernel must be like ---- */
+
+/* The producer takes no part in barriers, and only instructions undo TMA's swizzle. */
+static void check_sharing(const handover *h)
+{
+    tl_nodes parts = tl_ir_postorder(h->ir, h->kernel, NULL, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        bool is_plain_access = part->op == TL_IR_LOAD || part->op == TL_IR_STORE;
+        require(h->ir,
+                part->op != TL_IR_BARRIER && !tl_is_intrinsic(part, TL_INTRINSIC_LOAD_MATRICES) &&
+                    !(is_plain_access && part->src[0]->kind == TL_SPACE_SHARED) &&
+                    !(part->op == TL_IR_LOAD && part->src[0]->kind == TL_SPACE_OUTPUT),
+                "a kernel in which threads share nothing but what tma copies for wgmma");
+    }
+    int64_t consumers = tl_extent_of(tl_kernel_thread(h->kernel))->arg;
+    require(h->ir, consumers <= MOST_CONSUMERS, "at most 256 threads");
+}
+
+/* The statement around the pipelined loop that is directly inside another. */
+static tl_node *towards_loop(const handover *h, const tl_node *statement)
+{
+    TL_EACH(source, tl_sources(statement))
+        if (tl_class_of(source) == TL_CLASS_STATEMENT && holds_node(h->ir, source, h->node))
+            return source;
+    return NULL;
+}
+
+/* How many turns the loops further out have taken. Only the outermost of all may vary in length. */
+static tl_node *count_earlier_turns(const handover *h)
+{
+    tl_ir *ir = h->ir;
+    tl_nodes loops = {0};
+    for (tl_node *at = h->kernel; at; at = at == h->node ? NULL : towards_loop(h, at)) {
+        require(ir, at->op != TL_IR_IF, "a pipelined loop that runs unconditionally");
+        TL_EACH(outer, at->op == TL_IR_FOR ? TL_ITEMS(loops) : TL_NO_NODES)
+            require(ir, !tl_depends_on(tl_extent_of(at->src[0]), outer),
+                    "loops of a steady length");
+        if (at->op == TL_IR_FOR)
+            TL_PUSH(&ir->arena, &loops, at->src[0]);
+    }
+    tl_node *turn = tl_ix_flatten(ir, tl_ir_extents(ir, TL_ITEMS(loops)), TL_ITEMS(loops));
+    return tl_ix_sub(ir, turn, h->loop.range);
+}
+
+/* The copies on the way to the pipelined loop that no serial loop repeats. */
+static void find_early_copies(handover *h)
+{
+    for (tl_node *at = h->kernel; at->op != TL_IR_FOR; at = towards_loop(h, at)) {
+        TL_EACH(statement, at->op == TL_IR_SEQ ? tl_sources(at) : TL_NO_NODES) {
+            tl_node *copy = tl_only_intrinsic(statement, TL_INTRINSIC_BOX_COPY);
+            if (!copy)
+                continue;
+            tl_node *tile = copy->src[0]->src[0];
+            require(h->ir, tl_list_find(TL_ITEMS(h->early_tiles), tile) < 0,
+                    "copies whose loops are not peeled");
+            TL_PUSH(&h->ir->arena, &h->early, statement);
+            TL_PUSH(&h->ir->arena, &h->early_tiles, tile);
+        }
+    }
+}
+
+/* ---- The two sides ---- */
+
+static tl_node *turn_of(const handover *h, tl_node *iteration)
+{
+    return tl_ix_add(h->ir, h->first_turn, iteration);
+}
+
+static tl_node *stage_of(const handover *h, tl_node *iteration)
+{
+    return tl_ix_mod(h->ir, turn_of(h, iteration), tl_extent_of(h->loop.stage));
+}
+
+static tl_node *signal_of(const handover *h, tl_node *signals, tl_node *iteration)
+{
+    return tl_ir_address(h->ir, signals, TL_LIST(stage_of(h, iteration)));
+}
+
+/* A fresh signal lets a wait for the round before the first pass. */
+static tl_node *await(const handover *h, tl_node *signals, int64_t rounds_back)
+{
+    tl_ir *ir = h->ir;
+    tl_node *round = tl_ix_div(ir, turn_of(h, h->loop.range), tl_extent_of(h->loop.stage));
+    tl_node *parity = tl_ix_mod(ir, tl_ix_affine(ir, 1, round, rounds_back), tl_ix(ir, 2));
+    return tl_ir_call(ir, TL_INTRINSIC_AWAIT,
+                      TL_LIST(signal_of(h, signals, h->loop.range), parity));
+}
+
+static tl_node *add_signal(tl_ir *ir, tl_node *node, void *signal)
+{
+    if (!tl_is_intrinsic(node, TL_INTRINSIC_BOX_COPY))
+        return node;
+    return tl_ir_call(ir, TL_INTRINSIC_BOX_COPY,
+                      tl_ir_concat(ir, TL_LIST(node->src[0], node->src[1], signal),
+                                   tl_list_from(tl_sources(node), 2)));
+}
+
+static tl_node *copy_to(tl_ir *ir, tl_node *full, tl_node *copies, int64_t bytes)
+{
+    return tl_ir_seq(ir,
+                     TL_LIST(tl_ir_call(ir, TL_INTRINSIC_EXPECT, TL_LIST(full, tl_ix(ir, bytes))),
+                             tl_rewrite_statements(ir, copies, add_signal, full)));
+}
+
+static tl_node *signal_of_early(const handover *h, int which)
+{
+    return tl_ir_address(h->ir, h->arrived, TL_LIST(tl_ix(h->ir, which)));
+}
+
+static tl_node *produce(const handover *h)
+{
+    tl_ir *ir = h->ir;
+    tl_node *i = h->loop.range, *full = signal_of(h, h->full, i);
+    int64_t bytes = 0;
+    TL_EACH(ring, TL_ITEMS(h->loop.rings))
+        bytes += tl_tensor_bytes(ir, ring)->arg / h->loop.stages;
+    tl_node *copies = tl_ring_step(ir, &h->loop, h->loop.fill, i, stage_of(h, i));
+    return tl_ir_for(
+        ir, TL_LOOP_SERIAL, i,
+        tl_ir_seq(ir, TL_LIST(await(h, h->empty, 1), copy_to(ir, full, copies, bytes))));
+}
+
+/* The loops of a statement that lead to the pipelined one, the early copies, and nothing else. */
+static tl_node *producer_of(const handover *h, tl_node *statement)
+{
+    tl_ir *ir = h->ir;
+    if (statement == h->node)
+        return produce(h);
+    tl_node *inside = producer_of(h, towards_loop(h, statement));
+    if (statement->op == TL_IR_FOR)
+        return tl_ir_for(ir, TL_LOOP_SERIAL, statement->src[0], inside);
+    if (statement->op == TL_IR_LET)
+        return tl_ir_let(ir, statement->src[0], statement->src[1], inside);
+    for (int i = h->early.count - 1; i >= 0; i--) {
+        if (tl_list_find(tl_sources(statement), h->early.at[i]) < 0)
+            continue;
+        int64_t bytes = tl_tensor_bytes(ir, h->early_tiles.at[i])->arg;
+        inside = tl_ir_seq(
+            ir, TL_LIST(copy_to(ir, signal_of_early(h, i), h->early.at[i], bytes), inside));
+    }
+    return inside;
+}
+
+/* One thread of each warp frees the stage of the iteration before this one, if there was any. */
+static tl_node *free_stage_before(const handover *h, tl_node *iteration)
+{
+    tl_ir *ir = h->ir;
+    tl_node *zero = tl_ix(ir, 0),
+            *lane = tl_ix_mod(ir, tl_kernel_thread(h->kernel), tl_ix(ir, WARP));
+    tl_node *signal = signal_of(h, h->empty, tl_ix_affine(ir, 1, iteration, h->loop.stages - 1));
+    return tl_ir_if(ir, tl_ir_and(ir, tl_ix_lt(ir, zero, iteration), tl_ix_eq(ir, lane, zero)),
+                    tl_ir_call(ir, TL_INTRINSIC_ARRIVE, TL_LIST(signal)));
+}
+
+/* Work that is a single batch is left running, and the turn after it frees its stage. */
+static tl_node *consume(const handover *h)
+{
+    tl_ir *ir = h->ir;
+    tl_node *i = h->loop.range, *work = tl_ring_step(ir, &h->loop, h->loop.work, i, stage_of(h, i));
+    if (!tl_only_intrinsic(work, TL_INTRINSIC_WGMMA))
+        return tl_ir_for(ir, TL_LOOP_SERIAL, i,
+                         tl_ir_seq(ir, TL_LIST(await(h, h->full, 0), tl_wait_for_batches(ir, work),
+                                               free_stage_before(h, tl_ix_affine(ir, 1, i, 1)))));
+    tl_node *steps[] = {await(h, h->full, 0), tl_start_batch(ir, work),
+                        tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(tl_ix(ir, 1))),
+                        free_stage_before(h, i)};
+    tl_node *pin = tl_pin_registers(ir, work);
+    tl_node *all[] = {
+        pin, tl_ir_for(ir, TL_LOOP_SERIAL, i, tl_ir_seq(ir, (tl_list){steps, TL_COUNT(steps)})),
+        tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(tl_ix(ir, 0))), pin,
+        free_stage_before(h, tl_extent_of(i))};
+    return tl_ir_seq(ir, (tl_list){all, TL_COUNT(all)});
+}
+
+static tl_node *consumer_step(tl_ir *ir, tl_node *node, void *state)
+{
+    const handover *h = state;
+    int early = tl_list_find(TL_ITEMS(h->early), node);
+    if (early >= 0)
+        return tl_ir_call(ir, TL_INTRINSIC_AWAIT, TL_LIST(signal_of_early(h, early), tl_ix(ir, 0)));
+    if (node == h->node)
+        return consume(h);
+    require(ir, !tl_is_intrinsic(node, TL_INTRINSIC_BOX_COPY) && !tl_is_wgmma(node),
+            "one pipelined loop, with every wgmma inside it, and every tma inside it or before it");
+    return tl_class_of(node) == TL_CLASS_STATEMENT ? NULL : node;
+}
+
+static tl_node *drop_early_alloc(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir;
+    const handover *h = state;
+    bool is_early =
+        node->op == TL_IR_ALLOC && tl_list_find(TL_ITEMS(h->early_tiles), node->src[0]) >= 0;
+    return is_early ? node->src[1] : node;
+}
+
+/* The kernel's own body. It counts its warp apart from its lane, so that what depends on just the
+ * warp, as the operands of wgmma do, stays in uniform registers. */
+static tl_node *consumer_of(handover *h, tl_node *thread, tl_node *warp)
+{
+    tl_ir *ir = h->ir;
+    tl_node *consumer = tl_kernel_thread(h->kernel), *warp_size = tl_ix(ir, WARP);
+    tl_node *body = tl_ir_rewrite(ir, tl_kernel_body(h->kernel),
+                                  (tl_rewriter){.before = consumer_step, .state = h});
+    body = tl_rewrite_statements(ir, body, drop_early_alloc, h);
+    if (tl_kernel_uses(ir, h->kernel, TL_INTRINSIC_BOX_STORE))
+        body = tl_ir_seq(
+            ir, TL_LIST(body, tl_ir_call(ir, TL_INTRINSIC_BOX_STORE_WAIT, TL_LIST(tl_ix(ir, 0)))));
+    tl_node *own = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(consumer), warp_size));
+    tl_node *number =
+        tl_ix_add(ir, tl_ix_mul(ir, own, warp_size), tl_ix_mod(ir, thread, warp_size));
+    return tl_ir_let(ir, own, warp, tl_ir_substitute(ir, body, TL_LIST(consumer), TL_LIST(number)));
+}
+
+/* ---- The whole kernel ---- */
+
+static tl_node *init_signals(tl_ir *ir, tl_node *signals, int64_t arrivals)
+{
+    tl_node *i = tl_ir_range(ir, "signal", tl_dims(signals).at[0]);
+    return tl_ir_for(
+        ir, TL_LOOP_UNROLLED, i,
+        tl_ir_call(ir, TL_INTRINSIC_SIGNAL_INIT,
+                   TL_LIST(tl_ir_address(ir, signals, TL_LIST(i)), tl_ix(ir, arrivals))));
+}
+
+static tl_node *prepare_signals(const handover *h, tl_node *thread, int64_t consumers)
+{
+    tl_ir *ir = h->ir;
+    tl_node *all = tl_ir_seq(ir, TL_LIST(init_signals(ir, h->full, 1),
+                                         init_signals(ir, h->empty, consumers / WARP),
+                                         init_signals(ir, h->arrived, 1),
+                                         tl_ir_call(ir, TL_INTRINSIC_SIGNAL_FENCE, TL_NO_NODES)));
+    return tl_ir_seq(
+        ir, TL_LIST(tl_ir_if(ir, tl_ix_eq(ir, thread, tl_ix(ir, 0)), all), tl_ir_barrier(ir)));
+}
+
+static tl_node *allocate(tl_ir *ir, int kind, tl_list buffers, tl_node *body)
+{
+    TL_EACH(buffer, buffers)
+        if (!tl_is_value(tl_tensor_bytes(ir, buffer), 0))
+            body = tl_ir_make(ir, (tl_head){.op = TL_IR_ALLOC, .type = TL_VOID, .kind = kind},
+                              TL_LIST(buffer, body));
+    return body;
+}
+
+static tl_node *split_roles(handover *h)
+{
+    tl_ir *ir = h->ir;
+    tl_node *count = tl_extent_of(tl_kernel_thread(h->kernel)), *warp_size = tl_ix(ir, WARP);
+    bool shares_registers = count->arg == MOST_CONSUMERS; /* which takes a whole warpgroup */
+    tl_node *thread =
+        tl_ir_range(ir, "thread", tl_ix_affine(ir, 1, count, shares_registers ? WARPGROUP : WARP));
+    tl_node *warp = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(thread), warp_size));
+    tl_node *consuming = consumer_of(h, thread, warp);
+    tl_node *producing =
+        tl_ir_if(ir, tl_ix_eq(ir, thread, count), producer_of(h, tl_kernel_body(h->kernel)));
+    if (shares_registers) {
+        producing = tl_ir_seq(ir, TL_LIST(tl_ir_call(ir, TL_INTRINSIC_RELEASE_REGISTERS,
+                                                     TL_LIST(tl_ix(ir, PRODUCER_REGISTERS))),
+                                          producing));
+        consuming = tl_ir_seq(ir, TL_LIST(tl_ir_call(ir, TL_INTRINSIC_CLAIM_REGISTERS,
+                                                     TL_LIST(tl_ix(ir, CONSUMER_REGISTERS))),
+                                          consuming));
+    }
+    tl_node *warps = tl_ix_div(ir, count, warp_size);
+    tl_node *roles = tl_ir_seq(ir, TL_LIST(tl_ir_if(ir, tl_ix_lt(ir, warp, warps), consuming),
+                                           tl_ir_if(ir, tl_ix_le(ir, warps, warp), producing)));
+    roles = tl_ir_make(ir, (tl_head){.op = TL_IR_LET, .type = TL_VOID, .kind = TL_LET_UNIFORM},
+                       TL_LIST(warp, tl_ix_div(ir, thread, warp_size), roles));
+    tl_node *body = tl_ir_seq(ir, TL_LIST(prepare_signals(h, thread, count->arg), roles));
+    body = allocate(ir, TL_ALLOC_RING, TL_ITEMS(h->early_tiles),
+                    tl_allocate_rings(ir, &h->loop, body));
+    body = allocate(ir, TL_ALLOC_SIGNALS, TL_LIST(h->empty, h->full, h->arrived), body);
+    return tl_ir_kernel(ir, tl_kernel_parameters(h->kernel), tl_kernel_task(h->kernel), thread,
+                        body, 0);
+}
+
+static tl_node *new_signals(tl_ir *ir, const char *name, int64_t count)
+{
+    return tl_ir_buffer(ir, name, ir->next_identity++, TL_SPACE_SHARED, TL_U64,
+                        TL_LIST(tl_ix(ir, count)));
+}
+
+tl_node *tl_add_producer(tl_ir *ir, tl_node *kernel, const tl_target *target)
+{
+    handover h = {.ir = ir, .kernel = kernel};
+    bool needed = false;
+    tl_nodes parts = target->is_gpu ? tl_ir_postorder(ir, kernel, NULL, NULL) : (tl_nodes){0};
+    TL_EACH(part, TL_ITEMS(parts)) {
+        needed |= tl_is_intrinsic(part, TL_INTRINSIC_BOX_COPY) ||
+                  tl_is_intrinsic(part, TL_INTRINSIC_BOX_STORE) || tl_is_wgmma(part);
+        h.node = tl_is_pipelined(part) ? part : h.node;
+    }
+    if (!needed)
+        return kernel;
+    require(ir, h.node, "a pipelined loop");
+    h.loop = tl_open_ring_loop(ir, h.node);
+    require(ir,
+            tl_only_intrinsic(h.loop.fill, TL_INTRINSIC_BOX_COPY) &&
+                !tl_kernel_uses(ir, h.loop.work, TL_INTRINSIC_BOX_COPY) &&
+                tl_uses_wgmma(ir, h.loop.work),
+            "a pipelined loop in which tma copies the tiles, and wgmma reads them");
+    check_sharing(&h);
+
+    h.first_turn = count_earlier_turns(&h);
+    find_early_copies(&h);
+    h.full = new_signals(ir, "full", h.loop.stages);
+    h.empty = new_signals(ir, "empty", h.loop.stages);
+    h.arrived = new_signals(ir, "arrived", h.early.count);
+    return split_roles(&h);
+}

@@ -1,0 +1,27 @@
+/* Copies that a GPU's TMA unit makes by itself: a box of a global buffer, whose rows are 128 bytes
+ * long, goes to shared memory. What lies outside the buffer arrives as zero, just as a READ gives.
+ */
+#ifndef TL_LOWERING_LOOPS_GPU_TMA_H
+#define TL_LOWERING_LOOPS_GPU_TMA_H
+
+#include "ir/loop/nest.h"
+
+/* Rows are swizzled in groups of 8, so only matrix instructions can use a box, and it starts on
+ * such a group. */
+enum { TL_BOX_ROW_BYTES = 128, TL_BOX_ALIGNMENT = 1024 };
+
+typedef struct tl_box {
+    tl_node *view;
+    tl_list position, start; /* in the view: of each element, and of the first */
+} tl_box;
+
+/* The box that some indices cover as two loops run. Returns NULL, or what they lack to be one. */
+const char *tl_find_box(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row, tl_node *column,
+                        tl_box *box);
+/* The same for a value, which must be a read. */
+const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column, tl_box *box);
+
+/* The statement for a nest's last two loops. Raises TL_ERR_ARGUMENT if they copy no box. */
+tl_node *tl_build_box_copy(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_node *tile);
+
+#endif

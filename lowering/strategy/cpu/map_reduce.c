@@ -1,0 +1,366 @@
+/* Maps and reductions on a CPU. */
+#include "lowering/strategy/cpu/cpu.h"
+
+#include "support/integer.h"
+
+enum {
+    TASK_WORK = 1 << 16,
+    SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
+    TRANSPOSE_TILE = 128,
+    CHOICES = 8,
+    TRANSCENDENTAL = 16, /* the cost of one */
+    CHAINS = 4,
+    ROWS_ABREAST = 8,
+
+    SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
+    WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
+    UNROLLED_TRIPS = 16,
+    REGISTER_VECTORS = 8,
+    STRIP_ROWS = 8 /* read side by side, and folded in a register before the strip is updated */
+};
+
+/* Types of other sizes take a half or two registers, which LLVM sorts out. */
+static int64_t lanes_of(const tl_target *target)
+{
+    return target->vector_bytes / 4;
+}
+
+void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_target *target)
+{
+    loops = tl_join_loops(s, loops, TL_NO_LOOPS);
+    if (target->workers == 1 || !loops.count ||
+        (tl_has_fixed_trips(s, loops) && work * tl_total_trips(s, loops) < TL_PARALLEL_WORK))
+        return;
+    double grain = (double)tl_turn_knob(s, TL_KNOB_TASK_WORK, TASK_WORK);
+    int last = loops.count - 1;
+    for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < grain; last--)
+        work *= (double)tl_trips(s, loops.at[last]);
+    int64_t per_task = (int64_t)(grain / work);
+    /* A loop that would fall into a few uneven pieces stays whole, if there are others to share. */
+    if (last > 0 && tl_trips(s, loops.at[last]) < 4 * per_task &&
+        tl_least_trips(s, tl_loops_between(loops, 0, last)) >= 8.0 * target->workers)
+        last--;
+    else if (per_task > 1)
+        loops.at[last] = tl_split_loop(s, loops.at[last], per_task).outer;
+    for (int i = 0; i <= last; i++)
+        tl_mark_loop(s, loops.at[i], TL_LOOP_PARALLEL);
+}
+
+static int64_t width_for(const tl_schedule *s, int loop, int64_t widest)
+{
+    return tl_min64(widest, tl_power_of_two_above(tl_trips(s, loop)));
+}
+
+/* Several registers side by side, whose chains of dependent instructions then overlap, if the loop
+ * is long enough for its tail not to matter. */
+static int64_t interleaved_width(const tl_schedule *s, int loop, int64_t chains,
+                                 const tl_target *target)
+{
+    int64_t width = lanes_of(target), trips = tl_trips(s, loop);
+    chains = tl_turn_knob(s, TL_KNOB_FOLD_CHAINS, chains);
+    while (width < chains * lanes_of(target) &&
+           (trips >= 8 * width || (trips % (2 * width) == 0 && trips > 2 * width)))
+        width *= 2;
+    return width;
+}
+
+/* A long formula has enough to overlap by itself, and would only take longer to compile. */
+static int64_t map_width(const tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    double cost = tl_iteration_cost(s, nest);
+    return interleaved_width(s, tl_last_loop(loops),
+                             cost > 8 * TRANSCENDENTAL ? 1
+                             : cost > TRANSCENDENTAL   ? CHAINS
+                                                       : 2,
+                             target);
+}
+
+/* Fuses loops until the last is long enough for a vector, if need be at the price of gathers. */
+static tl_loops lengthen(tl_schedule *s, tl_loops loops)
+{
+    loops = tl_coalesce(s, loops);
+    for (; loops.count > 1 && tl_trips(s, tl_last_loop(loops)) < SHORT_LOOP; loops.count--)
+        loops.at[loops.count - 2] =
+            tl_fuse_loops(s, tl_loops_between(loops, loops.count - 2, loops.count));
+    return loops;
+}
+
+/* Vectorises the last loop. Leaves the loops around the vector, and returns its width. */
+static int64_t vectorize_last(tl_schedule *s, tl_loops *loops, int64_t widest)
+{
+    if (!loops->count)
+        return 1;
+    int *last = &loops->at[loops->count - 1];
+    int64_t width = width_for(s, *last, widest);
+    *last = tl_take_inner(s, *last, width, TL_LOOP_VECTOR);
+    return width;
+}
+
+/* Where the last loop strides across what another runs along, both advance in small tiles. */
+static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    int j = tl_last_loop(loops);
+    int64_t lanes = lanes_of(target);
+    if (loops.count < 2 || tl_trips(s, j) < lanes ||
+        !tl_motion_of(s, tl_schedule_nest(s, nest), j).scattered)
+        return false;
+    for (int i = loops.count - 2; i >= 0; i--) {
+        if (tl_trips(s, loops.at[i]) < lanes ||
+            !tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
+            continue;
+        int64_t side = tl_round_up(tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE), lanes);
+        int64_t height = tl_min64(side, tl_round_up(tl_trips(s, loops.at[i]), lanes));
+        side = tl_min64(side, tl_round_up(tl_trips(s, j), lanes));
+        tl_split rows = tl_split_loop(s, loops.at[i], height), columns = tl_split_loop(s, j, side);
+        loops.at[i] = rows.outer;
+        loops.at[loops.count - 1] = columns.outer;
+        tl_reorder_loops(s, tl_join_loops(s, loops, TL_LOOPS(rows.inner, columns.inner)));
+        tl_split down = tl_split_loop(s, rows.inner, lanes),
+                 across = tl_split_loop(s, columns.inner, lanes);
+        tl_reorder_loops(s, TL_LOOPS(across.outer, down.inner));
+        tl_mark_loop(s, down.inner, TL_LOOP_UNROLLED);
+        tl_mark_loop(s, across.inner, TL_LOOP_VECTOR);
+        tl_spread_over_tasks(s, loops, (double)(height * side) * tl_iteration_cost(s, nest),
+                             target);
+        return true;
+    }
+    return false;
+}
+
+/* A short loop, or the low digit of a longer one, by which a nest chooses among formulas. */
+static bool find_chooser(const tl_schedule *s, int nest, int loop, int64_t *radix)
+{
+    tl_node *range = tl_schedule_range(s, loop);
+    tl_nodes parts = tl_local_nodes(s->ir, tl_schedule_nest(s, nest));
+    TL_EACH(part, TL_ITEMS(parts)) {
+        tl_node *index =
+            part->op == TL_IR_SELECT && part->src[0]->op == TL_IR_EQ ? part->src[0]->src[0] : NULL;
+        if (!index || index->type != TL_INDEX || index->hi >= CHOICES)
+            continue;
+        bool is_digit =
+            index->op == TL_IR_FLOORMOD && index->src[0] == range && tl_is_const(index->src[1]);
+        *radix = index->hi + 1;
+        if (is_digit || (index == range && tl_is_const(tl_extent_of(range))))
+            return true;
+    }
+    return false;
+}
+
+/* Takes up to two choosers out of the loops, all but the last. Unrolled, they choose for free, and
+ * the formulas share their terms. */
+static tl_loops take_choosers(tl_schedule *s, int nest, tl_loops *loops)
+{
+    tl_loops choosers = {0};
+    int64_t radix;
+    for (int i = 0; i < loops->count - 1 && choosers.count < 2; i++) {
+        if (!find_chooser(s, nest, loops->at[i], &radix))
+            continue;
+        bool whole = tl_is_value(tl_extent_of(tl_schedule_range(s, loops->at[i])), radix);
+        tl_split parts =
+            whole ? (tl_split){TL_NO_LOOP, loops->at[i]} : tl_split_loop(s, loops->at[i], radix);
+        loops->at[i] = parts.outer;
+        TL_PUSH(&s->ir->arena, &choosers, parts.inner);
+    }
+    *loops = tl_join_loops(s, *loops, TL_NO_LOOPS);
+    return choosers;
+}
+
+void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    tl_loops loops = lengthen(s, shape->loops), choosers = take_choosers(s, shape->nest, &loops);
+    if (!choosers.count && tile_transpose(s, shape->nest, loops, target))
+        return;
+    int64_t width = vectorize_last(s, &loops, map_width(s, shape->nest, loops, target));
+    tl_reorder_loops(s, tl_join_loops(s, loops, choosers));
+    for (int i = 0; i < choosers.count; i++)
+        tl_mark_loop(s, choosers.at[i], TL_LOOP_UNROLLED);
+    tl_spread_over_tasks(s, loops, (double)width * tl_iteration_cost(s, shape->nest), target);
+}
+
+static double work_of(const tl_schedule *s, int nest)
+{
+    return tl_iteration_cost(s, nest) * tl_total_trips(s, tl_loops_of(s, nest, true)) *
+           tl_total_trips(s, tl_loops_of(s, nest, false));
+}
+
+static double work_per_row(const tl_schedule *s, const tl_kernel_shape *shape)
+{
+    tl_loops rest = tl_loops_between(shape->loops, shape->row_loops, shape->loops.count);
+    double work = tl_iteration_cost(s, shape->nest) * tl_total_trips(s, rest);
+    for (int i = 0; i < shape->inner.count; i++)
+        work += work_of(s, shape->inner.at[i]);
+    return work;
+}
+
+static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
+{
+    int64_t width = interleaved_width(s, tl_last_loop(tl_loops_of(s, fold, true)), CHAINS, target);
+    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
+    if (block != fold && tl_total_trips(s, tl_loops_of(s, fold, true)) > SUM_CHAIN)
+        tl_block_sum(s, fold, SUM_CHAIN);
+    tl_loops loops = tl_loops_of(s, block, true);
+    vectorize_last(s, &loops, width);
+    /* Masks that depend on the position, as those of a concatenation do, then become constants. */
+    if (loops.count == 1 && tl_has_fixed_trips(s, loops) &&
+        tl_trips(s, loops.at[0]) * width <= REGISTER_VECTORS * lanes_of(target))
+        tl_mark_loop(s, loops.at[0], TL_LOOP_UNROLLED);
+}
+
+static bool is_short_row(const tl_schedule *s, tl_loops loops, int64_t lanes)
+{
+    double length = tl_total_trips(s, loops);
+    return tl_has_fixed_trips(s, loops) && length < 1.5 * (double)lanes && length != (double)lanes;
+}
+
+/* Rows too short to fill their vectors would spend their time on masks and on merging lanes. */
+static bool give_each_lane_a_row(tl_schedule *s, const tl_kernel_shape *shape,
+                                 const tl_target *target)
+{
+    int64_t lanes = lanes_of(target);
+    tl_loops rows = tl_loops_between(shape->loops, 0, shape->row_loops);
+    tl_loops rest = tl_loops_between(shape->loops, shape->row_loops, shape->loops.count);
+    if (!rest.count || tl_trips(s, tl_last_loop(rows)) < 2 * lanes || !is_short_row(s, rest, lanes))
+        return false;
+    for (int i = 0; i < shape->inner.count; i++) {
+        int nest = shape->inner.at[i];
+        if (!is_short_row(s,
+                          tl_join_loops(s, tl_loops_of(s, nest, true), tl_loops_of(s, nest, false)),
+                          lanes))
+            return false;
+    }
+    double work = work_per_row(s, shape);
+    rows = tl_coalesce(s, rows);
+    int64_t width = vectorize_last(s, &rows, lanes);
+    tl_spread_over_tasks(s, rows, (double)width * work, target);
+    return true;
+}
+
+/* Long rows that give one result each go several at a time, since memory serves several runs at
+ * once faster than one, and a vector that they share is read once. */
+static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    int fold = shape->inner.at[0], row = tl_last_loop(shape->loops);
+    tl_loops folded = tl_loops_of(s, fold, true);
+    int64_t abreast = ROWS_ABREAST, width = lanes_of(target);
+    if (shape->inner.count > 1 || shape->row_loops < shape->loops.count || folded.count != 1 ||
+        tl_trips(s, row) < 4 * abreast || tl_trips(s, folded.at[0]) < 32 * width ||
+        tl_nest_open(tl_schedule_nest(s, fold)).values.count > 1)
+        return false;
+    double work = work_per_row(s, shape);
+    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
+    tl_split rows = tl_split_loop(s, row, abreast);
+    tl_fold_into_tile(s, fold, rows.outer, TL_SPACE_PRIVATE);
+    int own = tl_copy_of(s, rows.inner);
+    if (block != fold) {
+        tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), TL_SPACE_PRIVATE);
+        own = tl_copy_of(s, own);
+    }
+    tl_split k = tl_split_loop(s, tl_last_loop(tl_loops_of(s, block, true)), width);
+    tl_reorder_loops(s, TL_LOOPS(own, k.inner));
+    tl_mark_loop(s, own, TL_LOOP_UNROLLED);
+    tl_mark_loop(s, k.inner, TL_LOOP_VECTOR);
+    tl_loops outer = tl_join_loops(s, tl_loops_between(shape->loops, 0, shape->loops.count - 1),
+                                   TL_LOOPS(rows.outer));
+    tl_spread_over_tasks(s, outer, (double)abreast * work, target);
+    return true;
+}
+
+void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    if (give_each_lane_a_row(s, shape, target) || fold_rows_abreast(s, shape, target))
+        return;
+    double work = work_per_row(s, shape);
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops tile = lengthen(s, tl_loops_of(s, shape->inner.at[i], false));
+        if (tile.count)
+            vectorize_last(s, &tile, map_width(s, shape->inner.at[i], tile, target));
+        else if (tl_loops_of(s, shape->inner.at[i], true).count)
+            fold_across_lanes(s, shape->inner.at[i], target);
+    }
+    tl_loops rest =
+        lengthen(s, tl_loops_between(shape->loops, shape->row_loops, shape->loops.count));
+    int64_t width = vectorize_last(s, &rest, map_width(s, shape->nest, rest, target));
+    if (shape->row_loops || work < TL_PARALLEL_WORK)
+        tl_spread_over_tasks(s, tl_coalesce(s, tl_loops_between(shape->loops, 0, shape->row_loops)),
+                             work, target);
+    else /* one row, whose folds are short and are repeated in each task */
+        tl_spread_over_tasks(s, rest, (double)width * tl_iteration_cost(s, shape->nest), target);
+}
+
+/* Pools, depthwise convolutions, short rows: each vector of results runs its folds in registers. */
+static void fold_in_windows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    double work = work_per_row(s, shape);
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops folded = tl_loops_of(s, shape->inner.at[i], true);
+        for (int first = folded.count - 1;
+             first >= 0 &&
+             tl_total_trips(s, tl_loops_between(folded, first, folded.count)) <= UNROLLED_TRIPS;
+             first--)
+            tl_mark_loop(s, folded.at[first], TL_LOOP_UNROLLED);
+    }
+    tl_loops loops = lengthen(s, shape->loops);
+    int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    tl_spread_over_tasks(s, loops, (double)width * work, target);
+}
+
+static void mark_tile(tl_schedule *s, tl_split tile, tl_space space)
+{
+    tl_mark_loop(s, tile.outer, space == TL_SPACE_PRIVATE ? TL_LOOP_UNROLLED : TL_LOOP_SERIAL);
+    tl_mark_loop(s, tile.inner, TL_LOOP_VECTOR);
+}
+
+static tl_split copy_of_tile(const tl_schedule *s, tl_split tile)
+{
+    return (tl_split){tl_copy_of(s, tile.outer), tl_copy_of(s, tile.inner)};
+}
+
+/* Keeps a strip of results in the first cache, so that memory is read in long runs. */
+static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    double work = work_per_row(s, shape);
+    tl_loops loops = lengthen(s, shape->loops);
+    int j = tl_last_loop(loops);
+    int64_t width = width_for(s, j, lanes_of(target)), vectors = tl_div_up(tl_trips(s, j), width);
+    int64_t strips = tl_div_up(vectors * target->vector_bytes,
+                               tl_turn_knob(s, TL_KNOB_STRIP, target->l1_bytes / 4));
+    if (tl_least_trips(s, tl_loops_between(loops, 0, loops.count - 1)) < target->workers &&
+        vectors > REGISTER_VECTORS)
+        strips = tl_round_up(strips, target->workers);
+    vectors = tl_div_up(vectors, strips);
+    tl_space space = vectors <= REGISTER_VECTORS ? TL_SPACE_PRIVATE : TL_SPACE_SCRATCH;
+
+    tl_split strip = tl_split_loop(s, j, vectors * width),
+             tile = tl_split_loop(s, strip.inner, width);
+    for (int i = 0; i < shape->inner.count; i++) {
+        int fold = shape->inner.at[i];
+        tl_fold_into_tile(s, fold, strip.outer, space);
+        tl_split total = copy_of_tile(s, tile), partial = total;
+        int block = tl_block_sum(s, fold, SUM_CHAIN);
+        if (block != fold) {
+            tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), space);
+            partial = copy_of_tile(s, total);
+        }
+        int k = tl_last_loop(tl_loops_of(s, block, true));
+        if (space == TL_SPACE_SCRATCH && tl_trips(s, k) >= STRIP_ROWS) {
+            tl_split rows = tl_split_loop(s, k, STRIP_ROWS);
+            tl_reorder_loops(s, TL_LOOPS(partial.outer, rows.inner));
+            tl_mark_loop(s, rows.inner, TL_LOOP_UNROLLED);
+        }
+        mark_tile(s, partial, space);
+        mark_tile(s, total, space);
+    }
+    mark_tile(s, tile, space);
+    loops.at[loops.count - 1] = strip.outer;
+    tl_spread_over_tasks(s, loops, (double)(vectors * width) * work, target);
+}
+
+void tl_cpu_columns(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    bool are_short = true;
+    for (int i = 0; i < shape->inner.count; i++) {
+        tl_loops folded = tl_loops_of(s, shape->inner.at[i], true);
+        are_short &= tl_has_fixed_trips(s, folded) && tl_total_trips(s, folded) <= WINDOW_TRIPS;
+    }
+    (are_short ? fold_in_windows : fold_in_strips)(s, shape, target);
+}

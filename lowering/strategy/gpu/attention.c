@@ -1,0 +1,236 @@
+/* Attention on a GPU, in the form that lowering/fusion/online_softmax.h gives it. A warp keeps its
+ * rows to itself from the scores to the result, and the lanes of a row deal out its keys and
+ * columns.
+ *
+ *     parallel for batch, block of rows
+ *       copy the queries to shared memory
+ *       for block of keys, pipelined
+ *         copy the keys and the values
+ *         scores, their peak, weights, their total       in registers, merged by shuffles
+ *         weights * values                               tensor cores take the weights as they lie
+ *         rescale and add to the state                                                           */
+#include "lowering/loops/gpu/tma.h"
+#include "lowering/strategy/gpu/gpu.h"
+#include "support/integer.h"
+
+enum {
+    WARPS = 4,
+    WIDE_HEAD = 64,
+    WARPGROUP_ROWS = 64,
+    PANEL = TL_BOX_ROW_BYTES / 2,
+    TMA_STAGES = 4
+};
+
+/* A tile, and the fold that gives each of its elements. */
+typedef struct link {
+    int tile, fold;
+} link;
+
+typedef struct attention {
+    link score, peak, total, weighted;
+    int weight;
+    int state; /* the fold over blocks of keys, or -1 if there is one block */
+} attention;
+
+/* ---- Finding the parts ---- */
+
+typedef enum nest_sort { TILE, REDUCTION, PRODUCT } nest_sort;
+
+/* The nest of some sort that reads another directly, or -1. */
+static int reader_of(const tl_schedule *s, int source, nest_sort sort)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    TL_EACH(node, TL_ITEMS(nests)) {
+        tl_nest nest = tl_nest_open(node);
+        tl_nodes sources = tl_direct_sources(s->ir, node);
+        nest_sort its = !nest.combiner                       ? TILE
+                        : nest.values.at[0]->op == TL_IR_MUL ? PRODUCT
+                                                             : REDUCTION;
+        if (its == sort && tl_list_find(TL_ITEMS(sources), tl_schedule_nest(s, source)) >= 0)
+            return (int)node->arg;
+    }
+    return -1;
+}
+
+static link link_after(const tl_schedule *s, int source, nest_sort sort)
+{
+    int fold = reader_of(s, source, sort);
+    return (link){reader_of(s, fold, TILE), fold};
+}
+
+/* On a GPU only attention has a tile with a fold for each element, and the scores come first. */
+static bool find_attention(const tl_schedule *s, attention *a)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    tl_node *first = nests.at[0];
+    int tile = tl_nest_open(first).combiner ? reader_of(s, (int)first->arg, TILE) : -1;
+    tl_loops keys = tile > 0 ? tl_loops_of(s, tile, false) : TL_NO_LOOPS;
+    if (!keys.count || !tl_depends_on(first, tl_schedule_range(s, keys.at[0])))
+        return false;
+    a->score = (link){tile, (int)first->arg};
+    a->peak = link_after(s, tile, REDUCTION);
+    a->weight = reader_of(s, tile, TILE);
+    a->total = link_after(s, a->weight, REDUCTION);
+    a->weighted = link_after(s, a->weight, PRODUCT);
+    a->state = reader_of(s, a->total.tile, REDUCTION);
+    return true;
+}
+
+static tl_node *operand_of(const tl_schedule *s, int fold, int which)
+{
+    return tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
+}
+
+/* The last of the result's loops that just one operand of the second product uses. */
+static int loop_of_operand(const tl_schedule *s, const attention *a, int which)
+{
+    int found = TL_NO_LOOP;
+    TL_EACH(range, tl_nest_open(s->root).loops)
+        if (tl_depends_on(operand_of(s, a->weighted.fold, which), range) &&
+            !tl_depends_on(operand_of(s, a->weighted.fold, !which), range))
+            found = (int)range->arg;
+    return found;
+}
+
+/* ---- The schedule ---- */
+
+typedef struct layout {
+    tl_deal rows; /* as the nests inside `place` see them */
+    tl_deal keys; /* not yet dealt out */
+    int place;
+} layout;
+
+/* A nest that has just left the loops over a thread's rows has only its copies of those. */
+static tl_deal own_rows(const tl_schedule *s, const layout *l)
+{
+    tl_deal rows = tl_copy_of_deal(s, l->rows);
+    for (int i = 0; i < rows.count; i++)
+        rows.at[i].loop = rows.at[i].holder == TL_BY_REGISTERS ? rows.at[i].loop : TL_NO_LOOP;
+    return rows;
+}
+
+/* Makes a tile hold a thread's rows, each dealt out to its lanes. Returns the loop over those. */
+static int keep_in_group(tl_schedule *s, int tile, const layout *l, tl_deal *rows, tl_deal *keys)
+{
+    int key = tl_loops_of(s, tile, false).at[0];
+    tl_compute_at(s, tile, l->place, TL_SPACE_SCRATCH, TL_NO_LOOPS);
+    tl_deal own = own_rows(s, l);
+    *rows = tl_copy_of_deal(s, l->rows);
+    *keys = l->keys;
+    tl_deal_out(s, key, keys);
+    return tl_arrange_deals(s, TL_NO_LOOPS, &own, keys);
+}
+
+static void fold_each_row(tl_schedule *s, link row, const layout *l)
+{
+    tl_compute_at(s, row.tile, l->place, TL_SPACE_PRIVATE, TL_NO_LOOPS);
+    tl_deal rows = own_rows(s, l), keys = l->keys;
+    tl_unroll_deal(s, &rows, false);
+    tl_deal_out(s, tl_loops_of(s, row.fold, true).at[0], &keys);
+    tl_arrange_deals(s, TL_NO_LOOPS, &(tl_deal){.count = 0}, &keys);
+    tl_unroll_deal(s, &keys, false);
+}
+
+/* Deals out the result, and gives its state a tile of the same shape. */
+static void deal_result(tl_schedule *s, const attention *a, int row, int column, layout *l,
+                        tl_deal *columns)
+{
+    tl_loops blocks = {0};
+    TL_EACH(range, tl_nest_open(s->root).loops)
+        if (range->arg != row && range->arg != column)
+            TL_PUSH(&s->ir->arena, &blocks, (int)range->arg);
+    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_deal_out(s, row, &l->rows)));
+    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_deal_out(s, column, columns)));
+    l->place = tl_arrange_deals(s, blocks, &l->rows, columns);
+    for (int i = 0; i < blocks.count; i++)
+        tl_mark_loop(s, blocks.at[i], TL_LOOP_PARALLEL);
+    tl_unroll_deal(s, &l->rows, false);
+    tl_unroll_deal(s, columns, true);
+    if (a->state < 0)
+        return;
+    tl_fold_into_tile(s, a->state, l->place, TL_SPACE_PRIVATE);
+    l->place = tl_loops_of(s, a->state, true).at[0];
+    l->rows = tl_copy_of_deal(s, l->rows);
+    *columns = tl_copy_of_deal(s, *columns);
+    tl_unroll_deal(s, &l->rows, false);
+    tl_unroll_deal(s, columns, false);
+}
+
+static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_target *target)
+{
+    int row = loop_of_operand(s, a, 0), column = loop_of_operand(s, a, 1),
+        key = tl_loops_of(s, a->score.tile, false).at[0];
+    int by_keys = tl_depends_on(operand_of(s, a->score.fold, 1), tl_schedule_range(s, key));
+    bool is_wgmma = unit == TL_UNIT_WGMMA; /* whose `warps` are groups of four */
+    int64_t warps = is_wgmma ? 1 + (tl_trips(s, row) > WARPGROUP_ROWS)
+                             : tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
+            threads = warps * target->warp_threads * (is_wgmma ? 4 : 1);
+    tl_block_product scores = {unit,
+                               a->score.fold,
+                               tl_loops_of(s, a->score.fold, true).at[0],
+                               .threads = threads,
+                               .rows = tl_inspect_factor(s, a->score.fold, !by_keys),
+                               .columns = tl_inspect_factor(s, a->score.fold, by_keys)};
+    tl_block_product result = {unit,
+                               a->weighted.fold,
+                               tl_loops_of(s, a->weighted.fold, true).at[0],
+                               .threads = threads,
+                               .rows = {.runs_along_k = true, .is_near = true},
+                               .columns = tl_inspect_factor(s, a->weighted.fold, 1)};
+
+    int64_t width = tl_round_up(tl_trips(s, column), is_wgmma ? PANEL : 8), keys = tl_trips(s, key);
+    if (is_wgmma && (a->state < 0 || keys % PANEL))
+        return false;
+    bool is_wide = tl_max64(width, tl_trips(s, scores.depth)) > WIDE_HEAD;
+    int64_t height = warps * (is_wgmma                            ? WARPGROUP_ROWS
+                              : unit == TL_UNIT_SCALAR && is_wide ? 8
+                                                                  : 16);
+    layout l = {tl_deal_for(unit, true, &scores.rows, height, warps),
+                tl_deal_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
+    result.columns.deal = tl_deal_for(unit, false, &result.columns, width, 1);
+    deal_result(s, a, row, column, &l, &result.columns.deal);
+
+    scores.place = keep_in_group(s, a->score.tile, &l, &scores.rows.deal, &scores.columns.deal);
+    scores.staging = result.staging = result.place = l.place;
+    tl_unroll_deal(s, &scores.rows.deal, false);
+    tl_unroll_deal(s, &scores.columns.deal, false);
+    if (!tl_multiply_in_block(s, &scores, target))
+        return false;
+    fold_each_row(s, a->peak, &l);
+    tl_deal weight_rows, weight_keys;
+    keep_in_group(s, a->weight, &l, &weight_rows, &weight_keys);
+    tl_unroll_deal(s, &weight_rows, false);
+    tl_unroll_deal(s, &weight_keys, false);
+    fold_each_row(s, a->total, &l);
+    result.rows.deal = l.rows;
+    if (!tl_multiply_in_block(s, &result, target))
+        return false;
+
+    /* Scalar units share the weights too. A ring starts on a round address. */
+    int64_t weights = unit == TL_UNIT_SCALAR ? height * keys * tl_type_bytes(TL_F32) : 0;
+    int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_BOX_ALIGNMENT;
+    int64_t stages =
+        tl_min64(is_wgmma ? TMA_STAGES : 2, (target->shared_bytes - fixed) /
+                                                (scores.staged_bytes[1] + result.staged_bytes[1]));
+    if (a->state >= 0 && stages > 1)
+        tl_pipeline_loop(s, l.place, stages);
+    return true;
+}
+
+bool tl_gpu_attention(tl_schedule *s, const tl_target *target)
+{
+    attention a;
+    if (!find_attention(s, &a))
+        return false;
+    tl_inline_nest(s, a.weighted.tile);
+    tl_unit unit =
+        tl_min64(tl_unit_for(s, a.score.fold, target), tl_unit_for(s, a.weighted.fold, target));
+    for (; unit != TL_UNIT_SCALAR; unit--) {
+        tl_schedule attempt = tl_schedule_copy(s);
+        if (try_unit(&attempt, &a, unit, target)) {
+            *s = attempt;
+            return true;
+        }
+    }
+    return try_unit(s, &a, unit, target);
+}

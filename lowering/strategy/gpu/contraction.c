@@ -1,0 +1,220 @@
+/* Contractions on a GPU.
+ *
+ *     parallel for tile of the result
+ *       for block of k, pipelined         see gpu/block_gemm.c
+ *         sums += A[rows, k] * B[k, columns]
+ *       epilogue, from the registers; with wgmma, through shared memory and TMA
+ *
+ * With wgmma there is one block per multiprocessor, which takes tile after tile. */
+#include "lowering/loops/gpu/tma_store.h"
+#include "lowering/strategy/gpu/gpu.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+enum { SIGNAL_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8, OPEN_SIDE = 128 };
+
+typedef struct tile {
+    int64_t m, n;
+    int64_t m_warps, n_warps; /* for wgmma, groups of four */
+} tile;
+
+static const struct {
+    int warp_threads;
+    int block_bytes; /* of each row along k */
+    int stages;
+    double load_cost; /* of a row or a column, in results */
+    tile tiles[MOST_TILES];
+} units[] = {
+    [TL_UNIT_SCALAR] = {32,
+                        64,
+                        4,
+                        16,
+                        {{128, 128, 4, 2},
+                         {64, 128, 4, 2},
+                         {64, 64, 4, 2},
+                         {32, 32, 2, 2},
+                         {16, 64, 2, 2},
+                         {64, 16, 4, 1}}},
+    [TL_UNIT_MMA] = {32,
+                     64,
+                     4,
+                     32,
+                     {{128, 256, 2, 4},
+                      {128, 128, 2, 4},
+                      {64, 128, 2, 4},
+                      {64, 64, 2, 2},
+                      {32, 32, 2, 2},
+                      {16, 64, 1, 4},
+                      {64, 16, 4, 1}}},
+    [TL_UNIT_WGMMA] =
+        {128,
+         TL_BOX_ROW_BYTES,
+         8,
+         32,
+         {{128, 256, 2, 1}, {128, 128, 2, 1}, {128, 64, 2, 1}, {64, 128, 1, 1}, {64, 64, 1, 1}}},
+};
+
+static tl_node *product_of(const tl_schedule *s, const tl_kernel_shape *shape)
+{
+    return tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0];
+}
+
+static tl_node *before_widening(tl_node *operand)
+{
+    return operand->op == TL_IR_CAST &&
+                   tl_type_bytes(operand->src[0]->type) < tl_type_bytes(operand->type)
+               ? operand->src[0]
+               : operand;
+}
+
+/* Wide sums, gathers and formulas all take registers that a large tile would need. */
+static int64_t largest_tile(const tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit)
+{
+    tl_node *product = product_of(s, shape);
+    int depth = tl_last_loop(tl_loops_of(s, shape->inner.at[0], true));
+    bool are_plain = true;
+    for (int i = 0; i < 2; i++) {
+        int across = i == shape->n_operand ? shape->n : shape->m;
+        are_plain &= before_widening(product->src[i])->op == TL_IR_READ &&
+                     (tl_motion_of(s, product->src[i], depth).contiguous ||
+                      tl_motion_of(s, product->src[i], across).contiguous);
+    }
+    const tile *first = units[unit].tiles;
+    return first->m * first->n / (tl_type_bytes(product->type) > 4 ? 4 : are_plain ? 1 : 2);
+}
+
+/* The tile of the given areas that the last multiprocessor is done with soonest, or NULL. */
+static const tile *quickest_tile(const tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
+                                 int64_t least, int64_t most, const tl_target *target)
+{
+    const tile *best = NULL;
+    double soonest = INFINITY;
+    for (const tile *t = units[unit].tiles; t->m; t++) {
+        double count = tl_total_trips(s, shape->batch) *
+                       (double)tl_div_up(tl_trips(s, shape->m), t->m) *
+                       (double)tl_div_up(tl_trips(s, shape->n), t->n);
+        double time = ceil(count / target->workers) *
+                      ((double)(t->m * t->n) + units[unit].load_cost * (double)(t->m + t->n));
+        if (t->m * t->n >= least && t->m * t->n <= most && time < soonest) {
+            soonest = time;
+            best = t;
+        }
+    }
+    return best;
+}
+
+static tile choose_tile(const tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
+                        const tl_target *target)
+{
+    int64_t most = largest_tile(s, shape, unit);
+    /* Few rows wait for memory with any tile, and many would lose most with a small one. */
+    bool is_open = unit == TL_UNIT_WGMMA && !tl_has_fixed_trips(s, TL_LOOPS(shape->m)) &&
+                   tl_trips(s, shape->n) >= OPEN_SIDE;
+    const tile *guess = quickest_tile(
+        s, shape, unit, is_open ? tl_min64((int64_t)OPEN_SIDE * OPEN_SIDE, most) : 0, most, target);
+    TL_ASSERT(&s->ir->arena, guess);
+    int64_t area = tl_turn_knob(s, TL_KNOB_BLOCK_TILE, guess->m * guess->n);
+    const tile *turned = quickest_tile(s, shape, unit, area, tl_min64(area, most), target);
+    return turned ? *turned : *guess;
+}
+
+/* Tiles that run at the same time should cover a square, whose operands then stay in the cache. */
+static tl_loops order_tiles(tl_schedule *s, tl_loops batch, int m, int n)
+{
+    int64_t rows = tl_has_fixed_trips(s, TL_LOOPS(m)) && tl_trips(s, n) > 1
+                       ? tl_min64(tl_trips(s, m), NEIGHBOURING_ROWS)
+                       : 1;
+    while (tl_trips(s, m) % rows)
+        rows--;
+    tl_split bands = rows == 1                ? (tl_split){m, TL_NO_LOOP}
+                     : rows == tl_trips(s, m) ? (tl_split){TL_NO_LOOP, m}
+                                              : tl_split_loop(s, m, rows);
+    return tl_join_loops(s, batch, TL_LOOPS(bands.outer, n, bands.inner));
+}
+
+static void spread_tiles(tl_schedule *s, tl_loops tiles, tl_unit unit, const tl_target *target)
+{
+    if (unit == TL_UNIT_WGMMA &&
+        (!tl_has_fixed_trips(s, tiles) || tl_total_trips(s, tiles) > target->workers)) {
+        tl_split rounds = tl_split_loop(s, tl_fuse_loops(s, tiles), target->workers);
+        tl_reorder_loops(s, TL_LOOPS(rounds.inner, rounds.outer));
+        tiles = tl_join_loops(s, TL_LOOPS(rounds.inner), TL_NO_LOOPS);
+    }
+    for (int i = 0; i < tiles.count; i++)
+        tl_mark_loop(s, tiles.at[i], TL_LOOP_PARALLEL);
+}
+
+static int64_t block_of_k(const tl_schedule *s, const tl_kernel_shape *shape, int depth,
+                          tl_unit unit)
+{
+    if (unit == TL_UNIT_WGMMA)
+        return units[unit].block_bytes / 2;
+    tl_node *product = product_of(s, shape);
+    int bytes =
+        tl_type_bytes(unit == TL_UNIT_MMA ? before_widening(product->src[0])->type : product->type);
+    int64_t length = tl_turn_knob(s, TL_KNOB_K_BLOCK, units[unit].block_bytes / tl_max64(bytes, 2));
+    if (tl_has_fixed_trips(s, TL_LOOPS(depth)))
+        length = tl_min64(length, tl_power_of_two_above(tl_trips(s, depth)));
+    return tl_max64(length, unit == TL_UNIT_SCALAR ? 4 : 16);
+}
+
+static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
+                     const tl_target *target)
+{
+    int fold = shape->inner.at[0], depth = tl_loops_of(s, fold, true).at[0];
+    tile size = choose_tile(s, shape, unit, target);
+    tl_block_product p = {unit, fold,
+                          .threads = size.m_warps * size.n_warps * units[unit].warp_threads,
+                          .rows = tl_inspect_factor(s, fold, !shape->n_operand),
+                          .columns = tl_inspect_factor(s, fold, shape->n_operand)};
+    tl_split k = tl_split_loop(s, depth, block_of_k(s, shape, depth, unit));
+    if (unit == TL_UNIT_WGMMA && tl_has_fixed_trips(s, TL_LOOPS(k.outer)) &&
+        tl_trips(s, k.outer) < 2)
+        return false;
+
+    tl_deal rows = p.rows.deal = tl_deal_for(unit, true, &p.rows, size.m, size.m_warps);
+    tl_deal columns = p.columns.deal = tl_deal_for(unit, false, &p.columns, size.n, size.n_warps);
+    int m = tl_deal_out(s, shape->m, &rows), n = tl_deal_out(s, shape->n, &columns);
+    tl_loops tiles = order_tiles(s, shape->batch, m, n);
+    p.place = tl_arrange_deals(s, tiles, &rows, &columns);
+    spread_tiles(s, tiles, unit, target);
+
+    p.rows.deal = rows;
+    p.columns.deal = columns;
+    p.depth = k.inner;
+    p.staging = k.outer;
+    if (!tl_multiply_in_block(s, &p, target))
+        return false;
+    int64_t room = target->shared_bytes - SIGNAL_BYTES,
+            bytes = p.staged_bytes[0] + p.staged_bytes[1];
+    if (unit == TL_UNIT_WGMMA && tl_store_by_tma(s, &rows, &columns))
+        room -= p.threads / target->warp_threads * TL_BOX_STORE_BYTES;
+    else
+        tl_unroll_deal(s, &rows, false);
+    if (unit != TL_UNIT_WGMMA) /* each ring starts on a round address */
+        bytes = tl_round_up(bytes + TL_BOX_ALIGNMENT / 2, TL_BOX_ALIGNMENT);
+    int64_t stages = tl_min64(tl_turn_knob(s, TL_KNOB_STAGES, units[unit].stages), room / bytes);
+    if (tl_has_fixed_trips(s, TL_LOOPS(k.outer)) && unit != TL_UNIT_WGMMA)
+        stages = tl_min64(stages, tl_trips(s, k.outer));
+    tl_pipeline_loop(s, k.outer, tl_min64(stages, TL_MOST_STAGES));
+    tl_unroll_deal(s, &columns, true);
+    return true;
+}
+
+void tl_gpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    int fold = shape->inner.at[0];
+    tl_fuse_loops(s, tl_loops_of(s, fold, true));
+    tl_unit unit = tl_unit_for(s, fold, target);
+    if (unit == TL_UNIT_WGMMA && tl_min64(tl_trips(s, shape->m), tl_trips(s, shape->n)) <= 32)
+        unit = TL_UNIT_MMA;
+    for (; unit != TL_UNIT_SCALAR; unit--) {
+        tl_schedule attempt = tl_schedule_copy(s);
+        if (try_unit(&attempt, shape, unit, target)) {
+            *s = attempt;
+            return;
+        }
+    }
+    try_unit(s, shape, unit, target);
+}
