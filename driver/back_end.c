@@ -108,8 +108,8 @@ tl_image tl_make_image(tl_pipeline *p)
     if (gpu) {
         const char *source = tl_kernels_as_cuda(p);
         image.plan.matrix_uses = tl_matrix_uses(source);
-        if (p->is_probe)
-            source = tl_format(arena, "#define TL_PROBE\n%s", source);
+        if (p->is_self_test)
+            source = tl_format(arena, "#define TL_SELF_TEST\n%s", source);
         tl_nvrtc_result result = tl_nvrtc_compile(arena, source, p->target.arch);
         TL_PUSH(arena, &image.code, (tl_bytes){result.cubin, result.cubin_bytes});
     } else {

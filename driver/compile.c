@@ -60,11 +60,11 @@ static void take_cubin(job *j, tl_image image)
 static void compile_for_cuda(job *j)
 {
     tl_choose_present_gpu(&j->pipeline);
-    take_cubin(j, tl_make_trusted_image(&j->pipeline, tl_probe));
+    take_cubin(j, tl_make_trusted_image(&j->pipeline, tl_self_test));
 }
 
 /* With one worker, small problems get the tiles of large ones. */
-static void compile_probe(void *state)
+static void compile_self_test(void *state)
 {
     job *j = state;
     tl_matrix_level level = j->pipeline.target.matrix;
@@ -125,7 +125,7 @@ static void compile_ahead(void *state)
     tl_image image =
         j->trusts_tensor_cores || !gpu
             ? tl_make_image(&j->pipeline)
-            : tl_make_trusted_image(&j->pipeline, for_present_gpu ? tl_probe : tl_distrust);
+            : tl_make_trusted_image(&j->pipeline, for_present_gpu ? tl_self_test : tl_distrust);
     if (image.plan.collective_count)
         tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
                  "aot: the program has collectives, and a library carries no communicator; "
@@ -175,7 +175,7 @@ static void fuse_for_gpu(void *state)
     do {
         trial = tl_pipeline_copy(&j->pipeline);
         tl_pipeline_run(&trial, TL_STAGE_CUDA);
-    } while (tl_probe(&j->pipeline, tl_matrix_uses(tl_kernels_as_cuda(&trial))));
+    } while (tl_self_test(&j->pipeline, tl_matrix_uses(tl_kernels_as_cuda(&trial))));
 }
 
 static void compile_and_load(void *state)
@@ -242,13 +242,13 @@ tl_status tl_compile_from_kernels(const tl_pipeline *pipeline, const tl_options 
     return status ? status : tl_protect(&ir_of(&j)->arena, compile_and_load, &j);
 }
 
-tl_status tl_compile_probe(tl_context *cx, const tl_options *options, tl_matrix_level level,
-                           unsigned *matrix_uses, tl_program **program)
+tl_status tl_compile_self_test(tl_context *cx, const tl_options *options, tl_matrix_level level,
+                               unsigned *matrix_uses, tl_program **program)
 {
-    job j = {.pipeline = {.cx = cx, .target.matrix = level, .is_probe = true},
+    job j = {.pipeline = {.cx = cx, .target.matrix = level, .is_self_test = true},
              .given = options,
              .program = program};
-    tl_status status = run_job(&j, compile_probe, NULL);
+    tl_status status = run_job(&j, compile_self_test, NULL);
     *matrix_uses = j.plan.matrix_uses;
     return status;
 }

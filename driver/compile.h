@@ -22,9 +22,9 @@ typedef void tl_image_user(const tl_pipeline *pipeline, const tl_image *image, v
 tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, bool trusts_tensor_cores,
                            tl_image_user *use, void *state);
 
-/* tl_compile at a matrix level that has not been probed, for a program whose waits give up instead
- * of trapping. `matrix_uses` is as in driver/selftest/selftest.h. */
-tl_status tl_compile_probe(tl_context *cx, const tl_options *options, tl_matrix_level level,
-                           unsigned *matrix_uses, tl_program **program);
+/* tl_compile at a matrix level that has not been self-tested, for a program whose waits give up
+ * instead of trapping. `matrix_uses` is as in driver/selftest/selftest.h. */
+tl_status tl_compile_self_test(tl_context *cx, const tl_options *options, tl_matrix_level level,
+                               unsigned *matrix_uses, tl_program **program);
 
 #endif

@@ -26,7 +26,7 @@ typedef struct tl_pipeline {
     tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
     tl_text *steps;         /* if not NULL, receives each kernel's schedule */
     const char *warning;    /* about options.schedule, or NULL */
-    bool is_probe;
+    bool is_self_test;
     bool is_ahead_of_time;
     bool is_demoted; /* target.matrix is below that of its architecture */
 } tl_pipeline;

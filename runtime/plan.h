@@ -79,7 +79,7 @@ enum {
     TL_TENSOR_MAP_RANK = 5
 };
 
-/* A view of a kernel's argument for TMA, which swizzles boxes by 128 bytes and reads zeros outside
+/* A view of a kernel's argument for TMA, which swizzles tiles by 128 bytes and reads zeros outside
  * the view, even an empty one. Axes are innermost first. */
 typedef struct tl_plan_tensor_map {
     int argument;

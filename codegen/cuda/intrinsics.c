@@ -20,9 +20,9 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
     [TL_INTRINSIC_WGMMA_COMMIT] = "tl_wgmma_commit()",
     [TL_INTRINSIC_WGMMA_WAIT] = "tl_wgmma_wait<$0>()",
     [TL_INTRINSIC_PIN] = "tl_pin<$0>($1)",
-    [TL_INTRINSIC_BOX_COPY] = "tl_tma_load($0, &$1, $2$*)",
-    [TL_INTRINSIC_SIGNAL_INIT] = "tl_barrier_init($0, $1)",
-    [TL_INTRINSIC_SIGNAL_FENCE] = "tl_barrier_init_fence()",
+    [TL_INTRINSIC_TMA_LOAD] = "tl_tma_load($0, &$1, $2$*)",
+    [TL_INTRINSIC_MBARRIER_INIT] = "tl_barrier_init($0, $1)",
+    [TL_INTRINSIC_MBARRIER_FENCE] = "tl_barrier_init_fence()",
     [TL_INTRINSIC_ARRIVE] = "tl_barrier_arrive($0)",
     [TL_INTRINSIC_EXPECT] = "tl_barrier_expect($0, $1)",
     [TL_INTRINSIC_AWAIT] = "tl_barrier_wait($0, $1)",
@@ -31,8 +31,8 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
     [TL_INTRINSIC_STORE_MATRICES] = "tl_stmatrix($0, $1)",
     [TL_INTRINSIC_ASYNC_FENCE] = "tl_async_fence()",
     [TL_INTRINSIC_WARP_BARRIER] = "__syncwarp()",
-    [TL_INTRINSIC_BOX_STORE] = "tl_tma_store($0, &$1$*)",
-    [TL_INTRINSIC_BOX_STORE_WAIT] = "tl_tma_store_wait<$0>()",
+    [TL_INTRINSIC_TMA_STORE] = "tl_tma_store($0, &$1$*)",
+    [TL_INTRINSIC_TMA_STORE_WAIT] = "tl_tma_store_wait<$0>()",
 };
 
 const char *tl_cuda_format(tl_type type)

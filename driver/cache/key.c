@@ -166,7 +166,7 @@ tl_cache_key tl_cache_key_of(const tl_pipeline *pipeline)
         return (tl_cache_key){0};
     add_options(&h, &pipeline->options);
     add_target(&h, &pipeline->target);
-    add_number(&h, pipeline->is_probe);
+    add_number(&h, pipeline->is_self_test);
     add_number(&h, pipeline->is_ahead_of_time && pipeline->cx->checks.count);
     add_graph(&h, pipeline->cx);
     XXH128_hash_t hash = XXH3_128bits_digest(&h.state);

@@ -1,4 +1,4 @@
-/* Which probes a program needs, and what each GPU has shown so far. */
+/* Which self-tests a program needs, and what each GPU has shown so far. */
 #include "driver/selftest/selftest.h"
 
 #include "driver/selftest/trial.h"
@@ -65,7 +65,8 @@ static tl_status judge(const tl_options *options, const tl_gpu_info *gpu, int le
         unsigned use = use_of(level, f);
         if (*v->warning || !(uses & use & ~v->passed))
             continue;
-        tl_status status = tl_probe_trial(options, (tl_matrix_level)level, formats[f].dtype, use);
+        tl_status status =
+            tl_self_test_trial(options, (tl_matrix_level)level, formats[f].dtype, use);
         if (status == TL_ERR_MEMORY)
             return status;
         if (status == TL_OK) {
@@ -87,7 +88,7 @@ static void demote(tl_pipeline *pipeline, int level)
     pipeline->is_demoted = true;
 }
 
-const char *tl_probe(tl_pipeline *pipeline, unsigned uses)
+const char *tl_self_test(tl_pipeline *pipeline, unsigned uses)
 {
     tl_arena *arena = &pipeline->cx->ir.arena;
     for (int level = TL_MATRIX_WARP; level < TL_COUNT(levels); level++) {

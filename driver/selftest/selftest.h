@@ -13,7 +13,7 @@ typedef const char *tl_matrix_judge(tl_pipeline *pipeline, unsigned uses);
 
 /* Makes sure that the current GPU gives right results, at most once in a process. Raises only if
  * memory runs out. */
-tl_matrix_judge tl_probe;
+tl_matrix_judge tl_self_test;
 
 /* For a GPU that is out of reach: lets no use stand. */
 tl_matrix_judge tl_distrust;

@@ -120,7 +120,7 @@ static tl_status place_input(const trial *t, side *s, int which)
     return upload(t, s, bytes_of(t, m), &s->inputs[which]);
 }
 
-/* It starts as NaN, for new memory may hold the right results of an earlier probe. */
+/* It starts as NaN, for new memory may hold the right results of an earlier self-test. */
 static tl_status place_output(const trial *t, side *s, int which)
 {
     size_t bytes = bytes_of(t, sized(s, outputs[which]));
@@ -146,10 +146,10 @@ static tl_status start_gpu(trial *t, const tl_options *given, tl_matrix_level le
                    .cache_limit = given->cache_limit);
     tl_context *cx = build(t, &t->gpu);
     unsigned uses = 0;
-    tl_status status = tl_compile_probe(cx, options, level, &uses, &t->gpu.program);
+    tl_status status = tl_compile_self_test(cx, options, level, &uses, &t->gpu.program);
     tl_context_free(cx);
     if (!status && !(uses & use))
-        return tl_fail(TL_ERR_INTERNAL, "internal error: the probe lacks those instructions");
+        return tl_fail(TL_ERR_INTERNAL, "internal error: the self-test lacks those instructions");
     return status ? status : run(t, &t->gpu);
 }
 
@@ -193,8 +193,8 @@ static void finish(side *s)
         tl_device_free(s->device, s->outputs[i]);
 }
 
-tl_status tl_probe_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
-                         unsigned use)
+tl_status tl_self_test_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
+                             unsigned use)
 {
     _Static_assert(SIDE >= DEPTH && SIDE >= KEYS && SIDE >= HEAD, "a product is the largest");
     trial t = {dtype, .gpu.device = TL_DEVICE_CUDA, .reference.device = TL_DEVICE_REFERENCE,

@@ -1,4 +1,4 @@
-/* One probe: small products and an attention on the current GPU, against the interpreter. */
+/* One self-test: small products and an attention on the current GPU, against the interpreter. */
 #ifndef TL_DRIVER_SELFTEST_TRIAL_H
 #define TL_DRIVER_SELFTEST_TRIAL_H
 
@@ -8,7 +8,7 @@
 
 /* Compiles them at a level, for the architecture and through the cache that the options name. f32
  * stands for tf32. Fails, with the reason, unless the code has the matrix use and is right. */
-tl_status tl_probe_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
-                         unsigned use);
+tl_status tl_self_test_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
+                             unsigned use);
 
 #endif

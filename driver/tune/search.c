@@ -91,7 +91,7 @@ static void count_verdict(tl_tuner *t, tl_verdict verdict)
     tl_report_progress(t);
 }
 
-/* Ranks are dealt the moves, and after those the algorithms. */
+/* Ranks take turns with the moves, and after those the algorithms. */
 static bool is_ours(const tl_tuner *t, int card)
 {
     const tl_communicator *c = t->options.communicator;

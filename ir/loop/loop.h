@@ -52,7 +52,7 @@ enum { TL_STORE_STREAMING = 1 };
 
 /* The `kind` of a shared ALLOC that no barrier needs to guard. That of a scratch one on a GPU is
  * the number of threads that fill it. */
-enum { TL_ALLOC_RING = 1, TL_ALLOC_SIGNALS };
+enum { TL_ALLOC_STAGES = 1, TL_ALLOC_MBARRIERS };
 
 typedef enum tl_intrinsic {
 #define TL_INTRINSIC(enumerator, name) TL_INTRINSIC_##enumerator,

@@ -234,7 +234,7 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
            columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
 }
 
-/* The unit that multiplies has no say, so a kernel stays the same if that fails its probe. */
+/* The unit that multiplies has no say, so a kernel stays the same if that fails its self-test. */
 static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score, tl_type operands,
                                 const tl_target *target)
 {

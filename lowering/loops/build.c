@@ -17,11 +17,11 @@ typedef struct builder {
     tl_ir *ir;
     const tl_target *target;
     tl_node *task, *thread;
-    tl_map buffers;          /* from the TILE of each nest that is placed, to its BUFFER */
-    tl_nodes open;           /* the ranges around the statement being built */
-    tl_thread_digits digits; /* the thread loops among those */
-    int pipelines;           /* built so far */
-    bool has_gaps;           /* in a result, which TMA then cannot store */
+    tl_map buffers;        /* from the TILE of each nest that is placed, to its BUFFER */
+    tl_nodes open;         /* the ranges around the statement being built */
+    tl_thread_modes modes; /* the thread loops among those */
+    int pipelines;         /* built so far */
+    bool has_gaps;         /* in a result, which TMA then cannot store */
 } builder;
 
 /* One walk over a nest's loops. A fold takes three. */
@@ -155,11 +155,11 @@ static tl_node *build_instruction(builder *b, const sweep *w, tl_list loops)
                          (const char *)loops.at[0]->data);
     bool is_tma = tl_loop_kind_of(loops.at[0]) == TL_LOOP_TMA;
     if (is_tma && w->nest.space != TL_SPACE_OUTPUT)
-        return tl_build_box_copy(b->ir, &w->nest, loops, w->buffers.at[0]);
+        return tl_build_tma_load(b->ir, &w->nest, loops, w->buffers.at[0]);
     tl_matrix_site site = {&w->nest,         loops,
                            w->buffers.at[0], with_loads(b, w->nest.values).at[0],
-                           b->thread,        b->digits};
-    return is_tma ? tl_build_box_store(b->ir, &site)
+                           b->thread,        b->modes};
+    return is_tma ? tl_build_tma_store(b->ir, &site)
                   : tl_build_matrix_product(b->ir, &site, b->target);
 }
 
@@ -189,7 +189,7 @@ static tl_node *build_loop(builder *b, const sweep *w, int depth, int64_t thread
         return build_instruction(b, w, rest);
     if (kind == TL_LOOP_THREAD) {
         threads = tl_loop_folds(range) ? 1 : threads / extent->arg;
-        TL_PUSH(&ir->arena, &b->digits, (tl_thread_digit){range, threads});
+        TL_PUSH(&ir->arena, &b->modes, (tl_thread_mode){range, threads});
     }
     int pipelines = b->pipelines;
     b->pipelines += tl_loop_stages(range) > 0;
@@ -197,7 +197,7 @@ static tl_node *build_loop(builder *b, const sweep *w, int depth, int64_t thread
     tl_tailed_loop loop = {range, build_level(b, w, depth + 1, threads), w->conditions,
                            TL_NO_NODES};
     b->open.count--;
-    b->digits.count -= kind == TL_LOOP_THREAD;
+    b->modes.count -= kind == TL_LOOP_THREAD;
     loop.uniform = uniform_ranges(b);
 
     switch (kind) {
@@ -277,7 +277,7 @@ static tl_node *build_sweep(builder *b, sweep w)
 }
 
 /* Such a nest fills all of its tile, since those who wait for it count the bytes. */
-static bool copies_boxes(const tl_nest *nest)
+static bool is_tma_load(const tl_nest *nest)
 {
     return nest->space == TL_SPACE_SHARED && nest->loops.count &&
            tl_loop_kind_of(nest->loops.at[nest->loops.count - 1]) == TL_LOOP_TMA;
@@ -292,7 +292,7 @@ static tl_node *build_nest(builder *b, tl_node *node, tl_list buffers)
                  nest,
                  buffers,
                  nest.loops,
-                 copies_boxes(&nest) ? TL_NO_NODES : tl_ir_concat(ir, nest.guards, nest.hints),
+                 is_tma_load(&nest) ? TL_NO_NODES : tl_ir_concat(ir, nest.guards, nest.hints),
                  {inner.at, inner.count - 1}};
     if (nest.space == TL_SPACE_SCRATCH && !nest.combiner) /* its threads are neighbours */
         return build_level(b, &all, 0, tl_threads_of(node));

@@ -101,8 +101,8 @@ static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
         return node;
     tl_node *buffer = node->src[0];
     if (tl_map_get_int(&memory->offsets, buffer) < 0) {
-        if (node->kind == TL_ALLOC_RING) /* which may hold boxes */
-            memory->blocks = tl_round_up(memory->blocks, TL_BOX_ALIGNMENT / TL_BUFFER_ALIGNMENT);
+        if (node->kind == TL_ALLOC_STAGES) /* which may hold tiles */
+            memory->blocks = tl_round_up(memory->blocks, TL_TMA_ALIGNMENT / TL_BUFFER_ALIGNMENT);
         tl_map_put_int(&ir->arena, &memory->offsets, buffer, (int)memory->blocks);
         memory->blocks += tl_div_up(tl_tensor_bytes(ir, buffer)->arg, TL_BUFFER_ALIGNMENT);
         if (memory->blocks > INT32_MAX)

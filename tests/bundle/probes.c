@@ -22,7 +22,7 @@ static const char give_up_kernels[] = {
 };
 
 static const probe_file ampere = {"", ampere_kernels, false}, hopper = {"", hopper_kernels, true},
-                        give_up = {"#define TL_PROBE\n", give_up_kernels, true};
+                        give_up = {"#define TL_SELF_TEST\n", give_up_kernels, true};
 
 const probe probes[] = {
     {"alignment", &ampere, "alignment", .threads = 32},

@@ -1,4 +1,4 @@
-/* Under TL_PROBE, a wait for a phase that never ends returns. */
+/* Under TL_SELF_TEST, a wait for a phase that never ends returns. */
 
 extern "C" __global__ void __launch_bounds__(1) give_up(const unsigned *in, unsigned *out, int)
 {

@@ -106,7 +106,7 @@ TRIAL(wgmma_takes_every_transposition)
         EXPECT_AS_INTERPRETED(
             product(t, transposed % 3 ? TL_BF16 : TL_F16, 248, 200, 248, transposed));
     assert_int_equal(COUNT(", true, 256, "), 4); /* of a wgmma */
-    assert_int_equal(COUNT("box_store("), 4);
+    assert_int_equal(COUNT("tma_store("), 4);
     assert_int_equal(COUNT("claim_registers("), 4);
 }
 

@@ -28,8 +28,8 @@ int tl_emu_thread_count(void);
 _Noreturn void tl_emu_trap(CUresult error, const void *caller, const char *format, ...)
     TL_EMU_PRINTF(3);
 
-/* A trap for a broken rule of synchronisation. Once a probe has given up a wait, the rest of its
- * launch breaks them all, and this returns. */
+/* A trap for a broken rule of synchronisation. Once a self-test has given up a wait, the rest of
+ * its launch breaks them all, and this returns. */
 void tl_emu_misuse(const void *caller, const char *format, ...) TL_EMU_PRINTF(2);
 void tl_emu_give_up(void);
 bool tl_emu_gave_up(void);

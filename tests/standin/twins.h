@@ -81,11 +81,12 @@ TL_TWIN void tl_mma(float *d, const unsigned *a, const unsigned *b, TL_LINE)
 #define tl_barrier_arrive(...) tl_emu_barrier_arrive(__VA_ARGS__, 0)
 #define tl_barrier_expect tl_emu_barrier_arrive
 
-/* The source defines TL_PROBE only after this file was read. Undefined, it is spelt as itself. */
+/* The source defines TL_SELF_TEST only after this file was read. Undefined, it is spelt as itself.
+ */
 #define TL_EMU_SPELL(...) #__VA_ARGS__
 #define TL_EMU_EXPAND(...) TL_EMU_SPELL(__VA_ARGS__)
 #define tl_barrier_wait(...)                                                                       \
-    tl_emu_barrier_wait(__LINE__, __VA_ARGS__, TL_EMU_EXPAND(TL_PROBE)[0] != 'T')
+    tl_emu_barrier_wait(__LINE__, __VA_ARGS__, TL_EMU_EXPAND(TL_SELF_TEST)[0] != 'T')
 
 /* Aligned less than the real one, as a launch's copy of its arguments is. */
 struct tl_tensor_map {

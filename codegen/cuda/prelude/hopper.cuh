@@ -46,11 +46,11 @@ TL_INLINE bool tl_barrier_try(void *barrier, int parity)
 
 // Waits for the end of the phase of that parity. After about 15 seconds it ends the kernel, by a store
 // to address 0: a trap would keep ptxas from using uniform registers, or make it serialise wgmma.
-// That ruins the host's context, so a probe returns instead, after about a quarter of a second. Time
+// That ruins the host's context, so a self-test returns instead, after about a quarter of a second. Time
 // is counted in the ticks that the thread sees, so that a long preemption costs only one.
 TL_INLINE void tl_barrier_wait(void *barrier, int parity)
 {
-#ifdef TL_PROBE
+#ifdef TL_SELF_TEST
     const int tick_bits = 26, faults = false;
 #else
     const int tick_bits = 32, faults = true;

@@ -43,7 +43,7 @@ tl_node *tl_stream_stores(tl_ir *ir, tl_node *kernel, const tl_target *target)
         bytes += size;
         written += parameter->kind == TL_SPACE_OUTPUT ? size : 0;
     }
-    /* Others use the last cache too, so a result is pushed out before the kernel has filled it. */
+    /* Others use L3 too, so a result is pushed out before the kernel has filled it. */
     if (target->is_gpu || bytes <= 3 * target->l3_bytes / 4 || written < target->l3_bytes / 8)
         return kernel;
     return tl_rewrite_statements(ir, kernel, stream_run, (void *)target);
@@ -180,7 +180,7 @@ static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
     const reuse *r = state;
     tl_list parts = innermost_parts(ir, loop);
     TL_EACH(load, parts) {
-        /* An input may well be in the last cache, from where the hardware keeps up. */
+        /* An input may well be in L3, from where the hardware keeps up. */
         int64_t large = load->count && load->src[0]->kind == TL_SPACE_CONSTANT
                             ? r->target->l2_bytes / 2
                             : r->target->l3_bytes / 2;

@@ -15,7 +15,7 @@ typedef struct product {
     tl_type type;
     tl_list steps, inner; /* the loops outside k and inside it */
     tl_node *k, *h, *e;
-    tl_node *g, *t, *warp; /* stand for those digits of the thread in the operands */
+    tl_node *g, *t, *warp; /* stand for those modes of the thread in the operands */
     tl_node *operand[2];   /* as f32 */
     tl_nodes repeats[2];   /* the loops over further rows, and further columns */
 } product;
@@ -56,30 +56,30 @@ static tl_node *digit_of(const product *p, int64_t divisor, int64_t radix)
  * the `span` threads that share an instruction. */
 static tl_node *with_lane_names(const product *p, tl_node *value, int64_t span)
 {
-    for (int i = 0; i < p->site->digits.count; i++) {
-        tl_thread_digit digit = p->site->digits.at[i];
-        if (!tl_depends_on(value, digit.range) || digit.divisor % span == 0)
+    for (int i = 0; i < p->site->modes.count; i++) {
+        tl_thread_mode mode = p->site->modes.at[i];
+        if (!tl_depends_on(value, mode.range) || mode.divisor % span == 0)
             continue;
-        tl_node *name = digit.divisor == 1      ? p->t
-                        : digit.divisor == 4    ? p->g
-                        : digit.divisor == WARP ? p->warp
-                                                : NULL;
-        require(p, name && tl_extent_of(name) == tl_extent_of(digit.range),
+        tl_node *name = mode.divisor == 1      ? p->t
+                        : mode.divisor == 4    ? p->g
+                        : mode.divisor == WARP ? p->warp
+                                               : NULL;
+        require(p, name && tl_extent_of(name) == tl_extent_of(mode.range),
                 span == WARP ? "8 threads for rows, and inside those 4 for columns"
                              : "4 and 8 threads for rows, and inside those 4 for columns");
-        value = tl_ir_substitute(p->ir, value, TL_LIST(digit.range), TL_LIST(name));
+        value = tl_ir_substitute(p->ir, value, TL_LIST(mode.range), TL_LIST(name));
     }
     return value;
 }
 
-/* Whether an operand reads a tile that differs between the threads with a given digit. */
+/* Whether an operand reads a tile that differs between the threads with a given mode. */
 static bool reads_own_tile(const product *p, tl_node *operand, int64_t divisor)
 {
     tl_nodes parts = tl_ir_postorder(p->ir, operand, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts))
-        for (int i = 0; part->op == TL_IR_TILE && i < p->site->digits.count; i++)
-            if (p->site->digits.at[i].divisor <= divisor &&
-                tl_depends_on(part, p->site->digits.at[i].range))
+        for (int i = 0; part->op == TL_IR_TILE && i < p->site->modes.count; i++)
+            if (p->site->modes.at[i].divisor <= divisor &&
+                tl_depends_on(part, p->site->modes.at[i].range))
                 return true;
     return false;
 }
@@ -276,25 +276,25 @@ static tl_node *build_mma(const product *p)
                        tl_ir_alloc(ir, buffers[B], 0, tl_ir_seq(ir, (tl_list){steps, 3})));
 }
 
-/* ---- wgmma: B stays in shared memory, as boxes, and so does A if it is there ---- */
+/* ---- wgmma: B stays in shared memory, as tiles, and so does A if it is there ---- */
 
-typedef struct boxed {
+typedef struct shared_operand {
     tl_node *start;
-    bool transposed;     /* the box's rows run across k */
-    int64_t panel_bytes; /* from one such box to the next */
-} boxed;
+    bool transposed;     /* the tile's rows run across k */
+    int64_t panel_bytes; /* from one such tile to the next */
+} shared_operand;
 
-/* `lines` are the digits of the instruction's row or column, the highest first. */
-static boxed find_boxes(const product *p, int side, tl_list lines)
+/* `lines` are the modes of the instruction's row or column, the highest first. */
+static shared_operand find_operand(const product *p, int side, tl_list lines)
 {
-    enum { WIDTH = TL_BOX_ROW_BYTES / 2, SWIZZLED = TL_BOX_ALIGNMENT / 2 };
+    enum { WIDTH = TL_TMA_ROW_BYTES / 2, SWIZZLED = TL_TMA_ALIGNMENT / 2 };
     tl_ir *ir = p->ir;
     const char *need = "operands in shared tiles whose rows are 64 elements long";
     tl_node *load = shared_load(p, side);
     require(p, load, need);
     tl_node *offset = tl_access_offset(ir, load), *zero = tl_ix(ir, 0);
-    boxed found = {tl_ir_address(ir, load->src[0], tl_access_position(load)),
-                   !has_stride(p, offset, p->k, 1), 0};
+    shared_operand found = {tl_ir_address(ir, load->src[0], tl_access_position(load)),
+                            !has_stride(p, offset, p->k, 1), 0};
     require(p, !found.transposed || has_stride(p, offset, p->k, WIDTH), need);
 
     int64_t weight = 1, panel = 0;
@@ -331,15 +331,15 @@ static tl_node *build_wgmma(const product *p)
                 "the sums of its columns side by side");
     require(p, columns <= WIDEST, "at most 256 columns");
 
-    boxed b = find_boxes(p, B, tl_ir_concat(ir, further, TL_LIST(p->t, p->e)));
+    shared_operand b = find_operand(p, B, tl_ir_concat(ir, further, TL_LIST(p->t, p->e)));
     tl_node *sums = address_of_sums(p, tl_ir_concat(ir, further, TL_LIST(p->h, p->e)));
     tl_node *step = tl_ix_flatten(ir, tl_ir_extents(ir, p->steps), p->steps);
     tl_node *adds =
         tl_wgmma_resets(p->site->nest) ? tl_ix_lt(ir, tl_ix(ir, 0), step) : tl_ir_bool(ir, true);
     tl_list sources = TL_LIST(sums, adds, tl_ix(ir, columns), b.start, tl_ix(ir, b.transposed),
-                              tl_ix(ir, b.panel_bytes ? b.panel_bytes : TL_BOX_ALIGNMENT));
+                              tl_ix(ir, b.panel_bytes ? b.panel_bytes : TL_TMA_ALIGNMENT));
     if (shared_load(p, A)) {
-        boxed a = find_boxes(p, A, TL_LIST(p->warp, p->h, p->g));
+        shared_operand a = find_operand(p, A, TL_LIST(p->warp, p->h, p->g));
         sources = tl_ir_concat(ir, sources, TL_LIST(a.start, tl_ix(ir, a.transposed)));
         return unrolled_over(ir, fragment_loops(p, A),
                              tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->type, sources));

@@ -1,7 +1,7 @@
 /* Turns the innermost loops of a sum of products into a GPU's matrix instructions.
  *
- * A schedule first deals the results out to threads just as the instruction does, so the nest means
- * the same with and without it. With g = thread / 4 % 8 and t = thread % 4, that is
+ * A schedule first distributes the results over threads just as the instruction does, so the nest
+ * means the same with and without it. With g = thread / 4 % 8 and t = thread % 4, that is
  *
  *     fold k < 16 mma
  *       for any loops over further rows or columns
@@ -18,12 +18,12 @@
 #include "ir/target/target.h"
 
 /* A thread loop, whose value is thread / divisor % its extent. */
-typedef struct tl_thread_digit {
+typedef struct tl_thread_mode {
     tl_node *range;
     int64_t divisor;
-} tl_thread_digit;
+} tl_thread_mode;
 
-typedef TL_VEC(tl_thread_digit) tl_thread_digits;
+typedef TL_VEC(tl_thread_mode) tl_thread_modes;
 
 typedef struct tl_matrix_site {
     const tl_nest *nest;
@@ -31,7 +31,7 @@ typedef struct tl_matrix_site {
     tl_node *buffer; /* that the nest fills */
     tl_node *value;  /* the nest's, with LOADs */
     tl_node *thread;
-    tl_thread_digits digits; /* of the loops around it */
+    tl_thread_modes modes; /* of the loops around it */
 } tl_matrix_site;
 
 /* How many unrolled, folded loops lead straight to a wgmma loop, or -1 if there is no such run.

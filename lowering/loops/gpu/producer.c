@@ -1,5 +1,5 @@
 /* A pipelined loop whose tiles are copied by TMA. The block gains threads, one of which runs
- * through the kernel's loops on its own and starts the copies. Two signals guard each stage:
+ * through the kernel's loops on its own and starts the copies. Two mbarriers guard each stage:
  *
  *     producer: for each turn              consumers: for each turn
  *       await empty[stage]                   await full[stage]
@@ -8,7 +8,7 @@
  *
  * Turns are counted on through the loops further out, so the copies for a block's next tile
  * overlap the stores of this one. A tile that is copied once, before the loop, has just a `full`
- * signal. */
+ * mbarrier. */
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
@@ -24,11 +24,11 @@ enum { PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232 };
 typedef struct handover {
     tl_ir *ir;
     tl_node *kernel, *node; /* the pipelined FOR */
-    tl_ring_loop loop;
+    tl_pipelined_loop loop;
     tl_node *first_turn;
     tl_node *full, *empty;
     tl_nodes early, early_tiles; /* the copies before the loop, and what each fills */
-    tl_node *arrived;            /* a signal for each of those */
+    tl_node *arrived;            /* an mbarrier for each of those */
 } handover;
 
 static void require(tl_ir *ir, bool holds, const char *need)
@@ -94,7 +94,7 @@ static void find_early_copies(handover *h)
 {
     for (tl_node *at = h->kernel; at->op != TL_IR_FOR; at = towards_loop(h, at)) {
         TL_EACH(statement, at->op == TL_IR_SEQ ? tl_sources(at) : TL_NO_NODES) {
-            tl_node *copy = tl_only_intrinsic(statement, TL_INTRINSIC_BOX_COPY);
+            tl_node *copy = tl_only_intrinsic(statement, TL_INTRINSIC_TMA_LOAD);
             if (!copy)
                 continue;
             tl_node *tile = copy->src[0]->src[0];
@@ -118,27 +118,27 @@ static tl_node *stage_of(const handover *h, tl_node *iteration)
     return tl_ix_mod(h->ir, turn_of(h, iteration), tl_extent_of(h->loop.stage));
 }
 
-static tl_node *signal_of(const handover *h, tl_node *signals, tl_node *iteration)
+static tl_node *mbarrier_of(const handover *h, tl_node *mbarriers, tl_node *iteration)
 {
-    return tl_ir_address(h->ir, signals, TL_LIST(stage_of(h, iteration)));
+    return tl_ir_address(h->ir, mbarriers, TL_LIST(stage_of(h, iteration)));
 }
 
-/* A fresh signal lets a wait for the round before the first pass. */
-static tl_node *await(const handover *h, tl_node *signals, int64_t rounds_back)
+/* A fresh mbarrier lets a wait for the round before the first pass. */
+static tl_node *await(const handover *h, tl_node *mbarriers, int64_t rounds_back)
 {
     tl_ir *ir = h->ir;
     tl_node *round = tl_ix_div(ir, turn_of(h, h->loop.range), tl_extent_of(h->loop.stage));
     tl_node *parity = tl_ix_mod(ir, tl_ix_affine(ir, 1, round, rounds_back), tl_ix(ir, 2));
     return tl_ir_call(ir, TL_INTRINSIC_AWAIT,
-                      TL_LIST(signal_of(h, signals, h->loop.range), parity));
+                      TL_LIST(mbarrier_of(h, mbarriers, h->loop.range), parity));
 }
 
-static tl_node *add_signal(tl_ir *ir, tl_node *node, void *signal)
+static tl_node *add_mbarrier(tl_ir *ir, tl_node *node, void *mbarrier)
 {
-    if (!tl_is_intrinsic(node, TL_INTRINSIC_BOX_COPY))
+    if (!tl_is_intrinsic(node, TL_INTRINSIC_TMA_LOAD))
         return node;
-    return tl_ir_call(ir, TL_INTRINSIC_BOX_COPY,
-                      tl_ir_concat(ir, TL_LIST(node->src[0], node->src[1], signal),
+    return tl_ir_call(ir, TL_INTRINSIC_TMA_LOAD,
+                      tl_ir_concat(ir, TL_LIST(node->src[0], node->src[1], mbarrier),
                                    tl_list_from(tl_sources(node), 2)));
 }
 
@@ -146,10 +146,10 @@ static tl_node *copy_to(tl_ir *ir, tl_node *full, tl_node *copies, int64_t bytes
 {
     return tl_ir_seq(ir,
                      TL_LIST(tl_ir_call(ir, TL_INTRINSIC_EXPECT, TL_LIST(full, tl_ix(ir, bytes))),
-                             tl_rewrite_statements(ir, copies, add_signal, full)));
+                             tl_rewrite_statements(ir, copies, add_mbarrier, full)));
 }
 
-static tl_node *signal_of_early(const handover *h, int which)
+static tl_node *mbarrier_of_early(const handover *h, int which)
 {
     return tl_ir_address(h->ir, h->arrived, TL_LIST(tl_ix(h->ir, which)));
 }
@@ -157,11 +157,11 @@ static tl_node *signal_of_early(const handover *h, int which)
 static tl_node *produce(const handover *h)
 {
     tl_ir *ir = h->ir;
-    tl_node *i = h->loop.range, *full = signal_of(h, h->full, i);
+    tl_node *i = h->loop.range, *full = mbarrier_of(h, h->full, i);
     int64_t bytes = 0;
-    TL_EACH(ring, TL_ITEMS(h->loop.rings))
-        bytes += tl_tensor_bytes(ir, ring)->arg / h->loop.stages;
-    tl_node *copies = tl_ring_step(ir, &h->loop, h->loop.fill, i, stage_of(h, i));
+    TL_EACH(buffer, TL_ITEMS(h->loop.staged))
+        bytes += tl_tensor_bytes(ir, buffer)->arg / h->loop.stages;
+    tl_node *copies = tl_at_stage(ir, &h->loop, h->loop.fill, i, stage_of(h, i));
     return tl_ir_for(
         ir, TL_LOOP_SERIAL, i,
         tl_ir_seq(ir, TL_LIST(await(h, h->empty, 1), copy_to(ir, full, copies, bytes))));
@@ -183,7 +183,7 @@ static tl_node *producer_of(const handover *h, tl_node *statement)
             continue;
         int64_t bytes = tl_tensor_bytes(ir, h->early_tiles.at[i])->arg;
         inside = tl_ir_seq(
-            ir, TL_LIST(copy_to(ir, signal_of_early(h, i), h->early.at[i], bytes), inside));
+            ir, TL_LIST(copy_to(ir, mbarrier_of_early(h, i), h->early.at[i], bytes), inside));
     }
     return inside;
 }
@@ -194,16 +194,17 @@ static tl_node *free_stage_before(const handover *h, tl_node *iteration)
     tl_ir *ir = h->ir;
     tl_node *zero = tl_ix(ir, 0),
             *lane = tl_ix_mod(ir, tl_kernel_thread(h->kernel), tl_ix(ir, WARP));
-    tl_node *signal = signal_of(h, h->empty, tl_ix_affine(ir, 1, iteration, h->loop.stages - 1));
+    tl_node *mbarrier =
+        mbarrier_of(h, h->empty, tl_ix_affine(ir, 1, iteration, h->loop.stages - 1));
     return tl_ir_if(ir, tl_ir_and(ir, tl_ix_lt(ir, zero, iteration), tl_ix_eq(ir, lane, zero)),
-                    tl_ir_call(ir, TL_INTRINSIC_ARRIVE, TL_LIST(signal)));
+                    tl_ir_call(ir, TL_INTRINSIC_ARRIVE, TL_LIST(mbarrier)));
 }
 
 /* Work that is a single batch is left running, and the turn after it frees its stage. */
 static tl_node *consume(const handover *h)
 {
     tl_ir *ir = h->ir;
-    tl_node *i = h->loop.range, *work = tl_ring_step(ir, &h->loop, h->loop.work, i, stage_of(h, i));
+    tl_node *i = h->loop.range, *work = tl_at_stage(ir, &h->loop, h->loop.work, i, stage_of(h, i));
     if (!tl_only_intrinsic(work, TL_INTRINSIC_WGMMA))
         return tl_ir_for(ir, TL_LOOP_SERIAL, i,
                          tl_ir_seq(ir, TL_LIST(await(h, h->full, 0), tl_wait_for_batches(ir, work),
@@ -224,10 +225,11 @@ static tl_node *consumer_step(tl_ir *ir, tl_node *node, void *state)
     const handover *h = state;
     int early = tl_list_find(TL_ITEMS(h->early), node);
     if (early >= 0)
-        return tl_ir_call(ir, TL_INTRINSIC_AWAIT, TL_LIST(signal_of_early(h, early), tl_ix(ir, 0)));
+        return tl_ir_call(ir, TL_INTRINSIC_AWAIT,
+                          TL_LIST(mbarrier_of_early(h, early), tl_ix(ir, 0)));
     if (node == h->node)
         return consume(h);
-    require(ir, !tl_is_intrinsic(node, TL_INTRINSIC_BOX_COPY) && !tl_is_wgmma(node),
+    require(ir, !tl_is_intrinsic(node, TL_INTRINSIC_TMA_LOAD) && !tl_is_wgmma(node),
             "one pipelined loop, with every wgmma inside it, and every tma inside it or before it");
     return tl_class_of(node) == TL_CLASS_STATEMENT ? NULL : node;
 }
@@ -250,9 +252,9 @@ static tl_node *consumer_of(handover *h, tl_node *thread, tl_node *warp)
     tl_node *body = tl_ir_rewrite(ir, tl_kernel_body(h->kernel),
                                   (tl_rewriter){.before = consumer_step, .state = h});
     body = tl_rewrite_statements(ir, body, drop_early_alloc, h);
-    if (tl_kernel_uses(ir, h->kernel, TL_INTRINSIC_BOX_STORE))
+    if (tl_kernel_uses(ir, h->kernel, TL_INTRINSIC_TMA_STORE))
         body = tl_ir_seq(
-            ir, TL_LIST(body, tl_ir_call(ir, TL_INTRINSIC_BOX_STORE_WAIT, TL_LIST(tl_ix(ir, 0)))));
+            ir, TL_LIST(body, tl_ir_call(ir, TL_INTRINSIC_TMA_STORE_WAIT, TL_LIST(tl_ix(ir, 0)))));
     tl_node *own = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(consumer), warp_size));
     tl_node *number =
         tl_ix_add(ir, tl_ix_mul(ir, own, warp_size), tl_ix_mod(ir, thread, warp_size));
@@ -261,22 +263,22 @@ static tl_node *consumer_of(handover *h, tl_node *thread, tl_node *warp)
 
 /* ---- The whole kernel ---- */
 
-static tl_node *init_signals(tl_ir *ir, tl_node *signals, int64_t arrivals)
+static tl_node *init_mbarriers(tl_ir *ir, tl_node *mbarriers, int64_t arrivals)
 {
-    tl_node *i = tl_ir_range(ir, "signal", tl_dims(signals).at[0]);
+    tl_node *i = tl_ir_range(ir, "mbarrier", tl_dims(mbarriers).at[0]);
     return tl_ir_for(
         ir, TL_LOOP_UNROLLED, i,
-        tl_ir_call(ir, TL_INTRINSIC_SIGNAL_INIT,
-                   TL_LIST(tl_ir_address(ir, signals, TL_LIST(i)), tl_ix(ir, arrivals))));
+        tl_ir_call(ir, TL_INTRINSIC_MBARRIER_INIT,
+                   TL_LIST(tl_ir_address(ir, mbarriers, TL_LIST(i)), tl_ix(ir, arrivals))));
 }
 
-static tl_node *prepare_signals(const handover *h, tl_node *thread, int64_t consumers)
+static tl_node *prepare_mbarriers(const handover *h, tl_node *thread, int64_t consumers)
 {
     tl_ir *ir = h->ir;
-    tl_node *all = tl_ir_seq(ir, TL_LIST(init_signals(ir, h->full, 1),
-                                         init_signals(ir, h->empty, consumers / WARP),
-                                         init_signals(ir, h->arrived, 1),
-                                         tl_ir_call(ir, TL_INTRINSIC_SIGNAL_FENCE, TL_NO_NODES)));
+    tl_node *all = tl_ir_seq(ir, TL_LIST(init_mbarriers(ir, h->full, 1),
+                                         init_mbarriers(ir, h->empty, consumers / WARP),
+                                         init_mbarriers(ir, h->arrived, 1),
+                                         tl_ir_call(ir, TL_INTRINSIC_MBARRIER_FENCE, TL_NO_NODES)));
     return tl_ir_seq(
         ir, TL_LIST(tl_ir_if(ir, tl_ix_eq(ir, thread, tl_ix(ir, 0)), all), tl_ir_barrier(ir)));
 }
@@ -314,15 +316,15 @@ static tl_node *split_roles(handover *h)
                                            tl_ir_if(ir, tl_ix_le(ir, warps, warp), producing)));
     roles = tl_ir_make(ir, (tl_head){.op = TL_IR_LET, .type = TL_VOID, .kind = TL_LET_UNIFORM},
                        TL_LIST(warp, tl_ix_div(ir, thread, warp_size), roles));
-    tl_node *body = tl_ir_seq(ir, TL_LIST(prepare_signals(h, thread, count->arg), roles));
-    body = allocate(ir, TL_ALLOC_RING, TL_ITEMS(h->early_tiles),
-                    tl_allocate_rings(ir, &h->loop, body));
-    body = allocate(ir, TL_ALLOC_SIGNALS, TL_LIST(h->empty, h->full, h->arrived), body);
+    tl_node *body = tl_ir_seq(ir, TL_LIST(prepare_mbarriers(h, thread, count->arg), roles));
+    body = allocate(ir, TL_ALLOC_STAGES, TL_ITEMS(h->early_tiles),
+                    tl_allocate_stages(ir, &h->loop, body));
+    body = allocate(ir, TL_ALLOC_MBARRIERS, TL_LIST(h->empty, h->full, h->arrived), body);
     return tl_ir_kernel(ir, tl_kernel_parameters(h->kernel), tl_kernel_task(h->kernel), thread,
                         body, 0);
 }
 
-static tl_node *new_signals(tl_ir *ir, const char *name, int64_t count)
+static tl_node *new_mbarriers(tl_ir *ir, const char *name, int64_t count)
 {
     return tl_ir_buffer(ir, name, ir->next_identity++, TL_SPACE_SHARED, TL_U64,
                         TL_LIST(tl_ix(ir, count)));
@@ -334,25 +336,25 @@ tl_node *tl_add_producer(tl_ir *ir, tl_node *kernel, const tl_target *target)
     bool needed = false;
     tl_nodes parts = target->is_gpu ? tl_ir_postorder(ir, kernel, NULL, NULL) : (tl_nodes){0};
     TL_EACH(part, TL_ITEMS(parts)) {
-        needed |= tl_is_intrinsic(part, TL_INTRINSIC_BOX_COPY) ||
-                  tl_is_intrinsic(part, TL_INTRINSIC_BOX_STORE) || tl_is_wgmma(part);
+        needed |= tl_is_intrinsic(part, TL_INTRINSIC_TMA_LOAD) ||
+                  tl_is_intrinsic(part, TL_INTRINSIC_TMA_STORE) || tl_is_wgmma(part);
         h.node = tl_is_pipelined(part) ? part : h.node;
     }
     if (!needed)
         return kernel;
     require(ir, h.node, "a pipelined loop");
-    h.loop = tl_open_ring_loop(ir, h.node);
+    h.loop = tl_open_pipelined_loop(ir, h.node);
     require(ir,
-            tl_only_intrinsic(h.loop.fill, TL_INTRINSIC_BOX_COPY) &&
-                !tl_kernel_uses(ir, h.loop.work, TL_INTRINSIC_BOX_COPY) &&
+            tl_only_intrinsic(h.loop.fill, TL_INTRINSIC_TMA_LOAD) &&
+                !tl_kernel_uses(ir, h.loop.work, TL_INTRINSIC_TMA_LOAD) &&
                 tl_uses_wgmma(ir, h.loop.work),
             "a pipelined loop in which tma copies the tiles, and wgmma reads them");
     check_sharing(&h);
 
     h.first_turn = count_earlier_turns(&h);
     find_early_copies(&h);
-    h.full = new_signals(ir, "full", h.loop.stages);
-    h.empty = new_signals(ir, "empty", h.loop.stages);
-    h.arrived = new_signals(ir, "arrived", h.early.count);
+    h.full = new_mbarriers(ir, "full", h.loop.stages);
+    h.empty = new_mbarriers(ir, "empty", h.loop.stages);
+    h.arrived = new_mbarriers(ir, "arrived", h.early.count);
     return split_roles(&h);
 }

@@ -25,24 +25,24 @@ static tl_node *tile_filled_by(tl_ir *ir, tl_node *statement, tl_list tiles)
 }
 
 typedef struct staging {
-    const tl_ring_loop *loop;
-    tl_nodes tiles; /* that its rings were */
+    const tl_pipelined_loop *loop;
+    tl_nodes tiles; /* before they got stages */
 } staging;
 
-static tl_node *use_ring(tl_ir *ir, tl_node *node, void *state)
+static tl_node *use_stage(tl_ir *ir, tl_node *node, void *state)
 {
     const staging *s = state;
     int which = tl_is_access(node) ? tl_list_find(TL_ITEMS(s->tiles), node->src[0]) : -1;
     return which < 0 ? node
                      : tl_move_access(
-                           ir, node, s->loop->rings.at[which],
+                           ir, node, s->loop->staged.at[which],
                            tl_ir_concat(ir, TL_LIST(s->loop->stage), tl_access_position(node)));
 }
 
-tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *node)
+tl_pipelined_loop tl_open_pipelined_loop(tl_ir *ir, tl_node *node)
 {
-    tl_ring_loop loop = {node->src[0], tl_ir_range(ir, "stage", tl_ix(ir, node->arg)),
-                         .stages = node->arg};
+    tl_pipelined_loop loop = {node->src[0], tl_ir_range(ir, "stage", tl_ix(ir, node->arg)),
+                              .stages = node->arg};
     tl_nodes buffers = {0}, shared = {0}, parts[2] = {0};
     tl_node *body = node->src[1];
     for (; body->op == TL_IR_ALLOC; body = body->src[1]) {
@@ -58,12 +58,12 @@ tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *node)
         if (!tile || tl_list_find(TL_ITEMS(s.tiles), tile) >= 0)
             continue;
         TL_PUSH(&ir->arena, &s.tiles, tile);
-        TL_PUSH(&ir->arena, &loop.rings,
+        TL_PUSH(&ir->arena, &loop.staged,
                 tl_ir_buffer(ir, tile->data, tile->arg, TL_SPACE_SHARED, tile->type,
                              tl_ir_concat(ir, TL_LIST(tl_extent_of(loop.stage)), tl_dims(tile))));
     }
 
-    tl_rewriter how = {.after = use_ring, .state = &s};
+    tl_rewriter how = {.after = use_stage, .state = &s};
     loop.work = tl_ir_rewrite(ir, tl_ir_seq(ir, TL_ITEMS(parts[0])), how);
     loop.fill = tl_ir_rewrite(ir, tl_ir_seq(ir, TL_ITEMS(parts[1])), how);
     TL_EACH(buffer, TL_ITEMS(buffers))
@@ -72,18 +72,18 @@ tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *node)
     return loop;
 }
 
-tl_node *tl_ring_step(tl_ir *ir, const tl_ring_loop *loop, tl_node *statement, tl_node *iteration,
-                      tl_node *stage)
+tl_node *tl_at_stage(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *statement,
+                     tl_node *iteration, tl_node *stage)
 {
     return tl_ir_substitute(ir, statement, TL_LIST(loop->range, loop->stage),
                             TL_LIST(iteration, stage));
 }
 
-tl_node *tl_allocate_rings(tl_ir *ir, const tl_ring_loop *loop, tl_node *body)
+tl_node *tl_allocate_stages(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *body)
 {
-    tl_head head = {.op = TL_IR_ALLOC, .type = TL_VOID, .kind = TL_ALLOC_RING};
-    TL_EACH(ring, TL_ITEMS(loop->rings))
-        body = tl_ir_make(ir, head, TL_LIST(ring, body));
+    tl_head head = {.op = TL_IR_ALLOC, .type = TL_VOID, .kind = TL_ALLOC_STAGES};
+    TL_EACH(buffer, TL_ITEMS(loop->staged))
+        body = tl_ir_make(ir, head, TL_LIST(buffer, body));
     return body;
 }
 
@@ -139,12 +139,12 @@ static tl_node *on_groups(tl_ir *ir, bool is_async, tl_intrinsic which, tl_list 
     return is_async ? tl_ir_intrinsic(ir, which, TL_VOID, sources) : tl_ir_seq(ir, TL_NO_NODES);
 }
 
-static tl_node *fill_if_needed(tl_ir *ir, const tl_ring_loop *loop, tl_node *iteration,
+static tl_node *fill_if_needed(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *iteration,
                                bool is_async)
 {
     tl_node *stage = tl_ix_mod(ir, iteration, tl_extent_of(loop->stage));
     tl_node *fill = tl_ir_if(ir, tl_ix_lt(ir, iteration, tl_extent_of(loop->range)),
-                             tl_ring_step(ir, loop, loop->fill, iteration, stage));
+                             tl_at_stage(ir, loop, loop->fill, iteration, stage));
     /* An empty group too, so that waiting can count them. */
     return tl_ir_seq(ir,
                      TL_LIST(fill, on_groups(ir, is_async, TL_INTRINSIC_COPY_COMMIT, TL_NO_NODES)));
@@ -154,8 +154,8 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
 {
     if (!tl_is_pipelined(node))
         return node;
-    tl_ring_loop loop = tl_open_ring_loop(ir, node);
-    if (!loop.rings.count)
+    tl_pipelined_loop loop = tl_open_pipelined_loop(ir, node);
+    if (!loop.staged.count)
         return tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, node->src[1]);
     bool is_async = false;
     if (*(bool *)has_async_copies)
@@ -168,12 +168,12 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
         on_groups(ir, is_async, TL_INTRINSIC_COPY_WAIT, TL_LIST(tl_ix(ir, loop.stages - 2))),
         tl_ir_barrier(ir),
         fill_if_needed(ir, &loop, tl_ix_affine(ir, 1, loop.range, loop.stages - 1), is_async),
-        tl_ring_step(ir, &loop, loop.work, loop.range,
-                     tl_ix_mod(ir, loop.range, tl_extent_of(loop.stage))),
+        tl_at_stage(ir, &loop, loop.work, loop.range,
+                    tl_ix_mod(ir, loop.range, tl_extent_of(loop.stage))),
     };
     tl_node *steady =
         tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, tl_ir_seq(ir, (tl_list){steps, TL_COUNT(steps)}));
-    return tl_allocate_rings(ir, &loop, tl_ir_seq(ir, TL_LIST(start, steady, tl_ir_barrier(ir))));
+    return tl_allocate_stages(ir, &loop, tl_ir_seq(ir, TL_LIST(start, steady, tl_ir_barrier(ir))));
 }
 
 tl_node *tl_pipeline_copies(tl_ir *ir, tl_node *kernel, const tl_target *target)

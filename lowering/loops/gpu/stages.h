@@ -1,29 +1,29 @@
-/* Pipelined loops. The shared tiles that such a loop copies from global memory become rings of
- * several stages, so that the copies can run some iterations ahead of the work on them. */
+/* Pipelined loops. The shared tiles that such a loop copies from global memory get several stages,
+ * so that the copies can run some iterations ahead of the work on them. */
 #ifndef TL_LOWERING_LOOPS_GPU_STAGES_H
 #define TL_LOWERING_LOOPS_GPU_STAGES_H
 
 #include "ir/loop/loop.h"
 
-/* A pipelined FOR, taken apart. Both statements use stage number `stage` of each ring. */
-typedef struct tl_ring_loop {
+/* A pipelined FOR, taken apart. Both statements use stage number `stage` of each buffer. */
+typedef struct tl_pipelined_loop {
     tl_node *range, *stage;
     int64_t stages;
-    tl_nodes rings;
+    tl_nodes staged;
     tl_node *fill, *work;
-} tl_ring_loop;
+} tl_pipelined_loop;
 
 static inline bool tl_is_pipelined(const tl_node *node)
 {
     return node->op == TL_IR_FOR && node->arg > 1;
 }
 
-tl_ring_loop tl_open_ring_loop(tl_ir *ir, tl_node *node);
+tl_pipelined_loop tl_open_pipelined_loop(tl_ir *ir, tl_node *node);
 
 /* One of its statements, for a given iteration and stage. */
-tl_node *tl_ring_step(tl_ir *ir, const tl_ring_loop *loop, tl_node *statement, tl_node *iteration,
-                      tl_node *stage);
+tl_node *tl_at_stage(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *statement,
+                     tl_node *iteration, tl_node *stage);
 
-tl_node *tl_allocate_rings(tl_ir *ir, const tl_ring_loop *loop, tl_node *body);
+tl_node *tl_allocate_stages(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *body);
 
 #endif

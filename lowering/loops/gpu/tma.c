@@ -53,76 +53,77 @@ static bool fits_coordinate(tl_ir *ir, tl_node *index)
     return index->lo >= INT32_MIN && tl_estimate(ir, index) <= INT32_MAX;
 }
 
-const char *tl_find_box(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row, tl_node *column,
-                        tl_box *box)
+const char *tl_find_tma_tile(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row,
+                             tl_node *column, tl_tma_tile *tile)
 {
     if (!tl_is_half(buffer->type) || depends_on_data(ir, indices))
         return "f16 or bf16 elements, at places that do not depend on data";
     int64_t bytes = tl_type_bytes(buffer->type), rows = tl_extent_of(row)->arg;
-    if (!tl_is_value(tl_extent_of(column), TL_BOX_ROW_BYTES / bytes) || rows > MOST_ROWS ||
+    if (!tl_is_value(tl_extent_of(column), TL_TMA_ROW_BYTES / bytes) || rows > MOST_ROWS ||
         rows % 8)
         return "rows of 128 bytes, in a multiple of 8 up to 256";
 
     tl_nodes dims = {0}, position = {0}, sides = {0};
     merge_axes(ir, tl_dims(buffer), indices, row, &dims, &position);
     int last = position.count - 1, row_axes = 0;
-    bool is_box = last >= 1 && last < MOST_AXES;
-    for (int axis = 0; is_box && axis <= last; axis++) {
+    bool is_tile = last >= 1 && last < MOST_AXES;
+    for (int axis = 0; is_tile && axis <= last; axis++) {
         tl_node *index = position.at[axis];
         bool has_rows = axis < last && has_stride(ir, index, row, 1);
-        is_box = has_stride(ir, index, column, axis == last) &&
-                 has_stride(ir, index, row, has_rows) && fits_coordinate(ir, dims.at[axis]) &&
-                 fits_coordinate(ir, index);
+        is_tile = has_stride(ir, index, column, axis == last) &&
+                  has_stride(ir, index, row, has_rows) && fits_coordinate(ir, dims.at[axis]) &&
+                  fits_coordinate(ir, index);
         row_axes += has_rows;
         TL_PUSH(&ir->arena, &sides,
                 axis == last ? tl_extent_of(column) : tl_ix(ir, has_rows ? rows : 1));
     }
-    if (!is_box || row_axes != 1)
+    if (!is_tile || row_axes != 1)
         return "an access of at most 5 axes, that steps by 1 along the last and along one other";
 
-    box->position = TL_ITEMS(position);
-    box->start = tl_sources(at_corner(ir, tl_ir_tuple(ir, TL_ITEMS(position)), row, column));
+    tile->position = TL_ITEMS(position);
+    tile->start = tl_sources(at_corner(ir, tl_ir_tuple(ir, TL_ITEMS(position)), row, column));
     if (tl_ix_multiple(dims.at[last]) * bytes % GRAIN_BYTES ||
-        tl_ix_multiple(box->start.at[last]) * bytes % GRAIN_BYTES)
+        tl_ix_multiple(tile->start.at[last]) * bytes % GRAIN_BYTES)
         return "rows that start on multiples of 16 bytes";
     tl_node *shape = tl_ir_tuple(ir, TL_ITEMS(dims));
-    box->view =
+    tile->view =
         tl_ir_intern(ir, (tl_head){.op = TL_IR_VIEW, .type = buffer->type, .data = buffer->data},
                      TL_LIST(buffer, shape, tl_ir_tuple(ir, TL_ITEMS(sides))));
     return NULL;
 }
 
-const char *tl_match_box(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column, tl_box *box)
+const char *tl_match_tma_tile(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column,
+                              tl_tma_tile *tile)
 {
     if (value->op != TL_IR_READ || value->src[0]->op != TL_IR_BUFFER || value->reads_mutable)
         return "a plain read of a parameter";
-    return tl_find_box(ir, value->src[0], tl_read_position(value), row, column, box);
+    return tl_find_tma_tile(ir, value->src[0], tl_read_position(value), row, column, tile);
 }
 
-tl_node *tl_build_box_copy(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_node *tile)
+tl_node *tl_build_tma_load(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_node *shared)
 {
     tl_node *row = loops.at[0], *column = loops.at[loops.count - 1];
     tl_node *offset = tl_ix_flatten(ir, nest->shape, nest->position);
-    int64_t bytes = tl_type_bytes(tile->type);
+    int64_t bytes = tl_type_bytes(shared->type);
     bool fills_tile =
         nest->space == TL_SPACE_SHARED && !nest->guards.count &&
         has_stride(ir, offset, column, 1) &&
-        has_stride(ir, offset, row, TL_BOX_ROW_BYTES / bytes) &&
-        tl_ix_multiple(at_corner(ir, offset, row, column)) * bytes % TL_BOX_ALIGNMENT == 0 &&
+        has_stride(ir, offset, row, TL_TMA_ROW_BYTES / bytes) &&
+        tl_ix_multiple(at_corner(ir, offset, row, column)) * bytes % TL_TMA_ALIGNMENT == 0 &&
         tl_ix_product(ir, nest->shape) == tl_ix_product(ir, tl_ir_extents(ir, nest->loops));
     TL_EACH(range, nest->loops)
         fills_tile &= tl_loop_kind_of(range) <= TL_LOOP_UNROLLED || range == row || range == column;
 
-    tl_box box = {0};
+    tl_tma_tile tile = {0};
     const char *need = loops.count != 2 || tl_loop_kind_of(column) != TL_LOOP_TMA
                            ? "one more inside it, and no other loop"
                        : !fills_tile
                            ? "a shared tile that its loops fill in order, with no gap or guard"
-                           : tl_match_box(ir, nest->values.at[0], row, column, &box);
+                           : tl_match_tma_tile(ir, nest->values.at[0], row, column, &tile);
     if (need)
         tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: the tma loop %s needs %s",
                  (const char *)row->data, need);
-    tl_node *to = at_corner(ir, tl_ir_address(ir, tile, nest->position), row, column);
-    return tl_ir_intrinsic(ir, TL_INTRINSIC_BOX_COPY, TL_VOID,
-                           tl_ir_concat(ir, TL_LIST(to, box.view), box.start));
+    tl_node *to = at_corner(ir, tl_ir_address(ir, shared, nest->position), row, column);
+    return tl_ir_intrinsic(ir, TL_INTRINSIC_TMA_LOAD, TL_VOID,
+                           tl_ir_concat(ir, TL_LIST(to, tile.view), tile.start));
 }

@@ -97,7 +97,7 @@ static int64_t rows_in_task(const tl_schedule *s, const chain *c, tl_loops outer
     return tl_div_up(tl_trips(s, c->m), (int64_t)ceil(tasks / fmax(tl_least_trips(s, outer), 1)));
 }
 
-/* If there are enough tasks, each takes several smaller blocks, which then stay in the second cache
+/* If there are enough tasks, each takes several smaller blocks, which then stay in L2
  * and share what it has packed. Returns their number, and updates the rows in each. Only the number
  * follows the threads, since the rows shape each link's tiles, and so the order of its sums. */
 static int64_t blocks_in_task(const tl_schedule *s, const chain *c, tl_loops outer, int64_t *rows,

@@ -2,7 +2,7 @@
  *
  *     parallel for batch, block of n, block of m
  *       for block of k                              only if k is long
- *         pack a panel of B                         stays in the second cache; once if constant
+ *         pack a panel of B                         stays in L2; once if constant
  *         for tile of m                             these rows of A stay in the first
  *           for tile of n
  *             for k: registers += A[rows, k] * B[k, vectors]

@@ -315,7 +315,7 @@ static tl_split copy_of_tile(const tl_schedule *s, tl_split tile)
     return (tl_split){tl_copy_of(s, tile.outer), tl_copy_of(s, tile.inner)};
 }
 
-/* Keeps a strip of results in the first cache, so that memory is read in long runs. */
+/* Keeps a strip of results in L1, so that memory is read in long runs. */
 static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
     double work = work_per_row(s, shape);

@@ -1,5 +1,5 @@
 /* Attention on a GPU, in the form that lowering/fusion/online_softmax.h gives it. A warp keeps its
- * rows to itself from the scores to the result, and the lanes of a row deal out its keys and
+ * rows to itself from the scores to the result, and the lanes of a row share its keys and
  * columns.
  *
  *     parallel for batch, block of rows
@@ -17,7 +17,7 @@ enum {
     WARPS = 4,
     WIDE_HEAD = 64,
     WARPGROUP_ROWS = 64,
-    PANEL = TL_BOX_ROW_BYTES / 2,
+    PANEL = TL_TMA_ROW_BYTES / 2,
     TMA_STAGES = 4
 };
 
@@ -94,66 +94,68 @@ static int loop_of_operand(const tl_schedule *s, const attention *a, int which)
 
 /* ---- The schedule ---- */
 
-typedef struct layout {
-    tl_deal rows; /* as the nests inside `place` see them */
-    tl_deal keys; /* not yet dealt out */
+typedef struct placement {
+    tl_thread_layout rows; /* as the nests inside `place` see them */
+    tl_thread_layout keys; /* not yet distributed */
     int place;
-} layout;
+} placement;
 
 /* A nest that has just left the loops over a thread's rows has only its copies of those. */
-static tl_deal own_rows(const tl_schedule *s, const layout *l)
+static tl_thread_layout own_rows(const tl_schedule *s, const placement *l)
 {
-    tl_deal rows = tl_copy_of_deal(s, l->rows);
+    tl_thread_layout rows = tl_copy_of_layout(s, l->rows);
     for (int i = 0; i < rows.count; i++)
-        rows.at[i].loop = rows.at[i].holder == TL_BY_REGISTERS ? rows.at[i].loop : TL_NO_LOOP;
+        rows.at[i].loop = rows.at[i].kind == TL_MODE_REGISTERS ? rows.at[i].loop : TL_NO_LOOP;
     return rows;
 }
 
-/* Makes a tile hold a thread's rows, each dealt out to its lanes. Returns the loop over those. */
-static int keep_in_group(tl_schedule *s, int tile, const layout *l, tl_deal *rows, tl_deal *keys)
+/* Makes a tile hold a thread's rows, each distributed over its lanes. Returns the loop over those.
+ */
+static int keep_in_group(tl_schedule *s, int tile, const placement *l, tl_thread_layout *rows,
+                         tl_thread_layout *keys)
 {
     int key = tl_loops_of(s, tile, false).at[0];
     tl_compute_at(s, tile, l->place, TL_SPACE_SCRATCH, TL_NO_LOOPS);
-    tl_deal own = own_rows(s, l);
-    *rows = tl_copy_of_deal(s, l->rows);
+    tl_thread_layout own = own_rows(s, l);
+    *rows = tl_copy_of_layout(s, l->rows);
     *keys = l->keys;
-    tl_deal_out(s, key, keys);
-    return tl_arrange_deals(s, TL_NO_LOOPS, &own, keys);
+    tl_distribute(s, key, keys);
+    return tl_arrange_layouts(s, TL_NO_LOOPS, &own, keys);
 }
 
-static void fold_each_row(tl_schedule *s, link row, const layout *l)
+static void fold_each_row(tl_schedule *s, link row, const placement *l)
 {
     tl_compute_at(s, row.tile, l->place, TL_SPACE_PRIVATE, TL_NO_LOOPS);
-    tl_deal rows = own_rows(s, l), keys = l->keys;
-    tl_unroll_deal(s, &rows, false);
-    tl_deal_out(s, tl_loops_of(s, row.fold, true).at[0], &keys);
-    tl_arrange_deals(s, TL_NO_LOOPS, &(tl_deal){.count = 0}, &keys);
-    tl_unroll_deal(s, &keys, false);
+    tl_thread_layout rows = own_rows(s, l), keys = l->keys;
+    tl_unroll_layout(s, &rows, false);
+    tl_distribute(s, tl_loops_of(s, row.fold, true).at[0], &keys);
+    tl_arrange_layouts(s, TL_NO_LOOPS, &(tl_thread_layout){.count = 0}, &keys);
+    tl_unroll_layout(s, &keys, false);
 }
 
-/* Deals out the result, and gives its state a tile of the same shape. */
-static void deal_result(tl_schedule *s, const attention *a, int row, int column, layout *l,
-                        tl_deal *columns)
+/* Distributes the result, and gives its state a tile of the same shape. */
+static void distribute_result(tl_schedule *s, const attention *a, int row, int column, placement *l,
+                              tl_thread_layout *columns)
 {
     tl_loops blocks = {0};
     TL_EACH(range, tl_nest_open(s->root).loops)
         if (range->arg != row && range->arg != column)
             TL_PUSH(&s->ir->arena, &blocks, (int)range->arg);
-    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_deal_out(s, row, &l->rows)));
-    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_deal_out(s, column, columns)));
-    l->place = tl_arrange_deals(s, blocks, &l->rows, columns);
+    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_distribute(s, row, &l->rows)));
+    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_distribute(s, column, columns)));
+    l->place = tl_arrange_layouts(s, blocks, &l->rows, columns);
     for (int i = 0; i < blocks.count; i++)
         tl_mark_loop(s, blocks.at[i], TL_LOOP_PARALLEL);
-    tl_unroll_deal(s, &l->rows, false);
-    tl_unroll_deal(s, columns, true);
+    tl_unroll_layout(s, &l->rows, false);
+    tl_unroll_layout(s, columns, true);
     if (a->state < 0)
         return;
     tl_fold_into_tile(s, a->state, l->place, TL_SPACE_PRIVATE);
     l->place = tl_loops_of(s, a->state, true).at[0];
-    l->rows = tl_copy_of_deal(s, l->rows);
-    *columns = tl_copy_of_deal(s, *columns);
-    tl_unroll_deal(s, &l->rows, false);
-    tl_unroll_deal(s, columns, false);
+    l->rows = tl_copy_of_layout(s, l->rows);
+    *columns = tl_copy_of_layout(s, *columns);
+    tl_unroll_layout(s, &l->rows, false);
+    tl_unroll_layout(s, columns, false);
 }
 
 static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_target *target)
@@ -165,18 +167,18 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     int64_t warps = is_wgmma ? 1 + (tl_trips(s, row) > WARPGROUP_ROWS)
                              : tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
             threads = warps * target->warp_threads * (is_wgmma ? 4 : 1);
-    tl_block_product scores = {unit,
-                               a->score.fold,
-                               tl_loops_of(s, a->score.fold, true).at[0],
-                               .threads = threads,
-                               .rows = tl_inspect_factor(s, a->score.fold, !by_keys),
-                               .columns = tl_inspect_factor(s, a->score.fold, by_keys)};
-    tl_block_product result = {unit,
-                               a->weighted.fold,
-                               tl_loops_of(s, a->weighted.fold, true).at[0],
-                               .threads = threads,
-                               .rows = {.runs_along_k = true, .is_near = true},
-                               .columns = tl_inspect_factor(s, a->weighted.fold, 1)};
+    tl_block_gemm scores = {unit,
+                            a->score.fold,
+                            tl_loops_of(s, a->score.fold, true).at[0],
+                            .threads = threads,
+                            .rows = tl_inspect_factor(s, a->score.fold, !by_keys),
+                            .columns = tl_inspect_factor(s, a->score.fold, by_keys)};
+    tl_block_gemm result = {unit,
+                            a->weighted.fold,
+                            tl_loops_of(s, a->weighted.fold, true).at[0],
+                            .threads = threads,
+                            .rows = {.runs_along_k = true, .is_near = true},
+                            .columns = tl_inspect_factor(s, a->weighted.fold, 1)};
 
     int64_t width = tl_round_up(tl_trips(s, column), is_wgmma ? PANEL : 8), keys = tl_trips(s, key);
     if (is_wgmma && (a->state < 0 || keys % PANEL))
@@ -185,30 +187,30 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     int64_t height = warps * (is_wgmma                            ? WARPGROUP_ROWS
                               : unit == TL_UNIT_SCALAR && is_wide ? 8
                                                                   : 16);
-    layout l = {tl_deal_for(unit, true, &scores.rows, height, warps),
-                tl_deal_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
-    result.columns.deal = tl_deal_for(unit, false, &result.columns, width, 1);
-    deal_result(s, a, row, column, &l, &result.columns.deal);
+    placement l = {tl_layout_for(unit, true, &scores.rows, height, warps),
+                   tl_layout_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
+    result.columns.layout = tl_layout_for(unit, false, &result.columns, width, 1);
+    distribute_result(s, a, row, column, &l, &result.columns.layout);
 
-    scores.place = keep_in_group(s, a->score.tile, &l, &scores.rows.deal, &scores.columns.deal);
+    scores.place = keep_in_group(s, a->score.tile, &l, &scores.rows.layout, &scores.columns.layout);
     scores.staging = result.staging = result.place = l.place;
-    tl_unroll_deal(s, &scores.rows.deal, false);
-    tl_unroll_deal(s, &scores.columns.deal, false);
+    tl_unroll_layout(s, &scores.rows.layout, false);
+    tl_unroll_layout(s, &scores.columns.layout, false);
     if (!tl_multiply_in_block(s, &scores, target))
         return false;
     fold_each_row(s, a->peak, &l);
-    tl_deal weight_rows, weight_keys;
+    tl_thread_layout weight_rows, weight_keys;
     keep_in_group(s, a->weight, &l, &weight_rows, &weight_keys);
-    tl_unroll_deal(s, &weight_rows, false);
-    tl_unroll_deal(s, &weight_keys, false);
+    tl_unroll_layout(s, &weight_rows, false);
+    tl_unroll_layout(s, &weight_keys, false);
     fold_each_row(s, a->total, &l);
-    result.rows.deal = l.rows;
+    result.rows.layout = l.rows;
     if (!tl_multiply_in_block(s, &result, target))
         return false;
 
-    /* Scalar units share the weights too. A ring starts on a round address. */
+    /* Scalar units share the weights too. Stages start on a round address. */
     int64_t weights = unit == TL_UNIT_SCALAR ? height * keys * tl_type_bytes(TL_F32) : 0;
-    int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_BOX_ALIGNMENT;
+    int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_TMA_ALIGNMENT;
     int64_t stages =
         tl_min64(is_wgmma ? TMA_STAGES : 2, (target->shared_bytes - fixed) /
                                                 (scores.staged_bytes[1] + result.staged_bytes[1]));

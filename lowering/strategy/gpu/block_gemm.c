@@ -17,7 +17,7 @@ enum {
     COLUMN_LANES = 8,
     GAP_BYTES = 16,
     INSTRUCTION_BYTES = 32, /* along k */
-    PANEL = TL_BOX_ROW_BYTES / 2
+    PANEL = TL_TMA_ROW_BYTES / 2
 };
 
 static tl_type operand_type(const tl_schedule *s, int fold, const tl_target *target)
@@ -43,64 +43,66 @@ tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand)
 
 /* Lanes that load together should meet different banks. Rows of a tile lie an odd number of vectors
  * apart, so they take neighbouring rows, or neighbouring vectors of one row. */
-static void deal_to_scalar_lanes(tl_deal *deal, const tl_factor *factor, int64_t size,
-                                 int64_t lanes)
+static void add_scalar_modes(tl_thread_layout *layout, const tl_factor *factor, int64_t size,
+                             int64_t lanes)
 {
     int64_t neighbours = factor->runs_along_k ? 1 : tl_gcd(size / lanes, PATCH);
-    tl_add_digit(deal, TL_BY_REGISTERS, size / lanes / neighbours);
-    tl_add_digit(deal, TL_BY_LANES, lanes);
-    tl_add_digit(deal, TL_BY_REGISTERS, neighbours);
+    tl_add_mode(layout, TL_MODE_REGISTERS, size / lanes / neighbours);
+    tl_add_mode(layout, TL_MODE_LANES, lanes);
+    tl_add_mode(layout, TL_MODE_REGISTERS, neighbours);
 }
 
-tl_deal tl_deal_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t size,
-                    int64_t warps)
+tl_thread_layout tl_layout_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t size,
+                               int64_t warps)
 {
-    tl_deal deal = {.count = 0};
-    tl_add_digit(&deal, TL_BY_WARPS, warps);
+    tl_thread_layout layout = {.count = 0};
+    tl_add_mode(&layout, TL_MODE_WARPS, warps);
     size /= warps;
     if (unit == TL_UNIT_SCALAR) {
-        deal_to_scalar_lanes(&deal, factor, size, is_rows ? ROW_LANES : COLUMN_LANES);
-        return deal;
+        add_scalar_modes(&layout, factor, size, is_rows ? ROW_LANES : COLUMN_LANES);
+        return layout;
     }
     if (unit == TL_UNIT_WGMMA) {
-        tl_add_digit(&deal, TL_BY_REGISTERS, size / PANEL);
+        tl_add_mode(&layout, TL_MODE_REGISTERS, size / PANEL);
         size = PANEL;
     }
     /* The layout of lowering/loops/gpu/matrix.h. */
     if (is_rows) {
-        tl_add_digit(&deal, unit == TL_UNIT_WGMMA ? TL_BY_WARPS : TL_BY_REGISTERS, size / 16);
-        tl_add_digit(&deal, TL_BY_REGISTERS, 2);
-        tl_add_digit(&deal, TL_BY_LANES, 8);
+        tl_add_mode(&layout, unit == TL_UNIT_WGMMA ? TL_MODE_WARPS : TL_MODE_REGISTERS, size / 16);
+        tl_add_mode(&layout, TL_MODE_REGISTERS, 2);
+        tl_add_mode(&layout, TL_MODE_LANES, 8);
     } else {
-        tl_add_digit(&deal, TL_BY_REGISTERS, size / 8);
-        tl_add_digit(&deal, TL_BY_LANES, 4);
-        tl_add_digit(&deal, TL_BY_REGISTERS, 2);
+        tl_add_mode(&layout, TL_MODE_REGISTERS, size / 8);
+        tl_add_mode(&layout, TL_MODE_LANES, 4);
+        tl_add_mode(&layout, TL_MODE_REGISTERS, 2);
     }
-    return deal;
+    return layout;
 }
 
-/* The loops of the digits whose step is at least `least`, and less than `beyond`. */
-static tl_loops digits_between(tl_schedule *s, const tl_deal *deal, int64_t least, int64_t beyond)
+/* The loops of the modes whose step is at least `least`, and less than `beyond`. */
+static tl_loops modes_between(tl_schedule *s, const tl_thread_layout *layout, int64_t least,
+                              int64_t beyond)
 {
     tl_loops loops = {0};
-    int64_t step = tl_deal_size(deal);
-    for (int i = 0; i < deal->count; i++) {
-        step /= deal->at[i].extent;
-        if (step >= least && step < beyond && deal->at[i].loop != TL_NO_LOOP)
-            TL_PUSH(&s->ir->arena, &loops, deal->at[i].loop);
+    int64_t step = tl_layout_size(layout);
+    for (int i = 0; i < layout->count; i++) {
+        step /= layout->at[i].extent;
+        if (step >= least && step < beyond && layout->at[i].loop != TL_NO_LOOP)
+            TL_PUSH(&s->ir->arena, &loops, layout->at[i].loop);
     }
     return loops;
 }
 
-/* Makes a tile that was just staged arrive as boxes. False if its operand has none. */
-static bool copy_boxes(tl_schedule *s, int tile, tl_loops panels, tl_loops rows, tl_loops columns)
+/* Makes a tile that was just staged arrive by TMA. False if TMA cannot read its operand. */
+static bool load_by_tma(tl_schedule *s, int tile, tl_loops panels, tl_loops rows, tl_loops columns)
 {
     panels = tl_copies_of(s, panels);
     int row = tl_fuse_loops(s, tl_copies_of(s, rows)),
         column = tl_fuse_loops(s, tl_copies_of(s, columns));
     if (row == TL_NO_LOOP || column == TL_NO_LOOP ||
-        tl_match_box(s->ir, tl_nest_open(tl_schedule_nest(s, tile)).values.at[0],
-                     tl_schedule_range(s, row), tl_schedule_range(s, column), &(tl_box){0}))
+        tl_match_tma_tile(s->ir, tl_nest_open(tl_schedule_nest(s, tile)).values.at[0],
+                          tl_schedule_range(s, row), tl_schedule_range(s, column),
+                          &(tl_tma_tile){0}))
         return false;
     for (int i = 0; i < panels.count; i++)
         tl_mark_loop(s, panels.at[i], TL_LOOP_UNROLLED);
@@ -110,12 +112,12 @@ static bool copy_boxes(tl_schedule *s, int tile, tl_loops panels, tl_loops rows,
 }
 
 /* Gives the tile's bytes, or 0 if it cannot be copied as the unit needs. */
-static int64_t stage_in_shared(tl_schedule *s, const tl_block_product *p, const tl_factor *f,
+static int64_t stage_in_shared(tl_schedule *s, const tl_block_gemm *p, const tl_factor *f,
                                int k_panels, tl_loops depth, const tl_target *target)
 {
     int64_t widest = p->unit == TL_UNIT_WGMMA && !f->runs_along_k ? PANEL : INT64_MAX;
-    tl_loops panels = digits_between(s, &f->deal, widest, INT64_MAX),
-             across = digits_between(s, &f->deal, 1, widest);
+    tl_loops panels = modes_between(s, &f->layout, widest, INT64_MAX),
+             across = modes_between(s, &f->layout, 1, widest);
     if (f->runs_along_k)
         panels = tl_join_loops(s, panels, TL_LOOPS(k_panels));
     else
@@ -125,15 +127,15 @@ static int64_t stage_in_shared(tl_schedule *s, const tl_block_product *p, const 
                                 tl_join_loops(s, panels, tl_join_loops(s, rows, columns)));
     if (p->unit != TL_UNIT_WGMMA)
         tl_copy_together(s, tile, rows, columns, GAP_BYTES, p->threads, target);
-    else if (!copy_boxes(s, tile, panels, rows, columns))
+    else if (!load_by_tma(s, tile, panels, rows, columns))
         return 0;
     return tl_tile_bytes(s, tile);
 }
 
-static void stage_in_registers(tl_schedule *s, const tl_block_product *p, const tl_factor *f,
+static void stage_in_registers(tl_schedule *s, const tl_block_gemm *p, const tl_factor *f,
                                tl_split k)
 {
-    tl_loops own = tl_held_by(s, &f->deal, TL_BY_REGISTERS);
+    tl_loops own = tl_mode_loops(s, &f->layout, TL_MODE_REGISTERS);
     tl_loops axes = f->runs_along_k ? tl_join_loops(s, own, TL_LOOPS(k.inner))
                                     : tl_join_loops(s, TL_LOOPS(k.inner), own);
     tl_stage_operand(s, p->fold, f->operand, k.outer, TL_SPACE_PRIVATE, axes);
@@ -146,10 +148,10 @@ static void stage_in_registers(tl_schedule *s, const tl_block_product *p, const 
 
 /* Gives the fold a tile of sums, in which the two loops of a matrix instruction come last. False if
  * the fold does not depend on both of those. */
-static bool keep_sums(tl_schedule *s, tl_block_product *p)
+static bool keep_sums(tl_schedule *s, tl_block_gemm *p)
 {
-    tl_loops rows = tl_held_by(s, &p->rows.deal, TL_BY_REGISTERS),
-             columns = tl_held_by(s, &p->columns.deal, TL_BY_REGISTERS), last = {0};
+    tl_loops rows = tl_mode_loops(s, &p->rows.layout, TL_MODE_REGISTERS),
+             columns = tl_mode_loops(s, &p->columns.layout, TL_MODE_REGISTERS), last = {0};
     if (p->unit != TL_UNIT_SCALAR) {
         last = tl_join_loops(s, last, TL_LOOPS(tl_last_loop(rows), tl_last_loop(columns)));
         rows.count--;
@@ -157,8 +159,8 @@ static bool keep_sums(tl_schedule *s, tl_block_product *p)
     }
     tl_compute_at(s, p->fold, p->place, TL_SPACE_PRIVATE,
                   tl_join_loops(s, tl_join_loops(s, rows, columns), last));
-    p->rows.deal = tl_copy_of_deal(s, p->rows.deal);
-    p->columns.deal = tl_copy_of_deal(s, p->columns.deal);
+    p->rows.layout = tl_copy_of_layout(s, p->rows.layout);
+    p->columns.layout = tl_copy_of_layout(s, p->columns.layout);
     bool has_last = tl_copies_of(s, last).count == last.count;
     tl_reorder_loops(
         s, tl_join_loops(s, tl_loops_of(s, p->fold, true), tl_loops_of(s, p->fold, false)));
@@ -167,13 +169,13 @@ static bool keep_sums(tl_schedule *s, tl_block_product *p)
 
 /* Unless the fold ends at different places for different rows, which would tie both operands to
  * those. */
-static bool pad(tl_schedule *s, const tl_block_product *p)
+static bool pad(tl_schedule *s, const tl_block_gemm *p)
 {
     tl_nest fold = tl_nest_open(tl_schedule_nest(s, p->fold));
-    tl_loops dealt = tl_join_loops(s, digits_between(s, &p->rows.deal, 1, INT64_MAX),
-                                   digits_between(s, &p->columns.deal, 1, INT64_MAX));
+    tl_loops distributed = tl_join_loops(s, modes_between(s, &p->rows.layout, 1, INT64_MAX),
+                                         modes_between(s, &p->columns.layout, 1, INT64_MAX));
     TL_EACH(guard, fold.guards)
-        TL_EACH(range, tl_ranges_of(s, dealt))
+        TL_EACH(range, tl_ranges_of(s, distributed))
             if (tl_depends_on(guard, range))
                 return false;
     if (!tl_is_sum_of_products(fold.combiner, fold.values))
@@ -182,7 +184,7 @@ static bool pad(tl_schedule *s, const tl_block_product *p)
     return true;
 }
 
-bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *target)
+bool tl_multiply_in_block(tl_schedule *s, tl_block_gemm *p, const tl_target *target)
 {
     int64_t step = p->unit == TL_UNIT_SCALAR
                        ? PATCH
@@ -207,7 +209,7 @@ bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *
     for (int i = 0; i < 2; i++) {
         if (p->unit == TL_UNIT_SCALAR)
             stage_in_registers(s, p, factors[i], k);
-        tl_unroll_deal(s, &factors[i]->deal, false);
+        tl_unroll_layout(s, &factors[i]->layout, false);
     }
     static const tl_loop_kind kinds[] = {[TL_UNIT_SCALAR] = TL_LOOP_UNROLLED,
                                          [TL_UNIT_MMA] = TL_LOOP_MMA,
@@ -218,26 +220,27 @@ bool tl_multiply_in_block(tl_schedule *s, tl_block_product *p, const tl_target *
     return true;
 }
 
-static int last_held_by(tl_schedule *s, const tl_deal *deal, tl_holder holder)
+static int last_mode_loop(tl_schedule *s, const tl_thread_layout *layout, tl_mode_kind kind)
 {
-    return tl_last_loop(tl_held_by(s, deal, holder));
+    return tl_last_loop(tl_mode_loops(s, layout, kind));
 }
 
-bool tl_store_by_tma(tl_schedule *s, const tl_deal *rows, const tl_deal *columns)
+bool tl_store_by_tma(tl_schedule *s, const tl_thread_layout *rows, const tl_thread_layout *columns)
 {
     tl_schedule attempt = tl_schedule_copy(s);
-    int h = last_held_by(s, rows, TL_BY_REGISTERS);
+    int h = last_mode_loop(s, rows, TL_MODE_REGISTERS);
     tl_reorder_loops(&attempt,
-                     tl_join_loops(s, digits_between(s, columns, PANEL, INT64_MAX), TL_LOOPS(h)));
+                     tl_join_loops(s, modes_between(s, columns, PANEL, INT64_MAX), TL_LOOPS(h)));
     tl_nest nest = tl_nest_open(tl_schedule_owner(&attempt, h));
-    if (!tl_can_store_boxes(s->ir, &nest, tl_schedule_range(s, last_held_by(s, rows, TL_BY_LANES)),
-                            tl_schedule_range(s, last_held_by(s, columns, TL_BY_LANES))))
+    if (!tl_suits_tma_store(s->ir, &nest,
+                            tl_schedule_range(s, last_mode_loop(s, rows, TL_MODE_LANES)),
+                            tl_schedule_range(s, last_mode_loop(s, columns, TL_MODE_LANES))))
         return false;
     *s = attempt;
     tl_mark_loop(s, h, TL_LOOP_TMA);
-    tl_deal others = *rows;
+    tl_thread_layout others = *rows;
     for (int i = 0; i < others.count; i++)
         others.at[i].loop = others.at[i].loop == h ? TL_NO_LOOP : others.at[i].loop;
-    tl_unroll_deal(s, &others, false);
+    tl_unroll_layout(s, &others, false);
     return true;
 }

@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { SIGNAL_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8, OPEN_SIDE = 128 };
+enum { MBARRIER_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8, OPEN_SIDE = 128 };
 
 typedef struct tile {
     int64_t m, n;
@@ -49,7 +49,7 @@ static const struct {
                       {64, 16, 4, 1}}},
     [TL_UNIT_WGMMA] =
         {128,
-         TL_BOX_ROW_BYTES,
+         TL_TMA_ROW_BYTES,
          8,
          32,
          {{128, 256, 2, 1}, {128, 128, 2, 1}, {128, 64, 2, 1}, {64, 128, 1, 1}, {64, 64, 1, 1}}},
@@ -164,41 +164,43 @@ static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
 {
     int fold = shape->inner.at[0], depth = tl_loops_of(s, fold, true).at[0];
     tile size = choose_tile(s, shape, unit, target);
-    tl_block_product p = {unit, fold,
-                          .threads = size.m_warps * size.n_warps * units[unit].warp_threads,
-                          .rows = tl_inspect_factor(s, fold, !shape->n_operand),
-                          .columns = tl_inspect_factor(s, fold, shape->n_operand)};
+    tl_block_gemm p = {unit, fold,
+                       .threads = size.m_warps * size.n_warps * units[unit].warp_threads,
+                       .rows = tl_inspect_factor(s, fold, !shape->n_operand),
+                       .columns = tl_inspect_factor(s, fold, shape->n_operand)};
     tl_split k = tl_split_loop(s, depth, block_of_k(s, shape, depth, unit));
     if (unit == TL_UNIT_WGMMA && tl_has_fixed_trips(s, TL_LOOPS(k.outer)) &&
         tl_trips(s, k.outer) < 2)
         return false;
 
-    tl_deal rows = p.rows.deal = tl_deal_for(unit, true, &p.rows, size.m, size.m_warps);
-    tl_deal columns = p.columns.deal = tl_deal_for(unit, false, &p.columns, size.n, size.n_warps);
-    int m = tl_deal_out(s, shape->m, &rows), n = tl_deal_out(s, shape->n, &columns);
+    tl_thread_layout rows = p.rows.layout =
+        tl_layout_for(unit, true, &p.rows, size.m, size.m_warps);
+    tl_thread_layout columns = p.columns.layout =
+        tl_layout_for(unit, false, &p.columns, size.n, size.n_warps);
+    int m = tl_distribute(s, shape->m, &rows), n = tl_distribute(s, shape->n, &columns);
     tl_loops tiles = order_tiles(s, shape->batch, m, n);
-    p.place = tl_arrange_deals(s, tiles, &rows, &columns);
+    p.place = tl_arrange_layouts(s, tiles, &rows, &columns);
     spread_tiles(s, tiles, unit, target);
 
-    p.rows.deal = rows;
-    p.columns.deal = columns;
+    p.rows.layout = rows;
+    p.columns.layout = columns;
     p.depth = k.inner;
     p.staging = k.outer;
     if (!tl_multiply_in_block(s, &p, target))
         return false;
-    int64_t room = target->shared_bytes - SIGNAL_BYTES,
+    int64_t room = target->shared_bytes - MBARRIER_BYTES,
             bytes = p.staged_bytes[0] + p.staged_bytes[1];
     if (unit == TL_UNIT_WGMMA && tl_store_by_tma(s, &rows, &columns))
-        room -= p.threads / target->warp_threads * TL_BOX_STORE_BYTES;
+        room -= p.threads / target->warp_threads * TL_TMA_STORE_BYTES;
     else
-        tl_unroll_deal(s, &rows, false);
-    if (unit != TL_UNIT_WGMMA) /* each ring starts on a round address */
-        bytes = tl_round_up(bytes + TL_BOX_ALIGNMENT / 2, TL_BOX_ALIGNMENT);
+        tl_unroll_layout(s, &rows, false);
+    if (unit != TL_UNIT_WGMMA) /* each operand's stages start on a round address */
+        bytes = tl_round_up(bytes + TL_TMA_ALIGNMENT / 2, TL_TMA_ALIGNMENT);
     int64_t stages = tl_min64(tl_turn_knob(s, TL_KNOB_STAGES, units[unit].stages), room / bytes);
     if (tl_has_fixed_trips(s, TL_LOOPS(k.outer)) && unit != TL_UNIT_WGMMA)
         stages = tl_min64(stages, tl_trips(s, k.outer));
     tl_pipeline_loop(s, k.outer, tl_min64(stages, TL_MOST_STAGES));
-    tl_unroll_deal(s, &columns, true);
+    tl_unroll_layout(s, &columns, true);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Tiles that the threads of a block deal out among themselves, or copy together. */
+/* Tiles that the threads of a block distribute among themselves, or copy together. */
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/strategy/gpu/gpu.h"
@@ -6,75 +6,77 @@
 
 enum { COPIES_IN_FLIGHT = 8 };
 
-void tl_add_digit(tl_deal *deal, tl_holder holder, int64_t extent)
+void tl_add_mode(tl_thread_layout *layout, tl_mode_kind kind, int64_t extent)
 {
     if (extent > 1)
-        deal->at[deal->count++] = (tl_deal_digit){holder, extent, TL_NO_LOOP};
+        layout->at[layout->count++] = (tl_mode){kind, extent, TL_NO_LOOP};
 }
 
-int64_t tl_deal_size(const tl_deal *deal)
+int64_t tl_layout_size(const tl_thread_layout *layout)
 {
     int64_t size = 1;
-    for (int i = 0; i < deal->count; i++)
-        size *= deal->at[i].extent;
+    for (int i = 0; i < layout->count; i++)
+        size *= layout->at[i].extent;
     return size;
 }
 
-int tl_deal_out(tl_schedule *s, int loop, tl_deal *deal)
+int tl_distribute(tl_schedule *s, int loop, tl_thread_layout *layout)
 {
-    int64_t size = tl_deal_size(deal);
+    int64_t size = tl_layout_size(layout);
     bool is_whole = tl_is_value(tl_extent_of(tl_schedule_range(s, loop)), size);
     tl_split whole = is_whole ? (tl_split){TL_NO_LOOP, loop} : tl_split_loop(s, loop, size);
-    for (int i = 0; i < deal->count; i++) {
-        size /= deal->at[i].extent;
+    for (int i = 0; i < layout->count; i++) {
+        size /= layout->at[i].extent;
         tl_split parts =
             size > 1 ? tl_split_loop(s, whole.inner, size) : (tl_split){whole.inner, TL_NO_LOOP};
-        deal->at[i].loop = parts.outer;
+        layout->at[i].loop = parts.outer;
         whole.inner = parts.inner;
     }
     return whole.outer;
 }
 
-tl_loops tl_held_by(tl_schedule *s, const tl_deal *deal, tl_holder holder)
+tl_loops tl_mode_loops(tl_schedule *s, const tl_thread_layout *layout, tl_mode_kind kind)
 {
     tl_loops loops = {0};
-    for (int i = 0; i < deal->count; i++)
-        if (deal->at[i].holder == holder && deal->at[i].loop != TL_NO_LOOP)
-            TL_PUSH(&s->ir->arena, &loops, deal->at[i].loop);
+    for (int i = 0; i < layout->count; i++)
+        if (layout->at[i].kind == kind && layout->at[i].loop != TL_NO_LOOP)
+            TL_PUSH(&s->ir->arena, &loops, layout->at[i].loop);
     return loops;
 }
 
-tl_deal tl_copy_of_deal(const tl_schedule *s, tl_deal deal)
+tl_thread_layout tl_copy_of_layout(const tl_schedule *s, tl_thread_layout layout)
 {
-    for (int i = 0; i < deal.count; i++)
-        if (deal.at[i].holder == TL_BY_REGISTERS)
-            deal.at[i].loop = tl_copy_of(s, deal.at[i].loop);
-    return deal;
+    for (int i = 0; i < layout.count; i++)
+        if (layout.at[i].kind == TL_MODE_REGISTERS)
+            layout.at[i].loop = tl_copy_of(s, layout.at[i].loop);
+    return layout;
 }
 
-static tl_loops both_held_by(tl_schedule *s, const tl_deal *rows, const tl_deal *columns,
-                             tl_holder holder)
+static tl_loops both_mode_loops(tl_schedule *s, const tl_thread_layout *rows,
+                                const tl_thread_layout *columns, tl_mode_kind kind)
 {
-    return tl_join_loops(s, tl_held_by(s, rows, holder), tl_held_by(s, columns, holder));
+    return tl_join_loops(s, tl_mode_loops(s, rows, kind), tl_mode_loops(s, columns, kind));
 }
 
-int tl_arrange_deals(tl_schedule *s, tl_loops outer, const tl_deal *rows, const tl_deal *columns)
+int tl_arrange_layouts(tl_schedule *s, tl_loops outer, const tl_thread_layout *rows,
+                       const tl_thread_layout *columns)
 {
-    tl_loops threads = tl_join_loops(s, both_held_by(s, rows, columns, TL_BY_WARPS),
-                                     both_held_by(s, rows, columns, TL_BY_LANES));
+    tl_loops threads = tl_join_loops(s, both_mode_loops(s, rows, columns, TL_MODE_WARPS),
+                                     both_mode_loops(s, rows, columns, TL_MODE_LANES));
     outer = tl_join_loops(s, outer, threads);
-    tl_reorder_loops(s, tl_join_loops(s, outer, both_held_by(s, rows, columns, TL_BY_REGISTERS)));
+    tl_reorder_loops(s,
+                     tl_join_loops(s, outer, both_mode_loops(s, rows, columns, TL_MODE_REGISTERS)));
     for (int i = 0; i < threads.count; i++)
         tl_mark_loop(s, threads.at[i], TL_LOOP_THREAD);
     return tl_last_loop(outer);
 }
 
-void tl_unroll_deal(tl_schedule *s, const tl_deal *deal, bool is_stored)
+void tl_unroll_layout(tl_schedule *s, const tl_thread_layout *layout, bool is_stored)
 {
-    for (int i = 0; i < deal->count; i++) {
-        bool are_neighbours = is_stored && i == deal->count - 1;
-        if (deal->at[i].holder == TL_BY_REGISTERS)
-            tl_mark_loop(s, deal->at[i].loop, are_neighbours ? TL_LOOP_VECTOR : TL_LOOP_UNROLLED);
+    for (int i = 0; i < layout->count; i++) {
+        bool are_neighbours = is_stored && i == layout->count - 1;
+        if (layout->at[i].kind == TL_MODE_REGISTERS)
+            tl_mark_loop(s, layout->at[i].loop, are_neighbours ? TL_LOOP_VECTOR : TL_LOOP_UNROLLED);
     }
 }
 

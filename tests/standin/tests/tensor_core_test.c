@@ -301,8 +301,8 @@ static void hardware_can_be_made_faulty(void **state)
     assert_mentions(run_hopper(ragged, SOUND), "deadlock");
 
     /* A probe gives up, which leaves the context whole. */
-    char *probe =
-        compile_cubin(tl_format(&arena, "#define TL_PROBE\n%s", source_of(hopper, "0")), "sm_90a");
+    char *probe = compile_cubin(
+        tl_format(&arena, "#define TL_SELF_TEST\n%s", source_of(hopper, "0")), "sm_90a");
     assert_string_equal(run_ring(probe, ragged, 1, SOUND), "wrong");
     unsetenv("TENLO_STANDIN_FAULT");
     assert_string_equal(run_ring(probe, ragged, 1, SOUND), "");
