@@ -5,11 +5,13 @@
 #include "cli/commands.h"
 
 static const char help[] =
-    "Usage: tenlo emit MODEL.onnx --stage STAGE [OPTION]...\n"
+    "Usage: tenlo emit MODEL.onnx (--stage STAGE | --after PASS | --timings) [OPTION]...\n"
     "Prints one stage of a model's compilation. Needs no GPU.\n"
     "\n"
     "  --stage STAGE          graph, expr, kernels, schedule or loops; llvm or asm for the CPU;\n"
     "                         cuda or ptx for the GPU; dot draws the fusion, for Graphviz\n"
+    "  --after PASS           what one pass leaves\n"
+    "  --timings              the passes in their order, and how long each takes\n"
     "  --input NAME=FILE, --inputs DIR\n"
     "                         compile as run would for these; needed if an input decides a shape\n";
 
@@ -42,18 +44,22 @@ static void imply_device(cli_options *options, tl_stage stage)
 int cli_emit_command(int argc, char **argv)
 {
     cli_sources sources = {0};
-    const char *name = NULL;
+    const char *name = NULL, *pass = NULL;
+    bool times = false;
     const cli_flag flags[] = {
         {"stage", .value = &name},
+        {"after", .value = &pass},
+        {"timings", .given = &times},
         {"input", .values = &sources.named},
         {"inputs", .value = &sources.folder},
         {0},
     };
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "emit");
-    if (!name)
-        cli_usage_error("emit needs --stage STAGE");
-    tl_stage stage = cli_parse_choice("--stage", name, stages);
+    if ((name != NULL) + (pass != NULL) + times != 1)
+        cli_usage_error(
+            "emit needs --stage STAGE, --after PASS or --timings, and just one of them");
+    tl_stage stage = name ? cli_parse_choice("--stage", name, stages) : TL_STAGE_TIMINGS;
     imply_device(&options, stage);
     cli_check_sources(&sources);
 
@@ -61,7 +67,8 @@ int cli_emit_command(int argc, char **argv)
     tl_options compile;
     tl_context *cx = tl_context_create();
     bool ok = cli_import(cx, model, &options, &sources, &compile) &&
-              cli_ok(tl_emit(cx, &compile, stage, &text));
+              cli_ok(pass ? tl_emit_after(cx, &compile, pass, &text)
+                          : tl_emit(cx, &compile, stage, &text));
     if (ok)
         fputs(text, stdout);
     tl_context_free(cx);

@@ -3,6 +3,7 @@
 
 #include "driver/back_end.h"
 #include "driver/dot.h"
+#include "driver/listing.h"
 #include "driver/nvrtc.h"
 #include "driver/plan.h"
 #include "driver/schedule/library.h"
@@ -14,6 +15,7 @@ typedef struct job {
     tl_pipeline pipeline;
     const tl_options *given;
     tl_stage stage;
+    const char *pass; /* in place of the stage, or NULL */
     const char *text;
     tl_plan plan;
     tl_program **program;
@@ -139,17 +141,28 @@ static void emit(void *state)
     job *j = state;
     tl_arena *arena = &ir_of(j)->arena;
     tl_take_options(&j->pipeline, j->given);
-    if ((unsigned)j->stage > TL_STAGE_DOT)
+    if ((unsigned)j->stage > TL_STAGE_TIMINGS)
         tl_raise(arena, TL_ERR_ARGUMENT, "emit: %d is no stage", (int)j->stage);
-    tl_stage last = j->stage == TL_STAGE_DOT ? TL_STAGE_KERNELS : j->stage;
-    bool gpu = last > TL_STAGE_LOOPS ? last >= TL_STAGE_CUDA
-                                     : j->pipeline.options.device == TL_DEVICE_CUDA;
+    bool is_code = j->stage >= TL_STAGE_LLVM && j->stage <= TL_STAGE_PTX;
+    bool gpu = is_code ? j->stage >= TL_STAGE_CUDA : j->pipeline.options.device == TL_DEVICE_CUDA;
     tl_choose_target(&j->pipeline, gpu,
                      gpu && !j->pipeline.options.arch ? "sm_90a" : j->pipeline.options.arch);
 
     tl_text text = {.arena = arena};
+    if (j->pass || j->stage == TL_STAGE_TIMINGS) {
+        if (j->pass)
+            tl_print_program(&j->pipeline, tl_pipeline_run_through(&j->pipeline, j->pass), &text);
+        else
+            tl_print_timings(&j->pipeline, &text);
+        j->text = tl_text_string(&text);
+        return;
+    }
+    static const tl_level levels[] = {[TL_STAGE_GRAPH] = TL_LEVEL_GRAPH,
+                                      [TL_STAGE_EXPR] = TL_LEVEL_EXPR,
+                                      [TL_STAGE_KERNELS] = TL_LEVEL_FUSED,
+                                      [TL_STAGE_LOOPS] = TL_LEVEL_LOOPS};
     j->pipeline.steps = j->stage == TL_STAGE_SCHEDULE ? &text : NULL;
-    tl_pipeline_run(&j->pipeline, last);
+    tl_pipeline_run(&j->pipeline, j->stage == TL_STAGE_DOT ? TL_STAGE_KERNELS : j->stage);
     switch (j->stage) {
     case TL_STAGE_LLVM: j->text = tl_kernels_as_llvm(&j->pipeline, TL_LLVM_IR); break;
     case TL_STAGE_ASM: j->text = tl_kernels_as_llvm(&j->pipeline, TL_LLVM_ASSEMBLY); break;
@@ -160,7 +173,10 @@ static void emit(void *state)
     case TL_STAGE_PTX:
         j->text = tl_nvrtc_ptx(arena, tl_kernels_as_cuda(&j->pipeline), j->pipeline.target.arch);
         break;
-    default: tl_pipeline_print(&j->pipeline, j->stage, &text); j->text = tl_text_string(&text);
+    case TL_STAGE_SCHEDULE: j->text = tl_text_string(&text); break;
+    default:
+        tl_print_program(&j->pipeline, levels[j->stage], &text);
+        j->text = tl_text_string(&text);
     }
 }
 
@@ -212,15 +228,28 @@ tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_sch
     return run_job(&j, compile_and_load, NULL);
 }
 
-tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
-                            tl_stage stage, const char **text)
+static tl_status run_emit(job j, const char **text)
 {
     if (!text)
         return tl_fail(TL_ERR_ARGUMENT, "emit: the place for the text is NULL");
-    job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .stage = stage};
     tl_status status = run_job(&j, emit, &j.text);
     *text = j.text;
     return status;
+}
+
+tl_status tl_emit_scheduled(tl_context *cx, const tl_options *options, tl_scheduler scheduler,
+                            tl_stage stage, const char **text)
+{
+    return run_emit(
+        (job){.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .stage = stage},
+        text);
+}
+
+tl_status tl_emit_after(tl_context *cx, const tl_options *options, const char *pass,
+                        const char **text)
+{
+    return run_emit((job){.pipeline = {.cx = cx}, .given = options, .pass = pass ? pass : ""},
+                    text);
 }
 
 tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, bool for_present_gpu,

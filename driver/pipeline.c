@@ -3,7 +3,6 @@
 #include "driver/schedule/file.h"
 #include "driver/schedule/library.h"
 #include "ir/core/build.h"
-#include "ir/print/print.h"
 #include "ir/verify/verify.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/fusion.h"
@@ -18,41 +17,78 @@
 #include "lowering/schedule/fit.h"
 #include "lowering/schedule/peel.h"
 #include "lowering/strategy/strategy.h"
+#include "support/clock.h"
 
-static const struct {
-    const char *name;
-    tl_loop_pass *run;
-    tl_stage stage; /* the first that shows its effect */
-    tl_level level;
-} loop_passes[] = {
-    {"groups", tl_place_group_tiles, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"peel", tl_peel_loops, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"vectorize", tl_vectorize, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"unmask", tl_unmask_whole_blocks, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"producer", tl_add_producer, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"pipeline", tl_pipeline_copies, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* once copies are vectors */
-    {"barriers", tl_insert_barriers, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"allocate", tl_allocate_locals, TL_STAGE_LOOPS, TL_LEVEL_LOOPS}, /* after vectorize widens */
-    {"edges", tl_split_off_edges, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"stream", tl_stream_stores, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"prefetch", tl_prefetch, TL_STAGE_LOOPS, TL_LEVEL_LOOPS},
-    {"transpose", tl_transpose_in_registers, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
-    {"unroll", tl_unroll, TL_STAGE_LLVM, TL_LEVEL_LOOPS},
-    {"legalize", tl_legalize, TL_STAGE_LLVM, TL_LEVEL_FINISHED}, /* last, to see every constant */
-};
+#include <string.h>
 
-static void print_heading(tl_ir *ir, tl_text *out, const char *name, tl_list tensors)
+/* ---- Passes over the whole program ---- */
+
+static tl_ir *ir_of(const tl_pipeline *p)
 {
-    tl_text_add(out, "%s(", name);
-    for (int i = 0; i < tensors.count; i++)
-        tl_text_add(out, "%s%s", i ? ", " : "", tl_show(ir, tensors.at[i]));
-    tl_text_add(out, ")");
+    return &p->cx->ir;
 }
 
-static void print_kernel_heading(tl_ir *ir, tl_text *out, const tl_kernel *kernel)
+static tl_node *outputs_of(const tl_pipeline *p)
 {
-    print_heading(ir, out, kernel->name, kernel->parameters);
-    tl_text_add(out, "  # %s\n", kernel->ops);
+    return tl_ir_tuple(ir_of(p), p->graph.outputs);
+}
+
+static void take_graph(tl_pipeline *p)
+{
+    p->graph = tl_context_graph(p->cx);
+}
+
+static tl_checks checks_to_make(const tl_pipeline *p)
+{
+    tl_checks chosen = {0};
+    for (int i = 0; i < p->cx->checks.count; i++)
+        if (p->is_ahead_of_time || !p->cx->checks.at[i].is_for_libraries)
+            TL_PUSH(&p->cx->ir.arena, &chosen, p->cx->checks.at[i]);
+    return chosen;
+}
+
+static void apply_rules(tl_pipeline *p)
+{
+    p->checks = checks_to_make(p);
+    tl_append_checks(ir_of(p), &p->graph, p->checks);
+    p->graph = tl_lower_ops(p->cx, &p->graph, p->target.is_gpu);
+}
+
+static void view_strided_inputs(tl_pipeline *p)
+{
+    tl_view_strided_inputs(ir_of(p), &p->graph);
+}
+
+static void prepare_checks(tl_pipeline *p)
+{
+    tl_prepare_checks(ir_of(p), &p->graph, &p->checks, p->target.is_gpu);
+}
+
+static void adapt_collectives(tl_pipeline *p)
+{
+    if (p->cx->collective_count)
+        tl_adapt_collectives(ir_of(p), &p->graph, &p->target);
+}
+
+static void outline_folds(tl_pipeline *p)
+{
+    tl_order_strided_outputs(ir_of(p), &p->graph);
+    tl_guess_sizes(ir_of(p), outputs_of(p));
+    p->graph.outputs = tl_sources(tl_outline_folds(ir_of(p), outputs_of(p)));
+}
+
+static void choose_layouts(tl_pipeline *p)
+{
+    p->graph.outputs = tl_sources(tl_choose_layouts(ir_of(p), outputs_of(p), &p->target));
+}
+
+static void fuse(tl_pipeline *p)
+{
+    p->launches = tl_fuse(ir_of(p), &p->graph, p->checks.count, &p->target);
+    for (int i = 0; i < p->launches.kernels.count; i++) {
+        const tl_kernel *kernel = &p->launches.kernels.at[i];
+        tl_map_put(&ir_of(p)->arena, &p->fused, kernel->name, kernel->body);
+    }
 }
 
 tl_schedule tl_pipeline_schedule(const tl_pipeline *p, const tl_kernel *kernel,
@@ -65,7 +101,6 @@ tl_schedule tl_pipeline_schedule(const tl_pipeline *p, const tl_kernel *kernel,
         p->scheduler.schedule(&s, &p->target, p->scheduler.state);
     else
         tl_auto_schedule(&s, &p->target);
-    tl_verify(s.ir, s.root, TL_LEVEL_NESTS, "schedule");
     return s;
 }
 
@@ -88,119 +123,178 @@ static void schedule_kernels(tl_pipeline *p)
     }
 }
 
-static void build_loops(const tl_pipeline *p, tl_kernel *kernel, tl_stage stage)
+static void separate_global_nests(tl_pipeline *p)
 {
-    tl_ir *ir = &p->cx->ir;
-    kernel->body = tl_build_loops(ir, kernel, &p->target);
-    kernel->body = tl_step_over_gaps(ir, kernel);
-    tl_verify(ir, kernel->body, TL_LEVEL_LOOPS, "loops");
-    for (int i = 0; i < TL_COUNT(loop_passes) && loop_passes[i].stage <= stage; i++) {
+    p->launches = tl_separate_global_nests(ir_of(p), &p->launches);
+    tl_mark_gapped_outputs(ir_of(p), &p->graph, &p->launches);
+}
+
+/* ---- The table ---- */
+
+/* A pass has one of the three functions. Those over a kernel come last, and each kernel goes
+ * through them all in turn. */
+static const struct pass {
+    const char *name;
+    tl_stage stage; /* the first that shows its effect */
+    tl_level level; /* of what it leaves */
+    void (*over_program)(tl_pipeline *p);
+    tl_node *(*over_kernel)(tl_ir *ir, const tl_kernel *kernel, const tl_target *target);
+    tl_loop_pass *over_loops;
+} passes[] = {
+    {"graph", TL_STAGE_GRAPH, TL_LEVEL_GRAPH, .over_program = take_graph},
+    {"rules", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = apply_rules},
+    {"strides", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = view_strided_inputs},
+    {"checks", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = prepare_checks},
+    {"collectives", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = adapt_collectives},
+    /* The interpreter takes the graph from here, so that it owes nothing to what follows. */
+    {"outline", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = outline_folds},
+    /* Once each convolution is a tensor of its own. */
+    {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = choose_layouts},
+    {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
+    {"schedule", TL_STAGE_SCHEDULE, TL_LEVEL_NESTS, .over_program = schedule_kernels},
+    {"globals", TL_STAGE_LOOPS, TL_LEVEL_NESTS, .over_program = separate_global_nests},
+
+    {"loops", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_kernel = tl_build_loops},
+    /* While a result's stores still have one index for each axis. */
+    {"gaps", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_kernel = tl_step_over_gaps},
+    {"groups", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_place_group_tiles},
+    {"peel", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_peel_loops},
+    {"vectorize", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_vectorize},
+    /* While pipelined loops are still whole. */
+    {"unmask", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_unmask_whole_blocks},
+    /* It takes the pipelined loops that use TMA, and leaves the others to the next. */
+    {"producer", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_add_producer},
+    /* Once copies are vectors. */
+    {"pipeline", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_pipeline_copies},
+    /* For the shared tiles that no pipeline guards. */
+    {"barriers", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_insert_barriers},
+    /* Once buffers have their lanes and stages. */
+    {"allocate", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_allocate_locals},
+    {"edges", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_split_off_edges},
+    {"stream", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_stream_stores},
+    {"prefetch", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_prefetch},
+    /* While the gathers of a square are still one loop. */
+    {"transpose", TL_STAGE_LLVM, TL_LEVEL_LOOPS, .over_loops = tl_transpose_in_registers},
+    {"unroll", TL_STAGE_LLVM, TL_LEVEL_LOOPS, .over_loops = tl_unroll},
+    /* Last, to see every constant. */
+    {"legalize", TL_STAGE_LLVM, TL_LEVEL_FINISHED, .over_loops = tl_legalize},
+};
+
+typedef const struct pass pass;
+
+static pass *const end_of_passes = passes + TL_COUNT(passes);
+
+static pass *after_stage(tl_stage stage)
+{
+    pass *at = passes;
+    while (at < end_of_passes && at->stage <= stage)
+        at++;
+    return at;
+}
+
+static pass *first_over_kernels(void)
+{
+    pass *at = passes;
+    while (at->over_program)
+        at++;
+    return at;
+}
+
+/* ---- Running them. What a pass leaves is verified, unless that is what it was given. ---- */
+
+static double start_clock(const tl_pipeline *p)
+{
+    return p->pass_seconds ? tl_seconds_now() : 0;
+}
+
+static void stop_clock(const tl_pipeline *p, pass *which, double start)
+{
+    if (p->pass_seconds)
+        p->pass_seconds[which - passes] += tl_seconds_now() - start;
+}
+
+/* The graph's outputs, or from fusion on the bodies of the kernels. */
+static tl_list roots_at(const tl_pipeline *p, tl_level level)
+{
+    tl_nodes roots = {0};
+    if (level < TL_LEVEL_FUSED)
+        TL_PUSH(&ir_of(p)->arena, &roots, outputs_of(p));
+    for (int i = 0; i < p->launches.kernels.count; i++)
+        if (level == TL_LEVEL_FUSED || tl_has_code(&p->launches.kernels.at[i]))
+            TL_PUSH(&ir_of(p)->arena, &roots, p->launches.kernels.at[i].body);
+    return TL_ITEMS(roots);
+}
+
+static void run_over_program(tl_pipeline *p, pass *which)
+{
+    double start = start_clock(p);
+    tl_map verified = {0};
+    TL_EACH(root, which > passes && which[-1].level == which->level ? roots_at(p, which->level)
+                                                                    : TL_NO_NODES)
+        tl_map_put(&ir_of(p)->arena, &verified, root, root);
+    which->over_program(p);
+    TL_EACH(root, roots_at(p, which->level))
+        if (!tl_map_get(&verified, root))
+            tl_verify(ir_of(p), root, which->level, which->name);
+    tl_map_release(&ir_of(p)->arena, &verified);
+    stop_clock(p, which, start);
+}
+
+static void run_over_kernel(const tl_pipeline *p, tl_kernel *kernel, pass *end)
+{
+    for (pass *at = first_over_kernels(); at < end; at++) {
+        double start = start_clock(p);
         tl_node *before = kernel->body;
-        kernel->body = loop_passes[i].run(ir, before, &p->target);
-        if (kernel->body != before || loop_passes[i].level != TL_LEVEL_LOOPS)
-            tl_verify(ir, kernel->body, loop_passes[i].level, loop_passes[i].name);
+        kernel->body = at->over_kernel ? at->over_kernel(ir_of(p), kernel, &p->target)
+                                       : at->over_loops(ir_of(p), before, &p->target);
+        if (kernel->body != before || at->level != at[-1].level)
+            tl_verify(ir_of(p), kernel->body, at->level, at->name);
+        stop_clock(p, at, start);
     }
 }
 
-void tl_pipeline_check(const tl_pipeline *p, tl_kernel *kernel)
+static void run_until(tl_pipeline *p, pass *end)
 {
-    tl_ir *ir = &p->cx->ir;
-    tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
-    tl_launches parts = tl_separate_global_nests(ir, &(tl_launches){.kernels = {kernel, 1, 1}});
-    for (int i = 0; i < parts.kernels.count; i++) {
-        build_loops(p, &parts.kernels.at[i], TL_STAGE_LOOPS);
-        tl_fit_code_size(ir, parts.kernels.at[i].body);
-    }
-}
-
-static tl_checks checks_to_make(const tl_pipeline *p)
-{
-    tl_checks chosen = {0};
-    for (int i = 0; i < p->cx->checks.count; i++)
-        if (p->is_ahead_of_time || !p->cx->checks.at[i].is_for_libraries)
-            TL_PUSH(&p->cx->ir.arena, &chosen, p->cx->checks.at[i]);
-    return chosen;
-}
-
-static void run_to_kernels(tl_pipeline *p, tl_stage stage)
-{
-    tl_ir *ir = &p->cx->ir;
-    p->graph = tl_context_graph(p->cx);
-    tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_GRAPH, "the front end");
-    if (stage == TL_STAGE_GRAPH)
-        return;
-
-    p->checks = checks_to_make(p);
-    tl_append_checks(ir, &p->graph, p->checks);
-    p->graph = tl_lower_ops(p->cx, &p->graph, p->target.is_gpu);
-    tl_view_strided_inputs(ir, &p->graph);
-    tl_prepare_checks(ir, &p->graph, &p->checks, p->target.is_gpu);
-    if (p->cx->collective_count)
-        tl_adapt_collectives(ir, &p->graph, &p->target);
-    tl_verify(ir, tl_ir_tuple(ir, p->graph.outputs), TL_LEVEL_EXPR, "rules");
-    if (stage == TL_STAGE_EXPR)
-        return;
-
-    tl_order_strided_outputs(ir, &p->graph);
-    tl_guess_sizes(ir, tl_ir_tuple(ir, p->graph.outputs));
-    tl_node *outputs = tl_outline_folds(ir, tl_ir_tuple(ir, p->graph.outputs));
-    outputs = tl_choose_layouts(ir, outputs, &p->target);
-    tl_verify(ir, outputs, TL_LEVEL_EXPR, "layouts");
-    p->graph.outputs = tl_sources(outputs);
-    p->launches = tl_fuse(ir, &p->graph, p->checks.count, &p->target);
-    for (int i = 0; i < p->launches.kernels.count; i++) {
-        const tl_kernel *kernel = &p->launches.kernels.at[i];
-        tl_verify(ir, kernel->body, TL_LEVEL_FUSED, "fusion");
-        tl_map_put(&ir->arena, &p->fused, kernel->name, kernel->body);
-    }
+    pass *at = p->launches.kernels.count ? after_stage(TL_STAGE_KERNELS) : passes;
+    for (; at < end && at->over_program; at++)
+        run_over_program(p, at);
+    for (int i = 0; at < end && i < p->launches.kernels.count; i++)
+        if (tl_has_code(&p->launches.kernels.at[i]))
+            run_over_kernel(p, &p->launches.kernels.at[i], end);
 }
 
 void tl_pipeline_run(tl_pipeline *p, tl_stage stage)
 {
-    tl_ir *ir = &p->cx->ir;
-    if (!p->launches.kernels.count)
-        run_to_kernels(p, stage);
-    if (stage <= TL_STAGE_KERNELS)
-        return;
-
-    schedule_kernels(p);
-    if (stage == TL_STAGE_SCHEDULE)
-        return;
-
-    p->launches = tl_separate_global_nests(ir, &p->launches);
-    tl_mark_gapped_outputs(ir, &p->graph, &p->launches);
-    for (int i = 0; i < p->launches.kernels.count; i++)
-        if (tl_has_code(&p->launches.kernels.at[i]))
-            build_loops(p, &p->launches.kernels.at[i], stage);
+    run_until(p, after_stage(stage));
 }
 
-void tl_pipeline_print(tl_pipeline *p, tl_stage stage, tl_text *out)
+tl_level tl_pipeline_run_through(tl_pipeline *p, const char *name)
 {
-    tl_ir *ir = &p->cx->ir;
-    if (stage <= TL_STAGE_EXPR)
-        tl_print_graph(ir, out, &p->graph);
-    if (stage != TL_STAGE_KERNELS && stage != TL_STAGE_LOOPS)
-        return;
-    for (int i = 0; i < p->launches.kernels.count; i++) {
-        const tl_kernel *kernel = &p->launches.kernels.at[i];
-        if (kernel->call) {
-            print_kernel_heading(ir, out, kernel);
-            tl_text_add(out, "  %s\n", tl_describe_call(ir, kernel->call));
-        } else if (stage == TL_STAGE_LOOPS && tl_has_code(kernel)) {
-            tl_text_add(out, "# %s\n", kernel->ops);
-            tl_print_as(ir, out, kernel->body, kernel->name);
-        } else {
-            print_kernel_heading(ir, out, kernel);
-            tl_print_as(ir, out, kernel->body,
-                        tl_show(ir, kernel->parameters.at[kernel->parameters.count - 1]));
+    tl_text names = {.arena = &ir_of(p)->arena};
+    for (pass *at = passes; at < end_of_passes; at++) {
+        if (strcmp(at->name, name) == 0) {
+            run_until(p, at + 1);
+            return at->level;
         }
-        tl_text_add(out, "\n");
+        tl_text_add(&names, "%s%s", at > passes ? ", " : "", at->name);
     }
-    for (int i = 0; i < p->launches.order.count; i++) {
-        const tl_launch *launch = &p->launches.order.at[i];
-        tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
-        print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
-        tl_text_add(out, "\n");
+    tl_raise(names.arena, TL_ERR_ARGUMENT, "emit: there is no pass '%.40s'; the passes are %s",
+             name, tl_text_string(&names));
+}
+
+const char *tl_pass_name(int which)
+{
+    return which < TL_COUNT(passes) ? passes[which].name : NULL;
+}
+
+void tl_pipeline_check(const tl_pipeline *p, tl_kernel *kernel)
+{
+    tl_ir *ir = ir_of(p);
+    tl_verify(ir, kernel->body, TL_LEVEL_NESTS, "schedule");
+    tl_launches parts = tl_separate_global_nests(ir, &(tl_launches){.kernels = {kernel, 1, 1}});
+    for (int i = 0; i < parts.kernels.count; i++) {
+        run_over_kernel(p, &parts.kernels.at[i], after_stage(TL_STAGE_LOOPS));
+        tl_fit_code_size(ir, parts.kernels.at[i].body);
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "frontend/dsl/context.h"
 #include "ir/target/target.h"
+#include "ir/verify/verify.h"
 #include "lowering/launch.h"
 #include "lowering/schedule/schedule.h"
 
@@ -26,6 +27,7 @@ typedef struct tl_pipeline {
     tl_scheduler scheduler; /* for the kernels that options.schedule leaves out */
     tl_text *steps;         /* if not NULL, receives each kernel's schedule */
     const char *warning;    /* about options.schedule, or NULL */
+    double *pass_seconds;   /* if not NULL, receives the time of each pass, with its verifying */
     bool is_self_test;
     bool is_ahead_of_time;
     bool is_demoted; /* target.matrix is below that of its architecture */
@@ -36,6 +38,12 @@ typedef struct tl_pipeline {
  * Raises. */
 void tl_pipeline_run(tl_pipeline *pipeline, tl_stage stage);
 
+/* The same as far as the pass of that name. Gives the level that it leaves. */
+tl_level tl_pipeline_run_through(tl_pipeline *pipeline, const char *name);
+
+/* In their order, and NULL after the last. */
+const char *tl_pass_name(int which);
+
 struct tl_section;
 
 /* The steps for one fused kernel. */
@@ -44,9 +52,6 @@ tl_schedule tl_pipeline_schedule(const tl_pipeline *pipeline, const tl_kernel *k
 
 /* Raises TL_ERR_ARGUMENT if the target cannot run a scheduled kernel, which stays as it is. */
 void tl_pipeline_check(const tl_pipeline *pipeline, tl_kernel *kernel);
-
-/* Prints what those passes gave. */
-void tl_pipeline_print(tl_pipeline *pipeline, tl_stage stage, tl_text *out);
 
 /* A pipeline whose passes leave the kernels of the first as they are. */
 tl_pipeline tl_pipeline_copy(const tl_pipeline *from);

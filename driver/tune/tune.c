@@ -3,10 +3,9 @@
 #include "driver/schedule/library.h"
 #include "driver/tune/state.h"
 #include "runtime/dist/communicator.h"
+#include "support/clock.h"
 #include "support/file.h"
 #include "support/options.h"
-
-#include <time.h>
 
 static bool has_knobs(tl_tuner *t, int kernel)
 {
@@ -111,9 +110,7 @@ tl_status tl_tune_in(const tl_lab *lab, tl_context *cx, const tl_options *option
 static double read_clock(void *state)
 {
     (void)state;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return tl_seconds_now();
 }
 
 static tl_status run_program(void *state, const tl_tune_run *run)

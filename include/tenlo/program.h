@@ -70,12 +70,18 @@ typedef enum tl_stage {
     TL_STAGE_ASM,
     TL_STAGE_CUDA,
     TL_STAGE_PTX,
-    TL_STAGE_DOT /* the fused kernels and what flows between them, for Graphviz */
+    TL_STAGE_DOT,    /* the fused kernels and what flows between them, for Graphviz */
+    TL_STAGE_TIMINGS /* how long each pass and the back end take */
 } tl_stage;
 
 /* Lowers as far as a stage and prints it. Needs no GPU. The text lives as long as the context. */
 TL_API tl_status tl_emit(tl_context *cx, const tl_options *options, tl_stage stage,
                          const char **text);
+
+/* The same for what one pass leaves. Passes may change in any version; an unknown name gets a
+ * message that lists them. */
+TL_API tl_status tl_emit_after(tl_context *cx, const tl_options *options, const char *pass,
+                               const char **text);
 
 #define TL_WORKSPACE_ALIGNMENT 256
 

@@ -189,8 +189,9 @@ static tl_node *move_access(tl_ir *ir, tl_node *node, void *state)
                : tl_ir_store(ir, m->flat, node->src[1], node->src[2], TL_LIST(offset));
 }
 
-tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel)
+tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel, const tl_target *target)
 {
+    (void)target;
     if (!kernel->strided)
         return kernel->body;
     tl_node *whole = kernel->body, *body = tl_kernel_body(whole);

@@ -3,6 +3,7 @@
 #define TL_LOWERING_GRAPH_STRIDES_H
 
 #include "ir/core/graph.h"
+#include "ir/target/target.h"
 #include "lowering/launch.h"
 
 /* Turns each strided input into a view of a dense one. */
@@ -15,6 +16,6 @@ void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph);
  * uses such an output gets a kernel of its own, whose `strided` is set ... */
 void tl_mark_gapped_outputs(tl_ir *ir, const tl_graph *graph, tl_launches *launches);
 /* ... and once that has loops, this gives its body with the accesses moved. */
-tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel);
+tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel, const tl_target *target);
 
 #endif

@@ -20,7 +20,7 @@ INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 Device = Literal["cpu", "cuda", "reference"]
 Reducer = Literal["sum", "prod", "max", "min"]
 Stage = Literal[
-    "graph", "expr", "kernels", "schedule", "loops", "llvm", "asm", "cuda", "ptx", "dot"
+    "graph", "expr", "kernels", "schedule", "loops", "llvm", "asm", "cuda", "ptx", "dot", "timings"
 ]
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),

@@ -356,6 +356,10 @@ holds stdout "compiled once for any size"
 
 # ---- emit and info ----
 
+refuses 2 "just one of them" emit copy --stage graph --timings
+refuses 1 "no pass 'fuse'; the passes are graph, rules" emit copy --after fuse
+expect 0 emit copy --after vectorize
+holds stdout "run kernel0("
 expect 0 emit copy/model.onnx --stage graph
 holds stdout "rows"
 expect 0 emit copy/model.onnx --stage graph --dim rows=77

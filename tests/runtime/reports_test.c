@@ -1,6 +1,7 @@
 /* What a profile counts, and what the drawing of the fusion shows. */
 #include "tests/common/hand_plan.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tenlo/tenlo.h>
@@ -156,6 +157,45 @@ static void names_in_the_drawing_stay_text(void **state)
                              "\"y\\\\\\nf32", NULL});
 }
 
+static const char *stage_of(tl_context *cx, const tl_options *options, tl_stage stage)
+{
+    const char *text = NULL;
+    expect_ok(tl_emit(cx, options, stage, &text));
+    return text;
+}
+
+static void every_pass_is_timed_and_can_be_printed(void **state)
+{
+    (void)state;
+    if (!TENLO_WITH_LLVM && !TENLO_WITH_CUDA) {
+        print_message("skipped: this build has no back end to time\n");
+        skip();
+    }
+    const tl_options *options =
+        TL_OPTIONS(.device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_CUDA);
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(37, 37));
+    tl_output(cx, "y", tl_softmax(cx, tl_matmul(cx, x, x), -1));
+
+    int stages_seen = 0;
+    const char *line = stage_of(cx, options, TL_STAGE_TIMINGS), *text = NULL;
+    for (char name[32]; sscanf(line, "%31[a-z]", name) == 1; line = strchr(line, '\n') + 1) {
+        expect_ok(tl_emit_after(cx, options, name, &text));
+        assert_non_null(strstr(text, "x"));
+        tl_stage stage = !strcmp(name, "fusion")     ? TL_STAGE_KERNELS
+                         : !strcmp(name, "prefetch") ? TL_STAGE_LOOPS
+                                                     : TL_STAGE_DOT;
+        if (stage != TL_STAGE_DOT) {
+            assert_string_equal(text, stage_of(cx, options, stage));
+            stages_seen++;
+        }
+    }
+    assert_int_equal(stages_seen, 2);
+    assert_non_null(strstr(line, "\ntotal "));
+    expect_refusal(tl_emit_after(cx, options, NULL, &text), TL_ERR_ARGUMENT, "the passes are");
+    tl_context_free(cx);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +205,7 @@ int main(void)
         cmocka_unit_test(the_interpreter_runs_without_launches),
         cmocka_unit_test(the_drawing_joins_launches_through_their_buffers),
         cmocka_unit_test(names_in_the_drawing_stay_text),
+        cmocka_unit_test(every_pass_is_timed_and_can_be_printed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

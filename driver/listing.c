@@ -1,0 +1,77 @@
+#include "driver/listing.h"
+
+#include "driver/back_end.h"
+#include "driver/schedule/library.h"
+#include "ir/print/print.h"
+#include "support/clock.h"
+
+static void print_heading(tl_ir *ir, tl_text *out, const char *name, tl_list tensors)
+{
+    tl_text_add(out, "%s(", name);
+    for (int i = 0; i < tensors.count; i++)
+        tl_text_add(out, "%s%s", i ? ", " : "", tl_show(ir, tensors.at[i]));
+    tl_text_add(out, ")");
+}
+
+static void print_kernel_heading(tl_ir *ir, tl_text *out, const tl_kernel *kernel)
+{
+    print_heading(ir, out, kernel->name, kernel->parameters);
+    tl_text_add(out, "  # %s\n", kernel->ops);
+}
+
+void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
+{
+    tl_ir *ir = &p->cx->ir;
+    if (level <= TL_LEVEL_EXPR) {
+        tl_print_graph(ir, out, &p->graph);
+        return;
+    }
+    for (int i = 0; i < p->launches.kernels.count; i++) {
+        const tl_kernel *kernel = &p->launches.kernels.at[i];
+        if (kernel->call) {
+            print_kernel_heading(ir, out, kernel);
+            tl_text_add(out, "  %s\n", tl_describe_call(ir, kernel->call));
+        } else if (level == TL_LEVEL_NESTS && tl_has_code(kernel)) {
+            print_kernel_heading(ir, out, kernel);
+            tl_print(ir, out, kernel->body);
+        } else if (level >= TL_LEVEL_LOOPS && tl_has_code(kernel)) {
+            tl_text_add(out, "# %s\n", kernel->ops);
+            tl_print_as(ir, out, kernel->body, kernel->name);
+        } else {
+            print_kernel_heading(ir, out, kernel);
+            tl_print_as(ir, out, kernel->body,
+                        tl_show(ir, kernel->parameters.at[kernel->parameters.count - 1]));
+        }
+        tl_text_add(out, "\n");
+    }
+    for (int i = 0; i < p->launches.order.count; i++) {
+        const tl_launch *launch = &p->launches.order.at[i];
+        tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
+        print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
+        tl_text_add(out, "\n");
+    }
+}
+
+/* In whole microseconds, since printf's floats follow the host's locale. */
+static void print_time(tl_text *out, const char *name, double seconds)
+{
+    tl_text_add(out, "%-12s %9lld us\n", name, (long long)(seconds * 1e6));
+}
+
+void tl_print_timings(tl_pipeline *p, tl_text *out)
+{
+    int count = 0;
+    while (tl_pass_name(count))
+        count++;
+    p->pass_seconds = TL_NEW(&p->cx->ir.arena, double, count);
+    p->options.cache = false;
+    double start = tl_seconds_now();
+    tl_make_image(p);
+    double total = tl_seconds_now() - start, rest = total;
+    for (int i = 0; i < count; i++) {
+        print_time(out, tl_pass_name(i), p->pass_seconds[i]);
+        rest -= p->pass_seconds[i];
+    }
+    print_time(out, p->target.is_gpu ? "NVRTC" : "LLVM", rest);
+    print_time(out, "total", total);
+}
