@@ -317,7 +317,7 @@ static void the_default_follows_the_tightest_cgroup(void **state)
 static void inputs_may_lie_at_any_address(void **state)
 {
     (void)state;
-    enum { SIDE = 37, BYTES = SIDE * SIDE * sizeof(float) };
+    enum { SIDE = 37, BYTES = sizeof(float) * SIDE * SIDE };
     tl_context *cx = tl_context_create();
     tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(SIDE, SIDE));
     tl_tensor *reversed = tl_slice(cx, x, 1, -1, INT64_MIN, -1);

@@ -167,10 +167,10 @@ static const char *stage_of(tl_context *cx, const tl_options *options, tl_stage 
 static void every_pass_is_timed_and_can_be_printed(void **state)
 {
     (void)state;
-    if (!TENLO_WITH_LLVM && !TENLO_WITH_CUDA) {
-        print_message("skipped: this build has no back end to time\n");
-        skip();
-    }
+#if !TENLO_WITH_LLVM && !TENLO_WITH_CUDA
+    print_message("skipped: this build has no back end to time\n");
+    skip();
+#endif
     const tl_options *options =
         TL_OPTIONS(.device = TENLO_WITH_LLVM ? TL_DEVICE_CPU : TL_DEVICE_CUDA);
     tl_context *cx = tl_context_create();
