@@ -71,6 +71,7 @@ add_subdirectory(bundle)
 add_subdirectory(install)
 add_subdirectory(onnx)
 add_subdirectory(plugin)
+add_subdirectory(released)
 add_subdirectory(standin)
 
 add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)

@@ -21,12 +21,13 @@ static const char *describe_machine(tl_tuner *t)
                      p->target.workers);
 }
 
-/* The untuned steps are part of it, since a winner was only compared with those. */
+/* The untuned steps are part of it, since a winner was only compared with those. The version is
+ * that of the release that set the format, so that winners outlive an upgrade. */
 const char *tl_record_key(tl_tuner *t, const tl_subject *s)
 {
     const tl_pipeline *p = &t->schedules->pipeline;
     tl_text key = {.arena = &t->ir->arena};
-    tl_text_add(&key, "version %s\ntarget %s\n", tl_version(), describe_machine(t));
+    tl_text_add(&key, "version 0.1.0\ntarget %s\n", describe_machine(t));
     if (s->may_call) {
         size_t version;
         tl_raise_if(key.arena, tl_cublaslt_version(&version));
