@@ -11,7 +11,7 @@ if(TENLO_WITH_DLPACK)
 else()
   install(DIRECTORY include/tenlo TYPE INCLUDE PATTERN dlpack.h EXCLUDE)
 endif()
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
 # What a host of the static library must link besides.
