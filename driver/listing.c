@@ -50,6 +50,11 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
         print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
         tl_text_add(out, "\n");
     }
+    for (int i = 0; level == TL_LEVEL_FUSED && i < p->launches.reasons.count; i++) {
+        tl_storage_reason reason = p->launches.reasons.at[i];
+        tl_text_add(out, "%s# %s is stored because %s\n", i ? "" : "\n", tl_show(ir, reason.buffer),
+                    reason.because);
+    }
 }
 
 /* In whole microseconds, since printf's floats follow the host's locale. */

@@ -35,9 +35,16 @@ static inline bool tl_has_code(const tl_kernel *kernel)
     return !kernel->call && !tl_is_collective(kernel);
 }
 
+/* Why fusion stores an intermediate tensor, for people. */
+typedef struct tl_storage_reason {
+    tl_node *buffer;
+    const char *because;
+} tl_storage_reason;
+
 typedef struct tl_launches {
     TL_VEC(tl_kernel) kernels;
     TL_VEC(tl_launch) order;
+    TL_VEC(tl_storage_reason) reasons; /* until the kernels are scheduled */
 } tl_launches;
 
 #endif

@@ -95,26 +95,54 @@ static bool keeps_order(const tl_fusion *f, const tl_fusion_tensor *tensor)
            scope_at(f, site).evaluations <= budget(f, tensor);
 }
 
-static bool may_inline_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
+static const tl_placement inlined = {.how = TL_PLACE_INLINE};
+
+static tl_placement stored_because(const char *reason)
+{
+    return (tl_placement){.how = TL_PLACE_STORE, .reason = reason};
+}
+
+/* For a contraction with one reader, whose loops are free. */
+static tl_placement place_contraction(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_site site = tensor->sites.at[0];
+    if (site.group->row_depth >= 0)
+        return stored_because("it is a contraction, and its reader has another fold");
+    if (!walks_once_over(site))
+        return stored_because(
+            "it is a contraction, and its reader's loops cannot serve as its own");
+    if (merges_batch(f, tensor))
+        return stored_because("it is a contraction, and its reader merges its batch axes");
+    return inlined;
+}
+
+static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_site site = tensor->sites.at[0];
     const tl_group *group = site.group;
     tl_scope scope = scope_at(f, site), innermost = tl_scope_of(f, group->ranges);
     bool first_fold = group->row_depth < 0;
-    if (tensor->sites.count > 1 || scope.evaluations > budget(f, tensor) ||
-        scope.depth != scope.row_depth || group->is_full ||
-        (!first_fold && group->row_depth != scope.row_depth))
-        return false;
+    if (tensor->sites.count > 1)
+        return stored_because("it is a fold that is read in several places");
+    if (scope.evaluations > budget(f, tensor))
+        return stored_because("it is a fold that its reader would repeat");
+    if (scope.depth != scope.row_depth)
+        return stored_because("it is a fold that is read inside another");
+    if (group->is_full)
+        return stored_because("it is a fold, and its reader's loops belong to a contraction");
+    if (!first_fold && group->row_depth != scope.row_depth)
+        return stored_because("it is a fold, and its reader has one over other rows");
     if (tl_is_contraction(f->ir, tensor->node))
-        return first_fold && walks_once_over(site) && !merges_batch(f, tensor);
+        return place_contraction(f, tensor);
 
     /* Tasks divide a kernel by rows. With few rows, only a lone fold can be divided further. */
     if ((first_fold && scope.depth == innermost.depth) ||
         scope.evaluations >= (f->target->is_gpu ? GPU_ROWS : CPU_ROWS))
-        return true;
+        return inlined;
     tl_list folded = tl_sources(tensor->node->src[2]->src[0]->src[1]);
-    return scope.evaluations * tl_estimate_volume(f->ir, folded) <= SERIAL_WORK &&
-           innermost.evaluations <= SERIAL_WORK;
+    bool is_small = scope.evaluations * tl_estimate_volume(f->ir, folded) <= SERIAL_WORK &&
+                    innermost.evaluations <= SERIAL_WORK;
+    return is_small ? inlined : stored_because("its rows are too few to keep the threads busy");
 }
 
 int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
@@ -146,12 +174,12 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
                    scope_at(f, site).evaluations <= budget(f, tensor);
     }
     if (evaluations <= budget(f, tensor))
-        return (tl_placement){TL_PLACE_INLINE, 0};
+        return inlined;
     if (!by_rows)
-        return (tl_placement){TL_PLACE_STORE, 0};
+        return stored_because("its readers would compute each element several times");
     bool worth_keeping = tensor->cost >= COSTLY || tensor->wide_reads > 1;
     int axes = worth_keeping ? tl_row_axes(f, tensor) : -1;
-    return (tl_placement){axes < 0 ? TL_PLACE_INLINE : TL_PLACE_ROW, axes};
+    return axes < 0 ? inlined : (tl_placement){.how = TL_PLACE_ROW, .shared_axes = axes};
 }
 
 /* Rounding costs nothing, but tensor cores are fed fastest from memory that is narrow already. */
@@ -170,16 +198,20 @@ static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor 
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    const tl_placement stored = {TL_PLACE_STORE, 0}, inlined = {TL_PLACE_INLINE, 0};
     bool is_fold = tensor->node->src[2]->op == TL_IR_PICK, read_in_runs = false;
-    if (tensor->output >= 0 || tensor->feeds_update || tensor->sites.count > VIEW_SITES ||
-        tensor->node->kind == TL_HINT_STORE ||
+    if (tensor->output >= 0)
+        return stored_because("it is an output");
+    if (tensor->feeds_update)
+        return stored_because("a scan, a scatter, a top-k or a collective reads it");
+    if (tensor->sites.count > VIEW_SITES)
+        return stored_because("it is read in too many places");
+    if (tensor->node->kind == TL_HINT_STORE ||
         (tensor->node->kind == TL_HINT_KEEP_ORDER && !keeps_order(f, tensor)))
-        return stored;
+        return stored_because("a convolution needs it in this layout");
     for (int i = 0; i < tensor->sites.count; i++) {
         const tl_group *group = tensor->sites.at[i].group;
         if (group->size + tensor->size * tensor->sites.count > GROUP_NODES)
-            return stored;
+            return stored_because("its reader's kernel would grow too large");
         read_in_runs |= group->result->constant_elements < 0;
     }
     if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
@@ -188,8 +220,6 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
     if (read_in_runs && tensor->constant_elements >= 0 &&
         (is_fold ||
          tl_estimate_volume(f->ir, tl_dims(tensor->node)) <= 2 * tensor->constant_elements))
-        return stored;
-    if (is_fold)
-        return may_inline_fold(f, tensor) ? inlined : stored;
-    return place_map(f, tensor);
+        return stored_because("it follows from constants alone, and is computed once");
+    return is_fold ? place_fold(f, tensor) : place_map(f, tensor);
 }

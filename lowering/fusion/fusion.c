@@ -204,6 +204,7 @@ static void place_update(tl_fusion *f, tl_fusion_tensor *tensor)
     tl_nodes sources = tl_update_sources(f->ir, tensor->node);
     TL_EACH(source, TL_ITEMS(sources))
         ((tl_fusion_tensor *)tl_map_get(&f->tensors, source))->feeds_update = true;
+    tensor->why_stored = "it is updated in place";
     store(f, tensor, describe(f, tl_ir_copy(f->ir, tl_update_start(tensor->node))));
 }
 
@@ -212,6 +213,7 @@ static void place_collective(tl_fusion *f, tl_fusion_tensor *tensor)
 {
     tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(tensor->node));
     source->feeds_update = true;
+    tensor->why_stored = "the ranks make it together";
     tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
     *group = (tl_group){.result = tensor, .row_depth = -1};
     TL_PUSH(&f->ir->arena, &f->groups, group);
@@ -230,6 +232,7 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
     tl_placement placement = tl_choose_placement(f, tensor);
     switch (placement.how) {
     case TL_PLACE_STORE:
+        tensor->why_stored = placement.reason;
         load_rows_once(f, tensor);
         store(f, tensor, tensor);
         break;

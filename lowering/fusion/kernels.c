@@ -223,6 +223,9 @@ tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
             continue;
         tl_fusion_tensor *result = f->groups.at[i]->result;
         result->argument = home_of(ir, graph, result, p.launches.order.count);
+        if (result->output < 0)
+            TL_PUSH(&ir->arena, &p.launches.reasons,
+                    (tl_storage_reason){result->argument, result->why_stored});
         if (f->groups.at[i]->communicates)
             add_collective(f, &p, result);
         else

@@ -185,6 +185,7 @@ static void stack_up(stacking *s, family *kin, tl_node **computes)
     *stack = (tl_fusion_tensor){.node = kin->stack, .output = -1, .constant_elements = -1};
     tl_map_put(&ir->arena, &f->tensors, stack->node, stack);
 
+    stack->why_stored = "it holds the results of several contractions of one input";
     first->result = stack;
 }
 

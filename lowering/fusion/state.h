@@ -41,6 +41,7 @@ typedef struct tl_fusion_tensor {
     bool feeds_update;        /* or a collective, and so must be stored */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
+    const char *why_stored;
 } tl_fusion_tensor;
 
 typedef struct tl_fusion {
@@ -56,7 +57,8 @@ tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes);
 
 typedef struct tl_placement {
     enum { TL_PLACE_STORE, TL_PLACE_INLINE, TL_PLACE_ROW } how;
-    int shared_axes; /* of a row: the leading axes on which all sites agree */
+    int shared_axes;    /* of a row: the leading axes on which all sites agree */
+    const char *reason; /* for storing it */
 } tl_placement;
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);

@@ -43,14 +43,18 @@ TRIAL(an_epilogue_joins_its_contraction)
 {
     tl_tensor *a = matrix(t, 7, 5), *b = matrix(t, 5, 9), *c = matrix(t, 9, 4);
     EXPECT_AS_INTERPRETED(tl_matmul(cx, tl_relu(cx, tl_matmul(cx, a, b)), c));
-    assert_string_equal(KERNELS(), "kernel0(x0, x1, tmp0)  # matmul, relu\n"
-                                   "tmp0[i < 7, j < 9] = max(sum(r < 5) x0[i, r] * x1[r, j], 0)\n"
-                                   "\n"
-                                   "kernel1(tmp0, x2, y0)  # matmul\n"
-                                   "y0[i < 7, j < 4] = sum(r < 9) tmp0[i, r] * x2[r, j]\n"
-                                   "\n"
-                                   "run kernel0(x0, x1, tmp0)\n"
-                                   "run kernel1(tmp0, x2, y0)\n");
+    assert_string_equal(
+        KERNELS(),
+        "kernel0(x0, x1, tmp0)  # matmul, relu\n"
+        "tmp0[i < 7, j < 9] = max(sum(r < 5) x0[i, r] * x1[r, j], 0)\n"
+        "\n"
+        "kernel1(tmp0, x2, y0)  # matmul\n"
+        "y0[i < 7, j < 4] = sum(r < 9) tmp0[i, r] * x2[r, j]\n"
+        "\n"
+        "run kernel0(x0, x1, tmp0)\n"
+        "run kernel1(tmp0, x2, y0)\n"
+        "\n"
+        "# tmp0 is stored because its readers would compute each element several times\n");
 }
 
 /* The rows of a product, dealt out into its columns in runs of the given length. */
@@ -65,6 +69,7 @@ TRIAL(a_pixel_shuffle_is_no_epilogue)
 {
     EXPECT_AS_INTERPRETED(shuffled_product(t, 2));
     assert_int_equal(occurrences(KERNELS(), "\nrun "), 2);
+    assert_int_equal(occurrences(KERNELS(), "its reader's loops cannot serve as its own"), 1);
 }
 
 TRIAL(a_shuffle_of_long_runs_is_one)
@@ -89,14 +94,17 @@ TRIAL(a_fold_that_would_be_repeated_is_stored)
 {
     tl_tensor *x = matrix(t, 9, 37);
     EXPECT_AS_INTERPRETED(tl_sub(cx, x, tl_max(cx, x, TL_INTS(0), true)));
-    assert_string_equal(KERNELS(), "kernel0(x0, tmp0)  # max\n"
-                                   "tmp0[j < 37] = max(r < 9) x0[r, j]\n"
-                                   "\n"
-                                   "kernel1(x0, tmp0, y0)  # sub\n"
-                                   "y0[i < 9, j < 37] = x0[i, j] - tmp0[j]\n"
-                                   "\n"
-                                   "run kernel0(x0, tmp0)\n"
-                                   "run kernel1(x0, tmp0, y0)\n");
+    assert_string_equal(KERNELS(),
+                        "kernel0(x0, tmp0)  # max\n"
+                        "tmp0[j < 37] = max(r < 9) x0[r, j]\n"
+                        "\n"
+                        "kernel1(x0, tmp0, y0)  # sub\n"
+                        "y0[i < 9, j < 37] = x0[i, j] - tmp0[j]\n"
+                        "\n"
+                        "run kernel0(x0, tmp0)\n"
+                        "run kernel1(x0, tmp0, y0)\n"
+                        "\n"
+                        "# tmp0 is stored because it is a fold that its reader would repeat\n");
 }
 
 TRIAL(constants_are_folded_before_the_first_run)
@@ -104,14 +112,28 @@ TRIAL(constants_are_folded_before_the_first_run)
     tl_tensor *scale =
         tl_mul(cx, weights(t, "w", 1, 5), tl_add(cx, weights(t, "one", 1, 1), tl_float(cx, 5)));
     EXPECT_AS_INTERPRETED(tl_mul(cx, matrix(t, 3, 5), scale));
-    assert_string_equal(KERNELS(), "kernel0(w, tmp0)  # mul\n"
-                                   "tmp0[i < 1, j < 5] = w[0, j] * 2\n"
-                                   "\n"
-                                   "kernel1(x0, tmp0, y0)  # mul\n"
-                                   "y0[i < 3, j < 5] = x0[i, j] * tmp0[0, j]\n"
-                                   "\n"
-                                   "once kernel0(w, tmp0)\n"
-                                   "run kernel1(x0, tmp0, y0)\n");
+    assert_string_equal(
+        KERNELS(),
+        "kernel0(w, tmp0)  # mul\n"
+        "tmp0[i < 1, j < 5] = w[0, j] * 2\n"
+        "\n"
+        "kernel1(x0, tmp0, y0)  # mul\n"
+        "y0[i < 3, j < 5] = x0[i, j] * tmp0[0, j]\n"
+        "\n"
+        "once kernel0(w, tmp0)\n"
+        "run kernel1(x0, tmp0, y0)\n"
+        "\n"
+        "# tmp0 is stored because it follows from constants alone, and is computed once\n");
+}
+
+TRIAL(an_update_and_its_source_say_why_they_are_stored)
+{
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(4), VALUES(1, -2, 3, -4)), *i = tl_index(cx, "i", 2);
+    tl_tensor *element = tl_at(cx, tl_abs(cx, x), TL_LIST(i));
+    tl_tensor *updated = tl_scatter(cx, x, TL_LIST(i), TL_LIST(tl_add(cx, i, i)), element);
+    EXPECT_AS_INTERPRETED(tl_neg(cx, updated));
+    assert_int_equal(occurrences(KERNELS(), "is stored because it is updated in place\n"), 1);
+    assert_int_equal(occurrences(KERNELS(), "is stored because a scan, a scatter"), 1);
 }
 
 TRIAL(like_layers_share_a_kernel)
@@ -160,6 +182,7 @@ int main(void)
         cmocka_unit_test(softmax_keeps_its_row),
         cmocka_unit_test(a_fold_that_would_be_repeated_is_stored),
         cmocka_unit_test(constants_are_folded_before_the_first_run),
+        cmocka_unit_test(an_update_and_its_source_say_why_they_are_stored),
         cmocka_unit_test(like_layers_share_a_kernel),
         cmocka_unit_test(an_index_expression_gets_the_schedule_of_the_op),
         cmocka_unit_test(a_read_outside_a_view_of_a_computed_tensor_is_zero),
