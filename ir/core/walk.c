@@ -92,6 +92,12 @@ static tl_node *rewrite(tl_ir *ir, tl_node *root, tl_rewriter how, tl_map *done)
     return root;
 }
 
+tl_node *tl_ir_keep_tensors(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return tl_is_tensor(node) ? node : NULL;
+}
+
 tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter)
 {
     return rewrite(ir, root, rewriter, &(tl_map){0});

@@ -28,6 +28,9 @@ typedef struct tl_rewriter {
 /* Any of the three callbacks may be NULL. */
 tl_node *tl_ir_rewrite(tl_ir *ir, tl_node *root, tl_rewriter rewriter);
 
+/* A `before` that leaves tensors as they are. */
+tl_node *tl_ir_keep_tensors(tl_ir *ir, tl_node *node, void *state);
+
 /* A rewrite with just `after`, which sees the statements and not the values in them. */
 tl_node *tl_rewrite_statements(tl_ir *ir, tl_node *root,
                                tl_node *(*after)(tl_ir *ir, tl_node *statement, void *state),

@@ -165,6 +165,11 @@ tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor)
     return divide(ir, a, divisor).remainder;
 }
 
+tl_node *tl_ix_digit(tl_ir *ir, tl_node *index, int64_t divisor, int64_t radix)
+{
+    return tl_ix_mod(ir, tl_ix_div(ir, index, tl_ix(ir, divisor)), tl_ix(ir, radix));
+}
+
 tl_node *tl_ix_div_up(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
     tl_node *positive = tl_ix_max(ir, divisor, tl_ix(ir, 1));

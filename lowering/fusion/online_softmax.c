@@ -23,12 +23,6 @@ static bool is_tile(const tl_node *node)
     return node->op == TL_IR_COMPUTE && node->free.count;
 }
 
-static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir, (void)state;
-    return tl_is_tensor(node) ? node : NULL;
-}
-
 static tl_node *inline_tile(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
@@ -282,8 +276,8 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     TL_EACH(column, columns)
         if (!tl_is_const(tl_extent_of(column)))
             return NULL;
-    tl_node *written = tl_ir_rewrite(ir, term->src[0],
-                                     (tl_rewriter){.before = keep_stored, .expand = inline_tile});
+    tl_node *written = tl_ir_rewrite(
+        ir, term->src[0], (tl_rewriter){.before = tl_ir_keep_tensors, .expand = inline_tile});
     /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
     bool rounds = tl_is_half(narrow_type(written)) &&
                   narrow_type(written) == narrow_type(term->src[1]) && !target->strict;

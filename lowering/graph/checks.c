@@ -42,12 +42,6 @@ static bool has_fold(tl_ir *ir, tl_node *scalar)
     return found;
 }
 
-static tl_node *keep_tensors(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir, (void)state;
-    return tl_is_tensor(node) ? node : NULL;
-}
-
 static tl_node *inline_if_cheap(tl_ir *ir, tl_node *node, void *state)
 {
     recomputation *r = state;
@@ -64,7 +58,8 @@ static tl_node *recomputed(tl_ir *ir, tl_node *element)
 {
     recomputation r = {0};
     tl_node *own = tl_ir_rewrite(
-        ir, element, (tl_rewriter){.before = keep_tensors, .expand = inline_if_cheap, .state = &r});
+        ir, element,
+        (tl_rewriter){.before = tl_ir_keep_tensors, .expand = inline_if_cheap, .state = &r});
     return r.is_too_costly ? element : own;
 }
 

@@ -4,12 +4,6 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 
-static tl_node *keep_tensors(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir, (void)state;
-    return tl_is_tensor(node) ? node : NULL;
-}
-
 /* The new tensor's axes follow those of the one that it came from. */
 static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
 {
@@ -39,7 +33,7 @@ static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)
     TL_EACH(range, ranges)
         if (tl_ix_is_fixed(range))
             element = tl_ir_substitute(ir, element, TL_LIST(range), TL_LIST(tl_ix(ir, 0)));
-    tl_rewriter outliner = {.before = keep_tensors, .after = outline, .state = node};
+    tl_rewriter outliner = {.before = tl_ir_keep_tensors, .after = outline, .state = node};
     return tl_ir_compute(ir, node->data, ranges, tl_ir_rewrite(ir, element, outliner));
 }
 

@@ -198,12 +198,6 @@ static tl_node *unroll(tl_ir *ir, tl_node *pick)
     return state.at[pick->arg];
 }
 
-static tl_node *keep_tensors(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir, (void)state;
-    return tl_is_tensor(node) ? node : NULL;
-}
-
 static tl_node *advance(tl_ir *ir, tl_node *node, void *request)
 {
     if (node->free.count)
@@ -236,7 +230,7 @@ static tl_node *build_evaluation(tl_request *r)
     if (tl_is_weak(given))
         return given;
     tl_node *x = tl_lower_ops(r->cx, &(tl_graph){.outputs = TL_LIST(given)}, false).outputs.at[0];
-    tl_rewriter one_round = {.before = keep_tensors, .after = advance, .state = r};
+    tl_rewriter one_round = {.before = tl_ir_keep_tensors, .after = advance, .state = r};
     for (int round = 0; round < MOST_ROUNDS; round++) {
         if (take_census(ir, x).nodes > MOST_NODES)
             return given;

@@ -14,7 +14,7 @@ enum { WIDEST = 16 };
 /* Two rows `distance` apart swap the blocks of that size that lie off their diagonal. */
 static void exchange(tl_ir *ir, tl_node **upper, tl_node **lower, tl_node *lane, int distance)
 {
-    tl_node *is_right = tl_ix_mod(ir, tl_ix_div(ir, lane, tl_ix(ir, distance)), tl_ix(ir, 2));
+    tl_node *is_right = tl_ix_digit(ir, lane, distance, 2);
     tl_node *pick = tl_ix_add(ir, lane, tl_ix_affine(ir, lane->arg - distance, is_right, 0));
     tl_head head = {.op = TL_IR_PERMUTE, .type = (*upper)->type};
     tl_node *a = *upper, *b = *lower;

@@ -48,8 +48,7 @@ tl_type tl_matrix_operand_type(const tl_nest *fold, const tl_target *target)
 
 static tl_node *digit_of(const product *p, int64_t divisor, int64_t radix)
 {
-    return tl_ix_mod(p->ir, tl_ix_div(p->ir, p->site->thread, tl_ix(p->ir, divisor)),
-                     tl_ix(p->ir, radix));
+    return tl_ix_digit(p->ir, p->site->thread, divisor, radix);
 }
 
 /* Writes a value in terms of g, t and the warp. Its other thread loops must be the same in all of

@@ -11,11 +11,6 @@ typedef struct modes {
     tl_node *h, *j, *e, *g, *t;
 } modes;
 
-static tl_node *digit_of(tl_ir *ir, tl_node *index, int64_t divisor, int64_t radix)
-{
-    return tl_ix_mod(ir, tl_ix_div(ir, index, tl_ix(ir, divisor)), tl_ix(ir, radix));
-}
-
 static bool is_same_in_warp(const tl_node *node, modes d)
 {
     TL_EACH(range, TL_LIST(d.h, d.j, d.e, d.g, d.t))
@@ -44,10 +39,11 @@ static const char *match(tl_ir *ir, const tl_nest *nest, tl_node *buffer, modes 
         return "one result, which is no update";
     tl_node *row = tl_ir_range(ir, "row", tl_ix(ir, ROWS)),
             *column = tl_ir_range(ir, "column", tl_ix(ir, COLUMNS));
-    tl_node *indices = tl_ir_substitute(
-        ir, tl_ir_tuple(ir, nest->position), TL_LIST(d.h, d.g, d.j, d.t, d.e),
-        TL_LIST(digit_of(ir, row, 8, 2), digit_of(ir, row, 1, 8), digit_of(ir, column, 8, 8),
-                digit_of(ir, column, 2, 4), digit_of(ir, column, 1, 2)));
+    tl_node *indices =
+        tl_ir_substitute(ir, tl_ir_tuple(ir, nest->position), TL_LIST(d.h, d.g, d.j, d.t, d.e),
+                         TL_LIST(tl_ix_digit(ir, row, 8, 2), tl_ix_digit(ir, row, 1, 8),
+                                 tl_ix_digit(ir, column, 8, 8), tl_ix_digit(ir, column, 2, 4),
+                                 tl_ix_digit(ir, column, 1, 2)));
     const char *need = tl_find_tma_tile(ir, buffer, tl_sources(indices), row, column, tile);
     if (need)
         return need;
@@ -103,8 +99,8 @@ static tl_node *fill_tile(tl_ir *ir, const tl_matrix_site *site, modes d, tl_nod
                 : tl_ir_cast(ir, TL_F32, value);
     value = tl_ir_substitute(
         ir, value, TL_LIST(d.h, d.j),
-        TL_LIST(digit_of(ir, word, 1, 2),
-                tl_ix_add(ir, tl_ix_affine(ir, 2, square, 0), digit_of(ir, word, 2, 2))));
+        TL_LIST(tl_ix_digit(ir, word, 1, 2),
+                tl_ix_add(ir, tl_ix_affine(ir, 2, square, 0), tl_ix_digit(ir, word, 2, 2))));
     tl_node *compute = tl_ir_for(ir, tl_loop_kind_of(d.e), d.e,
                                  tl_ir_store(ir, pair, always, value, TL_LIST(d.e)));
     tl_node *packed = tl_ir_pack(ir, staging->type,
@@ -114,8 +110,9 @@ static tl_node *fill_tile(tl_ir *ir, const tl_matrix_site *site, modes d, tl_nod
         tl_ir_seq(ir, TL_LIST(compute, tl_ir_store(ir, words, always, packed, TL_LIST(word))));
 
     tl_node *column =
-        tl_ix_sum(ir, 0, (tl_term[]){{16, square}, {8, digit_of(ir, site->thread, ROWS, 2)}}, 2);
-    tl_list place = tl_ir_concat(ir, which, TL_LIST(digit_of(ir, site->thread, 1, ROWS), column));
+        tl_ix_sum(ir, 0, (tl_term[]){{16, square}, {8, tl_ix_digit(ir, site->thread, ROWS, 2)}}, 2);
+    tl_list place =
+        tl_ir_concat(ir, which, TL_LIST(tl_ix_digit(ir, site->thread, 1, ROWS), column));
     tl_node *steps[] = {tl_ir_for(ir, TL_LOOP_UNROLLED, word, tl_ir_alloc(ir, pair, 0, pack)),
                         tl_ir_call(ir, TL_INTRINSIC_STORE_MATRICES,
                                    TL_LIST(tl_ir_address(ir, staging, place),
@@ -130,7 +127,7 @@ static tl_node *tile_in_turn(tl_ir *ir, const tl_nest *nest)
     tl_node *around = nest->loops.at[nest->loops.count - 4];
     bool alternates =
         tl_loop_kind_of(around) == TL_LOOP_UNROLLED && tl_extent_of(around)->arg % 2 == 0;
-    return alternates ? digit_of(ir, around, 1, 2) : tl_ix(ir, 0);
+    return alternates ? tl_ix_digit(ir, around, 1, 2) : tl_ix(ir, 0);
 }
 
 tl_node *tl_build_tma_store(tl_ir *ir, const tl_matrix_site *site)
