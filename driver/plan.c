@@ -205,8 +205,8 @@ static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_k
 
 static tl_plan_tensor_map tensor_map_for(builder *b, const tl_node *view, tl_list parameters)
 {
-    tl_list dims = tl_sources(view->src[1]), box = tl_sources(view->src[2]);
-    tl_plan_tensor_map map = {.argument = tl_list_find(parameters, view->src[0]),
+    tl_list dims = tl_view_dims(view), box = tl_view_tile(view);
+    tl_plan_tensor_map map = {.argument = tl_list_find(parameters, tl_buffer_of(view)),
                               .dtype = (tl_dtype)view->type,
                               .rank = dims.count};
     tl_node *stride = tl_ix(b->ir, tl_type_bytes(view->type));

@@ -43,11 +43,12 @@ static void drop_padding(tl_ir *ir, tl_node **extents, int count)
         tl_node *blocks = extents[i];
         if (blocks->op != TL_IR_FLOORDIV)
             continue;
-        tl_node *block = blocks->src[1];
+        tl_node *block = tl_divisor(blocks);
         int inner = tl_list_find((tl_list){extents, count}, block);
-        if (inner < 0 || !tl_is_const(block) || tl_ix_constant(blocks->src[0]) != block->arg - 1)
+        if (inner < 0 || !tl_is_const(block) ||
+            tl_ix_constant(tl_dividend(blocks)) != block->arg - 1)
             continue;
-        extents[i] = tl_ix_affine(ir, 1, blocks->src[0], 1 - block->arg);
+        extents[i] = tl_ix_affine(ir, 1, tl_dividend(blocks), 1 - block->arg);
         extents[inner] = tl_ix(ir, 1);
     }
 }
@@ -70,10 +71,10 @@ static void add_term(tl_ir *ir, tl_count *count, int64_t times, tl_list ranges)
 
 static void add_read(tl_ir *ir, tl_work *work, tl_node *read)
 {
-    tl_count *bytes = tl_map_get(&work->bytes_read, read->src[0]);
+    tl_count *bytes = tl_map_get(&work->bytes_read, tl_read_tensor(read));
     if (!bytes) {
         bytes = TL_NEW(&ir->arena, tl_count, 1);
-        tl_map_put(&ir->arena, &work->bytes_read, read->src[0], bytes);
+        tl_map_put(&ir->arena, &work->bytes_read, tl_read_tensor(read), bytes);
     }
     add_term(ir, bytes, (int64_t)tl_dtype_size((tl_dtype)read->type), read->free);
 }
@@ -89,11 +90,11 @@ tl_work tl_count_work(tl_ir *ir, tl_node *compute)
     tl_work work = {0};
     tl_nodes nodes = tl_ir_postorder(ir, compute, is_no_combiner, NULL);
     TL_EACH(node, TL_ITEMS(nodes)) {
-        if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_BUFFER)
+        if (node->op == TL_IR_READ && tl_read_tensor(node)->op == TL_IR_BUFFER)
             add_read(ir, &work, node);
         else if (node->op == TL_IR_FOLD)
-            add_term(ir, &work.flops, flops_of_combiner(ir, node->src[0]),
-                     tl_ir_concat(ir, node->free, tl_sources(node->src[1])));
+            add_term(ir, &work.flops, flops_of_combiner(ir, tl_fold_combiner(node)),
+                     tl_ir_concat(ir, node->free, tl_bound_ranges(node)));
         else if (flops_of(node))
             add_term(ir, &work.flops, flops_of(node), node->free);
     }

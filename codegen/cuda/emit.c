@@ -23,7 +23,7 @@ static void emit_block(tl_cuda_emitter *e, tl_node *body)
 
 static void emit_for(tl_cuda_emitter *e, tl_node *loop)
 {
-    tl_node *range = loop->src[0];
+    tl_node *range = tl_range_of(loop);
     TL_ASSERT(&e->ir->arena, loop->kind == TL_LOOP_SERIAL || loop->kind == TL_LOOP_UNROLLED);
     tl_cuda_evaluate(e, tl_extent_of(range));
     const char *extent = tl_cuda_operand(e, tl_extent_of(range));
@@ -32,7 +32,7 @@ static void emit_for(tl_cuda_emitter *e, tl_node *loop)
     if (loop->kind == TL_LOOP_UNROLLED)
         TL_CUDA_LINE(e, "#pragma unroll");
     TL_CUDA_LINE(e, "for (%s %s = 0; %s < %s; %s++) {", tl_cuda_type(range), i, i, extent, i);
-    emit_block(e, loop->src[1]);
+    emit_block(e, tl_body_of(loop));
     tl_cuda_close_scope(e, outer);
 }
 
@@ -45,18 +45,18 @@ static void define_range(tl_cuda_emitter *e, tl_node *range, const char *value, 
 /* Every name is unique, so this and ALLOC need no braces. */
 static void emit_let(tl_cuda_emitter *e, tl_node *let)
 {
-    const char *value = tl_cuda_evaluate(e, let->src[1]);
+    const char *value = tl_cuda_evaluate(e, tl_let_value(let));
     if (let->kind == TL_LET_UNIFORM) /* which is how ptxas learns that it is */
         value = TL_CUDA_FORMAT(e, "__shfl_sync(0xffffffffu, %s, 0)", value);
     int outer = tl_cuda_open_scope(e);
-    define_range(e, let->src[0], value, let->src[2]);
-    emit_statement(e, let->src[2]);
+    define_range(e, tl_range_of(let), value, tl_body_of(let));
+    emit_statement(e, tl_body_of(let));
     tl_cuda_close_scope(e, outer);
 }
 
 static void emit_alloc(tl_cuda_emitter *e, tl_node *alloc)
 {
-    tl_node *buffer = alloc->src[0];
+    tl_node *buffer = tl_buffer_of(alloc);
     const char *type = tl_cuda_element_type(buffer), *name = tl_cuda_declare(e, buffer);
     if (buffer->kind == TL_SPACE_SHARED) {
         TL_CUDA_LINE(e, "%s *%s = (%s *)(shared + %" PRId64 ");", type, name, type, alloc->arg);
@@ -65,13 +65,14 @@ static void emit_alloc(tl_cuda_emitter *e, tl_node *alloc)
         TL_ASSERT(&e->ir->arena, buffer->kind == TL_SPACE_PRIVATE && tl_ix_fits_32(size));
         TL_CUDA_LINE(e, "%s %s[%" PRId64 "];", type, name, size->hi > 0 ? size->hi : 1);
     }
-    emit_statement(e, alloc->src[1]);
+    emit_statement(e, tl_body_of(alloc));
 }
 
 static bool is_else_of(tl_cuda_emitter *e, const tl_node *second, const tl_node *first)
 {
-    return first->op == TL_IR_IF && second->op == TL_IR_IF && !first->src[0]->reads_mutable &&
-           second->src[0] == tl_ir_not(e->ir, first->src[0]);
+    return first->op == TL_IR_IF && second->op == TL_IR_IF &&
+           !tl_condition_of(first)->reads_mutable &&
+           tl_condition_of(second) == tl_ir_not(e->ir, tl_condition_of(first));
 }
 
 /* Without an else, ptxas keeps registers for the case that neither branch runs. */
@@ -81,7 +82,7 @@ static void emit_sequence(tl_cuda_emitter *e, tl_list steps)
         if (i && is_else_of(e, steps.at[i], steps.at[i - 1]) &&
             (i < 2 || !is_else_of(e, steps.at[i - 1], steps.at[i - 2]))) {
             TL_CUDA_LINE(e, "else {");
-            emit_block(e, steps.at[i]->src[1]);
+            emit_block(e, tl_body_of(steps.at[i]));
         } else {
             emit_statement(e, steps.at[i]);
         }
@@ -98,8 +99,8 @@ static void emit_statement(tl_cuda_emitter *e, tl_node *node)
     case TL_IR_FOR: emit_for(e, node); break;
     case TL_IR_LET: emit_let(e, node); break;
     case TL_IR_IF:
-        TL_CUDA_LINE(e, "if (%s) {", tl_cuda_evaluate(e, node->src[0]));
-        emit_block(e, node->src[1]);
+        TL_CUDA_LINE(e, "if (%s) {", tl_cuda_evaluate(e, tl_condition_of(node)));
+        emit_block(e, tl_body_of(node));
         break;
     case TL_IR_ALLOC: emit_alloc(e, node); break;
     case TL_IR_INTRINSIC: tl_cuda_intrinsic(e, node); break;
@@ -144,7 +145,7 @@ static void emit_signature(tl_cuda_emitter *e, tl_node *kernel, const char *name
 
 static void emit_kernel(tl_cuda_emitter *e, tl_node *kernel, const char *name, int symbol_count)
 {
-    tl_node *body = tl_kernel_body(kernel);
+    tl_node *body = tl_body_of(kernel);
     tl_cuda_open_scope(e);
     emit_signature(e, kernel, name, symbol_count);
     TL_CUDA_LINE(e, "{");

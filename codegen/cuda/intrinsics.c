@@ -45,14 +45,14 @@ static const char *argument(tl_cuda_emitter *e, tl_node *source)
     if (source->op != TL_IR_ADDRESS)
         return tl_cuda_evaluate(e, source);
     const char *offset = tl_cuda_evaluate(e, tl_access_offset(e->ir, source));
-    return TL_CUDA_FORMAT(e, "&%s[%s]", tl_cuda_text(e, source->src[0]), offset);
+    return TL_CUDA_FORMAT(e, "&%s[%s]", tl_cuda_text(e, tl_buffer_of(source)), offset);
 }
 
 static const char *buffer_and_chunks(tl_cuda_emitter *e, const tl_node *address)
 {
     tl_node *per_chunk = tl_ix(e->ir, 16 / tl_type_bytes(address->type));
     tl_node *chunks = tl_ix_div(e->ir, tl_access_offset(e->ir, address), per_chunk);
-    return TL_CUDA_FORMAT(e, "%s, %s", tl_cuda_text(e, address->src[0]),
+    return TL_CUDA_FORMAT(e, "%s, %s", tl_cuda_text(e, tl_buffer_of(address)),
                           tl_cuda_evaluate(e, chunks));
 }
 
@@ -69,7 +69,7 @@ void tl_cuda_intrinsic(tl_cuda_emitter *e, tl_node *node)
         if (at[1] == 'f') {
             tl_text_add(&call, "%s", tl_cuda_format((tl_type)node->arg));
         } else if (at[1] == 'm') {
-            tl_text_add(&call, "%s", tl_cuda_evaluate(e, node->src[node->count - 1]->src[1]));
+            tl_text_add(&call, "%s", tl_cuda_evaluate(e, tl_mask_of(node->src[node->count - 1])));
         } else if (at[1] == '@') {
             tl_text_add(&call, "%s", buffer_and_chunks(e, node->src[at[2] - '0']));
             at++;

@@ -165,7 +165,7 @@ static tl_cuda_expr spell_product(tl_cuda_emitter *e, const tl_node *node)
     TL_EACH(factor, tl_sources(node))
         reach *= fmax(magnitude(factor), 1);
     tl_type type = working_type(node, reach);
-    const char *product = operand_as(e, node->src[0], type);
+    const char *product = operand_as(e, tl_left(node), type);
     TL_EACH(factor, tl_list_from(tl_sources(node), 1))
         product = TL_CUDA_FORMAT(e, "%s * %s", product, tl_cuda_operand(e, factor));
     return convert(e, (tl_cuda_expr){product, true}, type, held_as(node));
@@ -173,7 +173,7 @@ static tl_cuda_expr spell_product(tl_cuda_emitter *e, const tl_node *node)
 
 static tl_cuda_expr spell_floor_division(tl_cuda_emitter *e, const tl_node *node)
 {
-    const tl_node *dividend = node->src[0], *divisor = node->src[1];
+    const tl_node *dividend = tl_dividend(node), *divisor = tl_divisor(node);
     tl_type type = working_type(node, 0);
     const char *by = tl_cuda_operand(e, divisor);
     if (divisor->lo < 1)
@@ -203,8 +203,8 @@ static const char *infix_operand(tl_cuda_emitter *e, const tl_node *node, const 
 
 static tl_cuda_expr infix(tl_cuda_emitter *e, const tl_node *node, const char *operator_text)
 {
-    return LOOSE(e, "%s %s %s", infix_operand(e, node, node->src[0]), operator_text,
-                 infix_operand(e, node, node->src[1]));
+    return LOOSE(e, "%s %s %s", infix_operand(e, node, tl_left(node)), operator_text,
+                 infix_operand(e, node, tl_right(node)));
 }
 
 static tl_cuda_expr call(tl_cuda_emitter *e, const tl_node *node, const char *function,
@@ -221,11 +221,11 @@ static tl_cuda_expr spell_float(tl_cuda_emitter *e, const tl_node *node)
 {
     const char *name = tl_op_table[node->op].name, *suffix = node->type == TL_F32 ? "f" : "";
     if (node->op == TL_IR_POW && node->kind == TL_OP_RELAXED)
-        return TIGHT(e, "tl_exp2(%s)", tl_cuda_text(e, node->src[1]));
+        return TIGHT(e, "tl_exp2(%s)", tl_cuda_text(e, tl_right(node)));
     switch (node->op) {
     case TL_IR_MIN: return call(e, node, "tl_min_nan", "");
     case TL_IR_MAX: return call(e, node, "tl_max_nan", "");
-    case TL_IR_NEG: return LOOSE(e, "-%s", tl_cuda_operand(e, node->src[0]));
+    case TL_IR_NEG: return LOOSE(e, "-%s", tl_cuda_operand(e, tl_operand(node)));
     case TL_IR_ABS: return call(e, node, "fabs", suffix);
     case TL_IR_REM: return call(e, node, "fmod", suffix);
     default:
@@ -267,8 +267,8 @@ static tl_cuda_expr spell_integer(tl_cuda_emitter *e, const tl_node *node)
 
 static tl_cuda_expr spell_logic(tl_cuda_emitter *e, const tl_node *node)
 {
-    if (node->op == TL_IR_XOR && tl_is_value(node->src[1], 1))
-        return TIGHT(e, "!%s", tl_cuda_operand(e, node->src[0]));
+    if (node->op == TL_IR_XOR && tl_is_value(tl_right(node), 1))
+        return TIGHT(e, "!%s", tl_cuda_operand(e, tl_left(node)));
     return infix(e, node, node->op == TL_IR_AND ? "&&" : node->op == TL_IR_OR ? "||" : "!=");
 }
 
@@ -277,13 +277,13 @@ static tl_cuda_expr spell_logic(tl_cuda_emitter *e, const tl_node *node)
 static tl_cuda_expr spell_select(tl_cuda_emitter *e, const tl_node *node)
 {
     tl_type type = held_as(node);
-    return LOOSE(e, "%s ? %s : %s", tl_cuda_operand(e, node->src[0]),
-                 operand_as(e, node->src[1], type), operand_as(e, node->src[2], type));
+    return LOOSE(e, "%s ? %s : %s", tl_cuda_operand(e, tl_condition_of(node)),
+                 operand_as(e, tl_if_true(node), type), operand_as(e, tl_if_false(node), type));
 }
 
 static tl_cuda_expr spell_cast(tl_cuda_emitter *e, const tl_node *node)
 {
-    const tl_node *x = node->src[0];
+    const tl_node *x = tl_operand(node);
     if (x->type == TL_F16 && node->type == TL_F32)
         return call(e, node, "tl_f16_to_f32", "");
     if (x->type == TL_F32 && node->type == TL_F16)
@@ -307,15 +307,15 @@ static tl_cuda_expr reinterpret(tl_cuda_emitter *e, tl_cuda_expr x, tl_type from
 
 static tl_cuda_expr spell_bitcast(tl_cuda_emitter *e, const tl_node *node)
 {
-    tl_cuda_expr x = expr_of(e, node->src[0]);
-    return node->src[0]->type == node->type
+    tl_cuda_expr x = expr_of(e, tl_operand(node));
+    return tl_operand(node)->type == node->type
                ? x
-               : reinterpret(e, x, held_as(node->src[0]), held_as(node));
+               : reinterpret(e, x, held_as(tl_operand(node)), held_as(node));
 }
 
 static tl_cuda_expr spell_shuffle(tl_cuda_emitter *e, const tl_node *node)
 {
-    const tl_node *x = node->src[0];
+    const tl_node *x = tl_operand(node);
     tl_type type = held_as(x);
     int distance = (int)node->arg;
     if (tl_type_bytes(type) == 8) {
@@ -338,10 +338,10 @@ tl_cuda_expr tl_cuda_loaded(tl_cuda_emitter *e, const tl_node *load, const char 
 
 static tl_cuda_expr spell_load(tl_cuda_emitter *e, const tl_node *node)
 {
-    const tl_node *mask = node->src[1];
+    const tl_node *mask = tl_mask_of(node);
     tl_cuda_expr value =
         tl_cuda_loaded(e, node,
-                       TL_CUDA_FORMAT(e, "%s[%s]", tl_cuda_text(e, node->src[0]),
+                       TL_CUDA_FORMAT(e, "%s[%s]", tl_cuda_text(e, tl_buffer_of(node)),
                                       tl_cuda_text(e, tl_access_offset(e->ir, node))));
     if (tl_is_value(mask, 1))
         return value;

@@ -39,7 +39,7 @@ static tl_node *at_lane(const statement *s, tl_node *node, int which)
 
 static int piece_lanes(const statement *s, const tl_node *node)
 {
-    const tl_node *buffer = node->src[0];
+    const tl_node *buffer = tl_buffer_of(node);
     if (node->lanes == 1 || buffer->kind == TL_SPACE_PRIVATE)
         return 1;
     tl_node *offset = tl_access_offset(s->e->ir, node);
@@ -89,9 +89,9 @@ static void split_into_lanes(const statement *s, accesses all)
     tl_nodes parts = {0};
     for (access *a = all.at; a < all.at + all.count; a++) {
         a->lanes = TL_NEW(&ir->arena, lane_access, s->width);
-        TL_PUSH(&ir->arena, &parts, a->node->src[1]);
+        TL_PUSH(&ir->arena, &parts, tl_mask_of(a->node));
         TL_PUSH(&ir->arena, &parts, tl_access_offset(ir, a->node));
-        TL_PUSH(&ir->arena, &parts, a->node->op == TL_IR_LOAD ? a->node : a->node->src[2]);
+        TL_PUSH(&ir->arena, &parts, a->node->op == TL_IR_LOAD ? a->node : tl_stored_value(a->node));
     }
     tl_node *together = tl_ir_tuple(ir, TL_ITEMS(parts));
     for (int k = 0; k < s->width; k++) {
@@ -107,9 +107,9 @@ static void split_into_lanes(const statement *s, accesses all)
  * at the first. Otherwise 0. */
 static int fails_towards(const statement *s, tl_node *condition)
 {
-    if (condition->op != TL_IR_LT || condition->src[0]->type != TL_INDEX)
+    if (condition->op != TL_IR_LT || tl_left(condition)->type != TL_INDEX)
         return 0;
-    tl_node *excess = tl_ix_sub(s->e->ir, condition->src[0], condition->src[1]);
+    tl_node *excess = tl_ix_sub(s->e->ir, tl_left(condition), tl_right(condition));
     tl_node *stride = tl_ix_stride(s->e->ir, excess, s->lane);
     return !stride ? 0 : stride->lo >= 0 ? 1 : stride->hi <= 0 ? -1 : 0;
 }
@@ -125,7 +125,7 @@ static tl_node *whole_piece(const statement *s, const access *a, int first)
 {
     tl_ir *ir = s->e->ir;
     tl_node *all = tl_ir_bool(ir, true);
-    tl_nodes conditions = tl_ir_postorder(ir, a->node->src[1], is_vector_conjunction, NULL);
+    tl_nodes conditions = tl_ir_postorder(ir, tl_mask_of(a->node), is_vector_conjunction, NULL);
     TL_EACH(condition, TL_ITEMS(conditions)) {
         if (is_vector_conjunction(condition, NULL))
             continue;
@@ -173,7 +173,7 @@ static void write_guarded(tl_cuda_emitter *e, const tl_node *mask, const char *m
 
 static const char *element(tl_cuda_emitter *e, const access *a, int first, int k)
 {
-    const char *buffer = tl_cuda_text(e, a->node->src[0]);
+    const char *buffer = tl_cuda_text(e, tl_buffer_of(a->node));
     const tl_node *base = a->lanes[first].offset;
     if (k == first)
         return TL_CUDA_FORMAT(e, "%s[%s]", buffer, tl_cuda_text(e, base));
@@ -252,8 +252,8 @@ static void load_piece(const statement *s, const access *a, int first)
     evaluate_piece(s, a, first);
     const char *vector = tl_cuda_temporary(e);
     const char *type =
-        TL_CUDA_FORMAT(e, "tl_vec<%s, %d>", tl_cuda_element_type(a->node->src[0]), a->piece);
-    if (tl_is_value(a->node->src[1], 1)) {
+        TL_CUDA_FORMAT(e, "tl_vec<%s, %d>", tl_cuda_element_type(tl_buffer_of(a->node)), a->piece);
+    if (tl_is_value(tl_mask_of(a->node), 1)) {
         TL_CUDA_LINE(e, "%s %s;", type, whole_move(e, a, first, vector));
     } else {
         TL_CUDA_LINE(e, "%s %s = {};", type, vector);

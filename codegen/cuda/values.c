@@ -114,7 +114,7 @@ static void push_unbound_operands(tl_cuda_emitter *e, tl_node *node, tl_nodes *s
     tl_list operands = tl_class_of(node) == TL_CLASS_LEAF ? TL_NO_NODES : tl_sources(node);
     tl_node *of_load[2];
     if (node->op == TL_IR_LOAD) {
-        of_load[0] = node->src[1];
+        of_load[0] = tl_mask_of(node);
         of_load[1] = tl_access_offset(e->ir, node);
         operands = (tl_list){of_load, 2};
     }

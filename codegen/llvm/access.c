@@ -57,7 +57,7 @@ typedef struct place {
 static place locate(tl_emitter *e, tl_node *access, int widest_stride)
 {
     tl_ir *ir = e->ir;
-    tl_node *buffer = access->src[0], *offset = tl_access_offset(ir, access);
+    tl_node *buffer = tl_buffer_of(access), *offset = tl_access_offset(ir, access);
     tl_node *lane = tl_ir_lane(ir, access->lanes);
     tl_node *stride = access->lanes > 1 ? tl_ix_stride(ir, offset, lane) : tl_ix(ir, 1);
     bool regular =
@@ -158,7 +158,7 @@ static bool varies_only_by_lane(tl_ir *ir, tl_node *index)
 /* A host's input may lie at any address. */
 static unsigned alignment_of(const tl_node *load)
 {
-    return load->src[0]->kind < TL_SPACE_OUTPUT ? 1 : tl_type_bytes(load->type);
+    return tl_buffer_of(load)->kind < TL_SPACE_OUTPUT ? 1 : tl_type_bytes(load->type);
 }
 
 /* Lanes that repeat or reverse a short run of elements, such as x[i + lane / 2], load the run and
@@ -187,8 +187,8 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
     LLVMValueRef *picks = TL_NEW(&ir->arena, LLVMValueRef, load->lanes);
     for (int i = 0; i < load->lanes; i++)
         picks[i] = tl_llvm_int(e, TL_I32, at[i] - first);
-    LLVMValueRef address =
-        step(e, load->type, tl_llvm_value(e, load->src[0]), tl_ix_affine(ir, 1, origin, first));
+    LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
+                                tl_ix_affine(ir, 1, origin, first));
     LLVMValueRef run = LLVMBuildLoad2(
         e->builder, tl_llvm_stored_type(e, load->type, (int)(last - first + 1)), address, "");
     LLVMSetAlignment(run, alignment_of(load));
@@ -199,29 +199,29 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
 {
     LLVMTypeRef type = tl_llvm_stored_type(e, load->type, load->lanes);
     place from = locate(e, load, SHUFFLED_STRIDE);
-    bool masked = !tl_is_value(load->src[1], true);
+    bool masked = !tl_is_value(tl_mask_of(load), true);
     LLVMValueRef shuffled = from.stride || masked ? NULL : shuffled_load(e, load);
     if (shuffled)
         return shuffled;
     /* An empty mask over memory that is not mapped costs a processor hundreds of cycles. */
     bool all_or_none =
-        load->src[1]->lanes == 1 && load->lanes * tl_type_bytes(load->type) <= ZERO_BYTES;
+        tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(load->type) <= ZERO_BYTES;
     if (load->lanes > 1 && ((masked && !all_or_none) || from.stride != 1)) {
-        LLVMValueRef mask = tl_llvm_lanes(e, load->src[1], load->lanes);
+        LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
         if (from.stride > 1)
             return strided_load(e, load, from, mask);
         const char *name = from.stride ? "llvm.masked.load" : "llvm.masked.gather";
         mask = opaque_mask(e, load->type, mask);
-        return tell_apart(e, load->src[0], masked_load(e, name, type, from.address, mask));
+        return tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask));
     }
     if (masked)
-        from.address =
-            LLVMBuildSelect(e->builder, tl_llvm_value(e, load->src[1]), from.address, zeros(e), "");
-    LLVMValueRef value = load->src[0]->kind < TL_SPACE_OUTPUT
+        from.address = LLVMBuildSelect(e->builder, tl_llvm_value(e, tl_mask_of(load)), from.address,
+                                       zeros(e), "");
+    LLVMValueRef value = tl_buffer_of(load)->kind < TL_SPACE_OUTPUT
                              ? tl_llvm_load_invariant(e, e->builder, type, from.address)
                              : LLVMBuildLoad2(e->builder, type, from.address, "");
     LLVMSetAlignment(value, alignment_of(load));
-    return tell_apart(e, load->src[0], value);
+    return tell_apart(e, tl_buffer_of(load), value);
 }
 
 LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
@@ -235,10 +235,11 @@ LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
 void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch)
 {
     enum { READ = 0, SECOND_CACHE = 2, DATA = 1 };
-    tl_node *buffer = prefetch->src[0];
-    LLVMValueRef arguments[] = {step(e, buffer->type, tl_llvm_value(e, buffer), prefetch->src[1]),
-                                tl_llvm_int(e, TL_I32, READ), tl_llvm_int(e, TL_I32, SECOND_CACHE),
-                                tl_llvm_int(e, TL_I32, DATA)};
+    tl_node *buffer = tl_buffer_of(prefetch);
+    LLVMValueRef arguments[] = {
+        step(e, buffer->type, tl_llvm_value(e, buffer), tl_prefetch_offset(prefetch)),
+        tl_llvm_int(e, TL_I32, READ), tl_llvm_int(e, TL_I32, SECOND_CACHE),
+        tl_llvm_int(e, TL_I32, DATA)};
     LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
     tell_apart(e, buffer,
                tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.prefetch", &pointer, 1), arguments));
@@ -278,11 +279,11 @@ static void stream(tl_emitter *e, LLVMValueRef value, LLVMValueRef address, int 
 
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask)
 {
-    tl_type element = store->src[0]->type;
+    tl_type element = tl_buffer_of(store)->type;
     LLVMTypeRef type = tl_llvm_stored_type(e, element, store->lanes);
     value = LLVMBuildZExtOrBitCast(e->builder, value, type, "");
     place to = locate(e, store, 1);
-    bool masked = !tl_is_value(store->src[1], true);
+    bool masked = !tl_is_value(tl_mask_of(store), true);
     if (store->lanes > 1 && (masked || !to.stride)) {
         const char *name = to.stride ? "llvm.masked.store" : "llvm.masked.scatter";
         call_masked(e, name, type, (LLVMValueRef[]){value, to.address, mask}, 1);
@@ -296,6 +297,7 @@ void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMVal
         LLVMValueRef nowhere = LLVMBuildAlloca(e->entry, type, "nowhere");
         to.address = LLVMBuildSelect(e->builder, mask, to.address, nowhere, "");
     }
-    LLVMSetAlignment(tell_apart(e, store->src[0], LLVMBuildStore(e->builder, value, to.address)),
-                     tl_type_bytes(element));
+    LLVMSetAlignment(
+        tell_apart(e, tl_buffer_of(store), LLVMBuildStore(e->builder, value, to.address)),
+        tl_type_bytes(element));
 }

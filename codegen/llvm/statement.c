@@ -74,19 +74,19 @@ static void emit_stores(tl_emitter *e, tl_list stores)
 {
     int mark = e->defined.count;
     TL_EACH(store, stores) {
-        tl_llvm_value(e, store->src[1]);
-        tl_llvm_value(e, store->src[2]);
+        tl_llvm_value(e, tl_mask_of(store));
+        tl_llvm_value(e, tl_stored_value(store));
     }
     TL_EACH(store, stores) {
-        LLVMValueRef mask = tl_llvm_lanes(e, store->src[1], store->lanes);
-        tl_llvm_store_to(e, store, tl_llvm_lanes(e, store->src[2], store->lanes), mask);
+        LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(store), store->lanes);
+        tl_llvm_store_to(e, store, tl_llvm_lanes(e, tl_stored_value(store), store->lanes), mask);
     }
     forget(e, mark, true);
 }
 
 static LLVMValueRef allocate(tl_emitter *e, tl_node *alloc)
 {
-    tl_node *buffer = alloc->src[0];
+    tl_node *buffer = tl_buffer_of(alloc);
     if (buffer->kind == TL_SPACE_SCRATCH) {
         LLVMValueRef offset = tl_llvm_int(e, TL_I64, alloc->arg);
         return LLVMBuildGEP2(e->entry, tl_llvm_type(e, TL_U8, 1),
@@ -101,18 +101,24 @@ static LLVMValueRef allocate(tl_emitter *e, tl_node *alloc)
 
 static void emit(tl_emitter *e, tl_node *statement)
 {
-    tl_node *const *src = statement->src;
     switch (statement->op) {
     case TL_IR_STORE: emit_stores(e, TL_LIST(statement)); break;
     case TL_IR_TOGETHER: emit_stores(e, tl_sources(statement)); break;
-    case TL_IR_FOR:
-        emit_loop(e, src[0], tl_llvm_int(e, TL_I64, 0), tl_llvm_value(e, tl_extent_of(src[0])),
-                  src[1]);
+    case TL_IR_FOR: {
+        tl_node *range = tl_range_of(statement);
+        emit_loop(e, range, tl_llvm_int(e, TL_I64, 0), tl_llvm_value(e, tl_extent_of(range)),
+                  tl_body_of(statement));
         break;
-    case TL_IR_LET: emit_bound(e, src[0], tl_llvm_value(e, src[1]), src[2]); break;
+    }
+    case TL_IR_LET:
+        emit_bound(e, tl_range_of(statement), tl_llvm_value(e, tl_let_value(statement)),
+                   tl_body_of(statement));
+        break;
     case TL_IR_PREFETCH: tl_llvm_prefetch(e, statement); break;
-    case TL_IR_IF: emit_if(e, src[0], src[1]); break;
-    case TL_IR_ALLOC: emit_bound(e, src[0], allocate(e, statement), src[1]); break;
+    case TL_IR_IF: emit_if(e, tl_condition_of(statement), tl_body_of(statement)); break;
+    case TL_IR_ALLOC:
+        emit_bound(e, tl_buffer_of(statement), allocate(e, statement), tl_body_of(statement));
+        break;
     default:
         TL_ASSERT(&e->ir->arena, statement->op == TL_IR_SEQ);
         TL_EACH(member, tl_sources(statement))
@@ -151,7 +157,7 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name)
     }
     tl_llvm_define(e, tl_kernel_thread(kernel), tl_llvm_int(e, TL_I64, 0));
     emit_loop(e, tl_kernel_task(kernel), LLVMGetParam(e->function, TL_FIRST_TASK),
-              LLVMGetParam(e->function, TL_END_TASK), tl_kernel_body(kernel));
+              LLVMGetParam(e->function, TL_END_TASK), tl_body_of(kernel));
     /* On x86, streaming stores are not ordered with the store that tells other threads of them. */
     if (e->has_streamed && e->target->family == TL_FAMILY_X86_64)
         tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.sse.sfence", NULL, 0), NULL);

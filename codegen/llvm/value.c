@@ -114,11 +114,11 @@ static LLVMValueRef floor_division(tl_emitter *e, tl_node *node, tl_type type, L
 {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef a = in[0], divisor = in[1];
-    if (node->src[1]->lo < 1) {
+    if (tl_divisor(node)->lo < 1) {
         LLVMValueRef one = tl_llvm_broadcast(e, tl_llvm_int(e, type, 1), node->lanes);
         divisor = call_overloaded(e, "llvm.smax", (LLVMValueRef[]){divisor, one});
     }
-    if (node->src[0]->lo >= 0)
+    if (tl_dividend(node)->lo >= 0)
         return LLVMBuildBinOp(b, node->op == TL_IR_FLOORDIV ? LLVMUDiv : LLVMURem, a, divisor, "");
     /* For a < 0,  a / d = ~(~a / d). */
     LLVMValueRef top =
@@ -267,18 +267,19 @@ static LLVMValueRef permute(tl_emitter *e, tl_node *node)
     tl_ir *ir = e->ir;
     LLVMValueRef *picks = TL_NEW(&ir->arena, LLVMValueRef, node->lanes);
     for (int i = 0; i < node->lanes; i++)
-        picks[i] = tl_llvm_int(
-            e, TL_I32,
-            tl_ir_substitute(ir, node->src[2], node->src[2]->free, TL_LIST(tl_ix(ir, i)))->arg);
-    LLVMValueRef first = tl_llvm_lanes(e, node->src[0], node->lanes);
-    return LLVMBuildShuffleVector(e->builder, first, tl_llvm_lanes(e, node->src[1], node->lanes),
+        picks[i] = tl_llvm_int(e, TL_I32,
+                               tl_ir_substitute(ir, tl_permutation(node),
+                                                tl_permutation(node)->free, TL_LIST(tl_ix(ir, i)))
+                                   ->arg);
+    LLVMValueRef first = tl_llvm_lanes(e, tl_left(node), node->lanes);
+    return LLVMBuildShuffleVector(e->builder, first, tl_llvm_lanes(e, tl_right(node), node->lanes),
                                   LLVMConstVector(picks, node->lanes), "");
 }
 
 static LLVMValueRef dot(tl_emitter *e, tl_node *node)
 {
     LLVMTypeRef halves = LLVMVectorType(LLVMBFloatTypeInContext(e->context), 2 * node->lanes);
-    LLVMValueRef in[3] = {tl_llvm_lanes(e, node->src[2], node->lanes)};
+    LLVMValueRef in[3] = {tl_llvm_lanes(e, tl_addend(node), node->lanes)};
     for (int i = 0; i < 2; i++)
         in[i + 1] =
             LLVMBuildBitCast(e->builder, tl_llvm_lanes(e, node->src[i], node->lanes), halves, "");
@@ -318,7 +319,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
         return tl_llvm_load_invariant(e, e->entry, tl_llvm_type(e, TL_I64, 1), value);
     case TL_IR_SUM: return sum(e, node);
     case TL_IR_PRODUCT:
-        value = operand(e, node->src[0], held_as(node), node->lanes);
+        value = operand(e, tl_operand(node), held_as(node), node->lanes);
         TL_EACH(factor, tl_list_from(tl_sources(node), 1))
             value =
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");

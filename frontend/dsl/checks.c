@@ -38,7 +38,7 @@ static tl_request as_origin(const tl_request *r)
 static bool is_proved_inside(tl_ir *ir, tl_node *index, axis_range range)
 {
     if (index->op == TL_IR_CAST && index->type == TL_I64)
-        index = index->src[0];
+        index = tl_operand(index);
     if (index->type != TL_INDEX)
         return false;
     tl_node *least = tl_ix_affine(ir, range.wraps ? -1 : 0, range.extent, 0);
@@ -147,7 +147,7 @@ void tl_check_gathered(tl_request *r, tl_node *indices, tl_node *x, int axis)
         return;
     tl_map_put(&ir->arena, &r->cx->checked, key, key);
     if (is_settled_by_sizes(&named, indices, range) ||
-        (indices->op == TL_IR_COMPUTE && is_proved_inside(ir, indices->src[2], range)))
+        (indices->op == TL_IR_COMPUTE && is_proved_inside(ir, tl_element_of(indices), range)))
         return;
     tl_axes at = tl_axis_ranges(ir, tl_dims(indices));
     check_at_each_run(&named, TL_ITEMS(at), tl_element(ir, indices, TL_ITEMS(at)), range);

@@ -73,8 +73,9 @@ static tl_node *record_use(tl_request *r)
                     .arg = TL_OP_COUNT + definitions->count,
                     .data = use->rule->name};
     TL_PUSH(&r->ir->arena, definitions, definition);
-    return tl_ir_intern(r->ir, head,
-                        TL_LIST(definition->src[0], use->inputs, tl_ir_tuple(r->ir, TL_NO_NODES)));
+    return tl_ir_intern(
+        r->ir, head,
+        TL_LIST(tl_shape_tuple(definition), use->inputs, tl_ir_tuple(r->ir, TL_NO_NODES)));
 }
 
 static tl_node *refuse_no_element(tl_request *r)

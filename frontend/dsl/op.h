@@ -58,16 +58,6 @@ tl_node *tl_make_call(tl_ir *ir, tl_op op, tl_type type, tl_list dims, tl_list i
 /* An attribute that prints as name(items). */
 tl_node *tl_named_attribute(tl_ir *ir, const char *name, tl_list items);
 
-static inline tl_list tl_call_inputs(const tl_node *call)
-{
-    return tl_sources(call->src[1]);
-}
-
-static inline tl_list tl_call_attributes(const tl_node *call)
-{
-    return tl_sources(call->src[2]);
-}
-
 /* A tensor's element, or a scalar itself. */
 static inline tl_node *tl_element(tl_ir *ir, tl_node *x, tl_list position)
 {

@@ -251,9 +251,9 @@ static tl_node *slice_bound(tl_request *r, tl_node *extent, int64_t bound, bool 
 /* n - max(n - 2, 0) as min(2, n), which shows how small it is. */
 static tl_node *distance(tl_ir *ir, tl_node *lower, tl_node *upper)
 {
-    if (lower->op == TL_IR_MAX && tl_is_const(tl_ix_sub(ir, upper, lower->src[0])))
-        return tl_ix_min(ir, tl_ix_sub(ir, upper, lower->src[0]),
-                         tl_ix_sub(ir, upper, lower->src[1]));
+    if (lower->op == TL_IR_MAX && tl_is_const(tl_ix_sub(ir, upper, tl_left(lower))))
+        return tl_ix_min(ir, tl_ix_sub(ir, upper, tl_left(lower)),
+                         tl_ix_sub(ir, upper, tl_right(lower)));
     return tl_ix_sub(ir, upper, lower);
 }
 

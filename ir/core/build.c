@@ -75,10 +75,11 @@ tl_node *tl_ir_select(tl_ir *ir, tl_node *condition, tl_node *if_true, tl_node *
 
 tl_node *tl_ir_zero_unless(tl_ir *ir, tl_node *condition, tl_node *x)
 {
-    bool widens = x->op == TL_IR_CAST && tl_type_bytes(x->src[0]->type) < tl_type_bytes(x->type);
-    tl_node *narrow = widens ? x->src[0] : x;
+    bool widens =
+        x->op == TL_IR_CAST && tl_type_bytes(tl_operand(x)->type) < tl_type_bytes(x->type);
+    tl_node *narrow = widens ? tl_operand(x) : x;
     tl_node *inside = narrow->op == TL_IR_READ
-                          ? tl_ir_inside(ir, narrow->src[0], tl_read_position(narrow))
+                          ? tl_ir_inside(ir, tl_read_tensor(narrow), tl_read_position(narrow))
                           : NULL;
     if (inside && tl_ir_and(ir, inside, condition) == inside)
         return x;
@@ -166,13 +167,13 @@ tl_node *tl_ir_update(tl_ir *ir, const char *name, tl_node *start, tl_list range
 {
     tl_head head = {.op = TL_IR_UPDATE, .type = start->type, .data = tl_ir_name(ir, name)};
     tl_node *bound = tl_ir_tuple(ir, ranges);
-    return tl_ir_intern(ir, head,
-                        TL_LIST(start->src[0], bound, element, tl_ir_tuple(ir, position), start));
+    return tl_ir_intern(
+        ir, head, TL_LIST(tl_shape_tuple(start), bound, element, tl_ir_tuple(ir, position), start));
 }
 
 tl_node *tl_ir_self(tl_ir *ir, const tl_node *like)
 {
-    return make(ir, TL_IR_SELF, like->type, TL_LIST(like->src[0]));
+    return make(ir, TL_IR_SELF, like->type, TL_LIST(tl_shape_tuple(like)));
 }
 
 tl_node *tl_ir_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_list elements)
@@ -183,7 +184,7 @@ tl_node *tl_ir_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_list elemen
 
 tl_node *tl_ir_pick(tl_ir *ir, tl_node *fold, int component)
 {
-    tl_type type = fold->src[2]->src[component]->type;
+    tl_type type = tl_fold_elements(fold).at[component]->type;
     return tl_ir_make(ir, (tl_head){.op = TL_IR_PICK, .type = type, .arg = component},
                       TL_LIST(fold));
 }
@@ -211,7 +212,7 @@ tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right)
 {
     tl_list sides[] = {[TL_LEFT] = left, [TL_RIGHT] = right};
     tl_rewriter fill = {.before = fill_state, .state = sides};
-    return tl_sources(tl_ir_rewrite(ir, combiner->src[1], fill));
+    return tl_sources(tl_ir_rewrite(ir, tl_merged_state_tuple(combiner), fill));
 }
 
 tl_node *tl_ir_reducer(tl_ir *ir, tl_reducer reducer, tl_type type)

@@ -8,7 +8,6 @@
 const tl_op_info tl_op_table[TL_OPCODE_COUNT] = {
 #define TL_OP(enumerator, name, sources, class) {name, sources, TL_CLASS_##class},
 #include "ir/core/ops.def"
-#undef TL_OP
 };
 
 const char *tl_ir_name(tl_ir *ir, const char *name)
@@ -39,11 +38,12 @@ static bool binds(const tl_node *node, const tl_node *variable)
     case TL_IR_COMPUTE:
     case TL_IR_UPDATE:
     case TL_IR_FOLD:
-    case TL_IR_NEST: return tl_list_find(tl_sources(node->src[1]), variable) >= 0;
+    case TL_IR_NEST: return tl_list_find(tl_bound_ranges(node), variable) >= 0;
     case TL_IR_FOR:
-    case TL_IR_LET: return variable == node->src[0] || variable->op == TL_IR_LANE;
+    case TL_IR_LET: return variable == tl_range_of(node) || variable->op == TL_IR_LANE;
     case TL_IR_KERNEL:
-        return variable == node->src[1] || variable == node->src[2] || variable->op == TL_IR_LANE;
+        return variable == tl_kernel_task(node) || variable == tl_kernel_thread(node) ||
+               variable->op == TL_IR_LANE;
     case TL_IR_SEQ:
     case TL_IR_IF:
     case TL_IR_ALLOC: return variable->op == TL_IR_LANE;

@@ -12,7 +12,6 @@
 typedef enum tl_opcode {
 #define TL_OP(enumerator, name, sources, class) TL_IR_##enumerator,
 #include "ir/core/ops.def"
-#undef TL_OP
     TL_OPCODE_COUNT
 } tl_opcode;
 
@@ -143,6 +142,28 @@ static inline bool tl_is_tensor(const tl_node *node)
     return tl_class_of(node) == TL_CLASS_TENSOR;
 }
 
+/* ---- Named operands, such as tl_body_of(loop). A sanitized build checks the node's op. ---- */
+
+#ifdef __SANITIZE_ADDRESS__
+#define TL_EXPECT(holds) ((holds) ? (void)0 : __builtin_trap())
+#else
+#define TL_EXPECT(holds) ((void)0)
+#endif
+
+#define TL_OPERAND(name, position, applies)                                                        \
+    static inline tl_node *tl_##name(const tl_node *node)                                          \
+    {                                                                                              \
+        TL_EXPECT(applies);                                                                        \
+        return node->src[position];                                                                \
+    }
+#define TL_OPERAND_LIST(name, position, applies)                                                   \
+    TL_OPERAND(name##_tuple, position, applies)                                                    \
+    static inline tl_list tl_##name(const tl_node *node)                                           \
+    {                                                                                              \
+        return tl_sources(tl_##name##_tuple(node));                                                \
+    }
+#include "ir/core/ops.def"
+
 static inline bool tl_is_const(const tl_node *node)
 {
     return node->op == TL_IR_CONST;
@@ -162,32 +183,12 @@ static inline bool tl_depends_on(const tl_node *node, const tl_node *range)
 /* A tensor's extents. A scalar has none. */
 static inline tl_list tl_dims(const tl_node *node)
 {
-    return tl_is_tensor(node) ? tl_sources(node->src[0]) : (tl_list){node->src, 0};
+    return tl_is_tensor(node) ? tl_sources(tl_shape_tuple(node)) : (tl_list){node->src, 0};
 }
 
 static inline tl_list tl_read_position(const tl_node *read)
 {
     return tl_list_from(tl_sources(read), 1);
-}
-
-static inline tl_node *tl_extent_of(const tl_node *range)
-{
-    return range->src[0];
-}
-
-static inline tl_list tl_update_position(const tl_node *update)
-{
-    return tl_sources(update->src[3]);
-}
-
-static inline tl_node *tl_update_start(const tl_node *update)
-{
-    return update->src[4];
-}
-
-static inline tl_node *tl_collective_source(const tl_node *collective)
-{
-    return collective->src[1];
 }
 
 /* The `data` of a CONSTANT. */

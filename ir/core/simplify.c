@@ -114,8 +114,8 @@ static tl_node *of_floats(tl_ir *ir, tl_opcode op, tl_node *a, tl_node *b)
 /* Whether `part` is one of the last few conditions that `whole` joins with `op`. */
 static bool is_joined_in(tl_opcode op, const tl_node *whole, const tl_node *part)
 {
-    for (int looked = 0; whole->op == op && looked < 16; looked++, whole = whole->src[0])
-        if (whole == part || whole->src[1] == part)
+    for (int looked = 0; whole->op == op && looked < 16; looked++, whole = tl_left(whole))
+        if (whole == part || tl_right(whole) == part)
             return true;
     return whole == part;
 }
@@ -132,10 +132,10 @@ static tl_node *of_conditions(tl_ir *ir, tl_opcode op, tl_node *a, tl_node *b)
         return NULL;
     if (!b->arg)
         return a;
-    if (a->op == TL_IR_XOR && a->src[1] == b)
-        return a->src[0];
-    if (a->op == TL_IR_LT && a->src[0]->type == TL_INDEX)
-        return tl_ix_le(ir, a->src[1], a->src[0]);
+    if (a->op == TL_IR_XOR && tl_right(a) == b)
+        return tl_left(a);
+    if (a->op == TL_IR_LT && tl_left(a)->type == TL_INDEX)
+        return tl_ix_le(ir, tl_right(a), tl_left(a));
     return NULL;
 }
 
@@ -145,16 +145,16 @@ static tl_node *of_select(tl_ir *ir, tl_node *condition, tl_node *a, tl_node *b)
         return condition->arg ? a : b;
     if (a == b)
         return a;
-    if (a->op == TL_IR_SELECT && is_joined_in(TL_IR_AND, condition, a->src[0]))
-        return tl_ir_select(ir, condition, a->src[1], b);
-    if (b->op == TL_IR_SELECT && b->src[0] == condition)
-        return tl_ir_select(ir, condition, a, b->src[2]);
-    if (b->op == TL_IR_SELECT && condition->op == TL_IR_LT && condition->src[0]->type == TL_INDEX &&
-        b->src[0] == tl_ir_not(ir, condition))
-        return tl_ir_select(ir, condition, a, b->src[1]);
+    if (a->op == TL_IR_SELECT && is_joined_in(TL_IR_AND, condition, tl_condition_of(a)))
+        return tl_ir_select(ir, condition, tl_if_true(a), b);
+    if (b->op == TL_IR_SELECT && tl_condition_of(b) == condition)
+        return tl_ir_select(ir, condition, a, tl_if_false(b));
+    if (b->op == TL_IR_SELECT && condition->op == TL_IR_LT &&
+        tl_left(condition)->type == TL_INDEX && tl_condition_of(b) == tl_ir_not(ir, condition))
+        return tl_ir_select(ir, condition, a, tl_if_true(b));
     /* A read is zero outside its tensor anyway. */
     if (a->op == TL_IR_READ && b == zero(ir, b->type) &&
-        condition == tl_ir_inside(ir, a->src[0], tl_read_position(a)))
+        condition == tl_ir_inside(ir, tl_read_tensor(a), tl_read_position(a)))
         return a;
     return NULL;
 }
@@ -176,9 +176,10 @@ static tl_node *of_cast(tl_type type, tl_node *x)
     if (x->type == type)
         return x;
     /* Only a round trip: legalisation relies on its other chains of casts staying as they are. */
-    if (x->op == TL_IR_CAST && x->src[0]->type == type && holds_all(x->type, type) &&
-        (type != TL_INDEX || (x->src[0]->lo >= -TL_INDEX_LIMIT && x->src[0]->hi <= TL_INDEX_LIMIT)))
-        return x->src[0];
+    if (x->op == TL_IR_CAST && tl_operand(x)->type == type && holds_all(x->type, type) &&
+        (type != TL_INDEX ||
+         (tl_operand(x)->lo >= -TL_INDEX_LIMIT && tl_operand(x)->hi <= TL_INDEX_LIMIT)))
+        return tl_operand(x);
     return NULL;
 }
 
@@ -216,14 +217,14 @@ static tl_node *of_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_node *e
 
 static tl_node *of_pick(tl_ir *ir, tl_node *fold, int64_t component)
 {
-    tl_node *combiner = fold->src[0];
-    tl_list identities = tl_sources(combiner->src[0]), ranges = tl_sources(fold->src[1]);
+    tl_node *combiner = tl_fold_combiner(fold);
+    tl_list identities = tl_identities(combiner), ranges = tl_bound_ranges(fold);
     TL_EACH(range, ranges)
         if (tl_extent_of(range)->hi <= 0)
             return identities.at[component];
     if (ranges.count)
         return NULL;
-    return tl_ir_combine(ir, combiner, identities, tl_sources(fold->src[2])).at[component];
+    return tl_ir_combine(ir, combiner, identities, tl_fold_elements(fold)).at[component];
 }
 
 static tl_node *of_scalars(tl_ir *ir, tl_head head, tl_list sources)
@@ -238,8 +239,8 @@ static tl_node *of_scalars(tl_ir *ir, tl_head head, tl_list sources)
     case TL_IR_BITCAST:
         if (a->type == head.type)
             return a;
-        return a->op == TL_IR_BITCAST ? tl_ir_bitcast(ir, head.type, a->src[0]) : NULL;
-    case TL_IR_NEG: return a->op == TL_IR_NEG ? a->src[0] : NULL;
+        return a->op == TL_IR_BITCAST ? tl_ir_bitcast(ir, head.type, tl_operand(a)) : NULL;
+    case TL_IR_NEG: return a->op == TL_IR_NEG ? tl_operand(a) : NULL;
     default: break;
     }
     if (sources.count != 2)

@@ -95,9 +95,9 @@ tl_interval tl_bounds_of(const tl_node *node)
     case TL_IR_MIN: return (tl_interval){tl_min64(a.lo, b.lo), tl_min64(a.hi, b.hi)};
     case TL_IR_MAX: return (tl_interval){tl_max64(a.lo, b.lo), tl_max64(a.hi, b.hi)};
     case TL_IR_SELECT:
-        a = known(node->src[2]);
+        a = known(tl_if_false(node));
         return (tl_interval){tl_min64(a.lo, b.lo), tl_max64(a.hi, b.hi)};
-    case TL_IR_CAST: return of_cast(node->src[0]->type);
+    case TL_IR_CAST: return of_cast(tl_operand(node)->type);
     default: return unbounded;
     }
 }

@@ -55,7 +55,7 @@ static bool holds_at(tl_ir *ir, const claim *c, tl_node *bound)
 /* Multiplies through by d, since  x - d + 1 <= d * (x / d) <= x. */
 static bool holds_for_quotient(tl_ir *ir, const claim *c, bool rising)
 {
-    tl_node *x = c->atom->src[0], *d = c->atom->src[1];
+    tl_node *x = tl_dividend(c->atom), *d = tl_divisor(c->atom);
     if (!tl_ix_is_true_divisor(ir, x, d) || !has_small_scales(d) || !has_small_scales(x) ||
         !has_small_scales(c->rest))
         return false;
@@ -67,17 +67,18 @@ static bool holds_for_quotient(tl_ir *ir, const claim *c, bool rising)
 
 static bool holds_by_structure(tl_ir *ir, const claim *c, bool rising)
 {
-    tl_node *const *src = c->atom->src;
-    switch (c->atom->op) {
-    case TL_IR_RANGE: return rising && holds_at(ir, c, tl_ix_affine(ir, 1, src[0], -1));
+    const tl_node *atom = c->atom;
+    switch (atom->op) {
+    case TL_IR_RANGE: return rising && holds_at(ir, c, tl_ix_affine(ir, 1, tl_extent_of(atom), -1));
     case TL_IR_FLOORDIV: return holds_for_quotient(ir, c, rising);
     case TL_IR_FLOORMOD:
-        return rising && src[1]->lo >= 1 && holds_at(ir, c, tl_ix_affine(ir, 1, src[1], -1));
+        return rising && tl_divisor(atom)->lo >= 1 &&
+               holds_at(ir, c, tl_ix_affine(ir, 1, tl_divisor(atom), -1));
     case TL_IR_MIN:
     case TL_IR_MAX:
-        if (rising == (c->atom->op == TL_IR_MIN))
-            return holds_at(ir, c, src[0]) || holds_at(ir, c, src[1]);
-        return holds_at(ir, c, src[0]) && holds_at(ir, c, src[1]);
+        if (rising == (atom->op == TL_IR_MIN))
+            return holds_at(ir, c, tl_left(atom)) || holds_at(ir, c, tl_right(atom));
+        return holds_at(ir, c, tl_left(atom)) && holds_at(ir, c, tl_right(atom));
     default: return false;
     }
 }
@@ -152,10 +153,10 @@ static tl_node *simpler_sign(tl_ir *ir, tl_node *index)
             return tl_ix_affine(ir, 1, digits.high, tl_div_down(digits.low->lo, radix));
 
         tl_term term = tl_ix_term(index, i);
-        if (llabs(term.scale) != 1 || tl_class_of(term.term) != TL_CLASS_INDEX ||
-            !term.term->free.count)
+        if (llabs(term.scale) != 1 || !term.term->free.count ||
+            (term.term->op != TL_IR_FLOORDIV && term.term->op != TL_IR_FLOORMOD))
             continue;
-        tl_node *x = term.term->src[0], *d = term.term->src[1];
+        tl_node *x = tl_dividend(term.term), *d = tl_divisor(term.term);
         tl_node *rest = tl_ix_sum(ir, 0, (tl_term[]){{1, index}, {-term.scale, term.term}}, 2);
         /* x % d < d  =>  0 < d */
         if (term.term->op == TL_IR_FLOORMOD && term.scale == 1 &&

@@ -41,7 +41,7 @@ int64_t tl_ix_radix(tl_node *index, int which, int64_t start)
 /* x / d or x % d with a constant d. */
 static bool is_by_constant(const tl_node *atom, tl_opcode op)
 {
-    return atom->op == op && tl_is_const(atom->src[1]);
+    return atom->op == op && tl_is_const(tl_divisor(atom));
 }
 
 /* For an index from which the multiples of d are already taken. */
@@ -68,15 +68,15 @@ static division divide_rest(tl_ir *ir, tl_node *a, int64_t d)
     tl_term only = tl_ix_term(a, 0);
     int64_t both;
     if (tl_ix_term_count(a) == 1 && only.scale == 1 && is_by_constant(only.term, TL_IR_FLOORDIV) &&
-        !__builtin_mul_overflow(only.term->src[1]->arg, d, &both) && both <= TL_INDEX_LIMIT) {
+        !__builtin_mul_overflow(tl_divisor(only.term)->arg, d, &both) && both <= TL_INDEX_LIMIT) {
         /* (x / c + k) / d  =>  (x + c*k) / (c*d) */
-        int64_t shift = only.term->src[1]->arg * tl_ix_constant(a);
+        int64_t shift = tl_divisor(only.term)->arg * tl_ix_constant(a);
         result.quotient =
-            tl_ix_div(ir, tl_ix_affine(ir, 1, only.term->src[0], shift), tl_ix(ir, both));
-    } else if (is_by_constant(a, TL_IR_FLOORMOD) && a->src[1]->arg % d == 0) {
+            tl_ix_div(ir, tl_ix_affine(ir, 1, tl_dividend(only.term), shift), tl_ix(ir, both));
+    } else if (is_by_constant(a, TL_IR_FLOORMOD) && tl_divisor(a)->arg % d == 0) {
         /* (x % (c*d)) / d  =>  (x / d) % c,  and  (x % (c*d)) % d  =>  x % d */
-        result = divide(ir, a->src[0], tl_ix(ir, d));
-        result.quotient = tl_ix_mod(ir, result.quotient, tl_ix(ir, a->src[1]->arg / d));
+        result = divide(ir, tl_dividend(a), tl_ix(ir, d));
+        result.quotient = tl_ix_mod(ir, result.quotient, tl_ix(ir, tl_divisor(a)->arg / d));
     }
     return result;
 }
@@ -116,7 +116,7 @@ static tl_node *merged_quotient(tl_ir *ir, tl_node *a, tl_node *d)
 {
     if (a->op != TL_IR_FLOORDIV)
         return NULL;
-    tl_node *x = a->src[0], *c = a->src[1];
+    tl_node *x = tl_dividend(a), *c = tl_divisor(a);
     if ((tl_is_const(c) && tl_is_const(d)) || !tl_ix_is_true_divisor(ir, x, c) ||
         !tl_ix_is_true_divisor(ir, x, d))
         return NULL;

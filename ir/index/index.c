@@ -105,7 +105,8 @@ static bool may_hold_quotient(const polynomial *sum, tl_term remainder, const tl
 /* With w = scale * weight:  w*d*(x / d) + w*(x % d)  =>  w*x */
 static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod)
 {
-    tl_node *x = mod->src[0], *divisor = mod->src[1], *weight = tl_ix_without(ir, term.term, mod);
+    tl_node *x = tl_dividend(mod), *divisor = tl_divisor(mod),
+            *weight = tl_ix_without(ir, term.term, mod);
     /* A divisor that may be 0 divides as 1, but multiplies as 0. */
     if (!tl_ix_is_true_divisor(ir, x, divisor) || !may_hold_quotient(sum, term, divisor))
         return false;
@@ -126,12 +127,12 @@ static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod
 /* a*((x / a + y) % b) + x % a  =>  (x + a*y) % (a*b) */
 static bool join_digits(tl_ir *ir, polynomial *sum, tl_term low, tl_term high)
 {
-    tl_node *x = low.term->src[0], *a = low.term->src[1], *b = high.term->src[1];
+    tl_node *x = tl_dividend(low.term), *a = tl_divisor(low.term), *b = tl_divisor(high.term);
     if (!tl_is_const(a) || !tl_is_const(b) || high.scale % a->arg ||
         high.scale / a->arg != low.scale)
         return false;
-    tl_node *y = tl_ix_sub(ir, high.term->src[0], tl_ix_div(ir, x, a));
-    if (tl_ix_term_count(y) >= tl_ix_term_count(high.term->src[0]))
+    tl_node *y = tl_ix_sub(ir, tl_dividend(high.term), tl_ix_div(ir, x, a));
+    if (tl_ix_term_count(y) >= tl_ix_term_count(tl_dividend(high.term)))
         return false;
     add_term(ir, sum, -low.scale, low.term);
     add_term(ir, sum, -high.scale, high.term);

@@ -167,7 +167,7 @@ static int emit_sum(translator *tr, scope *here, tl_node *node)
 
 static int emit_product(translator *tr, scope *here, const tl_node *node)
 {
-    int product = register_of(here, node->src[0]);
+    int product = register_of(here, tl_left(node));
     TL_EACH(factor, tl_list_from(tl_sources(node), 1))
         product = emit(tr, here,
                        apply(TL_IR_MUL, TL_INDEX, TL_INDEX, product, register_of(here, factor)));
@@ -208,8 +208,8 @@ static bool is_plain_f32_sum(tl_list merged)
 {
     const tl_node *sum = merged.at[0];
     return merged.count == 1 && sum->type == TL_F32 && sum->op == TL_IR_ADD &&
-           sum->src[0]->op == TL_IR_STATE && sum->src[1]->op == TL_IR_STATE &&
-           sum->src[0] != sum->src[1];
+           tl_left(sum)->op == TL_IR_STATE && tl_right(sum)->op == TL_IR_STATE &&
+           tl_left(sum) != tl_right(sum);
 }
 
 static void emit_merge(translator *tr, scope *body, tl_list merged, const int *state,
@@ -230,16 +230,16 @@ static void emit_merge(translator *tr, scope *body, tl_list merged, const int *s
 /* Returns the first of consecutive registers, one per component. */
 static int emit_fold(translator *tr, scope *here, const tl_node *fold)
 {
-    const tl_node *combiner = fold->src[0];
-    tl_list merged = tl_sources(combiner->src[1]);
-    int *state = translate_each(tr, here, tl_sources(combiner->src[0]));
+    const tl_node *combiner = tl_fold_combiner(fold);
+    tl_list merged = tl_merged_state(combiner);
+    int *state = translate_each(tr, here, tl_identities(combiner));
     bool in_double = is_plain_f32_sum(merged);
     for (int i = 0; i < merged.count; i++)
         state[i] = emit(
             tr, here, in_double ? apply(TL_IR_CAST, TL_F64, TL_F32, state[i], 0) : move(state[i]));
 
-    scope *body = open_loops(tr, here, tl_sources(fold->src[1]));
-    const int *elements = translate_each(tr, body, tl_sources(fold->src[2]));
+    scope *body = open_loops(tr, here, tl_bound_ranges(fold));
+    const int *elements = translate_each(tr, body, tl_fold_elements(fold));
     if (in_double)
         emit_to(tr, body, state[0],
                 (tl_instruction){.action = TL_DO_ACCUMULATE, .operands = {state[0], elements[0]}});
@@ -272,9 +272,10 @@ static int emit_node(translator *tr, scope *here, tl_node *node)
     case TL_IR_SUM: return emit_sum(tr, here, node);
     case TL_IR_PRODUCT: return emit_product(tr, here, node);
     case TL_IR_READ:
-        return emit(tr, here, access(tr, here, TL_DO_READ, node->src[0], tl_read_position(node)));
+        return emit(tr, here,
+                    access(tr, here, TL_DO_READ, tl_read_tensor(node), tl_read_position(node)));
     case TL_IR_FOLD: return emit_fold(tr, here, node);
-    case TL_IR_PICK: return register_of(here, node->src[0]) + (int)node->arg;
+    case TL_IR_PICK: return register_of(here, tl_picked_fold(node)) + (int)node->arg;
     default: return emit_operation(tr, here, node);
     }
 }
@@ -319,8 +320,8 @@ static size_t bytes_of_constant(const tl_node *constant)
 static void emit_compute(translator *tr, scope *top, const tl_node *tensor)
 {
     TL_ASSERT(tr->arena, tensor->op == TL_IR_COMPUTE);
-    scope *body = open_loops(tr, top, tl_sources(tensor->src[1]));
-    int element = translate(tr, body, tensor->src[2]);
+    scope *body = open_loops(tr, top, tl_bound_ranges(tensor));
+    int element = translate(tr, body, tl_element_of(tensor));
     emit(tr, body,
          (tl_instruction){.action = TL_DO_WRITE, .type = tensor->type, .operands = {element}});
     close_loops(tr, body, top);
@@ -329,8 +330,8 @@ static void emit_compute(translator *tr, scope *top, const tl_node *tensor)
 static void emit_update(translator *tr, scope *top, const tl_node *tensor)
 {
     emit_compute(tr, top, tl_ir_copy(tr->ir, tl_update_start(tensor)));
-    scope *body = open_loops(tr, top, tl_sources(tensor->src[1]));
-    int element = translate(tr, body, tensor->src[2]);
+    scope *body = open_loops(tr, top, tl_bound_ranges(tensor));
+    int element = translate(tr, body, tl_element_of(tensor));
     translate_each(tr, body, tl_update_position(tensor));
     tl_instruction replace = access(tr, body, TL_DO_REPLACE, tensor, tl_update_position(tensor));
     replace.operands[0] = element;

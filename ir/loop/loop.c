@@ -140,7 +140,7 @@ tl_list tl_access_position(const tl_node *access)
 
 tl_node *tl_access_offset(tl_ir *ir, const tl_node *access)
 {
-    return tl_ix_flatten(ir, tl_dims(access->src[0]), tl_access_position(access));
+    return tl_ix_flatten(ir, tl_dims(tl_buffer_of(access)), tl_access_position(access));
 }
 
 tl_node *tl_move_access(tl_ir *ir, const tl_node *access, tl_node *buffer, tl_list position)
@@ -185,7 +185,7 @@ bool tl_uses_wgmma(tl_ir *ir, tl_node *statement)
 tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which)
 {
     if (statement->op == TL_IR_FOR && !statement->arg)
-        return tl_only_intrinsic(statement->src[1], which);
+        return tl_only_intrinsic(tl_body_of(statement), which);
     if (statement->op != TL_IR_SEQ)
         return tl_is_intrinsic(statement, which) ? statement : NULL;
     tl_node *found = NULL;

@@ -119,24 +119,4 @@ bool tl_uses_wgmma(tl_ir *ir, tl_node *statement);
 /* If a statement is just plain loops and sequences around one kind of intrinsic: one of those. */
 tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which);
 
-static inline tl_list tl_kernel_parameters(const tl_node *kernel)
-{
-    return tl_sources(kernel->src[0]);
-}
-
-static inline tl_node *tl_kernel_task(const tl_node *kernel)
-{
-    return kernel->src[1];
-}
-
-static inline tl_node *tl_kernel_thread(const tl_node *kernel)
-{
-    return kernel->src[2];
-}
-
-static inline tl_node *tl_kernel_body(const tl_node *kernel)
-{
-    return kernel->src[3];
-}
-
 #endif

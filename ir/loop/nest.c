@@ -4,16 +4,16 @@
 
 tl_nest tl_nest_open(const tl_node *nest)
 {
-    tl_node *const *src = nest->src;
+    tl_node *merge = tl_nest_merge(nest);
     return (tl_nest){.identity = nest->arg,
                      .space = (tl_space)nest->kind,
-                     .shape = tl_sources(src[0]),
-                     .loops = tl_sources(src[1]),
-                     .position = tl_sources(src[2]),
-                     .values = tl_sources(src[3]),
-                     .combiner = src[4]->op == TL_IR_COMBINER ? src[4] : NULL,
-                     .guards = tl_sources(src[5]),
-                     .hints = tl_sources(src[6])};
+                     .shape = tl_sources(tl_shape_tuple(nest)),
+                     .loops = tl_bound_ranges(nest),
+                     .position = tl_nest_position(nest),
+                     .values = tl_nest_values(nest),
+                     .combiner = merge->op == TL_IR_COMBINER ? merge : NULL,
+                     .guards = tl_nest_guards(nest),
+                     .hints = tl_nest_hints(nest)};
 }
 
 tl_node *tl_nest_close(tl_ir *ir, const tl_nest *nest)
@@ -34,5 +34,5 @@ tl_node *tl_nest_tile(tl_ir *ir, tl_node *nest, int component)
 {
     tl_type type = tl_nest_open(nest).values.at[component]->type;
     tl_head head = {.op = TL_IR_TILE, .type = type, .arg = component};
-    return tl_ir_intern(ir, head, TL_LIST(nest->src[0], nest));
+    return tl_ir_intern(ir, head, TL_LIST(tl_shape_tuple(nest), nest));
 }

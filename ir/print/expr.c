@@ -106,7 +106,7 @@ static tl_form finish_compute(tl_printer *p, const visit *at)
 {
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
-    const char *element = tl_print_whole(p, node->src[2]);
+    const char *element = tl_print_whole(p, tl_element_of(node));
     const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
 
     close_definition(p, tl_format(p->arena, "%s[%s] =", name, at->headings[0]), element,
@@ -119,7 +119,7 @@ static tl_form finish_update(tl_printer *p, const visit *at)
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
     const char *position = tl_print_operands(p, tl_update_position(node)),
-               *element = tl_print_whole(p, node->src[2]);
+               *element = tl_print_whole(p, tl_element_of(node));
     const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
     const char *head = tl_format(p->arena, "%s = %s, then for %s:", name,
                                  tl_print_whole(p, tl_update_start(node)), at->headings[0]);
@@ -142,10 +142,10 @@ static tl_form finish_fold(tl_printer *p, const visit *at)
 {
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
-    tl_list elements = tl_sources(node->src[2]);
+    tl_list elements = tl_fold_elements(node);
     const char *body = values_text(p, elements);
     const char *head =
-        tl_format(p->arena, "%s(%s)", tl_print_label(p, node->src[0]), at->headings[0]);
+        tl_format(p->arena, "%s(%s)", tl_print_label(p, tl_fold_combiner(node)), at->headings[0]);
     if (p->one_line || (home == at->user && elements.count == 1 && !p->scope->lines.length)) {
         tl_print_close(p, NULL);
         return (tl_form){tl_format(p->arena, "%s %s", head, body), TL_BINDS_FOLD, home};
@@ -166,7 +166,7 @@ static const char *assignment(tl_printer *p, const tl_node *combiner)
 {
     if (!combiner)
         return "=";
-    const tl_node *merged = combiner->src[1];
+    const tl_node *merged = tl_merged_state_tuple(combiner);
     tl_opcode op = merged->count == 1 ? merged->src[0]->op : TL_IR_TUPLE;
     bool is_operator = op == TL_IR_ADD || op == TL_IR_MUL;
     return tl_format(p->arena,
@@ -208,8 +208,8 @@ static tl_form finish_nest(tl_printer *p, const visit *at)
 
 static tl_form finish_call(tl_printer *p, tl_node *node)
 {
-    const char *inputs = tl_print_operands(p, tl_sources(node->src[1]));
-    const char *attributes = tl_print_operands(p, tl_sources(node->src[2]));
+    const char *inputs = tl_print_operands(p, tl_call_inputs(node));
+    const char *attributes = tl_print_operands(p, tl_call_attributes(node));
     const char *type = tl_print_type(p, node);
     const char *name = tl_print_fresh_name(p, p->root, true);
     tl_print_line(p->root,
@@ -251,7 +251,7 @@ static bool name_leaf(tl_printer *p, tl_node *node)
 static bool is_lone_fold(const tl_printer *p, const tl_node *element)
 {
     return element->op == TL_IR_PICK && tl_map_get_int(&p->uses, element) == 1 &&
-           tl_map_get_int(&p->uses, element->src[0]) == 1;
+           tl_map_get_int(&p->uses, tl_picked_fold(element)) == 1;
 }
 
 /* Opens the scopes of the node on top of the stack, and asks for its sources. */
@@ -263,14 +263,16 @@ static void enter(tl_printer *p, visits *stack)
         bool stays = at->stays || p->one_line;
         at->inner = tl_print_open(p, stays ? p->scope : home_of(p, node->free), true);
         at->headings = TL_NEW(p->arena, const char *, 1);
-        at->headings[0] = bind_ranges(p, tl_sources(node->src[1]));
-        want(p, stack, node->op == TL_IR_FOLD ? tl_sources(node->src[2]) : TL_LIST(node->src[2]));
+        at->headings[0] = bind_ranges(p, tl_bound_ranges(node));
+        want(p, stack,
+             node->op == TL_IR_FOLD ? tl_fold_elements(node) : TL_LIST(tl_element_of(node)));
         if (node->op == TL_IR_UPDATE) {
             want(p, stack, tl_update_position(node));
             want(p, stack, TL_LIST(tl_update_start(node)));
         }
-        if (node->op == TL_IR_COMPUTE && is_lone_fold(p, node->src[2]))
-            TL_PUSH(p->arena, stack, (visit){node->src[2]->src[0], p->scope, .stays = true});
+        if (node->op == TL_IR_COMPUTE && is_lone_fold(p, tl_element_of(node)))
+            TL_PUSH(p->arena, stack,
+                    (visit){tl_picked_fold(tl_element_of(node)), p->scope, .stays = true});
     } else if (node->op == TL_IR_NEST) {
         tl_nest nest = tl_nest_open(node);
         tl_print_open(p, home_of(p, node->free), true);
@@ -284,8 +286,8 @@ static void enter(tl_printer *p, visits *stack)
         want(p, stack, nest.position);
     } else if (node->op == TL_IR_CALL) {
         at->inner = p->scope;
-        want(p, stack, tl_sources(node->src[2]));
-        want(p, stack, tl_sources(node->src[1]));
+        want(p, stack, tl_call_attributes(node));
+        want(p, stack, tl_call_inputs(node));
     } else {
         at->inner = p->scope;
         want(p, stack, tl_list_from(tl_sources(node), tl_is_tensor(node)));

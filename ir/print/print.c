@@ -54,11 +54,11 @@ static const char *store_text(tl_printer *p, const tl_node *store)
     TL_EACH(source, tl_sources(store))
         tl_print_prepare(p, source);
     tl_text text = {.arena = p->arena};
-    tl_text_add(&text, "%s[%s] = ", tl_print_whole(p, store->src[0]),
+    tl_text_add(&text, "%s[%s] = ", tl_print_whole(p, tl_buffer_of(store)),
                 tl_print_operands(p, tl_access_position(store)));
-    tl_text_add(&text, "%s", tl_print_whole(p, store->src[2]));
-    if (!tl_is_value(store->src[1], true))
-        tl_text_add(&text, " if %s", tl_print_operand(p, store->src[1], TL_BINDS_ANY));
+    tl_text_add(&text, "%s", tl_print_whole(p, tl_stored_value(store)));
+    if (!tl_is_value(tl_mask_of(store), true))
+        tl_text_add(&text, " if %s", tl_print_operand(p, tl_mask_of(store), TL_BINDS_ANY));
     if (store->kind == TL_STORE_STREAMING)
         tl_text_add(&text, "  # streaming");
     return tl_text_string(&text);
@@ -102,7 +102,7 @@ static const char *buffer_text(tl_printer *p, const char *name, tl_node *buffer)
 
 static const char *open_alloc(tl_printer *p, const tl_node *alloc)
 {
-    tl_node *buffer = alloc->src[0];
+    tl_node *buffer = tl_buffer_of(alloc);
     const char *name = tl_print_declare(p, tl_print_open(p, p->scope, false), buffer);
     const char *text = buffer_text(p, name, buffer);
     if (buffer->kind == TL_SPACE_PRIVATE)
@@ -116,13 +116,14 @@ static const char *open_body(tl_printer *p, const tl_node *node)
     if (node->op == TL_IR_ALLOC)
         return open_alloc(p, node);
     if (node->op == TL_IR_FOR)
-        return tl_print_loop(p, node->src[0], node->kind);
+        return tl_print_loop(p, tl_range_of(node), node->kind);
     if (node->op == TL_IR_LET) {
-        const char *value = evaluated(p, node->src[1]);
-        const char *name = tl_print_declare(p, tl_print_open(p, p->scope, false), node->src[0]);
+        const char *value = evaluated(p, tl_let_value(node));
+        const char *name =
+            tl_print_declare(p, tl_print_open(p, p->scope, false), tl_range_of(node));
         return tl_format(p->arena, "let %s = %s", name, value);
     }
-    const char *condition = evaluated(p, node->src[0]);
+    const char *condition = evaluated(p, tl_condition_of(node));
     tl_print_scope *branch = tl_print_open(p, p->scope, true);
     branch->branch = branch;
     return tl_format(p->arena, "if %s", condition);
@@ -149,9 +150,9 @@ static void print_kernel(tl_printer *p, const tl_node *kernel)
     tl_node *ranges[] = {tl_kernel_task(kernel), tl_kernel_thread(kernel)};
     for (int i = 0; i < TL_COUNT(ranges); i++)
         if (!tl_is_value(tl_extent_of(ranges[i]), 1) ||
-            tl_depends_on(tl_kernel_body(kernel), ranges[i]))
+            tl_depends_on(tl_body_of(kernel), ranges[i]))
             headings[depth++] = tl_print_loop(p, ranges[i], i ? TL_LOOP_THREAD : TL_LOOP_PARALLEL);
-    print_statement(p, tl_kernel_body(kernel));
+    print_statement(p, tl_body_of(kernel));
     while (depth--)
         tl_print_close(p, headings[depth]);
     p->root = p->scope;
@@ -164,9 +165,9 @@ static void print_statement(tl_printer *p, tl_node *node)
     case TL_IR_TOGETHER: print_stores(p, node); break;
     case TL_IR_BARRIER: tl_print_line(p->scope, "barrier"); break;
     case TL_IR_PREFETCH: {
-        const char *offset = evaluated(p, node->src[1]);
+        const char *offset = evaluated(p, tl_prefetch_offset(node));
         tl_print_line(p->scope, tl_format(p->arena, "prefetch %s + %s",
-                                          tl_print_expr(p, node->src[0]), offset));
+                                          tl_print_expr(p, tl_buffer_of(node)), offset));
         break;
     }
     case TL_IR_INTRINSIC: print_intrinsic(p, node); break;
@@ -177,7 +178,7 @@ static void print_statement(tl_printer *p, tl_node *node)
         break;
     default: {
         const char *heading = open_body(p, node);
-        print_statement(p, node->src[node->count - 1]);
+        print_statement(p, tl_body_of(node));
         tl_print_close(p, heading);
     }
     }

@@ -158,8 +158,8 @@ static tl_form index_comparison(tl_printer *p, const tl_node *node)
                      (tl_term){crosses ? negated(term.scale) : term.scale, term.term});
         }
     }
-    int64_t slack =
-        (int64_t)((uint64_t)tl_ix_constant(node->src[1]) - (uint64_t)tl_ix_constant(node->src[0]));
+    int64_t slack = (int64_t)((uint64_t)tl_ix_constant(tl_right(node)) -
+                              (uint64_t)tl_ix_constant(tl_left(node)));
 
     bool flips = variability(&sides[0]) < variability(&sides[1]);
     polynomial *left = &sides[flips], *right = &sides[!flips];
@@ -184,8 +184,8 @@ static tl_form index_comparison(tl_printer *p, const tl_node *node)
 static tl_form infix(tl_printer *p, const tl_node *node, const char *symbol, tl_precedence binds,
                      tl_precedence left, tl_precedence right)
 {
-    const char *left_text = tl_print_operand(p, node->src[0], left);
-    return FORM(binds, "%s %s %s", left_text, symbol, tl_print_operand(p, node->src[1], right));
+    const char *left_text = tl_print_operand(p, tl_left(node), left);
+    return FORM(binds, "%s %s %s", left_text, symbol, tl_print_operand(p, tl_right(node), right));
 }
 
 static tl_form prefix(tl_printer *p, const char *symbol, const tl_node *operand)
@@ -213,7 +213,7 @@ static tl_form logic(tl_printer *p, const tl_node *node)
 /* Few readers know how bit operators rank, so their operands get parentheses. */
 static tl_form bits(tl_printer *p, const tl_node *node)
 {
-    tl_precedence left = node->src[0]->op == node->op ? TL_BINDS_BITS : TL_BINDS_UNARY;
+    tl_precedence left = tl_left(node)->op == node->op ? TL_BINDS_BITS : TL_BINDS_UNARY;
     return infix(p, node, tl_op_table[node->op].name, TL_BINDS_BITS, left, TL_BINDS_UNARY);
 }
 
@@ -226,10 +226,10 @@ static tl_form access(tl_printer *p, const tl_node *node, int first_index)
 static tl_form load(tl_printer *p, const tl_node *node)
 {
     tl_form element = access(p, node, 2);
-    if (tl_is_value(node->src[1], true))
+    if (tl_is_value(tl_mask_of(node), true))
         return element;
     return FORM(TL_BINDS_ATOM, "(%s if %s)", element.text,
-                tl_print_operand(p, node->src[1], TL_BINDS_ANY));
+                tl_print_operand(p, tl_mask_of(node), TL_BINDS_ANY));
 }
 
 /* One component of a FOLD or a NEST, which needs no number if it is alone. */
@@ -260,7 +260,7 @@ tl_form tl_print_scalar(tl_printer *p, tl_node *node)
     case TL_IR_FLOORDIV:
     case TL_IR_FLOORMOD:
         return infix(p, node, name, TL_BINDS_PRODUCT, TL_BINDS_PRODUCT, TL_BINDS_UNARY);
-    case TL_IR_NEG: return prefix(p, name, node->src[0]);
+    case TL_IR_NEG: return prefix(p, name, tl_operand(node));
     case TL_IR_AND:
     case TL_IR_OR:
     case TL_IR_XOR: return node->type == TL_BOOL ? logic(p, node) : bits(p, node);
@@ -268,7 +268,7 @@ tl_form tl_print_scalar(tl_printer *p, tl_node *node)
     case TL_IR_SHR: return bits(p, node);
     case TL_IR_LT:
     case TL_IR_EQ:
-        if (node->src[0]->type == TL_INDEX)
+        if (tl_left(node)->type == TL_INDEX)
             return index_comparison(p, node);
         /* fall through */
     case TL_IR_LE:
@@ -290,8 +290,12 @@ tl_form tl_print_scalar(tl_printer *p, tl_node *node)
                         tl_format(p->arena, "pack_%s",
                                   node->arg == TL_F32 ? "tf32" : tl_type_name((tl_type)node->arg)),
                         node);
-    case TL_IR_PICK: return component(p, node->src[0], node->arg, node->src[0]->src[2]->count);
-    case TL_IR_TILE: return component(p, node->src[1], node->arg, node->src[1]->src[3]->count);
+    case TL_IR_PICK:
+        return component(p, tl_picked_fold(node), node->arg,
+                         tl_fold_elements(tl_picked_fold(node)).count);
+    case TL_IR_TILE:
+        return component(p, tl_tile_nest(node), node->arg,
+                         tl_nest_values(tl_tile_nest(node)).count);
     case TL_IR_TUPLE: return function(p, node->data ? node->data : "", node);
     default: return function(p, name, node);
     }

@@ -50,7 +50,7 @@ void tl_verify_product(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_comparison(const tl_verifier *v, const tl_node *node)
 {
-    const tl_node *a = node->src[0], *b = node->src[1];
+    const tl_node *a = tl_left(node), *b = tl_right(node);
     TL_REQUIRE(v, a->type == b->type, "%s is compared with %s", tl_type_name(a->type),
                tl_type_name(b->type));
     TL_REQUIRE(v, a->type != TL_INDEX || tl_is_const(a) || tl_is_const(b),
@@ -59,7 +59,7 @@ void tl_verify_comparison(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_bitcast(const tl_verifier *v, const tl_node *node)
 {
-    TL_REQUIRE(v, tl_type_bytes(node->type) == tl_type_bytes(node->src[0]->type),
+    TL_REQUIRE(v, tl_type_bytes(node->type) == tl_type_bytes(tl_operand(node)->type),
                "a bitcast changes the width");
 }
 
@@ -73,13 +73,13 @@ void tl_verify_closed(const tl_verifier *v, const tl_node *node)
 void tl_verify_call(const tl_verifier *v, const tl_node *node)
 {
     tl_verify_closed(v, node);
-    TL_EACH(input, tl_sources(node->src[1]))
+    TL_EACH(input, tl_call_inputs(node))
         TL_REQUIRE(v, input->type != TL_VOID, "an input has no value");
 }
 
 void tl_verify_compute(const tl_verifier *v, const tl_node *node)
 {
-    tl_list dims = tl_dims(node), ranges = tl_sources(node->src[1]);
+    tl_list dims = tl_dims(node), ranges = tl_bound_ranges(node);
     TL_REQUIRE(v, dims.count == ranges.count, "%d ranges for rank %d", ranges.count, dims.count);
     for (int i = 0; i < dims.count; i++)
         TL_REQUIRE(v, tl_extent_of(ranges.at[i]) == dims.at[i], "range %d does not span its axis",
@@ -105,7 +105,8 @@ static void check_access(const tl_verifier *v, const tl_node *tensor, int indice
 void tl_verify_update(const tl_verifier *v, const tl_node *node)
 {
     tl_verify_closed(v, node);
-    TL_REQUIRE(v, tl_update_start(node)->src[0] == node->src[0], "an update changes the shape");
+    TL_REQUIRE(v, tl_shape_tuple(tl_update_start(node)) == tl_shape_tuple(node),
+               "an update changes the shape");
     check_access(v, tl_update_start(node), tl_update_position(node).count, node->type);
 }
 
@@ -117,14 +118,14 @@ void tl_verify_collective(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_read(const tl_verifier *v, const tl_node *node)
 {
-    check_access(v, node->src[0], node->count - 1, node->type);
+    check_access(v, tl_read_tensor(node), node->count - 1, node->type);
 }
 
 /* ---- Folds and nests ---- */
 
 static void check_state(const tl_verifier *v, const tl_node *combiner, tl_list values)
 {
-    tl_list identities = tl_sources(combiner->src[0]);
+    tl_list identities = tl_identities(combiner);
     TL_REQUIRE(v, values.count == identities.count, "%d values for a state of %d", values.count,
                identities.count);
     for (int i = 0; i < values.count; i++)
@@ -142,23 +143,23 @@ static void check_component(const tl_verifier *v, const tl_node *node, tl_list v
 
 void tl_verify_combiner(const tl_verifier *v, const tl_node *node)
 {
-    TL_REQUIRE(v, node->src[0]->count > 0, "a state has no components");
-    check_state(v, node, tl_sources(node->src[1]));
+    TL_REQUIRE(v, tl_identities(node).count > 0, "a state has no components");
+    check_state(v, node, tl_merged_state(node));
 }
 
 void tl_verify_fold(const tl_verifier *v, const tl_node *node)
 {
-    check_state(v, node->src[0], tl_sources(node->src[2]));
+    check_state(v, tl_fold_combiner(node), tl_fold_elements(node));
 }
 
 void tl_verify_pick(const tl_verifier *v, const tl_node *node)
 {
-    check_component(v, node, tl_sources(node->src[0]->src[2]));
+    check_component(v, node, tl_fold_elements(tl_picked_fold(node)));
 }
 
 void tl_verify_nest(const tl_verifier *v, const tl_node *node)
 {
-    const tl_node *merge = node->src[4];
+    const tl_node *merge = tl_nest_merge(node);
     TL_REQUIRE(v, merge->op == TL_IR_COMBINER || (merge->op == TL_IR_TUPLE && !merge->count),
                "source 4 is neither a combiner nor empty");
     tl_verify_buffer(v, node);
@@ -176,8 +177,9 @@ void tl_verify_nest(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_tile(const tl_verifier *v, const tl_node *node)
 {
-    const tl_node *nest = node->src[1];
-    TL_REQUIRE(v, node->src[0] == nest->src[0], "a tile and its nest differ in shape");
+    const tl_node *nest = tl_tile_nest(node);
+    TL_REQUIRE(v, tl_shape_tuple(node) == tl_shape_tuple(nest),
+               "a tile and its nest differ in shape");
     check_component(v, node, tl_nest_open(nest).values);
 }
 
@@ -185,13 +187,14 @@ void tl_verify_tile(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_load(const tl_verifier *v, const tl_node *node)
 {
-    check_access(v, node->src[0], tl_access_position(node).count, node->type);
+    check_access(v, tl_buffer_of(node), tl_access_position(node).count, node->type);
 }
 
 void tl_verify_store(const tl_verifier *v, const tl_node *node)
 {
-    check_access(v, node->src[0], tl_access_position(node).count, node->src[2]->type);
-    TL_REQUIRE(v, node->src[0]->kind >= TL_SPACE_OUTPUT, "a store to a read-only space");
+    check_access(v, tl_buffer_of(node), tl_access_position(node).count,
+                 tl_stored_value(node)->type);
+    TL_REQUIRE(v, tl_buffer_of(node)->kind >= TL_SPACE_OUTPUT, "a store to a read-only space");
 }
 
 void tl_verify_intrinsic(const tl_verifier *v, const tl_node *node)
@@ -203,7 +206,7 @@ void tl_verify_intrinsic(const tl_verifier *v, const tl_node *node)
 
 void tl_verify_alloc(const tl_verifier *v, const tl_node *node)
 {
-    int space = node->src[0]->kind;
+    int space = tl_buffer_of(node)->kind;
     TL_REQUIRE(v, space > TL_SPACE_OUTPUT, "a parameter is allocated");
     TL_REQUIRE(v,
                space == TL_SPACE_PRIVATE || (node->arg >= 0 && !(node->arg % TL_BUFFER_ALIGNMENT)),
@@ -245,22 +248,24 @@ void tl_verify_finished(const tl_verifier *v, const tl_node *node)
         break;
     case TL_IR_DIV:
     case TL_IR_REM:
-        TL_REQUIRE(v, !tl_is_value(node->src[1], 0), "a division by 0 remains");
-        TL_REQUIRE(v, !tl_is_signed(node->type) || !tl_is_value(node->src[1], -1),
+        TL_REQUIRE(v, !tl_is_value(tl_divisor(node), 0), "a division by 0 remains");
+        TL_REQUIRE(v, !tl_is_signed(node->type) || !tl_is_value(tl_divisor(node), -1),
                    "a division by -1 remains");
         break;
     case TL_IR_SHL:
     case TL_IR_SHR:
-        TL_REQUIRE(v, !is_outside(node->src[1], 8 * (tl_bits)tl_type_bytes(node->type)),
+        TL_REQUIRE(v, !is_outside(tl_right(node), 8 * (tl_bits)tl_type_bytes(node->type)),
                    "a shift's count is outside the width");
         break;
-    case TL_IR_CAST: check_finished_cast(v, node->type, node->src[0]->type); break;
+    case TL_IR_CAST: check_finished_cast(v, node->type, tl_operand(node)->type); break;
     case TL_IR_FOR:
         TL_REQUIRE(v, node->kind == TL_LOOP_SERIAL || node->kind == TL_LOOP_UNROLLED,
                    "a loop is neither serial nor unrolled");
-        TL_REQUIRE(v, tl_extent_of(node->src[0])->lanes == 1, "an extent is a vector");
+        TL_REQUIRE(v, tl_extent_of(tl_range_of(node))->lanes == 1, "an extent is a vector");
         break;
-    case TL_IR_IF: TL_REQUIRE(v, node->src[0]->lanes == 1, "a condition is a vector"); break;
+    case TL_IR_IF:
+        TL_REQUIRE(v, tl_condition_of(node)->lanes == 1, "a condition is a vector");
+        break;
     case TL_IR_TOGETHER:
         TL_EACH(store, tl_sources(node))
             TL_REQUIRE(v, store->lanes == node->src[0]->lanes, "stores differ in width");

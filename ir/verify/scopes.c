@@ -43,7 +43,7 @@ static tl_list ranges_bound_by(const tl_node *node)
     case TL_IR_COMPUTE:
     case TL_IR_UPDATE:
     case TL_IR_FOLD:
-    case TL_IR_NEST: return tl_sources(node->src[1]);
+    case TL_IR_NEST: return tl_bound_ranges(node);
     case TL_IR_FOR:
     case TL_IR_LET: return (tl_list){node->src, 1};
     case TL_IR_KERNEL: return (tl_list){node->src + 1, 2};
@@ -81,13 +81,13 @@ static void follow_control(tl_verifier *v, const tl_node *node, struct meeting *
     if (!known->is_held || v->level != TL_LEVEL_FINISHED)
         return;
     if (node->op == TL_IR_IF) {
-        known->uniform |= free_ranges(v, node->src[0]);
+        known->uniform |= free_ranges(v, tl_condition_of(node));
     } else if (node->op == TL_IR_FOR) {
-        known->uniform &= ~bit_of(v, node->src[0]);
-        known->uniform |= free_ranges(v, tl_extent_of(node->src[0]));
-    } else if (node->op == TL_IR_LET && (known->uniform & bit_of(v, node->src[0]))) {
-        known->uniform &= ~bit_of(v, node->src[0]);
-        known->uniform |= free_ranges(v, node->src[1]);
+        known->uniform &= ~bit_of(v, tl_range_of(node));
+        known->uniform |= free_ranges(v, tl_extent_of(tl_range_of(node)));
+    } else if (node->op == TL_IR_LET && (known->uniform & bit_of(v, tl_range_of(node)))) {
+        known->uniform &= ~bit_of(v, tl_range_of(node));
+        known->uniform |= free_ranges(v, tl_let_value(node));
     } else if (node->op == TL_IR_KERNEL) {
         TL_REQUIRE(v, !(known->uniform & bit_of(v, tl_kernel_thread(node))),
                    "not all threads reach a barrier or a shuffle");
@@ -110,13 +110,13 @@ void tl_verify_scopes(tl_verifier *v, const tl_node *node)
     if (is_local_buffer(v, node))
         known.unallocated |= bit_of(v, node);
     if (node->op == TL_IR_ALLOC)
-        known.unallocated &= ~bit_of(v, node->src[0]);
+        known.unallocated &= ~bit_of(v, tl_buffer_of(node));
 
     known.uses_state = node->op == TL_IR_STATE || (known.uses_state && node->op != TL_IR_COMBINER);
     known.barriers.is_held |= node->op == TL_IR_BARRIER;
     known.shuffles.is_held |= node->op == TL_IR_SHUFFLE;
     if (node->op == TL_IR_LET && node->kind == TL_LET_UNIFORM) /* a shuffle needs only its warp */
-        known.shuffles.uniform &= ~bit_of(v, node->src[0]);
+        known.shuffles.uniform &= ~bit_of(v, tl_range_of(node));
     follow_control(v, node, &known.barriers);
     follow_control(v, node, &known.shuffles);
 

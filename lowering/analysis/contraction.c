@@ -11,8 +11,8 @@ bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contra
     if (elements.count != 1 || tl_class_of(element) != TL_CLASS_ARITHMETIC || element->count != 2)
         return false;
     TL_EACH(range, ranges) {
-        bool first = tl_depends_on(element->src[0], range),
-             second = tl_depends_on(element->src[1], range);
+        bool first = tl_depends_on(tl_left(element), range),
+             second = tl_depends_on(tl_right(element), range);
         tl_nodes *class = first == second ? &match->batch : &match->only[second];
         TL_PUSH(&ir->arena, class, range);
     }
@@ -24,13 +24,13 @@ bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contra
 bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements)
 {
     return combiner && elements.count == 1 && elements.at[0]->op == TL_IR_MUL &&
-           combiner->src[1]->src[0]->op == TL_IR_ADD;
+           tl_merged_state(combiner).at[0]->op == TL_IR_ADD;
 }
 
 bool tl_multiplies(const tl_node *product, tl_type type)
 {
     TL_EACH(operand, tl_sources(product))
-        if (operand->op != TL_IR_CAST || operand->src[0]->type != type)
+        if (operand->op != TL_IR_CAST || tl_operand(operand)->type != type)
             return false;
     return product->type == TL_F32;
 }
@@ -38,8 +38,8 @@ bool tl_multiplies(const tl_node *product, tl_type type)
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
 {
     tl_contraction match;
-    tl_node *element = compute->src[2];
+    tl_node *element = tl_element_of(compute);
     return element->op == TL_IR_PICK &&
-           tl_match_contraction(ir, tl_sources(compute->src[1]),
-                                tl_sources(element->src[0]->src[2]), &match);
+           tl_match_contraction(ir, tl_bound_ranges(compute),
+                                tl_fold_elements(tl_picked_fold(element)), &match);
 }

@@ -87,7 +87,7 @@ int tl_op_cost(const tl_node *node)
     if (node->op == TL_IR_DIV || node->op == TL_IR_REM || node->op == TL_IR_SQRT)
         return 6;
     if (node->op == TL_IR_SELECT) /* by a stored mask, which is no view */
-        return node->src[0]->op == TL_IR_READ;
+        return tl_condition_of(node)->op == TL_IR_READ;
     switch (tl_class_of(node)) {
     case TL_CLASS_MATH: return 16;
     case TL_CLASS_ARITHMETIC:

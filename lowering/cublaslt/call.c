@@ -44,7 +44,7 @@ static bool add_access(matcher *x, tl_node *parameter, tl_list position)
 
 static bool add_read(matcher *x, tl_node *read)
 {
-    return add_access(x, read->src[0], tl_read_position(read));
+    return add_access(x, tl_read_tensor(read), tl_read_position(read));
 }
 
 static bool continues(const matcher *x, const axis *outer, const axis *inner)
@@ -147,16 +147,17 @@ static bool place_addend(const matcher *x, int access, double scale, tl_library_
 static bool is_sum(tl_ir *ir, const tl_node *combiner, tl_type type)
 {
     const tl_node *sum = tl_ir_reducer(ir, TL_SUM, type);
-    return combiner->src[0] == sum->src[0] && combiner->src[1] == sum->src[1];
+    return tl_identities_tuple(combiner) == tl_identities_tuple(sum) &&
+           tl_merged_state_tuple(combiner) == tl_merged_state_tuple(sum);
 }
 
 static const char *match_operands(matcher *x, tl_node *fold, tl_node *result)
 {
-    tl_node *term = fold->src[2]->src[0];
-    if (!tl_is_float(term->type) || !is_sum(x->ir, fold->src[0], term->type) ||
+    tl_node *term = tl_fold_elements(fold).at[0];
+    if (!tl_is_float(term->type) || !is_sum(x->ir, tl_fold_combiner(fold), term->type) ||
         term->op != TL_IR_MUL)
         return "it is no sum of products of floats";
-    tl_node *a = tl_as_float_read(term->src[0]), *b = tl_as_float_read(term->src[1]);
+    tl_node *a = tl_as_float_read(tl_left(term)), *b = tl_as_float_read(tl_right(term));
     if (!a || !b)
         return "an operand is computed in the kernel";
     if (a->type != b->type || (result->type != a->type && result->type != term->type))
@@ -168,9 +169,8 @@ static const char *match_layout(matcher *x, tl_list ranges, const tl_epilogue *e
                                 tl_library_call *call)
 {
     axes outer = {0}, folded = {0};
-    if (!find_axes(x, ranges, &outer) ||
-        !find_axes(x, tl_sources(epilogue->fold->src[1]), &folded) || !outer.count ||
-        folded.count != 1)
+    if (!find_axes(x, ranges, &outer) || !find_axes(x, tl_bound_ranges(epilogue->fold), &folded) ||
+        !outer.count || folded.count != 1)
         return "its indices are not those of a batch of matrices";
     x->n = outer.at[outer.count - 1];
     x->k = folded.at[0];
@@ -192,10 +192,10 @@ const char *tl_match_library_call(tl_ir *ir, const tl_kernel *fused, bool strict
 {
     if (fused->body->op != TL_IR_COMPUTE)
         return "it updates a tensor in place";
-    tl_list ranges = tl_sources(fused->body->src[1]);
+    tl_list ranges = tl_bound_ranges(fused->body);
     tl_node *result = fused->parameters.at[fused->parameters.count - 1];
     tl_epilogue epilogue;
-    if (!tl_match_epilogue(ir, fused->body->src[2], strict, &epilogue))
+    if (!tl_match_epilogue(ir, tl_element_of(fused->body), strict, &epilogue))
         return strict ? "it is no sum with an epilogue that the library has, and that is strict"
                       : "it is no sum with an epilogue that the library has";
     matcher x = {.ir = ir};

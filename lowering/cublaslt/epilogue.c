@@ -14,18 +14,19 @@ static double number_of(const tl_node *constant)
 
 static bool is_widening(const tl_node *node)
 {
-    return node->op == TL_IR_CAST && node->type == TL_F32 && tl_is_half(node->src[0]->type);
+    return node->op == TL_IR_CAST && node->type == TL_F32 && tl_is_half(tl_operand(node)->type);
 }
 
 static bool is_narrowing(const tl_node *node)
 {
-    return node->op == TL_IR_CAST && tl_is_half(node->type) && node->src[0]->type == TL_F32;
+    return node->op == TL_IR_CAST && tl_is_half(node->type) && tl_operand(node)->type == TL_F32;
 }
 
 tl_node *tl_as_float_read(tl_node *value)
 {
-    tl_node *read = is_widening(value) ? value->src[0] : value;
-    return read->op == TL_IR_READ && read->src[0]->op == TL_IR_BUFFER && tl_is_float(read->type)
+    tl_node *read = is_widening(value) ? tl_operand(value) : value;
+    return read->op == TL_IR_READ && tl_read_tensor(read)->op == TL_IR_BUFFER &&
+                   tl_is_float(read->type)
                ? read
                : NULL;
 }
@@ -40,9 +41,9 @@ static bool is_epilogue(tl_node *node, void *state)
 static tl_node *skip_rounding(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;
-    bool is_rounding =
-        is_widening(node) && is_narrowing(node->src[0]) && node->src[0]->type == *(tl_type *)state;
-    return is_rounding ? node->src[0]->src[0] : NULL;
+    bool is_rounding = is_widening(node) && is_narrowing(tl_operand(node)) &&
+                       tl_operand(node)->type == *(tl_type *)state;
+    return is_rounding ? tl_operand(tl_operand(node)) : NULL;
 }
 
 static tl_node *keep_leaves(tl_ir *ir, tl_node *node, void *state)
@@ -62,15 +63,15 @@ static tl_node *only_user(tl_list nodes, const tl_node *node, tl_opcode op, tl_n
             return NULL;
         found = user;
     }
-    *other = found ? found->src[found->src[0] == node] : NULL;
+    *other = found ? found->src[tl_left(found) == node] : NULL;
     return found;
 }
 
 static bool match_addend(tl_node *term, struct tl_addend *addend)
 {
     addend->scale = 1;
-    if (term->op == TL_IR_MUL && (tl_is_const(term->src[0]) || tl_is_const(term->src[1]))) {
-        int constant = tl_is_const(term->src[1]);
+    if (term->op == TL_IR_MUL && (tl_is_const(tl_left(term)) || tl_is_const(tl_right(term)))) {
+        int constant = tl_is_const(tl_right(term));
         addend->scale = number_of(term->src[constant]);
         term = term->src[!constant];
     }
@@ -115,7 +116,7 @@ bool tl_match_epilogue(tl_ir *ir, tl_node *element, bool strict, tl_epilogue *e)
 {
     *e = (tl_epilogue){.alpha = 1};
     tl_type stored = element->type;
-    tl_node *value = is_narrowing(element) ? element->src[0] : element;
+    tl_node *value = is_narrowing(element) ? tl_operand(element) : element;
     if (!strict)
         value = tl_ir_rewrite(ir, value, (tl_rewriter){keep_leaves, skip_rounding, NULL, &stored});
 
@@ -127,7 +128,7 @@ bool tl_match_epilogue(tl_ir *ir, tl_node *element, bool strict, tl_epilogue *e)
             linear = node;
     if (!linear)
         return false;
-    e->fold = linear->src[0];
+    e->fold = tl_picked_fold(linear);
     user = only_user(TL_ITEMS(nodes), linear, TL_IR_MUL, &other);
     if (user && tl_is_const(other) && number_of(other) != 0) {
         e->alpha = number_of(other);

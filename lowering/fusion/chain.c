@@ -101,7 +101,7 @@ static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
 static tl_node *read_tile(tl_ir *ir, tl_node *node, void *state)
 {
     const link *l = state;
-    if (node->op != TL_IR_READ || node->src[0] != l->old)
+    if (node->op != TL_IR_READ || tl_read_tensor(node) != l->old)
         return node;
     return tl_ir_read(ir, l->new, TL_LIST(node->src[node->count - 1]));
 }
@@ -125,7 +125,7 @@ static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, 
             !is_read_by_rows(c, c->fusion->groups.at[source]->result, how, &row))
             continue;
         const tl_group *writer = c->fusion->groups.at[source];
-        tl_node *fold = fold_of(c, source), *value = c->computes[source]->src[2];
+        tl_node *fold = fold_of(c, source), *value = tl_element_of(c->computes[source]);
         reading earlier = {source, writer->ranges.at[tl_list_find(row, how.rows)],
                            writer->ranges.at[row.count], NULL};
         /* Once its operands are inlined, a product may turn out to be the same along an axis. */
@@ -148,21 +148,22 @@ static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, 
 
 static void join(chain *c, int group, tl_node *fold, tl_node *rows, tl_list columns)
 {
-    reading how = {group, rows, NULL, fold->src[1]->src[0]};
+    reading how = {group, rows, NULL, tl_bound_ranges(fold).at[0]};
     tl_ir *ir = c->fusion->ir;
     c->joining.count = 0;
     c->rows_fit = true;
     tl_node *sum = tl_ir_pick(ir, fold, 0),
-            *chained = absorb(c, how, sum, fold->src[2]->src[0]->src[0], LONGEST_CHAIN);
-    tl_node *online = chained && chained->op == TL_IR_PICK
-                          ? tl_online_softmax(ir, chained->src[0], rows, columns, c->fusion->target)
-                          : NULL;
+            *chained = absorb(c, how, sum, tl_left(tl_fold_elements(fold).at[0]), LONGEST_CHAIN);
+    tl_node *online =
+        chained && chained->op == TL_IR_PICK
+            ? tl_online_softmax(ir, tl_picked_fold(chained), rows, columns, c->fusion->target)
+            : NULL;
     if (!online && !(chained && c->rows_fit && !c->fusion->target->is_gpu))
         return;
     link l = {sum, online ? online : chained};
     c->computes[group] =
-        tl_ir_compute(ir, NULL, tl_sources(c->computes[group]->src[1]),
-                      tl_ir_rewrite(ir, c->computes[group]->src[2],
+        tl_ir_compute(ir, NULL, tl_bound_ranges(c->computes[group]),
+                      tl_ir_rewrite(ir, tl_element_of(c->computes[group]),
                                     (tl_rewriter){.before = replace_sum, .state = &l}));
     while (c->joining.count) {
         int source = c->joining.at[--c->joining.count];
@@ -194,11 +195,11 @@ void tl_join_chains(tl_fusion *f, tl_node **computes)
         tl_group *group = f->groups.at[i];
         tl_node *fold = computes[i] ? fold_of(&c, i) : NULL;
         tl_contraction match;
-        if (!fold || fold->src[1]->count != 1 || reads_constants(&c, fold) ||
-            !tl_match_contraction(ir, group->ranges, tl_sources(fold->src[2]), &match))
+        if (!fold || tl_bound_ranges(fold).count != 1 || reads_constants(&c, fold) ||
+            !tl_match_contraction(ir, group->ranges, tl_fold_elements(fold), &match))
             continue;
         tl_node *rows = match.only[0].at[match.only[0].count - 1];
-        if (is_worth_chaining(ir, rows, fold->src[1]->src[0], TL_ITEMS(match.only[1])))
+        if (is_worth_chaining(ir, rows, tl_bound_ranges(fold).at[0], TL_ITEMS(match.only[1])))
             join(&c, i, fold, rows, TL_ITEMS(match.only[1]));
     }
 }

@@ -37,7 +37,7 @@ static bool is_loop_or_digit(const tl_node *atom)
         return true;
     if (atom->op != TL_IR_FLOORDIV && atom->op != TL_IR_FLOORMOD)
         return false;
-    const tl_node *range = atom->src[0], *radix = atom->src[1];
+    const tl_node *range = tl_dividend(atom), *radix = tl_divisor(atom);
     return range->op == TL_IR_RANGE && tl_is_const(radix) &&
            tl_ix_multiple(tl_extent_of(range)) % radix->arg == 0;
 }
@@ -45,8 +45,8 @@ static bool is_loop_or_digit(const tl_node *atom)
 /* As in a pixel shuffle, where the results that lie together are too few to fill a vector. */
 static bool is_short_last_digit(const tl_group *group, const tl_node *atom)
 {
-    return atom->op == TL_IR_FLOORMOD && atom->src[1]->arg < SHORTEST_RUN &&
-           tl_list_find(group->ranges, atom->src[0]) == group->ranges.count - 1;
+    return atom->op == TL_IR_FLOORMOD && tl_divisor(atom)->arg < SHORTEST_RUN &&
+           tl_list_find(group->ranges, tl_dividend(atom)) == group->ranges.count - 1;
 }
 
 /* Whether a group's loops can serve as the contraction's own, which makes the group its epilogue.
@@ -71,13 +71,13 @@ static bool walks_once_over(tl_site site)
  * more than the copy that then does the merging. */
 static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    tl_list ranges = tl_sources(tensor->node->src[1]),
+    tl_list ranges = tl_bound_ranges(tensor->node),
             position = tl_read_position(tensor->sites.at[0].read);
-    const tl_node *fold = tensor->node->src[2]->src[0];
-    if (fold->src[1]->count > 1) /* a grouped convolution, say, which ends no chain */
+    const tl_node *fold = tl_picked_fold(tl_element_of(tensor->node));
+    if (tl_bound_ranges(fold).count > 1) /* a grouped convolution, say, which ends no chain */
         return false;
     tl_contraction match;
-    tl_match_contraction(f->ir, ranges, tl_sources(fold->src[2]), &match);
+    tl_match_contraction(f->ir, ranges, tl_fold_elements(fold), &match);
     TL_EACH(range, TL_ITEMS(match.batch)) {
         const tl_node *index = position.at[tl_list_find(ranges, range)];
         if (index->op == TL_IR_FLOORDIV || index->op == TL_IR_FLOORMOD)
@@ -139,7 +139,7 @@ static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tenso
     if ((first_fold && scope.depth == innermost.depth) ||
         scope.evaluations >= (f->target->is_gpu ? GPU_ROWS : CPU_ROWS))
         return inlined;
-    tl_list folded = tl_sources(tensor->node->src[2]->src[0]->src[1]);
+    tl_list folded = tl_bound_ranges(tl_picked_fold(tl_element_of(tensor->node)));
     bool is_small = scope.evaluations * tl_estimate_volume(f->ir, folded) <= SERIAL_WORK &&
                     innermost.evaluations <= SERIAL_WORK;
     return is_small ? inlined : stored_because("its rows are too few to keep the threads busy");
@@ -185,9 +185,9 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
 /* Rounding costs nothing, but tensor cores are fed fastest from memory that is narrow already. */
 static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    const tl_node *element = tensor->node->src[2];
+    const tl_node *element = tl_element_of(tensor->node);
     if (!f->target->is_gpu || element->op != TL_IR_CAST || !tl_is_half(element->type) ||
-        element->src[0]->type != TL_F32)
+        tl_operand(element)->type != TL_F32)
         return false;
     for (int i = 0; i < tensor->sites.count; i++)
         if (tensor->sites.at[i].group->has_contraction &&
@@ -198,7 +198,7 @@ static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor 
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    bool is_fold = tensor->node->src[2]->op == TL_IR_PICK, read_in_runs = false;
+    bool is_fold = tl_element_of(tensor->node)->op == TL_IR_PICK, read_in_runs = false;
     if (tensor->output >= 0)
         return stored_because("it is an output");
     if (tensor->feeds_update)

@@ -30,13 +30,13 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     }
 
     bool constant = tl_is_const(tl_ix_product(ir, tl_dims(node)));
-    tl_nodes parts = tl_ir_postorder(ir, node->src[2], tl_ir_outside_tensors, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         tensor->cost += tl_op_cost(part) + (part->op == TL_IR_FOLD);
         constant &= part->op != TL_IR_SYMBOL;
         if (part->op != TL_IR_READ)
             continue;
-        const tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        const tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_read_tensor(part));
         constant &= source->constant_elements >= 0;
         tensor->constant_elements = fmax(tensor->constant_elements, source->constant_elements);
         tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
@@ -81,12 +81,13 @@ static tl_list open_ranges(tl_fusion *f, tl_list like, tl_scope outer, bool own)
 static tl_node *adopt_fold(tl_fusion *f, tl_group *group, tl_node *pick)
 {
     tl_ir *ir = f->ir;
-    tl_node *fold = pick->src[0], *copy = tl_map_get(&group->folds, fold);
+    tl_node *fold = tl_picked_fold(pick), *copy = tl_map_get(&group->folds, fold);
     if (!copy) {
-        tl_list old = tl_sources(fold->src[1]),
+        tl_list old = tl_bound_ranges(fold),
                 ranges = open_ranges(f, old, tl_scope_of(f, TL_LIST(fold)), false);
-        copy = tl_ir_fold(ir, fold->src[0], ranges,
-                          tl_sources(tl_ir_substitute(ir, fold->src[2], old, ranges)));
+        copy =
+            tl_ir_fold(ir, tl_fold_combiner(fold), ranges,
+                       tl_sources(tl_ir_substitute(ir, tl_fold_elements_tuple(fold), old, ranges)));
         tl_map_put(&ir->arena, &group->folds, fold, copy);
     }
     return tl_ir_pick(ir, copy, (int)pick->arg);
@@ -99,7 +100,8 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
 {
     tl_ir *ir = f->ir;
     tl_node *compute = tensor->node;
-    tl_node *element = tl_ir_substitute(ir, compute->src[2], tl_sources(compute->src[1]), position);
+    tl_node *element =
+        tl_ir_substitute(ir, tl_element_of(compute), tl_bound_ranges(compute), position);
     if (element->op == TL_IR_PICK) {
         element = adopt_fold(f, group, element);
         group->row_depth = tl_scope_of(f, position).row_depth;
@@ -121,7 +123,7 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
         if (premise)
             continue;
 
-        tl_fusion_tensor *source = tl_map_get(&f->tensors, part->src[0]);
+        tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_read_tensor(part));
         TL_PUSH(&ir->arena, &source->sites, (tl_site){group, part});
     }
     TL_VEC_RELEASE(&ir->arena, &parts);
@@ -131,7 +133,7 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
 static void expand(tl_fusion *f, tl_site site, tl_node *element)
 {
     tl_ir *ir = f->ir;
-    tl_node *inside = tl_ir_inside(ir, site.read->src[0], tl_read_position(site.read));
+    tl_node *inside = tl_ir_inside(ir, tl_read_tensor(site.read), tl_read_position(site.read));
     /* Not simplified yet: that would leave the guard to a read that counts on it as a premise. */
     if (inside != tl_map_get(&site.group->premises, site.read) && !tl_is_value(inside, true))
         element = tl_ir_intern(ir, (tl_head){.op = TL_IR_SELECT, .type = element->type},
@@ -145,7 +147,7 @@ static void store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor
     tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
     *group = (tl_group){.result = tensor, .row_depth = -1};
     group->ranges =
-        open_ranges(f, tl_sources(contents->node->src[1]), (tl_scope){.evaluations = 1}, true);
+        open_ranges(f, tl_bound_ranges(contents->node), (tl_scope){.evaluations = 1}, true);
     group->element = instantiate(f, group, contents, group->ranges);
     TL_PUSH(&f->ir->arena, &f->groups, group);
 }
@@ -157,7 +159,7 @@ static void keep_row(tl_fusion *f, const tl_fusion_tensor *tensor, int shared_ax
     tl_site first = tensor->sites.at[0];
     tl_list shared = {tl_read_position(first.read).at, shared_axes};
     const tl_node *compute = is_stored ? tl_ir_copy(ir, tensor->node) : tensor->node;
-    tl_list ranges = open_ranges(f, tl_list_from(tl_sources(compute->src[1]), shared_axes),
+    tl_list ranges = open_ranges(f, tl_list_from(tl_bound_ranges(compute), shared_axes),
                                  tl_scope_of(f, shared), false);
     tl_list position = tl_ir_concat(ir, shared, ranges);
     tl_node *element = is_stored ? tl_ir_read(ir, tensor->node, position)
@@ -190,7 +192,8 @@ static void load_rows_once(tl_fusion *f, const tl_fusion_tensor *tensor)
 
 tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
 {
-    tl_node *own = tl_ir_tuple(ir, TL_LIST(update->src[2], update->src[3]));
+    tl_node *own =
+        tl_ir_tuple(ir, TL_LIST(tl_element_of(update), tl_update_position_tuple(update)));
     tl_nodes sources = {0}, parts = tl_ir_postorder(ir, own, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         if (tl_is_tensor(part))

@@ -188,8 +188,8 @@ static void add_launch(tl_fusion *f, program *p, const tl_fusion_tensor *result,
 /* The same UPDATE, of a tensor that already holds its start. */
 static tl_node *in_place(tl_ir *ir, const tl_node *update)
 {
-    return tl_ir_update(ir, NULL, tl_ir_self(ir, update), tl_sources(update->src[1]),
-                        tl_update_position(update), update->src[2]);
+    return tl_ir_update(ir, NULL, tl_ir_self(ir, update), tl_bound_ranges(update),
+                        tl_update_position(update), tl_element_of(update));
 }
 
 /* Each has a kernel to itself. */
@@ -203,10 +203,11 @@ static void add_collective(tl_fusion *f, program *p, const tl_fusion_tensor *res
     tl_launch launch = {p->launches.kernels.count,
                         tl_ir_concat(ir, TL_LIST(source->argument), TL_LIST(result->argument)),
                         false};
-    tl_kernel kernel = {.name = tl_format(&ir->arena, "kernel%d", launch.kernel),
-                        .ops = node->data,
-                        .parameters = tl_ir_concat(ir, TL_LIST(from), TL_LIST(to)),
-                        .body = tl_ir_intern(ir, tl_head_of(node), TL_LIST(node->src[0], from))};
+    tl_kernel kernel = {
+        .name = tl_format(&ir->arena, "kernel%d", launch.kernel),
+        .ops = node->data,
+        .parameters = tl_ir_concat(ir, TL_LIST(from), TL_LIST(to)),
+        .body = tl_ir_intern(ir, tl_head_of(node), TL_LIST(tl_shape_tuple(node), from))};
     TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
     TL_PUSH(&ir->arena, &p->launches.order, launch);
 }

@@ -26,11 +26,11 @@ static bool is_tile(const tl_node *node)
 static tl_node *inline_tile(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    if (node->op != TL_IR_READ || !is_tile(node->src[0]) ||
-        !tl_is_value(tl_ir_inside(ir, node->src[0], tl_read_position(node)), true))
+    if (node->op != TL_IR_READ || !is_tile(tl_read_tensor(node)) ||
+        !tl_is_value(tl_ir_inside(ir, tl_read_tensor(node), tl_read_position(node)), true))
         return NULL;
-    return tl_ir_substitute(ir, node->src[0]->src[2], tl_sources(node->src[0]->src[1]),
-                            tl_read_position(node));
+    return tl_ir_substitute(ir, tl_element_of(tl_read_tensor(node)),
+                            tl_bound_ranges(tl_read_tensor(node)), tl_read_position(node));
 }
 
 /* Whether a value is the sum or the maximum, over all of k, of `element`. */
@@ -39,11 +39,11 @@ static bool reduces(tl_ir *ir, const tl_node *value, tl_reducer reducer, tl_node
 {
     if (value->op != TL_IR_PICK || tl_depends_on(value, k))
         return false;
-    tl_node *fold = value->src[0];
-    tl_list own = tl_sources(fold->src[1]);
-    return fold->src[0] == tl_ir_reducer(ir, reducer, value->type) && own.count == 1 &&
+    tl_node *fold = tl_picked_fold(value);
+    tl_list own = tl_bound_ranges(fold);
+    return tl_fold_combiner(fold) == tl_ir_reducer(ir, reducer, value->type) && own.count == 1 &&
            tl_extent_of(own.at[0]) == tl_extent_of(k) &&
-           tl_ir_substitute(ir, fold->src[2]->src[0], own, TL_LIST(k)) == element;
+           tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, TL_LIST(k)) == element;
 }
 
 /* One fold for each k, and nothing that needs the whole row. */
@@ -63,21 +63,23 @@ static bool is_one_contraction(tl_ir *ir, tl_node *score, tl_node *k)
  * NULL for anything else. */
 static tl_node *under_nan_filter(tl_ir *ir, tl_node *weight)
 {
-    if (weight->op != TL_IR_SELECT || weight->src[1] != like(ir, weight, 0))
+    if (weight->op != TL_IR_SELECT || tl_if_true(weight) != like(ir, weight, 0))
         return NULL;
-    tl_node *w = weight->src[2];
-    return weight->src[0] == is_nan(ir, tl_is_half(w->type) ? tl_ir_cast(ir, TL_F32, w) : w) ? w
-                                                                                             : NULL;
+    tl_node *w = tl_if_false(weight);
+    return tl_condition_of(weight) ==
+                   is_nan(ir, tl_is_half(w->type) ? tl_ir_cast(ir, TL_F32, w) : w)
+               ? w
+               : NULL;
 }
 
 /* The p of  select(p == -inf, 0, w),  which does the same and lets a NaN through; or NULL. */
 static tl_node *peak_in_filter(tl_ir *ir, tl_node *weight)
 {
-    tl_node *test = weight->op == TL_IR_SELECT ? weight->src[0] : NULL;
-    return test && test->op == TL_IR_EQ && tl_is_float(test->src[0]->type) &&
-                   test->src[1] == like(ir, test->src[0], -INFINITY) &&
-                   weight->src[1] == like(ir, weight, 0)
-               ? test->src[0]
+    tl_node *test = weight->op == TL_IR_SELECT ? tl_condition_of(weight) : NULL;
+    return test && test->op == TL_IR_EQ && tl_is_float(tl_left(test)->type) &&
+                   tl_right(test) == like(ir, tl_left(test), -INFINITY) &&
+                   tl_if_true(weight) == like(ir, weight, 0)
+               ? tl_left(test)
                : NULL;
 }
 
@@ -91,9 +93,9 @@ static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, filter
 {
     for (;;) {
         bool is_rounding = tl_is_half(operands) && weight->op == TL_IR_CAST &&
-                           (weight->type == operands || weight->src[0]->type == operands);
+                           (weight->type == operands || tl_operand(weight)->type == operands);
         if (is_rounding) {
-            weight = weight->src[0];
+            weight = tl_operand(weight);
             continue;
         }
         if (under_nan_filter(ir, weight))
@@ -102,26 +104,26 @@ static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, filter
             found->peak = peak_in_filter(ir, weight);
         else
             return weight;
-        weight = weight->src[2];
+        weight = tl_if_false(weight);
     }
 }
 
 /* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
 static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
 {
-    if (weight->op != TL_IR_MUL || weight->src[0]->op != TL_IR_EXP ||
-        weight->src[0]->src[0]->op != TL_IR_SUB || weight->src[1]->op != TL_IR_DIV ||
-        weight->src[1]->src[0] != like(ir, weight, 1))
+    if (weight->op != TL_IR_MUL || tl_left(weight)->op != TL_IR_EXP ||
+        tl_operand(tl_left(weight))->op != TL_IR_SUB || tl_right(weight)->op != TL_IR_DIV ||
+        tl_dividend(tl_right(weight)) != like(ir, weight, 1))
         return NULL;
-    tl_node *exponential = weight->src[0], *score = exponential->src[0]->src[0];
-    bool is_softmax = reduces(ir, exponential->src[0]->src[1], TL_MAX, k, score) &&
-                      reduces(ir, weight->src[1]->src[1], TL_SUM, k, exponential);
+    tl_node *exponential = tl_left(weight), *score = tl_left(tl_operand(exponential));
+    bool is_softmax = reduces(ir, tl_right(tl_operand(exponential)), TL_MAX, k, score) &&
+                      reduces(ir, tl_divisor(tl_right(weight)), TL_SUM, k, exponential);
     return is_softmax && is_one_contraction(ir, score, k) ? score : NULL;
 }
 
 static tl_type narrow_type(const tl_node *operand)
 {
-    return operand->op == TL_IR_CAST ? operand->src[0]->type : operand->type;
+    return operand->op == TL_IR_CAST ? tl_operand(operand)->type : operand->type;
 }
 
 /* x - peak, which is -inf and not NaN if all so far is masked out. */
@@ -218,13 +220,14 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
                       tl_list columns)
 {
     const tl_node *fold = fold_in(ir, score);
-    if (!tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+    if (!tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return false;
-    const tl_node *product = fold->src[2]->src[0], *head = tl_extent_of(fold->src[1]->src[0]);
-    int keys = tl_depends_on(product->src[1], key);
+    const tl_node *product = tl_fold_elements(fold).at[0],
+                  *head = tl_extent_of(tl_bound_ranges(fold).at[0]);
+    int keys = tl_depends_on(tl_right(product), key);
     return score->type == TL_F32 && product->type == TL_F32 &&
            !tl_depends_on(product->src[!keys], key) && !tl_depends_on(product->src[keys], row) &&
-           fold->src[1]->count == 1 && tl_is_const(head) && head->arg <= GPU_HEAD &&
+           tl_bound_ranges(fold).count == 1 && tl_is_const(head) && head->arg <= GPU_HEAD &&
            columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
 }
 
@@ -233,7 +236,7 @@ static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score
                                 const tl_target *target)
 {
     bool is_narrow =
-        tl_is_half(operands) && tl_multiplies(fold_in(ir, score)->src[2]->src[0], operands);
+        tl_is_half(operands) && tl_multiplies(tl_fold_elements(fold_in(ir, score)).at[0], operands);
     if (is_narrow && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS && length->hi >= MANY_KEYS)
         return 2 * (int64_t)GPU_BLOCK;
     return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
@@ -242,14 +245,14 @@ static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score
 /* A condition without which all scores of a block are -inf; NULL if there is none to be had. */
 static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
 {
-    while (score->op == TL_IR_CAST && tl_is_float(score->src[0]->type))
-        score = score->src[0];
+    while (score->op == TL_IR_CAST && tl_is_float(tl_operand(score)->type))
+        score = tl_operand(score);
     if (score->op != TL_IR_SELECT)
         return NULL;
     tl_node *lowest = like(ir, score, -INFINITY);
-    tl_node *visible = score->src[2] == lowest   ? score->src[0]
-                       : score->src[1] == lowest ? tl_ir_not(ir, score->src[0])
-                                                 : NULL;
+    tl_node *visible = tl_if_false(score) == lowest  ? tl_condition_of(score)
+                       : tl_if_true(score) == lowest ? tl_ir_not(ir, tl_condition_of(score))
+                                                     : NULL;
     tl_nodes others = {0};
     TL_EACH(range, visible ? visible->free : TL_NO_NODES)
         if (range != k)
@@ -269,18 +272,19 @@ static int64_t cpu_block_length(const tl_node *length)
 tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
                            const tl_target *target)
 {
-    tl_node *key = fold->src[1]->src[0], *length = tl_extent_of(key), *term = fold->src[2]->src[0];
-    if (term->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, term->type) ||
+    tl_node *key = tl_bound_ranges(fold).at[0], *length = tl_extent_of(key),
+            *term = tl_fold_elements(fold).at[0];
+    if (term->op != TL_IR_MUL || tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, term->type) ||
         tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
         return NULL;
     TL_EACH(column, columns)
         if (!tl_is_const(tl_extent_of(column)))
             return NULL;
     tl_node *written = tl_ir_rewrite(
-        ir, term->src[0], (tl_rewriter){.before = tl_ir_keep_tensors, .expand = inline_tile});
+        ir, tl_left(term), (tl_rewriter){.before = tl_ir_keep_tensors, .expand = inline_tile});
     /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
     bool rounds = tl_is_half(narrow_type(written)) &&
-                  narrow_type(written) == narrow_type(term->src[1]) && !target->strict;
+                  narrow_type(written) == narrow_type(tl_right(term)) && !target->strict;
     tl_type operands = rounds ? narrow_type(written) : term->type;
     filters filtered = {0};
     tl_node *score = score_of(ir, bare_weight(ir, written, operands, &filtered), key);
@@ -295,7 +299,7 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
     tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
             *is_real = tl_ix_lt(ir, at, length);
-    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, term->src[1])),
+    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, tl_right(term))),
                                             TL_LIST(key), TL_LIST(at))
                                ->src;
     tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
@@ -312,7 +316,7 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     }
     score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
-    tl_node *scale = headroom(ir, length, narrow_type(term->src[1]));
+    tl_node *scale = headroom(ir, length, narrow_type(tl_right(term)));
     tl_node *weight = rounds && target->is_gpu ? coarsely_below(ir, score, state[PEAK], scale)
                                                : scaled(ir, below(ir, score, state[PEAK]), scale);
     weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));

@@ -90,17 +90,18 @@ static void consider(stacking *s, int group, tl_node *compute)
     tl_node *fold = tl_fold_of_group(f, group, compute);
     if (!fold || result->output >= 0 || result->feeds_update || result->constant_elements >= 0 ||
         result->node->op != TL_IR_COMPUTE ||
-        !tl_is_sum_of_products(fold->src[0], tl_sources(fold->src[2])))
+        !tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return;
-    tl_list own = tl_ir_concat(ir, tl_sources(compute->src[1]), tl_sources(fold->src[1])),
+    tl_list own = tl_ir_concat(ir, tl_bound_ranges(compute), tl_bound_ranges(fold)),
             ranges = numbered_ranges(ir, own);
-    int rank = compute->src[1]->count, cost = 0;
-    tl_node *product = tl_ir_substitute(ir, fold->src[2]->src[0], own, ranges);
+    int rank = tl_bound_ranges(compute).count, cost = 0;
+    tl_node *product = tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, ranges);
     tl_node *sum = tl_ir_pick(ir, fold, 0), *mark = tl_ir_state(ir, sum->type, TL_LEFT, 0);
-    tl_node *epilogue = tl_ir_substitute(ir, with_sum(ir, compute->src[2], sum, mark), own, ranges);
+    tl_node *epilogue =
+        tl_ir_substitute(ir, with_sum(ir, tl_element_of(compute), sum, mark), own, ranges);
     if (count_other_reads(f, epilogue, &cost) || cost > CHEAP_EPILOGUE)
         return;
-    int weighted = count_other_reads(f, product->src[0], &cost) > 0;
+    int weighted = count_other_reads(f, tl_left(product), &cost) > 0;
     if (count_other_reads(f, product->src[weighted], &cost))
         return;
 
@@ -111,9 +112,10 @@ static void consider(stacking *s, int group, tl_node *compute)
     family *kin = tl_map_get(&s->open, common);
     if (!kin || kin->members.count == MOST_SIBLINGS) {
         kin = TL_NEW(&ir->arena, family, 1);
-        *kin = (family){{ranges.at, rank},
-                        tl_ir_fold(ir, fold->src[0], tl_list_from(ranges, rank), TL_LIST(product)),
-                        .weighted = weighted};
+        *kin = (family){
+            {ranges.at, rank},
+            tl_ir_fold(ir, tl_fold_combiner(fold), tl_list_from(ranges, rank), TL_LIST(product)),
+            .weighted = weighted};
         tl_map_put(&ir->arena, &s->open, common, kin);
         TL_PUSH(&ir->arena, &s->families, kin);
     }
@@ -127,9 +129,9 @@ static tl_node *choose_narrow(tl_ir *ir, tl_node *which, tl_list options)
     tl_node *narrow[MOST_SIBLINGS];
     for (int i = 0; i < options.count; i++) {
         if (options.at[i]->op != TL_IR_CAST ||
-            (i && options.at[i]->src[0]->type != narrow[0]->type))
+            (i && tl_operand(options.at[i])->type != narrow[0]->type))
             return tl_ir_choose(ir, which, options);
-        narrow[i] = options.at[i]->src[0];
+        narrow[i] = tl_operand(options.at[i]);
     }
     return tl_ir_cast(ir, options.at[0]->type,
                       tl_ir_choose(ir, which, (tl_list){narrow, options.count}));
@@ -161,11 +163,14 @@ static void stack_up(stacking *s, family *kin, tl_node **computes)
             *results[MOST_SIBLINGS];
     for (int i = 0; i < count; i++)
         weights[i] = kin->members.at[i].weights;
-    tl_node *operands[] = {kin->fold->src[2]->src[0]->src[0], kin->fold->src[2]->src[0]->src[1]};
+    tl_node *term = tl_fold_elements(kin->fold).at[0],
+            *operands[] = {tl_left(term), tl_right(term)};
     operands[kin->weighted] = choose_narrow(ir, which, (tl_list){weights, count});
     tl_node *product = tl_ir_binary(ir, TL_IR_MUL, operands[0], operands[1]);
     tl_node *sum = tl_ir_pick(
-        ir, tl_ir_fold(ir, kin->fold->src[0], tl_sources(kin->fold->src[1]), TL_LIST(product)), 0);
+        ir,
+        tl_ir_fold(ir, tl_fold_combiner(kin->fold), tl_bound_ranges(kin->fold), TL_LIST(product)),
+        0);
 
     tl_group *first = f->groups.at[kin->members.at[0].group];
     for (int i = 0; i < count; i++) {
@@ -197,12 +202,13 @@ static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
 
 static tl_node *read_stack(tl_ir *ir, tl_node *node, void *state)
 {
-    const family *kin =
-        node->op == TL_IR_READ ? tl_map_get(&((stacking *)state)->family_of, node->src[0]) : NULL;
+    const family *kin = node->op == TL_IR_READ
+                            ? tl_map_get(&((stacking *)state)->family_of, tl_read_tensor(node))
+                            : NULL;
     if (!kin)
         return node;
     int which = 0;
-    while (kin->members.at[which].tensor != node->src[0])
+    while (kin->members.at[which].tensor != tl_read_tensor(node))
         which++;
     return tl_ir_read(ir, kin->stack,
                       tl_ir_concat(ir, TL_LIST(tl_ix(ir, which)), tl_read_position(node)));

@@ -45,10 +45,10 @@ static bool has_fold(tl_ir *ir, tl_node *scalar)
 static tl_node *inline_if_cheap(tl_ir *ir, tl_node *node, void *state)
 {
     recomputation *r = state;
-    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_COMPUTE)
+    if (node->op != TL_IR_READ || tl_read_tensor(node)->op != TL_IR_COMPUTE)
         return NULL;
-    tl_node *tensor = node->src[0];
-    r->is_too_costly |= ++r->reads > MOST_RECOMPUTED_READS || has_fold(ir, tensor->src[2]);
+    tl_node *tensor = tl_read_tensor(node);
+    r->is_too_costly |= ++r->reads > MOST_RECOMPUTED_READS || has_fold(ir, tl_element_of(tensor));
     return r->is_too_costly ? NULL : tl_inline_read(ir, node);
 }
 
@@ -65,7 +65,8 @@ static tl_node *recomputed(tl_ir *ir, tl_node *element)
 
 static bool always_holds(const tl_node *fault)
 {
-    return tl_is_value(fault->op == TL_IR_PICK ? fault->src[0]->src[2]->src[0] : fault, 0);
+    return tl_is_value(
+        fault->op == TL_IR_PICK ? tl_fold_elements(tl_picked_fold(fault)).at[0] : fault, 0);
 }
 
 static tl_node *with_earlier_fault(tl_ir *ir, const tl_graph *graph, int check, tl_node *fault)
@@ -85,7 +86,7 @@ void tl_prepare_checks(tl_ir *ir, tl_graph *graph, tl_checks *checks, bool accum
     tl_checks kept = {0};
     for (int i = 0; i < checks->count; i++) {
         const tl_node *tensor = graph->outputs.at[first + i];
-        tl_node *fault = recomputed(ir, tensor->src[2]);
+        tl_node *fault = recomputed(ir, tl_element_of(tensor));
         if (always_holds(fault))
             continue;
         if (accumulate)

@@ -34,7 +34,7 @@ static tl_node *adapt(tl_ir *ir, tl_node *node, void *state)
     if (head.type == node->type && !a->has_strides)
         return node;
     tl_node *source = converted(ir, tl_collective_source(node), head.type);
-    return converted(ir, tl_ir_intern(ir, head, TL_LIST(node->src[0], source)), node->type);
+    return converted(ir, tl_ir_intern(ir, head, TL_LIST(tl_shape_tuple(node), source)), node->type);
 }
 
 void tl_adapt_collectives(tl_ir *ir, tl_graph *graph, const tl_target *target)

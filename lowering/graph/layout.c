@@ -47,7 +47,7 @@ static void remember(tl_ir *ir, tl_map *map, tl_node *tensor, moved entry)
 static tl_node *move_last(tl_ir *ir, layouts *l, const tl_node *compute, int axis, tl_node *element,
                           tl_fusion_hint hint)
 {
-    tl_list ranges = tl_sources(compute->src[1]), order = with_last(ir, ranges, axis);
+    tl_list ranges = tl_bound_ranges(compute), order = with_last(ir, ranges, axis);
     tl_node *physical = tl_hinted_compute(ir, compute->data, order, element, hint);
     tl_node *view = tl_ir_compute(ir, NULL, ranges, tl_ir_read(ir, physical, order));
     remember(ir, &l->moved, view, (moved){physical, axis});
@@ -57,7 +57,7 @@ static tl_node *move_last(tl_ir *ir, layouts *l, const tl_node *compute, int axi
 /* The same read, from a tensor that has the given axis last. */
 static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int axis)
 {
-    tl_node *tensor = read->src[0];
+    tl_node *tensor = tl_read_tensor(read);
     const moved *known = tl_map_get(&l->moved, tensor);
     if (!known || known->axis != axis)
         known = tl_map_get(&l->copies, tensor);
@@ -74,7 +74,7 @@ static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int a
 /* The same read, from a copy that is large enough for it to need no mask. */
 static tl_node *read_padded(tl_ir *ir, tl_node *read)
 {
-    tl_node *tensor = read->src[0];
+    tl_node *tensor = tl_read_tensor(read);
     tl_list position = tl_read_position(read);
     if (tl_is_value(tl_ir_inside(ir, tensor, position), true))
         return read;
@@ -95,7 +95,7 @@ static tl_node *read_padded(tl_ir *ir, tl_node *read)
 
 static tl_node *read_under_cast(tl_node *factor)
 {
-    factor = factor->op == TL_IR_CAST ? factor->src[0] : factor;
+    factor = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
     return factor->op == TL_IR_READ ? factor : NULL;
 }
 
@@ -122,28 +122,31 @@ static bool has_window(const tl_node *read)
 /* Without a window, an image has come from a convolution, and weights from outside the graph. */
 static bool are_image_and_weights(const layouts *l, const tl_node *image, const tl_node *weights)
 {
-    if (tl_map_get(&l->constants, image->src[0]))
+    if (tl_map_get(&l->constants, tl_read_tensor(image)))
         return false;
-    if (tl_map_get(&l->constants, weights->src[0]))
-        return has_window(image) || tl_map_get(&l->moved, image->src[0]);
-    return !has_window(weights) && (has_window(image) || (tl_map_get(&l->moved, image->src[0]) &&
-                                                          weights->src[0]->op == TL_IR_INPUT));
+    if (tl_map_get(&l->constants, tl_read_tensor(weights)))
+        return has_window(image) || tl_map_get(&l->moved, tl_read_tensor(image));
+    return !has_window(weights) &&
+           (has_window(image) || (tl_map_get(&l->moved, tl_read_tensor(image)) &&
+                                  tl_read_tensor(weights)->op == TL_IR_INPUT));
 }
 
 static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_convolution *conv)
 {
     tl_contraction match;
-    tl_node *fold = compute->src[2]->op == TL_IR_PICK ? compute->src[2]->src[0] : NULL;
-    tl_list ranges = tl_sources(compute->src[1]);
-    if (!fold || !tl_match_contraction(ir, ranges, tl_sources(fold->src[2]), &match))
+    tl_node *fold =
+        tl_element_of(compute)->op == TL_IR_PICK ? tl_picked_fold(tl_element_of(compute)) : NULL;
+    tl_list ranges = tl_bound_ranges(compute);
+    if (!fold || !tl_match_contraction(ir, ranges, tl_fold_elements(fold), &match))
         return false;
     TL_EACH(range, TL_ITEMS(match.batch))
         if (!tl_ix_is_fixed(range))
             return false;
-    tl_node *product = fold->src[2]->src[0];
-    tl_node *reads[] = {read_under_cast(product->src[0]), read_under_cast(product->src[1])};
-    if (product->op != TL_IR_MUL || fold->src[0] != tl_ir_reducer(ir, TL_SUM, product->type) ||
-        !reads[0] || !reads[1])
+    tl_node *product = tl_fold_elements(fold).at[0];
+    tl_node *reads[] = {read_under_cast(tl_left(product)), read_under_cast(tl_right(product))};
+    if (product->op != TL_IR_MUL ||
+        tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, product->type) || !reads[0] ||
+        !reads[1])
         return false;
     int side = are_image_and_weights(l, reads[0], reads[1]); /* of the weights */
     if (!are_image_and_weights(l, reads[!side], reads[side]) || match.only[side].count != 1 ||
@@ -152,16 +155,17 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
 
     *conv = (tl_convolution){.compute = compute,
                              .ranges = ranges,
-                             .folded = tl_sources(fold->src[1]),
+                             .folded = tl_bound_ranges(fold),
                              .weight = product->src[side],
-                             .has_constant_weight = tl_map_get(&l->constants, reads[side]->src[0]),
+                             .has_constant_weight =
+                                 tl_map_get(&l->constants, tl_read_tensor(reads[side])),
                              .image = reads[!side],
                              .output_channel = match.only[side].at[0],
                              .channel_axis = -1};
     tl_list position = tl_read_position(conv->image);
     for (int axis = 0; axis < position.count; axis++) {
         tl_node *index = position.at[axis];
-        if (!is_regular(index, tl_dims(conv->image->src[0]).at[axis]))
+        if (!is_regular(index, tl_dims(tl_read_tensor(conv->image)).at[axis]))
             return false;
         if (!conv->input_channel && tl_list_find(conv->folded, index) >= 0) {
             conv->input_channel = index;
@@ -183,16 +187,16 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
 
     /* Elements of the image are read one by one, so any layout will do. The fold follows it, unless
      * the weights would then be the larger thing to gather in each run. */
-    tl_node *image = conv->image, *fold = conv->compute->src[2]->src[0];
+    tl_node *image = conv->image, *fold = tl_picked_fold(tl_element_of(conv->compute));
     tl_list folded = conv->folded;
-    const moved *known = tl_map_get(&l->moved, image->src[0]);
+    const moved *known = tl_map_get(&l->moved, tl_read_tensor(image));
     if (known && known->axis == conv->channel_axis) {
         image = read_with_last(ir, l, image, conv->channel_axis);
         double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
         if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
             folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
     }
-    tl_node *product = fold->src[2]->src[0], *padded = read_padded(ir, image);
+    tl_node *product = tl_fold_elements(fold).at[0], *padded = read_padded(ir, image);
     tl_node *factor = tl_ir_cast(ir, product->type, padded);
     tl_node *sum =
         tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
@@ -208,10 +212,11 @@ typedef struct follower {
 static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
 {
     const follower *f = state;
-    if (node->op != TL_IR_READ || !tl_map_get(&f->layouts->constants, node->src[0]))
+    if (node->op != TL_IR_READ || !tl_map_get(&f->layouts->constants, tl_read_tensor(node)))
         return tl_is_tensor(node) ? node : NULL;
     int axis = tl_list_find(tl_read_position(node), f->channel);
-    if (axis < 0 || tl_estimate_volume(ir, tl_list_from(tl_dims(node->src[0]), axis + 1)) == 1)
+    if (axis < 0 ||
+        tl_estimate_volume(ir, tl_list_from(tl_dims(tl_read_tensor(node)), axis + 1)) == 1)
         return node;
     return read_with_last(ir, f->layouts, node, axis);
 }
@@ -219,15 +224,15 @@ static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
 /* A tensor that walks along the moved axis of a source moves that axis too. */
 static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute, tl_list reads)
 {
-    tl_list ranges = tl_sources(compute->src[1]);
+    tl_list ranges = tl_bound_ranges(compute);
     TL_EACH(read, reads) {
-        const moved *source = tl_map_get(&l->moved, read->src[0]);
+        const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
         tl_node *channel = source ? tl_read_position(read).at[source->axis] : NULL;
         int axis = tl_list_find(ranges, channel);
         if (axis < 0 || tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) == 1)
             continue;
         tl_rewriter how = {.before = follow_with_constant, .state = &(follower){l, channel}};
-        return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, compute->src[2], how),
+        return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
                          TL_HINT_NONE);
     }
     return compute;
@@ -239,7 +244,7 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     bool constant = node->op == TL_IR_CONSTANT || node->op == TL_IR_COMPUTE;
     tl_nodes reads = {0};
     if (node->op == TL_IR_COMPUTE) {
-        tl_nodes parts = tl_ir_postorder(ir, node->src[2], tl_ir_outside_tensors, NULL);
+        tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
         TL_EACH(part, TL_ITEMS(parts)) {
             constant &= part->op != TL_IR_SYMBOL &&
                         (!tl_is_tensor(part) || tl_map_get(&l->constants, part));

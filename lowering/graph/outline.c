@@ -11,7 +11,7 @@ static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
         return node;
     const tl_node *origin = state;
     tl_nodes ranges = {0};
-    TL_EACH(range, tl_ir_concat(ir, tl_sources(origin->src[1]), node->free))
+    TL_EACH(range, tl_ir_concat(ir, tl_bound_ranges(origin), node->free))
         if (tl_depends_on(node, range) && tl_list_find(TL_ITEMS(ranges), range) < 0)
             TL_PUSH(&ir->arena, &ranges, range);
     return tl_ir_read(ir, tl_ir_compute(ir, origin->data, TL_ITEMS(ranges), node),
@@ -21,15 +21,16 @@ static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
 static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_COMPUTE &&
-        tl_is_const(node->src[0]->src[2])) {
-        tl_node *inside = tl_ir_inside(ir, node->src[0], tl_read_position(node));
-        return tl_ir_select(ir, inside, node->src[0]->src[2], tl_ir_bits(ir, node->type, 0));
+    if (node->op == TL_IR_READ && tl_read_tensor(node)->op == TL_IR_COMPUTE &&
+        tl_is_const(tl_element_of(tl_read_tensor(node)))) {
+        tl_node *inside = tl_ir_inside(ir, tl_read_tensor(node), tl_read_position(node));
+        return tl_ir_select(ir, inside, tl_element_of(tl_read_tensor(node)),
+                            tl_ir_bits(ir, node->type, 0));
     }
     if (node->op != TL_IR_COMPUTE)
         return node;
-    tl_list ranges = tl_sources(node->src[1]);
-    tl_node *element = node->src[2];
+    tl_list ranges = tl_bound_ranges(node);
+    tl_node *element = tl_element_of(node);
     TL_EACH(range, ranges)
         if (tl_ix_is_fixed(range))
             element = tl_ir_substitute(ir, element, TL_LIST(range), TL_LIST(tl_ix(ir, 0)));
@@ -44,9 +45,10 @@ tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors)
 
 tl_node *tl_inline_read(tl_ir *ir, tl_node *read)
 {
-    tl_node *tensor = read->src[0];
+    tl_node *tensor = tl_read_tensor(read);
     tl_list position = tl_read_position(read);
-    tl_node *element = tl_ir_substitute(ir, tensor->src[2], tl_sources(tensor->src[1]), position);
+    tl_node *element =
+        tl_ir_substitute(ir, tl_element_of(tensor), tl_bound_ranges(tensor), position);
     return tl_ir_select(ir, tl_ir_inside(ir, tensor, position), element,
                         tl_ir_bits(ir, read->type, 0));
 }

@@ -181,12 +181,12 @@ typedef struct move {
 static tl_node *move_access(tl_ir *ir, tl_node *node, void *state)
 {
     const move *m = state;
-    if ((node->op != TL_IR_LOAD && node->op != TL_IR_STORE) || node->src[0] != m->dense)
+    if ((node->op != TL_IR_LOAD && node->op != TL_IR_STORE) || tl_buffer_of(node) != m->dense)
         return node;
     tl_node *offset = tl_strided_offset(ir, m->port, tl_access_position(node));
     return node->op == TL_IR_LOAD
-               ? tl_ir_load(ir, m->flat, node->src[1], TL_LIST(offset))
-               : tl_ir_store(ir, m->flat, node->src[1], node->src[2], TL_LIST(offset));
+               ? tl_ir_load(ir, m->flat, tl_mask_of(node), TL_LIST(offset))
+               : tl_ir_store(ir, m->flat, tl_mask_of(node), tl_stored_value(node), TL_LIST(offset));
 }
 
 tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel, const tl_target *target)
@@ -194,7 +194,7 @@ tl_node *tl_step_over_gaps(tl_ir *ir, const tl_kernel *kernel, const tl_target *
     (void)target;
     if (!kernel->strided)
         return kernel->body;
-    tl_node *whole = kernel->body, *body = tl_kernel_body(whole);
+    tl_node *whole = kernel->body, *body = tl_body_of(whole);
     tl_nodes parameters = {0};
     TL_EACH(parameter, tl_kernel_parameters(whole)) {
         move m = {kernel->strided[parameters.count], parameter, parameter};

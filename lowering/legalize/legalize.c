@@ -11,7 +11,7 @@
 /* Dividing by 0 or -1 gives what multiplying does, and leaves the remainder that 1 leaves. */
 static tl_node *guard_division(tl_ir *ir, const tl_node *node)
 {
-    tl_node *a = node->src[0], *b = node->src[1];
+    tl_node *a = tl_dividend(node), *b = tl_divisor(node);
     tl_node *traps = with_number(ir, TL_IR_EQ, b, 0);
     if (tl_is_signed(b->type))
         traps = either(ir, traps, with_number(ir, TL_IR_EQ, b, -1));
@@ -21,7 +21,7 @@ static tl_node *guard_division(tl_ir *ir, const tl_node *node)
 
 static tl_node *guard_shift(tl_ir *ir, const tl_node *node)
 {
-    tl_node *a = node->src[0], *count = node->src[1];
+    tl_node *a = tl_left(node), *count = tl_right(node);
     tl_node *most = like(ir, count, 8 * tl_type_bytes(count->type) - 1);
     tl_node *masked = tl_ir_and(ir, count, most);
     tl_node *fits = tl_ir_binary(ir, TL_IR_EQ, masked, count);
@@ -33,7 +33,7 @@ static tl_node *guard_shift(tl_ir *ir, const tl_node *node)
 /* The comparison and its select are one x86 instruction, which keeps `a` if either is NaN. */
 static tl_node *select_extreme(tl_ir *ir, const tl_node *node)
 {
-    tl_node *a = node->src[0], *b = node->src[1];
+    tl_node *a = tl_left(node), *b = tl_right(node);
     /* Only the two zeros are equal and yet differ, so any other constant can go second. */
     bool swap = tl_is_const(a) && tl_scalar_to_double(a->type, (tl_bits)a->arg) != 0;
     tl_node *first = swap ? b : a, *second = swap ? a : b;
@@ -57,7 +57,8 @@ enum { F16_REBIAS = (127 - 15) << 23 };
 /* The f32 that to_half rounded by a PACK, or NULL. */
 static tl_node *before_packing(tl_node *x)
 {
-    tl_node *word = x->op == TL_IR_BITCAST && x->src[0]->op == TL_IR_CAST ? x->src[0]->src[0] : x;
+    tl_node *word =
+        x->op == TL_IR_BITCAST && tl_operand(x)->op == TL_IR_CAST ? tl_operand(tl_operand(x)) : x;
     return word->op == TL_IR_PACK ? word->src[0] : NULL;
 }
 
@@ -158,7 +159,7 @@ static tl_node *spell_out_dot(tl_ir *ir, const tl_node *dot)
         high[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_AND, dot->src[i], 0xFFFF0000));
         low[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_SHL, dot->src[i], 16));
     }
-    return tl_ir_fma(ir, low[0], low[1], tl_ir_fma(ir, high[0], high[1], dot->src[2]));
+    return tl_ir_fma(ir, low[0], low[1], tl_ir_fma(ir, high[0], high[1], tl_addend(dot)));
 }
 
 /* ---- Casts ---- */
@@ -230,10 +231,11 @@ static tl_node *legalize_op(tl_ir *ir, tl_node *node, void *state)
     case TL_IR_MAX:
         return tl_is_float(node->type) && node->kind != TL_OP_RELAXED ? select_extreme(ir, node)
                                                                       : node;
-    case TL_IR_CAST: return legal_cast(ir, node->type, node->src[0], target);
+    case TL_IR_CAST: return legal_cast(ir, node->type, tl_operand(node), target);
     case TL_IR_FMA:
-        return target->has_fma ? node
-                               : add(ir, multiply(ir, node->src[0], node->src[1]), node->src[2]);
+        return target->has_fma
+                   ? node
+                   : add(ir, multiply(ir, tl_left(node), tl_right(node)), tl_addend(node));
     default: return node;
     }
 }

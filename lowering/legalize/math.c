@@ -441,8 +441,8 @@ tl_node *tl_math_expand(tl_ir *ir, const tl_node *node)
     if (node->type != TL_F32)
         return NULL;
     if (expansions[node->op].unary)
-        return expansions[node->op].unary(ir, node->src[0]);
+        return expansions[node->op].unary(ir, tl_operand(node));
     if (expansions[node->op].binary)
-        return expansions[node->op].binary(ir, node->src[0], node->src[1]);
+        return expansions[node->op].binary(ir, tl_left(node), tl_right(node));
     return NULL;
 }

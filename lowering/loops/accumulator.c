@@ -25,7 +25,7 @@ tl_node *tl_store_all(tl_ir *ir, tl_list buffers, tl_list position, tl_list valu
 
 tl_node *tl_reset_accumulator(tl_ir *ir, tl_accumulator state)
 {
-    return tl_store_all(ir, state.buffers, state.position, tl_sources(state.combiner->src[0]),
+    return tl_store_all(ir, state.buffers, state.position, tl_identities(state.combiner),
                         tl_ir_bool(ir, true));
 }
 
@@ -34,7 +34,7 @@ tl_node *tl_reset_accumulator(tl_ir *ir, tl_accumulator state)
 /* The elements that decide a component, through any number of merges. */
 static tl_node *elements_behind(tl_ir *ir, const tl_nest *nest, int component)
 {
-    tl_list merged = tl_sources(nest->combiner->src[1]);
+    tl_list merged = tl_merged_state(nest->combiner);
     tl_nodes parts = {0}, elements = {0};
     TL_PUSH(&ir->arena, &parts, merged.at[component]);
     for (int i = 0; i < parts.count; i++) {
@@ -128,12 +128,12 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
     tl_nodes values = {0};
     for (int i = 0; i < old.count; i++) {
         tl_node *value = merged.at[i];
-        tl_node *term = value->op == TL_IR_ADD && tl_is_float(value->type) ? value->src[1] : NULL;
+        tl_node *term = value->op == TL_IR_ADD && tl_is_float(value->type) ? tl_right(value) : NULL;
         if (term && term->op == TL_IR_MUL && target->has_fma)
-            value = tl_ir_fma(ir, term->src[0], term->src[1], value->src[0]);
-        else if (term && term->op == TL_IR_DOT && tl_is_const(term->src[2]))
+            value = tl_ir_fma(ir, tl_left(term), tl_right(term), tl_left(value));
+        else if (term && term->op == TL_IR_DOT && tl_is_const(tl_addend(term)))
             value = tl_ir_make(ir, tl_head_of(term),
-                               TL_LIST(term->src[0], term->src[1], value->src[0]));
+                               TL_LIST(tl_left(term), tl_right(term), tl_left(value)));
         else if ((value->op == TL_IR_MAX || value->op == TL_IR_MIN) && value->type == TL_F32 &&
                  old.count == 1 && target->has_nan_extremes) /* a fold's order is open anyway */
             value = tl_ir_make(ir, (tl_head){value->op, TL_F32, .kind = TL_OP_RELAXED},

@@ -74,7 +74,7 @@ static tl_node *read_to_load(tl_ir *ir, tl_node *node, void *state)
     (void)state;
     if (node->op != TL_IR_READ)
         return node;
-    tl_node *buffer = node->src[0];
+    tl_node *buffer = tl_read_tensor(node);
     tl_list position = tl_read_position(node);
     if (position.count < tl_dims(buffer).count) /* lanes that folded apart meet in lane 0 */
         position = tl_ir_concat(ir, position, TL_LIST(tl_ix(ir, 0)));

@@ -19,11 +19,11 @@ static tl_node *widen(tl_ir *ir, tl_node *node, void *state)
     const widening *w = state;
     bool names_buffer =
         node->op == TL_IR_LOAD || node->op == TL_IR_STORE || node->op == TL_IR_ALLOC;
-    if (!names_buffer || tl_list_find(TL_ITEMS(w->buffers), node->src[0]) < 0)
+    if (!names_buffer || tl_list_find(TL_ITEMS(w->buffers), tl_buffer_of(node)) < 0)
         return node;
-    tl_node *shape =
-        tl_ir_tuple(ir, tl_ir_concat(ir, tl_dims(node->src[0]), TL_LIST(tl_extent_of(w->range))));
-    tl_node *wide = tl_ir_intern(ir, tl_head_of(node->src[0]), TL_LIST(shape));
+    tl_node *shape = tl_ir_tuple(
+        ir, tl_ir_concat(ir, tl_dims(tl_buffer_of(node)), TL_LIST(tl_extent_of(w->range))));
+    tl_node *wide = tl_ir_intern(ir, tl_head_of(tl_buffer_of(node)), TL_LIST(shape));
     tl_list sources = tl_ir_concat(ir, TL_LIST(wide), tl_list_from(tl_sources(node), 1));
     return tl_ir_make(ir, tl_head_of(node),
                       node->op == TL_IR_ALLOC ? sources
@@ -35,17 +35,17 @@ static tl_node *vectorize_loop(tl_ir *ir, tl_node *node, void *state)
     (void)state;
     if (node->op != TL_IR_FOR || node->kind != TL_LOOP_VECTOR)
         return node;
-    widening w = {.range = node->src[0]};
-    tl_node *body = node->src[1];
+    widening w = {.range = tl_range_of(node)};
+    tl_node *body = tl_body_of(node);
     tl_nodes parts = tl_ir_postorder(ir, body, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op == TL_IR_LANE || part->op == TL_IR_SHUFFLE || part->op == TL_IR_INTRINSIC ||
-            (part->op == TL_IR_ALLOC && part->src[0]->kind == TL_SPACE_SHARED))
+            (part->op == TL_IR_ALLOC && tl_buffer_of(part)->kind == TL_SPACE_SHARED))
             tl_raise(&ir->arena, TL_ERR_ARGUMENT,
                      "schedule: the vector loop %s holds another, or work that threads share",
                      (const char *)w.range->data);
         if (part->op == TL_IR_ALLOC)
-            TL_PUSH(&ir->arena, &w.buffers, part->src[0]);
+            TL_PUSH(&ir->arena, &w.buffers, tl_buffer_of(part));
     }
     TL_VEC_RELEASE(&ir->arena, &parts);
     if (w.buffers.count)
@@ -68,16 +68,17 @@ static tl_node *unroll_loop(tl_ir *ir, tl_node *node, void *state)
     if (node->op != TL_IR_FOR || node->kind != TL_LOOP_UNROLLED)
         return node;
     tl_nodes copies = {0};
-    for (int64_t i = 0; i < tl_extent_of(node->src[0])->arg; i++)
+    for (int64_t i = 0; i < tl_extent_of(tl_range_of(node))->arg; i++)
         TL_PUSH(&ir->arena, &copies,
-                tl_ir_substitute(ir, node->src[1], TL_LIST(node->src[0]), TL_LIST(tl_ix(ir, i))));
+                tl_ir_substitute(ir, tl_body_of(node), TL_LIST(tl_range_of(node)),
+                                 TL_LIST(tl_ix(ir, i))));
     return tl_ir_seq(ir, TL_ITEMS(copies));
 }
 
 static tl_node *drop_hint(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir, (void)state;
-    return node->op == TL_IR_IF && node->kind == TL_IF_HINT ? node->src[1] : node;
+    return node->op == TL_IR_IF && node->kind == TL_IF_HINT ? tl_body_of(node) : node;
 }
 
 tl_node *tl_unroll(tl_ir *ir, tl_node *kernel, const tl_target *target)
@@ -97,9 +98,9 @@ typedef struct local_memory {
 static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
 {
     local_memory *memory = state;
-    if (node->op != TL_IR_ALLOC || node->src[0]->kind == TL_SPACE_PRIVATE)
+    if (node->op != TL_IR_ALLOC || tl_buffer_of(node)->kind == TL_SPACE_PRIVATE)
         return node;
-    tl_node *buffer = node->src[0];
+    tl_node *buffer = tl_buffer_of(node);
     if (tl_map_get_int(&memory->offsets, buffer) < 0) {
         if (node->kind == TL_ALLOC_STAGES) /* which may hold tiles */
             memory->blocks = tl_round_up(memory->blocks, TL_TMA_ALIGNMENT / TL_BUFFER_ALIGNMENT);
@@ -111,13 +112,13 @@ static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
     }
     return tl_ir_alloc(ir, buffer,
                        (int64_t)tl_map_get_int(&memory->offsets, buffer) * TL_BUFFER_ALIGNMENT,
-                       node->src[1]);
+                       tl_body_of(node));
 }
 
 tl_node *tl_allocate_locals(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     local_memory memory = {0};
-    tl_node *body = tl_rewrite_statements(ir, tl_kernel_body(kernel), assign_offset, &memory);
+    tl_node *body = tl_rewrite_statements(ir, tl_body_of(kernel), assign_offset, &memory);
     int64_t bytes = memory.blocks * TL_BUFFER_ALIGNMENT;
     if (target->is_gpu && bytes > target->shared_bytes)
         tl_raise(&ir->arena, TL_ERR_ARGUMENT,

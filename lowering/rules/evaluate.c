@@ -29,9 +29,9 @@ static tl_node *absolute(tl_ir *ir, tl_node *index)
 static tl_node *truth_of(tl_ir *ir, tl_node *condition)
 {
     if ((condition->op != TL_IR_LT && condition->op != TL_IR_EQ) ||
-        !tl_is_extent_arithmetic(ir, condition->src[0]))
+        !tl_is_extent_arithmetic(ir, tl_left(condition)))
         return NULL;
-    tl_node *gap = tl_ix_sub(ir, condition->src[1], condition->src[0]);
+    tl_node *gap = tl_ix_sub(ir, tl_right(condition), tl_left(condition));
     if (condition->op == TL_IR_LT)
         return clamp_to_bit(ir, gap);
     return tl_ix_affine(ir, -1, clamp_to_bit(ir, absolute(ir, gap)), 1);
@@ -48,7 +48,7 @@ static tl_node *index_of(tl_request *r, tl_node *x)
     }
     if (x->type == TL_BOOL)
         return truth_of(ir, x);
-    tl_node *index = x->op == TL_IR_CAST ? x->src[0] : x;
+    tl_node *index = x->op == TL_IR_CAST ? tl_operand(x) : x;
     if (!tl_is_extent_arithmetic(ir, index))
         return NULL;
     int64_t most;
@@ -87,12 +87,12 @@ static tl_node *rounded(tl_request *r, tl_opcode how, tl_node *x)
     enum { MOST_FRACTION_BITS = 10 };
     tl_ir *ir = r->ir;
     if (x->op == TL_IR_DIV) {
-        tl_node *a = index_of(r, x->src[0]), *b = index_of(r, x->src[1]);
+        tl_node *a = index_of(r, tl_left(x)), *b = index_of(r, tl_right(x));
         return a && b ? quotient(ir, how, a, b) : NULL;
     }
     if (x->op != TL_IR_MUL)
         return index_of(r, x);
-    bool factor_first = tl_is_const(x->src[0]);
+    bool factor_first = tl_is_const(tl_left(x));
     tl_node *a = index_of(r, x->src[factor_first]), *factor = x->src[!factor_first];
     for (int64_t scale = 2; a && tl_is_const(factor) && scale <= 1 << MOST_FRACTION_BITS;
          scale *= 2) {
@@ -144,7 +144,7 @@ static bool always_loses(tl_opcode op, const tl_node *x)
 static tl_node *as_index(tl_request *r, tl_node *node)
 {
     tl_ir *ir = r->ir;
-    tl_node *x = node->src[0];
+    tl_node *x = tl_operand(node);
     if (node->op == TL_IR_FLOOR || node->op == TL_IR_CEIL || node->op == TL_IR_TRUNC)
         return rounded(r, node->op, x);
     if (node->op == TL_IR_CAST && tl_is_float(x->type) && tl_is_signed(node->type))
@@ -179,8 +179,8 @@ static tl_node *lift(tl_request *r, tl_node *node)
 
 static tl_node *unroll(tl_ir *ir, tl_node *pick)
 {
-    tl_node *fold = pick->src[0], *combiner = fold->src[0];
-    tl_list ranges = tl_sources(fold->src[1]), state = tl_sources(combiner->src[0]);
+    tl_node *fold = tl_picked_fold(pick), *combiner = tl_fold_combiner(fold);
+    tl_list ranges = tl_bound_ranges(fold), state = tl_identities(combiner);
     tl_node *steps = tl_ix_product(ir, tl_ir_extents(ir, ranges));
     if (!tl_is_const(steps) || steps->arg > MOST_FOLD_STEPS)
         return pick;
@@ -191,8 +191,8 @@ static tl_node *unroll(tl_ir *ir, tl_node *pick)
             position[i] = tl_ix(ir, rest % tl_extent_of(ranges.at[i])->arg);
             rest /= tl_extent_of(ranges.at[i])->arg;
         }
-        tl_node *elements =
-            tl_ir_substitute(ir, fold->src[2], ranges, (tl_list){position, ranges.count});
+        tl_node *elements = tl_ir_substitute(ir, tl_fold_elements_tuple(fold), ranges,
+                                             (tl_list){position, ranges.count});
         state = tl_ir_combine(ir, combiner, state, tl_sources(elements));
     }
     return state.at[pick->arg];
@@ -202,7 +202,7 @@ static tl_node *advance(tl_ir *ir, tl_node *node, void *request)
 {
     if (node->free.count)
         return node;
-    if (node->op == TL_IR_READ && node->src[0]->op == TL_IR_COMPUTE)
+    if (node->op == TL_IR_READ && tl_read_tensor(node)->op == TL_IR_COMPUTE)
         return tl_inline_read(ir, node);
     return node->op == TL_IR_PICK ? unroll(ir, node) : lift(request, node);
 }

@@ -81,7 +81,7 @@ tl_node *tl_rule_argtopk(tl_context *cx, const tl_call *call)
 
     tl_node *combiner =
         tl_arg_combiner(ir, largest ? TL_OP_ARGMAX : TL_OP_ARGMIN, key->type, position_type);
-    tl_list nothing = tl_sources(combiner->src[0]);
+    tl_list nothing = tl_identities(combiner);
     tl_node *candidate = tl_ir_select(ir, remains, key, nothing.at[0]);
     tl_node *best =
         tl_ir_fold(ir, combiner, TL_LIST(range),

@@ -128,7 +128,7 @@ void tl_fit_code_size(tl_ir *ir, tl_node *kernel)
         TL_EACH(source, tl_sources(part))
             count += tl_max64(tl_map_get_int(&stores, source), 0);
         if (part->op == TL_IR_FOR && part->kind == TL_LOOP_UNROLLED)
-            count *= tl_extent_of(part->src[0])->arg;
+            count *= tl_extent_of(tl_range_of(part))->arg;
         if (count > MOST_STORES)
             tl_raise(&ir->arena, TL_ERR_ARGUMENT,
                      "schedule: unrolled loops and tails would give more than %d statements",

@@ -7,9 +7,9 @@
 /* Whether a condition on indices, and not on data, limits one of a nest's loops. */
 static bool limits_a_loop(tl_ir *ir, tl_node *condition, tl_list loops)
 {
-    if (condition->op != TL_IR_LT || condition->src[0]->type != TL_INDEX)
+    if (condition->op != TL_IR_LT || tl_left(condition)->type != TL_INDEX)
         return false;
-    tl_nodes parts = tl_ir_postorder(ir, condition->src[0], tl_ir_outside_tensors, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_left(condition), tl_ir_outside_tensors, NULL);
     bool found = false;
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->type != TL_INDEX)
@@ -26,16 +26,16 @@ static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
     tl_nest fold = tl_nest_open(node);
     tl_node *first = fold.values.at[0];
     if (!fold.combiner || first->op != TL_IR_SELECT ||
-        !limits_a_loop(ir, first->src[0], fold.loops))
+        !limits_a_loop(ir, tl_condition_of(first), fold.loops))
         return node;
     tl_nodes values = {0};
     TL_EACH(element, fold.values) {
-        if (element->op != TL_IR_SELECT || element->src[0] != first->src[0] ||
-            element->src[2] != fold.combiner->src[0]->src[values.count])
+        if (element->op != TL_IR_SELECT || tl_condition_of(element) != tl_condition_of(first) ||
+            tl_if_false(element) != tl_identities(fold.combiner).at[values.count])
             return node;
-        TL_PUSH(&ir->arena, &values, element->src[1]);
+        TL_PUSH(&ir->arena, &values, tl_if_true(element));
     }
-    fold.guards = (tl_list){&first->src[0], 1};
+    fold.guards = (tl_list){&tl_condition_of(first), 1};
     fold.values = TL_ITEMS(values);
     *(bool *)any = true;
     return tl_nest_close(ir, &fold);
@@ -67,7 +67,7 @@ static tl_node *common_guard(const tl_schedule *s, tl_node *tile)
         tl_nodes parts =
             tl_ir_postorder(ir, tl_ir_tuple(ir, reader.values), tl_ir_outside_tensors, NULL);
         TL_EACH(part, TL_ITEMS(parts)) {
-            if (part->op != TL_IR_READ || part->src[0] != tl_nest_tile(ir, tile, 0))
+            if (part->op != TL_IR_READ || tl_read_tensor(part) != tl_nest_tile(ir, tile, 0))
                 continue;
             tl_node *guard = guard_at(ir, &reader, part, tile);
             if (!guard || (common && guard != common))

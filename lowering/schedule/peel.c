@@ -10,10 +10,10 @@ static tl_node *piece_of(tl_ir *ir, const tl_node *loop, tl_node *first, tl_node
 {
     if (count->hi <= 0)
         return tl_ir_seq(ir, TL_NO_NODES);
-    tl_head head = tl_head_of(loop->src[0]);
+    tl_head head = tl_head_of(tl_range_of(loop));
     head.kind &= (1 << TL_LOOP_HEAD) - 1;
     tl_node *range = tl_ir_intern(ir, head, TL_LIST(count));
-    tl_node *body = tl_ir_substitute(ir, loop->src[1], TL_LIST(loop->src[0]),
+    tl_node *body = tl_ir_substitute(ir, tl_body_of(loop), TL_LIST(tl_range_of(loop)),
                                      TL_LIST(tl_ix_add(ir, first, range)));
     return tl_ir_for(ir, TL_LOOP_SERIAL, range, body);
 }
@@ -21,11 +21,11 @@ static tl_node *piece_of(tl_ir *ir, const tl_node *loop, tl_node *first, tl_node
 static tl_node *peel(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    if (node->op != TL_IR_FOR || !(node->src[0]->kind >> TL_LOOP_HEAD))
+    if (node->op != TL_IR_FOR || !(tl_range_of(node)->kind >> TL_LOOP_HEAD))
         return node;
-    tl_node *extent = tl_extent_of(node->src[0]),
-            *head = tl_ix(ir, tl_loop_peeled(node->src[0], TL_LOOP_HEAD)),
-            *tail = tl_ix(ir, tl_loop_peeled(node->src[0], TL_LOOP_TAIL));
+    tl_node *extent = tl_extent_of(tl_range_of(node)),
+            *head = tl_ix(ir, tl_loop_peeled(tl_range_of(node), TL_LOOP_HEAD)),
+            *tail = tl_ix(ir, tl_loop_peeled(tl_range_of(node), TL_LOOP_TAIL));
     tl_node *rest = tl_ix_sub(ir, extent, head), *last = tl_ix_min(ir, tail, rest);
     tl_node *pieces[3];
     pieces[0] = piece_of(ir, node, tl_ix(ir, 0), tl_ix_min(ir, head, extent));

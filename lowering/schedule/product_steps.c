@@ -18,7 +18,7 @@ static tl_nest open_sum_of_products(const tl_schedule *s, const tl_node *node)
  */
 static void move_guards_to_operands(tl_ir *ir, tl_nest *nest)
 {
-    tl_node *operands[] = {nest->values.at[0]->src[0], nest->values.at[0]->src[1]};
+    tl_node *operands[] = {tl_left(nest->values.at[0]), tl_right(nest->values.at[0])};
     tl_nodes kept = {0};
     TL_EACH(guard, nest->guards) {
         bool is_folded = false;

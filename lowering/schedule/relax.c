@@ -4,9 +4,9 @@
 
 tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how)
 {
-    if (condition->op != TL_IR_LT || condition->src[0]->type != TL_INDEX)
+    if (condition->op != TL_IR_LT || tl_left(condition)->type != TL_INDEX)
         return NULL;
-    tl_node *index = tl_ix_sub(ir, condition->src[0], condition->src[1]);
+    tl_node *index = tl_ix_sub(ir, tl_left(condition), tl_right(condition));
     tl_node *relaxed = tl_ix(ir, tl_ix_constant(index));
     for (int i = 0; i < tl_ix_term_count(index); i++) {
         tl_term term = tl_ix_term(index, i);

@@ -108,21 +108,21 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
         tl_nest nest = {.identity = s->nest_count++,
                         .space = TL_SPACE_SCRATCH,
                         .shape = tl_dims(node),
-                        .loops = only_loops(ir, node->src[1]),
+                        .loops = only_loops(ir, tl_bound_ranges_tuple(node)),
                         .position = node->op == TL_IR_UPDATE ? tl_update_position(node)
-                                                             : tl_sources(node->src[1]),
-                        .values = {&node->src[2], 1}};
+                                                             : tl_bound_ranges(node),
+                        .values = {&tl_element_of(node), 1}};
         return tl_nest_tile(ir, tl_nest_close(ir, &nest), 0);
     }
     if (node->op != TL_IR_PICK)
         return node;
-    tl_node *fold = node->src[0];
+    tl_node *fold = tl_picked_fold(node);
     if (!tl_map_get(&c->replacements, fold)) {
         tl_nest nest = {.identity = s->nest_count++,
                         .space = TL_SPACE_PRIVATE,
-                        .loops = tl_sources(fold->src[1]),
-                        .values = tl_sources(fold->src[2]),
-                        .combiner = fold->src[0]};
+                        .loops = tl_bound_ranges(fold),
+                        .values = tl_fold_elements(fold),
+                        .combiner = tl_fold_combiner(fold)};
         tl_map_put(&ir->arena, &c->replacements, fold, tl_nest_close(ir, &nest));
     }
     tl_node *tile = tl_nest_tile(ir, tl_map_get(&c->replacements, fold), (int)node->arg);
@@ -133,9 +133,9 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
 static bool keeps_to_its_slice(tl_ir *ir, const tl_node *update, const tl_node *range)
 {
     int axis = tl_list_find(tl_update_position(update), range);
-    tl_nodes parts = tl_ir_postorder(ir, update->src[2], NULL, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_element_of(update), NULL, NULL);
     TL_EACH(part, axis < 0 ? TL_NO_NODES : TL_ITEMS(parts))
-        if (part->op == TL_IR_READ && part->src[0] == tl_update_start(update) &&
+        if (part->op == TL_IR_READ && tl_read_tensor(part) == tl_update_start(update) &&
             tl_read_position(part).at[axis] != range)
             return false;
     return axis >= 0;
@@ -157,12 +157,13 @@ tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
     TL_EACH(binder, tl_ir_concat(ir, TL_LIST(compute), (tl_list){parts.at, parts.count - 1})) {
         bool folds = binder->op == TL_IR_FOLD;
         TL_EACH(range, folds || binder->op == TL_IR_COMPUTE || binder->op == TL_IR_UPDATE
-                           ? tl_sources(binder->src[1])
+                           ? tl_bound_ranges(binder)
                            : TL_NO_NODES) {
             tl_node *extent = tl_extent_of(range);
-            const char *letter = folds                                                     ? "k"
-                                 : range == binder->src[1]->src[binder->src[1]->count - 1] ? "j"
-                                                                                           : "i";
+            const char *letter =
+                folds                                                                    ? "k"
+                : range == tl_bound_ranges(binder).at[tl_bound_ranges(binder).count - 1] ? "j"
+                                                                                         : "i";
             tl_node *loop = tl_is_value(extent, 1)
                                 ? tl_ix(ir, 0)
                                 : tl_new_loop(&s, letter, role_of(ir, binder, range), extent);
@@ -170,7 +171,7 @@ tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)
         }
     }
     tl_rewriter how = {.before = range_to_loop, .after = binder_to_nest, .state = &state};
-    tl_nest root = tl_nest_open(tl_ir_rewrite(ir, compute, how)->src[1]);
+    tl_nest root = tl_nest_open(tl_tile_nest(tl_ir_rewrite(ir, compute, how)));
     s.nest_count--;
     root.identity = 0;
     root.space = TL_SPACE_OUTPUT;

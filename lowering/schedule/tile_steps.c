@@ -135,10 +135,11 @@ static tl_node *skip_moved(tl_ir *ir, tl_node *node, void *state)
 static tl_node *read_moved(tl_ir *ir, tl_node *node, void *state)
 {
     const move *m = state;
-    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
+    if (node->op != TL_IR_READ || tl_read_tensor(node)->op != TL_IR_TILE ||
+        tl_tile_nest(tl_read_tensor(node)) != m->from)
         return node;
     tl_list position = tl_ir_concat(ir, m->axes, tl_read_position(node));
-    return tl_ir_read(ir, tl_nest_tile(ir, m->to, (int)node->src[0]->arg), position);
+    return tl_ir_read(ir, tl_nest_tile(ir, m->to, (int)tl_read_tensor(node)->arg), position);
 }
 
 /* Renaming a nest's loops also copies the nests inside it, which must then have no other reader. */
@@ -217,7 +218,7 @@ static bool stays_narrow(const tl_node *operand, const tl_step *step)
         is_vector |= tl_loop_kind_of(range) == TL_LOOP_VECTOR;
     return ((is_vector && step->space == TL_SPACE_OUTPUT) || step->space == TL_SPACE_SHARED) &&
            operand->op == TL_IR_CAST &&
-           tl_type_bytes(operand->src[0]->type) < tl_type_bytes(operand->type);
+           tl_type_bytes(tl_operand(operand)->type) < tl_type_bytes(operand->type);
 }
 
 void tl_step_stage(tl_schedule *s, const tl_step *step)
@@ -253,7 +254,7 @@ tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest)
     tl_nodes reads = {0}, parts = tl_ir_postorder(ir, tl_ir_tuple(ir, nest->values),
                                                   tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_READ && part->src[0]->op == TL_IR_BUFFER)
+        if (part->op == TL_IR_READ && tl_read_tensor(part)->op == TL_IR_BUFFER)
             TL_PUSH(&ir->arena, &reads, part);
     return reads;
 }
@@ -290,16 +291,17 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
 static tl_node *inline_read(tl_ir *ir, tl_node *node, void *state)
 {
     const move *m = state;
-    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != m->from)
+    if (node->op != TL_IR_READ || tl_read_tensor(node)->op != TL_IR_TILE ||
+        tl_tile_nest(tl_read_tensor(node)) != m->from)
         return node;
     tl_nest nest = tl_nest_open(m->from);
     tl_list wanted = tl_read_position(node);
     tl_nodes values = {0};
     TL_EACH(range, nest.loops)
         TL_PUSH(&ir->arena, &values, wanted.at[tl_list_find(nest.position, range)]);
-    tl_node *value =
-        tl_ir_substitute(ir, nest.values.at[node->src[0]->arg], nest.loops, TL_ITEMS(values));
-    return tl_ir_select(ir, tl_ir_inside(ir, node->src[0], wanted), value,
+    tl_node *value = tl_ir_substitute(ir, nest.values.at[tl_read_tensor(node)->arg], nest.loops,
+                                      TL_ITEMS(values));
+    return tl_ir_select(ir, tl_ir_inside(ir, tl_read_tensor(node), wanted), value,
                         tl_ir_bits(ir, value->type, 0));
 }
 
@@ -342,12 +344,13 @@ static tl_node *skip_skewed(tl_ir *ir, tl_node *node, void *state)
 static tl_node *read_skewed(tl_ir *ir, tl_node *node, void *state)
 {
     const skew *k = state;
-    if (node->op != TL_IR_READ || node->src[0]->op != TL_IR_TILE || node->src[0]->src[1] != k->from)
+    if (node->op != TL_IR_READ || tl_read_tensor(node)->op != TL_IR_TILE ||
+        tl_tile_nest(tl_read_tensor(node)) != k->from)
         return node;
     tl_list position = tl_read_position(node);
-    tl_node *read = tl_ir_read(ir, tl_nest_tile(ir, k->to, (int)node->src[0]->arg),
+    tl_node *read = tl_ir_read(ir, tl_nest_tile(ir, k->to, (int)tl_read_tensor(node)->arg),
                                row_and_column(ir, k, position));
-    return tl_ir_zero_unless(ir, tl_ir_inside(ir, node->src[0], position), read);
+    return tl_ir_zero_unless(ir, tl_ir_inside(ir, tl_read_tensor(node), position), read);
 }
 
 void tl_step_skew(tl_schedule *s, const tl_step *step)

@@ -57,7 +57,7 @@ bool tl_has_fixed_trips(const tl_schedule *s, tl_loops loops)
 static bool is_local(tl_node *node, void *state)
 {
     (void)state;
-    return node->op != TL_IR_TILE || node->src[1]->kind != TL_SPACE_OUTPUT;
+    return node->op != TL_IR_TILE || tl_tile_nest(node)->kind != TL_SPACE_OUTPUT;
 }
 
 tl_nodes tl_local_nodes(tl_ir *ir, tl_node *node)
@@ -71,8 +71,8 @@ tl_nodes tl_direct_sources(tl_ir *ir, tl_node *nest)
     tl_nodes parts = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_nest_open(nest).values),
                                      tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_TILE && tl_list_find(TL_ITEMS(sources), part->src[1]) < 0)
-            TL_PUSH(&ir->arena, &sources, part->src[1]);
+        if (part->op == TL_IR_TILE && tl_list_find(TL_ITEMS(sources), tl_tile_nest(part)) < 0)
+            TL_PUSH(&ir->arena, &sources, tl_tile_nest(part));
     return sources;
 }
 
@@ -103,7 +103,7 @@ double tl_iteration_cost(const tl_schedule *s, int nest)
 
 static tl_node *offset_of_read(tl_ir *ir, const tl_node *read)
 {
-    return tl_ix_flatten(ir, tl_dims(read->src[0]), tl_read_position(read));
+    return tl_ix_flatten(ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
 }
 
 tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop)
@@ -143,7 +143,7 @@ static bool act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
         if (!tl_depends_on(part, outer) && !tl_depends_on(part, inner))
             continue;
         if (part->op == TL_IR_READ) {
-            tl_node *inside = tl_ir_inside(ir, part->src[0], tl_read_position(part));
+            tl_node *inside = tl_ir_inside(ir, tl_read_tensor(part), tl_read_position(part));
             if (!runs_on(ir, offset_of_read(ir, part), outer, inner) ||
                 tl_depends_on(inside, outer) || tl_depends_on(inside, inner))
                 return false;
@@ -184,7 +184,7 @@ int tl_cut_fold(tl_schedule *s, int nest, int64_t length)
 
 int tl_block_sum(tl_schedule *s, int nest, int64_t length)
 {
-    tl_node *merged = tl_nest_open(tl_schedule_nest(s, nest)).combiner->src[1]->src[0];
+    tl_node *merged = tl_merged_state(tl_nest_open(tl_schedule_nest(s, nest)).combiner).at[0];
     return merged->op == TL_IR_ADD && tl_is_float(merged->type) ? tl_cut_fold(s, nest, length)
                                                                 : nest;
 }

@@ -44,12 +44,12 @@ static bool untangle_once(tl_schedule *s, int nest)
     tl_nodes nests = tl_nests_under(s->ir, node), parts = tl_local_nodes(s->ir, nests.at[0]);
     TL_EACH(part, nests.count == 2 ? TL_ITEMS(parts) : TL_NO_NODES) {
         if ((part->op != TL_IR_FLOORDIV && part->op != TL_IR_FLOORMOD) ||
-            !tl_is_const(part->src[1]))
+            !tl_is_const(tl_divisor(part)))
             continue;
-        tl_node *range = part->src[0];
-        if (range->op == TL_IR_RANGE && part->src[1]->arg <= INT32_MAX &&
-            tl_ix_multiple(tl_extent_of(range)) % part->src[1]->arg == 0) {
-            tl_split_loop(s, (int)range->arg, part->src[1]->arg);
+        tl_node *range = tl_dividend(part);
+        if (range->op == TL_IR_RANGE && tl_divisor(part)->arg <= INT32_MAX &&
+            tl_ix_multiple(tl_extent_of(range)) % tl_divisor(part)->arg == 0) {
+            tl_split_loop(s, (int)range->arg, tl_divisor(part)->arg);
             return true;
         }
     }

@@ -15,18 +15,18 @@ enum { SHORTEST_RUN_BYTES = 512 };
 static tl_node *stream_run(tl_ir *ir, tl_node *loop, void *state)
 {
     const tl_target *target = state;
-    tl_node *store = loop->op == TL_IR_FOR ? loop->src[1] : loop;
+    tl_node *store = loop->op == TL_IR_FOR ? tl_body_of(loop) : loop;
     while (store->op == TL_IR_ALLOC || (store->op == TL_IR_SEQ && store->count))
         store = store->src[store->count - 1];
     if (loop->op != TL_IR_FOR || store->op != TL_IR_STORE ||
-        store->src[0]->kind != TL_SPACE_OUTPUT || !tl_is_value(store->src[1], true))
+        tl_buffer_of(store)->kind != TL_SPACE_OUTPUT || !tl_is_value(tl_mask_of(store), true))
         return loop;
     tl_node *offset = tl_access_offset(ir, store);
-    int bytes = store->lanes * tl_type_bytes(store->src[0]->type);
+    int bytes = store->lanes * tl_type_bytes(tl_buffer_of(store)->type);
     if (bytes < target->vector_bytes ||
-        tl_estimate(ir, tl_extent_of(loop->src[0])) * bytes < SHORTEST_RUN_BYTES ||
+        tl_estimate(ir, tl_extent_of(tl_range_of(loop))) * bytes < SHORTEST_RUN_BYTES ||
         tl_ix_stride(ir, offset, tl_ir_lane(ir, store->lanes)) != tl_ix(ir, 1) ||
-        tl_ix_stride(ir, offset, loop->src[0]) != tl_ix(ir, store->lanes))
+        tl_ix_stride(ir, offset, tl_range_of(loop)) != tl_ix(ir, store->lanes))
         return loop;
     tl_head head = tl_head_of(store);
     head.kind = TL_STORE_STREAMING;
@@ -72,7 +72,7 @@ static tl_list innermost_parts(tl_ir *ir, tl_node *loop)
 {
     if (!is_serial_loop(loop))
         return TL_NO_NODES;
-    tl_nodes parts = tl_ir_postorder(ir, loop->src[1], is_no_serial_loop, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_body_of(loop), is_no_serial_loop, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         if (is_serial_loop(part))
             return TL_NO_NODES;
@@ -88,13 +88,13 @@ typedef struct run {
 static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_bytes, run *found)
 {
     if ((access->op != TL_IR_LOAD && access->op != TL_IR_STORE) ||
-        access->src[0]->kind > TL_SPACE_OUTPUT || access->kind == TL_STORE_STREAMING ||
-        tl_tensor_bytes(ir, access->src[0])->hi < least_bytes)
+        tl_buffer_of(access)->kind > TL_SPACE_OUTPUT || access->kind == TL_STORE_STREAMING ||
+        tl_tensor_bytes(ir, tl_buffer_of(access))->hi < least_bytes)
         return false;
     tl_node *offset = tl_access_offset(ir, access);
     if (offset->reads_mutable) /* the tile that it reads may not be there yet */
         return false;
-    *found = (run){access->src[0], tl_ix(ir, tl_ix_constant(offset)), 1};
+    *found = (run){tl_buffer_of(access), tl_ix(ir, tl_ix_constant(offset)), 1};
     double visited = 1;
     for (int i = 0; i < tl_ix_term_count(offset); i++) {
         tl_term term = tl_ix_term(offset, i);
@@ -136,7 +136,7 @@ static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate
 static bool prefetches(tl_list parts, const tl_node *buffer)
 {
     TL_EACH(part, parts)
-        if (part->op == TL_IR_PREFETCH && part->src[0] == buffer)
+        if (part->op == TL_IR_PREFETCH && tl_buffer_of(part) == buffer)
             return true;
     return false;
 }
@@ -151,19 +151,20 @@ typedef struct reuse {
 static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innermost,
                                 const tl_node *load)
 {
-    tl_node *progress = r->loop->src[0];
+    tl_node *progress = tl_range_of(r->loop);
     TL_EACH(range, innermost->free)
         if (tl_depends_on(load, range) && tl_list_find(r->loop->free, range) < 0)
             progress = tl_ix_add(ir, tl_ix_affine(ir, range->hi + 1, progress, 0), range);
-    return tl_ix_add(ir, tl_ix_affine(ir, innermost->src[0]->hi + 1, progress, 0),
-                     innermost->src[0]);
+    return tl_ix_add(ir, tl_ix_affine(ir, tl_range_of(innermost)->hi + 1, progress, 0),
+                     tl_range_of(innermost));
 }
 
 /* The pace follows the reusing loop's real extent, or a few rows would fetch only a part. It is
  * chosen by comparisons, since LLVM would leave a division in the innermost loop. */
 static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node *load, run panel)
 {
-    tl_node *progress = progress_within(ir, r, loop, load), *uses = tl_extent_of(r->loop->src[0]);
+    tl_node *progress = progress_within(ir, r, loop, load),
+            *uses = tl_extent_of(tl_range_of(r->loop));
     int64_t per_use = tl_max64((progress->hi + 1) / uses->hi, 1), count = uses->hi;
     tl_node *rate = tl_ix(ir, tl_div_up(panel.length, progress->hi + 1));
     while (count > tl_max64(uses->lo, 2)) {
@@ -171,8 +172,8 @@ static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node
         count = tl_max64(count * 2 / 3, 2);
         rate = tl_ir_select(ir, is_less, tl_ix(ir, tl_div_up(panel.length, count * per_use)), rate);
     }
-    return tl_ir_for(ir, TL_LOOP_SERIAL, loop->src[0],
-                     prefetch_next(ir, panel, progress, rate, loop->src[1]));
+    return tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(loop),
+                     prefetch_next(ir, panel, progress, rate, tl_body_of(loop)));
 }
 
 static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
@@ -181,12 +182,12 @@ static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
     tl_list parts = innermost_parts(ir, loop);
     TL_EACH(load, parts) {
         /* An input may well be in L3, from where the hardware keeps up. */
-        int64_t large = load->count && load->src[0]->kind == TL_SPACE_CONSTANT
+        int64_t large = load->op == TL_IR_LOAD && tl_buffer_of(load)->kind == TL_SPACE_CONSTANT
                             ? r->target->l2_bytes / 2
                             : r->target->l3_bytes / 2;
         run panel;
-        if (load->op == TL_IR_LOAD && tl_depends_on(load, loop->src[0]) &&
-            !tl_depends_on(load, r->loop->src[0]) &&
+        if (load->op == TL_IR_LOAD && tl_depends_on(load, tl_range_of(loop)) &&
+            !tl_depends_on(load, tl_range_of(r->loop)) &&
             run_of(ir, load, r->loop->free, large, &panel) && !prefetches(parts, panel.buffer) &&
             panel.length * tl_type_bytes(load->type) <= r->target->l2_bytes / 2)
             return fetch_panel_in(ir, r, loop, load, panel);
@@ -220,38 +221,38 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
             costliest = loop;
         }
     }
-    if (loops < 2 || !costliest || !tl_is_const(tl_extent_of(costliest->src[0])))
+    if (loops < 2 || !costliest || !tl_is_const(tl_extent_of(tl_range_of(costliest))))
         return passes;
-    tl_node *body = costliest->src[1];
+    tl_node *body = tl_body_of(costliest);
     for (int i = 0; i < rows.count; i++)
-        body =
-            prefetch_next(ir, rows.at[i], costliest->src[0],
-                          tl_ix(ir, tl_div_up(rows.at[i].length, costliest->src[0]->hi + 1)), body);
+        body = prefetch_next(
+            ir, rows.at[i], tl_range_of(costliest),
+            tl_ix(ir, tl_div_up(rows.at[i].length, tl_range_of(costliest)->hi + 1)), body);
     return tl_ir_replace(ir, passes, TL_LIST(costliest),
-                         TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, costliest->src[0], body)));
+                         TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(costliest), body)));
 }
 
 /* The loops of a short statement, around a prefetch for each of its reads of a large buffer. */
 static tl_node *fetch_operands(tl_ir *ir, tl_node *statement, int64_t most, const tl_target *target)
 {
     tl_nodes fetches = {0};
-    if (statement->op == TL_IR_FOR && statement->src[0]->hi < most) {
-        tl_node *body = fetch_operands(ir, statement->src[1],
-                                       most / tl_max64(statement->src[0]->hi + 1, 1), target);
-        return body->count ? tl_ir_for(ir, statement->kind, statement->src[0], body) : body;
+    if (statement->op == TL_IR_FOR && tl_range_of(statement)->hi < most) {
+        tl_node *body = fetch_operands(ir, tl_body_of(statement),
+                                       most / tl_max64(tl_range_of(statement)->hi + 1, 1), target);
+        return body->count ? tl_ir_for(ir, statement->kind, tl_range_of(statement), body) : body;
     }
     tl_nodes parts =
         statement->op == TL_IR_STORE ? tl_ir_postorder(ir, statement, NULL, NULL) : (tl_nodes){0};
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op != TL_IR_LOAD || part->src[0]->kind > TL_SPACE_OUTPUT ||
-            tl_tensor_bytes(ir, part->src[0])->hi < target->l2_bytes / 2)
+        if (part->op != TL_IR_LOAD || tl_buffer_of(part)->kind > TL_SPACE_OUTPUT ||
+            tl_tensor_bytes(ir, tl_buffer_of(part))->hi < target->l2_bytes / 2)
             continue;
         tl_node *offset = tl_access_offset(ir, part);
         if (offset->lanes > 1)
             offset = tl_ir_substitute(ir, offset, TL_LIST(tl_ir_lane(ir, offset->lanes)),
                                       TL_LIST(tl_ix(ir, 0)));
         if (offset->lanes == 1 && !offset->reads_mutable)
-            TL_PUSH(&ir->arena, &fetches, prefetch(ir, part->src[0], offset));
+            TL_PUSH(&ir->arena, &fetches, prefetch(ir, tl_buffer_of(part), offset));
     }
     return tl_ir_seq(ir, TL_ITEMS(fetches));
 }
@@ -262,7 +263,7 @@ static tl_node *fetch_for_epilogue(tl_ir *ir, tl_node *steps, const tl_target *t
 {
     enum { SHORTEST_FOLD = 32, MOST_FETCHES = 64 };
     tl_node *fold = steps->count > 1 ? steps->src[steps->count - 2] : NULL;
-    if (!fold || !is_serial_loop(fold) || fold->src[0]->hi < SHORTEST_FOLD)
+    if (!fold || !is_serial_loop(fold) || tl_range_of(fold)->hi < SHORTEST_FOLD)
         return steps;
     tl_node *fetches = fetch_operands(ir, steps->src[steps->count - 1], MOST_FETCHES, target);
     return tl_ir_seq(ir, TL_LIST(fetches, steps));
@@ -272,12 +273,12 @@ static tl_node *prefetch_in(tl_ir *ir, tl_node *statement, void *target)
 {
     if (statement->op == TL_IR_SEQ)
         return fetch_for_epilogue(ir, fetch_next_row(ir, statement, target), target);
-    if (!is_serial_loop(statement) || tl_extent_of(statement->src[0])->hi < 2 ||
-        statement->src[0]->hi > INT32_MAX)
+    if (!is_serial_loop(statement) || tl_extent_of(tl_range_of(statement))->hi < 2 ||
+        tl_range_of(statement)->hi > INT32_MAX)
         return statement;
-    tl_node *body =
-        tl_rewrite_statements(ir, statement->src[1], fetch_next_panel, &(reuse){target, statement});
-    return tl_ir_for(ir, TL_LOOP_SERIAL, statement->src[0], body);
+    tl_node *body = tl_rewrite_statements(ir, tl_body_of(statement), fetch_next_panel,
+                                          &(reuse){target, statement});
+    return tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(statement), body);
 }
 
 tl_node *tl_prefetch(tl_ir *ir, tl_node *kernel, const tl_target *target)

@@ -33,14 +33,14 @@ static span narrow(tl_ir *ir, span steady, tl_node *range, tl_node *condition)
 
 static span steady_part(tl_ir *ir, tl_node *loop)
 {
-    tl_node *range = loop->src[0];
+    tl_node *range = tl_range_of(loop);
     span steady = {0, tl_extent_of(range)->arg};
-    tl_nodes parts = tl_ir_postorder(ir, loop->src[1], NULL, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_body_of(loop), NULL, NULL);
     TL_EACH(part, parts.count <= LARGEST_BODY ? TL_ITEMS(parts) : TL_NO_NODES) {
         /* Masks are conjunctions, which lean to the left. */
-        tl_node *mask = part->op == TL_IR_LOAD ? part->src[1] : NULL;
-        for (; mask && mask->op == TL_IR_AND; mask = mask->src[0])
-            steady = narrow(ir, steady, range, mask->src[1]);
+        tl_node *mask = part->op == TL_IR_LOAD ? tl_mask_of(part) : NULL;
+        for (; mask && mask->op == TL_IR_AND; mask = tl_left(mask))
+            steady = narrow(ir, steady, range, tl_right(mask));
         steady = mask ? narrow(ir, steady, range, mask) : steady;
     }
     TL_VEC_RELEASE(&ir->arena, &parts);
@@ -54,8 +54,8 @@ static tl_node *part_of(tl_ir *ir, const tl_node *loop, span part, int levels)
     if (part.end <= part.first)
         return tl_ir_seq(ir, TL_NO_NODES);
     tl_node *range =
-        tl_ir_intern(ir, tl_head_of(loop->src[0]), TL_LIST(tl_ix(ir, part.end - part.first)));
-    tl_node *body = tl_ir_substitute(ir, loop->src[1], TL_LIST(loop->src[0]),
+        tl_ir_intern(ir, tl_head_of(tl_range_of(loop)), TL_LIST(tl_ix(ir, part.end - part.first)));
+    tl_node *body = tl_ir_substitute(ir, tl_body_of(loop), TL_LIST(tl_range_of(loop)),
                                      TL_LIST(tl_ix_affine(ir, 1, range, part.first)));
     return tl_ir_for(ir, TL_LOOP_SERIAL, range, split(ir, body, levels));
 }
@@ -65,9 +65,9 @@ static tl_node *split(tl_ir *ir, tl_node *statement, int levels)
     if (!levels || tl_class_of(statement) != TL_CLASS_STATEMENT)
         return statement;
     if (statement->op == TL_IR_FOR && statement->kind == TL_LOOP_SERIAL &&
-        tl_is_const(tl_extent_of(statement->src[0]))) {
+        tl_is_const(tl_extent_of(tl_range_of(statement)))) {
         span steady = steady_part(ir, statement);
-        int64_t extent = tl_extent_of(statement->src[0])->arg;
+        int64_t extent = tl_extent_of(tl_range_of(statement))->arg;
         if (steady.end - steady.first < extent) {
             tl_node *head = part_of(ir, statement, (span){0, steady.first}, 0);
             tl_node *middle = part_of(ir, statement, steady, levels - 1);

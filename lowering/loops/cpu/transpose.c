@@ -50,16 +50,17 @@ static tl_node *transpose_in_loop(tl_ir *ir, tl_node *loop, void *state)
 {
     (void)state;
     if (loop->op != TL_IR_FOR || loop->kind != TL_LOOP_UNROLLED ||
-        tl_extent_of(loop->src[0])->arg > WIDEST)
+        tl_extent_of(tl_range_of(loop))->arg > WIDEST)
         return loop;
     /* Directly around the store, so that its copies share the network. */
-    tl_node *store = loop->src[1];
+    tl_node *store = tl_body_of(loop);
     while (store->op == TL_IR_IF)
-        store = store->src[1];
+        store = tl_body_of(store);
     if (store->op != TL_IR_STORE || store->lanes == 1)
         return loop;
-    tl_rewriter how = {.before = transpose_gather, .state = loop->src[0]};
-    return tl_ir_for(ir, TL_LOOP_UNROLLED, loop->src[0], tl_ir_rewrite(ir, loop->src[1], how));
+    tl_rewriter how = {.before = transpose_gather, .state = tl_range_of(loop)};
+    return tl_ir_for(ir, TL_LOOP_UNROLLED, tl_range_of(loop),
+                     tl_ir_rewrite(ir, tl_body_of(loop), how));
 }
 
 tl_node *tl_transpose_in_registers(tl_ir *ir, tl_node *kernel, const tl_target *target)

@@ -22,9 +22,9 @@ typedef struct ladder {
 
 static bool is_steady_hint(const tl_node *node, const tl_node *loop)
 {
-    if (node->op != TL_IR_IF || node->kind != TL_IF_HINT || node->src[0]->op != TL_IR_LT)
+    if (node->op != TL_IR_IF || node->kind != TL_IF_HINT || tl_condition_of(node)->op != TL_IR_LT)
         return false;
-    TL_EACH(range, node->src[0]->free)
+    TL_EACH(range, tl_condition_of(node)->free)
         if (!tl_depends_on(loop, range))
             return false;
     return true;
@@ -34,10 +34,10 @@ static ladder ladder_on(tl_list hints, const tl_node *index)
 {
     ladder steps = {.count = 0};
     TL_EACH(hint, hints) {
-        if (hint->src[0] != index || steps.count == MOST_HINTS)
+        if (tl_left(hint) != index || steps.count == MOST_HINTS)
             continue;
         int at = steps.count++;
-        for (; at > 0 && steps.at[at - 1]->src[1]->arg > hint->src[1]->arg; at--)
+        for (; at > 0 && tl_right(steps.at[at - 1])->arg > tl_right(hint)->arg; at--)
             steps.at[at] = steps.at[at - 1];
         steps.at[at] = hint;
     }
@@ -53,14 +53,14 @@ static ladder longest_ladder(tl_ir *ir, tl_node *loop)
     double trips = 1;
     TL_EACH(part, suits ? TL_ITEMS(parts) : TL_NO_NODES) {
         suits &= part->op != TL_IR_ALLOC &&
-                 (part->op != TL_IR_STORE || part->src[0]->kind == TL_SPACE_PRIVATE);
+                 (part->op != TL_IR_STORE || tl_buffer_of(part)->kind == TL_SPACE_PRIVATE);
         if (part->op == TL_IR_FOR)
-            trips *= (double)tl_estimate(ir, tl_extent_of(part->src[0]));
-        if (is_steady_hint(part, loop) && tl_list_find(TL_ITEMS(hints), part->src[0]) < 0)
-            TL_PUSH(&ir->arena, &hints, part->src[0]);
+            trips *= (double)tl_estimate(ir, tl_extent_of(tl_range_of(part)));
+        if (is_steady_hint(part, loop) && tl_list_find(TL_ITEMS(hints), tl_condition_of(part)) < 0)
+            TL_PUSH(&ir->arena, &hints, tl_condition_of(part));
     }
     TL_EACH(hint, suits && trips >= FEWEST_TRIPS ? TL_ITEMS(hints) : TL_NO_NODES) {
-        ladder steps = ladder_on(TL_ITEMS(hints), hint->src[0]);
+        ladder steps = ladder_on(TL_ITEMS(hints), tl_left(hint));
         longest = steps.count > longest.count ? steps : longest;
     }
     TL_VEC_RELEASE(&ir->arena, &parts);

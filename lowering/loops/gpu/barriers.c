@@ -30,7 +30,7 @@ static uint64_t bit_of(const tl_node *buffer)
 static bool keeps_the_result(tl_node *node, void *state)
 {
     (void)state;
-    return node->op != TL_IR_STORE || node->src[0]->kind != TL_SPACE_OUTPUT;
+    return node->op != TL_IR_STORE || tl_buffer_of(node)->kind != TL_SPACE_OUTPUT;
 }
 
 /* What a store to the result reads of it does not count: no other thread stores to that slice. */
@@ -39,8 +39,8 @@ static uses uses_in(const guard *g, tl_node *statement)
     uses found = {0};
     tl_nodes parts = tl_ir_postorder(g->ir, statement, keeps_the_result, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (tl_is_access(part) && tl_list_find(TL_ITEMS(g->guarded), part->src[0]) >= 0)
-            *(part->op == TL_IR_STORE ? &found.written : &found.read) |= bit_of(part->src[0]);
+        if (tl_is_access(part) && tl_list_find(TL_ITEMS(g->guarded), tl_buffer_of(part)) >= 0)
+            *(part->op == TL_IR_STORE ? &found.written : &found.read) |= bit_of(tl_buffer_of(part));
         if (!keeps_the_result(part, NULL))
             found.read |= uses_in(g, tl_ir_tuple(g->ir, tl_sources(part))).read & ~(uint64_t)RESULT;
     }
@@ -80,7 +80,7 @@ static tl_node *protect(const guard *g, tl_node *statement, uses *pending)
         }
         TL_PUSH(&ir->arena, &sources, protect(g, source, pending));
         if (statement->op == TL_IR_IF ||
-            (statement->op == TL_IR_FOR && tl_extent_of(statement->src[0])->lo < 1))
+            (statement->op == TL_IR_FOR && tl_extent_of(tl_range_of(statement))->lo < 1))
             *pending = unite(*pending, before);
     }
     return tl_ir_make(ir, tl_head_of(statement), TL_ITEMS(sources));
@@ -124,8 +124,9 @@ tl_node *tl_insert_barriers(tl_ir *ir, tl_node *kernel, const tl_target *target)
     guard g = {.ir = ir};
     tl_nodes parts = tl_ir_postorder(ir, kernel, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts))
-        if ((part->op == TL_IR_ALLOC && !part->kind && part->src[0]->kind == TL_SPACE_SHARED) ||
-            (part->op == TL_IR_LOAD && part->src[0]->kind == TL_SPACE_OUTPUT))
-            TL_PUSH(&ir->arena, &g.guarded, part->src[0]);
+        if ((part->op == TL_IR_ALLOC && !part->kind &&
+             tl_buffer_of(part)->kind == TL_SPACE_SHARED) ||
+            (part->op == TL_IR_LOAD && tl_buffer_of(part)->kind == TL_SPACE_OUTPUT))
+            TL_PUSH(&ir->arena, &g.guarded, tl_buffer_of(part));
     return g.guarded.count ? protect(&g, kernel, &(uses){0}) : kernel;
 }

@@ -90,9 +90,9 @@ static bool find_register(tl_ir *ir, const placing *p, const tl_node *access, tl
 static bool stays_in_registers(tl_ir *ir, placing *p, tl_node *alloc)
 {
     bool has_layout = false;
-    tl_nodes parts = tl_ir_postorder(ir, alloc->src[1], NULL, NULL);
+    tl_nodes parts = tl_ir_postorder(ir, tl_body_of(alloc), NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (!tl_is_access(part) || part->src[0] != p->tile)
+        if (!tl_is_access(part) || tl_buffer_of(part) != p->tile)
             continue;
         has_layout = has_layout || (part->op == TL_IR_STORE && adopt_layout(ir, p, part, alloc));
         if (!has_layout || !find_register(ir, p, part, &(tl_nodes){0}))
@@ -104,7 +104,7 @@ static bool stays_in_registers(tl_ir *ir, placing *p, tl_node *alloc)
 static tl_node *go_home(tl_ir *ir, tl_node *node, void *state)
 {
     const placing *p = state;
-    if (!tl_is_access(node) || node->src[0] != p->tile)
+    if (!tl_is_access(node) || tl_buffer_of(node) != p->tile)
         return node;
     if (p->group)
         return tl_move_access(ir, node, p->home,
@@ -117,9 +117,9 @@ static tl_node *go_home(tl_ir *ir, tl_node *node, void *state)
 static tl_node *place(tl_ir *ir, tl_node *node, void *state)
 {
     placing *p = state;
-    if (node->op != TL_IR_ALLOC || node->src[0]->kind != TL_SPACE_SCRATCH)
+    if (node->op != TL_IR_ALLOC || tl_buffer_of(node)->kind != TL_SPACE_SCRATCH)
         return node;
-    p->tile = node->src[0];
+    p->tile = tl_buffer_of(node);
     bool is_private = stays_in_registers(ir, p, node);
     tl_node *threads = tl_ix(ir, node->kind);
     tl_nodes own = {0};
@@ -133,15 +133,15 @@ static tl_node *place(tl_ir *ir, tl_node *node, void *state)
                            is_private ? TL_ITEMS(own) : shared);
     return tl_ir_alloc(
         ir, p->home, 0,
-        tl_ir_rewrite(ir, node->src[1], (tl_rewriter){.after = go_home, .state = p}));
+        tl_ir_rewrite(ir, tl_body_of(node), (tl_rewriter){.after = go_home, .state = p}));
 }
 
 static tl_node *note_thread_loop(tl_ir *ir, tl_node *node, void *state)
 {
     placing *p = state;
-    if (node->op == TL_IR_LET && tl_loop_kind_of(node->src[0]) == TL_LOOP_THREAD) {
-        TL_PUSH(&ir->arena, &p->digits, node->src[0]);
-        TL_PUSH(&ir->arena, &p->values, node->src[1]);
+    if (node->op == TL_IR_LET && tl_loop_kind_of(tl_range_of(node)) == TL_LOOP_THREAD) {
+        TL_PUSH(&ir->arena, &p->digits, tl_range_of(node));
+        TL_PUSH(&ir->arena, &p->values, tl_let_value(node));
     }
     return node;
 }

@@ -29,7 +29,7 @@ static void require(const product *p, bool holds, const char *need)
 
 static bool is_widened(const tl_node *operand, tl_type from)
 {
-    return operand->op == TL_IR_CAST && operand->src[0]->type == from;
+    return operand->op == TL_IR_CAST && tl_operand(operand)->type == from;
 }
 
 tl_type tl_matrix_operand_type(const tl_nest *fold, const tl_target *target)
@@ -154,9 +154,9 @@ static tl_node *unrolled_over(tl_ir *ir, tl_list ranges, tl_node *body)
 /* The plain LOAD from shared memory that an operand widens, or NULL. */
 static tl_node *shared_load(const product *p, int side)
 {
-    tl_node *load = is_widened(p->operand[side], p->type) ? p->operand[side]->src[0] : NULL;
-    return load && load->op == TL_IR_LOAD && load->src[0]->kind == TL_SPACE_SHARED &&
-                   tl_is_value(load->src[1], true)
+    tl_node *load = is_widened(p->operand[side], p->type) ? tl_operand(p->operand[side]) : NULL;
+    return load && load->op == TL_IR_LOAD && tl_buffer_of(load)->kind == TL_SPACE_SHARED &&
+                   tl_is_value(tl_mask_of(load), true)
                ? load
                : NULL;
 }
@@ -194,7 +194,7 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
     /* Each 8 threads point at the rows of one 8x8 matrix. Those of A go down first. */
     tl_node *line = side == A ? tl_ix_affine(ir, 8, digit_of(p, 8, 2), 0) : tl_ix(ir, 0);
     tl_node *k = tl_ix_affine(ir, 8, digit_of(p, side == A ? 16 : 8, 2), 0);
-    tl_node *address = tl_ir_address(ir, load->src[0], tl_access_position(load));
+    tl_node *address = tl_ir_address(ir, tl_buffer_of(load), tl_access_position(load));
     address = transposed ? at(p, side, address, line, tl_ix_add(ir, k, row))
                          : at(p, side, address, tl_ix_add(ir, line, row), k);
     if (tl_ix_multiple(tl_access_offset(ir, address)) % 8)
@@ -213,8 +213,8 @@ static tl_node *fragment_word(const product *p, int side, int word)
     if (side == A) /* under wgmma, each warp has rows of its own */
         value = tl_ir_substitute(ir, value, TL_LIST(p->warp), TL_LIST(digit_of(p, WARP, 4)));
     /* PACK rounds as the casts would. */
-    if (is_widened(value, p->type) && is_widened(value->src[0], TL_F32))
-        value = value->src[0]->src[0];
+    if (is_widened(value, p->type) && is_widened(tl_operand(value), TL_F32))
+        value = tl_operand(tl_operand(value));
     tl_node *line = tl_ix_affine(ir, 1, digit_of(p, 4, 8), side == A ? word % 2 * 8 : 0);
     int64_t first = (side == A ? word / 2 : word) * (4 * per_word);
     tl_node *parts[2];
@@ -292,7 +292,7 @@ static shared_operand find_operand(const product *p, int side, tl_list lines)
     tl_node *load = shared_load(p, side);
     require(p, load, need);
     tl_node *offset = tl_access_offset(ir, load), *zero = tl_ix(ir, 0);
-    shared_operand found = {tl_ir_address(ir, load->src[0], tl_access_position(load)),
+    shared_operand found = {tl_ir_address(ir, tl_buffer_of(load), tl_access_position(load)),
                             !has_stride(p, offset, p->k, 1), 0};
     require(p, !found.transposed || has_stride(p, offset, p->k, WIDTH), need);
 

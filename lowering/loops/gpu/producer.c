@@ -55,8 +55,8 @@ static void check_sharing(const handover *h)
         bool is_plain_access = part->op == TL_IR_LOAD || part->op == TL_IR_STORE;
         require(h->ir,
                 part->op != TL_IR_BARRIER && !tl_is_intrinsic(part, TL_INTRINSIC_LOAD_MATRICES) &&
-                    !(is_plain_access && part->src[0]->kind == TL_SPACE_SHARED) &&
-                    !(part->op == TL_IR_LOAD && part->src[0]->kind == TL_SPACE_OUTPUT),
+                    !(is_plain_access && tl_buffer_of(part)->kind == TL_SPACE_SHARED) &&
+                    !(part->op == TL_IR_LOAD && tl_buffer_of(part)->kind == TL_SPACE_OUTPUT),
                 "a kernel in which threads share nothing but what tma copies for wgmma");
     }
     int64_t consumers = tl_extent_of(tl_kernel_thread(h->kernel))->arg;
@@ -80,10 +80,10 @@ static tl_node *count_earlier_turns(const handover *h)
     for (tl_node *at = h->kernel; at; at = at == h->node ? NULL : towards_loop(h, at)) {
         require(ir, at->op != TL_IR_IF, "a pipelined loop that runs unconditionally");
         TL_EACH(outer, at->op == TL_IR_FOR ? TL_ITEMS(loops) : TL_NO_NODES)
-            require(ir, !tl_depends_on(tl_extent_of(at->src[0]), outer),
+            require(ir, !tl_depends_on(tl_extent_of(tl_range_of(at)), outer),
                     "loops of a steady length");
         if (at->op == TL_IR_FOR)
-            TL_PUSH(&ir->arena, &loops, at->src[0]);
+            TL_PUSH(&ir->arena, &loops, tl_range_of(at));
     }
     tl_node *turn = tl_ix_flatten(ir, tl_ir_extents(ir, TL_ITEMS(loops)), TL_ITEMS(loops));
     return tl_ix_sub(ir, turn, h->loop.range);
@@ -97,7 +97,7 @@ static void find_early_copies(handover *h)
             tl_node *copy = tl_only_intrinsic(statement, TL_INTRINSIC_TMA_LOAD);
             if (!copy)
                 continue;
-            tl_node *tile = copy->src[0]->src[0];
+            tl_node *tile = tl_buffer_of(copy->src[0]);
             require(h->ir, tl_list_find(TL_ITEMS(h->early_tiles), tile) < 0,
                     "copies whose loops are not peeled");
             TL_PUSH(&h->ir->arena, &h->early, statement);
@@ -175,9 +175,9 @@ static tl_node *producer_of(const handover *h, tl_node *statement)
         return produce(h);
     tl_node *inside = producer_of(h, towards_loop(h, statement));
     if (statement->op == TL_IR_FOR)
-        return tl_ir_for(ir, TL_LOOP_SERIAL, statement->src[0], inside);
+        return tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(statement), inside);
     if (statement->op == TL_IR_LET)
-        return tl_ir_let(ir, statement->src[0], statement->src[1], inside);
+        return tl_ir_let(ir, tl_range_of(statement), tl_let_value(statement), inside);
     for (int i = h->early.count - 1; i >= 0; i--) {
         if (tl_list_find(tl_sources(statement), h->early.at[i]) < 0)
             continue;
@@ -239,8 +239,8 @@ static tl_node *drop_early_alloc(tl_ir *ir, tl_node *node, void *state)
     (void)ir;
     const handover *h = state;
     bool is_early =
-        node->op == TL_IR_ALLOC && tl_list_find(TL_ITEMS(h->early_tiles), node->src[0]) >= 0;
-    return is_early ? node->src[1] : node;
+        node->op == TL_IR_ALLOC && tl_list_find(TL_ITEMS(h->early_tiles), tl_buffer_of(node)) >= 0;
+    return is_early ? tl_body_of(node) : node;
 }
 
 /* The kernel's own body. It counts its warp apart from its lane, so that what depends on just the
@@ -249,7 +249,7 @@ static tl_node *consumer_of(handover *h, tl_node *thread, tl_node *warp)
 {
     tl_ir *ir = h->ir;
     tl_node *consumer = tl_kernel_thread(h->kernel), *warp_size = tl_ix(ir, WARP);
-    tl_node *body = tl_ir_rewrite(ir, tl_kernel_body(h->kernel),
+    tl_node *body = tl_ir_rewrite(ir, tl_body_of(h->kernel),
                                   (tl_rewriter){.before = consumer_step, .state = h});
     body = tl_rewrite_statements(ir, body, drop_early_alloc, h);
     if (tl_kernel_uses(ir, h->kernel, TL_INTRINSIC_TMA_STORE))
@@ -302,7 +302,7 @@ static tl_node *split_roles(handover *h)
     tl_node *warp = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(thread), warp_size));
     tl_node *consuming = consumer_of(h, thread, warp);
     tl_node *producing =
-        tl_ir_if(ir, tl_ix_eq(ir, thread, count), producer_of(h, tl_kernel_body(h->kernel)));
+        tl_ir_if(ir, tl_ix_eq(ir, thread, count), producer_of(h, tl_body_of(h->kernel)));
     if (shares_registers) {
         producing = tl_ir_seq(ir, TL_LIST(tl_ir_call(ir, TL_INTRINSIC_RELEASE_REGISTERS,
                                                      TL_LIST(tl_ix(ir, PRODUCER_REGISTERS))),

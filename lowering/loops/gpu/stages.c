@@ -17,9 +17,9 @@ static tl_node *tile_filled_by(tl_ir *ir, tl_node *statement, tl_list tiles)
             return NULL;
         if (part->op != TL_IR_STORE && part->op != TL_IR_ADDRESS)
             continue;
-        if (tl_list_find(tiles, part->src[0]) < 0 || (filled && filled != part->src[0]))
+        if (tl_list_find(tiles, tl_buffer_of(part)) < 0 || (filled && filled != tl_buffer_of(part)))
             return NULL;
-        filled = part->src[0];
+        filled = tl_buffer_of(part);
     }
     return filled;
 }
@@ -32,7 +32,7 @@ typedef struct staging {
 static tl_node *use_stage(tl_ir *ir, tl_node *node, void *state)
 {
     const staging *s = state;
-    int which = tl_is_access(node) ? tl_list_find(TL_ITEMS(s->tiles), node->src[0]) : -1;
+    int which = tl_is_access(node) ? tl_list_find(TL_ITEMS(s->tiles), tl_buffer_of(node)) : -1;
     return which < 0 ? node
                      : tl_move_access(
                            ir, node, s->loop->staged.at[which],
@@ -41,14 +41,14 @@ static tl_node *use_stage(tl_ir *ir, tl_node *node, void *state)
 
 tl_pipelined_loop tl_open_pipelined_loop(tl_ir *ir, tl_node *node)
 {
-    tl_pipelined_loop loop = {node->src[0], tl_ir_range(ir, "stage", tl_ix(ir, node->arg)),
+    tl_pipelined_loop loop = {tl_range_of(node), tl_ir_range(ir, "stage", tl_ix(ir, node->arg)),
                               .stages = node->arg};
     tl_nodes buffers = {0}, shared = {0}, parts[2] = {0};
-    tl_node *body = node->src[1];
-    for (; body->op == TL_IR_ALLOC; body = body->src[1]) {
-        TL_PUSH(&ir->arena, &buffers, body->src[0]);
-        if (body->src[0]->kind == TL_SPACE_SHARED)
-            TL_PUSH(&ir->arena, &shared, body->src[0]);
+    tl_node *body = tl_body_of(node);
+    for (; body->op == TL_IR_ALLOC; body = tl_body_of(body)) {
+        TL_PUSH(&ir->arena, &buffers, tl_buffer_of(body));
+        if (tl_buffer_of(body)->kind == TL_SPACE_SHARED)
+            TL_PUSH(&ir->arena, &shared, tl_buffer_of(body));
     }
 
     staging s = {.loop = &loop};
@@ -92,7 +92,8 @@ tl_node *tl_allocate_stages(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *b
 /* The ADDRESS of a vector's first element, if it is one aligned run with one mask; else NULL. */
 static tl_node *run_of(tl_ir *ir, tl_node *access, tl_node *mask, int lanes)
 {
-    tl_node *address = tl_ir_masked_address(ir, access->src[0], mask, tl_access_position(access));
+    tl_node *address =
+        tl_ir_masked_address(ir, tl_buffer_of(access), mask, tl_access_position(access));
     if (lanes == 1)
         return address;
     tl_node *lane = tl_ir_lane(ir, lanes);
@@ -104,23 +105,23 @@ static tl_node *run_of(tl_ir *ir, tl_node *access, tl_node *mask, int lanes)
 
 static tl_node *copy_asynchronously(tl_ir *ir, tl_node *store, void *any)
 {
-    if (store->op != TL_IR_STORE || store->src[1]->lanes > 1)
+    if (store->op != TL_IR_STORE || tl_mask_of(store)->lanes > 1)
         return store;
-    tl_node *load = store->src[2], *mask = tl_ir_bool(ir, true);
-    if (load->op == TL_IR_SELECT && load->src[2] == tl_ir_bits(ir, load->type, 0)) {
-        mask = load->src[0];
-        load = load->src[1];
+    tl_node *load = tl_stored_value(store), *mask = tl_ir_bool(ir, true);
+    if (load->op == TL_IR_SELECT && tl_if_false(load) == tl_ir_bits(ir, load->type, 0)) {
+        mask = tl_condition_of(load);
+        load = tl_if_true(load);
     }
     int bytes = store->lanes * tl_type_bytes(load->type);
     if (load->op != TL_IR_LOAD || (bytes != 4 && bytes != 8 && bytes != 16))
         return store;
     tl_node *to = run_of(ir, store, tl_ir_bool(ir, true), store->lanes),
-            *from = run_of(ir, load, tl_ir_and(ir, load->src[1], mask), store->lanes);
+            *from = run_of(ir, load, tl_ir_and(ir, tl_mask_of(load), mask), store->lanes);
     if (!to || !from)
         return store;
     *(bool *)any = true;
     return tl_ir_if(
-        ir, store->src[1],
+        ir, tl_mask_of(store),
         tl_ir_intrinsic(ir, TL_INTRINSIC_COPY_ASYNC, TL_VOID, TL_LIST(tl_ix(ir, bytes), to, from)));
 }
 
@@ -156,7 +157,7 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
         return node;
     tl_pipelined_loop loop = tl_open_pipelined_loop(ir, node);
     if (!loop.staged.count)
-        return tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, node->src[1]);
+        return tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, tl_body_of(node));
     bool is_async = false;
     if (*(bool *)has_async_copies)
         loop.fill = tl_rewrite_statements(ir, loop.fill, copy_asynchronously, &is_async);

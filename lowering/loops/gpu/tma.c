@@ -95,9 +95,10 @@ const char *tl_find_tma_tile(tl_ir *ir, tl_node *buffer, tl_list indices, tl_nod
 const char *tl_match_tma_tile(tl_ir *ir, tl_node *value, tl_node *row, tl_node *column,
                               tl_tma_tile *tile)
 {
-    if (value->op != TL_IR_READ || value->src[0]->op != TL_IR_BUFFER || value->reads_mutable)
+    if (value->op != TL_IR_READ || tl_read_tensor(value)->op != TL_IR_BUFFER ||
+        value->reads_mutable)
         return "a plain read of a parameter";
-    return tl_find_tma_tile(ir, value->src[0], tl_read_position(value), row, column, tile);
+    return tl_find_tma_tile(ir, tl_read_tensor(value), tl_read_position(value), row, column, tile);
 }
 
 tl_node *tl_build_tma_load(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_node *shared)

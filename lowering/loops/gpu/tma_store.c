@@ -23,7 +23,7 @@ static bool is_same_in_warp(const tl_node *node, modes d)
 static bool is_bound_of(tl_ir *ir, const tl_node *guard, const tl_node *view, tl_list position)
 {
     for (int axis = 0; axis < position.count; axis++)
-        if (guard == tl_ix_lt(ir, position.at[axis], view->src[1]->src[axis]))
+        if (guard == tl_ix_lt(ir, position.at[axis], tl_view_dims(view).at[axis]))
             return true;
     return false;
 }
@@ -94,8 +94,8 @@ static tl_node *fill_tile(tl_ir *ir, const tl_matrix_site *site, modes d, tl_nod
                                   TL_LIST(tl_extent_of(word)));
     /* PACK rounds as the cast would. */
     tl_node *value = site->value;
-    value = value->op == TL_IR_CAST && value->src[0]->type == TL_F32
-                ? value->src[0]
+    value = value->op == TL_IR_CAST && tl_operand(value)->type == TL_F32
+                ? tl_operand(value)
                 : tl_ir_cast(ir, TL_F32, value);
     value = tl_ir_substitute(
         ir, value, TL_LIST(d.h, d.j),

@@ -28,7 +28,7 @@ static bool is_private(tl_list parts)
  * clamped to where it decides the outcome. */
 static tl_node *narrow_mask(tl_ir *ir, tl_node *statement, tl_node *mask, tl_list uniform)
 {
-    tl_node *index = mask->op == TL_IR_LT ? tl_ix_sub(ir, mask->src[0], mask->src[1]) : NULL;
+    tl_node *index = mask->op == TL_IR_LT ? tl_ix_sub(ir, tl_left(mask), tl_right(mask)) : NULL;
     if (!index || tl_ix_fits_32(index))
         return statement;
     tl_node *within = tl_ix(ir, 0);
@@ -63,17 +63,19 @@ static tl_node *skip_masks(tl_ir *ir, tl_node *node, void *thread)
 
     tl_node *is_whole = tl_ir_bool(ir, true), *masked = node;
     TL_EACH(part, is_private(TL_ITEMS(parts)) ? TL_ITEMS(parts) : TL_NO_NODES) {
-        if (part->op != TL_IR_SELECT || tl_is_const(part->src[1]) == tl_is_const(part->src[2]))
+        if (part->op != TL_IR_SELECT ||
+            tl_is_const(tl_if_true(part)) == tl_is_const(tl_if_false(part)))
             continue;
-        bool passes = tl_is_const(part->src[2]);
-        tl_node *margin = tl_relax(ir, passes ? part->src[0] : tl_ir_not(ir, part->src[0]),
-                                   TL_ITEMS(uniform), TL_FOR_ALL);
-        if (!margin || margin->lo >= 0 || tl_list_find(TL_ITEMS(masks), part->src[0]) >= 0)
+        bool passes = tl_is_const(tl_if_false(part));
+        tl_node *margin =
+            tl_relax(ir, passes ? tl_condition_of(part) : tl_ir_not(ir, tl_condition_of(part)),
+                     TL_ITEMS(uniform), TL_FOR_ALL);
+        if (!margin || margin->lo >= 0 || tl_list_find(TL_ITEMS(masks), tl_condition_of(part)) >= 0)
             continue;
         is_whole = tl_ir_and(ir, is_whole, tl_ix_lt(ir, margin, tl_ix(ir, 0)));
-        TL_PUSH(&ir->arena, &masks, part->src[0]);
+        TL_PUSH(&ir->arena, &masks, tl_condition_of(part));
         TL_PUSH(&ir->arena, &outcomes, tl_ir_bool(ir, passes));
-        masked = narrow_mask(ir, masked, part->src[0], TL_ITEMS(uniform));
+        masked = narrow_mask(ir, masked, tl_condition_of(part), TL_ITEMS(uniform));
     }
     if (!masks.count)
         return node;

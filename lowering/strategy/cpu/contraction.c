@@ -57,15 +57,16 @@ static operand inspect(tl_schedule *s, int fold, int which, int across)
     tl_node *value = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
     tl_loops depth = tl_loops_of(s, fold, true);
     operand result = {.which = which, .is_constant = true, .is_converted = value->op == TL_IR_CAST};
-    value = result.is_converted ? value->src[0] : value;
+    value = result.is_converted ? tl_operand(value) : value;
     result.is_plain = value->op == TL_IR_READ;
     tl_nodes parts = tl_local_nodes(ir, value);
     TL_EACH(part, TL_ITEMS(parts))
         result.is_constant &= part->op != TL_IR_SYMBOL && part->op != TL_IR_NEST &&
                               (part->op != TL_IR_BUFFER || part->kind == TL_SPACE_CONSTANT);
     if (result.is_plain) {
-        tl_node *offset = tl_ix_flatten(ir, tl_dims(value->src[0]), tl_read_position(value));
-        tl_node *inside = tl_ir_inside(ir, value->src[0], tl_read_position(value));
+        tl_node *offset =
+            tl_ix_flatten(ir, tl_dims(tl_read_tensor(value)), tl_read_position(value));
+        tl_node *inside = tl_ir_inside(ir, tl_read_tensor(value), tl_read_position(value));
         /* Rows past the end of a split are no concern: they are peeled off with their masks. */
         tl_nest result_nest = tl_nest_open(tl_schedule_owner(s, across));
         result.is_plain =

@@ -133,12 +133,13 @@ static bool find_chooser(const tl_schedule *s, int nest, int loop, int64_t *radi
     tl_node *range = tl_schedule_range(s, loop);
     tl_nodes parts = tl_local_nodes(s->ir, tl_schedule_nest(s, nest));
     TL_EACH(part, TL_ITEMS(parts)) {
-        tl_node *index =
-            part->op == TL_IR_SELECT && part->src[0]->op == TL_IR_EQ ? part->src[0]->src[0] : NULL;
+        tl_node *index = part->op == TL_IR_SELECT && tl_condition_of(part)->op == TL_IR_EQ
+                             ? tl_left(tl_condition_of(part))
+                             : NULL;
         if (!index || index->type != TL_INDEX || index->hi >= CHOICES)
             continue;
-        bool is_digit =
-            index->op == TL_IR_FLOORMOD && index->src[0] == range && tl_is_const(index->src[1]);
+        bool is_digit = index->op == TL_IR_FLOORMOD && tl_dividend(index) == range &&
+                        tl_is_const(tl_divisor(index));
         *radix = index->hi + 1;
         if (is_digit || (index == range && tl_is_const(tl_extent_of(range))))
             return true;

@@ -63,8 +63,8 @@ static tl_node *product_of(const tl_schedule *s, const tl_kernel_shape *shape)
 static tl_node *before_widening(tl_node *operand)
 {
     return operand->op == TL_IR_CAST &&
-                   tl_type_bytes(operand->src[0]->type) < tl_type_bytes(operand->type)
-               ? operand->src[0]
+                   tl_type_bytes(tl_operand(operand)->type) < tl_type_bytes(operand->type)
+               ? tl_operand(operand)
                : operand;
 }
 
@@ -151,8 +151,8 @@ static int64_t block_of_k(const tl_schedule *s, const tl_kernel_shape *shape, in
     if (unit == TL_UNIT_WGMMA)
         return units[unit].block_bytes / 2;
     tl_node *product = product_of(s, shape);
-    int bytes =
-        tl_type_bytes(unit == TL_UNIT_MMA ? before_widening(product->src[0])->type : product->type);
+    int bytes = tl_type_bytes(unit == TL_UNIT_MMA ? before_widening(tl_left(product))->type
+                                                  : product->type);
     int64_t length = tl_turn_knob(s, TL_KNOB_K_BLOCK, units[unit].block_bytes / tl_max64(bytes, 2));
     if (tl_has_fixed_trips(s, TL_LOOPS(depth)))
         length = tl_min64(length, tl_power_of_two_above(tl_trips(s, depth)));

@@ -20,7 +20,7 @@ enum {
 
 static bool is_in_registers(const tl_node *tensor)
 {
-    return tensor->op == TL_IR_TILE && tensor->src[1]->kind == TL_SPACE_SCRATCH;
+    return tensor->op == TL_IR_TILE && tl_tile_nest(tensor)->kind == TL_SPACE_SCRATCH;
 }
 
 /* As many elements as fit 16 bytes, if the runs of the last loop keep them aligned. */
@@ -35,7 +35,7 @@ static int64_t vector_width(const tl_schedule *s, int nest, tl_loops loops, bool
     tl_nodes parts = tl_local_nodes(s->ir, node);
     TL_EACH(part, TL_ITEMS(parts))
         if (part->op == TL_IR_READ && tl_depends_on(part, range) &&
-            !is_in_registers(part->src[0]) && tl_type_bytes(part->type) > widest)
+            !is_in_registers(tl_read_tensor(part)) && tl_type_bytes(part->type) > widest)
             widest = tl_type_bytes(part->type);
     int64_t width = target->vector_bytes / widest;
 
@@ -149,8 +149,8 @@ static bool passes_agree(tl_schedule *s, const tl_kernel_shape *shape, tl_loops 
         tl_node *values = tl_ir_tuple(ir, tl_nest_open(tl_schedule_nest(s, nests.at[i])).values);
         tl_nodes parts = tl_ir_postorder(ir, values, tl_ir_outside_tensors, NULL);
         TL_EACH(part, TL_ITEMS(parts))
-            if (part->op == TL_IR_READ && is_in_registers(part->src[0]) &&
-                tl_ix_flatten(ir, tl_dims(part->src[0]), tl_read_position(part)) !=
+            if (part->op == TL_IR_READ && is_in_registers(tl_read_tensor(part)) &&
+                tl_ix_flatten(ir, tl_dims(tl_read_tensor(part)), tl_read_position(part)) !=
                     tl_ix_flatten(ir, extents, ranges))
                 return false;
     }

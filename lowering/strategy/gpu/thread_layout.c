@@ -92,7 +92,7 @@ static int64_t copy_width(const tl_schedule *s, int tile, int loop, const tl_tar
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op != TL_IR_READ || !tl_depends_on(part, range))
             continue;
-        tl_node *offset = tl_ix_flatten(ir, tl_dims(part->src[0]), tl_read_position(part));
+        tl_node *offset = tl_ix_flatten(ir, tl_dims(tl_read_tensor(part)), tl_read_position(part));
         width = tl_ix_stride(ir, offset, range) == tl_ix(ir, 1)
                     ? tl_gcd(width, tl_ix_multiple(tl_ix_sub(ir, offset, range)))
                     : 1;
