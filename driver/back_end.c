@@ -107,7 +107,7 @@ tl_image tl_make_image(tl_pipeline *p)
     image.plan.device = p->options.device;
     if (gpu) {
         const char *source = tl_kernels_as_cuda(p);
-        image.plan.matrix_uses = tl_matrix_uses(source);
+        image.plan.matrix_uses = tl_matrix_uses(p);
         if (p->is_self_test)
             source = tl_format(arena, "#define TL_SELF_TEST\n%s", source);
         tl_nvrtc_result result = tl_nvrtc_compile(arena, source, p->target.arch);

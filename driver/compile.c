@@ -191,7 +191,7 @@ static void fuse_for_gpu(void *state)
     do {
         trial = tl_pipeline_copy(&j->pipeline);
         tl_pipeline_run(&trial, TL_STAGE_CUDA);
-    } while (tl_self_test(&j->pipeline, tl_matrix_uses(tl_kernels_as_cuda(&trial))));
+    } while (tl_self_test(&j->pipeline, tl_matrix_uses(&trial)));
 }
 
 static void compile_and_load(void *state)

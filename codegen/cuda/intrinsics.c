@@ -1,5 +1,6 @@
 /* The call into the prelude for each INTRINSIC. */
 #include "codegen/cuda/emitter.h"
+#include "ir/target/instructions.h"
 
 #include <string.h>
 
@@ -37,7 +38,7 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
 
 const char *tl_cuda_format(tl_type type)
 {
-    return type == TL_F16 ? "TL_F16" : type == TL_BF16 ? "TL_BF16" : "TL_TF32";
+    return tl_find_instruction(TL_UNIT_MMA, (tl_type)type)->spelling;
 }
 
 static const char *argument(tl_cuda_emitter *e, tl_node *source)

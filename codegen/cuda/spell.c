@@ -13,23 +13,6 @@
 
 /* ---- Types ---- */
 
-static const char *const c_types[] = {
-    [TL_BOOL] = "bool",
-    [TL_I8] = "signed char",
-    [TL_I16] = "short",
-    [TL_I32] = "int",
-    [TL_I64] = "long long",
-    [TL_U8] = "unsigned char",
-    [TL_U16] = "unsigned short",
-    [TL_U32] = "unsigned",
-    [TL_U64] = "unsigned long long",
-    [TL_F16] = "unsigned short",
-    [TL_BF16] = "unsigned short",
-    [TL_F32] = "float",
-    [TL_F64] = "double",
-    [TL_INDEX] = "long long",
-};
-
 /* The type that holds a value: an index becomes i32 or i64. */
 static tl_type held_as(const tl_node *value)
 {
@@ -42,12 +25,12 @@ static tl_type held_as(const tl_node *value)
 
 const char *tl_cuda_type(const tl_node *value)
 {
-    return c_types[held_as(value)];
+    return tl_type_table[held_as(value)].in_cuda;
 }
 
 const char *tl_cuda_element_type(const tl_node *buffer)
 {
-    return c_types[buffer->type == TL_BOOL ? TL_U8 : buffer->type];
+    return tl_type_table[buffer->type == TL_BOOL ? TL_U8 : buffer->type].in_cuda;
 }
 
 static tl_type unsigned_for(tl_type type)
@@ -58,9 +41,9 @@ static tl_type unsigned_for(tl_type type)
 /* An expression of type `from`, converted as C converts. */
 static tl_cuda_expr convert(tl_cuda_emitter *e, tl_cuda_expr expr, tl_type from, tl_type to)
 {
-    if (strcmp(c_types[from], c_types[to]) == 0)
+    if (strcmp(tl_type_table[from].in_cuda, tl_type_table[to].in_cuda) == 0)
         return expr;
-    return TIGHT(e, expr.compound ? "(%s)(%s)" : "(%s)%s", c_types[to], expr.text);
+    return TIGHT(e, expr.compound ? "(%s)(%s)" : "(%s)%s", tl_type_table[to].in_cuda, expr.text);
 }
 
 static tl_cuda_expr expr_of(tl_cuda_emitter *e, const tl_node *node)
@@ -165,7 +148,7 @@ static tl_cuda_expr spell_product(tl_cuda_emitter *e, const tl_node *node)
     TL_EACH(factor, tl_sources(node))
         reach *= fmax(magnitude(factor), 1);
     tl_type type = working_type(node, reach);
-    const char *product = operand_as(e, tl_left(node), type);
+    const char *product = operand_as(e, node->src[0], type);
     TL_EACH(factor, tl_list_from(tl_sources(node), 1))
         product = TL_CUDA_FORMAT(e, "%s * %s", product, tl_cuda_operand(e, factor));
     return convert(e, (tl_cuda_expr){product, true}, type, held_as(node));
@@ -181,8 +164,8 @@ static tl_cuda_expr spell_floor_division(tl_cuda_emitter *e, const tl_node *node
     if (dividend->lo < 0)
         return convert(e,
                        TIGHT(e, "tl_floor%s<%s>(%s, %s)",
-                             node->op == TL_IR_FLOORDIV ? "div" : "mod", c_types[type],
-                             tl_cuda_text(e, dividend), by),
+                             node->op == TL_IR_FLOORDIV ? "div" : "mod",
+                             tl_type_table[type].in_cuda, tl_cuda_text(e, dividend), by),
                        type, held_as(node));
     type = unsigned_for(type);
     return convert(
@@ -244,8 +227,9 @@ static tl_cuda_expr spell_integer(tl_cuda_emitter *e, const tl_node *node)
     switch (node->op) {
     case TL_IR_MIN:
     case TL_IR_MAX:
-        return convert(e, call(e, node, TL_CUDA_FORMAT(e, "tl_%s<%s>", name, c_types[type]), ""),
-                       type, own);
+        return convert(
+            e, call(e, node, TL_CUDA_FORMAT(e, "tl_%s<%s>", name, tl_type_table[type].in_cuda), ""),
+            type, own);
     case TL_IR_ABS:
         if (!tl_is_signed(type))
             return expr_of(e, a);

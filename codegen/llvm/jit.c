@@ -4,6 +4,7 @@
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/room.h"
 #include "ir/core/walk.h"
+#include "support/cpu.h"
 #include "support/fork.h"
 #include "support/integer.h"
 #include "support/threads.h"
@@ -102,7 +103,7 @@ static tl_status create_machine(const tl_target *ours, LLVMTargetMachineRef *mac
 {
     const char *triple = families[ours->family].triple, *cpu = families[ours->family].cpu;
     const char *features = families[ours->family].features;
-    if (ours->has_bf16_dot) { /* which no level of x86-64 includes */
+    if (ours->needs & TL_CPU_X86_BF16) { /* which no level of x86-64 includes */
         cpu = "x86-64-v4";
         features = "+fast-gather,+avx512bf16";
     }

@@ -3,6 +3,7 @@
 
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "ir/target/instructions.h"
 
 #include <string.h>
 
@@ -284,7 +285,8 @@ static LLVMValueRef dot(tl_emitter *e, tl_node *node)
         in[i + 1] =
             LLVMBuildBitCast(e->builder, tl_llvm_lanes(e, node->src[i], node->lanes), halves, "");
     const char *name =
-        tl_format(&e->ir->arena, "llvm.x86.avx512bf16.dpbf16ps.%d", 32 * node->lanes);
+        tl_format(&e->ir->arena, "%s.%d",
+                  tl_find_instruction(TL_UNIT_DOT, (tl_type)node->arg)->spelling, 32 * node->lanes);
     return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), in);
 }
 
@@ -319,7 +321,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
         return tl_llvm_load_invariant(e, e->entry, tl_llvm_type(e, TL_I64, 1), value);
     case TL_IR_SUM: return sum(e, node);
     case TL_IR_PRODUCT:
-        value = operand(e, tl_operand(node), held_as(node), node->lanes);
+        value = operand(e, node->src[0], held_as(node), node->lanes);
         TL_EACH(factor, tl_list_from(tl_sources(node), 1))
             value =
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");

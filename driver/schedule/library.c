@@ -1,7 +1,7 @@
 #include "driver/schedule/library.h"
 
 #include "ir/print/print.h"
-#include "lowering/schedule/steps.h"
+#include "lowering/schedule/schedule.h"
 #include "runtime/plan.h"
 
 #include <stdlib.h>

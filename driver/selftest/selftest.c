@@ -2,23 +2,18 @@
 #include "driver/selftest/selftest.h"
 
 #include "driver/selftest/trial.h"
+#include "ir/target/instructions.h"
 #include "runtime/plan.h"
 #include "support/log.h"
 
-#include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 static const struct level {
-    const char *name, *call, *fallback;
-} levels[] = {[TL_MATRIX_WARP] = {"mma.sync", "tl_mma", "without tensor cores"},
-              [TL_MATRIX_WARPGROUP] = {"wgmma with TMA", "tl_wgmma", "with mma.sync instead"}};
-
-static const struct format {
-    const char *name;
-    tl_dtype dtype;
-} formats[] = {{"TL_F16", TL_F16}, {"TL_BF16", TL_BF16}, {"TL_TF32", TL_F32}};
+    tl_unit unit;
+    const char *name, *fallback;
+} levels[] = {[TL_MATRIX_WARP] = {TL_UNIT_MMA, "mma.sync", "without tensor cores"},
+              [TL_MATRIX_WARPGROUP] = {TL_UNIT_WGMMA, "wgmma with TMA", "with mma.sync instead"}};
 
 enum { MAX_GPUS = 64, WARNING_CAPACITY = 512 };
 
@@ -31,42 +26,34 @@ typedef struct verdict {
 static verdict verdicts[MAX_GPUS][TL_COUNT(levels)];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static unsigned use_of(int level, int format)
+static unsigned instructions_of(int level)
 {
-    return 1U << (level * TL_COUNT(formats) + format);
+    unsigned all = 0;
+    for (int i = 0; i < tl_dot_instruction_count; i++)
+        if (tl_dot_instructions[i].unit == levels[level].unit)
+            all |= tl_instruction_bit(&tl_dot_instructions[i]);
+    return all;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-/* A call's first argument is its format. One that is no literal may be any. */
-unsigned tl_matrix_uses(const char *source)
+unsigned tl_matrix_uses(const tl_pipeline *pipeline)
 {
     unsigned uses = 0;
-    for (int level = TL_MATRIX_WARP; level < TL_COUNT(levels); level++) {
-        for (const char *at = source; (at = strstr(at, levels[level].call));) {
-            at += strspn(at, "abcdefghijklmnopqrstuvwxyz_");
-            if (*at++ != '<' || isdigit((unsigned char)*at)) /* no call, or a wait */
-                continue;
-            for (int f = 0; f < TL_COUNT(formats); f++)
-                if (starts_with(at, formats[f].name) || !starts_with(at, "TL_"))
-                    uses |= use_of(level, f);
-        }
-    }
+    for (int i = 0; i < pipeline->launches.kernels.count; i++)
+        if (tl_has_code(&pipeline->launches.kernels.at[i]))
+            uses |=
+                tl_matrix_instructions(&pipeline->cx->ir, pipeline->launches.kernels.at[i].body);
     return uses;
 }
 
 static tl_status judge(const tl_options *options, const tl_gpu_info *gpu, int level, unsigned uses,
                        verdict *v)
 {
-    for (int f = 0; f < TL_COUNT(formats); f++) {
-        unsigned use = use_of(level, f);
+    for (int i = 0; i < tl_dot_instruction_count; i++) {
+        unsigned use = tl_instruction_bit(&tl_dot_instructions[i]) & instructions_of(level);
         if (*v->warning || !(uses & use & ~v->passed))
             continue;
-        tl_status status =
-            tl_self_test_trial(options, (tl_matrix_level)level, formats[f].dtype, use);
+        tl_status status = tl_self_test_trial(options, (tl_matrix_level)level,
+                                              (tl_dtype)tl_dot_instructions[i].operands, use);
         if (status == TL_ERR_MEMORY)
             return status;
         if (status == TL_OK) {
@@ -92,7 +79,7 @@ const char *tl_self_test(tl_pipeline *pipeline, unsigned uses)
 {
     tl_arena *arena = &pipeline->cx->ir.arena;
     for (int level = TL_MATRIX_WARP; level < TL_COUNT(levels); level++) {
-        if (!(uses & (use_of(level + 1, 0) - use_of(level, 0))))
+        if (!(uses & instructions_of(level)))
             continue;
         TL_ASSERT(arena, level <= (int)pipeline->target.matrix);
         tl_gpu_info gpu;

@@ -4,8 +4,8 @@
 
 #include "driver/pipeline.h"
 
-/* The matrix instructions that some CUDA C uses, as a set with a bit for each level and format. */
-unsigned tl_matrix_uses(const char *source);
+/* The matrix instructions of finished kernels, as a set of rows of ir/target/instructions.h. */
+unsigned tl_matrix_uses(const tl_pipeline *pipeline);
 
 /* Returns NULL if those uses may stand. Otherwise it lowers the matrix level of the pipeline's
  * target, and returns a warning, which the logger has had. */

@@ -64,12 +64,6 @@ static inline tl_node *tl_element(tl_ir *ir, tl_node *x, tl_list position)
     return tl_is_tensor(x) ? tl_ir_read(ir, x, position) : x;
 }
 
-/* The type in which arithmetic on a type is done. */
-static inline tl_type tl_wide_type(tl_type type)
-{
-    return tl_is_half(type) ? TL_F32 : type == TL_BOOL ? TL_U8 : type;
-}
-
 static inline tl_node *tl_widen(tl_ir *ir, tl_node *scalar)
 {
     return tl_ir_cast(ir, tl_wide_type(scalar->type), scalar);

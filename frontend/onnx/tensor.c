@@ -7,15 +7,10 @@
 #include "frontend/onnx/outline.h"
 #include "support/heap.h"
 #include "support/text.h"
+#include "support/types.h"
 #include "support/vec.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is little-endian");
-
-static const int type_codes[] = {
-    [TL_F32] = 1,  [TL_U8] = 2,   [TL_I8] = 3,    [TL_U16] = 4,  [TL_I16] = 5,
-    [TL_I32] = 6,  [TL_I64] = 7,  [TL_BOOL] = 9,  [TL_F16] = 10, [TL_F64] = 11,
-    [TL_U32] = 12, [TL_U64] = 13, [TL_BF16] = 16,
-};
 
 static const char *const unsupported_types[] = {
     [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
@@ -26,13 +21,13 @@ static const char *const unsupported_types[] = {
 
 int tl_onnx_type_code(tl_dtype dtype)
 {
-    return type_codes[dtype];
+    return tl_type_table[dtype].in_onnx;
 }
 
 tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype)
 {
-    for (int i = 0; i < TL_COUNT(type_codes); i++) {
-        if (type_codes[i] == code) {
+    for (int i = 0; i < TL_DTYPE_COUNT; i++) {
+        if (tl_type_table[i].in_onnx == code) {
             *dtype = (tl_dtype)i;
             return TL_OK;
         }

@@ -1,17 +1,7 @@
 #include "ir/core/build.h"
 
-#include "ir/core/simplify.h"
-#include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/scalar/scalar.h"
-
-tl_node *tl_ir_make(tl_ir *ir, tl_head head, tl_list sources)
-{
-    tl_node *simpler = tl_op_table[head.op].class == TL_CLASS_STATEMENT
-                           ? tl_simplify_statement(ir, head, sources)
-                           : tl_simplify_value(ir, head, sources);
-    return simpler ? simpler : tl_ir_intern(ir, head, sources);
-}
 
 static tl_node *make(tl_ir *ir, tl_opcode op, tl_type type, tl_list sources)
 {
@@ -200,19 +190,6 @@ tl_node *tl_ir_combiner(tl_ir *ir, const char *name, tl_list identities, tl_list
     tl_head head = {.op = TL_IR_COMBINER, .type = TL_VOID, .data = tl_ir_name(ir, name)};
     tl_node *start = tl_ir_tuple(ir, identities);
     return tl_ir_intern(ir, head, TL_LIST(start, tl_ir_tuple(ir, merged)));
-}
-
-static tl_node *fill_state(tl_ir *ir, tl_node *node, void *sides)
-{
-    (void)ir;
-    return node->op == TL_IR_STATE ? ((const tl_list *)sides)[node->kind].at[node->arg] : NULL;
-}
-
-tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right)
-{
-    tl_list sides[] = {[TL_LEFT] = left, [TL_RIGHT] = right};
-    tl_rewriter fill = {.before = fill_state, .state = sides};
-    return tl_sources(tl_ir_rewrite(ir, tl_merged_state_tuple(combiner), fill));
 }
 
 tl_node *tl_ir_reducer(tl_ir *ir, tl_reducer reducer, tl_type type)

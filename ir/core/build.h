@@ -58,8 +58,6 @@ tl_node *tl_ir_self(tl_ir *ir, const tl_node *like);
 typedef enum tl_side { TL_LEFT, TL_RIGHT } tl_side;
 tl_node *tl_ir_state(tl_ir *ir, tl_type type, tl_side side, int component);
 tl_node *tl_ir_combiner(tl_ir *ir, const char *name, tl_list identities, tl_list merged);
-/* The components that a combiner gives for two states. */
-tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right);
 
 /* The combiner of a sum, product, maximum or minimum, and its result. Not for 16-bit floats. */
 tl_node *tl_ir_reducer(tl_ir *ir, tl_reducer reducer, tl_type type);

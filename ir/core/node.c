@@ -1,8 +1,5 @@
 #include "ir/core/node.h"
 
-#include "ir/index/bounds.h"
-#include "ir/loop/loop.h"
-
 #include <string.h>
 
 const tl_op_info tl_op_table[TL_OPCODE_COUNT] = {

@@ -3,8 +3,8 @@
 #ifndef TL_IR_CORE_NODE_H
 #define TL_IR_CORE_NODE_H
 
-#include "ir/core/type.h"
 #include "support/map.h"
+#include "support/types.h"
 #include "support/vec.h"
 
 #include <tenlo/graph.h>
@@ -20,6 +20,16 @@ typedef enum tl_opcode {
  * subnormal.
  */
 enum { TL_OP_RELAXED = 1 };
+
+/* The `kind` of a BUFFER. */
+typedef enum tl_space {
+    TL_SPACE_INPUT,    /* a parameter that the kernel only reads */
+    TL_SPACE_CONSTANT, /* the same, and the same in every run */
+    TL_SPACE_OUTPUT,   /* a parameter that it writes, and that overlaps no other */
+    TL_SPACE_PRIVATE,  /* one thread's, and small: registers, where indices are constant */
+    TL_SPACE_SCRATCH,  /* one CPU task's, or that of the neighbouring GPU threads that fill it */
+    TL_SPACE_SHARED    /* one GPU block's */
+} tl_space;
 
 typedef enum tl_op_class {
     TL_CLASS_LEAF,
@@ -90,6 +100,14 @@ typedef struct tl_head {
 /* The node exactly as given. Passes use tl_ir_make of ir/core/build.h, which simplifies first. */
 tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources);
 
+/* Both ends are included. INT64_MIN and INT64_MAX stand for no bound. */
+typedef struct tl_interval {
+    int64_t lo, hi;
+} tl_interval;
+
+/* From the bounds of the node's sources. Only indices have any. */
+tl_interval tl_bounds_of(const tl_node *node);
+
 /* An IR that starts with another's nodes and names, and changes nothing of the other's. Call it on
  * an empty one, which must take the other's address, since that is the nodes' owner. */
 void tl_ir_inherit(tl_ir *ir, const tl_ir *parent);
@@ -144,7 +162,7 @@ static inline bool tl_is_tensor(const tl_node *node)
 
 /* ---- Named operands, such as tl_body_of(loop). A sanitized build checks the node's op. ---- */
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined __SANITIZE_ADDRESS__ || defined TL_CHECK_OPERANDS
 #define TL_EXPECT(holds) ((holds) ? (void)0 : __builtin_trap())
 #else
 #define TL_EXPECT(holds) ((void)0)

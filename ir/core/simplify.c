@@ -1,6 +1,6 @@
-/* Identities of scalars. A rule for floats holds for NaN, the infinities and both zeros. */
-#include "ir/core/simplify.h"
-
+/* The identities behind tl_ir_make. Each function gives a simpler node that equals the one
+ * described, or NULL if it knows none. A rule for floats holds for NaN, the infinities and both
+ * zeros. */
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
@@ -250,7 +250,7 @@ static tl_node *of_scalars(tl_ir *ir, tl_head head, tl_list sources)
                                   : of_integers(ir, head.op, a, b);
 }
 
-tl_node *tl_simplify_value(tl_ir *ir, tl_head head, tl_list sources)
+static tl_node *of_value(tl_ir *ir, tl_head head, tl_list sources)
 {
     tl_op_class class = tl_op_table[head.op].class;
     if (class >= TL_CLASS_INDEX && class <= TL_CLASS_MATH)
@@ -262,4 +262,67 @@ tl_node *tl_simplify_value(tl_ir *ir, tl_head head, tl_list sources)
     case TL_IR_PICK: return of_pick(ir, sources.at[0], head.arg);
     default: return NULL;
     }
+}
+
+/* ---- Statements. An empty SEQ is the statement that does nothing. ---- */
+
+static tl_node *nothing(tl_ir *ir)
+{
+    return tl_ir_intern(ir, (tl_head){.op = TL_IR_SEQ, .type = TL_VOID}, TL_NO_NODES);
+}
+
+/* Splices nested sequences, which also drops the empty ones. */
+static tl_node *of_group(tl_ir *ir, tl_head head, tl_list statements)
+{
+    tl_nodes flat = {0};
+    TL_EACH(member, statements)
+        TL_EACH(part, member->op == TL_IR_SEQ ? tl_sources(member) : ((tl_list){&member, 1}))
+            TL_PUSH(&ir->arena, &flat, part);
+    tl_node *group = flat.count == 0   ? nothing(ir)
+                     : flat.count == 1 ? flat.at[0]
+                                       : tl_ir_intern(ir, head, TL_ITEMS(flat));
+    TL_VEC_RELEASE(&ir->arena, &flat);
+    return group;
+}
+
+static tl_node *of_statement(tl_ir *ir, tl_head head, tl_list sources)
+{
+    if (head.op == TL_IR_SEQ || head.op == TL_IR_TOGETHER)
+        return of_group(ir, head, sources);
+    if (head.op == TL_IR_STORE)
+        return tl_is_value(sources.at[1], false) ? nothing(ir) : NULL;
+    if (head.op == TL_IR_BARRIER || head.op == TL_IR_PREFETCH || head.op == TL_IR_INTRINSIC ||
+        head.op == TL_IR_KERNEL)
+        return NULL;
+
+    tl_node *first = sources.at[0], *body = sources.at[sources.count - 1];
+    if (body == nothing(ir))
+        return body;
+    switch (head.op) {
+    case TL_IR_IF: return !tl_is_const(first) ? NULL : first->arg ? body : nothing(ir);
+    case TL_IR_FOR:
+        if (head.arg > 1) /* TMA needs its pipeline, however few trips a mask leaves */
+            return NULL;
+        if (tl_extent_of(first)->hi <= 0)
+            return nothing(ir);
+        if (tl_is_value(tl_extent_of(first), 1))
+            return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(tl_ix(ir, 0)));
+        return NULL;
+    case TL_IR_LET:
+        /* A narrowed range can grow back into the one that it stands for, and would hide that. */
+        if (sources.at[1] == first)
+            return body;
+        if (!tl_depends_on(body, first) || tl_is_const(sources.at[1]))
+            return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(sources.at[1]));
+        return NULL;
+    default: return NULL;
+    }
+}
+
+tl_node *tl_ir_make(tl_ir *ir, tl_head head, tl_list sources)
+{
+    tl_node *simpler = tl_op_table[head.op].class == TL_CLASS_STATEMENT
+                           ? of_statement(ir, head, sources)
+                           : of_value(ir, head, sources);
+    return simpler ? simpler : tl_ir_intern(ir, head, sources);
 }

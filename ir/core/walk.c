@@ -144,3 +144,16 @@ tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to)
 {
     return rewrite_pairs(ir, root, (tl_rewriter){0}, from, to);
 }
+
+static tl_node *fill_state(tl_ir *ir, tl_node *node, void *sides)
+{
+    (void)ir;
+    return node->op == TL_IR_STATE ? ((const tl_list *)sides)[node->kind].at[node->arg] : NULL;
+}
+
+tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right)
+{
+    tl_list sides[] = {[TL_LEFT] = left, [TL_RIGHT] = right};
+    tl_rewriter fill = {.before = fill_state, .state = sides};
+    return tl_sources(tl_ir_rewrite(ir, tl_merged_state_tuple(combiner), fill));
+}

@@ -42,4 +42,7 @@ tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list v
 /* Replaces any nodes, wherever they stand. */
 tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to);
 
+/* The components that a combiner gives for two states. */
+tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right);
+
 #endif

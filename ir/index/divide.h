@@ -15,7 +15,4 @@ tl_digits tl_ix_digits(tl_ir *ir, tl_node *index, int64_t radix);
 /* The greatest common divisor of `start` and of every scale as large as that of the given term. */
 int64_t tl_ix_radix(tl_node *index, int which, int64_t start);
 
-/* Whether a divisor is positive wherever x has a value: x may run over a multiple of it. */
-bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor);
-
 #endif

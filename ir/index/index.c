@@ -1,7 +1,6 @@
 /* Sums and products of indices. Division is in index/divide.c, and order in index/compare.c. */
 #include "ir/index/index.h"
 
-#include "ir/index/divide.h"
 #include "support/integer.h"
 #include "support/limits.h"
 

@@ -24,6 +24,8 @@ tl_node *tl_ix_product(tl_ir *ir, tl_list factors);
 tl_node *tl_ix_div(tl_ir *ir, tl_node *a, tl_node *divisor);
 tl_node *tl_ix_div_up(tl_ir *ir, tl_node *a, tl_node *divisor);
 tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor);
+/* Whether a divisor is positive wherever x has a value: x may run over a multiple of it. */
+bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor);
 /* index / divisor % radix */
 tl_node *tl_ix_digit(tl_ir *ir, tl_node *index, int64_t divisor, int64_t radix);
 tl_node *tl_ix_min(tl_ir *ir, tl_node *a, tl_node *b);

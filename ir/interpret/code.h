@@ -3,7 +3,6 @@
 #ifndef TL_IR_INTERPRET_CODE_H
 #define TL_IR_INTERPRET_CODE_H
 
-#include "ir/interpret/interpret.h"
 #include "ir/scalar/scalar.h"
 
 /* A stretch of the interpreter's `code`, or of its `lists`. */

@@ -1,4 +1,6 @@
 /* Runs the bytecode of ir/interpret/code.h. */
+#include "ir/interpret/interpret.h"
+
 #include "ir/interpret/code.h"
 #include "support/heap.h"
 

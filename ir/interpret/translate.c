@@ -5,6 +5,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "ir/interpret/interpret.h"
 #include "support/heap.h"
 #include "support/integer.h"
 
@@ -167,7 +168,7 @@ static int emit_sum(translator *tr, scope *here, tl_node *node)
 
 static int emit_product(translator *tr, scope *here, const tl_node *node)
 {
-    int product = register_of(here, tl_left(node));
+    int product = register_of(here, node->src[0]);
     TL_EACH(factor, tl_list_from(tl_sources(node), 1))
         product = emit(tr, here,
                        apply(TL_IR_MUL, TL_INDEX, TL_INDEX, product, register_of(here, factor)));

@@ -1,9 +1,9 @@
 #include "ir/loop/loop.h"
 
 #include "ir/core/build.h"
-#include "ir/core/simplify.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "ir/target/instructions.h"
 
 const char *tl_intrinsic_name(tl_intrinsic which)
 {
@@ -182,6 +182,18 @@ bool tl_uses_wgmma(tl_ir *ir, tl_node *statement)
            tl_kernel_uses(ir, statement, TL_INTRINSIC_WGMMA_REGISTERS);
 }
 
+unsigned tl_matrix_instructions(tl_ir *ir, tl_node *kernel)
+{
+    unsigned used = 0;
+    tl_nodes parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (tl_is_wgmma(part) || tl_is_intrinsic(part, TL_INTRINSIC_MMA))
+            used |= tl_instruction_bit(tl_find_instruction(
+                tl_is_wgmma(part) ? TL_UNIT_WGMMA : TL_UNIT_MMA, (tl_type)part->arg));
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return used;
+}
+
 tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which)
 {
     if (statement->op == TL_IR_FOR && !statement->arg)
@@ -195,59 +207,4 @@ tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which)
             break;
     }
     return found;
-}
-
-/* ---- Simplification. An empty SEQ is the statement that does nothing. ---- */
-
-static tl_node *nothing(tl_ir *ir)
-{
-    return tl_ir_intern(ir, (tl_head){.op = TL_IR_SEQ, .type = TL_VOID}, TL_NO_NODES);
-}
-
-/* Splices nested sequences, which also drops the empty ones. */
-static tl_node *of_group(tl_ir *ir, tl_head head, tl_list statements)
-{
-    tl_nodes flat = {0};
-    TL_EACH(member, statements)
-        TL_EACH(part, member->op == TL_IR_SEQ ? tl_sources(member) : ((tl_list){&member, 1}))
-            TL_PUSH(&ir->arena, &flat, part);
-    tl_node *group = flat.count == 0   ? nothing(ir)
-                     : flat.count == 1 ? flat.at[0]
-                                       : tl_ir_intern(ir, head, TL_ITEMS(flat));
-    TL_VEC_RELEASE(&ir->arena, &flat);
-    return group;
-}
-
-tl_node *tl_simplify_statement(tl_ir *ir, tl_head head, tl_list sources)
-{
-    if (head.op == TL_IR_SEQ || head.op == TL_IR_TOGETHER)
-        return of_group(ir, head, sources);
-    if (head.op == TL_IR_STORE)
-        return tl_is_value(sources.at[1], false) ? nothing(ir) : NULL;
-    if (head.op == TL_IR_BARRIER || head.op == TL_IR_PREFETCH || head.op == TL_IR_INTRINSIC ||
-        head.op == TL_IR_KERNEL)
-        return NULL;
-
-    tl_node *first = sources.at[0], *body = sources.at[sources.count - 1];
-    if (body == nothing(ir))
-        return body;
-    switch (head.op) {
-    case TL_IR_IF: return !tl_is_const(first) ? NULL : first->arg ? body : nothing(ir);
-    case TL_IR_FOR:
-        if (head.arg > 1) /* TMA needs its pipeline, however few trips a mask leaves */
-            return NULL;
-        if (tl_extent_of(first)->hi <= 0)
-            return nothing(ir);
-        if (tl_is_value(tl_extent_of(first), 1))
-            return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(tl_ix(ir, 0)));
-        return NULL;
-    case TL_IR_LET:
-        /* A narrowed range can grow back into the one that it stands for, and would hide that. */
-        if (sources.at[1] == first)
-            return body;
-        if (!tl_depends_on(body, first) || tl_is_const(sources.at[1]))
-            return tl_ir_substitute(ir, body, TL_LIST(first), TL_LIST(sources.at[1]));
-        return NULL;
-    default: return NULL;
-    }
 }

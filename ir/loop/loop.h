@@ -17,15 +17,6 @@
 
 #include "ir/core/node.h"
 
-typedef enum tl_space {
-    TL_SPACE_INPUT,    /* a parameter that the kernel only reads */
-    TL_SPACE_CONSTANT, /* the same, and the same in every run */
-    TL_SPACE_OUTPUT,   /* a parameter that it writes, and that overlaps no other */
-    TL_SPACE_PRIVATE,  /* one thread's, and small: registers, where indices are constant */
-    TL_SPACE_SCRATCH,  /* one CPU task's, or that of the neighbouring GPU threads that fill it */
-    TL_SPACE_SHARED    /* one GPU block's */
-} tl_space;
-
 /* Scratch and shared buffers start on a multiple of this, and so does all that a program owns. */
 enum { TL_BUFFER_ALIGNMENT = 64 };
 
@@ -116,6 +107,8 @@ tl_nodes tl_kernel_views(tl_ir *ir, tl_node *kernel);
 /* Whether any of its statements is the given intrinsic. */
 bool tl_kernel_uses(tl_ir *ir, tl_node *kernel, tl_intrinsic which);
 bool tl_uses_wgmma(tl_ir *ir, tl_node *statement);
+/* Its matrix instructions, as a set of rows of ir/target/instructions.h. */
+unsigned tl_matrix_instructions(tl_ir *ir, tl_node *kernel);
 /* If a statement is just plain loops and sequences around one kind of intrinsic: one of those. */
 tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which);
 

@@ -94,7 +94,8 @@ void tl_scalar_store(tl_type type, void *array, int64_t at, tl_bits value)
 /* The exponent of the last place of a 16-bit type's subnormal numbers. */
 static int least_exponent(tl_type type)
 {
-    return type == TL_F16 ? -24 : -133;
+    int exponent_bits = 8 * tl_type_bytes(type) - 1 - tl_fraction_bits(type);
+    return 2 - (1 << (exponent_bits - 1)) - tl_fraction_bits(type);
 }
 
 static double half_to_double(tl_type type, tl_bits value)
@@ -165,19 +166,17 @@ tl_bits tl_scalar_from_double(tl_type type, double value)
 {
     switch (type) {
     case TL_BOOL: return value != 0;
-    case TL_F16:
-    case TL_BF16: return double_to_half(type, value);
     case TL_F32: return tl_bits_of_f32((float)value);
     case TL_F64: return tl_bits_of_f64(value);
-    default: return double_to_integer(type, value);
+    default: return tl_is_half(type) ? double_to_half(type, value) : double_to_integer(type, value);
     }
 }
 
 double tl_scalar_to_double(tl_type type, tl_bits value)
 {
+    if (tl_is_half(type))
+        return half_to_double(type, value);
     switch (type) {
-    case TL_F16:
-    case TL_BF16: return half_to_double(type, value);
     case TL_F32: return tl_f32_of_bits(value);
     case TL_F64: return tl_f64_of_bits(value);
     default: return tl_is_signed(type) ? (double)(int64_t)value : (double)value;

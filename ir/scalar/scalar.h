@@ -27,12 +27,6 @@ void tl_scalar_store(tl_type type, void *array, int64_t at, tl_bits value);
 tl_bits tl_scalar_lowest(tl_type type);
 tl_bits tl_scalar_highest(tl_type type);
 
-/* The bits that a float type stores after the binary point. */
-static inline int tl_fraction_bits(tl_type type)
-{
-    return type == TL_F16 ? 10 : type == TL_BF16 ? 7 : type == TL_F32 ? 23 : 52;
-}
-
 static inline float tl_f32_of_bits(tl_bits bits)
 {
     float value;

@@ -39,7 +39,6 @@ static const tl_target cpus[] = {
      .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4 | TL_CPU_X86_BF16,
      .has_fma = true,
      .has_f16_casts = true,
-     .has_bf16_dot = true,
      .vector_bytes = 64,
      .vector_registers = 32,
      .l1_bytes = 32 * KIB,

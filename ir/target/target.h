@@ -20,8 +20,7 @@ typedef struct tl_target {
     bool is_gpu;
     bool has_fma;
     bool has_f16_casts; /* between f16 and f32 */
-    bool has_bf16_dot;
-    bool has_math; /* exp and its kin are best left to the back end */
+    bool has_math;      /* exp and its kin are best left to the back end */
     bool has_async_copies;
     bool has_bf16_rounding;
     bool has_nan_extremes; /* an f32 minimum and maximum in which NaN wins */

@@ -2,7 +2,8 @@
 #ifndef TL_IR_VERIFY_VERIFIER_H
 #define TL_IR_VERIFY_VERIFIER_H
 
-#include "ir/verify/verify.h"
+#include "ir/core/node.h"
+#include "ir/verify/level.h"
 #include "support/map.h"
 
 typedef struct tl_verifier {

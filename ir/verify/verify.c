@@ -105,8 +105,8 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_KERNEL] = {"-:Mrrs", LEVELS(LOOPS, FINISHED), tl_verify_kernel},
 };
 
-#define TYPE(type) (1 << (type))
-#define TYPES(first, last) ((2 << (last)) - (1 << (first)))
+/* Sets of types. NARROW floats are only stored and converted. */
+enum { BOOL = 1, INTEGER = 2, FLOAT = 4, NARROW = 8, INDEX = 16, VOID = 32 };
 
 /* A sort is a scalar with one of some types, or else the nodes of one op. A capital letter stands
  * for a TUPLE of its small letter, and '=' for a scalar of the result's type. */
@@ -115,16 +115,15 @@ static const struct sort {
     int types;
     tl_opcode op;
 } sorts['z' + 1] = {
-    ['v'] = {"a scalar", .types = TYPES(TL_BOOL, TL_INDEX)},
-    ['d'] = {"a value of a dtype", .types = TYPES(TL_BOOL, TL_F64)},
-    ['n'] = {"an integer, f32 or f64", .types = TYPES(TL_BOOL, TL_U64) | TYPES(TL_F32, TL_F64)},
-    ['o'] = {"an index, integer, f32 or f64",
-             .types = TYPES(TL_BOOL, TL_U64) | TYPES(TL_F32, TL_INDEX)},
-    ['z'] = {"an integer or bool", .types = TYPES(TL_BOOL, TL_U64)},
-    ['f'] = {"an f32 or f64", .types = TYPES(TL_F32, TL_F64)},
-    ['b'] = {"a bool", .types = TYPE(TL_BOOL)},
-    ['i'] = {"an index", .types = TYPE(TL_INDEX)},
-    ['-'] = {"void", .types = TYPE(TL_VOID)},
+    ['v'] = {"a scalar", .types = BOOL | INTEGER | FLOAT | NARROW | INDEX},
+    ['d'] = {"a value of a dtype", .types = BOOL | INTEGER | FLOAT | NARROW},
+    ['n'] = {"an integer, f32 or f64", .types = BOOL | INTEGER | FLOAT},
+    ['o'] = {"an index, integer, f32 or f64", .types = BOOL | INTEGER | FLOAT | INDEX},
+    ['z'] = {"an integer or bool", .types = BOOL | INTEGER},
+    ['f'] = {"an f32 or f64", .types = FLOAT},
+    ['b'] = {"a bool", .types = BOOL},
+    ['i'] = {"an index", .types = INDEX},
+    ['-'] = {"void", .types = VOID},
     ['r'] = {"a range", .op = TL_IR_RANGE},
     ['m'] = {"a buffer", .op = TL_IR_BUFFER},
     ['c'] = {"a combiner", .op = TL_IR_COMBINER},
@@ -139,7 +138,15 @@ static const struct sort {
 
 static bool has_type_in(const tl_node *node, int types)
 {
-    return node->type >= 0 && node->type <= TL_VOID && (types & TYPE(node->type));
+    tl_type type = node->type;
+    if (type < 0 || type > TL_VOID)
+        return false;
+    if (tl_is_float(type))
+        return types & (tl_wide_type(type) == type ? FLOAT : NARROW);
+    return types & (type == TL_VOID    ? VOID
+                    : type == TL_INDEX ? INDEX
+                    : type == TL_BOOL  ? BOOL
+                                       : INTEGER);
 }
 
 static bool is_capital(int letter)

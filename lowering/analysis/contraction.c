@@ -32,7 +32,7 @@ bool tl_multiplies(const tl_node *product, tl_type type)
     TL_EACH(operand, tl_sources(product))
         if (operand->op != TL_IR_CAST || tl_operand(operand)->type != type)
             return false;
-    return product->type == TL_F32;
+    return true;
 }
 
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
@@ -42,4 +42,17 @@ bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
     return element->op == TL_IR_PICK &&
            tl_match_contraction(ir, tl_bound_ranges(compute),
                                 tl_fold_elements(tl_picked_fold(element)), &match);
+}
+
+const tl_dot_instruction *tl_instruction_for(tl_unit unit, const tl_node *combiner,
+                                             tl_list elements)
+{
+    for (int i = 0; tl_is_sum_of_products(combiner, elements) && i < tl_dot_instruction_count;
+         i++) {
+        const tl_dot_instruction *row = &tl_dot_instructions[i];
+        if (row->unit == unit && row->sums == elements.at[0]->type &&
+            (row->operands == row->sums || tl_multiplies(elements.at[0], row->operands)))
+            return row;
+    }
+    return NULL;
 }

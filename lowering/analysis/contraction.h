@@ -4,6 +4,7 @@
 #define TL_LOWERING_ANALYSIS_CONTRACTION_H
 
 #include "ir/core/node.h"
+#include "ir/target/instructions.h"
 
 typedef struct tl_contraction {
     tl_nodes only[2]; /* the ranges that just the first or just the second operand uses */
@@ -22,5 +23,9 @@ bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements);
 
 /* Whether the element of such a sum widens both of its operands from a type. */
 bool tl_multiplies(const tl_node *product, tl_type type);
+
+/* The instruction of a unit that could do a fold, if options and target allowed it; or NULL. */
+const tl_dot_instruction *tl_instruction_for(tl_unit unit, const tl_node *combiner,
+                                             tl_list elements);
 
 #endif

@@ -11,16 +11,6 @@
 #include "ir/target/target.h"
 #include "lowering/launch.h"
 
-/* The `kind` of a COMPUTE, by which an earlier pass steers fusion. */
-typedef enum tl_fusion_hint {
-    TL_HINT_NONE,
-    TL_HINT_STORE,
-    TL_HINT_KEEP_ORDER /* inline it only where its last axis is the last loop, and alone */
-} tl_fusion_hint;
-
-tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
-                           tl_fusion_hint hint);
-
 /* For a graph whose folds are outlined. Each kernel's body is at TL_LEVEL_FUSED: a COLLECTIVE, an
  * UPDATE of its result, or else a COMPUTE whose folds and tiles do not nest, and all depend on the
  * same leading ranges; a contraction is the only fold in its kernel. The exception is a chain, in

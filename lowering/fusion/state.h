@@ -2,7 +2,10 @@
 #ifndef TL_LOWERING_FUSION_STATE_H
 #define TL_LOWERING_FUSION_STATE_H
 
-#include "lowering/fusion/fusion.h"
+#include "ir/core/graph.h"
+#include "ir/target/target.h"
+#include "lowering/fusion/hint.h"
+#include "lowering/launch.h"
 
 /* A stored tensor, with all that is computed on the way to it. */
 typedef struct tl_group {

@@ -5,7 +5,7 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/estimate.h"
-#include "lowering/fusion/fusion.h"
+#include "lowering/fusion/hint.h"
 #include "lowering/graph/convolution.h"
 
 /* A tensor that is a view of another, in which one of its axes comes last. */

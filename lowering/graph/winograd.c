@@ -9,7 +9,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/estimate.h"
-#include "lowering/fusion/fusion.h"
+#include "lowering/fusion/hint.h"
 #include "lowering/graph/convolution.h"
 #include "lowering/shorthand.h"
 #include "support/integer.h"

@@ -3,6 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "ir/target/instructions.h"
 #include "lowering/legalize/math.h"
 #include "lowering/shorthand.h"
 
@@ -148,8 +149,8 @@ static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *ta
 
 static bool has_dot_for(const tl_node *dot, const tl_target *target)
 {
-    return target->has_bf16_dot && !target->strict && dot->lanes >= 4 &&
-           dot->lanes * 4 <= target->vector_bytes;
+    return tl_may_use(target, tl_find_instruction(TL_UNIT_DOT, (tl_type)dot->arg)) &&
+           dot->lanes >= 4 && dot->lanes * 4 <= target->vector_bytes;
 }
 
 static tl_node *spell_out_dot(tl_ir *ir, const tl_node *dot)

@@ -1,4 +1,5 @@
 /* Ops in which each element depends on the one before it. */
+#include "ir/core/walk.h"
 #include "lowering/rules/rule.h"
 #include "lowering/shorthand.h"
 

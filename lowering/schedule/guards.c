@@ -2,7 +2,6 @@
 
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
-#include "lowering/schedule/steps.h"
 
 /* Whether a condition on indices, and not on data, limits one of a nest's loops. */
 static bool limits_a_loop(tl_ir *ir, tl_node *condition, tl_list loops)
@@ -35,7 +34,7 @@ static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
             return node;
         TL_PUSH(&ir->arena, &values, tl_if_true(element));
     }
-    fold.guards = (tl_list){&tl_condition_of(first), 1};
+    fold.guards = TL_LIST(tl_condition_of(first));
     fold.values = TL_ITEMS(values);
     *(bool *)any = true;
     return tl_nest_close(ir, &fold);

@@ -2,7 +2,7 @@
 #ifndef TL_LOWERING_SCHEDULE_GUARDS_H
 #define TL_LOWERING_SCHEDULE_GUARDS_H
 
-#include "lowering/schedule/schedule.h"
+#include "lowering/schedule/state.h"
 
 /* A fold skips the iterations that could only merge its identity, and a tile then skips the
  * elements that only those would read.

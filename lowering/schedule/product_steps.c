@@ -42,18 +42,22 @@ void tl_step_pad(tl_schedule *s, const tl_step *step)
     tl_replace_nest(s, node, &nest);
 }
 
-/* Two neighbouring values of an operand, as the halves of a u32. */
-static tl_node *pair_of(tl_ir *ir, tl_node *operand, tl_node *range, tl_node *pair)
+/* The neighbouring values of an operand that one instruction takes, as the parts of a u32. */
+static tl_node *word_of(tl_ir *ir, const tl_dot_instruction *dot, tl_node *operand, tl_node *range,
+                        tl_node *group)
 {
-    tl_node *halves[2];
-    for (int i = 0; i < 2; i++) {
-        tl_node *k = tl_ix_affine(ir, 2, pair, i);
+    tl_node *word = NULL;
+    for (int i = 0; i < dot->depth; i++) {
+        tl_node *k = tl_ix_affine(ir, dot->depth, group, i);
         tl_node *value =
             tl_ir_zero_unless(ir, tl_ix_lt(ir, k, tl_extent_of(range)),
                               tl_ir_substitute(ir, operand, TL_LIST(range), TL_LIST(k)));
-        halves[i] = tl_ir_cast(ir, TL_U32, bits_of(ir, tl_ir_cast(ir, TL_BF16, value)));
+        tl_node *part = tl_ir_cast(ir, TL_U32, bits_of(ir, tl_ir_cast(ir, dot->operands, value)));
+        word = i ? either(ir, word,
+                          with_number(ir, TL_IR_SHL, part, 8 * i * tl_type_bytes(dot->operands)))
+                 : part;
     }
-    return either(ir, halves[0], with_number(ir, TL_IR_SHL, halves[1], 16));
+    return word;
 }
 
 void tl_step_pair(tl_schedule *s, const tl_step *step)
@@ -62,7 +66,9 @@ void tl_step_pair(tl_schedule *s, const tl_step *step)
     tl_node *owner = tl_schedule_owner(s, step->loops.at[0]),
             *range = tl_schedule_range(s, step->loops.at[0]);
     tl_nest nest = open_sum_of_products(s, owner);
-    if (range->kind != TL_LOOP_FOLDS || !tl_multiplies(nest.values.at[0], TL_BF16))
+    const tl_dot_instruction *instruction =
+        tl_instruction_for(TL_UNIT_DOT, nest.combiner, nest.values);
+    if (range->kind != TL_LOOP_FOLDS || !instruction)
         tl_refuse_step(s, "cannot pair %s, which is no plain folded loop over products of bf16",
                        (const char *)range->data);
     tl_nodes inner = tl_nests_under(ir, owner);
@@ -72,17 +78,20 @@ void tl_step_pair(tl_schedule *s, const tl_step *step)
                            (int)other->arg);
 
     move_guards_to_operands(ir, &nest);
-    tl_node *pair = tl_new_loop(s, range->data, TL_LOOP_FOLDS,
-                                tl_ix_div_up(ir, tl_extent_of(range), tl_ix(ir, 2)));
-    tl_node *operands[3] = {[2] = tl_ir_float(ir, TL_F32, 0)};
+    tl_node *pair =
+        tl_new_loop(s, range->data, TL_LOOP_FOLDS,
+                    tl_ix_div_up(ir, tl_extent_of(range), tl_ix(ir, instruction->depth)));
+    tl_node *operands[3] = {[2] = tl_ir_int(ir, instruction->sums, 0)};
     for (int i = 0; i < 2; i++)
-        operands[i] = pair_of(ir, nest.values.at[0]->src[i], range, pair);
-    tl_node *dot =
-        tl_ir_make(ir, (tl_head){.op = TL_IR_DOT, .type = TL_F32}, (tl_list){operands, 3});
+        operands[i] = word_of(ir, instruction, nest.values.at[0]->src[i], range, pair);
+    tl_node *dot = tl_ir_make(
+        ir, (tl_head){.op = TL_IR_DOT, .type = instruction->sums, .arg = instruction->operands},
+        (tl_list){operands, 3});
     nest.values = (tl_list){&dot, 1};
     nest.loops = tl_sources(
         tl_ir_substitute(ir, tl_ir_tuple(ir, nest.loops), TL_LIST(range), TL_LIST(pair)));
-    nest.hints = tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, nest.hints), TL_LIST(range),
-                                             TL_LIST(tl_ix_affine(ir, 2, pair, 0))));
+    nest.hints =
+        tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, nest.hints), TL_LIST(range),
+                                    TL_LIST(tl_ix_affine(ir, instruction->depth, pair, 0))));
     tl_replace_nest(s, owner, &nest);
 }

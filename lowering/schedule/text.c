@@ -1,6 +1,6 @@
 #include "lowering/schedule/text.h"
 
-#include "lowering/schedule/steps.h"
+#include "lowering/schedule/schedule.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -249,16 +249,6 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     move_out(s, staged, contents, step);
 }
 
-tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest)
-{
-    tl_nodes reads = {0}, parts = tl_ir_postorder(ir, tl_ir_tuple(ir, nest->values),
-                                                  tl_ir_outside_tensors, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        if (part->op == TL_IR_READ && tl_read_tensor(part)->op == TL_IR_BUFFER)
-            TL_PUSH(&ir->arena, &reads, part);
-    return reads;
-}
-
 static tl_node *replace_own_read(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;

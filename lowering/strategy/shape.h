@@ -2,7 +2,8 @@
 #ifndef TL_LOWERING_STRATEGY_SHAPE_H
 #define TL_LOWERING_STRATEGY_SHAPE_H
 
-#include "lowering/strategy/strategy.h"
+#include "ir/target/target.h"
+#include "lowering/strategy/knobs.h"
 
 typedef enum tl_pattern {
     TL_PATTERN_MAP,     /* no folds */

@@ -1,4 +1,6 @@
 /* Finds a kernel's pattern, and hands it to the strategy for that. */
+#include "lowering/strategy/strategy.h"
+
 #include "ir/core/build.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
@@ -27,14 +29,6 @@ static const struct {
 
 /* Loops this short fill too few lanes to be worth vectorising. */
 enum { FEW_TRIPS = 4 };
-
-int64_t tl_turn_knob(const tl_schedule *s, tl_knob knob, int64_t guess)
-{
-    int doublings = s->knobs ? s->knobs->doublings[knob] : 0;
-    if (s->knobs)
-        s->knobs->consulted[knob] = true;
-    return tl_max64(doublings >= 0 ? guess << doublings : guess >> -doublings, 1);
-}
 
 /* Splits a loop that a reshape takes apart into quotient and remainder, so that those become loops.
  */

@@ -2,6 +2,7 @@
 #include "runtime/cuda.h"
 #include "runtime/dlpack/infer.h"
 #include "support/options.h"
+#include "support/types.h"
 
 #include <tenlo/dlpack.h>
 
@@ -25,13 +26,15 @@ typedef struct binding {
 
 DLDataType tl_dlpack_type(tl_dtype dtype)
 {
-    static const uint8_t codes[] = {
-        [TL_BOOL] = BOOL_CODE, [TL_I8] = kDLInt,    [TL_I16] = kDLInt,     [TL_I32] = kDLInt,
-        [TL_I64] = kDLInt,     [TL_U8] = kDLUInt,   [TL_U16] = kDLUInt,    [TL_U32] = kDLUInt,
-        [TL_U64] = kDLUInt,    [TL_F16] = kDLFloat, [TL_BF16] = kDLBfloat, [TL_F32] = kDLFloat,
-        [TL_F64] = kDLFloat};
+    static const uint8_t codes[] = {[TL_TYPE_BOOL] = BOOL_CODE,
+                                    [TL_TYPE_SIGNED] = kDLInt,
+                                    [TL_TYPE_UNSIGNED] = kDLUInt,
+                                    [TL_TYPE_FLOAT] = kDLFloat};
     size_t size = tl_dtype_size(dtype);
-    return size ? (DLDataType){codes[dtype], (uint8_t)(8 * size), 1} : (DLDataType){0};
+    if (!size)
+        return (DLDataType){0};
+    uint8_t code = dtype == TL_BF16 ? kDLBfloat : codes[tl_type_table[dtype].class];
+    return (DLDataType){code, (uint8_t)(8 * size), 1};
 }
 
 static const DLTensor *tensor_of(const binding *b, int port)

@@ -1,5 +1,6 @@
 /* Contractions on a CPU that share an input, or multiply bf16. */
 #include "lowering/strategy/strategy.h"
+#include "support/cpu.h"
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
 
@@ -46,7 +47,7 @@ static void pair_on_any_cpu(tl_schedule *s, const tl_target *target, void *state
 {
     (void)state;
     tl_target paired = *target;
-    paired.has_bf16_dot = true;
+    paired.needs |= TL_CPU_X86_BF16;
     tl_auto_schedule(s, &paired);
 }
 

@@ -1,6 +1,6 @@
 /* No legal schedule fails, or changes a result on the CPU. TENLO_SEEDS chooses kernels and steps.
  */
-#include "lowering/schedule/steps.h"
+#include "lowering/schedule/schedule.h"
 #include "tests/common/ir_test.h"
 #include "tests/random_graph/schedules.h"
 

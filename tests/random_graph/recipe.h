@@ -2,7 +2,7 @@
 #ifndef TESTS_RANDOM_GRAPH_RECIPE_H
 #define TESTS_RANDOM_GRAPH_RECIPE_H
 
-#include "ir/core/type.h"
+#include "support/types.h"
 #include "tests/random_graph/generate.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "driver/schedule/schedules.h"
 #include "ir/core/build.h"
-#include "lowering/schedule/steps.h"
+#include "lowering/schedule/schedule.h"
 
 #include <stdio.h>
 #include <string.h>

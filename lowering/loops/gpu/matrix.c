@@ -7,12 +7,12 @@
 #include "lowering/loops/gpu/tma.h"
 #include "support/integer.h"
 
-enum { A, B, WARP = 32, WARPGROUP = 128, DEPTH_BYTES = 32 };
+enum { A, B, WARP = 32 };
 
 typedef struct product {
     tl_ir *ir;
     const tl_matrix_site *site;
-    tl_type type;
+    const tl_dot_instruction *instruction;
     tl_list steps, inner; /* the loops outside k and inside it */
     tl_node *k, *h, *e;
     tl_node *g, *t, *warp; /* stand for those modes of the thread in the operands */
@@ -30,18 +30,6 @@ static void require(const product *p, bool holds, const char *need)
 static bool is_widened(const tl_node *operand, tl_type from)
 {
     return operand->op == TL_IR_CAST && tl_operand(operand)->type == from;
-}
-
-tl_type tl_matrix_operand_type(const tl_nest *fold, const tl_target *target)
-{
-    const tl_node *value = fold->values.at[0];
-    if (target->matrix == TL_MATRIX_NONE || value->type != TL_F32 ||
-        !tl_is_sum_of_products(fold->combiner, fold->values))
-        return TL_VOID;
-    for (tl_type half = TL_F16; half <= TL_BF16; half++)
-        if (tl_multiplies(value, half))
-            return half;
-    return target->tf32 ? TL_F32 : TL_VOID;
 }
 
 /* ---- Recognising the form ---- */
@@ -154,7 +142,9 @@ static tl_node *unrolled_over(tl_ir *ir, tl_list ranges, tl_node *body)
 /* The plain LOAD from shared memory that an operand widens, or NULL. */
 static tl_node *shared_load(const product *p, int side)
 {
-    tl_node *load = is_widened(p->operand[side], p->type) ? tl_operand(p->operand[side]) : NULL;
+    tl_node *load = is_widened(p->operand[side], p->instruction->operands)
+                        ? tl_operand(p->operand[side])
+                        : NULL;
     return load && load->op == TL_IR_LOAD && tl_buffer_of(load)->kind == TL_SPACE_SHARED &&
                    tl_is_value(tl_mask_of(load), true)
                ? load
@@ -200,7 +190,7 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
     if (tl_ix_multiple(tl_access_offset(ir, address)) % 8)
         return NULL;
     return tl_ir_intrinsic(
-        ir, TL_INTRINSIC_LOAD_MATRICES, p->type,
+        ir, TL_INTRINSIC_LOAD_MATRICES, p->instruction->operands,
         TL_LIST(tl_ix(ir, fragment_words(side)), tl_ix(ir, transposed), fragment, address));
 }
 
@@ -208,12 +198,12 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
 static tl_node *fragment_word(const product *p, int side, int word)
 {
     tl_ir *ir = p->ir;
-    int64_t per_word = 4 / tl_type_bytes(p->type);
+    int64_t per_word = 4 / tl_type_bytes(p->instruction->operands);
     tl_node *value = p->operand[side];
     if (side == A) /* under wgmma, each warp has rows of its own */
         value = tl_ir_substitute(ir, value, TL_LIST(p->warp), TL_LIST(digit_of(p, WARP, 4)));
     /* PACK rounds as the casts would. */
-    if (is_widened(value, p->type) && is_widened(tl_operand(value), TL_F32))
+    if (is_widened(value, p->instruction->operands) && is_widened(tl_operand(value), TL_F32))
         value = tl_operand(tl_operand(value));
     tl_node *line = tl_ix_affine(ir, 1, digit_of(p, 4, 8), side == A ? word % 2 * 8 : 0);
     int64_t first = (side == A ? word / 2 : word) * (4 * per_word);
@@ -221,7 +211,7 @@ static tl_node *fragment_word(const product *p, int side, int word)
     for (int i = 0; i < per_word; i++)
         parts[i] =
             at(p, side, value, line, tl_ix_affine(ir, per_word, digit_of(p, 1, 4), first + i));
-    return tl_ir_pack(ir, p->type, (tl_list){parts, (int)per_word});
+    return tl_ir_pack(ir, p->instruction->operands, (tl_list){parts, (int)per_word});
 }
 
 /* The loops in each turn of which an operand has another fragment. */
@@ -267,7 +257,7 @@ static tl_node *build_mma(const product *p)
         steps[side] = fill_fragments(p, side, buffers[side]);
     }
     tl_node *mma = tl_ir_intrinsic(
-        ir, TL_INTRINSIC_MMA, p->type,
+        ir, TL_INTRINSIC_MMA, p->instruction->operands,
         TL_LIST(address_of_sums(p, TL_LIST(p->h, p->e)), fragments[A], fragments[B]));
     steps[2] =
         unrolled_over(ir, tl_ir_concat(ir, TL_ITEMS(p->repeats[A]), TL_ITEMS(p->repeats[B])), mma);
@@ -321,14 +311,13 @@ static shared_operand find_operand(const product *p, int side, tl_list lines)
 
 static tl_node *build_wgmma(const product *p)
 {
-    enum { STEP = 8, WIDEST = 256 };
     tl_ir *ir = p->ir;
     tl_list further = TL_ITEMS(p->repeats[B]);
-    int64_t columns = STEP;
+    int64_t columns = p->instruction->columns;
     for (int i = further.count - 1; i >= 0; columns *= tl_extent_of(further.at[i--])->arg)
         require(p, has_stride(p, offset_of_sums(p), further.at[i], columns / 2),
                 "the sums of its columns side by side");
-    require(p, columns <= WIDEST, "at most 256 columns");
+    require(p, columns <= p->instruction->most_columns, "at most 256 columns");
 
     shared_operand b = find_operand(p, B, tl_ir_concat(ir, further, TL_LIST(p->t, p->e)));
     tl_node *sums = address_of_sums(p, tl_ir_concat(ir, further, TL_LIST(p->h, p->e)));
@@ -340,16 +329,17 @@ static tl_node *build_wgmma(const product *p)
     if (shared_load(p, A)) {
         shared_operand a = find_operand(p, A, TL_LIST(p->warp, p->h, p->g));
         sources = tl_ir_concat(ir, sources, TL_LIST(a.start, tl_ix(ir, a.transposed)));
-        return unrolled_over(ir, fragment_loops(p, A),
-                             tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->type, sources));
+        return unrolled_over(
+            ir, fragment_loops(p, A),
+            tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->instruction->operands, sources));
     }
     /* Registers may not change during a batch, so the fragments of all steps come first. */
     tl_node *fragments = new_fragments(p, A);
     sources =
         tl_ir_concat(ir, sources, TL_LIST(tl_ir_address(ir, fragments, word_position(p, A, 0))));
-    tl_node *batch =
-        unrolled_over(ir, fragment_loops(p, A),
-                      tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->type, sources));
+    tl_node *batch = unrolled_over(
+        ir, fragment_loops(p, A),
+        tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->instruction->operands, sources));
     return tl_ir_alloc(ir, fragments, 0,
                        tl_ir_seq(ir, TL_LIST(fill_fragments(p, A, fragments), batch)));
 }
@@ -371,33 +361,33 @@ bool tl_wgmma_resets(const tl_nest *fold)
 tl_node *tl_build_matrix_product(tl_ir *ir, const tl_matrix_site *site, const tl_target *target)
 {
     int steps = (int)tl_max64(tl_wgmma_steps(site->loops), 0);
+    bool is_wide = tl_loop_kind_of(site->loops.at[steps]) == TL_LOOP_WGMMA;
     product p = {ir,
                  site,
-                 tl_matrix_operand_type(site->nest, target),
+                 tl_instruction_for(is_wide ? TL_UNIT_WGMMA : TL_UNIT_MMA, site->nest->combiner,
+                                    site->nest->values),
                  .steps = {site->loops.at, steps},
                  .inner = tl_list_from(site->loops, steps + 1),
                  .k = site->loops.at[steps]};
     p.g = tl_ir_range(ir, "g", tl_ix(ir, 8));
     p.t = tl_ir_range(ir, "t", tl_ix(ir, 4));
     p.warp = tl_ir_range(ir, "warp", tl_ix(ir, 4));
-    bool is_wide = tl_loop_kind_of(p.k) == TL_LOOP_WGMMA;
-    int64_t span = is_wide ? WARPGROUP : WARP;
 
     require(&p, target->matrix >= (is_wide ? TL_MATRIX_WARPGROUP : TL_MATRIX_WARP),
             is_wide ? "sm_90a" : "sm_80 or later");
-    require(&p, tl_is_half(p.type) || (p.type == TL_F32 && !is_wide),
+    require(&p, tl_may_use(target, p.instruction),
             is_wide ? "a sum of products of f16 or of bf16"
                     : "a sum of products of f16, of bf16, or of f32 with the tf32 option");
-    require(&p, tl_is_value(tl_extent_of(p.k), DEPTH_BYTES / tl_type_bytes(p.type)),
+    require(&p, tl_is_value(tl_extent_of(p.k), p.instruction->depth),
             "an extent of 16, or 8 for tf32");
     require(&p, !site->nest->guards.count, "a fold without guards; pad it first");
     require(&p, site->nest->space == TL_SPACE_PRIVATE, "private sums");
-    require(&p, tl_extent_of(site->thread)->arg % span == 0,
+    require(&p, tl_extent_of(site->thread)->arg % p.instruction->threads == 0,
             is_wide ? "a multiple of 128 threads" : "whole warps");
     TL_EACH(range, site->nest->loops)
         require(&p, tl_loop_kind_of(range) <= TL_LOOP_UNROLLED || range == p.k,
                 "only serial and unrolled loops in its nest");
     sort_loops(&p);
-    sort_operands(&p, span);
+    sort_operands(&p, p.instruction->threads);
     return is_wide ? build_wgmma(&p) : build_mma(&p);
 }

@@ -43,8 +43,4 @@ bool tl_wgmma_resets(const tl_nest *fold);
 /* Raises TL_ERR_ARGUMENT if the loops do not have that form. */
 tl_node *tl_build_matrix_product(tl_ir *ir, const tl_matrix_site *site, const tl_target *target);
 
-/* The type in which an instruction would take the operands of a fold: f16, bf16, or f32 for tf32.
- * TL_VOID if the fold is no sum of products that the target can and may do so. */
-tl_type tl_matrix_operand_type(const tl_nest *fold, const tl_target *target);
-
 #endif

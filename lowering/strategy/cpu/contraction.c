@@ -256,13 +256,12 @@ static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
 
 /* Both operands are then packed as pairs, which a few rows repay only if the weights come packed.
  */
-static void pair_bf16_terms(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+static void pack_terms_for_dot(tl_schedule *s, const tl_kernel_shape *shape,
+                               const tl_target *target)
 {
     int fold = shape->inner.at[0];
     tl_nest nest = tl_nest_open(tl_schedule_nest(s, fold));
-    if (target->has_bf16_dot && !target->strict &&
-        tl_is_sum_of_products(nest.combiner, nest.values) &&
-        tl_multiplies(nest.values.at[0], TL_BF16) &&
+    if (tl_may_use(target, tl_instruction_for(TL_UNIT_DOT, nest.combiner, nest.values)) &&
         (tl_trips(s, shape->m) > 2 * (int64_t)MOST_ROWS ||
          inspect(s, fold, shape->n_operand, shape->n).is_constant))
         tl_pair_terms(s, tl_loops_of(s, fold, true).at[0]);
@@ -272,7 +271,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
 {
     int fold = shape->inner.at[0];
     bool in_place = reads_windows_in_place(s, shape);
-    pair_bf16_terms(s, shape, target);
+    pack_terms_for_dot(s, shape, target);
     operand a = inspect(s, fold, !shape->n_operand, shape->m),
             b = inspect(s, fold, shape->n_operand, shape->n);
     tl_loops all = tl_join_loops(s, tl_loops_of(s, shape->nest, false), tl_loops_of(s, fold, true));

@@ -16,22 +16,21 @@ enum {
     ROW_LANES = 4,
     COLUMN_LANES = 8,
     GAP_BYTES = 16,
-    INSTRUCTION_BYTES = 32, /* along k */
     PANEL = TL_TMA_ROW_BYTES / 2
 };
 
-static tl_type operand_type(const tl_schedule *s, int fold, const tl_target *target)
+static const tl_dot_instruction *instruction_of(const tl_schedule *s, int fold, tl_unit unit)
 {
     tl_nest nest = tl_nest_open(tl_schedule_nest(s, fold));
-    return tl_matrix_operand_type(&nest, target);
+    return tl_instruction_for(unit, nest.combiner, nest.values);
 }
 
 tl_unit tl_unit_for(const tl_schedule *s, int fold, const tl_target *target)
 {
-    tl_type type = operand_type(s, fold, target);
-    if (type == TL_VOID)
-        return TL_UNIT_SCALAR;
-    return tl_is_half(type) && target->matrix == TL_MATRIX_WARPGROUP ? TL_UNIT_WGMMA : TL_UNIT_MMA;
+    tl_unit unit = TL_UNIT_WGMMA;
+    while (unit != TL_UNIT_SCALAR && !tl_may_use(target, instruction_of(s, fold, unit)))
+        unit--;
+    return unit;
 }
 
 tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand)
@@ -186,9 +185,7 @@ static bool pad(tl_schedule *s, const tl_block_gemm *p)
 
 bool tl_multiply_in_block(tl_schedule *s, tl_block_gemm *p, const tl_target *target)
 {
-    int64_t step = p->unit == TL_UNIT_SCALAR
-                       ? PATCH
-                       : INSTRUCTION_BYTES / tl_type_bytes(operand_type(s, p->fold, target));
+    int64_t step = p->unit == TL_UNIT_SCALAR ? PATCH : instruction_of(s, p->fold, p->unit)->depth;
     tl_split panels = p->unit == TL_UNIT_WGMMA && tl_trips(s, p->depth) != PANEL
                           ? tl_split_loop(s, p->depth, PANEL)
                           : (tl_split){TL_NO_LOOP, p->depth};

@@ -2,6 +2,7 @@
 #ifndef TL_LOWERING_STRATEGY_GPU_GPU_H
 #define TL_LOWERING_STRATEGY_GPU_GPU_H
 
+#include "ir/target/instructions.h"
 #include "lowering/strategy/analysis.h"
 #include "lowering/strategy/shape.h"
 
@@ -41,8 +42,6 @@ void tl_unroll_layout(tl_schedule *s, const tl_thread_layout *layout, bool is_st
 /* Lets all threads fill a shared tile that was just made from the loops `rows`, then `columns`. */
 void tl_copy_together(tl_schedule *s, int tile, tl_loops rows, tl_loops columns, int64_t gap_bytes,
                       int64_t threads, const tl_target *target);
-
-typedef enum tl_unit { TL_UNIT_SCALAR, TL_UNIT_MMA, TL_UNIT_WGMMA } tl_unit;
 
 typedef struct tl_factor {
     int operand;

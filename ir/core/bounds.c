@@ -1,5 +1,4 @@
-#include "ir/index/bounds.h"
-
+/* Interval arithmetic, which gives each index its bounds when it is interned. */
 #include "ir/index/index.h"
 #include "ir/scalar/scalar.h"
 #include "support/integer.h"
