@@ -1,6 +1,5 @@
 #include "driver/pipeline.h"
 
-#include "driver/schedule/file.h"
 #include "driver/schedule/library.h"
 #include "ir/core/build.h"
 #include "ir/verify/verify.h"
@@ -96,7 +95,7 @@ tl_schedule tl_pipeline_schedule(const tl_pipeline *p, const tl_kernel *kernel,
 {
     tl_schedule s = tl_schedule_begin(&p->cx->ir, kernel->body);
     if (written->line)
-        tl_replay(p, kernel, &s, written->steps);
+        tl_replay(p, kernel, &s, written->steps, tl_pipeline_check);
     else if (p->scheduler.schedule)
         p->scheduler.schedule(&s, &p->target, p->scheduler.state);
     else

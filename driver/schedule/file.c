@@ -154,6 +154,7 @@ typedef struct replay {
     tl_kernel kernel;
     tl_schedule *s;
     const tl_line *line;
+    tl_fit_check *check;
 } replay;
 
 static void apply_line(void *state)
@@ -168,7 +169,7 @@ static void apply_line(void *state)
 static void check_fit(void *state)
 {
     replay *r = state;
-    tl_pipeline_check(r->pipeline, &r->kernel);
+    r->check(r->pipeline, &r->kernel);
 }
 
 /* Whether the work was done. False for a refusal, and any other failure is raised. */
@@ -188,9 +189,10 @@ static const char *last_reason(tl_ir *ir)
     return tl_format(&ir->arena, "%s", message + (has_prefix ? strlen(prefix) : 0));
 }
 
-void tl_replay(const tl_pipeline *p, const tl_kernel *kernel, tl_schedule *s, tl_lines steps)
+void tl_replay(const tl_pipeline *p, const tl_kernel *kernel, tl_schedule *s, tl_lines steps,
+               tl_fit_check *check)
 {
-    replay r = {.pipeline = p, .kernel = *kernel, .s = s};
+    replay r = {.pipeline = p, .kernel = *kernel, .s = s, .check = check};
     tl_node **before = TL_NEW(&s->ir->arena, tl_node *, steps.count);
     for (int i = 0; i < steps.count; i++) {
         before[i] = s->root;

@@ -2,7 +2,7 @@
 #ifndef TL_DRIVER_SCHEDULE_LIBRARY_H
 #define TL_DRIVER_SCHEDULE_LIBRARY_H
 
-#include "driver/pipeline.h"
+#include "driver/state.h"
 #include "lowering/cublaslt/call.h"
 #include "lowering/schedule/text.h"
 

@@ -106,7 +106,8 @@ static void apply(void *state)
     request *r = state;
     const tl_kernel *kernel = kernel_of(r);
     tl_schedule s = tl_schedule_copy(&r->schedules->of_kernel[r->kernel]);
-    tl_replay(&r->schedules->pipeline, kernel, &s, tl_split_lines(&ir_of(r)->arena, r->text));
+    tl_replay(&r->schedules->pipeline, kernel, &s, tl_split_lines(&ir_of(r)->arena, r->text),
+              tl_pipeline_check);
     r->schedules->of_kernel[r->kernel] = s;
 }
 

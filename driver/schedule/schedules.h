@@ -2,7 +2,7 @@
 #ifndef TL_DRIVER_SCHEDULE_SCHEDULES_H
 #define TL_DRIVER_SCHEDULE_SCHEDULES_H
 
-#include "driver/schedule/file.h"
+#include "driver/pipeline.h"
 
 #include <tenlo/schedule.h>
 
