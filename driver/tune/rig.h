@@ -4,7 +4,7 @@
 #define TL_DRIVER_TUNE_RIG_H
 
 #include "driver/pipeline.h"
-#include "driver/tune/tune.h"
+#include "driver/tune/lab.h"
 #include "lowering/strategy/strategy.h"
 
 typedef struct tl_rig tl_rig;
