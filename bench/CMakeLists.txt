@@ -1,9 +1,9 @@
 # The `tenlo bench` command, for the executable to link.
 add_library(tenlo_bench OBJECT
   bench.c
-  baselines/blas.c baselines/onednn.c baselines/openblas.c baselines/steps.c
-  harness/contest.c harness/data.c harness/load.c harness/peak.c harness/row.c harness/suite.c
-  harness/timing.c
+  baselines/onednn.c baselines/openblas.c baselines/steps.c
+  harness/contest.c harness/data.c harness/library.c harness/load.c harness/peak.c harness/row.c
+  harness/suite.c harness/timing.c
   report/charts.c report/html.c report/report.c
   suites/compile.c suites/fused.c suites/gemm.c suites/launch.c suites/model.c suites/profile.c
   suites/workloads.c)
@@ -12,7 +12,7 @@ target_link_libraries(tenlo_bench PRIVATE tenlo m ${CMAKE_DL_LIBS})
 
 if(TENLO_WITH_CUDA)
   target_sources(tenlo_bench PRIVATE
-    baselines/bare.c baselines/cublas.c baselines/cublaslt.c harness/gpu.c)
+    baselines/bare.c baselines/cublas.c baselines/cublaslt.c baselines/precision.c harness/gpu.c)
   target_include_directories(tenlo_bench SYSTEM PRIVATE ${TENLO_CUDA_INCLUDE})
 else()
   target_sources(tenlo_bench PRIVATE harness/no_cuda.c)

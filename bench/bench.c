@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bench/harness/load.h"
+#include "bench/harness/peak.h"
 #include "bench/harness/suite.h"
 
 static const char help[] =

@@ -7,8 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/baselines/cublas.h"
+#include "bench/baselines/precision.h"
 #include "bench/harness/gpu.h"
+#include "bench/harness/library.h"
+#include "bench/harness/timing.h"
 
 #define FUNCTIONS(X)                                                                               \
     X(cublasLtCreate)                                                                              \

@@ -6,6 +6,7 @@
 
 #include "bench/dist/dist.h"
 #include "bench/harness/gpu.h"
+#include "bench/harness/timing.h"
 
 /* ---- Data ---- */
 

@@ -4,6 +4,7 @@
 
 #include "bench/dist/dist.h"
 #include "bench/harness/gpu.h"
+#include "bench/harness/timing.h"
 #include "cli/commands.h"
 
 enum { PROFILED_STEPS = 5 };

@@ -2,7 +2,8 @@
 
 #include <cuda.h>
 
-#include "bench/baselines/blas.h"
+#include "bench/harness/library.h"
+#include "cli/cli.h"
 
 /* The form that a CUDA 12 driver has. */
 #undef cuEventElapsedTime

@@ -4,7 +4,10 @@
 #ifndef TL_BENCH_HARNESS_GPU_H
 #define TL_BENCH_HARNESS_GPU_H
 
-#include "bench/harness/timing.h"
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bench/harness/side.h"
 
 /* Makes a GPU current, counting around if there are fewer. The first call decides, and the other
  * functions ask for GPU 0. */

@@ -47,4 +47,10 @@ bool bench_row_is_ours(const bench_row *row);
 const char *bench_status_name(bench_status status);
 double bench_row_gigaflops(const bench_row *row);
 
+/* The most that a device can do in a second. What was not measured is zero. */
+typedef struct bench_peak {
+    double flops; /* in f32 */
+    double memory_bytes, cache_bytes;
+} bench_peak;
+
 #endif

@@ -4,16 +4,7 @@
 
 #include <tenlo/program.h>
 
-/* Microseconds per call. */
-typedef struct bench_times {
-    double median, p10, p90;
-} bench_times;
-
-typedef struct bench_side {
-    bool (*call)(const void *state); /* queues the work, or fails with cli_error */
-    const void *state;
-    bench_times *times; /* written on success */
-} bench_side;
+#include "bench/harness/side.h"
 
 /* Seconds on a monotonic clock. */
 double bench_now(void);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/cli.h"
+
 /* In the SVG's own units, which are pixels at the page's full width. */
 enum { WIDTH = 880, NAMES = 230, MARGIN = 56, HEADING = 26, LONGEST_NAME = 30 };
 

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 
-#include "bench/harness/peak.h"
 #include "bench/harness/row.h"
 
 /* Each workload's rows follow each other, tenlo's first. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bench/report/charts.h"
+#include "cli/cli.h"
 
 struct bench_html {
     const char *path;

@@ -2,7 +2,6 @@
 #ifndef TL_BENCH_REPORT_HTML_H
 #define TL_BENCH_REPORT_HTML_H
 
-#include "bench/harness/peak.h"
 #include "bench/harness/row.h"
 
 typedef struct bench_html bench_html;

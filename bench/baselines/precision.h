@@ -1,10 +1,9 @@
 /* What cuBLAS and cuBLASLt are both told. */
-#ifndef TL_BENCH_BASELINES_CUBLAS_H
-#define TL_BENCH_BASELINES_CUBLAS_H
+#ifndef TL_BENCH_BASELINES_PRECISION_H
+#define TL_BENCH_BASELINES_PRECISION_H
 
 #include <cublasLt.h>
-
-#include "bench/baselines/blas.h"
+#include <tenlo/base.h>
 
 enum { BENCH_WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA recommends for Hopper */
 

@@ -1,7 +1,9 @@
-#include "bench/baselines/blas.h"
+#include "bench/harness/library.h"
 
 #include <dlfcn.h>
 #include <string.h>
+
+#include "cli/cli.h"
 
 bool bench_bind(void *library, const bench_symbol *symbols)
 {
