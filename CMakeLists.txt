@@ -89,6 +89,7 @@ set_target_properties(tenlo_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   INSTALL_RPATH_USE_LINK_PATH ON) # for an LLVM outside the loader's folders
 
+add_subdirectory(tool)
 add_subdirectory(bench)
 add_subdirectory(cli)
 if(TENLO_INSTALL OR PROJECT_IS_TOP_LEVEL)

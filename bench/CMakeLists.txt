@@ -1,14 +1,13 @@
-# The `tenlo bench` command, for the executable to link.
+# The benchmarks, for tenlo and tenlo-dist to link.
 add_library(tenlo_bench OBJECT
   bench.c
   baselines/onednn.c baselines/openblas.c baselines/steps.c
   harness/contest.c harness/data.c harness/library.c harness/load.c harness/peak.c harness/row.c
   harness/suite.c harness/timing.c
   report/charts.c report/html.c report/report.c
-  suites/compile.c suites/fused.c suites/gemm.c suites/launch.c suites/model.c suites/profile.c
-  suites/workloads.c)
+  suites/compile.c suites/fused.c suites/gemm.c suites/launch.c suites/workloads.c)
 target_include_directories(tenlo_bench PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenlo_bench PRIVATE tenlo m ${CMAKE_DL_LIBS})
+target_link_libraries(tenlo_bench PRIVATE tenlo_tool tenlo m ${CMAKE_DL_LIBS})
 
 if(TENLO_WITH_CUDA)
   target_sources(tenlo_bench PRIVATE

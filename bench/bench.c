@@ -5,154 +5,29 @@
 
 #include "bench/harness/load.h"
 #include "bench/harness/peak.h"
-#include "bench/harness/suite.h"
-
-static const char help[] =
-    "Usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [OPTION]...\n"
-    "Checks results and times the run call. A case is checked against its expected outputs, and a\n"
-    "model, on random inputs, against the interpreter.\n"
-    "\n"
-    "Suites:\n"
-    "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS and cuBLASLt\n"
-    "  gemm-sweep          the same over many kinds of shape, with the geometric mean\n"
-    "  fused               MLPs and attention against separate steps, with cuBLASLt on a GPU;\n"
-    "                      softmax and norms against a copy\n"
-    "  compile             the time to a first result, for graphs ten times apart in size\n"
-    "  launch              the host's cost of a call with 1 to 512 arguments, beside a bare one\n"
-    "\n"
-    "Options:\n"
-    "  --json FILE         also write the rows as JSON\n"
-    "  --html FILE         also write a page with charts and a roofline\n"
-    "  --seconds S         time each workload and side for this long (default 0.5; sweep 0.15)\n"
-    "  --check-seconds S   leave a model unchecked if the interpreter needs longer (default 5)\n"
-    "  --shape MxKxN       gemm: multiply [M, K] by [K, N]; may be repeated. With :NT, :TN or\n"
-    "                      :TT after it, an operand marked T is stored transposed\n"
-    "  --dtype TYPE        gemm, fused: f32, f64, f16, bf16, or tf32 on a GPU. Default: f32, and\n"
-    "                      on a GPU several in turn\n"
-    "  --small             gemm, fused: tiny sizes, for a quick check of the results\n"
-    "  --baseline FILE     gemm, fused: the OpenBLAS or cuBLAS to load. For oneDNN, set\n"
-    "                      TENLO_ONEDNN or LD_LIBRARY_PATH\n"
-    "  --size N            compile: the steps, layers or ports of the smaller graphs (default 50)\n";
 
 static const struct suite {
     const char *name;
-    void (*run)(const bench_settings *settings, bench_report *report);
+    bench_suite *run;
 } suites[] = {{"gemm", bench_gemm},       {"gemm-sweep", bench_gemm_sweep}, {"fused", bench_fused},
               {"compile", bench_compile}, {"launch", bench_launch},         {0}};
 
-static const struct suite *find_suite(const char *name)
+bench_suite *bench_find_suite(const char *name)
 {
     for (const struct suite *suite = suites; suite->name; suite++)
         if (strcmp(suite->name, name) == 0)
-            return suite;
+            return suite->run;
     return NULL;
-}
-
-static bench_layout parse_layout(const char *text)
-{
-    for (bench_layout layout = BENCH_NN; layout <= BENCH_TT; layout++)
-        if (strcasecmp(text, bench_layout_name(layout)) == 0)
-            return layout;
-    cli_usage_error("--shape may end with :NN, :NT, :TN or :TT, not ':%s'", text);
-}
-
-static bench_shape parse_shape(const char *text)
-{
-    enum { LARGEST = 1 << 28 }; /* keeps every count of bytes within 64 bits */
-    int sizes[3];
-    const char *next = text;
-    for (int axis = 0; axis < 3; axis++) {
-        char *end;
-        long size = strtol(next, &end, 10);
-        if (size < 1 || size > LARGEST || (axis < 2 ? *end != 'x' : *end && *end != ':'))
-            cli_usage_error("--shape takes MxKxN with sizes from 1 to %d, not '%s'", LARGEST, text);
-        sizes[axis] = (int)size;
-        next = axis < 2 ? end + 1 : end;
-    }
-    return (bench_shape){sizes[0], sizes[1], sizes[2], *next ? parse_layout(next + 1) : BENCH_NN};
-}
-
-static tl_dtype parse_dtype(const char *text, tl_options *options)
-{
-    if (strcmp(text, "tf32") == 0) {
-        if (options->device != TL_DEVICE_CUDA)
-            cli_usage_error("--dtype tf32 is for --device cuda");
-        options->tf32 = true;
-        return TL_F32;
-    }
-    for (tl_dtype dtype = TL_F16; dtype <= TL_F64; dtype++)
-        if (strcmp(text, tl_dtype_name(dtype)) == 0)
-            return dtype;
-    cli_usage_error("--dtype takes f16, bf16, tf32, f32 or f64, not '%s'", text);
-}
-
-static bool runs_a_suite(cli_strings operands)
-{
-    bool found = operands.count == 0;
-    for (int i = 0; i < operands.count; i++)
-        found = found || find_suite(operands.at[i]);
-    return found;
-}
-
-static void parse_settings(int argc, char **argv, bench_settings *settings, const char **json_path,
-                           const char **html_path)
-{
-    const char *seconds = NULL, *check_seconds = NULL, *dtype = NULL, *size = NULL;
-    cli_strings shapes = {0};
-    const cli_flag flags[] = {
-        {"json", .value = json_path},
-        {"html", .value = html_path},
-        {"seconds", .value = &seconds},
-        {"check-seconds", .value = &check_seconds},
-        {"shape", .values = &shapes},
-        {"dtype", .value = &dtype},
-        {"small", .given = &settings->small},
-        {"size", .value = &size},
-        {"baseline", .value = &settings->baseline},
-        {0},
-    };
-    settings->options = cli_parse(argc, argv, help, flags);
-    if ((shapes.count || dtype || settings->small || size || settings->baseline) &&
-        !runs_a_suite(settings->options.operands))
-        cli_usage_error(
-            "--shape, --dtype, --small, --size and --baseline are for a suite, such as gemm");
-
-    settings->seconds = seconds ? cli_parse_number("--seconds", seconds) : 0.5;
-    settings->seconds_given = seconds != NULL;
-    settings->check_seconds =
-        check_seconds ? cli_parse_number("--check-seconds", check_seconds) : 5;
-    settings->dtype = dtype ? parse_dtype(dtype, &settings->options.compile) : TL_F32;
-    settings->dtype_given = dtype || settings->options.compile.tf32;
-    settings->graph_size = size ? (int)cli_parse_integer("--size", size, 1, 1000000) : 50;
-    settings->shapes = cli_alloc(shapes.count, sizeof *settings->shapes);
-    settings->shape_count = shapes.count;
-    for (int s = 0; s < shapes.count; s++)
-        settings->shapes[s] = parse_shape(shapes.at[s]);
-    free(shapes.at);
 }
 
 static void find_device(bench_settings *settings, bench_report *report)
 {
     char text[256];
     if (tl_device_describe(settings->options.compile.device, text, sizeof text) == TL_OK) {
-        settings->emulated = cli_is_emulated(settings->options.compile.device);
+        settings->emulated = tool_is_emulated(settings->options.compile.device);
         bench_report_device(report, text);
     } else {
-        settings->no_device = cli_format("%s", tl_last_error());
-    }
-}
-
-static void run_operands(const bench_settings *settings, bench_report *report)
-{
-    cli_strings operands = settings->options.operands;
-    if (operands.count == 0)
-        suites[0].run(settings, report);
-    for (int i = 0; i < operands.count; i++) {
-        const struct suite *suite = find_suite(operands.at[i]);
-        if (suite)
-            suite->run(settings, report);
-        else
-            bench_model(settings, operands.at[i], report);
+        settings->no_device = tool_format("%s", tl_last_error());
     }
 }
 
@@ -168,38 +43,30 @@ static void measure_peak(const bench_settings *settings, bench_report *report)
             : bench_cpu_peak(threads, bench_vector_bytes(settings), &peak))
         bench_report_peak(report, peak);
     else
-        bench_report_note(report, "no peak", cli_error());
+        bench_report_note(report, "no peak", tool_error());
 }
 
 static void warn_if_busy(bench_report *report, double load)
 {
     if (load > 0.2 && bench_report_threads(report)) {
         char *text =
-            cli_format("other programs kept %.1f CPUs busy, so these times may be far off", load);
+            tool_format("other programs kept %.1f CPUs busy, so these times may be far off", load);
         bench_report_note(report, "warning", text);
         free(text);
     }
 }
 
-int bench_command(int argc, char **argv)
+bool bench_run(bench_settings settings, bench_work *work, const void *state)
 {
-    bench_settings settings = {0};
-    const char *json_path = NULL, *html_path = NULL;
-    parse_settings(argc, argv, &settings, &json_path, &html_path);
-
-    bench_report *report = bench_report_open(json_path, html_path);
-    if (report) {
-        find_device(&settings, report);
-        bench_load_mark start = bench_mark_load();
-        run_operands(&settings, report);
-        if (html_path)
-            measure_peak(&settings, report);
-        warn_if_busy(report, bench_foreign_load(start));
-    }
-    bool ok = report && bench_report_close(report);
-
+    bench_report *report = bench_report_open(settings.json_path, settings.html_path);
+    if (!report)
+        return false;
+    find_device(&settings, report);
+    bench_load_mark start = bench_mark_load();
+    work(&settings, report, state);
+    if (settings.html_path)
+        measure_peak(&settings, report);
+    warn_if_busy(report, bench_foreign_load(start));
     free(settings.no_device);
-    free(settings.shapes);
-    cli_options_free(&settings.options);
-    return ok ? CLI_EXIT_OK : cli_report();
+    return bench_report_close(report);
 }

@@ -1,13 +1,18 @@
-/* What the tenlo program does with a clock. */
+/* Running benchmarks into a report. */
 #ifndef TL_BENCH_BENCH_H
 #define TL_BENCH_BENCH_H
 
-#include "cli/cli.h"
+#include "bench/harness/suite.h"
 
-/* The `tenlo bench` command. argv[0] is its name, and the result is its exit status. */
-int bench_command(int argc, char **argv);
+typedef void bench_suite(const bench_settings *settings, bench_report *report);
 
-/* Prints the time of each launch of a job that has run. */
-bool bench_print_profile(const cli_job *job);
+/* NULL if there is none of that name. */
+bench_suite *bench_find_suite(const char *name);
+
+typedef void bench_work(const bench_settings *settings, bench_report *report, const void *state);
+
+/* Finds the device, has the work add its rows, and writes the report. Fails, with tool_error, as
+ * the report does. */
+bool bench_run(bench_settings settings, bench_work *work, const void *state);
 
 #endif

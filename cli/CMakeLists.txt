@@ -1,13 +1,8 @@
-# The tenlo program. tenlo-dist shares its messages, options and comparisons.
+# The tenlo program.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(tenlo_commands STATIC ${sources})
-target_include_directories(tenlo_commands PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenlo_commands PRIVATE tenlo m)
-
-add_executable(tenlo_cli main.c)
+add_executable(tenlo_cli ${sources})
 target_include_directories(tenlo_cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenlo_cli PRIVATE tenlo_bench tenlo_commands tenlo m)
+target_link_libraries(tenlo_cli PRIVATE tenlo_bench tenlo_tool tenlo m)
 set_target_properties(tenlo_cli PROPERTIES
   OUTPUT_NAME tenlo
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

@@ -33,17 +33,17 @@ int cli_aot_command(int argc, char **argv)
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "aot");
     if (!name || !folder)
-        cli_usage_error("aot needs %s", name ? "--out DIR" : "--name NAME");
-    if (options.compile.device == TL_DEVICE_REFERENCE)
-        cli_usage_error("aot is for --device cpu or cuda");
+        tool_usage_error("aot needs %s", name ? "--out DIR" : "--name NAME");
+    if (options.build.compile.device == TL_DEVICE_REFERENCE)
+        tool_usage_error("aot is for --device cpu or cuda");
     cli_check_sources(&sources);
 
     tl_options compile;
     tl_context *cx = tl_context_create();
     bool ok = cli_import(cx, model, &options, &sources, &compile) &&
-              cli_ok(tl_aot(cx, &compile, name, folder, &aot));
+              tool_ok(tl_aot(cx, &compile, name, folder, &aot));
     tl_context_free(cx);
     free(sources.named.at);
     cli_options_free(&options);
-    return ok ? CLI_EXIT_OK : cli_report();
+    return ok ? TOOL_EXIT_OK : tool_report();
 }

@@ -45,7 +45,7 @@ static void declare_for_later_sets(cli_job *job, int first)
 }
 
 /* *worst stays NaN unless something was compared. */
-static bool check_data_sets(cli_job *job, cli_tolerance tolerance, double *worst)
+static bool check_data_sets(cli_job *job, tool_tolerance tolerance, double *worst)
 {
     int first = job->folder ? next_data_set(job->folder, -1) : -1;
     if (first >= 0)
@@ -56,12 +56,12 @@ static bool check_data_sets(cli_job *job, cli_tolerance tolerance, double *worst
                   cli_job_compare(job, tolerance, &error);
         *worst = fmax(*worst, error);
         if (!ok)
-            return set > 0 && cli_fail("test_data_set_%d: %s", set, cli_error());
+            return set > 0 && tool_fail("test_data_set_%d: %s", set, tool_error());
     }
     return true;
 }
 
-static bool check_case(const char *path, const cli_options *options, cli_tolerance tolerance)
+static bool check_case(const char *path, const cli_options *options, tool_tolerance tolerance)
 {
     cli_job job;
     double worst = NAN;
@@ -74,8 +74,8 @@ static bool check_case(const char *path, const cli_options *options, cli_toleran
     putchar('\n');
     fflush(stdout);
     if (!ok) {
-        cli_fail("%s: %s", job.name, cli_error());
-        cli_report();
+        tool_fail("%s: %s", job.name, tool_error());
+        tool_report();
     }
     cli_job_close(&job);
     return ok;
@@ -86,18 +86,18 @@ int cli_check_command(int argc, char **argv)
     const char *rtol = NULL, *atol = NULL;
     const cli_flag flags[] = {{"rtol", .value = &rtol}, {"atol", .value = &atol}, {0}};
     cli_options options = cli_parse(argc, argv, help, flags);
-    cli_tolerance tolerance = CLI_DEFAULT_TOLERANCE;
+    tool_tolerance tolerance = TOOL_DEFAULT_TOLERANCE;
     if (rtol)
-        tolerance.relative = cli_parse_number("--rtol", rtol);
+        tolerance.relative = tool_parse_number("--rtol", rtol);
     if (atol)
-        tolerance.absolute = cli_parse_number("--atol", atol);
+        tolerance.absolute = tool_parse_number("--atol", atol);
     int count = options.operands.count, passed = 0;
     if (!count)
-        cli_usage_error("check needs a case");
+        tool_usage_error("check needs a case");
     for (int i = 0; i < count; i++)
         passed += check_case(options.operands.at[i], &options, tolerance);
     if (count > 1)
         printf("%d of %d cases passed\n", passed, count);
     cli_options_free(&options);
-    return passed == count ? CLI_EXIT_OK : CLI_EXIT_FAILED;
+    return passed == count ? TOOL_EXIT_OK : TOOL_EXIT_FAILED;
 }

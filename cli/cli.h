@@ -1,32 +1,11 @@
-/* What the commands share: errors, options, and a model on its way from file to checked result. */
+/* What the commands share: options, and a model on its way from file to checked result. */
 #ifndef TL_CLI_CLI_H
 #define TL_CLI_CLI_H
 
-#include <tenlo/tenlo.h>
-
-#define CLI_PRINTF __attribute__((format(printf, 1, 2)))
-
-/* ---- Errors. A function that returns false leaves its reason in cli_error. ---- */
-
-enum { CLI_EXIT_OK, CLI_EXIT_FAILED, CLI_EXIT_USAGE };
-
-const char *cli_error(void);
-/* Sets cli_error, which may be among the arguments, and returns false. */
-bool cli_fail(const char *format, ...) CLI_PRINTF;
-/* Whether a library call succeeded. If not, its message becomes cli_error. */
-bool cli_ok(tl_status status);
-/* Prints cli_error on standard error, and returns CLI_EXIT_FAILED. */
-int cli_report(void);
-/* Tells the user, on standard error, of something that is no failure. */
-void cli_note(const char *format, ...) CLI_PRINTF;
-/* As printf, for text with a model's names in it, which must not steer the terminal. */
-void cli_print(const char *format, ...) CLI_PRINTF;
-/* Prints the message, and exits with CLI_EXIT_USAGE. */
-_Noreturn void cli_usage_error(const char *format, ...) CLI_PRINTF;
-
-/* Both end the program if memory runs out. Pass the result to free(). */
-void *cli_alloc(size_t count, size_t size); /* zeroed */
-char *cli_format(const char *format, ...) CLI_PRINTF;
+#include "tool/argument.h"
+#include "tool/compare.h"
+#include "tool/compile.h"
+#include "tool/message.h"
 
 /* ---- Options ---- */
 
@@ -49,9 +28,8 @@ typedef struct cli_dim {
 } cli_dim;
 
 typedef struct cli_options {
-    tl_options compile; /* --device, --threads, --arch and --schedule */
-    bool device_given, no_cache, tunes;
-    double tune_seconds;
+    tool_options build; /* --device, --threads, --schedule, --tune and their kin */
+    bool device_given;
     cli_dim *dims;
     int dim_count;
     cli_strings operands;
@@ -62,16 +40,6 @@ typedef struct cli_options {
  * which prints `help` and then the common options. */
 cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *flags);
 void cli_options_free(cli_options *options);
-
-/* An option's value. Anything else is wrong usage. */
-int64_t cli_parse_integer(const char *option, const char *text, int64_t least, int64_t most);
-double cli_parse_number(const char *option, const char *text); /* finite and not negative */
-
-/* Whether a device is a stand-in, whose times would mean nothing. */
-bool cli_is_emulated(tl_device device);
-
-/* tl_compile, after tuning if the options ask for it. */
-bool cli_compile(tl_context *cx, const cli_options *options, tl_program **program);
 
 /* ---- Jobs ---- */
 
@@ -118,20 +86,7 @@ bool cli_job_run(cli_job *job);
 bool cli_job_place_inputs(cli_job *job);
 bool cli_job_execute(cli_job *job);
 
-/* ---- Comparing. docs/cli.md gives the rule. ---- */
-
-/* A negative field asks for the default of the element type. */
-typedef struct cli_tolerance {
-    double relative, absolute;
-} cli_tolerance;
-
-#define CLI_DEFAULT_TOLERANCE ((cli_tolerance){-1, -1})
-
-/* Whether the arrays agree. Either way *error is the worst |actual - expected| divided by
- * |expected| + RMS(expected), and infinite if types, shapes or non-finite elements differ. */
-bool cli_compare(const tl_array *actual, const tl_array *expected, cli_tolerance tolerance,
-                 double *error);
-/* The same over all of a job's outputs. */
-bool cli_job_compare(const cli_job *job, cli_tolerance tolerance, double *error);
+/* As tool_compare, over all of a job's outputs. */
+bool cli_job_compare(const cli_job *job, tool_tolerance tolerance, double *error);
 
 #endif

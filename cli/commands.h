@@ -7,28 +7,14 @@
 /* argv[0] is the command's name. Each returns the exit status. */
 int cli_run_command(int argc, char **argv);
 int cli_check_command(int argc, char **argv);
+int cli_bench_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
 int cli_aot_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
-/* The name that starts each message. */
-extern const char *cli_program;
-tl_logger cli_log_warnings;
-
-/* The exit status, which is a failure if standard output could not be written. */
-int cli_finish(int status);
-
 void cli_print_help(const char *help);
-void cli_print_version(void);
-/* The position of the text among choices that end with NULL. Anything else is wrong usage. */
-int cli_parse_choice(const char *option, const char *text, const char *const *choices);
 /* The one operand. Any other number is wrong usage. */
 const char *cli_model_operand(const cli_options *options, const char *command);
-
-/* Makes a file's text the options' schedule, which cli_options_free frees. */
-bool cli_read_schedule(cli_options *options, const char *path);
-/* The options to compile a context with, which takes tuning if they ask for it. */
-bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options *compile);
 
 /* The input files that a command line gives. */
 typedef struct cli_sources {
@@ -52,7 +38,7 @@ bool cli_is_fixed_by_option(const cli_job *job, const char *name);
 bool cli_job_fit(cli_job *job);
 /* Imports the model for those inputs. Named dimensions stay symbolic if the model allows. */
 bool cli_job_import(cli_job *job, tl_context *cx);
-/* Imports the model as it stands into a context that is then dropped. A failure sets cli_error. */
+/* Imports the model as it stands into a context that is then dropped. A failure sets tool_error. */
 tl_status cli_job_try_import(const cli_job *job);
 /* Fills job->run from the inputs. Fails if the program does not take their sizes. */
 bool cli_job_size_symbols(cli_job *job);
@@ -66,6 +52,9 @@ bool cli_job_has_inputs(const cli_job *job);
 
 /* Fails for a model that no input can make run. */
 bool cli_job_check_operators(cli_job *job);
+
+/* Prints the time of each launch of a job that has run. */
+bool cli_print_profile(const cli_job *job);
 
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */

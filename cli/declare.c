@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 bool cli_is_fixed_by_option(const cli_job *job, const char *name)
 {
@@ -17,7 +17,7 @@ bool cli_is_fixed_by_option(const cli_job *job, const char *name)
 static bool declare(cli_job *job, int k, const tl_onnx_port *port)
 {
     job->is_program_stale = true;
-    return cli_ok(tl_onnx_declare_input(job->model, k, port));
+    return tool_ok(tl_onnx_declare_input(job->model, k, port));
 }
 
 /* One input's axis. */
@@ -51,13 +51,13 @@ static const char *name_for(const cli_job *job, const named_axis *axes, int whic
     tl_onnx_port port;
     if (is_first || tl_onnx_input(job->model, own->place.input, &port) != TL_OK)
         return own->name;
-    return *made = cli_format("%s.%d", port.name, own->place.d);
+    return *made = tool_format("%s.%d", port.name, own->place.d);
 }
 
 static bool separate_sizes(cli_job *job, int k, named_axis *axes, int *count)
 {
     tl_onnx_port port;
-    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
         return false;
     char *made[TL_MAX_RANK] = {0};
     bool renames = false;
@@ -71,7 +71,7 @@ static bool separate_sizes(cli_job *job, int k, named_axis *axes, int *count)
         renames |= strcmp(port.dim_names[d], name) != 0;
         ++*count;
     }
-    bool ok = !renames || (declare(job, k, &port) && cli_ok(tl_onnx_input(job->model, k, &port)));
+    bool ok = !renames || (declare(job, k, &port) && tool_ok(tl_onnx_input(job->model, k, &port)));
     for (int i = first; i < *count; i++) /* the model's copies */
         axes[i].new_name = port.dim_names[axes[i].place.d];
     for (int d = 0; d < TL_MAX_RANK; d++)
@@ -83,7 +83,7 @@ static bool complete_port(cli_job *job, int k)
 {
     const tl_array *value = &job->inputs[k];
     tl_onnx_port port;
-    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
         return false;
     bool takes_type = port.dtype == TL_ONNX_UNDECLARED;
     job->lacks_rank[k] |= port.rank < 0;
@@ -102,7 +102,7 @@ static bool complete_port(cli_job *job, int k)
 
 bool cli_job_declare_inputs(cli_job *job)
 {
-    named_axis *axes = cli_alloc((size_t)job->input_count * TL_MAX_RANK, sizeof *axes);
+    named_axis *axes = tool_alloc((size_t)job->input_count * TL_MAX_RANK, sizeof *axes);
     int count = 0;
     bool ok = true;
     for (int k = 0; ok && k < job->input_count; k++)

@@ -31,13 +31,13 @@ static const char *const stages[] = {
 
 static void imply_device(cli_options *options, tl_stage stage)
 {
-    tl_device *device = &options->compile.device;
+    tl_device *device = &options->build.compile.device;
     if (stage == TL_STAGE_CUDA || stage == TL_STAGE_PTX) {
         if (options->device_given && *device != TL_DEVICE_CUDA)
-            cli_usage_error("--stage %s is for --device cuda", stages[stage]);
+            tool_usage_error("--stage %s is for --device cuda", stages[stage]);
         *device = TL_DEVICE_CUDA;
     } else if ((stage == TL_STAGE_LLVM || stage == TL_STAGE_ASM) && *device != TL_DEVICE_CPU) {
-        cli_usage_error("--stage %s is for --device cpu", stages[stage]);
+        tool_usage_error("--stage %s is for --device cpu", stages[stage]);
     }
 }
 
@@ -57,9 +57,9 @@ int cli_emit_command(int argc, char **argv)
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "emit");
     if ((name != NULL) + (pass != NULL) + times != 1)
-        cli_usage_error(
+        tool_usage_error(
             "emit needs --stage STAGE, --after PASS or --timings, and just one of them");
-    tl_stage stage = name ? cli_parse_choice("--stage", name, stages) : TL_STAGE_TIMINGS;
+    tl_stage stage = name ? tool_parse_choice("--stage", name, stages) : TL_STAGE_TIMINGS;
     imply_device(&options, stage);
     cli_check_sources(&sources);
 
@@ -67,12 +67,12 @@ int cli_emit_command(int argc, char **argv)
     tl_options compile;
     tl_context *cx = tl_context_create();
     bool ok = cli_import(cx, model, &options, &sources, &compile) &&
-              cli_ok(pass ? tl_emit_after(cx, &compile, pass, &text)
-                          : tl_emit(cx, &compile, stage, &text));
+              tool_ok(pass ? tl_emit_after(cx, &compile, pass, &text)
+                           : tl_emit(cx, &compile, stage, &text));
     if (ok)
         fputs(text, stdout);
     tl_context_free(cx);
     free(sources.named.at);
     cli_options_free(&options);
-    return ok ? CLI_EXIT_OK : cli_report();
+    return ok ? TOOL_EXIT_OK : tool_report();
 }

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 /* ---- Types ---- */
 
 /* NumPy makes f64 and i64 unless it is told otherwise. */
 static bool is_default_for(tl_dtype given, tl_dtype wanted)
 {
-    return given == (cli_is_float(wanted) ? TL_F64 : TL_I64);
+    return given == (tool_is_float(wanted) ? TL_F64 : TL_I64);
 }
 
 static bool cast_array(const tl_array *from, tl_array *to)
@@ -21,8 +21,8 @@ static bool cast_array(const tl_array *from, tl_array *to)
     tl_program *program;
     tl_tensor *x = tl_input(cx, "x", from->dtype, (tl_shape){from->dims, from->rank});
     tl_output(cx, "y", tl_cast(cx, x, to->dtype));
-    bool ok = cli_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), &program)) &&
-              cli_ok(tl_run(program, (const void *[]){from->data}, &to->data));
+    bool ok = tool_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), &program)) &&
+              tool_ok(tl_run(program, (const void *[]){from->data}, &to->data));
     tl_program_free(program);
     tl_context_free(cx);
     return ok;
@@ -31,8 +31,8 @@ static bool cast_array(const tl_array *from, tl_array *to)
 /* A float may be rounded, but not to an infinity. */
 static bool is_lost(const tl_array *from, const tl_array *to, size_t i)
 {
-    double before = cli_element(from, i), after = cli_element(to, i);
-    return cli_is_float(from->dtype) ? isfinite(before) && !isfinite(after) : before != after;
+    double before = tool_element(from, i), after = tool_element(to, i);
+    return tool_is_float(from->dtype) ? isfinite(before) && !isfinite(after) : before != after;
 }
 
 static bool convert(const tl_onnx_port *port, tl_array *value)
@@ -40,20 +40,20 @@ static bool convert(const tl_onnx_port *port, tl_array *value)
     tl_array narrow = *value;
     narrow.dtype = port->dtype;
     narrow.data = NULL;
-    bool ok = cli_array_alloc(&narrow) && cast_array(value, &narrow);
-    for (size_t i = 0; ok && i < cli_element_count(value); i++)
+    bool ok = tool_array_alloc(&narrow) && cast_array(value, &narrow);
+    for (size_t i = 0; ok && i < tool_element_count(value); i++)
         if (is_lost(value, &narrow, i))
-            ok = cli_fail("input '%s' must be %s, but element %zu of the file's %s is %s, which "
-                          "does not fit",
-                          port->name, cli_describe_port(port).text, i, cli_describe(value).text,
-                          cli_show_element(value, i).text);
+            ok = tool_fail("input '%s' must be %s, but element %zu of the file's %s is %s, which "
+                           "does not fit",
+                           port->name, tool_describe_port(port).text, i, tool_describe(value).text,
+                           tool_show_element(value, i).text);
     if (!ok) {
-        cli_array_free(&narrow);
+        tool_array_free(&narrow);
         return false;
     }
-    cli_note("input '%s' was converted from %s to %s", port->name, tl_dtype_name(value->dtype),
-             tl_dtype_name(port->dtype));
-    cli_array_free(value);
+    tool_note("input '%s' was converted from %s to %s", port->name, tl_dtype_name(value->dtype),
+              tl_dtype_name(port->dtype));
+    tool_array_free(value);
     *value = narrow;
     return true;
 }
@@ -80,12 +80,12 @@ static bool fit_input(cli_job *job, int k)
 {
     tl_array *value = &job->inputs[k];
     tl_onnx_port port;
-    if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
         return false;
     if (!value->data)
         return !port.needs_value ||
-               cli_fail("input '%s' decides a shape, so give its value: --input %s=FILE", port.name,
-                        port.name);
+               tool_fail("input '%s' decides a shape, so give its value: --input %s=FILE",
+                         port.name, port.name);
     bool fits = value->rank == port.rank &&
                 (value->dtype == port.dtype || is_default_for(value->dtype, port.dtype));
     for (int d = 0; fits && d < port.rank; d++) {
@@ -96,10 +96,10 @@ static bool fit_input(cli_job *job, int k)
         fits = port.dims[d] == value->dims[d];
     }
     if (!fits)
-        return cli_fail("input '%s' must be %s, but the file holds %s", port.name,
-                        cli_describe_port(&port).text, cli_describe(value).text);
+        return tool_fail("input '%s' must be %s, but the file holds %s", port.name,
+                         tool_describe_port(&port).text, tool_describe(value).text);
     return (value->dtype == port.dtype || convert(&port, value)) &&
-           (!port.needs_value || cli_ok(tl_onnx_bind(job->model, k, value)));
+           (!port.needs_value || tool_ok(tl_onnx_bind(job->model, k, value)));
 }
 
 bool cli_job_fit(cli_job *job)
@@ -126,7 +126,7 @@ tl_status cli_job_try_import(const cli_job *job)
 {
     tl_context *cx = tl_context_create();
     tl_status status = tl_onnx_import(job->model, cx);
-    cli_ok(status);
+    tool_ok(status);
     tl_context_free(cx);
     return status;
 }
@@ -136,11 +136,11 @@ bool cli_job_import(cli_job *job, tl_context *cx)
 {
     if (!cli_job_fit(job))
         return false;
-    bool may_stay_open = !job->fixes_sizes && !job->options->tunes && !binds_values(job);
+    bool may_stay_open = !job->fixes_sizes && !job->options->build.tunes && !binds_values(job);
     char *obstacle = may_stay_open && reopen_dims(job) && cli_job_try_import(job) != TL_OK
-                         ? cli_format("%s", cli_error())
+                         ? tool_format("%s", tool_error())
                          : NULL;
-    bool ok = (!obstacle || cli_job_fit(job)) && cli_ok(tl_onnx_import(job->model, cx));
+    bool ok = (!obstacle || cli_job_fit(job)) && tool_ok(tl_onnx_import(job->model, cx));
     if (ok && obstacle)
         cli_note_fixed_sizes(obstacle);
     free(obstacle);
@@ -149,7 +149,7 @@ bool cli_job_import(cli_job *job, tl_context *cx)
 
 void cli_note_fixed_sizes(const char *obstacle)
 {
-    cli_note("compiling for these inputs' sizes only (%s)", obstacle);
+    tool_note("compiling for these inputs' sizes only (%s)", obstacle);
 }
 
 static int64_t size_named(const cli_job *job, const char *name)
@@ -165,10 +165,10 @@ static int64_t size_named(const cli_job *job, const char *name)
 bool cli_job_size_symbols(cli_job *job)
 {
     int count = tl_program_symbol_count(job->program);
-    int64_t *symbols = cli_alloc((size_t)count, sizeof *symbols);
+    int64_t *symbols = tool_alloc((size_t)count, sizeof *symbols);
     for (int i = 0; i < count; i++)
         symbols[i] = size_named(job, tl_program_symbol(job->program, i));
     free((void *)job->run.symbols);
     job->run = *TL_RUN_OPTIONS(.symbols = symbols);
-    return cli_ok(tl_program_output(job->program, 0, symbols, &(tl_port){0}));
+    return tool_ok(tl_program_output(job->program, 0, symbols, &(tl_port){0}));
 }

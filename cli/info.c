@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 static const char help[] =
     "Usage: tenlo info [MODEL.onnx] [OPTION]...\n"
@@ -31,7 +31,8 @@ static int thread_count(const cli_options *options)
     tl_context *cx = tl_context_create();
     tl_output(cx, "y", tl_input(cx, "x", TL_F32, TL_NONE));
     tl_program *program;
-    tl_status status = tl_compile(cx, TL_OPTIONS(.threads = options->compile.threads), &program);
+    tl_status status =
+        tl_compile(cx, TL_OPTIONS(.threads = options->build.compile.threads), &program);
     int count = status == TL_OK ? tl_program_thread_count(program) : 1;
     tl_program_free(program);
     tl_context_free(cx);
@@ -40,7 +41,7 @@ static int thread_count(const cli_options *options)
 
 static void print_machine(const cli_options *options)
 {
-    cli_print_version();
+    tool_print_version();
     printf("build     LLVM %s, CUDA %s, ONNX %s\n", on_or_off(TENLO_WITH_LLVM),
            on_or_off(TENLO_WITH_CUDA), on_or_off(TENLO_WITH_ONNX));
     print_device("CPU", TL_DEVICE_CPU);
@@ -51,10 +52,10 @@ static void print_machine(const cli_options *options)
 static void print_port(const char *label, tl_status status, const tl_onnx_port *port)
 {
     if (status == TL_OK)
-        cli_print("%-9s %s %s%s\n", label, port->name, cli_describe_port(port).text,
-                  port->needs_value ? " (its value decides a shape)" : "");
+        tool_print("%-9s %s %s%s\n", label, port->name, tool_describe_port(port).text,
+                   port->needs_value ? " (its value decides a shape)" : "");
     else
-        cli_print("%-9s %s\n", label, tl_last_error());
+        tool_print("%-9s %s\n", label, tl_last_error());
 }
 
 static void print_model(const cli_job *job)
@@ -67,8 +68,8 @@ static void print_model(const cli_job *job)
     for (int i = 0; i < tl_onnx_operator_count(job->model); i++) {
         tl_onnx_operator op;
         tl_onnx_operator_at(job->model, i, &op);
-        cli_print("operator  %s x%d%s\n", op.name, op.node_count,
-                  op.supported ? "" : " (unsupported)");
+        tool_print("operator  %s x%d%s\n", op.name, op.node_count,
+                   op.supported ? "" : " (unsupported)");
     }
 }
 
@@ -78,12 +79,12 @@ static bool check_ports(const cli_job *job, bool *is_complete)
     tl_onnx_port port;
     *is_complete = true;
     for (int k = 0; k < job->input_count; k++) {
-        if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
             return false;
         *is_complete &= !port.needs_value && port.rank >= 0 && port.dtype != TL_ONNX_UNDECLARED;
     }
     for (int k = 0; k < job->output_count; k++)
-        if (!cli_ok(tl_onnx_output(job->model, k, &port)))
+        if (!tool_ok(tl_onnx_output(job->model, k, &port)))
             return false;
     return true;
 }
@@ -119,13 +120,13 @@ static bool check_model(cli_job *job)
         return true;
     if (!is_complete || !guess_sizes(job))
         return false;
-    char *obstacle = cli_format("%s", cli_error());
+    char *obstacle = tool_format("%s", tool_error());
     tl_status fixed = cli_job_try_import(job);
     bool may_be_guess = fixed == TL_ERR_SHAPE || fixed == TL_ERR_ARGUMENT;
     bool ok = fixed == TL_OK ||
-              (may_be_guess && !(fixed == open && blame_same_node(obstacle, cli_error())));
+              (may_be_guess && !(fixed == open && blame_same_node(obstacle, tool_error())));
     if (!ok && may_be_guess)
-        cli_fail("%s", obstacle);
+        tool_fail("%s", obstacle);
     free(obstacle);
     return ok;
 }
@@ -145,5 +146,5 @@ int cli_info_command(int argc, char **argv)
         print_machine(&options);
     }
     cli_options_free(&options);
-    return ok ? CLI_EXIT_OK : cli_report();
+    return ok ? TOOL_EXIT_OK : tool_report();
 }

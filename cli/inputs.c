@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 static bool exists(const char *path)
 {
@@ -31,13 +31,13 @@ typedef struct side {
 /* Reads STEM_K.npy or STEM_K.pb. The array stays empty if there is neither. */
 static bool read_numbered(const side *s, int k, tensor_file *file)
 {
-    char *npy = cli_format("%s/%s_%d.npy", s->folder, s->stem, k);
-    char *pb = cli_format("%s/%s_%d.pb", s->folder, s->stem, k);
+    char *npy = tool_format("%s/%s_%d.npy", s->folder, s->stem, k);
+    char *pb = tool_format("%s/%s_%d.pb", s->folder, s->stem, k);
     bool ok = true;
     if (exists(npy) && exists(pb))
-        ok = cli_fail("both %s and %s exist: remove one", npy, pb);
+        ok = tool_fail("both %s and %s exist: remove one", npy, pb);
     else if (exists(npy) || exists(pb))
-        ok = cli_array_read(exists(npy) ? npy : pb, &file->array, &file->name);
+        ok = tool_array_read(exists(npy) ? npy : pb, &file->array, &file->name);
     free(npy);
     free(pb);
     return ok;
@@ -69,17 +69,17 @@ static bool place_by_name(const side *s, tensor_file *file, int number)
             place(s, file, k);
     }
     return !is_known || file->is_placed ||
-           cli_fail("%s has two files for the %s '%s'", s->folder, s->stem, file->name);
+           tool_fail("%s has two files for the %s '%s'", s->folder, s->stem, file->name);
 }
 
 static bool place_by_number(const side *s, tensor_file *file, int k)
 {
     tl_onnx_port port;
-    if (!cli_ok(s->port_at(s->model, k, &port)))
+    if (!tool_ok(s->port_at(s->model, k, &port)))
         return false;
     if (file->array.data && s->arrays[k].data)
-        return cli_fail("%s: %s_%d names no %s of the model, and another file is named '%s'",
-                        s->folder, s->stem, k, s->stem, port.name);
+        return tool_fail("%s: %s_%d names no %s of the model, and another file is named '%s'",
+                         s->folder, s->stem, k, s->stem, port.name);
     if (file->array.data)
         place(s, file, k);
     return true;
@@ -90,21 +90,21 @@ static bool check_filled(const side *s, int k, int number)
 {
     tl_onnx_port port;
     return s->arrays[k].data ||
-           (cli_ok(s->port_at(s->model, k, &port)) &&
-            cli_fail("%s has no %s_%d.npy or %s_%d.pb for the %s '%s', %s", s->folder, s->stem,
-                     number, s->stem, number, s->stem, port.name, cli_describe_port(&port).text));
+           (tool_ok(s->port_at(s->model, k, &port)) &&
+            tool_fail("%s has no %s_%d.npy or %s_%d.pb for the %s '%s', %s", s->folder, s->stem,
+                      number, s->stem, number, s->stem, port.name, tool_describe_port(&port).text));
 }
 
 /* A file that has the name of a port is for that port, and any other for the port of its number. */
 static bool read_all(const side *s)
 {
-    tensor_file *files = cli_alloc((size_t)s->count + 1, sizeof *files);
+    tensor_file *files = tool_alloc((size_t)s->count + 1, sizeof *files);
     tl_onnx_port port;
     bool ok = true;
     for (int k = 0; k < s->count; k++)
-        cli_array_free(&s->arrays[k]);
+        tool_array_free(&s->arrays[k]);
     for (int k = 0; ok && k < s->count; k++)
-        ok = cli_ok(s->port_at(s->model, k, &port)) && read_numbered(s, k, &files[k]) &&
+        ok = tool_ok(s->port_at(s->model, k, &port)) && read_numbered(s, k, &files[k]) &&
              place_by_name(s, &files[k], k);
     for (int k = 0; ok && k < s->count; k++)
         ok = place_by_number(s, &files[k], k);
@@ -115,10 +115,10 @@ static bool read_all(const side *s)
         ok = check_filled(s, k, missing);
     ok = ok && read_numbered(s, s->count, &files[s->count]);
     if (ok && files[s->count].array.data)
-        ok = cli_fail("%s holds an %s_%d, but the model has %d %s%s", s->folder, s->stem, s->count,
-                      s->count, s->stem, s->count == 1 ? "" : "s");
+        ok = tool_fail("%s holds an %s_%d, but the model has %d %s%s", s->folder, s->stem, s->count,
+                       s->count, s->stem, s->count == 1 ? "" : "s");
     for (int k = 0; k <= s->count; k++) {
-        cli_array_free(&files[k].array);
+        tool_array_free(&files[k].array);
         free(files[k].name);
     }
     free(files);
@@ -129,7 +129,7 @@ static bool read_folder(cli_job *job, const char *folder)
 {
     struct stat facts;
     if (stat(folder, &facts) != 0 || !S_ISDIR(facts.st_mode))
-        return cli_fail("there is no folder %s", folder);
+        return tool_fail("there is no folder %s", folder);
     return read_all(
         &(side){job->model, tl_onnx_input, "input", folder, job->inputs, job->input_count});
 }
@@ -137,8 +137,8 @@ static bool read_folder(cli_job *job, const char *folder)
 static bool read_set(cli_job *job, int set, bool with_outputs)
 {
     if (!job->folder)
-        return cli_fail("a case is a folder with model.onnx and test_data_set_0, not a file");
-    char *folder = cli_format("%s/test_data_set_%d", job->folder, set);
+        return tool_fail("a case is a folder with model.onnx and test_data_set_0, not a file");
+    char *folder = tool_format("%s/test_data_set_%d", job->folder, set);
     side outputs = {job->model, tl_onnx_output, "output", folder, job->expected, job->output_count};
     bool ok = read_folder(job, folder) && (!with_outputs || read_all(&outputs));
     free(folder);
@@ -157,12 +157,12 @@ bool cli_job_read_set_inputs(cli_job *job, int set)
 
 static bool no_such_input(const cli_job *job, const char *assignment)
 {
-    cli_fail("the model has no input '%.*s'; it takes%s", (int)strcspn(assignment, "="), assignment,
-             job->input_count ? "" : " none");
+    tool_fail("the model has no input '%.*s'; it takes%s", (int)strcspn(assignment, "="),
+              assignment, job->input_count ? "" : " none");
     tl_onnx_port port;
     for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
-        cli_fail("%s%s '%s' %s", cli_error(), k ? "," : "", port.name,
-                 cli_describe_port(&port).text);
+        tool_fail("%s%s '%s' %s", tool_error(), k ? "," : "", port.name,
+                  tool_describe_port(&port).text);
     return false;
 }
 
@@ -173,7 +173,7 @@ static bool read_named(cli_job *job, const char *assignment)
     size_t longest = 0;
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
             return false;
         size_t length = strlen(port.name);
         if (length > longest && strncmp(assignment, port.name, length) == 0 &&
@@ -185,18 +185,18 @@ static bool read_named(cli_job *job, const char *assignment)
     if (found < 0)
         return no_such_input(job, assignment);
     if (job->inputs[found].data)
-        return cli_fail("input '%.*s' is given twice", (int)longest, assignment);
-    return cli_array_read(assignment + longest + 1, &job->inputs[found], NULL);
+        return tool_fail("input '%.*s' is given twice", (int)longest, assignment);
+    return tool_array_read(assignment + longest + 1, &job->inputs[found], NULL);
 }
 
 void cli_check_sources(const cli_sources *sources)
 {
     if (sources->folder && sources->named.count)
-        cli_usage_error("give either --input or --inputs, not both");
+        tool_usage_error("give either --input or --inputs, not both");
     for (int i = 0; i < sources->named.count; i++) {
         const char *text = sources->named.at[i], *equals = strchr(text, '=');
         if (!equals || equals == text || !equals[1])
-            cli_usage_error("--input takes NAME=FILE, not '%s'", text);
+            tool_usage_error("--input takes NAME=FILE, not '%s'", text);
     }
 }
 
@@ -212,11 +212,11 @@ bool cli_job_has_inputs(const cli_job *job)
 {
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
             return false;
         if (!job->inputs[k].data)
-            return cli_fail("input '%s' is missing: the model expects %s", port.name,
-                            cli_describe_port(&port).text);
+            return tool_fail("input '%s' is missing: the model expects %s", port.name,
+                             tool_describe_port(&port).text);
     }
     return true;
 }
@@ -224,7 +224,7 @@ bool cli_job_has_inputs(const cli_job *job)
 /* Floats lie between -1 and 1. Integers are 0 or 1, which also serve as indices and masks. */
 static void fill_at_random(tl_array *array, unsigned short state[3])
 {
-    size_t width = tl_dtype_size(array->dtype), count = cli_element_count(array);
+    size_t width = tl_dtype_size(array->dtype), count = tool_element_count(array);
     for (size_t i = 0; i < count; i++) {
         double wide = 2 * erand48(state) - 1;
         float single = (float)wide;
@@ -247,24 +247,24 @@ bool cli_job_random_inputs(cli_job *job)
     unsigned short state[3] = {1, 2, 3};
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!cli_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
             return false;
         if (port.rank < 0 || port.dtype == TL_ONNX_UNDECLARED)
-            return cli_fail(
+            return tool_fail(
                 "input '%s' lacks a type or a shape, so it cannot be random: use a case",
                 port.name);
         if (port.needs_value)
-            return cli_fail("input '%s' decides a shape, so it cannot be random: use a case",
-                            port.name);
+            return tool_fail("input '%s' decides a shape, so it cannot be random: use a case",
+                             port.name);
         for (int d = 0; d < port.rank; d++)
             if (port.dims[d] < 0)
-                return cli_fail("input '%s' is %s: give a size with --dim %s=SIZE", port.name,
-                                cli_describe_port(&port).text, port.dim_names[d]);
+                return tool_fail("input '%s' is %s: give a size with --dim %s=SIZE", port.name,
+                                 tool_describe_port(&port).text, port.dim_names[d]);
         tl_array *input = &job->inputs[k];
-        cli_array_free(input);
+        tool_array_free(input);
         *input = (tl_array){port.dtype, .rank = port.rank};
         memcpy(input->dims, port.dims, sizeof port.dims);
-        if (!cli_array_alloc(input))
+        if (!tool_array_alloc(input))
             return false;
         fill_at_random(input, state);
     }

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 static char *name_of(const char *path, bool is_folder)
 {
@@ -17,32 +17,32 @@ static char *name_of(const char *path, bool is_folder)
     const char *dot = is_folder ? NULL : strrchr(path + start, '.');
     if (dot && dot > path + start)
         end = (size_t)(dot - path);
-    return cli_format("%.*s", (int)(end - start), path + start);
+    return tool_format("%.*s", (int)(end - start), path + start);
 }
 
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
 {
     struct stat facts;
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    *job = (cli_job){name_of(path, is_folder), is_folder ? cli_format("%s", path) : NULL,
+    *job = (cli_job){name_of(path, is_folder), is_folder ? tool_format("%s", path) : NULL,
                      .options = options};
-    char *file = cli_format("%s%s", path, is_folder ? "/model.onnx" : "");
-    bool ok = cli_ok(tl_onnx_load(file, &job->model));
+    char *file = tool_format("%s%s", path, is_folder ? "/model.onnx" : "");
+    bool ok = tool_ok(tl_onnx_load(file, &job->model));
     free(file);
     job->input_count = tl_onnx_input_count(job->model);
     job->output_count = tl_onnx_output_count(job->model);
-    job->inputs = cli_alloc((size_t)job->input_count, sizeof *job->inputs);
-    job->lacks_rank = cli_alloc((size_t)job->input_count, sizeof *job->lacks_rank);
-    job->outputs = cli_alloc((size_t)job->output_count, sizeof *job->outputs);
-    job->expected = cli_alloc((size_t)job->output_count, sizeof *job->expected);
+    job->inputs = tool_alloc((size_t)job->input_count, sizeof *job->inputs);
+    job->lacks_rank = tool_alloc((size_t)job->input_count, sizeof *job->lacks_rank);
+    job->outputs = tool_alloc((size_t)job->output_count, sizeof *job->outputs);
+    job->expected = tool_alloc((size_t)job->output_count, sizeof *job->expected);
     for (int i = 0; ok && i < options->dim_count; i++)
-        ok = cli_ok(tl_onnx_fix_dim(job->model, options->dims[i].name, options->dims[i].size));
+        ok = tool_ok(tl_onnx_fix_dim(job->model, options->dims[i].name, options->dims[i].size));
     return ok;
 }
 
 static bool is_blamed(const tl_onnx_operator *op)
 {
-    return !op->supported && strstr(cli_error(), op->name);
+    return !op->supported && strstr(tool_error(), op->name);
 }
 
 /* Whether an unsupported operator would run may depend on the inputs. Only an import can tell. */
@@ -66,15 +66,9 @@ bool cli_job_open(cli_job *job, const char *path, const cli_options *options)
     return cli_job_load(job, path, options) && cli_job_check_operators(job);
 }
 
-bool cli_is_emulated(tl_device device)
-{
-    char text[256];
-    return tl_device_describe(device, text, sizeof text) == TL_OK && strstr(text, "emulated");
-}
-
 static void release_buffers(cli_job *job)
 {
-    tl_device device = job->options->compile.device;
+    tl_device device = job->options->build.compile.device;
     for (int k = 0; job->device_inputs && k < job->input_count; k++)
         tl_device_free(device, (void *)job->device_inputs[k]);
     for (int k = 0; job->device_outputs && k < job->output_count; k++)
@@ -97,7 +91,7 @@ static void release_program(cli_job *job)
 static void free_arrays(tl_array *arrays, int count)
 {
     for (int k = 0; k < count; k++)
-        cli_array_free(&arrays[k]);
+        tool_array_free(&arrays[k]);
     free(arrays);
 }
 
@@ -119,7 +113,7 @@ static bool compile_anew(cli_job *job)
 {
     release_program(job);
     tl_context *cx = tl_context_create();
-    bool ok = cli_job_import(job, cx) && cli_compile(cx, job->options, &job->program);
+    bool ok = cli_job_import(job, cx) && tool_compile(cx, &job->options->build, &job->program);
     tl_context_free(cx);
     job->is_program_stale = false;
     job->compile_count++;
@@ -131,7 +125,7 @@ bool cli_import(tl_context *cx, const char *path, const cli_options *options,
 {
     cli_job job;
     bool ok = cli_job_open(&job, path, options) && cli_job_read_sources(&job, sources) &&
-              cli_job_import(&job, cx) && cli_choose_schedule(cx, options, compile);
+              cli_job_import(&job, cx) && tool_choose_schedule(cx, &options->build, compile);
     cli_job_close(&job);
     return ok;
 }
@@ -147,7 +141,7 @@ bool cli_job_compile(cli_job *job)
     if (cli_job_size_symbols(job))
         return true;
     /* Such as a computed size of 1 that broadcasts, which only code for fixed sizes does. */
-    char *obstacle = cli_format("%s", cli_error());
+    char *obstacle = tool_format("%s", tool_error());
     job->fixes_sizes = true;
     bool ok = compile_anew(job) && cli_job_size_symbols(job);
     if (ok)
@@ -158,19 +152,19 @@ bool cli_job_compile(cli_job *job)
 
 static bool place_input(cli_job *job, int k)
 {
-    tl_device device = job->options->compile.device;
+    tl_device device = job->options->build.compile.device;
     const tl_array *input = &job->inputs[k];
     void *memory = NULL;
-    bool ok = cli_ok(tl_device_alloc(device, input->bytes, &memory));
+    bool ok = tool_ok(tl_device_alloc(device, input->bytes, &memory));
     job->device_inputs[k] = memory;
-    return ok && cli_ok(tl_device_write(device, memory, input->data, input->bytes));
+    return ok && tool_ok(tl_device_write(device, memory, input->data, input->bytes));
 }
 
 bool cli_job_place_inputs(cli_job *job)
 {
     if (job->device_inputs)
         return true;
-    job->device_inputs = cli_alloc((size_t)job->input_count, sizeof *job->device_inputs);
+    job->device_inputs = tool_alloc((size_t)job->input_count, sizeof *job->device_inputs);
     bool ok = true;
     for (int k = 0; ok && k < job->input_count; k++)
         ok = place_input(job, k);
@@ -183,21 +177,21 @@ static bool place_output(cli_job *job, int k)
 {
     tl_array *output = &job->outputs[k];
     tl_port port;
-    if (!cli_ok(tl_program_output(job->program, k, job->run.symbols, &port)))
+    if (!tool_ok(tl_program_output(job->program, k, job->run.symbols, &port)))
         return false;
-    cli_array_free(output);
+    tool_array_free(output);
     *output = (tl_array){port.dtype, .rank = port.rank};
     memcpy(output->dims, port.dims, sizeof port.dims);
-    return cli_array_alloc(output) &&
-           cli_ok(tl_device_alloc(job->options->compile.device, output->bytes,
-                                  &job->device_outputs[k]));
+    return tool_array_alloc(output) &&
+           tool_ok(tl_device_alloc(job->options->build.compile.device, output->bytes,
+                                   &job->device_outputs[k]));
 }
 
 static bool place_outputs(cli_job *job)
 {
     if (job->device_outputs)
         return true;
-    job->device_outputs = cli_alloc((size_t)job->output_count, sizeof *job->device_outputs);
+    job->device_outputs = tool_alloc((size_t)job->output_count, sizeof *job->device_outputs);
     bool ok = true;
     for (int k = 0; ok && k < job->output_count; k++)
         ok = place_output(job, k);
@@ -210,40 +204,40 @@ void cli_job_zero_integers(cli_job *job)
 {
     release_buffers(job);
     for (tl_array *input = job->inputs; input < job->inputs + job->input_count; input++)
-        if (input->dtype != TL_BOOL && !cli_is_float(input->dtype))
-            memset(input->data, 0, cli_element_count(input) * tl_dtype_size(input->dtype));
+        if (input->dtype != TL_BOOL && !tool_is_float(input->dtype))
+            memset(input->data, 0, tool_element_count(input) * tl_dtype_size(input->dtype));
 }
 
 bool cli_job_execute(cli_job *job)
 {
     return cli_job_place_inputs(job) && place_outputs(job) &&
-           cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run)) &&
-           cli_ok(tl_device_wait(job->options->compile.device, NULL));
+           tool_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run)) &&
+           tool_ok(tl_device_wait(job->options->build.compile.device, NULL));
 }
 
 bool cli_job_run(cli_job *job)
 {
-    tl_device device = job->options->compile.device;
+    tl_device device = job->options->build.compile.device;
     bool ok = place_outputs(job);
     /* The outputs start as all ones, a NaN, so that an element that is never written shows. */
     for (int k = 0; ok && k < job->output_count; k++) {
         const tl_array *output = &job->outputs[k];
         memset(output->data, 0xff, output->bytes);
-        ok = cli_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
+        ok = tool_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
     }
     ok = ok && cli_job_execute(job);
     for (int k = 0; ok && k < job->output_count; k++)
-        ok = cli_ok(tl_device_read(device, job->outputs[k].data, job->device_outputs[k],
-                                   job->outputs[k].bytes));
+        ok = tool_ok(tl_device_read(device, job->outputs[k].data, job->device_outputs[k],
+                                    job->outputs[k].bytes));
     return ok;
 }
 
 bool cli_job_interpret(cli_job *job)
 {
     cli_options options = *job->options;
-    options.compile.device = TL_DEVICE_REFERENCE;
-    options.compile.arch = NULL;
-    options.tunes = false;
+    options.build.compile.device = TL_DEVICE_REFERENCE;
+    options.build.compile.arch = NULL;
+    options.build.tunes = false;
     /* It borrows the model and the inputs, and leaves the job's own program and device alone. */
     cli_job twin = {
         .options = &options,

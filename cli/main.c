@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bench/bench.h"
 #include "cli/commands.h"
 
 static const char help[] =
@@ -26,7 +25,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"run", cli_run_command},   {"check", cli_check_command}, {"bench", bench_command},
+    {"run", cli_run_command},   {"check", cli_check_command}, {"bench", cli_bench_command},
     {"emit", cli_emit_command}, {"aot", cli_aot_command},     {"info", cli_info_command},
 };
 
@@ -45,22 +44,22 @@ static int locate_command(int argc, char **argv)
         if (find_command(argv[i]))
             return i;
         if (argv[i][0] != '-' && (i == 1 || argv[i - 1][0] != '-'))
-            cli_usage_error("there is no command '%s'", argv[i]);
+            tool_usage_error("there is no command '%s'", argv[i]);
     }
     return 0;
 }
 
 int main(int argc, char **argv)
 {
-    tl_set_logger(cli_log_warnings, NULL);
+    tl_set_logger(tool_log_warnings, NULL);
     int at = locate_command(argc, argv);
     if (!at) {
         argv[0] = "tenlo";
         cli_parse(argc, argv, help, NULL);
-        cli_usage_error("a command is needed: run, check, bench, emit, aot or info");
+        tool_usage_error("a command is needed: run, check, bench, emit, aot or info");
     }
     char *name = argv[at];
     memmove(&argv[2], &argv[1], (size_t)(at - 1) * sizeof *argv);
     argv[1] = name;
-    return cli_finish(find_command(name)->run(argc - 1, argv + 1));
+    return tool_finish(find_command(name)->run(argc - 1, argv + 1));
 }

@@ -1,8 +1,6 @@
 /* The command line's options. */
 #include <errno.h>
 #include <getopt.h>
-#include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,56 +30,10 @@ void cli_print_help(const char *help)
         help);
 }
 
-void cli_print_version(void)
-{
-    printf("tenlo %s\n", tl_version());
-}
-
-/* Whether a number took all of the text, but for blanks such as a script's carriage return. */
-static bool is_whole_text(const char *text, const char *end)
-{
-    return end > text && !end[strspn(end, " \t\r\n")];
-}
-
-int64_t cli_parse_integer(const char *option, const char *text, int64_t least, int64_t most)
-{
-    char *end;
-    errno = 0;
-    int64_t value = strtoll(text, &end, 10);
-    if (!is_whole_text(text, end) || errno || value < least || value > most) {
-        if (most == INT64_MAX)
-            cli_usage_error("%s takes a whole number of at least %" PRId64 ", not '%s'", option,
-                            least, text);
-        cli_usage_error("%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", option,
-                        least, most, text);
-    }
-    return value;
-}
-
-double cli_parse_number(const char *option, const char *text)
-{
-    char *end;
-    double value = strtod(text, &end);
-    if (!is_whole_text(text, end) || !isfinite(value) || value < 0)
-        cli_usage_error("%s takes a number such as 0.001 or 1e-3, not '%s'", option, text);
-    return value;
-}
-
-int cli_parse_choice(const char *option, const char *text, const char *const *choices)
-{
-    for (int i = 0; choices[i]; i++)
-        if (strcasecmp(text, choices[i]) == 0)
-            return i;
-    cli_fail("%s", choices[0]);
-    for (int i = 1; choices[i]; i++)
-        cli_fail("%s%s%s", cli_error(), choices[i + 1] ? ", " : " or ", choices[i]);
-    cli_usage_error("%s takes %s, not '%s'", option, cli_error(), text);
-}
-
 static void append(cli_strings *list, const char *text, int capacity)
 {
     if (!list->at)
-        list->at = cli_alloc((size_t)capacity, sizeof *list->at);
+        list->at = tool_alloc((size_t)capacity, sizeof *list->at);
     list->at[list->count++] = text;
 }
 
@@ -98,34 +50,27 @@ static int argument_of(const cli_flag *flag)
     return !flag->given ? required_argument : flag->value ? optional_argument : no_argument;
 }
 
-static bool is_number(const char *text)
-{
-    char *end;
-    strtod(text, &end);
-    return is_whole_text(text, end);
-}
-
 static void read_flags(int argc, char **argv, const cli_flag *flags, cli_strings *operands)
 {
     int count = count_flags(flags);
-    struct option *table = cli_alloc((size_t)count + 1, sizeof *table);
+    struct option *table = tool_alloc((size_t)count + 1, sizeof *table);
     for (int i = 0; i < count; i++)
         table[i] = (struct option){flags[i].name, argument_of(&flags[i]), NULL, FIRST_FLAG + i};
     optind = 0;
     for (int at = 1, code; (code = getopt_long(argc, argv, "-:h", table, NULL)) != -1;
          at = optind) {
         if (code == ':')
-            cli_usage_error("%s needs a value", argv[at]);
+            tool_usage_error("%s needs a value", argv[at]);
         if (code == '?' && optopt >= FIRST_FLAG)
-            cli_usage_error("--%s takes no value", flags[optopt - FIRST_FLAG].name);
+            tool_usage_error("--%s takes no value", flags[optopt - FIRST_FLAG].name);
         if (code == '?')
-            cli_usage_error("%s has no option %s", argv[0], argv[at]);
+            tool_usage_error("%s has no option %s", argv[0], argv[at]);
         if (code == OPERAND) {
             append(operands, optarg, argc);
             continue;
         }
         const cli_flag *flag = &flags[code == 'h' ? 0 : code - FIRST_FLAG];
-        if (flag->given && flag->value && !optarg && optind < argc && is_number(argv[optind]))
+        if (flag->given && flag->value && !optarg && optind < argc && tool_is_number(argv[optind]))
             optarg = argv[optind++];
         if (flag->given)
             *flag->given = true;
@@ -141,17 +86,17 @@ static void read_flags(int argc, char **argv, const cli_flag *flags, cli_strings
 
 static void read_dims(cli_options *options, cli_strings texts)
 {
-    options->dims = cli_alloc((size_t)texts.count, sizeof *options->dims);
+    options->dims = tool_alloc((size_t)texts.count, sizeof *options->dims);
     for (int i = 0; i < texts.count; i++) {
         const char *text = texts.at[i], *equals = strrchr(text, '=');
         if (!equals || equals == text)
-            cli_usage_error("--dim takes NAME=SIZE, not '%s'", text);
-        cli_dim dim = {.size = cli_parse_integer("the SIZE of --dim", equals + 1, 0, INT64_MAX)};
-        dim.name = cli_format("%.*s", (int)(equals - text), text);
+            tool_usage_error("--dim takes NAME=SIZE, not '%s'", text);
+        cli_dim dim = {.size = tool_parse_integer("the SIZE of --dim", equals + 1, 0, INT64_MAX)};
+        dim.name = tool_format("%.*s", (int)(equals - text), text);
         options->dims[options->dim_count++] = dim;
         for (int j = 0; j < i; j++)
             if (strcmp(options->dims[j].name, dim.name) == 0 && options->dims[j].size != dim.size)
-                cli_usage_error("--dim gives '%s' two sizes", dim.name);
+                tool_usage_error("--dim gives '%s' two sizes", dim.name);
     }
 }
 
@@ -159,20 +104,46 @@ static void choose_device(cli_options *options, const char *device)
 {
     static const char *const names[] = {
         [TL_DEVICE_CPU] = "cpu", [TL_DEVICE_CUDA] = "cuda", [TL_DEVICE_REFERENCE] = "ref", NULL};
-    const char *arch = options->compile.arch;
+    const char *arch = options->build.compile.arch;
     options->device_given = device != NULL;
     if (device)
-        options->compile.device = cli_parse_choice("--device", device, names);
+        options->build.compile.device = tool_parse_choice("--device", device, names);
     if (!arch || strncmp(arch, "sm_", 3) != 0)
         return;
-    if (device && options->compile.device != TL_DEVICE_CUDA)
-        cli_usage_error("--arch %s is a GPU, but --device is %s", arch, device);
-    options->compile.device = TL_DEVICE_CUDA;
+    if (device && options->build.compile.device != TL_DEVICE_CUDA)
+        tool_usage_error("--arch %s is a GPU, but --device is %s", arch, device);
+    options->build.compile.device = TL_DEVICE_CUDA;
+}
+
+/* The caller frees the text, even after a failure. */
+static bool read_text(const char *path, char **text)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return tool_fail("cannot read %s: %s", path, strerror(errno));
+    size_t capacity = 0;
+    ssize_t length = getdelim(text, &capacity, '\0', file);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    if (error)
+        return tool_fail("cannot read %s: %s", path, strerror(error));
+    if (length <= 0)
+        return tool_fail("%s is empty", path);
+    return (*text)[length - 1] || tool_fail("%s is not plain text; save it as UTF-8", path);
+}
+
+/* cli_options_free frees the text. */
+static bool read_schedule(cli_options *options, const char *path)
+{
+    char *text = NULL;
+    bool ok = read_text(path, &text);
+    options->build.compile.schedule = text;
+    return ok;
 }
 
 cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *flags)
 {
-    cli_options options = {.compile = {.size = sizeof(tl_options)}};
+    cli_options options = {.build.compile.size = sizeof(tl_options)};
     const char *device = NULL, *threads = NULL, *schedule = NULL, *seconds = NULL;
     cli_strings dims = {0};
     bool wants_help = false, wants_version = false;
@@ -182,18 +153,18 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"device", .value = &device},
         {"threads", .value = &threads},
         {"dim", .values = &dims},
-        {"arch", .value = &options.compile.arch},
-        {"strict", .given = &options.compile.strict},
-        {"approximate", .given = &options.compile.approximate},
-        {"map-weights", .given = &options.compile.map_weights},
-        {"tf32", .given = &options.compile.tf32},
-        {"library-calls", .given = &options.compile.library_calls},
-        {"no-cache", .given = &options.no_cache},
+        {"arch", .value = &options.build.compile.arch},
+        {"strict", .given = &options.build.compile.strict},
+        {"approximate", .given = &options.build.compile.approximate},
+        {"map-weights", .given = &options.build.compile.map_weights},
+        {"tf32", .given = &options.build.compile.tf32},
+        {"library-calls", .given = &options.build.compile.library_calls},
+        {"no-cache", .given = &options.build.no_cache},
         {"schedule", .value = &schedule},
-        {"tune", .value = &seconds, .given = &options.tunes},
+        {"tune", .value = &seconds, .given = &options.build.tunes},
     };
     int own = count_flags(flags), shared = sizeof common / sizeof *common;
-    cli_flag *all = cli_alloc((size_t)shared + (size_t)own + 1, sizeof *all);
+    cli_flag *all = tool_alloc((size_t)shared + (size_t)own + 1, sizeof *all);
     for (int i = 0; i < shared + own; i++)
         all[i] = i < shared ? common[i] : flags[i - shared];
     read_flags(argc, argv, all, &options.operands);
@@ -203,21 +174,22 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         if (wants_help)
             cli_print_help(help);
         else
-            cli_print_version();
-        exit(cli_finish(CLI_EXIT_OK));
+            tool_print_version();
+        exit(tool_finish(TOOL_EXIT_OK));
     }
     choose_device(&options, device);
-    if (options.compile.strict && options.compile.approximate)
-        cli_usage_error("--strict forbids what --approximate allows; choose one of them");
+    if (options.build.compile.strict && options.build.compile.approximate)
+        tool_usage_error("--strict forbids what --approximate allows; choose one of them");
     if (threads)
-        options.compile.threads = (int)cli_parse_integer("--threads", threads, 1, MOST_THREADS);
+        options.build.compile.threads =
+            (int)tool_parse_integer("--threads", threads, 1, MOST_THREADS);
     read_dims(&options, dims);
     free(dims.at);
-    options.tune_seconds = seconds ? cli_parse_number("--tune", seconds) : TUNE_SECONDS;
-    if (options.tunes && options.compile.device == TL_DEVICE_REFERENCE)
-        cli_usage_error("--tune is for --device cpu or cuda");
-    if (schedule && !cli_read_schedule(&options, schedule))
-        exit(cli_report());
+    options.build.tune_seconds = seconds ? tool_parse_number("--tune", seconds) : TUNE_SECONDS;
+    if (options.build.tunes && options.build.compile.device == TL_DEVICE_REFERENCE)
+        tool_usage_error("--tune is for --device cpu or cuda");
+    if (schedule && !read_schedule(&options, schedule))
+        exit(tool_report());
     return options;
 }
 
@@ -226,16 +198,16 @@ void cli_options_free(cli_options *options)
     for (int i = 0; i < options->dim_count; i++)
         free(options->dims[i].name);
     free(options->dims);
-    free((char *)options->compile.schedule);
+    free((char *)options->build.compile.schedule);
     free(options->operands.at);
 }
 
 const char *cli_model_operand(const cli_options *options, const char *command)
 {
     if (options->operands.count == 0)
-        cli_usage_error("%s needs a model", command);
+        tool_usage_error("%s needs a model", command);
     if (options->operands.count > 1)
-        cli_usage_error("%s takes one model, but got '%s' and '%s'", command,
-                        options->operands.at[0], options->operands.at[1]);
+        tool_usage_error("%s takes one model, but got '%s' and '%s'", command,
+                         options->operands.at[0], options->operands.at[1]);
     return options->operands.at[0];
 }

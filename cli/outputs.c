@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/array.h"
 #include "cli/commands.h"
+#include "tool/array.h"
 
 const char *const cli_endings[] = {[CLI_NPY] = "npy", [CLI_PB] = "pb", NULL};
 
@@ -42,7 +42,7 @@ static bool is_source(const char *path, const cli_sources *sources)
             found |= is_same_file(++at, &file);
     DIR *listing = sources->folder ? opendir(sources->folder) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        char *input = cli_format("%s/%s", sources->folder, entry->d_name);
+        char *input = tool_format("%s/%s", sources->folder, entry->d_name);
         found |= is_numbered(entry->d_name, "input") && is_same_file(input, &file);
         free(input);
     }
@@ -56,10 +56,10 @@ bool cli_remove_outputs(const char *folder, const cli_sources *spared)
     DIR *listing = opendir(folder);
     bool ok = true;
     for (const struct dirent *entry; ok && listing && (entry = readdir(listing));) {
-        char *path = cli_format("%s/%s", folder, entry->d_name);
+        char *path = tool_format("%s/%s", folder, entry->d_name);
         if (is_numbered(entry->d_name, "output") && !is_source(path, spared) && unlink(path) != 0 &&
             errno != EISDIR)
-            ok = cli_fail("cannot remove the earlier result %s: %s", path, strerror(errno));
+            ok = tool_fail("cannot remove the earlier result %s: %s", path, strerror(errno));
         free(path);
     }
     if (listing)
@@ -98,14 +98,14 @@ static void deliver_signals(const struct sigaction *before)
 
 static bool make_folders(const char *folder)
 {
-    char *path = cli_format("%s/", folder);
+    char *path = tool_format("%s/", folder);
     bool ok = true;
     for (char *slash = strchr(path + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         struct stat facts;
         int error = mkdir(path, 0777) == 0 ? 0 : errno;
         if (error && (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)))
-            ok = cli_fail("cannot create the folder %s: %s", path, strerror(error));
+            ok = tool_fail("cannot create the folder %s: %s", path, strerror(error));
         *slash = '/';
     }
     free(path);
@@ -120,33 +120,33 @@ static bool write_draft(const cli_job *job, int k, const output_file *file, cli_
 {
     struct stat facts;
     if (stat(file->path, &facts) == 0 && S_ISDIR(facts.st_mode))
-        return cli_fail("cannot write %s: it is a folder", file->path);
+        return tool_fail("cannot write %s: it is a folder", file->path);
     if (form == CLI_NPY)
-        return cli_npy_write(file->draft, &job->outputs[k]);
+        return tool_npy_write(file->draft, &job->outputs[k]);
     tl_onnx_port port;
-    return cli_ok(tl_onnx_output(job->model, k, &port)) &&
-           cli_ok(tl_onnx_write_tensor(file->draft, port.name, &job->outputs[k]));
+    return tool_ok(tl_onnx_output(job->model, k, &port)) &&
+           tool_ok(tl_onnx_write_tensor(file->draft, port.name, &job->outputs[k]));
 }
 
 /* The files get their names only once all are complete, so a failure leaves none behind. */
 bool cli_job_write_outputs(const cli_job *job, const char *folder, cli_file_format form)
 {
     int count = job->output_count, placed = 0;
-    output_file *files = cli_alloc((size_t)count, sizeof *files);
+    output_file *files = tool_alloc((size_t)count, sizeof *files);
     struct sigaction handlers[FATAL_SIGNALS];
     defer_signals(handlers);
     bool ok = make_folders(folder);
     for (int k = 0; k < count; k++) {
-        files[k].path = cli_format("%s/output_%d.%s", folder, k, cli_endings[form]);
-        files[k].draft = cli_format("%s/.output_%d.%ld", folder, k, (long)getpid());
+        files[k].path = tool_format("%s/output_%d.%s", folder, k, cli_endings[form]);
+        files[k].draft = tool_format("%s/.output_%d.%ld", folder, k, (long)getpid());
         ok = ok && write_draft(job, k, &files[k], form) &&
-             (!pending_signal || cli_fail("%s", strsignal(pending_signal)));
+             (!pending_signal || tool_fail("%s", strsignal(pending_signal)));
     }
     while (ok && placed < count) {
         if (rename(files[placed].draft, files[placed].path) == 0)
             placed++;
         else
-            ok = cli_fail("cannot write %s: %s", files[placed].path, strerror(errno));
+            ok = tool_fail("cannot write %s: %s", files[placed].path, strerror(errno));
     }
     for (int k = 0; k < count; k++) {
         if (!ok)

@@ -1,7 +1,6 @@
 /* tenlo run */
 #include <stdlib.h>
 
-#include "bench/bench.h"
 #include "cli/commands.h"
 
 static const char help[] =
@@ -19,7 +18,7 @@ static bool read_inputs(cli_job *job, const cli_sources *sources, bool profile)
 {
     if (!profile || !job->folder || sources->folder || sources->named.count)
         return cli_job_read_sources(job, sources);
-    char *own = cli_format("%s/test_data_set_0", job->folder);
+    char *own = tool_format("%s/test_data_set_0", job->folder);
     bool ok = cli_job_read_sources(job, &(cli_sources){.folder = own});
     free(own);
     return ok;
@@ -40,20 +39,20 @@ int cli_run_command(int argc, char **argv)
     };
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "run");
-    cli_file_format form = cli_parse_choice("--format", ending, cli_endings);
+    cli_file_format form = tool_parse_choice("--format", ending, cli_endings);
     if (out ? !*out : !profile)
-        cli_usage_error("run needs --out DIR");
-    if (profile && options.compile.device == TL_DEVICE_REFERENCE)
-        cli_usage_error("--profile times kernels, and --device ref has none");
+        tool_usage_error("run needs --out DIR");
+    if (profile && options.build.compile.device == TL_DEVICE_REFERENCE)
+        tool_usage_error("--profile times kernels, and --device ref has none");
     cli_check_sources(&sources);
 
     cli_job job = {0};
     bool ok = (!out || cli_remove_outputs(out, &sources)) && cli_job_open(&job, model, &options) &&
               read_inputs(&job, &sources, profile) && cli_job_compile(&job) && cli_job_run(&job) &&
-              (!profile || bench_print_profile(&job)) &&
+              (!profile || cli_print_profile(&job)) &&
               (!out || cli_job_write_outputs(&job, out, form));
     cli_job_close(&job);
     free(sources.named.at);
     cli_options_free(&options);
-    return ok ? CLI_EXIT_OK : cli_report();
+    return ok ? TOOL_EXIT_OK : tool_report();
 }

@@ -44,7 +44,7 @@ static bool succeeded(const bench_bare *bare, const char *function, CUresult res
         return true;
     const char *name = NULL;
     bare->cuGetErrorName(result, &name);
-    return cli_fail("%s: %s", function, name ? name : "unknown error");
+    return tool_fail("%s: %s", function, name ? name : "unknown error");
 }
 
 /* Both need `bare` in scope. */
@@ -53,7 +53,7 @@ static bool succeeded(const bench_bare *bare, const char *function, CUresult res
 
 bench_bare *bench_bare_open(void)
 {
-    bench_bare *bare = cli_alloc(1, sizeof *bare);
+    bench_bare *bare = tool_alloc(1, sizeof *bare);
     CUcontext context;
     if (bench_load("libcuda.so.1", NULL, (bench_symbol[]){DRIVER(SYMBOL){0}}) &&
         CALL(cuDevicePrimaryCtxRetain, &context, 0) && CALL(cuCtxSetCurrent, context) &&
@@ -82,7 +82,7 @@ void *bench_bare_stream(const bench_bare *bare)
 
 static char *write_source(int arguments)
 {
-    char *source = cli_alloc((size_t)arguments + 4, 32), *end = source;
+    char *source = tool_alloc((size_t)arguments + 4, 32), *end = source;
     end += sprintf(end, "extern \"C\" __global__ void __launch_bounds__(1) bare(");
     for (int i = 1; i < arguments; i++)
         end += sprintf(end, "const float *x%d, ", i);
@@ -109,9 +109,9 @@ static char *make_cubin(bench_bare *bare, const char *source)
     if (!bare->nvrtcCreateProgram(&program, source, "bare.cu", 0, NULL, NULL) &&
         !bare->nvrtcCompileProgram(program, 1 + has_cache, (const char *[]){arch, "--no-cache"}) &&
         !bare->nvrtcGetCUBINSize(program, &bytes))
-        bare->nvrtcGetCUBIN(program, cubin = cli_alloc(bytes, 1));
+        bare->nvrtcGetCUBIN(program, cubin = tool_alloc(bytes, 1));
     else
-        cli_fail("NVRTC could not compile the bare kernel with %s", arch);
+        tool_fail("NVRTC could not compile the bare kernel with %s", arch);
     if (program)
         bare->nvrtcDestroyProgram(&program);
     return cubin;
@@ -140,7 +140,7 @@ bool bench_bare_launch(const bench_bare *bare, void **parameters)
 
 static bool is_device_memory(unsigned type)
 {
-    return type == CU_MEMORYTYPE_DEVICE || cli_fail("a device pointer has memory type %u", type);
+    return type == CU_MEMORYTYPE_DEVICE || tool_fail("a device pointer has memory type %u", type);
 }
 
 bool bench_bare_attribute(const bench_bare *bare, const void *pointer)

@@ -6,7 +6,7 @@
 
 enum { BENCH_MOST_ARGUMENTS = 512, BENCH_ATTRIBUTES = 16 };
 
-/* What can fail does so with cli_error. */
+/* What can fail does so with tool_error. */
 typedef struct bench_bare bench_bare;
 
 /* Makes the first GPU's primary context current, with a non-blocking stream. NULL on failure. */

@@ -5,7 +5,7 @@
 #include "bench/harness/library.h"
 #include "bench/harness/product.h"
 
-/* What can fail does so with cli_error. */
+/* What can fail does so with tool_error. */
 typedef struct bench_blas {
     const char *name;
     const char *code; /* what it calls, or NULL if `prepare` says that */

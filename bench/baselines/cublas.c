@@ -35,7 +35,7 @@ typedef struct cublas {
 
 static bool succeeded(const cublas *blas, const char *function, cublasStatus_t status)
 {
-    return !status || cli_fail("%s: %s", function, blas->cublasGetStatusString(status));
+    return !status || tool_fail("%s: %s", function, blas->cublasGetStatusString(status));
 }
 
 #define CALL(blas, function, ...) succeeded(blas, #function, (blas)->function(__VA_ARGS__))
@@ -54,12 +54,12 @@ static void *open_cublas(const bench_settings *settings, char *description, size
 {
     static const char *const usual[] = {"libcublas.so.13", "libcublas.so.12",
                                         "/usr/local/cuda/lib64/libcublas.so", NULL};
-    cublas *blas = cli_alloc(1, sizeof *blas);
+    cublas *blas = tool_alloc(1, sizeof *blas);
     const bench_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
     int version = 0;
     if (!bench_load(settings->baseline, usual, symbols) ||
         !CALL(blas, cublasCreate, &blas->handle) ||
-        !cli_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &blas->workspace)) ||
+        !tool_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &blas->workspace)) ||
         !CALL(blas, cublasSetWorkspace, blas->handle, blas->workspace, BENCH_WORKSPACE_BYTES) ||
         !CALL(blas, cublasSetMathMode, blas->handle,
               CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
@@ -103,7 +103,7 @@ static void *open_tuned(const bench_settings *settings, char *description, size_
     if (!lt)
         return NULL;
     add_precision(settings, description, capacity);
-    tuned *t = cli_alloc(1, sizeof *t);
+    tuned *t = tool_alloc(1, sizeof *t);
     *t = (tuned){lt, .seconds = bench_tuning_seconds(settings)};
     return t;
 }

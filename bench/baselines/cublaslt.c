@@ -50,7 +50,7 @@ struct bench_lt_plan {
 
 static bool succeeded(const bench_lt *lt, const char *function, cublasStatus_t status)
 {
-    return !status || cli_fail("%s: %s", function, lt->cublasLtGetStatusString(status));
+    return !status || tool_fail("%s: %s", function, lt->cublasLtGetStatusString(status));
 }
 
 #define CALL(lt, function, ...) succeeded(lt, #function, (lt)->function(__VA_ARGS__))
@@ -63,10 +63,10 @@ bench_lt *bench_lt_open(const char *file, char *description, size_t capacity)
 {
     static const char *const usual[] = {"libcublasLt.so.13", "libcublasLt.so.12",
                                         "/usr/local/cuda/lib64/libcublasLt.so", NULL};
-    bench_lt *lt = cli_alloc(1, sizeof *lt);
+    bench_lt *lt = tool_alloc(1, sizeof *lt);
     const bench_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
     if (!bench_load(file, usual, symbols) || !CALL(lt, cublasLtCreate, &lt->handle) ||
-        !cli_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &lt->workspace))) {
+        !tool_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &lt->workspace))) {
         bench_lt_close(lt);
         return NULL;
     }
@@ -155,11 +155,11 @@ static bool queue_on_default_stream(const void *plan)
 
 bench_lt_plan *bench_lt_prepare(const bench_lt *lt, const bench_layer *layer)
 {
-    bench_lt_plan *plan = cli_alloc(1, sizeof *plan);
+    bench_lt_plan *plan = tool_alloc(1, sizeof *plan);
     *plan = (bench_lt_plan){lt, layer->product, layer->alpha, layer->beta,
                             .addend = layer->addend ? layer->addend : layer->product.c};
     if (describe(lt, layer, plan) && propose(plan) &&
-        (plan->count || cli_fail("cuBLASLt proposes no algorithm"))) {
+        (plan->count || tool_fail("cuBLASLt proposes no algorithm"))) {
         bench_lt_choose(plan, 0);
         return plan;
     }
@@ -209,8 +209,8 @@ static void name_winner(const bench_lt_plan *plan, int place, int count, bench_r
     const char *unit = flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK ? ", tensor cores"
                        : flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA          ? ", plain FMA"
                                                                             : "";
-    char *code = cli_format("cuBLASLt algorithm %d of %d (id %d, tile %d, split-K %d%s)", place,
-                            count, id, tile, splits, unit);
+    char *code = tool_format("cuBLASLt algorithm %d of %d (id %d, tile %d, split-K %d%s)", place,
+                             count, id, tile, splits, unit);
     bench_row_add_code(row, code);
     free(code);
 }
@@ -240,7 +240,7 @@ bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, doubl
     bench_lt_plan *plan = bench_lt_prepare(lt, layer);
     if (!plan)
         return NULL;
-    cli_fail("cuBLASLt proposes no algorithm"); /* unless one fails with a better reason */
+    tool_fail("cuBLASLt proposes no algorithm"); /* unless one fails with a better reason */
     int best = find_fastest(plan, seconds);
     if (best < 0) {
         free(plan);

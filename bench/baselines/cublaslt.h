@@ -1,5 +1,5 @@
 /* cuBLASLt at its best: with a workspace, its own epilogues, and the algorithm that is fastest on
- * the buffers at hand. What can fail does so with cli_error. */
+ * the buffers at hand. What can fail does so with tool_error. */
 #ifndef TL_BENCH_BASELINES_CUBLASLT_H
 #define TL_BENCH_BASELINES_CUBLASLT_H
 

@@ -56,21 +56,21 @@ static bool load(onednn *blas)
     if (!library)
         return false;
     if (blas->version()->cpu_runtime != RUNTIME_OPENMP)
-        return cli_fail("this oneDNN does not use OpenMP, so its threads cannot be set");
+        return tool_fail("this oneDNN does not use OpenMP, so its threads cannot be set");
     return bench_bind(library, openmp);
 }
 
 static void *open_onednn(const bench_settings *settings, char *description, size_t capacity)
 {
     if (settings->dtype != TL_F32) {
-        cli_fail("dnnl_sgemm has no product with %s results", tl_dtype_name(settings->dtype));
+        tool_fail("dnnl_sgemm has no product with %s results", tl_dtype_name(settings->dtype));
         return NULL;
     }
     clear_environment();
     const char *isa = matching_isa(settings);
     if (isa)
         setenv("ONEDNN_MAX_CPU_ISA", isa, 1);
-    onednn *blas = cli_alloc(1, sizeof *blas);
+    onednn *blas = tool_alloc(1, sizeof *blas);
     if (!load(blas)) {
         free(blas);
         return NULL;
@@ -95,7 +95,7 @@ static bool multiply(const void *state, const bench_product *p)
     int status =
         blas->sgemm(bench_transposes_a(s) ? 'T' : 'N', bench_transposes_b(s) ? 'T' : 'N', s.m, s.n,
                     s.k, 1, p->a, bench_a_stride(s), p->b, bench_b_stride(s), 0, p->c, s.n);
-    return status == 0 || cli_fail("dnnl_sgemm returned the status %d", status);
+    return status == 0 || tool_fail("dnnl_sgemm returned the status %d", status);
 }
 
 /* The library stays loaded, for its workers outlive any call. */

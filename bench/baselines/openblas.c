@@ -97,10 +97,10 @@ static void *open_openblas(const bench_settings *settings, char *description, si
 {
     tl_dtype dtype = settings->dtype;
     if (dtype != TL_F32 && dtype != TL_F64) {
-        cli_fail("OpenBLAS has no product with %s results", tl_dtype_name(dtype));
+        tool_fail("OpenBLAS has no product with %s results", tl_dtype_name(dtype));
         return NULL;
     }
-    openblas *blas = cli_alloc(1, sizeof *blas);
+    openblas *blas = tool_alloc(1, sizeof *blas);
     if (load_best(blas, settings, description, capacity))
         return blas;
     free(blas);

@@ -36,10 +36,10 @@ static bool add_program(bench_steps *steps, tl_context *cx, tl_tensor *y, bench_
 {
     bench_program *p = &steps->at[steps->count++].program;
     *p = buffers;
-    cli_options options = steps->settings->options;
+    tool_options options = steps->settings->options;
     options.compile.schedule = NULL;
     tl_output(cx, "y", y);
-    bool ok = cli_compile(cx, &options, &p->program) &&
+    bool ok = tool_compile(cx, &options, &p->program) &&
               bench_row_profile(steps->row, p->program, p->inputs, &p->output, NULL);
     tl_context_free(cx);
     return ok;

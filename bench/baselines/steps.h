@@ -1,6 +1,6 @@
 /* A workload as a framework without fusion would run it. On a GPU each layer is one tuned call to
  * cuBLASLt, epilogue included. All else is a program of tenlo's for just that step, and so is a
- * layer's bare product on the CPU. What can fail does so with cli_error. */
+ * layer's bare product on the CPU. What can fail does so with tool_error. */
 #ifndef TL_BENCH_BASELINES_STEPS_H
 #define TL_BENCH_BASELINES_STEPS_H
 

@@ -1,7 +1,7 @@
 # The tenlo-dist program.
 add_executable(tenlo_dist check.c layer.c main.c model.c options.c ranks.c report.c vendor.c)
 target_include_directories(tenlo_dist PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tenlo_dist PRIVATE tenlo_commands tenlo_bench tenlo m)
+target_link_libraries(tenlo_dist PRIVATE tenlo_bench tenlo_tool tenlo m)
 target_compile_definitions(tenlo_dist PRIVATE
   TENLO_WITH_MPI=$<BOOL:${TENLO_WITH_MPI}>
   TENLO_WITH_JANSSON=$<BOOL:${TENLO_WITH_JANSSON}>)

@@ -21,7 +21,7 @@ static void multiply(const sample *s, const double *x, const bench_data *w,
                      const bench_data *addend, size_t columns, double *result)
 {
     size_t depth = w->count / columns;
-    double *weights = cli_alloc(columns, sizeof *weights);
+    double *weights = tool_alloc(columns, sizeof *weights);
     for (size_t i = 0; i < s->count; i++)
         for (size_t j = 0; j < columns; j++)
             result[i * columns + j] =
@@ -40,9 +40,9 @@ static bench_answer expect(const dist_layer *l)
 {
     size_t m = (size_t)l->options->m, n = (size_t)l->options->n, k = (size_t)l->options->k;
     size_t count = (size_t)fmin((double)n, fmax(LEAST_ROWS, affordable / (double)(m * k)));
-    sample s = {l->options, count, cli_alloc(count, sizeof *s.rows)};
+    sample s = {l->options, count, tool_alloc(count, sizeof *s.rows)};
     bench_answer answer = bench_answer_start(&l->g, count * k);
-    double *a = cli_alloc(count * k, sizeof *a), *d = cli_alloc(count * m, sizeof *d);
+    double *a = tool_alloc(count * k, sizeof *a), *d = tool_alloc(count * m, sizeof *d);
     for (size_t i = 0; i < count; i++) {
         s.rows[i] = bench_sample(n, count, i, 1);
         for (size_t j = 0; j < k; j++) {
@@ -82,20 +82,20 @@ static bool is_right(const dist_layer *l, double *error)
     bool is_tiny = l->options->dtype == TL_F16 && mean_magnitude(&answer) < least_normal_f16;
     bench_answer_free(&answer);
     if (ok && is_tiny && !(*error <= tolerance(l)))
-        return cli_fail("the result underflows in f16; raise --alpha or --beta");
+        return tool_fail("the result underflows in f16; raise --alpha or --beta");
     if (ok && isinf(*error))
-        return cli_fail("the result is not finite in %s", tl_dtype_name(l->options->dtype));
+        return tool_fail("the result is not finite in %s", tl_dtype_name(l->options->dtype));
     if (ok && !(*error <= tolerance(l)))
-        return cli_fail("the result is wrong: its error is %.2g, and may be %.2g", *error,
-                        tolerance(l));
+        return tool_fail("the result is wrong: its error is %.2g, and may be %.2g", *error,
+                         tolerance(l));
     return ok;
 }
 
 static bool has_same_bits(const dist_layer *l)
 {
     size_t bytes = l->g.count * tl_dtype_size(l->g.dtype);
-    unsigned char *host = cli_alloc(bytes, 1);
-    bool ok = cli_ok(tl_device_read(l->g.device, host, l->g.memory, bytes));
+    unsigned char *host = tool_alloc(bytes, 1);
+    bool ok = tool_ok(tl_device_read(l->g.device, host, l->g.memory, bytes));
     unsigned long long digest = 0;
     for (size_t i = 0; i < bytes; i++)
         digest = (digest ^ host[i]) * 0x100000001b3; /* as in FNV-1a */

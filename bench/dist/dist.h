@@ -1,5 +1,5 @@
 /* tenlo-dist: the latency of a tensor-parallel step, as SuperBench's dist_inference measures it.
- * docs/distributed.md describes it. What can fail does so with cli_error. */
+ * docs/distributed.md describes it. What can fail does so with tool_error. */
 #ifndef TL_BENCH_DIST_DIST_H
 #define TL_BENCH_DIST_DIST_H
 
@@ -29,7 +29,7 @@ char *dist_describe(const dist_options *o);
 
 bool dist_join(tl_transport *ranks);
 void dist_leave(void);
-/* Reports cli_error and ends every rank, for a failure that the others may never hear of. */
+/* Reports tool_error and ends every rank, for a failure that the others may never hear of. */
 _Noreturn void dist_abort(void);
 
 /* Returns what each rank gave, in order. Pass it to free(). */
@@ -107,7 +107,7 @@ typedef struct dist_summary {
 /* Sorts the times. */
 dist_summary dist_summarise(const dist_layer *l, double *times, dist_split split, double error);
 void dist_print_summary(const dist_layer *l, const dist_summary *s);
-/* Without a summary, the file says that the run failed, with cli_error as the reason. */
+/* Without a summary, the file says that the run failed, with tool_error as the reason. */
 bool dist_write_json(const dist_layer *l, const dist_summary *s);
 
 /* ---- model.c ---- */

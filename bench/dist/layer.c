@@ -38,10 +38,10 @@ static bool place_operands(dist_layer *l)
 static bool place_results(dist_layer *l)
 {
     size_t size = tl_dtype_size(l->options->dtype);
-    return cli_ok(tl_communicator_alloc(l->communicator, l->g.count * size, &l->g.memory)) &&
+    return tool_ok(tl_communicator_alloc(l->communicator, l->g.count * size, &l->g.memory)) &&
            (!l->options->uses_vendor ||
-            (cli_ok(tl_communicator_alloc(l->communicator, l->g.count * size, &l->partial)) &&
-             cli_ok(tl_device_alloc(l->options->device, l->c.count * size, &l->d))));
+            (tool_ok(tl_communicator_alloc(l->communicator, l->g.count * size, &l->partial)) &&
+             tool_ok(tl_device_alloc(l->options->device, l->c.count * size, &l->d))));
 }
 
 /* ---- The program ---- */
@@ -68,7 +68,7 @@ bool dist_layer_open(dist_layer *l)
     tl_tensor *partial =
         o->uses_vendor ? tl_input(l->cx, "partial", o->dtype, TL_SHAPE(o->n, o->k)) : products(l);
     tl_output(l->cx, "g", tl_all_reduce(l->cx, partial));
-    return cli_ok(tl_context_status(l->cx));
+    return tool_ok(tl_context_status(l->cx));
 }
 
 static tl_options compile_options(const dist_layer *l)
@@ -90,7 +90,7 @@ bool dist_layer_tune(dist_layer *l)
         return true;
     }
     tl_options options = compile_options(l);
-    return cli_ok(tl_tune(
+    return tool_ok(tl_tune(
         l->cx, &options, l->options->tune_seconds,
         TL_TUNE_OPTIONS(.progress = count_candidates, .state = l, .communicator = l->communicator),
         &l->schedule));
@@ -101,9 +101,9 @@ bool dist_layer_compile(dist_layer *l)
     tl_options options = compile_options(l);
     l->run.size = sizeof l->run;
     l->run.communicator = l->communicator;
-    return cli_ok(tl_compile(l->cx, &options, &l->program)) &&
-           cli_ok(tl_program_workspace_bytes(l->program, NULL, &l->run.workspace_bytes)) &&
-           cli_ok(
+    return tool_ok(tl_compile(l->cx, &options, &l->program)) &&
+           tool_ok(tl_program_workspace_bytes(l->program, NULL, &l->run.workspace_bytes)) &&
+           tool_ok(
                tl_communicator_alloc(l->communicator, l->run.workspace_bytes, &l->run.workspace));
 }
 
@@ -124,14 +124,14 @@ void dist_layer_close(dist_layer *l)
 
 static bool finish(const dist_layer *l)
 {
-    return cli_ok(tl_device_wait(l->options->device, l->run.stream));
+    return tool_ok(tl_device_wait(l->options->device, l->run.stream));
 }
 
 static bool run_program(const dist_layer *l, tl_launch_profile *profile)
 {
     const void *inputs[] = {l->vendor ? l->partial : l->a.memory, l->c.memory, l->f.memory};
-    return cli_ok(profile ? tl_profile(l->program, inputs, &l->g.memory, &l->run, profile)
-                          : tl_run_with(l->program, inputs, &l->g.memory, &l->run));
+    return tool_ok(profile ? tl_profile(l->program, inputs, &l->g.memory, &l->run, profile)
+                           : tl_run_with(l->program, inputs, &l->g.memory, &l->run));
 }
 
 static bool queue_layers(const void *layer)
@@ -165,7 +165,7 @@ static bool profile_vendor(const dist_layer *l, dist_split *split)
 bool dist_profile(const dist_layer *l, dist_split *split)
 {
     int count = tl_program_launch_count(l->program);
-    tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
+    tl_launch_profile *launches = tool_alloc((size_t)count, sizeof *launches);
     *split = (dist_split){0};
     bool ok = true;
     for (int layer = 0; ok && layer < l->options->layers; layer++) {

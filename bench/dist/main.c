@@ -5,7 +5,6 @@
 #include "bench/dist/dist.h"
 #include "bench/harness/gpu.h"
 #include "bench/harness/timing.h"
-#include "cli/commands.h"
 
 enum { PROFILED_STEPS = 5 };
 
@@ -40,7 +39,7 @@ static bool agree_on_options(const dist_layer *l)
 static bool open_device(const dist_layer *l)
 {
     tl_device device = l->options->device;
-    return cli_ok(tl_device_describe(device, NULL, 0)) &&
+    return tool_ok(tl_device_describe(device, NULL, 0)) &&
            (device != TL_DEVICE_CUDA || bench_gpu_open(l->ranks->rank));
 }
 
@@ -52,10 +51,10 @@ static bool set_up(dist_layer *l)
         TL_COMMUNICATOR_OPTIONS(.device = o->device, .use_sharp = o->uses_sharp,
                                 .use_user_buffer_registration = o->registers);
     /* So that a job that is killed leaves no earlier run's success behind. */
-    cli_fail("the run did not finish");
+    tool_fail("the run did not finish");
     return dist_all(ranks, !writes_json(l) || dist_write_json(l, NULL)) && agree_on_options(l) &&
            dist_all(ranks, open_device(l)) &&
-           cli_ok(tl_communicator_create(ranks, wishes, &l->communicator)) &&
+           tool_ok(tl_communicator_create(ranks, wishes, &l->communicator)) &&
            dist_all(ranks, dist_layer_open(l)) &&
            dist_all(ranks, !o->tunes || dist_layer_tune(l)) &&
            dist_all(ranks, dist_layer_compile(l));
@@ -66,7 +65,7 @@ static void or_abort(const dist_layer *l, bool ok)
 {
     if (ok)
         return;
-    cli_fail("on rank %d: %s", l->ranks->rank, cli_error());
+    tool_fail("on rank %d: %s", l->ranks->rank, tool_error());
     dist_abort();
 }
 
@@ -105,7 +104,7 @@ static dist_split profile(const dist_layer *l)
 
 static bool measure(dist_layer *l)
 {
-    double *times = cli_alloc((size_t)l->options->iterations, sizeof *times), error;
+    double *times = tool_alloc((size_t)l->options->iterations, sizeof *times), error;
     time_steps(l, times);
     bool ok = dist_check(l, &error);
     if (ok) {
@@ -122,18 +121,18 @@ static bool measure(dist_layer *l)
 
 int main(int argc, char **argv)
 {
-    cli_program = "tenlo-dist";
+    tool_program = "tenlo-dist";
     setvbuf(stderr, NULL, _IOLBF, 0); /* the ranks share it */
-    tl_set_logger(cli_log_warnings, NULL);
+    tl_set_logger(tool_log_warnings, NULL);
     dist_options options = dist_parse(argc, argv);
     tl_transport ranks;
     if (!dist_join(&ranks))
-        return cli_report();
+        return tool_report();
     dist_layer layer = {.options = &options, .ranks = &ranks};
-    int status = set_up(&layer) && measure(&layer) ? CLI_EXIT_OK : cli_report();
-    if (status != CLI_EXIT_OK && writes_json(&layer))
+    int status = set_up(&layer) && measure(&layer) ? TOOL_EXIT_OK : tool_report();
+    if (status != TOOL_EXIT_OK && writes_json(&layer))
         dist_write_json(&layer, NULL);
     dist_layer_close(&layer);
     dist_leave();
-    return cli_finish(status);
+    return tool_finish(status);
 }

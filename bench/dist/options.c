@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "bench/dist/dist.h"
-#include "cli/commands.h"
+#include "tool/argument.h"
 
 static const char help[] =
     "Usage: [mpirun -np RANKS] tenlo-dist [OPTION]...\n"
@@ -69,7 +69,7 @@ static const struct option flags[] = {FLAGS(ROW){"help", no_argument, NULL, 'h'}
 
 static int count_in(const char *flag, int least, int most)
 {
-    return (int)cli_parse_integer(flag, optarg, least, most);
+    return (int)tool_parse_integer(flag, optarg, least, most);
 }
 
 static float scale_in(const char *flag)
@@ -77,7 +77,7 @@ static float scale_in(const char *flag)
     char *end;
     double value = strtod(optarg, &end);
     if (end == optarg || *end || !(fabs(value) <= FLT_MAX))
-        cli_usage_error("%s takes a number such as -0.5, not '%s'", flag, optarg);
+        tool_usage_error("%s takes a number such as -0.5, not '%s'", flag, optarg);
     return (float)value;
 }
 
@@ -95,11 +95,11 @@ static void read_choice(parser *p, int flag)
     p->has_dtype |= flag == FLAG_dtype;
     if (flag == FLAG_device)
         p->o.device =
-            cli_parse_choice("--device", optarg, devices) ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
+            tool_parse_choice("--device", optarg, devices) ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
     else if (flag == FLAG_dtype)
-        p->o.dtype = (tl_dtype)(TL_F16 + cli_parse_choice("--dtype", optarg, dtypes));
+        p->o.dtype = (tl_dtype)(TL_F16 + tool_parse_choice("--dtype", optarg, dtypes));
     else
-        p->o.uses_vendor = cli_parse_choice("--gemm", optarg, gemms);
+        p->o.uses_vendor = tool_parse_choice("--gemm", optarg, gemms);
 }
 
 static void read_flag(parser *p, int flag, const char *word)
@@ -116,10 +116,10 @@ static void read_flag(parser *p, int flag, const char *word)
     case FLAG_num_iters: o->iterations = count_in("--num_iters", 1, MOST_STEPS); break;
     case FLAG_threads: o->threads = count_in("--threads", 1, MOST_THREADS); break;
     case FLAG_plan: o->planned_ranks = count_in("--plan", 1, DIST_MOST_RANKS); break;
-    case FLAG_tune_seconds: o->tune_seconds = cli_parse_number("--tune_seconds", optarg); break;
-    case FLAG_link_latency: o->link_latency = cli_parse_number("--link_latency", optarg); break;
+    case FLAG_tune_seconds: o->tune_seconds = tool_parse_number("--tune_seconds", optarg); break;
+    case FLAG_link_latency: o->link_latency = tool_parse_number("--link_latency", optarg); break;
     case FLAG_link_bandwidth:
-        o->link_bandwidth = cli_parse_number("--link_bandwidth", optarg);
+        o->link_bandwidth = tool_parse_number("--link_bandwidth", optarg);
         break;
     case FLAG_use_cuda_graph: o->uses_graph = true; break;
     case FLAG_tune_gemm: o->tunes = true; break;
@@ -129,10 +129,10 @@ static void read_flag(parser *p, int flag, const char *word)
     case FLAG_device:
     case FLAG_dtype:
     case FLAG_gemm: read_choice(p, flag); break;
-    case FLAG_version: cli_print_version(); exit(cli_finish(CLI_EXIT_OK));
-    case 'h': fputs(help, stdout); exit(cli_finish(CLI_EXIT_OK));
-    case ':': cli_usage_error("%s needs a value", word);
-    default: cli_usage_error("there is no option %s", word);
+    case FLAG_version: tool_print_version(); exit(tool_finish(TOOL_EXIT_OK));
+    case 'h': fputs(help, stdout); exit(tool_finish(TOOL_EXIT_OK));
+    case ':': tool_usage_error("%s needs a value", word);
+    default: tool_usage_error("there is no option %s", word);
     }
 }
 
@@ -156,7 +156,7 @@ dist_options dist_parse(int argc, char **argv)
     if (optind < argc)
         read_flag(&p, '?', argv[optind]);
     if (p.o.link_bandwidth < 1e-9)
-        cli_usage_error("--link_bandwidth must be above zero");
+        tool_usage_error("--link_bandwidth must be above zero");
     if (!p.has_device)
         p.o.device = tl_device_describe(TL_DEVICE_CUDA, NULL, 0) ? TL_DEVICE_CPU : TL_DEVICE_CUDA;
     if (!p.has_dtype)
@@ -166,9 +166,10 @@ dist_options dist_parse(int argc, char **argv)
 
 char *dist_describe(const dist_options *o)
 {
-    return cli_format("m=%d, n=%d, k=%d, alpha=%f, beta=%f, num_layers=%d, num_warmups=%d, "
-                      "num_iters=%d, use_cuda_graph=%d, tune_gemm=%d, device=%s, dtype=%s, gemm=%s",
-                      o->m, o->n, o->k, o->alpha, o->beta, o->layers, o->warmups, o->iterations,
-                      o->uses_graph, o->tunes, o->device == TL_DEVICE_CUDA ? "cuda" : "cpu",
-                      tl_dtype_name(o->dtype), o->uses_vendor ? "vendor" : "tenlo");
+    return tool_format(
+        "m=%d, n=%d, k=%d, alpha=%f, beta=%f, num_layers=%d, num_warmups=%d, "
+        "num_iters=%d, use_cuda_graph=%d, tune_gemm=%d, device=%s, dtype=%s, gemm=%s",
+        o->m, o->n, o->k, o->alpha, o->beta, o->layers, o->warmups, o->iterations, o->uses_graph,
+        o->tunes, o->device == TL_DEVICE_CUDA ? "cuda" : "cpu", tl_dtype_name(o->dtype),
+        o->uses_vendor ? "vendor" : "tenlo");
 }

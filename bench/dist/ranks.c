@@ -13,7 +13,7 @@ bool dist_join(tl_transport *ranks)
 {
     int level;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level) != MPI_SUCCESS)
-        return cli_fail("MPI could not start");
+        return tool_fail("MPI could not start");
     *ranks = tl_mpi_transport(MPI_COMM_WORLD);
     return true;
 }
@@ -25,8 +25,8 @@ void dist_leave(void)
 
 void dist_abort(void)
 {
-    MPI_Abort(MPI_COMM_WORLD, cli_report());
-    exit(CLI_EXIT_FAILED);
+    MPI_Abort(MPI_COMM_WORLD, tool_report());
+    exit(TOOL_EXIT_FAILED);
 }
 
 #else
@@ -46,7 +46,7 @@ bool dist_join(tl_transport *ranks)
     for (size_t i = 0; i < sizeof launchers_say / sizeof *launchers_say; i++) {
         const char *count = getenv(launchers_say[i]);
         if (count && strcmp(count, "1") != 0)
-            return cli_fail(
+            return tool_fail(
                 "this is one of %s ranks, but the build has no MPI; it needs -DTENLO_WITH_MPI=ON",
                 count);
     }
@@ -60,7 +60,7 @@ void dist_leave(void)
 
 void dist_abort(void)
 {
-    exit(cli_report());
+    exit(tool_report());
 }
 
 #endif
@@ -70,21 +70,21 @@ static void run(const tl_transport *ranks, tl_collective collective, const void 
 {
     const char *failure = ranks->run(ranks->state, collective, from, to, count, dtype);
     if (failure) {
-        cli_fail("%s", failure);
+        tool_fail("%s", failure);
         dist_abort();
     }
 }
 
 void *dist_gather(const tl_transport *ranks, const void *mine, size_t bytes)
 {
-    void *all = cli_alloc((size_t)ranks->ranks, bytes);
+    void *all = tool_alloc((size_t)ranks->ranks, bytes);
     run(ranks, TL_ALL_GATHER, mine, all, bytes, TL_U8);
     return all;
 }
 
 void dist_sum(const tl_transport *ranks, double *values, size_t count)
 {
-    double *mine = memcpy(cli_alloc(count, sizeof *mine), values, count * sizeof *mine);
+    double *mine = memcpy(tool_alloc(count, sizeof *mine), values, count * sizeof *mine);
     run(ranks, TL_ALL_REDUCE, mine, values, count, TL_F64);
     free(mine);
 }
@@ -111,10 +111,10 @@ static int first_to_differ(const tl_transport *ranks, const line *lines)
 
 bool dist_all(const tl_transport *ranks, bool ok)
 {
-    line *errors = gather_text(ranks, ok ? "" : cli_error());
+    line *errors = gather_text(ranks, ok ? "" : tool_error());
     int other = first_to_differ(ranks, errors), culprit = *errors[0].text ? 0 : other;
     if (other)
-        ok = cli_fail("on rank %d: %s", culprit, errors[culprit].text);
+        ok = tool_fail("on rank %d: %s", culprit, errors[culprit].text);
     free(errors);
     return ok;
 }
@@ -124,8 +124,8 @@ bool dist_agree(const tl_transport *ranks, const char *what, const char *text)
     line *lines = gather_text(ranks, text);
     int other = first_to_differ(ranks, lines);
     if (other)
-        cli_fail("the ranks disagree on %s:\n  rank 0 has %s\n  rank %d has %s", what,
-                 lines[0].text, other, lines[other].text);
+        tool_fail("the ranks disagree on %s:\n  rank 0 has %s\n  rank %d has %s", what,
+                  lines[0].text, other, lines[other].text);
     free(lines);
     return !other;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "bench/dist/dist.h"
+#include "tool/compile.h"
 
 static const double percentiles[DIST_PERCENTILES] = {50, 90, 95, 99, 99.9};
 
@@ -83,7 +84,7 @@ void dist_print_summary(const dist_layer *l, const dist_summary *s)
     double whole = fmax(s->split.compute + s->split.communication, DBL_MIN);
     printf("Summary of %d rank%s, with products by %s%s\n", l->ranks->ranks,
            l->ranks->ranks == 1 ? "" : "s", gemm_name(l),
-           cli_is_emulated(o->device) ? ", on an emulated GPU whose times mean nothing" : "");
+           tool_is_emulated(o->device) ? ", on an emulated GPU whose times mean nothing" : "");
     printf("  %-28s ok, with an error of %.2g\n", "result", s->error);
     printf("  %-28s %g ms\n", "mean", s->mean);
     for (int i = 0; i < DIST_PERCENTILES; i++)
@@ -143,7 +144,7 @@ static void add_summary(json_t *root, const dist_layer *l, const dist_summary *s
         {"sharp", json_string(state_name(tl_communicator_sharp(l->communicator)))},
         {"user_buffer_registration",
          json_string(state_name(tl_communicator_registration(l->communicator)))},
-        {"emulated", json_boolean(cli_is_emulated(l->options->device))},
+        {"emulated", json_boolean(tool_is_emulated(l->options->device))},
     };
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         json_object_set_new(root, fields[i].key, fields[i].value);
@@ -163,13 +164,13 @@ bool dist_write_json(const dist_layer *l, const dist_summary *s)
     if (s)
         add_summary(root, l, s);
     else
-        json_object_set_new(root, "reason", json_string(cli_error()));
+        json_object_set_new(root, "reason", json_string(tool_error()));
     FILE *file = fopen(o->json, "w");
     bool ok = file && json_dumpf(root, file, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0 &&
               fputc('\n', file) != EOF;
     ok &= !file || fclose(file) == 0;
     json_decref(root);
-    return ok || cli_fail("cannot write %s: %s", o->json, strerror(errno));
+    return ok || tool_fail("cannot write %s: %s", o->json, strerror(errno));
 }
 
 #else
@@ -177,7 +178,7 @@ bool dist_write_json(const dist_layer *l, const dist_summary *s)
 bool dist_write_json(const dist_layer *l, const dist_summary *s)
 {
     (void)l, (void)s;
-    return cli_fail("this build cannot write JSON: it needs Jansson and -DTENLO_WITH_JANSSON=ON");
+    return tool_fail("this build cannot write JSON: it needs Jansson and -DTENLO_WITH_JANSSON=ON");
 }
 
 #endif

@@ -42,7 +42,7 @@ static bool open_cublaslt(vendor *v)
 bool dist_vendor_open(dist_layer *l)
 {
     const dist_options *o = l->options;
-    vendor *v = l->vendor = cli_alloc(1, sizeof *v);
+    vendor *v = l->vendor = tool_alloc(1, sizeof *v);
     bench_product first = {o->dtype,    false,       {o->n, o->k, o->m, BENCH_NN},
                            l->a.memory, l->b.memory, l->d};
     bench_product second = {o->dtype, false,       {o->n, o->m, o->k, BENCH_NN},

@@ -5,14 +5,14 @@
 bool bench_run_program(const void *program)
 {
     const bench_program *p = program;
-    return cli_ok(tl_run(p->program, p->inputs, &p->output));
+    return tool_ok(tl_run(p->program, p->inputs, &p->output));
 }
 
 void bench_enter_program(const bench_settings *settings, tl_context *cx, bench_program *program,
                          bench_entrant *entrant)
 {
     double start = bench_now();
-    bool ok = cli_compile(cx, &settings->options, &program->program);
+    bool ok = tool_compile(cx, &settings->options, &program->program);
     tl_context_free(cx);
     entrant->row.compile_s = bench_now() - start;
     entrant->row.threads = bench_threads(settings, program->program);

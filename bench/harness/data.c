@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/array.h"
+#include "tool/array.h"
+#include "tool/compare.h"
 
 static const struct format {
     int exponent_bits, fraction_bits;
@@ -49,17 +50,17 @@ static size_t bytes_of(const bench_data *data)
 
 bool bench_data_place(bench_data *data)
 {
-    if (!cli_ok(tl_device_alloc(data->device, bytes_of(data), &data->memory)))
+    if (!tool_ok(tl_device_alloc(data->device, bytes_of(data), &data->memory)))
         return false;
     if (!data->seed)
         return true;
     size_t size = tl_dtype_size(data->dtype);
-    char *host = cli_alloc(bytes_of(data) + sizeof(uint64_t), 1);
+    char *host = tool_alloc(bytes_of(data) + sizeof(uint64_t), 1);
     for (size_t i = 0; i < data->count; i++) {
         uint64_t bits = element_bits(data, i, formats[data->dtype]);
         memcpy(host + i * size, &bits, sizeof bits); /* little-endian */
     }
-    bool ok = cli_ok(tl_device_write(data->device, data->memory, host, bytes_of(data)));
+    bool ok = tool_ok(tl_device_write(data->device, data->memory, host, bytes_of(data)));
     free(host);
     return ok;
 }
@@ -79,8 +80,8 @@ size_t bench_sample(size_t count, size_t samples, size_t which, int seed)
 
 bench_answer bench_answer_start(const bench_data *result, size_t count)
 {
-    return (bench_answer){result, count, cli_alloc(count, sizeof(size_t)),
-                          cli_alloc(count, sizeof(double))};
+    return (bench_answer){result, count, tool_alloc(count, sizeof(size_t)),
+                          tool_alloc(count, sizeof(double))};
 }
 
 void bench_answer_free(bench_answer *answer)
@@ -92,8 +93,8 @@ void bench_answer_free(bench_answer *answer)
 bool bench_answer_clear(const bench_answer *answer)
 {
     const bench_data *result = answer->result;
-    void *host = memset(cli_alloc(bytes_of(result), 1), 0xff, bytes_of(result));
-    bool ok = cli_ok(tl_device_write(result->device, result->memory, host, bytes_of(result)));
+    void *host = memset(tool_alloc(bytes_of(result), 1), 0xff, bytes_of(result));
+    bool ok = tool_ok(tl_device_write(result->device, result->memory, host, bytes_of(result)));
     free(host);
     return ok;
 }
@@ -125,16 +126,16 @@ bool bench_answer_error(const bench_answer *answer, double *error)
 {
     const bench_data *result = answer->result;
     tl_array whole =
-        vector_of(result->dtype, result->count, cli_alloc(bytes_of(result) + sizeof(uint64_t), 1));
-    bool ok = cli_ok(tl_device_read(result->device, whole.data, result->memory, whole.bytes));
+        vector_of(result->dtype, result->count, tool_alloc(bytes_of(result) + sizeof(uint64_t), 1));
+    bool ok = tool_ok(tl_device_read(result->device, whole.data, result->memory, whole.bytes));
     *error = INFINITY;
     if (ok && is_finite(result, whole.data)) {
-        double *found = cli_alloc(answer->count, sizeof *found);
+        double *found = tool_alloc(answer->count, sizeof *found);
         for (size_t i = 0; i < answer->count; i++)
-            found[i] = cli_element(&whole, answer->positions[i]);
+            found[i] = tool_element(&whole, answer->positions[i]);
         tl_array actual = vector_of(TL_F64, answer->count, found);
         tl_array expected = vector_of(TL_F64, answer->count, answer->values);
-        cli_compare(&actual, &expected, CLI_DEFAULT_TOLERANCE, error);
+        tool_compare(&actual, &expected, TOOL_DEFAULT_TOLERANCE, error);
         free(found);
     }
     free(whole.data);

@@ -2,7 +2,7 @@
 #ifndef TL_BENCH_HARNESS_DATA_H
 #define TL_BENCH_HARNESS_DATA_H
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 /* Floats of either sign, from 2^scale / 16 to 2^scale in size. Every digit is in use, so that a
  * product in a lower precision would show. */
@@ -38,7 +38,7 @@ void bench_answer_free(bench_answer *answer);
 
 /* Fills the result with NaN, so that one side cannot pass on what another wrote. */
 bool bench_answer_clear(const bench_answer *answer);
-/* As cli_compare measures it; infinite unless the whole result is finite. */
+/* As tool_compare measures it; infinite unless the whole result is finite. */
 bool bench_answer_error(const bench_answer *answer, double *error);
 
 #endif

@@ -3,7 +3,7 @@
 #include <cuda.h>
 
 #include "bench/harness/library.h"
-#include "cli/cli.h"
+#include "tool/message.h"
 
 /* The form that a CUDA 12 driver has. */
 #undef cuEventElapsedTime
@@ -42,7 +42,7 @@ static bool succeeded(const char *function, CUresult result)
     if (result != CUDA_SUCCESS)
         driver.cuGetErrorString(result, &reason);
     return result == CUDA_SUCCESS ||
-           cli_fail("%s: %s", function, reason ? reason : "unknown error");
+           tool_fail("%s: %s", function, reason ? reason : "unknown error");
 }
 
 #define CALL(function, ...) succeeded(#function, driver.function(__VA_ARGS__))

@@ -1,5 +1,6 @@
 /* What the benchmarks ask of the CUDA driver itself. All of it happens in the primary context,
- * and unless it says otherwise on the default stream, as tenlo's runs do, and fails with cli_error.
+ * and unless it says otherwise on the default stream, as tenlo's runs do, and fails with
+ * tool_error.
  */
 #ifndef TL_BENCH_HARNESS_GPU_H
 #define TL_BENCH_HARNESS_GPU_H

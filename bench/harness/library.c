@@ -3,14 +3,14 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 bool bench_bind(void *library, const bench_symbol *symbols)
 {
     for (; symbols->name; symbols++) {
         void *address = dlsym(library, symbols->name);
         if (!address)
-            return cli_fail("%s", dlerror());
+            return tool_fail("%s", dlerror());
         memcpy(symbols->function, &address, sizeof address);
     }
     return true;
@@ -23,7 +23,7 @@ void *bench_load(const char *file, const char *const *usual, const bench_symbol 
     for (int n = 0; !library && names[n]; n++) {
         library = dlopen(names[n], RTLD_NOW | RTLD_LOCAL);
         if (!library && n == 0)
-            cli_fail("%s", dlerror());
+            tool_fail("%s", dlerror());
     }
     if (library && !bench_bind(library, symbols)) {
         dlclose(library);

@@ -1,4 +1,4 @@
-/* Loading a vendor's library at run time. What can fail does so with cli_error. */
+/* Loading a vendor's library at run time. What can fail does so with tool_error. */
 #ifndef TL_BENCH_HARNESS_LIBRARY_H
 #define TL_BENCH_HARNESS_LIBRARY_H
 

@@ -9,7 +9,7 @@
 
 static bool refuse(void)
 {
-    return cli_fail("this build has no CUDA support");
+    return tool_fail("this build has no CUDA support");
 }
 
 bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)

@@ -121,7 +121,7 @@ static bool try_probe(worker *workers, int threads, probe *which, size_t bytes, 
             done += workers[t].done;
         }
         if (error)
-            return cli_fail("cannot start a thread: %s", strerror(error));
+            return tool_fail("cannot start a thread: %s", strerror(error));
         *best = fmax(*best, done / (bench_now() - start));
     }
     return true;
@@ -132,10 +132,10 @@ bool bench_cpu_peak(int threads, int vector_bytes, bench_peak *peak)
     size_t share = (size_t)(BEYOND_CACHES / threads) / 64 * 64;
     size_t cached = share < WITHIN_CACHES ? share : WITHIN_CACHES;
     void *memory;
-    if (!cli_ok(tl_device_alloc(TL_DEVICE_CPU, BEYOND_CACHES, &memory)))
+    if (!tool_ok(tl_device_alloc(TL_DEVICE_CPU, BEYOND_CACHES, &memory)))
         return false;
     memset(memory, 0x3c, BEYOND_CACHES); /* untouched pages would all be one page of zeros */
-    worker *workers = cli_alloc((size_t)threads, sizeof *workers);
+    worker *workers = tool_alloc((size_t)threads, sizeof *workers);
     for (int t = 0; t < threads; t++)
         workers[t].data = (float *)((char *)memory + t * share);
 

@@ -4,7 +4,7 @@
 
 #include "bench/harness/suite.h"
 
-/* On that many threads, with vectors of that size. Both fail with cli_error. */
+/* On that many threads, with vectors of that size. Both fail with tool_error. */
 bool bench_cpu_peak(int threads, int vector_bytes, bench_peak *peak);
 bool bench_gpu_peak(const bench_settings *settings, bench_peak *peak);
 

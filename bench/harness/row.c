@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 static const char *const status_names[] = {
     [BENCH_OK] = "ok",           [BENCH_UNCHECKED] = "unchecked", [BENCH_EMULATED] = "emulated",
@@ -29,13 +29,13 @@ bench_row bench_row_start(const char *workload, const char *peer)
 bool bench_row_fail(bench_row *row, bench_status status)
 {
     row->status = status;
-    snprintf(row->detail, sizeof row->detail, "%s", cli_error());
+    snprintf(row->detail, sizeof row->detail, "%s", tool_error());
     return false;
 }
 
 void bench_row_add_code(bench_row *row, const char *code)
 {
-    char *present = cli_format(" + %s + ", row->code), *wanted = cli_format(" + %s + ", code);
+    char *present = tool_format(" + %s + ", row->code), *wanted = tool_format(" + %s + ", code);
     size_t length = strlen(row->code);
     if (!strstr(present, wanted))
         snprintf(row->code + length, sizeof row->code - length, "%s%s", length ? " + " : "", code);
@@ -49,8 +49,8 @@ bool bench_row_profile(bench_row *row, const tl_program *program, const void *co
     int count = tl_program_launch_count(program);
     if (!count)
         return true;
-    tl_launch_profile *launches = cli_alloc((size_t)count, sizeof *launches);
-    bool ok = cli_ok(tl_profile(program, inputs, outputs, options, launches));
+    tl_launch_profile *launches = tool_alloc((size_t)count, sizeof *launches);
+    bool ok = tool_ok(tl_profile(program, inputs, outputs, options, launches));
     double flops = 0, bytes = 0;
     for (int i = 0; ok && i < count; i++) {
         bench_row_add_code(row, launches[i].code);

@@ -33,7 +33,7 @@ typedef struct bench_row {
 
 /* A row that knows nothing yet, and is therefore unchecked. It borrows the names. */
 bench_row bench_row_start(const char *workload, const char *peer);
-/* Gives the row a status, with cli_error as the reason. Returns false. */
+/* Gives the row a status, with tool_error as the reason. Returns false. */
 bool bench_row_fail(bench_row *row, bench_status status);
 
 /* Adds to the row's code, unless it is there. */

@@ -10,7 +10,7 @@ typedef struct bench_times {
 } bench_times;
 
 typedef struct bench_side {
-    bool (*call)(const void *state); /* queues the work, or fails with cli_error */
+    bool (*call)(const void *state); /* queues the work, or fails with tool_error */
     const void *state;
     bench_times *times; /* written on success */
 } bench_side;

@@ -72,7 +72,7 @@ int bench_vector_bytes(const bench_settings *settings)
 
 bool bench_has_device(const bench_settings *settings)
 {
-    return !settings->no_device || cli_fail("%s", settings->no_device);
+    return !settings->no_device || tool_fail("%s", settings->no_device);
 }
 
 static double error_limit(tl_dtype dtype)
@@ -90,8 +90,8 @@ bool bench_accept(const bench_settings *settings, tl_dtype dtype, double error)
 {
     bool tf32 = allows_tf32(settings, dtype); /* which has the digits of f16 */
     double limit = error_limit(tf32 ? TL_F16 : dtype);
-    return error <= limit || cli_fail("the error is %.1e, and the limit for %s is %g", error,
-                                      tf32 ? "tf32" : tl_dtype_name(dtype), limit);
+    return error <= limit || tool_fail("the error is %.1e, and the limit for %s is %g", error,
+                                       tf32 ? "tf32" : tl_dtype_name(dtype), limit);
 }
 
 int bench_threads(const bench_settings *settings, const tl_program *program)

@@ -3,7 +3,7 @@
 #define TL_BENCH_HARNESS_SUITE_H
 
 #include "bench/report/report.h"
-#include "cli/cli.h"
+#include "tool/compile.h"
 
 /* As in BLAS, T stands for an operand that is stored transposed, and N for one that is not. */
 typedef enum bench_layout { BENCH_NN, BENCH_NT, BENCH_TN, BENCH_TT } bench_layout;
@@ -27,8 +27,9 @@ static inline bool bench_transposes_b(bench_shape shape)
 const char *bench_layout_name(bench_layout layout);
 
 typedef struct bench_settings {
-    cli_options options;
-    double seconds; /* of timing, for each workload and side */
+    tool_options options;
+    const char *json_path, *html_path; /* either may be NULL */
+    double seconds;                    /* of timing, for each workload and side */
     bool seconds_given;
     double check_seconds; /* that the interpreter may take over a model without data */
     const char *baseline; /* a library file, or NULL for the usual ones */
@@ -44,7 +45,6 @@ typedef struct bench_settings {
 } bench_settings;
 
 /* Each adds a row for every workload and side, whatever goes wrong. */
-void bench_model(const bench_settings *settings, const char *path, bench_report *report);
 void bench_compile(const bench_settings *settings, bench_report *report);
 void bench_launch(const bench_settings *settings, bench_report *report);
 void bench_fused(const bench_settings *settings, bench_report *report);
@@ -71,11 +71,11 @@ double bench_tuning_seconds(const bench_settings *settings);
 /* The widest vectors, in bytes, that both this CPU and --arch allow. */
 int bench_vector_bytes(const bench_settings *settings);
 
-/* If not, says why in cli_error. */
+/* If not, says why in tool_error. */
 bool bench_has_device(const bench_settings *settings);
 
-/* Whether an error, as cli_compare measures it, is small enough for a result of this type. If not,
- * says so in cli_error. */
+/* Whether an error, as tool_compare measures it, is small enough for a result of this type. If not,
+ * says so in tool_error. */
 bool bench_accept(const bench_settings *settings, tl_dtype dtype, double error);
 
 /* The CPU threads that a program's runs may use. It may be NULL. */

@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "bench/harness/gpu.h"
-#include "cli/cli.h"
+#include "tool/message.h"
 
 enum { LEAST_PER_TURN = 3, MOST_PER_TURN = 2048 };
 
@@ -102,7 +102,7 @@ static void wait_out_spinners(void)
 
 bool bench_time(tl_device device, double seconds, bench_side side)
 {
-    samples s = {.at = cli_alloc(MOST_PER_TURN, sizeof *s.at)};
+    samples s = {.at = tool_alloc(MOST_PER_TURN, sizeof *s.at)};
     wait_out_spinners();
     bool ok = take_turn(device, seconds, side, &s);
     if (ok)
@@ -116,7 +116,7 @@ bool bench_race(tl_device device, double seconds, int rounds, const bench_side *
 {
     samples all[BENCH_MOST_SIDES];
     for (int who = 0; who < count; who++)
-        all[who] = (samples){.at = cli_alloc((size_t)rounds * MOST_PER_TURN, sizeof(double))};
+        all[who] = (samples){.at = tool_alloc((size_t)rounds * MOST_PER_TURN, sizeof(double))};
 
     double medians[BENCH_MOST_SIDES][BENCH_MOST_ROUNDS] = {0};
     bool ok = true;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 /* In the SVG's own units, which are pixels at the page's full width. */
 enum { WIDTH = 880, NAMES = 230, MARGIN = 56, HEADING = 26, LONGEST_NAME = 30 };
@@ -340,7 +340,7 @@ void bench_draw_roofline(FILE *out, bench_rows rows, bench_peak peak)
     roofline r = {out,
                   {INFINITY, 0, MARGIN, WIDTH - 16, true},
                   {INFINITY, 0, HEIGHT - BELOW, HEADING, true},
-                  .taken = cli_alloc(2 * (size_t)rows.count, sizeof(box))};
+                  .taken = tool_alloc(2 * (size_t)rows.count, sizeof(box))};
     include(&r.x, peak.flops / peak.memory_bytes, 50);
     include(&r.x, peak.flops / fmax(peak.cache_bytes, peak.memory_bytes), 10);
     include(&r.y, peak.flops * 1e-9, 1.6);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "bench/report/charts.h"
-#include "cli/cli.h"
+#include "tool/message.h"
 
 struct bench_html {
     const char *path;
@@ -54,10 +54,10 @@ bench_html *bench_html_open(const char *path)
 {
     FILE *file = fopen(path, "w");
     if (!file) {
-        cli_fail("cannot write %s: %s", path, strerror(errno));
+        tool_fail("cannot write %s: %s", path, strerror(errno));
         return NULL;
     }
-    bench_html *html = cli_alloc(1, sizeof *html);
+    bench_html *html = tool_alloc(1, sizeof *html);
     *html = (bench_html){path, .file = file};
     fputs(head, file);
     bench_html_note(html, "tenlo", tl_version());
@@ -75,7 +75,7 @@ void bench_html_add(bench_html *html, const bench_row *row)
 {
     bench_rows *rows = &html->rows;
     if ((rows->count & (rows->count - 1)) == 0) { /* full at each power of two */
-        bench_row *larger = cli_alloc(2 * (size_t)rows->count + 1, sizeof *larger);
+        bench_row *larger = tool_alloc(2 * (size_t)rows->count + 1, sizeof *larger);
         if (rows->count)
             memcpy(larger, rows->at, (size_t)rows->count * sizeof *larger);
         free(rows->at);
@@ -83,7 +83,7 @@ void bench_html_add(bench_html *html, const bench_row *row)
     }
     bench_row *copy = &rows->at[rows->count++];
     *copy = *row;
-    copy->workload = cli_format("%s", row->workload);
+    copy->workload = tool_format("%s", row->workload);
     copy->version = NULL;
 }
 
@@ -194,7 +194,7 @@ bool bench_html_close(bench_html *html, bench_peak peak)
 
     bool ok = !ferror(html->file);
     if (fclose(html->file) != 0 || !ok)
-        ok = cli_fail("cannot write %s: %s", html->path, strerror(errno));
+        ok = tool_fail("cannot write %s: %s", html->path, strerror(errno));
     for (int i = 0; i < html->rows.count; i++)
         free((char *)html->rows.at[i].workload);
     free(html->rows.at);

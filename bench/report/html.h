@@ -6,7 +6,7 @@
 
 typedef struct bench_html bench_html;
 
-/* Opening and closing fail with cli_error. The path is borrowed, and the rest is copied. */
+/* Opening and closing fail with tool_error. The path is borrowed, and the rest is copied. */
 bench_html *bench_html_open(const char *path);
 void bench_html_note(bench_html *html, const char *label, const char *text);
 void bench_html_add(bench_html *html, const bench_row *row);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 struct bench_json {
     const char *path;
@@ -19,10 +19,10 @@ bench_json *bench_json_open(const char *path)
 {
     FILE *file = fopen(path, "w");
     if (!file) {
-        cli_fail("cannot write %s: %s", path, strerror(errno));
+        tool_fail("cannot write %s: %s", path, strerror(errno));
         return NULL;
     }
-    bench_json *json = cli_alloc(1, sizeof *json);
+    bench_json *json = tool_alloc(1, sizeof *json);
     *json = (bench_json){path, file, json_array()};
     return json;
 }
@@ -39,7 +39,7 @@ static json_t *string_or_null(const char *text)
         return json_null();
     json_t *string = json_string(text);
     if (!string) {
-        char *ascii = cli_format("%s", text);
+        char *ascii = tool_format("%s", text);
         for (char *c = ascii; *c; c++)
             *c = (unsigned char)*c < 128 ? *c : '?';
         string = json_string(ascii);
@@ -82,7 +82,7 @@ bool bench_json_close(bench_json *json)
     bool ok = json_dumpf(json->rows, json->file, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) == 0;
     fputc('\n', json->file);
     if (fclose(json->file) != 0 || !ok)
-        ok = cli_fail("cannot write %s: %s", json->path, strerror(errno));
+        ok = tool_fail("cannot write %s: %s", json->path, strerror(errno));
     json_decref(json->rows);
     free(json);
     return ok;

@@ -6,7 +6,7 @@
 
 typedef struct bench_json bench_json;
 
-/* Opening and closing fail with cli_error. The path is borrowed. */
+/* Opening and closing fail with tool_error. The path is borrowed. */
 bench_json *bench_json_open(const char *path);
 void bench_json_add(bench_json *json, const bench_row *row, const char *device);
 bool bench_json_close(bench_json *json);

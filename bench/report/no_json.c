@@ -1,11 +1,11 @@
 /* Takes the place of json.c in a build without Jansson. */
 #include "bench/report/json.h"
 
-#include "cli/cli.h"
+#include "tool/message.h"
 
 bench_json *bench_json_open(const char *path)
 {
-    cli_fail("cannot write %s: this build has no JSON, for which it needs Jansson", path);
+    tool_fail("cannot write %s: this build has no JSON, for which it needs Jansson", path);
     return NULL;
 }
 

@@ -7,7 +7,7 @@
 
 #include "bench/report/html.h"
 #include "bench/report/json.h"
-#include "cli/cli.h"
+#include "tool/message.h"
 
 struct bench_report {
     bench_json *json;
@@ -30,7 +30,7 @@ bench_report *bench_report_open(const char *json_path, const char *html_path)
             bench_json_close(json);
         return NULL;
     }
-    bench_report *report = cli_alloc(1, sizeof *report);
+    bench_report *report = tool_alloc(1, sizeof *report);
     *report = (bench_report){json, .html = html};
     return report;
 }
@@ -77,7 +77,7 @@ void bench_report_note(bench_report *report, const char *label, const char *text
 void bench_report_device(bench_report *report, const char *description)
 {
     free(report->device);
-    report->device = cli_format("%s", description);
+    report->device = tool_format("%s", description);
     bench_report_note(report, "device", description);
 }
 
@@ -98,7 +98,7 @@ void bench_report_add(bench_report *report, const bench_row *row)
         bench_json_add(report->json, &shown, report->device);
 
     if (row->status > (ours ? BENCH_EMULATED : BENCH_MISSING) && !report->first_failure)
-        report->first_failure = cli_format("%s: %s", row->workload, row->detail);
+        report->first_failure = tool_format("%s: %s", row->workload, row->detail);
 }
 
 int bench_report_threads(const bench_report *report)
@@ -123,7 +123,7 @@ bool bench_report_close(bench_report *report)
     bool ok = !report->json || bench_json_close(report->json);
     ok = (!report->html || bench_html_close(report->html, report->peak)) && ok;
     if (ok && report->first_failure)
-        ok = cli_fail("%s", report->first_failure);
+        ok = tool_fail("%s", report->first_failure);
     free(report->device);
     free(report->first_failure);
     free(report);

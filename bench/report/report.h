@@ -6,7 +6,7 @@
 
 typedef struct bench_report bench_report;
 
-/* Either path may be NULL. Returns NULL, with cli_error, if one cannot be written. */
+/* Either path may be NULL. Returns NULL, with tool_error, if one cannot be written. */
 bench_report *bench_report_open(const char *json_path, const char *html_path);
 /* Says what the rows that follow were measured on. */
 void bench_report_device(bench_report *report, const char *description);

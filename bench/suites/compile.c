@@ -9,6 +9,7 @@
 #include <tenlo/tenlo.h>
 
 #include "bench/harness/suite.h"
+#include "tool/compare.h"
 
 enum { GROWTH = 10, ROWS = 4, WIDTH = 16 };
 
@@ -62,7 +63,7 @@ static void distinct_layers(tl_context *cx, int size)
 
 static void concat(tl_context *cx, int size)
 {
-    tl_tensor *x = input(cx, 0), **pieces = cli_alloc((size_t)size, sizeof(tl_tensor *));
+    tl_tensor *x = input(cx, 0), **pieces = tool_alloc((size_t)size, sizeof(tl_tensor *));
     for (int i = 0; i < size; i++)
         pieces[i] = layer(cx, x, i);
     tl_output(cx, "y", tl_concat(cx, (tl_list){pieces, size}, 1));
@@ -110,19 +111,19 @@ static bool place_buffers(attempt *a)
 {
     a->input_count = tl_program_input_count(a->program);
     a->output_count = tl_program_output_count(a->program);
-    a->buffers = cli_alloc((size_t)a->input_count + (size_t)a->output_count, sizeof *a->buffers);
+    a->buffers = tool_alloc((size_t)a->input_count + (size_t)a->output_count, sizeof *a->buffers);
     bool ok = true;
     for (int k = 0; ok && k < a->input_count; k++) {
         float values[ROWS * WIDTH];
         for (int i = 0; i < ROWS * WIDTH; i++)
             values[i] = element(-k, i);
-        ok = cli_ok(tl_device_alloc(a->device, sizeof values, &a->buffers[k])) &&
-             cli_ok(tl_device_write(a->device, a->buffers[k], values, sizeof values));
+        ok = tool_ok(tl_device_alloc(a->device, sizeof values, &a->buffers[k])) &&
+             tool_ok(tl_device_write(a->device, a->buffers[k], values, sizeof values));
     }
     for (int k = 0; ok && k < a->output_count; k++) {
         tl_port port;
-        ok = cli_ok(tl_program_output(a->program, k, NULL, &port)) &&
-             cli_ok(tl_device_alloc(a->device, port.bytes, &a->buffers[a->input_count + k]));
+        ok = tool_ok(tl_program_output(a->program, k, NULL, &port)) &&
+             tool_ok(tl_device_alloc(a->device, port.bytes, &a->buffers[a->input_count + k]));
     }
     return ok;
 }
@@ -133,12 +134,12 @@ static bool first_result(attempt *a, const struct family *family, int size,
     a->device = options->device;
     tl_context *cx = tl_context_create();
     family->build(cx, size);
-    bool ok = cli_ok(tl_compile(cx, options, &a->program));
+    bool ok = tool_ok(tl_compile(cx, options, &a->program));
     tl_context_free(cx);
     return ok && place_buffers(a) &&
-           cli_ok(
+           tool_ok(
                tl_run(a->program, (const void *const *)a->buffers, a->buffers + a->input_count)) &&
-           cli_ok(tl_device_wait(a->device, NULL));
+           tool_ok(tl_device_wait(a->device, NULL));
 }
 
 static void finish(attempt *a)
@@ -152,12 +153,12 @@ static void finish(attempt *a)
 static bool read_output(const attempt *a, int k, tl_array *array)
 {
     tl_port port;
-    if (!cli_ok(tl_program_output(a->program, k, NULL, &port)))
+    if (!tool_ok(tl_program_output(a->program, k, NULL, &port)))
         return false;
     *array =
-        (tl_array){port.dtype, port.rank, .bytes = port.bytes, .data = cli_alloc(port.bytes, 1)};
+        (tl_array){port.dtype, port.rank, .bytes = port.bytes, .data = tool_alloc(port.bytes, 1)};
     memcpy(array->dims, port.dims, sizeof port.dims);
-    return cli_ok(
+    return tool_ok(
         tl_device_read(a->device, array->data, a->buffers[a->input_count + k], port.bytes));
 }
 
@@ -170,7 +171,7 @@ static bool worst_error(const attempt *ours, const attempt *reference, double *w
         double error = 0;
         ok = read_output(ours, k, &actual) && read_output(reference, k, &expected);
         if (ok)
-            cli_compare(&actual, &expected, CLI_DEFAULT_TOLERANCE, &error);
+            tool_compare(&actual, &expected, TOOL_DEFAULT_TOLERANCE, &error);
         *worst = fmax(*worst, error);
         free(actual.data);
         free(expected.data);
@@ -253,7 +254,7 @@ static void describe_cost(bench_row *row, cost spent, cost smaller)
 static cost add_row(const bench_settings *settings, const struct family *family, int size,
                     cost smaller, bench_report *report)
 {
-    char *name = cli_format("%s_%d", family->name, size);
+    char *name = tool_format("%s_%d", family->name, size);
     bench_row row = bench_row_start(name, BENCH_TENLO);
     cost spent = UNKNOWN_COST;
     if (bench_has_device(settings))

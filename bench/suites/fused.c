@@ -82,7 +82,7 @@ static void enter_rival(const suite *s, const bench_job *job, bench_steps *steps
     e->call = bench_steps_run;
     e->state = steps;
     if (job->workload->split) {
-        ok = s->no_lt ? cli_fail("%s", s->no_lt) : job->workload->split(job, steps);
+        ok = s->no_lt ? tool_fail("%s", s->no_lt) : job->workload->split(job, steps);
     } else if (is_gpu(s->settings)) {
         e->call = copy_on_gpu;
         e->state = job;
@@ -123,9 +123,9 @@ static void compete(const suite *s, const bench_job *job, bench_entrant *entrant
 static char *name_of(const bench_job *job)
 {
     const int *sizes = job->sizes;
-    char *last = sizes[2] ? cli_format("x%d", sizes[2]) : NULL;
-    char *name = cli_format("%s_%dx%d%s%s", job->workload->name, sizes[0], sizes[1],
-                            last ? last : "", bench_type_suffix(job->settings));
+    char *last = sizes[2] ? tool_format("x%d", sizes[2]) : NULL;
+    char *name = tool_format("%s_%dx%d%s%s", job->workload->name, sizes[0], sizes[1],
+                             last ? last : "", bench_type_suffix(job->settings));
     free(last);
     return name;
 }
@@ -178,7 +178,7 @@ static void run_suite(const bench_settings *settings, bench_report *report)
         if (s.lt)
             bench_report_note(report, "baseline", s.description);
         else
-            s.no_lt = cli_format("%s", cli_error());
+            s.no_lt = tool_format("%s", tool_error());
     }
     for (const bench_workload *workload = bench_workloads; workload->name; workload++)
         measure(&s, workload);

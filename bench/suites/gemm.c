@@ -113,7 +113,7 @@ static void enter_baseline(const baseline *base, int threads, bench_entrant *e)
     const bench_blas *blas = base->blas;
     e->row.threads = threads;
     if (!base->state) {
-        cli_fail("%s", base->missing);
+        tool_fail("%s", base->missing);
         bench_row_fail(&e->row, BENCH_MISSING);
         return;
     }
@@ -174,8 +174,8 @@ static void measure(suite *s, bench_shape shape)
                      {device, settings->dtype, m * n, .seed = 0}};
     bool plain = shape.layout == BENCH_NN;
     char *name =
-        cli_format("gemm_%zux%zux%zu%s%s%s", m, k, n, plain ? "" : "_",
-                   plain ? "" : bench_layout_name(shape.layout), bench_type_suffix(settings));
+        tool_format("gemm_%zux%zux%zu%s%s%s", m, k, n, plain ? "" : "_",
+                    plain ? "" : bench_layout_name(shape.layout), bench_type_suffix(settings));
     bench_entrant entrants[BENCH_MOST_SIDES] = {0};
     for (int who = 0; who < s->side_count; who++) {
         const baseline *base = &s->baselines[who];
@@ -211,14 +211,14 @@ static void open_baseline(suite *s, const bench_blas *blas)
     if (base->state)
         bench_report_note(s->report, "baseline", base->description);
     else
-        base->missing = cli_format("%s", cli_error());
+        base->missing = tool_format("%s", tool_error());
 }
 
 static void report_mean(const suite *s, geometric_mean mean, const char *rival, int shapes)
 {
     char *text =
-        cli_format("%.2fx of %s over %d of %d shapes, lowest %.2fx",
-                   exp(mean.sum_of_logs / mean.count), rival, mean.count, shapes, mean.lowest);
+        tool_format("%.2fx of %s over %d of %d shapes, lowest %.2fx",
+                    exp(mean.sum_of_logs / mean.count), rival, mean.count, shapes, mean.lowest);
     bench_report_note(s->report, "geometric mean", text);
     free(text);
 }

@@ -41,8 +41,8 @@ typedef struct side {
 
 static bool call_tenlo(rig *r)
 {
-    return cli_ok(tl_run_with(r->program, (const void *const *)r->inputs + r->turn,
-                              r->outputs + r->turn, &r->options));
+    return tool_ok(tl_run_with(r->program, (const void *const *)r->inputs + r->turn,
+                               r->outputs + r->turn, &r->options));
 }
 
 static void pack_parameters(rig *r)
@@ -96,7 +96,7 @@ static bool call_next(rig *r, const side *s)
 
 static bool drain(const rig *r)
 {
-    return cli_ok(tl_device_wait(r->device, r->options.stream));
+    return tool_ok(tl_device_wait(r->device, r->options.stream));
 }
 
 /* ---- Checking and timing ---- */
@@ -112,13 +112,13 @@ static bool check_call(rig *r, side *s)
     float expected = 1, found = 0;
     for (int i = 0; i < r->input_count; i++)
         expected += input_value(turn + i);
-    if (!cli_ok(tl_device_write(r->device, r->outputs[turn], &found, sizeof found)) ||
+    if (!tool_ok(tl_device_write(r->device, r->outputs[turn], &found, sizeof found)) ||
         !call_next(r, s) || !drain(r) ||
-        !cli_ok(tl_device_read(r->device, &found, r->outputs[turn], sizeof found)))
+        !tool_ok(tl_device_read(r->device, &found, r->outputs[turn], sizeof found)))
         return bench_row_fail(&s->row, BENCH_FAILED);
     s->row.error = fabs((double)found - expected) / expected;
     if (found != expected) {
-        cli_fail("the result is %g, not %g", found, expected);
+        tool_fail("the result is %g, not %g", found, expected);
         return bench_row_fail(&s->row, BENCH_WRONG);
     }
     return true;
@@ -139,7 +139,7 @@ static bool time_batch(rig *r, side *s, double *microseconds)
 /* The sides take turns, a batch at a time. */
 static void race(rig *r, side *sides, int count)
 {
-    double *samples = cli_alloc((size_t)count * MOST_BATCHES, sizeof *samples);
+    double *samples = tool_alloc((size_t)count * MOST_BATCHES, sizeof *samples);
     double end = bench_now() + count * r->settings->seconds;
     int batches = 0;
     bool ok = true;
@@ -187,7 +187,7 @@ static bool compile_sum(rig *r)
         sum = tl_add(cx, sum, tl_at(cx, tl_input(cx, name, TL_F32, TL_SHAPE(1)), TL_LIST(i)));
     }
     tl_output(cx, "y", tl_compute(cx, TL_LIST(i), sum));
-    bool ok = cli_ok(tl_compile(cx, &r->settings->options.compile, &r->program));
+    bool ok = tool_ok(tl_compile(cx, &r->settings->options.compile, &r->program));
     tl_context_free(cx);
     return ok;
 }
@@ -219,7 +219,7 @@ static void add_calls(rig *r, int arguments, bool is_ready, bench_report *report
     is_ready = is_ready && (!on_gpu || bench_bare_compile(r->bare, arguments));
     double compile_s[] = {between - start, on_gpu ? bench_now() - between : NAN};
     for (int moves = 0; moves < 2; moves++) {
-        char *name = cli_format("launch_%d%s", arguments, moves ? "_moving" : "");
+        char *name = tool_format("launch_%d%s", arguments, moves ? "_moving" : "");
         side sides[] = {{call_tenlo, bench_row_start(name, BENCH_TENLO)},
                         {on_gpu ? call_driver : call_function,
                          bench_row_start(name, on_gpu ? "driver" : "function")}};
@@ -264,9 +264,9 @@ static bool open_rig(rig *r)
     for (int i = 0; i < POOL; i++) {
         int at = i * SHUFFLE % POOL;
         float value = input_value(at);
-        if (!cli_ok(tl_device_alloc(r->device, bytes, &r->inputs[at])) ||
-            !cli_ok(tl_device_alloc(r->device, bytes, &r->outputs[at])) ||
-            !cli_ok(tl_device_write(r->device, r->inputs[at], &value, sizeof value)))
+        if (!tool_ok(tl_device_alloc(r->device, bytes, &r->inputs[at])) ||
+            !tool_ok(tl_device_alloc(r->device, bytes, &r->outputs[at])) ||
+            !tool_ok(tl_device_write(r->device, r->inputs[at], &value, sizeof value)))
             return false;
         r->inputs[POOL + at] = r->inputs[at];
     }
@@ -287,7 +287,7 @@ static void close_rig(rig *r)
 void bench_launch(const bench_settings *settings, bench_report *report)
 {
     static const int arguments[] = {1, 16, 256, BENCH_MOST_ARGUMENTS};
-    rig *r = cli_alloc(1, sizeof *r);
+    rig *r = tool_alloc(1, sizeof *r);
     r->settings = settings;
     r->device = settings->options.compile.device;
     r->options = *TL_RUN_OPTIONS(.stream = NULL);

@@ -101,7 +101,7 @@ static double activated(int variant, double x)
 static void solve_mlp(const bench_job *job, size_t row, double *values)
 {
     size_t width = job->columns, hidden = job->sizes[2];
-    double *h = cli_alloc(hidden, sizeof *h);
+    double *h = tool_alloc(hidden, sizeof *h);
     load_row(job, X, row, width, values);
     for (size_t i = 0; i < hidden; i++)
         h[i] = activated(job->workload->variant,
@@ -179,7 +179,7 @@ static void solve_attention(const bench_job *job, size_t row, double *values)
     size_t tokens = job->sizes[1], depth = job->columns, first = row - row % tokens;
     if (job->workload->variant == CAUSAL)
         tokens = row - first + 1;
-    double *weights = cli_alloc(tokens, sizeof *weights);
+    double *weights = tool_alloc(tokens, sizeof *weights);
     load_row(job, QUERIES, row, depth, values);
     for (size_t t = 0; t < tokens; t++)
         weights[t] = dot_row(job, KEYS, first + t, depth, values) / sqrt((double)depth);

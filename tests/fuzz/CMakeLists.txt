@@ -8,7 +8,7 @@ endif()
 if(TENLO_WITH_LLVM)
   list(APPEND fuzzers cache tuning)
 endif()
-set(npy_needs cli/array.c cli/message.c cli/npy.c)
+set(npy_needs tool/array.c tool/message.c tool/npy.c)
 set(weights_needs runtime/aot/library.c)
 
 if(NOT TENLO_FUZZ)

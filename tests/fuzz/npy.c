@@ -1,6 +1,6 @@
 /* .npy files: what is read must survive being written. */
-#include "cli/array.h"
 #include "tests/fuzz/harness.h"
+#include "tool/array.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -17,8 +17,8 @@ void fuzz_prepare(void)
         char path[32];
         tl_array array;
         snprintf(path, sizeof path, "seeds/own%d", i);
-        DEMAND(cli_npy_read(path, &array));
-        cli_array_free(&array);
+        DEMAND(tool_npy_read(path, &array));
+        tool_array_free(&array);
     }
 }
 
@@ -26,12 +26,12 @@ void fuzz_one(tl_bytes input)
 {
     write_file("input", input);
     tl_array read, again;
-    if (!cli_npy_read("input", &read))
+    if (!tool_npy_read("input", &read))
         return;
     remove("again");
-    DEMAND(cli_npy_write("again", &read) && cli_npy_read("again", &again));
+    DEMAND(tool_npy_write("again", &read) && tool_npy_read("again", &again));
     DEMAND(again.dtype == read.dtype && again.rank == read.rank && again.bytes == read.bytes);
     DEMAND(memcmp(again.data, read.data, read.bytes) == 0);
-    cli_array_free(&read);
-    cli_array_free(&again);
+    tool_array_free(&read);
+    tool_array_free(&again);
 }

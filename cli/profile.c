@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench/bench.h"
 #include "bench/harness/timing.h"
-#include "cli/array.h"
+#include "cli/commands.h"
+#include "tool/array.h"
 
 enum { LEAST_RUNS = 3, MOST_RUNS = 5000 };
 static const double WARM_UP_SECONDS = 0.1, SECONDS = 0.5;
@@ -17,7 +17,7 @@ typedef struct profile {
 
 static bool run_once(const cli_job *job, profile *p)
 {
-    return cli_ok(
+    return tool_ok(
         tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, p->launches));
 }
 
@@ -28,7 +28,7 @@ static bool measure(const cli_job *job, profile *p)
     for (double end = bench_now() + WARM_UP_SECONDS; ok && bench_now() < end;)
         ok = run_once(job, p);
 
-    double(*samples)[MOST_RUNS] = cli_alloc((size_t)p->count, sizeof *samples);
+    double(*samples)[MOST_RUNS] = tool_alloc((size_t)p->count, sizeof *samples);
     double end = bench_now() + SECONDS;
     for (; ok && (p->runs < LEAST_RUNS || (p->runs < MOST_RUNS && bench_now() < end)); p->runs++) {
         ok = run_once(job, p);
@@ -46,7 +46,7 @@ static char *describe_result(const tl_launch_profile *launch)
 {
     tl_array shape = {launch->result.dtype, .rank = launch->result.rank};
     memcpy(shape.dims, launch->result.dims, sizeof shape.dims);
-    return cli_format("%s", cli_describe(&shape).text);
+    return tool_format("%s", tool_describe(&shape).text);
 }
 
 static void print_rate(double amount, double seconds)
@@ -77,7 +77,7 @@ static int widen(int width, const char *text)
 static void print_table(const profile *p)
 {
     tl_launch_profile total = {0};
-    char **results = cli_alloc((size_t)p->count, sizeof *results);
+    char **results = tool_alloc((size_t)p->count, sizeof *results);
     int kernel_width = widen(0, "kernel"), result_width = widen(0, "result");
     int code_width = widen(0, "code");
     for (int i = 0; i < p->count; i++) {
@@ -111,11 +111,12 @@ static void print_table(const profile *p)
         printf("the device is emulated, so there are no times\n");
 }
 
-bool bench_print_profile(const cli_job *job)
+bool cli_print_profile(const cli_job *job)
 {
     profile p = {.count = tl_program_launch_count(job->program)};
-    p.launches = cli_alloc((size_t)p.count, sizeof *p.launches);
-    bool ok = cli_is_emulated(job->options->compile.device) ? run_once(job, &p) : measure(job, &p);
+    p.launches = tool_alloc((size_t)p.count, sizeof *p.launches);
+    bool ok =
+        tool_is_emulated(job->options->build.compile.device) ? run_once(job, &p) : measure(job, &p);
     if (ok)
         print_table(&p);
     free(p.launches);

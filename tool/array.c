@@ -1,4 +1,4 @@
-#include "cli/array.h"
+#include "tool/array.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static cli_label describe(tl_dtype dtype, int rank, const int64_t *dims, const char *const *names)
+static tool_label describe(tl_dtype dtype, int rank, const int64_t *dims, const char *const *names)
 {
-    cli_label label = {{0}};
+    tool_label label = {{0}};
     FILE *text = fmemopen(label.text, sizeof label.text - 1, "w");
     if (!text)
         return label;
@@ -24,22 +24,28 @@ static cli_label describe(tl_dtype dtype, int rank, const int64_t *dims, const c
     return label;
 }
 
-cli_label cli_describe(const tl_array *array)
+tool_label tool_describe(const tl_array *array)
 {
     return describe(array->dtype, array->rank, array->dims, NULL);
 }
 
-cli_label cli_describe_port(const tl_onnx_port *port)
+tool_label tool_describe_port(const tl_onnx_port *port)
 {
     return describe(port->dtype, port->rank, port->dims, port->dim_names);
 }
 
-bool cli_is_float(tl_dtype dtype)
+bool tool_is_float(tl_dtype dtype)
 {
     return dtype == TL_F16 || dtype == TL_BF16 || dtype == TL_F32 || dtype == TL_F64;
 }
 
-size_t cli_element_count(const tl_array *array)
+bool tool_same_type_and_shape(const tl_array *a, const tl_array *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
+}
+
+size_t tool_element_count(const tl_array *array)
 {
     return array->bytes / tl_dtype_size(array->dtype);
 }
@@ -59,7 +65,7 @@ static double short_float(uint16_t bits, int fraction_bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-double cli_element(const tl_array *array, size_t i)
+double tool_element(const tl_array *array, size_t i)
 {
     const void *data = array->data;
     switch (array->dtype) {
@@ -80,37 +86,37 @@ double cli_element(const tl_array *array, size_t i)
     return NAN;
 }
 
-cli_label cli_show_element(const tl_array *array, size_t i)
+tool_label tool_show_element(const tl_array *array, size_t i)
 {
-    cli_label label;
+    tool_label label;
     if (array->dtype == TL_I64)
         snprintf(label.text, sizeof label.text, "%" PRId64, ((const int64_t *)array->data)[i]);
     else if (array->dtype == TL_U64)
         snprintf(label.text, sizeof label.text, "%" PRIu64, ((const uint64_t *)array->data)[i]);
     else
-        snprintf(label.text, sizeof label.text, "%.*g", cli_is_float(array->dtype) ? 9 : 10,
-                 cli_element(array, i));
+        snprintf(label.text, sizeof label.text, "%.*g", tool_is_float(array->dtype) ? 9 : 10,
+                 tool_element(array, i));
     return label;
 }
 
-bool cli_array_measure(tl_array *array)
+bool tool_array_measure(tl_array *array)
 {
     array->bytes = tl_dtype_size(array->dtype);
     for (int d = 0; d < array->rank; d++)
         if (__builtin_mul_overflow(array->bytes, (size_t)array->dims[d], &array->bytes))
-            return cli_fail("%s is too large for memory", cli_describe(array).text);
+            return tool_fail("%s is too large for memory", tool_describe(array).text);
     return true;
 }
 
-bool cli_array_alloc(tl_array *array)
+bool tool_array_alloc(tl_array *array)
 {
-    if (!cli_array_measure(array))
+    if (!tool_array_measure(array))
         return false;
     array->data = calloc(array->bytes ? array->bytes : 1, 1);
-    return array->data || cli_fail("out of memory for %s", cli_describe(array).text);
+    return array->data || tool_fail("out of memory for %s", tool_describe(array).text);
 }
 
-void cli_array_free(tl_array *array)
+void tool_array_free(tl_array *array)
 {
     free(array->data);
     *array = (tl_array){0};
@@ -119,23 +125,23 @@ void cli_array_free(tl_array *array)
 static bool read_tensor_proto(const char *path, tl_array *array, char **name)
 {
     char *stored_name;
-    if (!cli_ok(tl_onnx_read_named_tensor(path, &stored_name, array)))
+    if (!tool_ok(tl_onnx_read_named_tensor(path, &stored_name, array)))
         return false;
     if (name && *stored_name)
-        *name = cli_format("%s", stored_name);
+        *name = tool_format("%s", stored_name);
     tl_device_free(TL_DEVICE_CPU, stored_name);
     void *read = array->data;
-    bool copied = cli_array_alloc(array);
+    bool copied = tool_array_alloc(array);
     if (copied)
         memcpy(array->data, read, array->bytes);
     tl_device_free(TL_DEVICE_CPU, read);
     return copied;
 }
 
-bool cli_array_read(const char *path, tl_array *array, char **name)
+bool tool_array_read(const char *path, tl_array *array, char **name)
 {
     if (name)
         *name = NULL;
-    cli_array_free(array);
-    return cli_is_npy(path) ? cli_npy_read(path, array) : read_tensor_proto(path, array, name);
+    tool_array_free(array);
+    return tool_is_npy(path) ? tool_npy_read(path, array) : read_tensor_proto(path, array, name);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/array.h"
+#include "tool/array.h"
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, HEADER_ALIGNMENT = 64, LONGEST_HEADER = 1 << 20 };
@@ -32,7 +32,7 @@ static bool read_exactly(FILE *file, void *bytes, size_t count)
     return fread(bytes, 1, count, file) == count;
 }
 
-bool cli_is_npy(const char *path)
+bool tool_is_npy(const char *path)
 {
     if (ends_with(path, ".npy") || ends_with(path, ".npz"))
         return true;
@@ -64,7 +64,7 @@ static const char *value_of(const char *header, const char *key)
 static bool parse_type(const char *text, tl_dtype *dtype, layout *form)
 {
     if (*text != '\'' && *text != '"')
-        return cli_fail("its elements are records, or its header is damaged");
+        return tool_fail("its elements are records, or its header is damaged");
     int length = (int)strcspn(++text, "'\"");
     int marked = length && strchr("<>|=", *text);
     form->big_endian = *text == '>';
@@ -74,20 +74,20 @@ static bool parse_type(const char *text, tl_dtype *dtype, layout *form)
             return true;
         }
     }
-    return cli_fail("its element type '%.*s' is not supported", length, text);
+    return tool_fail("its element type '%.*s' is not supported", length, text);
 }
 
 static bool parse_shape(const char *text, tl_array *array)
 {
     if (*text != '(')
-        return cli_fail("its header has no shape");
+        return tool_fail("its header has no shape");
     for (text = skip_blanks(text + 1); *text != ')'; text = skip_blanks(text + (*text == ','))) {
         if (array->rank == TL_MAX_RANK)
-            return cli_fail("it has more than %d axes", TL_MAX_RANK);
+            return tool_fail("it has more than %d axes", TL_MAX_RANK);
         char *end;
         int64_t size = strtoll(text, &end, 10);
         if (end == text || size < 0)
-            return cli_fail("the shape in its header is damaged");
+            return tool_fail("the shape in its header is damaged");
         array->dims[array->rank++] = size;
         text = skip_blanks(end + (*end == 'L')); /* Python 2's long integers */
     }
@@ -99,7 +99,7 @@ static bool parse_header(const char *header, tl_array *array, layout *form)
     const char *order = value_of(header, "fortran_order");
     form->fortran_order = strncmp(order, "True", 4) == 0;
     if (!form->fortran_order && strncmp(order, "False", 5) != 0)
-        return cli_fail("its header has no fortran_order");
+        return tool_fail("its header has no fortran_order");
     return parse_type(value_of(header, "descr"), &array->dtype, form) &&
            parse_shape(value_of(header, "shape"), array);
 }
@@ -109,22 +109,22 @@ static bool read_header(FILE *file, tl_array *array, layout *form)
     char start[MAGIC_BYTES + 2] = {0};
     bool whole = read_exactly(file, start, sizeof start);
     if (ferror(file))
-        return cli_fail("%s", strerror(errno));
+        return tool_fail("%s", strerror(errno));
     if (memcmp(start, "PK", 2) == 0)
-        return cli_fail("it is an archive, as numpy.savez writes: save one array with numpy.save");
+        return tool_fail("it is an archive, as numpy.savez writes: save one array with numpy.save");
     if (memcmp(start, "version ", sizeof start) == 0)
-        return cli_fail("it is a Git LFS pointer: fetch the file with `git lfs pull`");
+        return tool_fail("it is a Git LFS pointer: fetch the file with `git lfs pull`");
     if (!whole || memcmp(start, magic, MAGIC_BYTES) != 0)
-        return cli_fail("it does not start as a .npy file does");
+        return tool_fail("it does not start as a .npy file does");
     int version = (unsigned char)start[MAGIC_BYTES];
     if (version < 1 || version > 3)
-        return cli_fail("it has version %d of the .npy format, and 1 to 3 are supported", version);
+        return tool_fail("it has version %d of the .npy format, and 1 to 3 are supported", version);
     uint32_t length = 0;
     if (!read_exactly(file, &length, version == 1 ? 2 : 4) || length > LONGEST_HEADER)
-        return cli_fail("its header is truncated or damaged");
-    char *header = cli_alloc((size_t)length + 1, 1);
+        return tool_fail("its header is truncated or damaged");
+    char *header = tool_alloc((size_t)length + 1, 1);
     bool ok = read_exactly(file, header, length) ? parse_header(header, array, form)
-                                                 : cli_fail("its header is truncated");
+                                                 : tool_fail("its header is truncated");
     free(header);
     return ok;
 }
@@ -145,9 +145,9 @@ static void swap_bytes(tl_array *array)
 static bool to_row_major(tl_array *array)
 {
     tl_array rows = *array;
-    if (!cli_array_alloc(&rows))
+    if (!tool_array_alloc(&rows))
         return false;
-    size_t width = tl_dtype_size(array->dtype), count = cli_element_count(array);
+    size_t width = tl_dtype_size(array->dtype), count = tool_element_count(array);
     for (size_t from = 0; from < count; from++) {
         size_t to = 0, rest = from;
         for (int d = 0; d < array->rank; d++) {
@@ -165,37 +165,37 @@ static bool to_row_major(tl_array *array)
 static bool read_array(FILE *file, tl_array *array)
 {
     layout form = {0};
-    if (!read_header(file, array, &form) || !cli_array_alloc(array))
+    if (!read_header(file, array, &form) || !tool_array_alloc(array))
         return false;
     size_t got = fread(array->data, 1, array->bytes, file);
     if (got < array->bytes)
-        return cli_fail("it is truncated: %s takes %zu bytes, but it has %zu",
-                        cli_describe(array).text, array->bytes, got);
+        return tool_fail("it is truncated: %s takes %zu bytes, but it has %zu",
+                         tool_describe(array).text, array->bytes, got);
     if (fgetc(file) != EOF)
-        return cli_fail("it holds more than its header's %s", cli_describe(array).text);
+        return tool_fail("it holds more than its header's %s", tool_describe(array).text);
     if (form.big_endian)
         swap_bytes(array);
     return !form.fortran_order || to_row_major(array);
 }
 
-bool cli_npy_read(const char *path, tl_array *array)
+bool tool_npy_read(const char *path, tl_array *array)
 {
     *array = (tl_array){0};
     FILE *file = fopen(path, "rb");
     if (!file)
-        return cli_fail("cannot read %s: %s", path, strerror(errno));
+        return tool_fail("cannot read %s: %s", path, strerror(errno));
     bool ok = read_array(file, array);
     fclose(file);
     if (!ok)
-        cli_array_free(array);
-    return ok || cli_fail("cannot read %s: %s", path, cli_error());
+        tool_array_free(array);
+    return ok || tool_fail("cannot read %s: %s", path, tool_error());
 }
 
-bool cli_npy_write(const char *path, const tl_array *array)
+bool tool_npy_write(const char *path, const tl_array *array)
 {
     if (!type_codes[array->dtype])
-        return cli_fail("the .npy format has no type for %s: use --format pb",
-                        tl_dtype_name(array->dtype));
+        return tool_fail("the .npy format has no type for %s: use --format pb",
+                         tl_dtype_name(array->dtype));
     char header[128 + 24 * TL_MAX_RANK];
     int length = sprintf(header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                          tl_dtype_size(array->dtype) == 1 ? '|' : '<', type_codes[array->dtype]);
@@ -208,9 +208,10 @@ bool cli_npy_write(const char *path, const tl_array *array)
 
     FILE *file = fopen(path, "wb");
     if (!file)
-        return cli_fail("cannot write %s: %s", path, strerror(errno));
+        return tool_fail("cannot write %s: %s", path, strerror(errno));
     fprintf(file, "%s%c%c%c%c%-*s\n", magic, 1, 0, padded & 255, padded >> 8, padded - 1, header);
     fwrite(array->data, 1, array->bytes, file);
     bool failed = ferror(file);
-    return (fclose(file) == 0 && !failed) || cli_fail("cannot write %s: %s", path, strerror(errno));
+    return (fclose(file) == 0 && !failed) ||
+           tool_fail("cannot write %s: %s", path, strerror(errno));
 }

@@ -1,21 +1,20 @@
-/* Errors, and allocation that does not fail. */
+#include "tool/message.h"
+
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/commands.h"
-
-const char *cli_program = "tenlo";
+const char *tool_program = "tenlo";
 static char reason[8192];
 
-const char *cli_error(void)
+const char *tool_error(void)
 {
     return reason;
 }
 
-bool cli_fail(const char *format, ...)
+bool tool_fail(const char *format, ...)
 {
     char text[sizeof reason];
     va_list arguments;
@@ -26,9 +25,9 @@ bool cli_fail(const char *format, ...)
     return false;
 }
 
-bool cli_ok(tl_status status)
+bool tool_ok(tl_status status)
 {
-    return status == TL_OK || cli_fail("%s", tl_last_error());
+    return status == TL_OK || tool_fail("%s", tl_last_error());
 }
 
 /* Spells out the control characters, but for those that lay out a message. */
@@ -53,7 +52,7 @@ static void print_as_text(FILE *out, const char *format, va_list arguments)
     free(text);
 }
 
-void cli_print(const char *format, ...)
+void tool_print(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -61,52 +60,52 @@ void cli_print(const char *format, ...)
     va_end(arguments);
 }
 
-int cli_report(void)
+int tool_report(void)
 {
     fflush(stdout);
-    fprintf(stderr, "%s: ", cli_program);
+    fprintf(stderr, "%s: ", tool_program);
     put_as_text(stderr, reason);
     fputc('\n', stderr);
-    return CLI_EXIT_FAILED;
+    return TOOL_EXIT_FAILED;
 }
 
-void cli_note(const char *format, ...)
+void tool_note(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "%s: note: ", cli_program);
+    fprintf(stderr, "%s: note: ", tool_program);
     print_as_text(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
 }
 
-void cli_log_warnings(void *state, tl_log_level level, const char *message)
+void tool_log_warnings(void *state, tl_log_level level, const char *message)
 {
     (void)state;
     if (level == TL_LOG_WARNING)
-        fprintf(stderr, "%s: warning: %s\n", cli_program, message);
+        fprintf(stderr, "%s: warning: %s\n", tool_program, message);
 }
 
-void cli_usage_error(const char *format, ...)
+void tool_usage_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "%s: ", cli_program);
+    fprintf(stderr, "%s: ", tool_program);
     vfprintf(stderr, format, arguments);
-    fprintf(stderr, "\nTry '%s --help'.\n", cli_program);
+    fprintf(stderr, "\nTry '%s --help'.\n", tool_program);
     va_end(arguments);
     /* From the middle of parsing, so without a leak checker's last look at what that holds. */
     fflush(stdout);
-    _Exit(CLI_EXIT_USAGE);
+    _Exit(TOOL_EXIT_USAGE);
 }
 
 static _Noreturn void out_of_memory(void)
 {
-    cli_fail("out of memory");
-    exit(cli_report());
+    tool_fail("out of memory");
+    exit(tool_report());
 }
 
-void *cli_alloc(size_t count, size_t size)
+void *tool_alloc(size_t count, size_t size)
 {
     void *memory = calloc(count ? count : 1, size ? size : 1);
     if (!memory)
@@ -114,7 +113,7 @@ void *cli_alloc(size_t count, size_t size)
     return memory;
 }
 
-char *cli_format(const char *format, ...)
+char *tool_format(const char *format, ...)
 {
     char *text;
     va_list arguments;
@@ -126,10 +125,15 @@ char *cli_format(const char *format, ...)
     return text;
 }
 
-int cli_finish(int status)
+int tool_finish(int status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    cli_fail("cannot write to standard output");
-    return cli_report();
+    tool_fail("cannot write to standard output");
+    return tool_report();
+}
+
+void tool_print_version(void)
+{
+    printf("tenlo %s\n", tl_version());
 }

@@ -1,39 +1,11 @@
-/* --schedule and --tune */
-#include <errno.h>
+#include "tool/compile.h"
+
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/commands.h"
-
 enum { BAR_WIDTH = 20, LINES_IN_A_LOG = 5 };
-
-/* The caller frees the text, even after a failure. */
-static bool read_text(const char *path, char **text)
-{
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return cli_fail("cannot read %s: %s", path, strerror(errno));
-    size_t capacity = 0;
-    ssize_t length = getdelim(text, &capacity, '\0', file);
-    int error = ferror(file) ? errno : 0;
-    fclose(file);
-    if (error)
-        return cli_fail("cannot read %s: %s", path, strerror(error));
-    if (length <= 0)
-        return cli_fail("%s is empty", path);
-    return (*text)[length - 1] || cli_fail("%s is not plain text; save it as UTF-8", path);
-}
-
-bool cli_read_schedule(cli_options *options, const char *path)
-{
-    char *text = NULL;
-    bool ok = read_text(path, &text);
-    options->compile.schedule = text;
-    return ok;
-}
 
 /* A terminal gets one line that is redrawn, and a log gets a few. */
 typedef struct bar {
@@ -67,7 +39,7 @@ static bool show_progress(void *state, const tl_tune_progress *progress)
     return true;
 }
 
-bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options *compile)
+bool tool_choose_schedule(tl_context *cx, const tool_options *options, tl_options *compile)
 {
     *compile = options->compile;
     compile->cache = !options->no_cache;
@@ -76,7 +48,7 @@ bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options 
     bar b = {.budget = options->tune_seconds, .is_terminal = isatty(STDERR_FILENO)};
     const tl_tune_options *tuning =
         TL_TUNE_OPTIONS(.no_store = options->no_cache, .progress = show_progress, .state = &b);
-    bool ok = cli_ok(tl_tune(cx, &options->compile, b.budget, tuning, &compile->schedule));
+    bool ok = tool_ok(tl_tune(cx, &options->compile, b.budget, tuning, &compile->schedule));
     if (ok)
         draw(&b, 1);
     if (b.is_terminal && (ok || b.lines))
@@ -86,8 +58,15 @@ bool cli_choose_schedule(tl_context *cx, const cli_options *options, tl_options 
     return ok;
 }
 
-bool cli_compile(tl_context *cx, const cli_options *options, tl_program **program)
+bool tool_compile(tl_context *cx, const tool_options *options, tl_program **program)
 {
     tl_options compile;
-    return cli_choose_schedule(cx, options, &compile) && cli_ok(tl_compile(cx, &compile, program));
+    return tool_choose_schedule(cx, options, &compile) &&
+           tool_ok(tl_compile(cx, &compile, program));
+}
+
+bool tool_is_emulated(tl_device device)
+{
+    char text[256];
+    return tl_device_describe(device, text, sizeof text) == TL_OK && strstr(text, "emulated");
 }

@@ -1,4 +1,5 @@
-/* Timing an ONNX case or model. */
+#include "cli/bench_model.h"
+
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
@@ -8,12 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bench/harness/suite.h"
-
 static bool call_program(const void *state)
 {
     const cli_job *job = state;
-    return cli_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
+    return tool_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
 }
 
 static void judge(const bench_settings *settings, const cli_job *job, bench_row *row)
@@ -22,10 +21,10 @@ static void judge(const bench_settings *settings, const cli_job *job, bench_row 
     row->error = 0;
     for (int k = 0; k < job->output_count; k++) {
         double error;
-        cli_compare(&job->outputs[k], &job->expected[k], CLI_DEFAULT_TOLERANCE, &error);
+        tool_compare(&job->outputs[k], &job->expected[k], TOOL_DEFAULT_TOLERANCE, &error);
         row->error = fmax(row->error, error);
         if (!bench_accept(settings, job->expected[k].dtype, error)) {
-            cli_fail("output %d: %s", k, cli_error());
+            tool_fail("output %d: %s", k, tool_error());
             bench_row_fail(row, BENCH_WRONG);
         }
     }
@@ -38,7 +37,7 @@ static void judge_by_interpreter(const bench_settings *settings, cli_job *job, b
     double seconds = settings->check_seconds;
     int ends[2];
     if (pipe(ends) != 0) {
-        cli_fail("cannot start the interpreter: %s", strerror(errno));
+        tool_fail("cannot start the interpreter: %s", strerror(errno));
         bench_row_fail(row, BENCH_UNCHECKED);
         return;
     }
@@ -60,9 +59,9 @@ static void judge_by_interpreter(const bench_settings *settings, cli_job *job, b
         *row = judged;
     } else {
         if (in_time)
-            cli_fail("the interpreter's process gave no answer");
+            tool_fail("the interpreter's process gave no answer");
         else
-            cli_fail("the interpreter needs more than --check-seconds %g", seconds);
+            tool_fail("the interpreter needs more than --check-seconds %g", seconds);
         bench_row_fail(row, BENCH_UNCHECKED);
     }
     if (child > 0) {
@@ -73,11 +72,11 @@ static void judge_by_interpreter(const bench_settings *settings, cli_job *job, b
 }
 
 /* Loads, compiles and runs once. Providing the inputs is not part of compile_s. */
-static bool first_result(const bench_settings *settings, const char *path, cli_job *job,
-                         bench_row *row)
+static bool first_result(const bench_settings *settings, const char *path,
+                         const cli_options *options, cli_job *job, bench_row *row)
 {
     double start = bench_now();
-    bool opened = cli_job_open(job, path, &settings->options);
+    bool opened = cli_job_open(job, path, options);
     row->compile_s = bench_now() - start;
     if (job->name)
         row->workload = job->name;
@@ -130,11 +129,12 @@ static void measure(const bench_settings *settings, cli_job *job, bench_row *row
     }
 }
 
-void bench_model(const bench_settings *settings, const char *path, bench_report *report)
+void cli_bench_model(const bench_settings *settings, const char *path, const cli_options *options,
+                     bench_report *report)
 {
     cli_job job;
     bench_row row = bench_row_start(path, BENCH_TENLO);
-    if (first_result(settings, path, &job, &row))
+    if (first_result(settings, path, options, &job, &row))
         measure(settings, &job, &row);
     row.threads = bench_threads(settings, job.program);
     bench_report_add(report, &row);
