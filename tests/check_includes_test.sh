@@ -41,3 +41,29 @@ expect refused tool/a.c '#include "bench/bench.h"'
 expect refused tool/a.c '#include "support/vec.h"'
 expect refused driver/a.c '#include "tests/common/graphs.h"'
 expect refused elsewhere/a.c '#include <stdio.h>'
+
+# Two modules may not include each other, from whichever of their files.
+expect_modules() {
+    local verdict=$1 root found=allowed edge
+    shift
+    root=$(mktemp -d -p "$scratch")
+    mkdir "$root/ir"
+    for edge; do
+        echo "#include \"ir/${edge#*:}\"" >>"$root/ir/${edge%:*}"
+    done
+    if ! "$check" "$root" 2>"$scratch/message"; then
+        found=refused
+        grep -q '^ir/.*:1: .* include each other; see ir/.*:1$' "$scratch/message" ||
+            found="refused without both places"
+    fi
+    if [[ $found != "$verdict" ]]; then
+        echo "$*: expected $verdict, but it was $found" >&2
+        exit 1
+    fi
+}
+
+expect_modules allowed a.c:a.h a.c:b.h a.h:b.h b.c:b.h
+expect_modules allowed a.c:shared.h b.c:shared.h b.c:a.h
+expect_modules refused a.h:b.h b.h:a.h
+expect_modules refused a.c:b.h b.h:a.h
+expect_modules refused a.c:b.h b.c:a.h
