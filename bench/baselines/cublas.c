@@ -1,30 +1,13 @@
 /* cuBLAS and cuBLASLt as baselines of the gemm suites. Like tenlo they work in the device's primary
  * context, so all share their buffers. */
-#include "bench/baselines/cublas.h"
-
 #include <cublas_v2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/baselines/blas.h"
 #include "bench/baselines/cublaslt.h"
-
-bench_precision bench_precision_of(tl_dtype dtype, bool tf32)
-{
-    static const bench_precision precisions[] = {
-        [TL_F16] = {CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F,
-                    "f16 summed in fp32 (CUBLAS_COMPUTE_32F)"},
-        [TL_BF16] = {CUDA_R_16BF, CUDA_R_32F, CUBLAS_COMPUTE_32F,
-                     "bf16 summed in fp32 (CUBLAS_COMPUTE_32F)"},
-        [TL_F32] = {CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F,
-                    "true fp32 without TF32 (CUBLAS_COMPUTE_32F)"},
-        [TL_F64] = {CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F, "fp64 (CUBLAS_COMPUTE_64F)"},
-    };
-    if (dtype == TL_F32 && tf32)
-        return (bench_precision){CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
-                                 "tf32 summed in fp32 (CUBLAS_COMPUTE_32F_FAST_TF32)"};
-    return precisions[dtype];
-}
+#include "bench/baselines/precision.h"
 
 static void add_precision(const bench_settings *settings, char *description, size_t capacity)
 {
@@ -52,7 +35,7 @@ typedef struct cublas {
 
 static bool succeeded(const cublas *blas, const char *function, cublasStatus_t status)
 {
-    return !status || cli_fail("%s: %s", function, blas->cublasGetStatusString(status));
+    return !status || tool_fail("%s: %s", function, blas->cublasGetStatusString(status));
 }
 
 #define CALL(blas, function, ...) succeeded(blas, #function, (blas)->function(__VA_ARGS__))
@@ -71,12 +54,12 @@ static void *open_cublas(const bench_settings *settings, char *description, size
 {
     static const char *const usual[] = {"libcublas.so.13", "libcublas.so.12",
                                         "/usr/local/cuda/lib64/libcublas.so", NULL};
-    cublas *blas = cli_alloc(1, sizeof *blas);
+    cublas *blas = tool_alloc(1, sizeof *blas);
     const bench_symbol symbols[] = {FUNCTIONS(SYMBOL){0}};
     int version = 0;
     if (!bench_load(settings->baseline, usual, symbols) ||
         !CALL(blas, cublasCreate, &blas->handle) ||
-        !cli_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &blas->workspace)) ||
+        !tool_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &blas->workspace)) ||
         !CALL(blas, cublasSetWorkspace, blas->handle, blas->workspace, BENCH_WORKSPACE_BYTES) ||
         !CALL(blas, cublasSetMathMode, blas->handle,
               CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
@@ -120,7 +103,7 @@ static void *open_tuned(const bench_settings *settings, char *description, size_
     if (!lt)
         return NULL;
     add_precision(settings, description, capacity);
-    tuned *t = cli_alloc(1, sizeof *t);
+    tuned *t = tool_alloc(1, sizeof *t);
     *t = (tuned){lt, .seconds = bench_tuning_seconds(settings)};
     return t;
 }

@@ -1,10 +1,14 @@
 /* What the benchmarks ask of the CUDA driver itself. All of it happens in the primary context,
- * and unless it says otherwise on the default stream, as tenlo's runs do, and fails with cli_error.
+ * and unless it says otherwise on the default stream, as tenlo's runs do, and fails with
+ * tool_error.
  */
 #ifndef TL_BENCH_HARNESS_GPU_H
 #define TL_BENCH_HARNESS_GPU_H
 
-#include "bench/harness/timing.h"
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bench/harness/side.h"
 
 /* Makes a GPU current, counting around if there are fewer. The first call decides, and the other
  * functions ask for GPU 0. */

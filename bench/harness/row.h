@@ -33,7 +33,7 @@ typedef struct bench_row {
 
 /* A row that knows nothing yet, and is therefore unchecked. It borrows the names. */
 bench_row bench_row_start(const char *workload, const char *peer);
-/* Gives the row a status, with cli_error as the reason. Returns false. */
+/* Gives the row a status, with tool_error as the reason. Returns false. */
 bool bench_row_fail(bench_row *row, bench_status status);
 
 /* Adds to the row's code, unless it is there. */
@@ -46,5 +46,11 @@ bool bench_row_profile(bench_row *row, const tl_program *program, const void *co
 bool bench_row_is_ours(const bench_row *row);
 const char *bench_status_name(bench_status status);
 double bench_row_gigaflops(const bench_row *row);
+
+/* The most that a device can do in a second. What was not measured is zero. */
+typedef struct bench_peak {
+    double flops; /* in f32 */
+    double memory_bytes, cache_bytes;
+} bench_peak;
 
 #endif
