@@ -113,9 +113,3 @@ bool tl_onnx_is_float(tl_dtype dtype)
 {
     return dtype == TL_F16 || dtype == TL_BF16 || dtype == TL_F32 || dtype == TL_F64;
 }
-
-tl_tensor *tl_onnx_widen(tl_context *cx, tl_tensor *x)
-{
-    tl_dtype dtype = tl_dtype_of(x);
-    return tl_cast(cx, x, dtype == TL_F64 || !tl_onnx_is_float(dtype) ? TL_F64 : TL_F32);
-}

@@ -6,6 +6,7 @@
 
 #include <tenlo/tenlo.h>
 
+#include "frontend/composite/steps.h"
 #include "support/arena.h"
 
 /* One node while it is imported. */
@@ -158,7 +159,5 @@ tl_tensor *tl_onnx_as_matrix(tl_context *cx, tl_tensor *x, int axis);
 void tl_onnx_check_broadcast(tl_onnx_call *call, const char *name, tl_tensor *x, tl_shape shape);
 
 bool tl_onnx_is_float(tl_dtype dtype);
-/* x in a type to do a formula's steps in: f32 for 16-bit floats, and f64 for integers. */
-tl_tensor *tl_onnx_widen(tl_context *cx, tl_tensor *x);
 
 #endif

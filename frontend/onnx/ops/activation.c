@@ -25,7 +25,7 @@ static tl_tensor *prelu(tl_onnx_call *call)
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0), *slope = tl_onnx_arg(call, 1);
     if (call->opset < 7 && tl_rank(slope) == 1)
-        slope = tl_onnx_along(cx, slope, TL_ONNX_CHANNELS, tl_rank(x));
+        slope = tl_along(cx, slope, TL_ONNX_CHANNELS, tl_rank(x));
     slope = tl_onnx_broadcast_to(call, slope, tl_shape_of(cx, x));
     return where_negative(cx, x, tl_mul(cx, x, slope));
 }

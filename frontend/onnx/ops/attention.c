@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "frontend/composite/rotary.h"
 #include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 #include "ir/index/index.h"
@@ -52,7 +53,7 @@ static tl_tensor *present_arg(tl_onnx_call *call, int k, int past, tl_tensor *qu
     if (heads <= 0 || wanted <= 0 || wanted % heads)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "the number of the query's heads must be a fixed multiple of input %d's", k);
-    return tl_onnx_repeat(cx, x, HEAD, tl_int(cx, wanted / heads), wanted);
+    return tl_repeat(cx, x, HEAD, tl_int(cx, wanted / heads), wanted);
 }
 
 static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
@@ -60,7 +61,7 @@ static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
     tl_context *cx = call->cx;
     if (tl_onnx_has_attr(call, "scale"))
         return tl_float(cx, tl_onnx_attr_float(call, "scale", 1));
-    return tl_rsqrt(cx, tl_cast(cx, tl_onnx_length(cx, query, FEATURE), tl_dtype_of(query)));
+    return tl_rsqrt(cx, tl_cast(cx, tl_length(cx, query, FEATURE), tl_dtype_of(query)));
 }
 
 /* A mask that is too short hides the keys past its end. Before opset 24 one column broadcasts,
@@ -77,7 +78,7 @@ static tl_tensor *mask_arg(tl_onnx_call *call, tl_tensor *scores)
     if (is_bias)
         mask = tl_cast(cx, mask, tl_dtype_of(scores));
     if (covered != keys && !broadcasts) {
-        tl_onnx_position at = tl_onnx_indices(cx, mask);
+        tl_position at = tl_indices_of(cx, mask);
         tl_tensor *key = at.at[tl_rank(mask) ? at.count - 1 : 0] = tl_index(cx, "j", keys);
         tl_tensor *element = tl_at(cx, mask, TL_ITEMS(at));
         if (is_bias)
@@ -117,18 +118,18 @@ static tl_tensor *keys_in_reach(tl_onnx_call *call, tl_tensor *scores, tl_extent
     tl_tensor *i = tl_index(cx, "i", tl_dim(cx, scores, -2));
     tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
     tl_tensor *own = i, *reached = NULL;
-    tl_onnx_position axes = {{i, j}, 2};
+    tl_position axes = {{i, j}, 2};
     if (tl_onnx_has_arg(call, VALID_KEYS)) {
         tl_tensor *counts = tl_expand(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1),
                                       TL_SHAPE(tl_dim(cx, scores, BATCH)));
         tl_tensor *b = tl_index(cx, "b", tl_dim(cx, scores, BATCH));
         tl_tensor *count = tl_at(cx, counts, TL_LIST(b));
-        axes = (tl_onnx_position){{b, tl_index(cx, "h", heads), i, j}, RANK};
-        own = tl_add(cx, count, tl_sub(cx, i, tl_onnx_length(cx, scores, -2)));
+        axes = (tl_position){{b, tl_index(cx, "h", heads), i, j}, RANK};
+        own = tl_add(cx, count, tl_sub(cx, i, tl_length(cx, scores, -2)));
         reached = tl_lt(cx, j, count);
     }
     if (tl_onnx_has_arg(call, PAST_KEY))
-        own = tl_add(cx, i, tl_onnx_length(cx, tl_onnx_arg(call, PAST_KEY), POSITION));
+        own = tl_add(cx, i, tl_length(cx, tl_onnx_arg(call, PAST_KEY), POSITION));
     if (left >= 0)
         reached = both(cx, reached, tl_ge(cx, j, tl_sub(cx, own, tl_int(cx, left))));
     if (right >= 0)
@@ -171,8 +172,8 @@ static tl_tensor *attention(tl_onnx_call *call)
     tl_context *cx = call->cx;
     if (tl_onnx_has_arg(call, PAST_KEY) != tl_onnx_has_arg(call, PAST_VALUE))
         tl_onnx_refuse(call, TL_ERR_FILE, "past_key and past_value must be given together");
-    tl_tensor *query = tl_onnx_widen(cx, heads_arg(call, QUERY, "q_num_heads"));
-    tl_tensor *key = tl_onnx_widen(cx, present_arg(call, KEY, PAST_KEY, query));
+    tl_tensor *query = tl_widened(cx, heads_arg(call, QUERY, "q_num_heads"));
+    tl_tensor *key = tl_widened(cx, present_arg(call, KEY, PAST_KEY, query));
     tl_tensor *value = present_arg(call, VALUE, PAST_VALUE, query);
 
     enum { SCALED, CAPPED, MASKED, WEIGHTS, STAGES };
@@ -209,14 +210,13 @@ static tl_tensor *angles_arg(tl_onnx_call *call, int k)
                            ? tl_gather(cx, tl_onnx_ranked_arg(call, k, 2, 2),
                                        tl_onnx_ranked_arg(call, POSITIONS, 2, 2), 0)
                            : tl_onnx_ranked_arg(call, k, 3, 3);
-    return tl_unsqueeze(cx, tl_onnx_widen(cx, table), HEAD);
+    return tl_unsqueeze(cx, tl_widened(cx, table), HEAD);
 }
 
-/* Turns pairs of features: neighbours, or else those at the same place in the two halves. */
 static tl_tensor *rotary_embedding(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_widen(cx, heads_arg(call, 0, "num_heads"));
+    tl_tensor *x = tl_widened(cx, heads_arg(call, 0, "num_heads"));
     tl_tensor *cosines = angles_arg(call, 1), *sines = angles_arg(call, 2);
     int64_t features = tl_dim(cx, x, FEATURE);
     int64_t turned = tl_onnx_attr_int(call, "rotary_embedding_dim", 0);
@@ -227,21 +227,12 @@ static tl_tensor *rotary_embedding(tl_onnx_call *call)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "cannot turn %" PRId64 " of %" PRId64 " features in pairs", turned,
                        features);
+    tl_shape pairs =
+        TL_SHAPE(tl_dim(cx, x, BATCH), tl_dim(cx, x, HEAD), tl_dim(cx, x, POSITION), turned / 2);
+    tl_onnx_check_broadcast(call, "cos_cache", cosines, pairs);
+    tl_onnx_check_broadcast(call, "sin_cache", sines, pairs);
     bool interleaved = tl_onnx_attr_int(call, "interleaved", 0);
-    int64_t step = interleaved ? 2 : 1, half = turned / 2;
-    tl_tensor *a = tl_slice(cx, x, FEATURE, 0, interleaved ? turned : half, step);
-    tl_tensor *b = tl_slice(cx, x, FEATURE, interleaved ? 1 : half, turned, step);
-    tl_onnx_check_broadcast(call, "cos_cache", cosines, tl_shape_of(cx, a));
-    tl_onnx_check_broadcast(call, "sin_cache", sines, tl_shape_of(cx, a));
-    tl_tensor *first = tl_sub(cx, tl_mul(cx, a, cosines), tl_mul(cx, b, sines));
-    tl_tensor *second = tl_add(cx, tl_mul(cx, a, sines), tl_mul(cx, b, cosines));
-
-    int side = interleaved ? RANK : FEATURE;
-    tl_tensor *pairs =
-        tl_concat(cx, TL_LIST(tl_unsqueeze(cx, first, side), tl_unsqueeze(cx, second, side)), side);
-    tl_tensor *rest = tl_slice(cx, x, FEATURE, turned, features, 1);
-    return like_first_arg(
-        call, tl_concat(cx, TL_LIST(tl_flatten(cx, pairs, FEATURE, -1), rest), FEATURE));
+    return like_first_arg(call, tl_rotary_embedding(cx, x, cosines, sines, turned, interleaved));
 }
 
 const tl_onnx_rule tl_onnx_attention_rules[] = {

@@ -12,33 +12,13 @@ tl_tensor *tl_onnx_unary(tl_onnx_call *call)
 tl_tensor *tl_onnx_wide(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    return tl_cast(call->cx, call->rule->formula(call, tl_onnx_widen(call->cx, x)), tl_dtype_of(x));
-}
-
-tl_onnx_position tl_onnx_indices(tl_context *cx, tl_tensor *x)
-{
-    tl_onnx_position position = {.count = tl_rank(x)};
-    for (int d = 0; d < position.count; d++)
-        position.at[d] = tl_index(cx, "i", tl_dim(cx, x, d));
-    return position;
-}
-
-tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis)
-{
-    return tl_extent_value(cx, tl_dim(cx, x, axis));
+    return tl_cast(call->cx, call->rule->formula(call, tl_widened(call->cx, x)), tl_dtype_of(x));
 }
 
 tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent)
 {
     tl_tensor *i = tl_index(cx, "i", extent);
     return tl_compute(cx, TL_LIST(i), i);
-}
-
-tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank)
-{
-    for (int d = axis + 1; d < rank; d++)
-        values = tl_unsqueeze(cx, values, -1);
-    return values;
 }
 
 tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis)
@@ -63,18 +43,9 @@ tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_
     return tl_reshape(cx, x, (tl_shape){extents, tl_rank(x) + 1});
 }
 
-tl_tensor *tl_onnx_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times,
-                          tl_extent extent)
-{
-    tl_onnx_position to = tl_onnx_indices(cx, x), from = to;
-    to.at[axis] = tl_index(cx, "i", extent);
-    from.at[axis] = tl_floor_div(cx, to.at[axis], times);
-    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
-}
-
 tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis)
 {
-    tl_onnx_position to = tl_onnx_indices(cx, indices), from = to;
+    tl_position to = tl_indices_of(cx, indices), from = to;
     from.at[axis] = tl_at(cx, indices, TL_ITEMS(to));
     return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
 }
@@ -82,7 +53,7 @@ tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, 
 tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis)
 {
     indices = tl_cast(cx, indices, TL_I64);
-    tl_tensor *wrapped = tl_add(cx, indices, tl_onnx_length(cx, x, axis));
+    tl_tensor *wrapped = tl_add(cx, indices, tl_length(cx, x, axis));
     return tl_where(cx, tl_lt(cx, indices, tl_int(cx, 0)), wrapped, indices);
 }
 

@@ -9,37 +9,18 @@
 /* Images are [batch, channel, spatial...]. */
 enum { TL_ONNX_CHANNELS = 1, TL_ONNX_FIRST_SPATIAL = 2 };
 
-/* One integer scalar per axis. TL_ITEMS makes a list of it. */
-typedef struct tl_onnx_position {
-    tl_tensor *at[TL_MAX_RANK];
-    int count;
-} tl_onnx_position;
-
 /* The build function of a row that names a unary op of the DSL. */
 tl_tensor *tl_onnx_unary(tl_onnx_call *call);
 /* That of a row with a formula, which gets input 0 in a wide type. The result is rounded once. */
 tl_tensor *tl_onnx_wide(tl_onnx_call *call);
 
-/* Fresh indices that run over x. */
-tl_onnx_position tl_onnx_indices(tl_context *cx, tl_tensor *x);
-
-/* The extent of an axis, as an integer scalar. */
-tl_tensor *tl_onnx_length(tl_context *cx, tl_tensor *x, int axis);
-
 /* 0, 1, ... as an i64 vector. */
 tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent);
-
-/* A vector, made to broadcast along one axis of a tensor of the given rank. */
-tl_tensor *tl_onnx_along(tl_context *cx, tl_tensor *values, int axis, int rank);
 
 tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis);
 
 /* x with one axis cut in two, of which the outer has `count` positions. */
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count);
-
-/* x with each position on an axis repeated `times` times, until the axis has the given extent. */
-tl_tensor *tl_onnx_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times,
-                          tl_extent extent);
 
 /* out[..., i, ...] = x[..., indices[..., i, ...], ...], in the shape of the indices. */
 tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis);

@@ -44,7 +44,7 @@ static tl_tensor *gather_elements(tl_onnx_call *call)
  * those lies in the data. */
 typedef struct slices {
     tl_list indices;
-    tl_onnx_position position;
+    tl_position position;
 } slices;
 
 /* The last axis of input 1 holds positions on the data's axes after the batch. */
@@ -61,7 +61,7 @@ static slices read_slices(tl_onnx_call *call, tl_tensor *data, int64_t batch)
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "the last axis of the indices must have a fixed size of at most %" PRId64,
                        tl_rank(data) - batch);
-    tl_onnx_position entry = tl_onnx_indices(cx, table), position = tl_onnx_indices(cx, data);
+    tl_position entry = tl_indices_of(cx, table), position = tl_indices_of(cx, data);
     int last = tl_rank(table) - 1;
     tl_nodes indices = {0};
     for (int d = 0; d < last; d++)
@@ -122,7 +122,7 @@ static tl_tensor *scatter_nd(tl_onnx_call *call)
 static tl_tensor *scatter_elements(tl_onnx_call *call)
 {
     element_indices e = read_element_indices(call);
-    tl_onnx_position at = tl_onnx_indices(call->cx, e.indices);
+    tl_position at = tl_indices_of(call->cx, e.indices);
     slices s = {TL_ITEMS(at), at};
     s.position.at[e.axis] = tl_at(call->cx, e.indices, s.indices);
     return scatter(call, e.data, &s);
@@ -141,7 +141,7 @@ static tl_tensor *one_hot(tl_onnx_call *call)
     if (call->opset >= 11)
         indices = tl_onnx_from_front(cx, indices, classes, 0);
     tl_tensor *hot = tl_eq(cx, tl_unsqueeze(cx, tl_cast(cx, indices, TL_I64), axis),
-                           tl_onnx_along(cx, classes, axis, rank));
+                           tl_along(cx, classes, axis, rank));
     return tl_where(cx, hot, tl_at(cx, values, TL_LIST(tl_int(cx, 1))),
                     tl_at(cx, values, TL_LIST(tl_int(cx, 0))));
 }

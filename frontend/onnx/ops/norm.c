@@ -1,18 +1,8 @@
 /* Normalisations. */
 #include <inttypes.h>
 
+#include "frontend/composite/norm.h"
 #include "frontend/onnx/ops/formula.h"
-
-/* Both keep the axes that they cover. */
-typedef struct moments {
-    tl_tensor *mean, *variance;
-} moments;
-
-static moments moments_of(tl_context *cx, tl_tensor *x, tl_ints axes)
-{
-    tl_tensor *mean = tl_mean(cx, x, axes, true), *centred = tl_sub(cx, x, mean);
-    return (moments){mean, tl_mean(cx, tl_mul(cx, centred, centred), axes, true)};
-}
 
 /* What layer, RMS, group and instance normalisation share. */
 typedef struct norm {
@@ -58,8 +48,8 @@ static void set_statistics(tl_onnx_call *call, const norm *n)
 {
     tl_context *cx = call->cx;
     tl_ints axes = tl_onnx_axis_range(call, first_axis(call, n), tl_rank(n->x));
-    moments m = moments_of(cx, tl_onnx_widen(cx, n->x), axes);
-    tl_tensor *inverse_deviation = tl_rsqrt(cx, tl_add(cx, m.variance, tl_float(cx, n->epsilon)));
+    tl_moments m = tl_moments_of(cx, tl_widened(cx, n->x), axes);
+    tl_tensor *inverse_deviation = tl_inverse_deviation(cx, m, n->epsilon);
     tl_onnx_set_result(call, 1, tl_cast(cx, m.mean, n->stash));
     tl_onnx_set_result(call, 2, tl_cast(cx, inverse_deviation, n->stash));
 }
@@ -82,14 +72,10 @@ static tl_tensor *rms_norm(tl_onnx_call *call)
                    n.result);
 }
 
-/* x is [batch, group, rest...], and the gain and bias are shaped like a leading part of [group,
- * rest...]. */
 static tl_tensor *normalise_groups(tl_context *cx, const norm *n, tl_tensor *bias)
 {
-    int last = tl_rank(n->gain), rank = tl_rank(n->x);
-    tl_tensor *gain = tl_onnx_along(cx, n->gain, last, rank);
-    bias = tl_onnx_along(cx, like_x(cx, n, bias), last, rank);
-    return tl_cast(cx, tl_layer_norm(cx, n->x, 2, gain, bias, n->epsilon), n->result);
+    tl_tensor *y = tl_normalise_groups(cx, n->x, n->gain, like_x(cx, n, bias), n->epsilon);
+    return tl_cast(cx, y, n->result);
 }
 
 static tl_tensor *instance_norm(tl_onnx_call *call)
@@ -133,7 +119,7 @@ static void use_batch_statistics(tl_onnx_call *call, tl_tensor **in, double mome
     int64_t others[TL_MAX_RANK] = {0};
     for (int d = TL_ONNX_FIRST_SPATIAL; d < tl_rank(in[X]); d++)
         others[d - 1] = d;
-    moments m = moments_of(cx, in[X], (tl_ints){others, tl_rank(in[X]) - 1});
+    tl_moments m = tl_moments_of(cx, in[X], (tl_ints){others, tl_rank(in[X]) - 1});
     for (int k = MEAN; k <= VARIANCE; k++) {
         tl_tensor *current = tl_flatten(cx, k == MEAN ? m.mean : m.variance, 0, -1);
         tl_tensor *running = tl_lerp(cx, current, in[k], tl_float(cx, momentum));
@@ -147,8 +133,7 @@ static void use_batch_statistics(tl_onnx_call *call, tl_tensor **in, double mome
 static tl_tensor *batch_norm(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_ranked_arg(call, X, 1, TL_MAX_RANK),
-              *in[INPUTS] = {tl_onnx_widen(cx, x)};
+    tl_tensor *x = tl_onnx_ranked_arg(call, X, 1, TL_MAX_RANK), *in[INPUTS] = {tl_widened(cx, x)};
     bool flat = !tl_onnx_attr_int(call, "spatial", 1) || tl_rank(x) == 1;
     if (flat)
         in[X] = tl_onnx_as_matrix(cx, in[X], 1);
@@ -173,11 +158,10 @@ static tl_tensor *normalise_images(tl_onnx_call *call, tl_tensor *x)
     int rank = tl_rank(tl_onnx_ranked_arg(call, 0, TL_ONNX_FIRST_SPATIAL, TL_MAX_RANK));
     int first =
         tl_onnx_attr_int(call, "across_channels", 0) ? TL_ONNX_CHANNELS : TL_ONNX_FIRST_SPATIAL;
-    moments m = moments_of(cx, x, tl_onnx_axis_range(call, first, rank));
-    x = tl_sub(cx, x, m.mean);
+    tl_ints axes = tl_onnx_axis_range(call, first, rank);
     if (!tl_onnx_attr_int(call, "normalize_variance", 1))
-        return x;
-    return tl_div(cx, x, tl_add(cx, tl_sqrt(cx, m.variance), tl_float(cx, 1e-9f)));
+        return tl_sub(cx, x, tl_mean(cx, x, axes, true));
+    return tl_standardise(cx, x, axes, 1e-9f);
 }
 
 static tl_tensor *mean_variance_norm(tl_onnx_call *call, tl_tensor *x)
@@ -187,10 +171,8 @@ static tl_tensor *mean_variance_norm(tl_onnx_call *call, tl_tensor *x)
         return normalise_images(call, x);
     tl_ints axes =
         tl_onnx_has_attr(call, "axes") ? tl_onnx_attr_ints(call, "axes") : TL_INTS(0, 2, 3);
-    moments m = moments_of(cx, x, axes.count ? tl_onnx_axes(call, axes, tl_rank(x)) : TL_ALL_AXES);
-    double epsilon = tl_onnx_attr_float(call, "epsilon", 1e-9f);
-    tl_tensor *deviation = tl_add(cx, tl_sqrt(cx, m.variance), tl_float(cx, epsilon));
-    return tl_div(cx, tl_sub(cx, x, m.mean), deviation);
+    axes = axes.count ? tl_onnx_axes(call, axes, tl_rank(x)) : TL_ALL_AXES;
+    return tl_standardise(cx, x, axes, tl_onnx_attr_float(call, "epsilon", 1e-9f));
 }
 
 static tl_tensor *lp_norm(tl_onnx_call *call, tl_tensor *x)
@@ -200,9 +182,7 @@ static tl_tensor *lp_norm(tl_onnx_call *call, tl_tensor *x)
     int64_t p = tl_onnx_attr_int(call, "p", 2);
     if (p != 1 && p != 2)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "attribute 'p' must be 1 or 2, not %" PRId64, p);
-    tl_tensor *length = p == 1 ? tl_sum(cx, tl_abs(cx, x), axis, true)
-                               : tl_sqrt(cx, tl_sum(cx, tl_mul(cx, x, x), axis, true));
-    return tl_where(cx, tl_eq(cx, length, tl_int(cx, 0)), length, tl_div(cx, x, length));
+    return tl_lp_normalise(cx, x, axis, (int)p);
 }
 
 static tl_tensor *local_response_norm(tl_onnx_call *call, tl_tensor *x)
@@ -210,17 +190,9 @@ static tl_tensor *local_response_norm(tl_onnx_call *call, tl_tensor *x)
     tl_context *cx = call->cx;
     tl_onnx_ranked_arg(call, 0, TL_ONNX_FIRST_SPATIAL, TL_MAX_RANK);
     int64_t size = tl_onnx_attr_count(call, "size");
-    tl_onnx_position to = tl_onnx_indices(cx, x), from = to;
-    tl_tensor *tap = tl_index(cx, "k", size);
-    from.at[TL_ONNX_CHANNELS] =
-        tl_add(cx, to.at[TL_ONNX_CHANNELS], tl_sub(cx, tap, tl_int(cx, (size - 1) / 2)));
-    tl_tensor *neighbour = tl_at(cx, x, TL_ITEMS(from));
-    tl_tensor *energy = tl_compute(
-        cx, TL_ITEMS(to), tl_fold(cx, TL_SUM, TL_LIST(tap), tl_mul(cx, neighbour, neighbour)));
-    tl_tensor *alpha = tl_float(cx, tl_onnx_attr_float(call, "alpha", 1e-4f) / (double)size);
-    tl_tensor *bias = tl_float(cx, tl_onnx_attr_float(call, "bias", 1));
-    tl_tensor *base = tl_add(cx, tl_mul(cx, energy, alpha), bias);
-    return tl_div(cx, x, tl_pow(cx, base, tl_float(cx, tl_onnx_attr_float(call, "beta", 0.75))));
+    double alpha = tl_onnx_attr_float(call, "alpha", 1e-4f);
+    double beta = tl_onnx_attr_float(call, "beta", 0.75);
+    return tl_local_response_norm(cx, x, size, alpha, beta, tl_onnx_attr_float(call, "bias", 1));
 }
 
 const tl_onnx_rule tl_onnx_norm_rules[] = {

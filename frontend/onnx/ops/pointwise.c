@@ -9,7 +9,7 @@ static tl_tensor *unary_as_float(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0);
-    return tl_cast(cx, call->rule->unary(cx, tl_onnx_widen(cx, x)), tl_dtype_of(x));
+    return tl_cast(cx, call->rule->unary(cx, tl_widened(cx, x)), tl_dtype_of(x));
 }
 
 /* Before opset 7, the second may be shaped like a run of the first's axes that starts at `axis`. */
@@ -20,8 +20,8 @@ static tl_list operand_pair(tl_onnx_call *call)
         bool repeats = tl_onnx_attr_int(call, "broadcast", 0);
         int64_t axis = tl_onnx_attr_int(call, "axis", 0);
         if (repeats && tl_rank(b) && tl_onnx_has_attr(call, "axis"))
-            b = tl_onnx_along(call->cx, b, tl_onnx_axis(call, axis, tl_rank(a)) + tl_rank(b) - 1,
-                              tl_rank(a));
+            b = tl_along(call->cx, b, tl_onnx_axis(call, axis, tl_rank(a)) + tl_rank(b) - 1,
+                         tl_rank(a));
     }
     return tl_onnx_broadcast(call, TL_LIST(a, b), 0);
 }
@@ -46,9 +46,9 @@ static tl_tensor *mean(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     tl_list args = tl_onnx_broadcast(call, tl_onnx_all_args(call), 0);
-    tl_tensor *sum = tl_onnx_widen(cx, args.at[0]);
+    tl_tensor *sum = tl_widened(cx, args.at[0]);
     for (int k = 1; k < args.count; k++)
-        sum = tl_add(cx, sum, tl_onnx_widen(cx, args.at[k]));
+        sum = tl_add(cx, sum, tl_widened(cx, args.at[k]));
     return tl_cast(cx, tl_div(cx, sum, tl_int(cx, args.count)), tl_dtype_of(args.at[0]));
 }
 

@@ -40,9 +40,9 @@ static tl_tensor *gemm(tl_onnx_call *call)
         return tl_matmul(cx, a, b);
     if (tl_onnx_is_float(tl_dtype_of(a)) || (is_count(alpha) && is_count(beta)))
         return tl_addmm(cx, c ? c : tl_int(cx, 0), a, b, c ? beta : 0, alpha);
-    tl_tensor *y = tl_mul(cx, tl_onnx_widen(cx, tl_matmul(cx, a, b)), tl_float(cx, alpha));
+    tl_tensor *y = tl_mul(cx, tl_widened(cx, tl_matmul(cx, a, b)), tl_float(cx, alpha));
     if (c)
-        y = tl_add(cx, y, tl_mul(cx, tl_onnx_widen(cx, c), tl_float(cx, beta)));
+        y = tl_add(cx, y, tl_mul(cx, tl_widened(cx, c), tl_float(cx, beta)));
     return tl_cast(cx, y, tl_dtype_of(a));
 }
 

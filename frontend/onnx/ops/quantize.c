@@ -20,7 +20,7 @@ static tl_tensor *spread_arg(tl_onnx_call *call, int k, tl_tensor *x)
         return tl_reshape(cx, values, TL_NONE);
     int rank = tl_rank(x), axis = tl_onnx_axis(call, given_axis, rank);
     if (!blocked) {
-        values = tl_onnx_along(cx, tl_onnx_ranked_arg(call, k, 1, 1), axis, rank);
+        values = tl_along(cx, tl_onnx_ranked_arg(call, k, 1, 1), axis, rank);
         return tl_expand(cx, values, tl_shape_of(cx, x));
     }
     int64_t block = tl_onnx_attr_count(call, "block_size");
@@ -29,7 +29,7 @@ static tl_tensor *spread_arg(tl_onnx_call *call, int k, tl_tensor *x)
     tl_tensor *padded = tl_add(cx, tl_extent_value(cx, length), tl_int(cx, block - 1));
     tl_assume_equal(cx, tl_format(call->arena, "the blocks in input %d and in input 0", k), blocks,
                     tl_as_extent(cx, tl_floor_div(cx, padded, tl_int(cx, block))));
-    values = tl_onnx_repeat(cx, values, axis, tl_int(cx, block), length);
+    values = tl_repeat(cx, values, axis, tl_int(cx, block), length);
     return tl_expand(cx, values, tl_shape_of(cx, x));
 }
 
@@ -37,7 +37,7 @@ static tl_tensor *spread_arg(tl_onnx_call *call, int k, tl_tensor *x)
 static tl_tensor *to_levels(tl_context *cx, tl_tensor *x, tl_tensor *scale, tl_tensor *zero,
                             tl_dtype dtype)
 {
-    tl_tensor *level = tl_round(cx, tl_onnx_widen(cx, tl_div(cx, x, scale)));
+    tl_tensor *level = tl_round(cx, tl_widened(cx, tl_div(cx, x, scale)));
     if (zero)
         level = tl_add(cx, level, tl_cast(cx, zero, tl_dtype_of(level)));
     return tl_cast(cx, level, dtype);
@@ -78,7 +78,7 @@ static tl_tensor *dequantize(tl_onnx_call *call)
     tl_tensor *q = tl_onnx_arg(call, 0), *scale = spread_arg(call, 1, q);
     tl_tensor *level = centre(call, q, tl_onnx_has_arg(call, 2) ? spread_arg(call, 2, q) : NULL);
     tl_dtype dtype = chosen_dtype(call, "output_dtype", tl_dtype_of(scale));
-    scale = tl_onnx_widen(cx, scale);
+    scale = tl_widened(cx, scale);
     return tl_cast(cx, tl_mul(cx, tl_cast(cx, level, tl_dtype_of(scale)), scale), dtype);
 }
 

@@ -23,7 +23,7 @@ static tl_tensor *reduce(tl_onnx_call *call)
 static tl_tensor *reduce_wide(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    return tl_cast(call->cx, reduce_over_axes(call, tl_onnx_widen(call->cx, x)), tl_dtype_of(x));
+    return tl_cast(call->cx, reduce_over_axes(call, tl_widened(call->cx, x)), tl_dtype_of(x));
 }
 
 static tl_tensor *sum_of_magnitudes(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep)
@@ -34,7 +34,7 @@ static tl_tensor *sum_of_magnitudes(tl_context *cx, tl_tensor *x, tl_ints axes, 
 static tl_tensor *sum_of_squares(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep)
 {
     tl_dtype dtype = tl_dtype_of(x);
-    x = tl_onnx_is_float(dtype) ? tl_onnx_widen(cx, x) : x;
+    x = tl_onnx_is_float(dtype) ? tl_widened(cx, x) : x;
     return tl_cast(cx, tl_sum(cx, tl_mul(cx, x, x), axes, keep), dtype);
 }
 
@@ -115,8 +115,7 @@ static tl_tensor *cumulative_product(tl_onnx_call *call)
 
 static tl_tensor *hardmax(tl_context *cx, tl_tensor *x, int axis)
 {
-    tl_tensor *places =
-        tl_onnx_along(cx, tl_onnx_count_up(cx, tl_dim(cx, x, axis)), axis, tl_rank(x));
+    tl_tensor *places = tl_along(cx, tl_onnx_count_up(cx, tl_dim(cx, x, axis)), axis, tl_rank(x));
     return tl_cast(cx, tl_eq(cx, places, tl_argmax(cx, x, axis, true)), tl_dtype_of(x));
 }
 

@@ -33,7 +33,7 @@ static tl_tensor *image_scaler(tl_onnx_call *call, tl_tensor *x)
         return scale(call, x);
     tl_tensor *bias =
         tl_constant(cx, NULL, given->dtype, (tl_shape){given->dims, given->rank}, given->data);
-    bias = tl_onnx_along(cx, tl_cast(cx, bias, tl_dtype_of(x)), TL_ONNX_CHANNELS, tl_rank(x));
+    bias = tl_along(cx, tl_cast(cx, bias, tl_dtype_of(x)), TL_ONNX_CHANNELS, tl_rank(x));
     tl_onnx_check_broadcast(call, "the bias", bias, tl_shape_of(cx, x));
     return tl_add(cx, scale(call, x), bias);
 }
@@ -63,9 +63,9 @@ static tl_tensor *crop(tl_onnx_call *call)
         tl_onnx_refuse(call, TL_ERR_SHAPE, "'border' must have 4 entries, and 'scale' 2 or none");
     for (int d = 0, axis = TL_ONNX_FIRST_SPATIAL; d < 2; d++, axis++) {
         tl_tensor *start = tl_extent_value(cx, border.at[1 - d]);
-        tl_tensor *stop = size.count ? tl_add(cx, start, tl_extent_value(cx, size.at[d]))
-                                     : tl_sub(cx, tl_onnx_length(cx, x, axis),
-                                              tl_extent_value(cx, border.at[3 - d]));
+        tl_tensor *stop =
+            size.count ? tl_add(cx, start, tl_extent_value(cx, size.at[d]))
+                       : tl_sub(cx, tl_length(cx, x, axis), tl_extent_value(cx, border.at[3 - d]));
         tl_assume_at_most(cx, "the crop and the image", tl_as_extent(cx, stop),
                           tl_dim(cx, x, axis));
         x = tl_slice(cx, x, axis, border.at[1 - d], tl_as_extent(cx, stop), 1);

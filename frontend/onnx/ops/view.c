@@ -19,7 +19,7 @@ static void rule_out_copied_size(tl_onnx_call *call, tl_tensor *x, tl_shape shap
             others =
                 tl_minimum(cx, others, tl_extent_value(cx, shape.at[d] == -1 ? 0 : shape.at[d]));
     tl_tensor *harmless = tl_maximum(cx, others, tl_extent_value(cx, shape.at[axis]));
-    tl_tensor *copied = tl_minimum(cx, tl_onnx_length(cx, x, axis), tl_int(cx, 1));
+    tl_tensor *copied = tl_minimum(cx, tl_length(cx, x, axis), tl_int(cx, 1));
     tl_assume_at_most(cx, "a symbolic size of 0 in Reshape", tl_as_extent(cx, copied),
                       tl_as_extent(cx, harmless));
 }
@@ -302,9 +302,9 @@ static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *
     tl_onnx_need_elements(call, x, axis, tl_as_extent(cx, tl_add(cx, amounts[0], amounts[1])));
     tl_tensor *n = tl_extent_value(cx, tl_dim(cx, x, axis));
     tl_tensor *padded = tl_add(cx, tl_add(cx, n, amounts[0]), amounts[1]);
-    tl_onnx_position at = tl_onnx_indices(cx, x);
+    tl_position at = tl_indices_of(cx, x);
     at.at[axis] = tl_index(cx, "i", tl_as_extent(cx, padded));
-    tl_onnx_position from = at;
+    tl_position from = at;
     from.at[axis] = fold_inside(cx, mode, tl_sub(cx, at.at[axis], amounts[0]), n);
     return tl_compute(cx, TL_ITEMS(at), tl_at(cx, x, TL_ITEMS(from)));
 }

@@ -62,8 +62,7 @@ static void share_padding(const settings *s, int d, int64_t total)
 /* The padding that gives ceil(extent / stride) windows on a spatial axis, as an integer scalar. */
 static tl_tensor *same_padding(tl_context *cx, tl_tensor *x, tl_ints size, const settings *s, int d)
 {
-    tl_tensor *one = tl_int(cx, 1),
-              *last = tl_sub(cx, tl_onnx_length(cx, x, FIRST_SPATIAL + d), one);
+    tl_tensor *one = tl_int(cx, 1), *last = tl_sub(cx, tl_length(cx, x, FIRST_SPATIAL + d), one);
     tl_tensor *reach =
         tl_mul(cx, tl_sub(cx, tl_extent_value(cx, size.at[d]), one), tl_int(cx, s->dilation[d]));
     tl_tensor *covered = tl_remainder(cx, last, tl_int(cx, s->stride[d]));
@@ -152,7 +151,7 @@ static tl_tensor *contributions(tl_onnx_call *call, tl_tensor *x, tl_tensor *wei
     tl_tensor *columns = tl_transpose(cx, tl_flatten(cx, weight, 2, -1), 1, 2);
     tl_extent shape[2 * TL_MAX_RANK] = {
         tl_dim(cx, x, 0),
-        tl_as_extent(cx, tl_mul(cx, tl_onnx_length(cx, weight, 0), tl_onnx_length(cx, weight, 2)))};
+        tl_as_extent(cx, tl_mul(cx, tl_length(cx, weight, 0), tl_length(cx, weight, 2)))};
     for (int d = 0; d < size.count; d++) {
         shape[FIRST_SPATIAL + d] = size.at[d];
         shape[FIRST_SPATIAL + size.count + d] = tl_dim(cx, x, FIRST_SPATIAL + d);
@@ -169,12 +168,12 @@ static tl_tensor *add_overlaps(tl_context *cx, tl_tensor *parts, tl_ints size, c
     int n = s->count;
     if (!parts)
         return NULL;
-    tl_onnx_position to = tl_onnx_indices(cx, parts), from = to, laps = {.count = n};
+    tl_position to = tl_indices_of(cx, parts), from = to, laps = {.count = n};
     int64_t interleaved[TL_MAX_RANK] = {0, 1};
     tl_tensor *on_tap = tl_cast(cx, tl_int(cx, 1), TL_BOOL);
     for (int d = 0, r = FIRST_SPATIAL, q = r + n; d < n; d++, r++, q++) {
         int64_t lap_count = tl_div_up(span_of(s, size, d), s->stride[d]);
-        tl_tensor *length = tl_add(cx, tl_onnx_length(cx, parts, q), tl_int(cx, lap_count - 1));
+        tl_tensor *length = tl_add(cx, tl_length(cx, parts, q), tl_int(cx, lap_count - 1));
         tl_tensor *j = laps.at[d] = tl_index(cx, "j", lap_count);
         to.at[r] = tl_index(cx, "r", s->stride[d]);
         to.at[q] = tl_index(cx, "q", tl_as_extent(cx, length));
@@ -228,8 +227,7 @@ static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
     settings s = read_settings(call, size.count);
     settle_padding(call, x, size, &s);
     int64_t groups = tl_onnx_has_attr(call, "group") ? tl_onnx_attr_count(call, "group") : 1;
-    tl_tensor *weight =
-        tl_onnx_split_axis(call, tl_onnx_widen(cx, tl_onnx_arg(call, 1)), 0, groups);
+    tl_tensor *weight = tl_onnx_split_axis(call, tl_widened(cx, tl_onnx_arg(call, 1)), 0, groups);
 
     bool strided = false;
     for (int d = 0; d < size.count; d++)
@@ -245,8 +243,8 @@ static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
     y = tl_pad(cx, y, (tl_ints){before, tl_rank(x)}, (tl_ints){after, tl_rank(x)}, tl_int(cx, 0));
     if (!tl_onnx_has_arg(call, 2))
         return y;
-    tl_tensor *bias = tl_onnx_widen(cx, tl_onnx_ranked_arg(call, 2, 1, 1));
-    bias = tl_onnx_along(cx, bias, TL_ONNX_CHANNELS, tl_rank(x));
+    tl_tensor *bias = tl_widened(cx, tl_onnx_ranked_arg(call, 2, 1, 1));
+    bias = tl_along(cx, bias, TL_ONNX_CHANNELS, tl_rank(x));
     tl_onnx_check_broadcast(call, "B", bias, tl_shape_of(cx, y));
     return tl_add(cx, y, bias);
 }
@@ -285,12 +283,12 @@ static tl_tensor *to_column_major(tl_context *cx, tl_tensor *x, tl_tensor *offse
 
 /* An element of a pool's result, the taps of its window, and where they lie in the input. */
 typedef struct footprint {
-    tl_onnx_position out, taps, in;
+    tl_position out, taps, in;
 } footprint;
 
 static footprint footprint_of(tl_context *cx, const pool *p, tl_tensor *result)
 {
-    footprint f = {.out = tl_onnx_indices(cx, result), .taps.count = p->size.count};
+    footprint f = {.out = tl_indices_of(cx, result), .taps.count = p->size.count};
     f.in = f.out;
     for (int s = 0, d = FIRST_SPATIAL; s < p->size.count; s++, d++) {
         tl_tensor *corner = tl_sub(cx, tl_mul(cx, f.out.at[d], tl_int(cx, p->window.stride.at[s])),
@@ -310,7 +308,7 @@ static tl_tensor *locate_maxima(tl_context *cx, const pool *p, tl_tensor *maxima
     footprint f = footprint_of(cx, p, maxima);
     tl_tensor *offset = tl_int(cx, 0), *inside = tl_eq(cx, offset, offset);
     for (int d = FIRST_SPATIAL; d < rank; d++) {
-        tl_tensor *i = f.in.at[d], *n = tl_onnx_length(cx, p->x, d);
+        tl_tensor *i = f.in.at[d], *n = tl_length(cx, p->x, d);
         inside = tl_and(cx, inside, tl_and(cx, tl_ge(cx, i, tl_int(cx, 0)), tl_lt(cx, i, n)));
         offset = tl_add(cx, tl_mul(cx, offset, n), i);
     }
@@ -323,8 +321,7 @@ static tl_tensor *locate_maxima(tl_context *cx, const pool *p, tl_tensor *maxima
     tl_tensor *first = tl_fold(cx, TL_MIN, TL_ITEMS(f.taps), candidate);
     if (column_major)
         first = to_column_major(cx, p->x, first);
-    tl_tensor *channel =
-        tl_add(cx, tl_mul(cx, f.out.at[0], tl_onnx_length(cx, p->x, 1)), f.out.at[1]);
+    tl_tensor *channel = tl_add(cx, tl_mul(cx, f.out.at[0], tl_length(cx, p->x, 1)), f.out.at[1]);
     return tl_compute(cx, TL_ITEMS(f.out), tl_add(cx, tl_mul(cx, channel, plane), first));
 }
 
