@@ -34,6 +34,8 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
+tenlo_add_emulated_test(dsl_attention_emulated_test
+                        env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:dsl_attention_test>)
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)

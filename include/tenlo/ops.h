@@ -173,6 +173,33 @@ TL_API tl_tensor *tl_addmm(tl_context *cx, tl_tensor *c, tl_tensor *a, tl_tensor
 /* NumPy's einsum, such as "bij,bjk->bik", with "..." and implicit outputs. */
 TL_API tl_tensor *tl_einsum(tl_context *cx, const char *equation, tl_list operands);
 
+/* ---- Attention over [batch..., heads, positions, features] ---- */
+
+typedef struct tl_attention_options {
+    size_t size;
+    /* Broadcasts to [batch..., heads, queries, keys]. A bool mask is true where a query sees a key.
+     * A float mask is added to the scores, and has the query's type, or f32 if that has 16 bits. */
+    tl_tensor *mask;
+    /* Query i sees only the keys up to query_start + i. */
+    bool causal;
+    /* By default keys - queries, so the queries are the last positions, as a decoder's are after
+     * its past. PyTorch's is_causal is tl_int(cx, 0). For a cache of fixed size, give the length of
+     * the past: an integer scalar, or a tensor that broadcasts to [batch...]. */
+    tl_tensor *query_start;
+    double scale;   /* of the scores; 0 stands for 1 / sqrt(features) */
+    double softcap; /* if not 0, a score s becomes softcap * tanh(s / softcap) before the masks */
+} tl_attention_options;
+
+#define TL_ATTENTION_OPTIONS(...) TL_SIZED(tl_attention_options, __VA_ARGS__)
+
+/* softmax(scale * query * transposed key) * value, shaped like the query but for the value's
+ * features. If the query has n times as many heads as the key and value, each of theirs serves n
+ * neighbours, and their batch axes broadcast to the query's. Scores of 16-bit floats stay in f32.
+ * A query that sees no key, or whose scores are all -inf, gives zeros. A hidden key only gets a
+ * weight of 0, so keep the unused part of a cache finite. options may be NULL. */
+TL_API tl_tensor *tl_attention(tl_context *cx, tl_tensor *query, tl_tensor *key, tl_tensor *value,
+                               const tl_attention_options *options);
+
 /* ---- Windows over [batch, channel, spatial...] ---- */
 
 /* Each list has one entry per spatial axis, or is empty for the default. */

@@ -44,6 +44,17 @@ class Window(Structure):
     ]
 
 
+class AttentionOptions(Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("mask", c_void_p),
+        ("causal", c_bool),
+        ("query_start", c_void_p),
+        ("scale", ctypes.c_double),
+        ("softcap", ctypes.c_double),
+    ]
+
+
 class Options(Structure):
     _fields_ = [
         ("size", c_size_t),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
@@ -12,13 +13,13 @@ from tenlo._graph import Extent, Operand, Tensor, build
 # fmt: off
 __all__ = [
     "acos", "acosh", "adaptive_avg_pool", "argmax", "argmin", "argtopk", "asin", "asinh", "atan",
-    "atan2", "atanh", "avg_pool", "batch_norm", "ceil", "clamp", "compute", "concat", "conv", "cos",
-    "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod", "fold", "frac", "gather",
-    "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm", "leaky_relu", "lerp", "lgamma",
-    "log", "log10", "log1p", "log2", "log_softmax", "max", "max_pool", "maximum", "mean", "min",
-    "minimum", "pad", "prod", "reciprocal", "relu", "relu6", "rms_norm", "round", "rsqrt", "scan",
-    "scatter", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "sum", "tan",
-    "tanh", "trunc", "where",
+    "atan2", "atanh", "attention", "avg_pool", "batch_norm", "ceil", "clamp", "compute", "concat",
+    "conv", "cos", "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod", "fold", "frac",
+    "gather", "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm", "leaky_relu", "lerp",
+    "lgamma", "log", "log10", "log1p", "log2", "log_softmax", "max", "max_pool", "maximum", "mean",
+    "min", "minimum", "pad", "prod", "reciprocal", "relu", "relu6", "rms_norm", "round", "rsqrt",
+    "scan", "scatter", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "sum",
+    "tan", "tanh", "trunc", "where",
 ]
 # fmt: on
 
@@ -155,6 +156,33 @@ def batch_norm(
 
 def einsum(equation: str, *operands: Operand) -> Tensor:
     return build("einsum", "sT", equation, operands)
+
+
+def attention(
+    query: Tensor,
+    key: Operand,
+    value: Operand,
+    mask: Operand | None = None,
+    *,
+    causal: bool = False,
+    query_start: Operand | None = None,
+    scale: float | None = None,
+    softcap: float = 0,
+) -> Tensor:
+    """Over [batch..., heads, positions, features]. Several of the query's heads may share a key's.
+
+    A bool mask is true where a query sees a key, and a float mask is added to the scores. If
+    causal, query i sees the keys up to query_start + i. By default the queries are the last
+    positions, and query_start=0 is PyTorch's is_causal. The default scale is 1 / sqrt(features)."""
+    if scale == 0:  # which C takes for the default
+        query, scale = query * 0, 1
+    options = _capi.AttentionOptions(causal=causal, scale=scale or 0, softcap=softcap)
+    options.size = ctypes.sizeof(options)
+    if mask is not None:
+        options.mask = query.graph._operand(mask)._handle
+    if query_start is not None:
+        options.query_start = query.graph._operand(query_start)._handle
+    return build("attention", "tttw", query, key, value, options)
 
 
 # ---- Windows over [batch, channel, spatial...]. A list has an entry for each spatial axis. ----

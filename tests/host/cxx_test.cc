@@ -39,6 +39,16 @@ static bool literals_outlast_their_statements(int n)
            options->threads == n && others->threads == 2 * n;
 }
 
+static bool attention_takes_its_options()
+{
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(2, 3, 4));
+    bool built = tl_attention(cx, x, x, x, TL_ATTENTION_OPTIONS()) &&
+                 tl_attention(cx, x, x, x, TL_ATTENTION_OPTIONS(.causal = true, .scale = 0.5));
+    tl_context_free(cx);
+    return built;
+}
+
 int main()
 {
     if (!literals_outlast_their_statements(3) || !literals_outlast_their_statements(5) ||
@@ -73,5 +83,5 @@ int main()
     tl_program_free(program);
     if (status != TL_OK)
         std::puts(tl_last_error());
-    return status != TL_OK || y != std::vector<float>{2, 3};
+    return status != TL_OK || y != std::vector<float>{2, 3} || !attention_takes_its_options();
 }

@@ -12,6 +12,7 @@ STRUCTURES: dict[str, Any] = {
     "tl_ints": _capi.Ints,
     "tl_list": _capi.List,
     "tl_window": _capi.Window,
+    "tl_attention_options": _capi.AttentionOptions,
     "tl_options": _capi.Options,
     "tl_port": _capi.Port,
     "tl_onnx_port": _capi.OnnxPort,
@@ -26,7 +27,7 @@ ENUMERATIONS = {
 
 def facts() -> Iterator[str]:
     for name, structure in STRUCTURES.items():
-        if name != "tl_options":  # which holds its size, and so may grow
+        if not name.endswith("_options"):  # which hold their size, and so may grow
             yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
         for field, _ in structure._fields_:
             yield f"offsetof({name}, {field}) == {getattr(structure, field).offset}"

@@ -37,6 +37,34 @@ def test_operators_are_numpys() -> None:
         assert_allclose(result, expected, rtol=1e-6, strict=True)
 
 
+def test_attention() -> None:
+    q = RANDOM.normal(size=(4, 3, 8)).astype(np.float32)
+    k, v = RANDOM.normal(size=(2, 2, 6, 8)).astype(np.float32)
+    mask, lower = np.arange(6) != 2, np.tri(3, 6, dtype=bool)
+    products = q @ k.repeat(2, 0).mT
+
+    def weigh(scores: Any, visible: Any) -> Any:
+        weights = np.exp(scores) * visible
+        return weights / weights.sum(-1, keepdims=True) @ v.repeat(2, 0)
+
+    def function(*x: Any) -> list[Any]:
+        q, k, v = x
+        return [
+            tenlo.attention(q, k, v, mask, causal=True),
+            tenlo.attention(q, k, v, causal=True, query_start=0, scale=0.5, softcap=2),
+            tenlo.attention(q, k, v, scale=0),
+        ]
+
+    wanted = [
+        weigh(products / 8**0.5, mask & np.tri(3, 6, 3, dtype=bool)),
+        weigh(2 * np.tanh(products / 4), lower),
+        weigh(0 * products, True),
+    ]
+    assert_allclose(program_of(function, q, k, v)(q, k, v), wanted, atol=1e-5)
+    with pytest.raises(tenlo.ShapeError, match="the mask .* does not broadcast to the scores"):
+        program_of(lambda x: [tenlo.attention(x, x, x, mask)], q)
+
+
 def test_indexing_is_numpys() -> None:
     s = np.s_
     keys: list[Any] = [1, -1, s[1:4, ::2], s[::-1], s[..., -2], s[None, 3:1:-1, None, 9:]]

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "frontend/composite/attention.h"
 #include "frontend/composite/rotary.h"
 #include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
@@ -48,20 +49,10 @@ static tl_tensor *present_arg(tl_onnx_call *call, int k, int past, tl_tensor *qu
         x = tl_concat(cx, TL_LIST(tl_onnx_arg(call, past), x), POSITION);
     tl_onnx_set_result(call, k, x);
     tl_extent heads = tl_dim(cx, x, HEAD), wanted = tl_dim(cx, query, HEAD);
-    if (heads == wanted)
-        return x;
-    if (heads <= 0 || wanted <= 0 || wanted % heads)
+    if (heads != wanted && (heads <= 0 || wanted <= 0 || wanted % heads))
         tl_onnx_refuse(call, TL_ERR_SHAPE,
                        "the number of the query's heads must be a fixed multiple of input %d's", k);
-    return tl_repeat(cx, x, HEAD, tl_int(cx, wanted / heads), wanted);
-}
-
-static tl_tensor *scale_of(tl_onnx_call *call, tl_tensor *query)
-{
-    tl_context *cx = call->cx;
-    if (tl_onnx_has_attr(call, "scale"))
-        return tl_float(cx, tl_onnx_attr_float(call, "scale", 1));
-    return tl_rsqrt(cx, tl_cast(cx, tl_length(cx, query, FEATURE), tl_dtype_of(query)));
+    return tl_share_heads(cx, x, wanted);
 }
 
 /* A mask that is too short hides the keys past its end. Before opset 24 one column broadcasts,
@@ -100,70 +91,29 @@ static int64_t window_size(tl_onnx_call *call, const char *name)
     return size < TL_INDEX_LIMIT / 2 ? size : -1;
 }
 
-/* NULL stands for a condition that always holds. */
-static tl_tensor *both(tl_context *cx, tl_tensor *a, tl_tensor *b)
-{
-    return a && b ? tl_and(cx, a, b) : a ? a : b;
-}
-
-/* The keys that a query may see by their positions, or NULL for all. The queries follow the past,
- * or else end at the last real key. */
-static tl_tensor *keys_in_reach(tl_onnx_call *call, tl_tensor *scores, tl_extent heads)
+/* The queries follow the past, or else end at the last real key, or else start at the first. */
+static tl_visibility read_visibility(tl_onnx_call *call, tl_tensor *scores)
 {
     tl_context *cx = call->cx;
-    int64_t left = window_size(call, "left_window_size");
-    int64_t right = window_size(call, "right_window_size");
+    tl_visibility v = {.left = window_size(call, "left_window_size")};
+    v.right = window_size(call, "right_window_size");
     if (tl_onnx_attr_int(call, "is_causal", 0))
-        right = 0;
-    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, scores, -2));
-    tl_tensor *j = tl_index(cx, "j", tl_dim(cx, scores, -1));
-    tl_tensor *own = i, *reached = NULL;
-    tl_position axes = {{i, j}, 2};
-    if (tl_onnx_has_arg(call, VALID_KEYS)) {
-        tl_tensor *counts = tl_expand(cx, tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1),
-                                      TL_SHAPE(tl_dim(cx, scores, BATCH)));
-        tl_tensor *b = tl_index(cx, "b", tl_dim(cx, scores, BATCH));
-        tl_tensor *count = tl_at(cx, counts, TL_LIST(b));
-        axes = (tl_position){{b, tl_index(cx, "h", heads), i, j}, RANK};
-        own = tl_add(cx, count, tl_sub(cx, i, tl_length(cx, scores, -2)));
-        reached = tl_lt(cx, j, count);
-    }
+        v.right = 0;
+    if (tl_onnx_has_arg(call, VALID_KEYS))
+        v.key_count = tl_onnx_ranked_arg(call, VALID_KEYS, 1, 1);
     if (tl_onnx_has_arg(call, PAST_KEY))
-        own = tl_add(cx, i, tl_length(cx, tl_onnx_arg(call, PAST_KEY), POSITION));
-    if (left >= 0)
-        reached = both(cx, reached, tl_ge(cx, j, tl_sub(cx, own, tl_int(cx, left))));
-    if (right >= 0)
-        reached = both(cx, reached, tl_le(cx, j, tl_add(cx, own, tl_int(cx, right))));
-    return reached ? tl_compute(cx, TL_ITEMS(axes), reached) : NULL;
-}
-
-typedef struct masked_scores {
-    tl_tensor *scores;
-    tl_tensor *sees_any; /* for each query; NULL if all see a key */
-} masked_scores;
-
-/* Each use of the positions gets a tensor of its own shape, lest a shared one be stored. */
-static masked_scores apply_masks(tl_onnx_call *call, tl_tensor *scores)
-{
-    tl_context *cx = call->cx;
-    tl_tensor *hidden = tl_float(cx, -INFINITY), *visible = keys_in_reach(call, scores, 1);
-    tl_tensor *mask = tl_onnx_has_arg(call, MASK) ? mask_arg(call, scores) : NULL;
-    if (mask) {
-        bool is_bias = tl_dtype_of(mask) != TL_BOOL;
-        scores = is_bias ? tl_add(cx, scores, mask) : tl_where(cx, mask, scores, hidden);
-        visible = both(cx, visible, is_bias ? tl_ne(cx, mask, hidden) : mask);
-    }
-    tl_tensor *reached = keys_in_reach(call, scores, tl_dim(cx, scores, HEAD));
-    masked_scores m = {.scores = reached ? tl_where(cx, reached, scores, hidden) : scores};
-    if (mask || tl_onnx_has_arg(call, VALID_KEYS) || window_size(call, "left_window_size") >= 0)
-        m.sees_any = tl_rank(visible) ? tl_max(cx, visible, TL_INTS(-1), true) : visible;
-    return m;
+        v.start = tl_length(cx, tl_onnx_arg(call, PAST_KEY), POSITION);
+    else if (!v.key_count)
+        v.start = tl_int(cx, 0);
+    if (tl_onnx_has_arg(call, MASK))
+        v.mask = mask_arg(call, scores);
+    return v;
 }
 
 /* The masks decide this and not the weights, so that a NaN in the data still shows. */
-static tl_tensor *zero_hidden_rows(tl_context *cx, const masked_scores *m, tl_tensor *rows)
+static tl_tensor *zero_hidden_rows(tl_context *cx, tl_tensor *sees_any, tl_tensor *rows)
 {
-    return m->sees_any ? tl_where(cx, m->sees_any, rows, tl_int(cx, 0)) : rows;
+    return sees_any ? tl_where(cx, sees_any, rows, tl_int(cx, 0)) : rows;
 }
 
 /* The scores stay wide from the first product through the softmax. */
@@ -172,31 +122,32 @@ static tl_tensor *attention(tl_onnx_call *call)
     tl_context *cx = call->cx;
     if (tl_onnx_has_arg(call, PAST_KEY) != tl_onnx_has_arg(call, PAST_VALUE))
         tl_onnx_refuse(call, TL_ERR_FILE, "past_key and past_value must be given together");
-    tl_tensor *query = tl_widened(cx, heads_arg(call, QUERY, "q_num_heads"));
-    tl_tensor *key = tl_widened(cx, present_arg(call, KEY, PAST_KEY, query));
+    tl_tensor *query = heads_arg(call, QUERY, "q_num_heads");
+    tl_tensor *key = present_arg(call, KEY, PAST_KEY, query);
     tl_tensor *value = present_arg(call, VALUE, PAST_VALUE, query);
 
     enum { SCALED, CAPPED, MASKED, WEIGHTS, STAGES };
-    tl_tensor *stages[STAGES], *scores = tl_matmul(cx, query, tl_transpose(cx, key, -2, -1));
-    stages[SCALED] = scores = tl_mul(cx, scores, scale_of(call, query));
-    double cap = tl_onnx_attr_float(call, "softcap", 0);
-    if (cap > 0)
-        scores = tl_mul(cx, tl_tanh(cx, tl_div(cx, scores, tl_float(cx, cap))), tl_float(cx, cap));
-    stages[CAPPED] = scores;
-    masked_scores masked = apply_masks(call, scores);
-    stages[MASKED] = scores = masked.scores;
+    tl_tensor *stages[STAGES], *scale = NULL;
+    if (tl_onnx_has_attr(call, "scale"))
+        scale = tl_float(cx, tl_onnx_attr_float(call, "scale", 1));
+    tl_tensor *scores = stages[SCALED] = tl_attention_scores(cx, query, key, scale);
+    stages[CAPPED] = scores = tl_cap_scores(cx, scores, tl_onnx_attr_float(call, "softcap", 0));
+    tl_visibility v = read_visibility(call, scores);
+    bool may_see_none = v.mask || v.key_count || v.left >= 0;
+    tl_tensor *sees_any = may_see_none ? tl_sees_any_key(cx, scores, &v) : NULL;
+    stages[MASKED] = scores = tl_mask_scores(cx, scores, &v);
     if (tl_onnx_attr_dtype(call, "softmax_precision", TL_F32) == TL_F64)
         scores = tl_cast(cx, scores, TL_F64);
     tl_tensor *weights = tl_softmax(cx, scores, -1);
-    stages[WEIGHTS] = zero_hidden_rows(cx, &masked, weights);
+    stages[WEIGHTS] = zero_hidden_rows(cx, sees_any, weights);
 
     int64_t shown = tl_onnx_attr_int(call, "qk_matmul_output_mode", SCALED);
     if (shown < 0 || shown >= STAGES)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "qk_matmul_output_mode cannot be %" PRId64, shown);
     tl_onnx_set_result(call, SCORES_OUTPUT,
                        tl_cast(cx, stages[shown], tl_onnx_arg_dtype(call, QUERY)));
-    tl_tensor *y = tl_matmul(cx, tl_cast(cx, weights, tl_dtype_of(value)), value);
-    return like_first_arg(call, zero_hidden_rows(cx, &masked, y));
+    tl_tensor *y = tl_weigh_values(cx, weights, value);
+    return like_first_arg(call, zero_hidden_rows(cx, sees_any, y));
 }
 
 /* ---- Rotary embedding ---- */

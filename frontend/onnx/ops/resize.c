@@ -9,6 +9,7 @@ enum { X, ROI, SCALES, SIZES, SCALES_IN_OPSET_10 = 1 };
 
 typedef enum policy_kind { STRETCH, NOT_LARGER, NOT_SMALLER } policy_kind;
 
+/* Each list of choices is in the order of its enumeration. */
 static tl_resize_method read_method(tl_onnx_call *call)
 {
     const char *filters = call->opset < 7 ? "nearest|bilinear" : "nearest|linear|cubic";
