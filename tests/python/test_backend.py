@@ -236,6 +236,36 @@ def test_floats_made_of_dynamic_sizes() -> None:
     assert not tenlo.torch.fallbacks()
 
 
+def test_attention_with_symbolic_groups_of_heads() -> None:
+    def function(q: Any, k: Any) -> Any:
+        scale = 1 / q.shape[2]
+        return F.scaled_dot_product_attention(q, k, k, is_causal=True, scale=scale, enable_gqa=True)
+
+    fast = compiled(function, dynamic=True)
+    for heads, shared in (6, 3), (12, 4):
+        q, k = randn(2, heads, 5, 8), randn(2, shared, 7, 8)
+        assert_close(fast(q, k), function(q, k))
+    assert not tenlo.torch.fallbacks()
+
+
+def test_gradients_of_attention_and_group_norm() -> None:
+    def function(x: Any) -> Any:
+        y = F.group_norm(x, 2)
+        return F.scaled_dot_product_attention(y, x, x, is_causal=True).square().sum()
+
+    x = randn(2, 4, 5, 8).requires_grad_()
+    ours, theirs = (torch.autograd.grad(f(x), x) for f in (compiled(function), function))
+    assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_group_norm_with_symbolic_sizes() -> None:
+    fast = compiled(lambda x, gain: F.group_norm(x, 2, gain, -gain), dynamic=True)
+    for channels in 6, 8:
+        x, gain = randn(3, channels, 5, 7), randn(channels)
+        assert_close(fast(x, gain), F.group_norm(x, 2, gain, -gain))
+    assert not tenlo.torch.fallbacks()
+
+
 def test_attention_over_a_growing_cache() -> None:
     def function(q: Any, k: Any, v: Any) -> Any:
         return F.scaled_dot_product_attention(q, torch.cat([k, q], 2), torch.cat([v, q], 2))

@@ -14,7 +14,7 @@ Table = dict[Any, Callable[..., Any]]
 
 # Core ATen keeps these, but they are plain arithmetic.
 _FURTHER = """
-    _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm native_group_norm
+    _native_batch_norm_legit _native_batch_norm_legit_functional native_batch_norm
     upsample_nearest2d upsample_bilinear2d upsample_bicubic2d grid_sampler_2d
 """
 # Their decompositions take indices that eager mode refuses.

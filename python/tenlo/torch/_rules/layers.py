@@ -29,29 +29,35 @@ def _attention(
     """Over [batch, head, position, feature]. Also gives the log of each softmax's total."""
     if dropout:
         raise UnsupportedError("it has dropout")
-    extent, heads, length = op.graph._extent, q.shape[1], k.shape[2]
+    extent, length = op.graph._extent, k.shape[2]
     if extent(v.shape[2]) != extent(length):  # the halves of a growing cache have two symbols
         differ = op.convert(v.shape[2], torch.int64) != length
         op.fail_if(differ, RuntimeError, "attention's keys and values differ in number")
         position = op.indices(replaced(v.shape, 2, length))
         v = tenlo.compute(position, at(v, position))
-    if extent(k.shape[1]) != extent(heads):
-        k, v = (_share_heads(op, x, heads) for x in (k, v))
+    if isinstance(scale, Tensor):  # the option is a number
+        q, k, v, scale = op.promote(q) * op.promote(scale), op.promote(k), op.promote(v), 1
+    bias, start = op.promote_optional(mask), 0 if is_causal else None
+    result = tenlo.attention(q, k, v, bias, causal=is_causal, query_start=start, scale=scale)
+    return [result, _log_totals(op, q, k, is_causal, bias, scale)]
+
+
+def _log_totals(
+    op: Op, q: Tensor, k: Tensor, is_causal: bool, bias: Tensor | None, scale: float | None
+) -> Tensor:
+    """Only a backward pass reads these."""
+    if op.graph._extent(k.shape[1]) != op.graph._extent(q.shape[1]):
+        k = _share_heads(op, k, q.shape[1])
     factor = tenlo.rsqrt(op.promote(q.shape[-1])) if scale is None else op.promote(scale)
     scores = op.promote(q) @ op.promote(k).transpose(-2, -1) * factor
-    bias = op.promote_optional(mask)
     if bias is not None:
         scores = scores + bias
     if is_causal:
         i, j = op.indices(scores.shape[-2:])
-        visible = tenlo.compute([i, j], j <= i)
-        scores = tenlo.where(visible, scores, -INFINITY)
+        scores = tenlo.where(tenlo.compute([i, j], j <= i), scores, -INFINITY)
     peak = tenlo.max(scores, -1, keep=True)
-    # PyTorch gives zeros for a query that sees no key, where a softmax gives NaN.
-    is_blind = peak == -INFINITY
-    result = op.convert(tenlo.where(is_blind, 0, tenlo.softmax(scores))) @ v
     total = peak + tenlo.log(tenlo.sum(tenlo.exp(scores - peak), -1, keep=True))
-    return [result, tenlo.where(is_blind, 0, total).squeeze(-1)]
+    return tenlo.where(peak == -INFINITY, 0, total).squeeze(-1)
 
 
 def _share_heads(op: Op, x: Tensor, heads: Any) -> Tensor:
@@ -71,6 +77,17 @@ def _layer_norm(
         mean,
         tenlo.rsqrt(variance + epsilon),
     ]
+
+
+def _group_norm(
+    op: Op, x: Tensor, gain: Any, bias: Any, batch: Any, channels: Any, area: Any, *rest: Any
+) -> list[Tensor]:
+    """A layer norm over each group's channels and their area."""
+    groups, epsilon = rest
+    shape = [batch, groups, channels // groups, area]
+    gain, bias = (None if p is None else p.reshape([*shape[1:3], 1]) for p in (gain, bias))
+    result, *statistics = _layer_norm(op, x.reshape(shape), shape[2:], gain, bias, epsilon)
+    return [result.reshape(x.shape), *statistics]
 
 
 def _batch_norm(
@@ -212,6 +229,7 @@ RULES: dict[str, Rule] = {
     "addmm": _addmm,
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "native_layer_norm": _layer_norm,
+    "native_group_norm": _group_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
     "binary_cross_entropy": _binary_cross_entropy,
     "convolution": _convolution,
