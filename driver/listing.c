@@ -19,6 +19,15 @@ static void print_kernel_heading(tl_ir *ir, tl_text *out, const tl_kernel *kerne
     tl_text_add(out, "  # %s\n", kernel->ops);
 }
 
+/* "y", or "(lo, hi)" */
+static const char *results_text(tl_ir *ir, const tl_kernel *kernel)
+{
+    tl_list results = tl_results_of(kernel);
+    tl_text text = {.arena = &ir->arena};
+    print_heading(ir, &text, "", results);
+    return results.count == 1 ? tl_show(ir, results.at[0]) : tl_text_string(&text);
+}
+
 void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
 {
     tl_ir *ir = &p->cx->ir;
@@ -39,8 +48,7 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
             tl_print_as(ir, out, kernel->body, kernel->name);
         } else {
             print_kernel_heading(ir, out, kernel);
-            tl_print_as(ir, out, kernel->body,
-                        tl_show(ir, kernel->parameters.at[kernel->parameters.count - 1]));
+            tl_print_as(ir, out, kernel->body, results_text(ir, kernel));
         }
         tl_text_add(out, "\n");
     }
@@ -48,6 +56,8 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
         const tl_launch *launch = &p->launches.order.at[i];
         tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
         print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
+        if (launch->result_offset)
+            tl_text_add(out, "  # from element %s on", tl_show(ir, launch->result_offset));
         tl_text_add(out, "\n");
     }
     for (int i = 0; level == TL_LEVEL_FUSED && i < p->launches.reasons.count; i++) {

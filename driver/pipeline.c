@@ -9,9 +9,11 @@
 #include "lowering/graph/collectives.h"
 #include "lowering/graph/layout.h"
 #include "lowering/graph/outline.h"
+#include "lowering/graph/softmax.h"
 #include "lowering/graph/strides.h"
 #include "lowering/legalize/legalize.h"
 #include "lowering/loops/loops.h"
+#include "lowering/memory/in_place.h"
 #include "lowering/rules/rules.h"
 #include "lowering/schedule/fit.h"
 #include "lowering/schedule/peel.h"
@@ -35,6 +37,7 @@ static tl_node *outputs_of(const tl_pipeline *p)
 static void take_graph(tl_pipeline *p)
 {
     p->graph = tl_context_graph(p->cx);
+    tl_check_aliases(ir_of(p), &p->graph);
 }
 
 static tl_checks checks_to_make(const tl_pipeline *p)
@@ -76,6 +79,11 @@ static void outline_folds(tl_pipeline *p)
     p->graph.outputs = tl_sources(tl_outline_folds(ir_of(p), outputs_of(p)));
 }
 
+static void normalize_weights_first(tl_pipeline *p)
+{
+    p->graph.outputs = tl_sources(tl_normalize_weights_first(ir_of(p), outputs_of(p), &p->target));
+}
+
 static void choose_layouts(tl_pipeline *p)
 {
     p->graph.outputs = tl_sources(tl_choose_layouts(ir_of(p), outputs_of(p), &p->target));
@@ -84,6 +92,11 @@ static void choose_layouts(tl_pipeline *p)
 static void fuse(tl_pipeline *p)
 {
     p->launches = tl_fuse(ir_of(p), &p->graph, p->checks.count, &p->target);
+}
+
+static void update_in_place(tl_pipeline *p)
+{
+    p->launches = tl_update_in_place(ir_of(p), &p->graph, &p->launches);
     for (int i = 0; i < p->launches.kernels.count; i++) {
         const tl_kernel *kernel = &p->launches.kernels.at[i];
         tl_map_put(&ir_of(p)->arena, &p->fused, kernel->name, kernel->body);
@@ -147,9 +160,12 @@ static const struct pass {
     {"collectives", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = adapt_collectives},
     /* The interpreter takes the graph from here, so that it owes nothing to what follows. */
     {"outline", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = outline_folds},
+    {"softmax", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = normalize_weights_first},
     /* Once each convolution is a tensor of its own. */
     {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = choose_layouts},
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
+    /* Once it is known what each kernel reads. */
+    {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
     {"schedule", TL_STAGE_SCHEDULE, TL_LEVEL_NESTS, .over_program = schedule_kernels},
     {"globals", TL_STAGE_LOOPS, TL_LEVEL_NESTS, .over_program = separate_global_nests},
 

@@ -111,6 +111,12 @@ static void add_ports(builder *b, tl_plan *plan, const tl_graph *graph)
         port->bytes = size_of(
             b, tl_ix_affine(b->ir, tl_type_bytes(port->dtype), tl_strided_span(b->ir, given), 0));
     }
+    for (int i = 0; i < graph->alias_count; i++) {
+        tl_alias alias = graph->aliases[i];
+        inputs[alias.input].is_in_place = outputs[alias.output].is_in_place = true;
+        inputs[alias.input].partner = alias.output;
+        outputs[alias.output].partner = alias.input;
+    }
     plan->inputs = inputs;
     plan->outputs = outputs;
 }
@@ -200,7 +206,13 @@ static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_k
     for (int i = 0; i < tensors.count; i++)
         arguments[i] = argument_for(b, tensors.at[i], launch->is_setup);
     tl_size tasks = size_of(b, tasks_of(b->ir, kernel));
-    return (tl_plan_launch){launch->kernel, tasks, tensors.count, arguments};
+    tl_plan_launch planned = {launch->kernel, tasks, tensors.count, arguments,
+                              .has_offset = launch->result_offset != NULL};
+    if (planned.has_offset)
+        planned.offset =
+            size_of(b, tl_ix_affine(b->ir, tl_type_bytes(tensors.at[tensors.count - 1]->type),
+                                    launch->result_offset, 0));
+    return planned;
 }
 
 static tl_plan_tensor_map tensor_map_for(builder *b, const tl_node *view, tl_list parameters)
@@ -301,6 +313,11 @@ static tl_plan_work work_of(builder *b, const tl_kernel *kernel, tl_node *fused)
                          .bytes = size_of(b, tl_ix(b->ir, 0))};
     TL_EACH(parameter, tl_list_from(kernel->parameters, kernel->call != NULL)) {
         tl_size bytes = size_of(b, tl_tensor_bytes(b->ir, parameter));
+        if (fused && kernel->fills_part && parameter->kind == TL_SPACE_OUTPUT)
+            bytes = size_of(
+                b, tl_ix_affine(b->ir, tl_type_bytes(parameter->type),
+                                tl_ix_product(b->ir, tl_ir_extents(b->ir, tl_bound_ranges(fused))),
+                                0));
         const tl_count *read = tl_map_get(&counts.bytes_read, parameter);
         if (read) /* a slice or a gather leaves most of its source alone */
             bytes = add_row(b, TL_FORMULA_MIN, bytes, count_of(b, *read));

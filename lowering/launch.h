@@ -11,6 +11,7 @@ typedef struct tl_launch {
     int kernel;
     tl_list arguments; /* results last */
     bool is_setup;
+    tl_node *result_offset; /* NULL, or how many elements into its one result it starts */
 } tl_launch;
 
 /* Launches that differ only in their arguments share a kernel. */
@@ -18,11 +19,20 @@ typedef struct tl_kernel {
     const char *name;   /* a C identifier */
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
-    tl_node *body; /* a COMPUTE or UPDATE, then a NEST, then a KERNEL; or always a COLLECTIVE */
+    tl_node *body;      /* as fusion.h says, then a NEST, then a KERNEL; or always a COLLECTIVE */
+    bool fills_part;    /* of each row of its result, and must leave the rest alone */
     /* NULL, or for each parameter NULL or an output with gaps: see lowering/graph/strides.h. */
     const struct tl_strided_port *const *strided;
     const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */
 } tl_kernel;
+
+static inline tl_list tl_results_of(const tl_kernel *kernel)
+{
+    int first = kernel->parameters.count;
+    while (first > 0 && kernel->parameters.at[first - 1]->kind == TL_SPACE_OUTPUT)
+        first--;
+    return tl_list_from(kernel->parameters, first);
+}
 
 static inline bool tl_is_collective(const tl_kernel *kernel)
 {

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { VERSION = 2 };
+enum { VERSION = 3 };
 
 typedef struct codec {
     tl_arena *arena;
@@ -120,7 +120,7 @@ static void check(codec *c, void *row)
 
 static void port(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_port, 0, 0, 0, {0}, 0, 0, {0});
+    TL_KNOWS_FIELDS(tl_plan_port, 0, 0, 0, {0}, 0, 0, {0}, 0, 0);
     tl_plan_port *p = row;
     text(c, &p->name);
     NUMBER(c, p->dtype);
@@ -129,6 +129,8 @@ static void port(codec *c, void *row)
     NUMBER(c, p->bytes);
     NUMBER(c, p->is_strided);
     NUMBERS(c, p->strides);
+    NUMBER(c, p->is_in_place);
+    NUMBER(c, p->partner);
 }
 
 /* Its data is the image's business. */
@@ -219,12 +221,14 @@ static void kernel(codec *c, void *row)
 
 static void launch(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_launch, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_launch, 0, 0, 0, 0, 0, 0);
     tl_plan_launch *l = row;
     NUMBER(c, l->kernel);
     NUMBER(c, l->tasks);
     NUMBER(c, l->argument_count);
     ROWS(c, l->arguments, l->argument_count, argument);
+    NUMBER(c, l->has_offset);
+    NUMBER(c, l->offset);
 }
 
 static void work(codec *c, void *row)

@@ -47,6 +47,8 @@ typedef struct tl_plan_port {
     tl_size bytes;
     bool is_strided; /* or else dense and row-major */
     tl_size strides[TL_MAX_RANK];
+    bool is_in_place; /* an output that updates an input, or that input */
+    int partner;      /* then the number of the other */
 } tl_plan_port;
 
 /* Memory that holds the same bytes in every run. */
@@ -137,6 +139,8 @@ typedef struct tl_plan_launch {
     tl_size tasks; /* may be zero */
     int argument_count;
     const tl_plan_argument *arguments;
+    bool has_offset; /* the kernel gets an address inside its last argument, */
+    tl_size offset;  /* this many bytes in */
 } tl_plan_launch;
 
 /* What a profile says about a launch. */

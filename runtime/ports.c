@@ -133,7 +133,13 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
         tl_status status = check_pointer(plan, span);
         if (status)
             return status;
-        const tl_span *other = find_overlap(span, spans, count);
+        const tl_plan_port *facts = &plan->inputs[port];
+        if (facts->is_in_place && inputs[port] != outputs[facts->partner])
+            return tl_fail(TL_ERR_ARGUMENT,
+                           TL_PORT " updates " TL_PORT " in place, so both must be the same memory",
+                           TL_PORT_WORDS(plan, input_count + facts->partner),
+                           TL_PORT_WORDS(plan, port));
+        const tl_span *other = facts->is_in_place ? NULL : find_overlap(span, spans, count);
         if (other)
             return refuse_overlap(plan, port, other->port);
     }

@@ -119,6 +119,10 @@ static inline void tl_gather_arguments(const tl_program *program, const tl_call 
         case TL_HOME_FAULT: arguments[i] = &call->faults[which]; break;
         }
     }
+    if (launch->has_offset) {
+        void **result = &arguments[launch->argument_count - 1];
+        *result = (char *)*result + call->sizes[launch->offset];
+    }
 }
 
 /* ---- program.c ---- */

@@ -42,7 +42,12 @@ tl_status tl_strides_check(const tl_plan *plan, const int64_t *sizes)
     return TL_OK;
 }
 
-/* ---- The interpreter writes dense tensors only. ---- */
+/* ---- The interpreter writes dense tensors only, and reads its inputs to the end. ---- */
+
+static bool is_written_apart(const tl_plan_port *output)
+{
+    return output->is_strided || output->is_in_place;
+}
 
 static int64_t element_count(const tl_port *port)
 {
@@ -81,7 +86,7 @@ tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outp
     tl_port port;
     for (int i = 0; i < plan->output_count; i++) {
         outputs[i] = call->outputs[i];
-        if (!plan->outputs[i].is_strided)
+        if (!is_written_apart(&plan->outputs[i]))
             continue;
         tl_port_fill(&plan->outputs[i], call->sizes, &port);
         outputs[i] = tl_heap_alloc((size_t)element_count(&port) * tl_dtype_size(port.dtype));
@@ -93,7 +98,7 @@ tl_status tl_reference_run(const tl_plan *plan, const tl_call *call, void **outp
         status = plan->interpret(plan->code, call->inputs, outputs, call->symbols, exchange,
                                  &(interpretation){plan, call});
     for (int i = 0; i < plan->output_count; i++) {
-        if (!plan->outputs[i].is_strided)
+        if (!is_written_apart(&plan->outputs[i]))
             continue;
         tl_port_fill(&plan->outputs[i], call->sizes, &port);
         if (!status)

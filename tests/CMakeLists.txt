@@ -34,8 +34,10 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
-tenlo_add_emulated_test(dsl_attention_emulated_test
-                        env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:dsl_attention_test>)
+foreach(name IN ITEMS dsl_attention attention_spelling in_place pieces results)
+  tenlo_add_emulated_test(${name}_emulated_test
+                          env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:${name}_test>)
+endforeach()
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)

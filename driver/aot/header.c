@@ -109,6 +109,8 @@ static void add_indices(tl_ir *ir, tl_text *out, tl_list indices)
 static const bool *find_inputs_read(tl_arena *arena, const tl_plan *plan)
 {
     bool *is_read = TL_NEW(arena, bool, plan->input_count);
+    for (int i = 0; i < plan->input_count; i++)
+        is_read[i] = plan->inputs[i].is_in_place;
     for (int i = 0; i < plan->launch_count; i++) {
         const tl_plan_launch *launch = &plan->launches[i];
         for (int k = 0; k < launch->argument_count; k++)
@@ -136,6 +138,9 @@ static void add_ports(tl_ir *ir, tl_text *out, const tl_graph *graph, const tl_p
                 add_indices(ir, out, graph->strided[k].strides);
             }
         }
+        if (are_outputs && plan->outputs[i].is_in_place)
+            tl_text_add(out, ", which updates input %d in place: pass the same pointer",
+                        plan->outputs[i].partner);
         tl_text_add(out, "%s\n", is_read && !is_read[i] ? ", whose elements are ignored" : "");
     }
 }

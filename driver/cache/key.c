@@ -100,7 +100,7 @@ static void add_check(hasher *h, const tl_check *check)
 
 static void add_graph(hasher *h, const tl_context *cx)
 {
-    TL_KNOWS_FIELDS(tl_graph, {0}, {0}, {0}, 0, {0}, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_graph, {0}, {0}, {0}, 0, {0}, 0, 0, 0, 0, 0);
     tl_graph graph = tl_context_graph(cx);
     tl_ir *ir = h->ir;
     tl_nodes faults = {0};
@@ -117,6 +117,11 @@ static void add_graph(hasher *h, const tl_context *cx)
     add_texts(h, graph.requirement_messages, graph.requirements.count);
     for (int i = 0; i < graph.strided_count; i++)
         add_strides(h, &graph.strided[i]);
+    add_number(h, graph.alias_count);
+    for (int i = 0; i < graph.alias_count; i++) {
+        add_number(h, graph.aliases[i].output);
+        add_number(h, graph.aliases[i].input);
+    }
 }
 
 /* The threads and the architecture count through the target. The pool, map_weights and the cache's

@@ -29,6 +29,8 @@ const char *tl_find_call(const tl_pipeline *p, const tl_kernel *kernel, tl_libra
             continue;
         if (launch->is_setup)
             return "it runs only once, on constants";
+        if (launch->result_offset)
+            return "it writes a piece of a concatenation";
         TL_EACH(argument, launch->arguments)
             if (is_strided_output(&p->graph, argument))
                 return "it uses a strided output";

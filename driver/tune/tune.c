@@ -28,7 +28,9 @@ static void find_subjects(tl_tuner *t)
     for (int i = 0; i < launches->order.count; i++)
         runs[launches->order.at[i].kernel] += !launches->order.at[i].is_setup;
     for (int kernel = 0; kernel < launches->kernels.count; kernel++) {
+        /* One that reads its own result cannot run twice on the same data. */
         if (!runs[kernel] || t->schedules->given[kernel].line ||
+            launches->kernels.at[kernel].body->reads_mutable ||
             tl_is_collective(&launches->kernels.at[kernel]))
             continue;
         bool may_call = !tl_find_call(p, &launches->kernels.at[kernel], &(tl_library_call){0});

@@ -37,6 +37,7 @@ struct tl_context {
     tl_map checked;     /* its keys are the TUPLEs of indices and an extent that have a check */
     const char *origin; /* if not NULL, a check's message names this in place of the op */
     TL_VEC(tl_strided_port) strided;
+    TL_VEC(tl_alias) aliases;
     tl_nodes extents;     /* the symbolic extents that have a handle */
     tl_map extent_slots;  /* from each of those to its position */
     tl_nodes definitions; /* what each use of a host's rule stands for */

@@ -37,7 +37,9 @@ tl_graph tl_context_graph(const tl_context *cx)
                       .requirements = TL_ITEMS(cx->requirements),
                       .requirement_messages = cx->requirement_messages.at,
                       .strided = cx->strided.at,
-                      .strided_count = cx->strided.count};
+                      .strided_count = cx->strided.count,
+                      .aliases = cx->aliases.at,
+                      .alias_count = cx->aliases.count};
 }
 
 static tl_node *build_symbol(tl_request *r)

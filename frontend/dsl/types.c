@@ -108,7 +108,7 @@ tl_node *tl_as_operand(tl_request *r, tl_node *x)
     if (tl_is_tensor(x) || tl_is_const(x))
         return x;
     if (x->op == TL_IR_READ && x->count == 1)
-        return tl_operand(x);
+        return tl_read_tensor(x);
     return tl_ir_compute(r->ir, "scalar", TL_NO_NODES, x);
 }
 

@@ -89,6 +89,11 @@ TL_API void tl_output(tl_context *cx, const char *name, tl_tensor *value);
 TL_API void tl_set_input_strides(tl_context *cx, int input, tl_ints strides);
 TL_API void tl_set_output_strides(tl_context *cx, int output, tl_ints strides);
 
+/* Makes an output update an input in place, so that a run takes the same pointer for both. They
+ * must have one type, shape and strides. The graph still sees the input as it was before the run. A
+ * scatter into the input then costs only the elements that it changes. */
+TL_API void tl_set_output_in_place(tl_context *cx, int output, int input);
+
 /* Copies data. The name, which may be NULL, appears in messages and printed stages. */
 TL_API tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
                               const void *data);

@@ -105,9 +105,10 @@ typedef struct tl_run_options {
 #define TL_RUN_OPTIONS(...) TL_SIZED(tl_run_options, __VA_ARGS__)
 
 /* Takes one pointer per input and per output, each aligned to its element, though on a CPU an
- * input of a program without collectives may lie anywhere. An output must not overlap an input or
- * another output. A CUDA program takes device pointers, and returns once the work is queued;
- * TL_ERR_INDEX then comes from the next call that waits for the stream. */
+ * input of a program without collectives may lie anywhere. An output must not overlap another
+ * output, or an input that it does not update in place. A CUDA program takes device pointers, and
+ * returns once the work is queued; TL_ERR_INDEX then comes from the next call that waits for the
+ * stream. */
 TL_API tl_status tl_run(const tl_program *program, const void *const *inputs, void *const *outputs);
 TL_API tl_status tl_run_with(const tl_program *program, const void *const *inputs,
                              void *const *outputs, const tl_run_options *options);

@@ -4,6 +4,11 @@
 
 #include "ir/core/strides.h"
 
+/* An output that takes the place of an input. */
+typedef struct tl_alias {
+    int output, input;
+} tl_alias;
+
 typedef struct tl_graph {
     tl_list symbols; /* SYMBOLs, by position */
     tl_list inputs;  /* INPUTs, by position */
@@ -15,6 +20,8 @@ typedef struct tl_graph {
     const char *const *requirement_messages;
     const tl_strided_port *strided; /* the inputs and outputs that are not dense and row-major */
     int strided_count;
+    const tl_alias *aliases;
+    int alias_count;
 } tl_graph;
 
 #endif

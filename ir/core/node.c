@@ -89,6 +89,14 @@ static bool is_mutable(const tl_node *tensor)
            (tensor->op == TL_IR_BUFFER && tensor->kind >= TL_SPACE_OUTPUT);
 }
 
+/* Updates and collectives are done in each run, whatever they read. */
+static bool varies_by_run(const tl_node *node)
+{
+    return node->op == TL_IR_SYMBOL || node->op == TL_IR_INPUT || node->op == TL_IR_UPDATE ||
+           node->op == TL_IR_COLLECTIVE ||
+           (node->op == TL_IR_BUFFER && node->kind != TL_SPACE_CONSTANT);
+}
+
 static void derive(tl_ir *ir, tl_node *node)
 {
     node->free = find_free(ir, node);
@@ -103,6 +111,10 @@ static void derive(tl_ir *ir, tl_node *node)
         node->reads_mutable |= source->reads_mutable;
     if (node->op == TL_IR_LOAD || node->op == TL_IR_READ)
         node->reads_mutable |= node->count && is_mutable(node->src[0]);
+
+    node->is_constant = !varies_by_run(node);
+    TL_EACH(source, tl_sources(node))
+        node->is_constant &= source->is_constant;
 
     TL_EACH(source, tl_is_tensor(node) ? TL_NO_NODES : tl_sources(node))
         if (source->depth >= node->depth)

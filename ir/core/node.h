@@ -80,6 +80,7 @@ struct tl_tensor {
     uint32_t serial;    /* order of creation, so sources come first */
     int lanes;          /* 1, or the width of a LANE below it; scalars broadcast */
     bool reads_mutable; /* the value may change with any store, so evaluate it anew each time */
+    bool is_constant;   /* it follows from constants alone, and so is the same in every run */
     uint16_t depth;     /* the longest path down to a leaf or a tensor; saturates */
     int64_t lo, hi;     /* bounds of an index, both included; INT64_MIN and INT64_MAX mean none */
     tl_list free;       /* the RANGEs and LANEs that it depends on and does not bind, by serial */
@@ -202,6 +203,13 @@ static inline bool tl_depends_on(const tl_node *node, const tl_node *range)
 static inline tl_list tl_dims(const tl_node *node)
 {
     return tl_is_tensor(node) ? tl_sources(tl_shape_tuple(node)) : (tl_list){node->src, 0};
+}
+
+/* Of a COMPUTE or an UPDATE: one for each result. */
+static inline tl_list tl_elements_of(const tl_node *node)
+{
+    tl_node *const *element = &node->src[2];
+    return (*element)->op == TL_IR_TUPLE ? tl_sources(*element) : (tl_list){element, 1};
 }
 
 static inline tl_list tl_read_position(const tl_node *read)

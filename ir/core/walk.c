@@ -42,6 +42,16 @@ bool tl_ir_outside_tensors(tl_node *node, void *state)
     return !tl_is_tensor(node);
 }
 
+tl_nodes tl_reads_in(tl_ir *ir, tl_node *value)
+{
+    tl_nodes parts = tl_ir_postorder(ir, value, tl_ir_outside_tensors, NULL), reads = {0};
+    TL_EACH(part, TL_ITEMS(parts))
+        if (part->op == TL_IR_READ)
+            TL_PUSH(&ir->arena, &reads, part);
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return reads;
+}
+
 static tl_node *rebuild(tl_ir *ir, tl_node *node, const tl_map *done)
 {
     tl_nodes sources = {0};
@@ -143,6 +153,12 @@ tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list v
 tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to)
 {
     return rewrite_pairs(ir, root, (tl_rewriter){0}, from, to);
+}
+
+tl_node *tl_ir_replace_value(tl_ir *ir, tl_node *root, tl_node *from, tl_node *to)
+{
+    return rewrite_pairs(ir, root, (tl_rewriter){.before = tl_ir_keep_tensors}, TL_LIST(from),
+                         TL_LIST(to));
 }
 
 static tl_node *fill_state(tl_ir *ir, tl_node *node, void *sides)

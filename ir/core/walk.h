@@ -14,6 +14,9 @@ tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, 
 /* An `enter` that stops at tensors. */
 bool tl_ir_outside_tensors(tl_node *node, void *state);
 
+/* The READs in a value, but not those inside the tensors that it reads. */
+tl_nodes tl_reads_in(tl_ir *ir, tl_node *value);
+
 typedef struct tl_rewriter {
     /* On the way down. A result other than NULL replaces the node as it stands. */
     tl_node *(*before)(tl_ir *ir, tl_node *node, void *state);
@@ -41,6 +44,9 @@ tl_node *tl_ir_substitute(tl_ir *ir, tl_node *root, tl_list variables, tl_list v
 
 /* Replaces any nodes, wherever they stand. */
 tl_node *tl_ir_replace(tl_ir *ir, tl_node *root, tl_list from, tl_list to);
+
+/* The same for one node, but not inside tensors. */
+tl_node *tl_ir_replace_value(tl_ir *ir, tl_node *root, tl_node *from, tl_node *to);
 
 /* The components that a combiner gives for two states. */
 tl_list tl_ir_combine(tl_ir *ir, tl_node *combiner, tl_list left, tl_list right);

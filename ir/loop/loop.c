@@ -208,3 +208,9 @@ tl_node *tl_only_intrinsic(tl_node *statement, tl_intrinsic which)
     }
     return found;
 }
+
+bool tl_is_no_result_store(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op != TL_IR_STORE || tl_buffer_of(node)->kind != TL_SPACE_OUTPUT;
+}

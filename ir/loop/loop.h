@@ -99,6 +99,9 @@ static inline bool tl_is_wgmma(const tl_node *node)
 tl_list tl_access_position(const tl_node *access);
 tl_node *tl_access_offset(tl_ir *ir, const tl_node *access);
 
+/* An `enter` that stops at the stores to a kernel's results. */
+bool tl_is_no_result_store(tl_node *node, void *state);
+
 /* The same access, to another place. */
 tl_node *tl_move_access(tl_ir *ir, const tl_node *access, tl_node *buffer, tl_list position);
 

@@ -106,7 +106,7 @@ static tl_form finish_compute(tl_printer *p, const visit *at)
 {
     const tl_node *node = at->node;
     tl_print_scope *home = p->scope->outer;
-    const char *element = tl_print_whole(p, tl_element_of(node));
+    const char *element = values_text(p, tl_elements_of(node));
     const char *name = node == p->subject ? p->subject_name : tl_print_fresh_name(p, home, true);
 
     close_definition(p, tl_format(p->arena, "%s[%s] =", name, at->headings[0]), element,
@@ -264,8 +264,7 @@ static void enter(tl_printer *p, visits *stack)
         at->inner = tl_print_open(p, stays ? p->scope : home_of(p, node->free), true);
         at->headings = TL_NEW(p->arena, const char *, 1);
         at->headings[0] = bind_ranges(p, tl_bound_ranges(node));
-        want(p, stack,
-             node->op == TL_IR_FOLD ? tl_fold_elements(node) : TL_LIST(tl_element_of(node)));
+        want(p, stack, node->op == TL_IR_FOLD ? tl_fold_elements(node) : tl_elements_of(node));
         if (node->op == TL_IR_UPDATE) {
             want(p, stack, tl_update_position(node));
             want(p, stack, TL_LIST(tl_update_start(node)));

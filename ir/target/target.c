@@ -62,7 +62,8 @@ static const tl_target gpu = {.is_gpu = true,
                               .has_math = true,
                               .vector_bytes = 16,
                               .workers = 132,
-                              .warp_threads = 32};
+                              .warp_threads = 32,
+                              .costs = &tl_gpu_costs};
 
 /* The most that a block may ask for. Unlisted GPUs from Ampere on have at least Ada's. An A100
  * has more, but code for it also runs on Ada. */
@@ -106,6 +107,7 @@ bool tl_target_named(const char *arch, tl_target *target)
         if (strcmp(arch, cpus[i].arch) == 0) {
             *target = cpus[i];
             target->workers = 1;
+            target->costs = &tl_cpu_costs;
             return true;
         }
     }
@@ -135,6 +137,7 @@ tl_target tl_target_host(void)
         best--;
     tl_target host = cpus[best];
     host.workers = 1;
+    host.costs = &tl_cpu_costs;
     host.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, host.l1_bytes);
     host.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, host.l2_bytes);
     int64_t chiplet = tl_cpu_chiplet_cache_bytes();

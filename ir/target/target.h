@@ -2,6 +2,8 @@
 #ifndef TL_IR_TARGET_TARGET_H
 #define TL_IR_TARGET_TARGET_H
 
+#include "ir/target/costs.h"
+
 #include <tenlo/base.h>
 
 /* A GPU's matrix instructions. Each level has those of the ones before it. */
@@ -31,6 +33,7 @@ typedef struct tl_target {
     int64_t l1_bytes, l2_bytes, l3_bytes;
     int64_t shared_bytes; /* per block */
     tl_matrix_level matrix;
+    const tl_costs *costs;
 
     /* What the host allows, from tl_options. */
     bool strict, tf32, approximate;

@@ -1,4 +1,5 @@
 /* The rules of single ops. */
+#include "ir/index/index.h"
 #include "ir/loop/nest.h"
 #include "ir/scalar/scalar.h"
 #include "ir/verify/verifier.h"
@@ -81,9 +82,20 @@ void tl_verify_compute(const tl_verifier *v, const tl_node *node)
 {
     tl_list dims = tl_dims(node), ranges = tl_bound_ranges(node);
     TL_REQUIRE(v, dims.count == ranges.count, "%d ranges for rank %d", ranges.count, dims.count);
+    bool may_be_kernel = v->level == TL_LEVEL_FUSED && !node->free.count;
     for (int i = 0; i < dims.count; i++)
-        TL_REQUIRE(v, tl_extent_of(ranges.at[i]) == dims.at[i], "range %d does not span its axis",
-                   i);
+        TL_REQUIRE(
+            v,
+            tl_extent_of(ranges.at[i]) == dims.at[i] ||
+                (may_be_kernel && tl_ix_prove_le(v->ir, tl_extent_of(ranges.at[i]), dims.at[i])),
+            "range %d does not span its axis", i);
+    tl_list elements = tl_elements_of(node);
+    TL_REQUIRE(v, elements.count == 1 || (elements.count && may_be_kernel), "%d elements",
+               elements.count);
+    TL_EACH(element, elements)
+        TL_REQUIRE(v, !tl_is_tensor(element) && element->type < TL_DTYPE_COUNT,
+                   "an element is no scalar of a dtype");
+    TL_REQUIRE(v, elements.at[0]->type == node->type, "the element is not of the result's type");
     if (v->level < TL_LEVEL_FUSED)
         tl_verify_closed(v, node);
 }

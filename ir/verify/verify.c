@@ -74,7 +74,7 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_LITERAL] = {"v:", LEVELS(GRAPH, GRAPH), NULL},
     [TL_IR_INPUT] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
     [TL_IR_CONSTANT] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
-    [TL_IR_COMPUTE] = {"d:IR=", LEVELS(GRAPH, FUSED), tl_verify_compute},
+    [TL_IR_COMPUTE] = {"d:IR?", LEVELS(GRAPH, FUSED), tl_verify_compute},
     [TL_IR_UPDATE] = {"d:IR=It", LEVELS(GRAPH, FUSED), tl_verify_update},
     [TL_IR_COLLECTIVE] = {"d:It", LEVELS(GRAPH, FUSED), tl_verify_collective},
     [TL_IR_SELF] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},

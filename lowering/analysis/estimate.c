@@ -81,21 +81,3 @@ double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges)
         volume *= (double)tl_estimate(ir, item->op == TL_IR_RANGE ? tl_extent_of(item) : item);
     return volume;
 }
-
-int tl_op_cost(const tl_node *node)
-{
-    if (node->op == TL_IR_DIV || node->op == TL_IR_REM || node->op == TL_IR_SQRT)
-        return 6;
-    if (node->op == TL_IR_SELECT) /* by a stored mask, which is no view */
-        return tl_condition_of(node)->op == TL_IR_READ;
-    switch (tl_class_of(node)) {
-    case TL_CLASS_MATH: return 16;
-    case TL_CLASS_ARITHMETIC:
-    case TL_CLASS_BITS:
-    case TL_CLASS_COMPARE:
-    case TL_CLASS_FLOAT:
-        /* Conditions on indices are how views pad and concatenate. */
-        return node->src[0]->type != TL_INDEX && node->src[0]->type != TL_BOOL;
-    default: return 0;
-    }
-}

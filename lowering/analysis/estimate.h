@@ -18,7 +18,4 @@ int64_t tl_estimate_least(tl_ir *ir, tl_node *extent);
 /* The product of some extents, or of the extents of some ranges. */
 double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges);
 
-/* Roughly the instructions in one op, apart from its sources. Moving data counts as none. */
-int tl_op_cost(const tl_node *node);
-
 #endif

@@ -190,7 +190,9 @@ static const char *match_layout(matcher *x, tl_list ranges, const tl_epilogue *e
 const char *tl_match_library_call(tl_ir *ir, const tl_kernel *fused, bool strict,
                                   tl_library_call *call)
 {
-    if (fused->body->op != TL_IR_COMPUTE)
+    if (tl_results_of(fused).count > 1)
+        return "it has several results";
+    if (fused->body->op != TL_IR_COMPUTE || fused->body->reads_mutable)
         return "it updates a tensor in place";
     tl_list ranges = tl_bound_ranges(fused->body);
     tl_node *result = fused->parameters.at[fused->parameters.count - 1];

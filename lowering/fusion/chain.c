@@ -6,52 +6,19 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/estimate.h"
-#include "lowering/fusion/online_softmax.h"
 #include "lowering/fusion/state.h"
 
 enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4, MANY_COLUMNS = 256 };
 
 typedef struct chain {
     tl_fusion *fusion;
-    tl_map group_of; /* from a stored tensor to its position among the groups */
-    tl_node **computes;
-    TL_VEC(int) joining; /* the groups in the chain at hand, first link first */
+    TL_VEC(tl_group *) joining; /* first link first */
     bool rows_fit;
 } chain;
 
-tl_node *tl_fold_of_group(tl_fusion *f, int group, tl_node *compute)
-{
-    tl_node *fold = NULL;
-    tl_nodes parts =
-        f->groups.at[group]->has_contraction ? tl_kernel_parts(f, compute) : (tl_nodes){0};
-    TL_EACH(part, TL_ITEMS(parts)) {
-        if (part->op == TL_IR_FOLD && fold)
-            return NULL;
-        fold = part->op == TL_IR_FOLD ? part : fold;
-    }
-    return fold;
-}
-
-static tl_node *fold_of(const chain *c, int group)
-{
-    return tl_fold_of_group(c->fusion, group, c->computes[group]);
-}
-
-/* Constants are packed ahead of time, and are better read once for all rows than for each block. */
-static bool reads_constants(const chain *c, tl_node *fold)
-{
-    tl_nodes parts = tl_kernel_parts(c->fusion, fold);
-    TL_EACH(part, TL_ITEMS(parts)) {
-        const tl_fusion_tensor *tensor = tl_map_get(&c->fusion->tensors, part);
-        if (tensor && tensor->constant_elements >= 0)
-            return true;
-    }
-    return false;
-}
-
 /* How a group has to read the link before it. */
 typedef struct reading {
-    int group;
+    const tl_group *group;
     tl_node *rows;    /* the range that blocks of rows will divide */
     tl_node *columns; /* a range that must not choose the row, or NULL */
     tl_node *depth;   /* a folded range that every read must use, or NULL */
@@ -59,14 +26,11 @@ typedef struct reading {
 
 /* The leading axes of a tensor, if just one group reads it, and always at the row that the group's
  * own ranges name. */
-static bool is_read_by_rows(const chain *c, const tl_fusion_tensor *tensor, reading how,
-                            tl_list *row)
+static bool is_read_by_rows(const tl_fusion_tensor *tensor, reading how, tl_list *row)
 {
-    const tl_group *reader = c->fusion->groups.at[how.group];
+    const tl_group *reader = how.group;
     tl_list dims = tl_dims(tensor->node);
-    if (tensor->output >= 0 || tensor->constant_elements >= 0 || tensor->feeds_update ||
-        tensor->node->op == TL_IR_UPDATE || tensor->node->op == TL_IR_COLLECTIVE ||
-        !tensor->sites.count || dims.count < 2)
+    if (!tl_is_intermediate(tensor) || !tensor->sites.count || dims.count < 2)
         return false;
     *row = (tl_list){tl_read_position(tensor->sites.at[0].read).at, dims.count - 1};
     for (int axis = 0; axis < row->count; axis++) {
@@ -106,30 +70,22 @@ static tl_node *read_tile(tl_ir *ir, tl_node *node, void *state)
     return tl_ir_read(ir, l->new, TL_LIST(node->src[node->count - 1]));
 }
 
-static tl_node *replace_sum(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir;
-    const link *l = state;
-    return node == l->old ? l->new : tl_is_tensor(node) ? node : NULL;
-}
-
 /* `element` of a group, with the chain that leads to it inside; NULL if it has none. */
 static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, int links)
 {
     tl_ir *ir = c->fusion->ir;
     tl_nodes parts = tl_kernel_parts(c->fusion, among);
     TL_EACH(part, links ? TL_ITEMS(parts) : TL_NO_NODES) {
-        int source = tl_map_get_int(&c->group_of, part);
+        const tl_fusion_tensor *source = tl_map_get(&c->fusion->tensors, part);
+        tl_group *writer = source ? source->writer : NULL;
         tl_list row;
-        if (source < 0 || !c->computes[source] ||
-            !is_read_by_rows(c, c->fusion->groups.at[source]->result, how, &row))
+        if (!writer || !writer->body || !is_read_by_rows(source, how, &row))
             continue;
-        const tl_group *writer = c->fusion->groups.at[source];
-        tl_node *fold = fold_of(c, source), *value = tl_element_of(c->computes[source]);
-        reading earlier = {source, writer->ranges.at[tl_list_find(row, how.rows)],
+        tl_node *fold = tl_fold_of_group(c->fusion, writer), *value = tl_element_of(writer->body);
+        reading earlier = {writer, writer->ranges.at[tl_list_find(row, how.rows)],
                            writer->ranges.at[row.count], NULL};
         /* Once its operands are inlined, a product may turn out to be the same along an axis. */
-        if (fold && (reads_constants(c, fold) || !tl_depends_on(fold, earlier.rows) ||
+        if (fold && (tl_reads_constants(c->fusion, fold) || !tl_depends_on(fold, earlier.rows) ||
                      !tl_depends_on(fold, earlier.columns)))
             continue;
         value = fold ? value : absorb(c, earlier, value, value, links - 1);
@@ -137,7 +93,7 @@ static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, 
             continue;
         tl_node *length = tl_dims(part).at[row.count];
         c->rows_fit &= tl_is_const(length) && length->arg <= LONGEST_ROW;
-        TL_PUSH(&ir->arena, &c->joining, source);
+        TL_PUSH(&ir->arena, &c->joining, writer);
         value = tl_ir_substitute(ir, value, (tl_list){writer->ranges.at, row.count}, row);
         link l = {part, tl_ir_compute(ir, NULL, tl_list_from(writer->ranges, row.count), value)};
         return tl_ir_rewrite(ir, element,
@@ -146,32 +102,20 @@ static tl_node *absorb(chain *c, reading how, tl_node *element, tl_node *among, 
     return NULL;
 }
 
-static void join(chain *c, int group, tl_node *fold, tl_node *rows, tl_list columns)
+/* With a whole row of each link at a time. */
+static void join_rows(tl_fusion *f, tl_group *group, tl_node *fold, tl_node *rows)
 {
+    tl_ir *ir = f->ir;
+    chain c = {f, .rows_fit = true};
     reading how = {group, rows, NULL, tl_bound_ranges(fold).at[0]};
-    tl_ir *ir = c->fusion->ir;
-    c->joining.count = 0;
-    c->rows_fit = true;
     tl_node *sum = tl_ir_pick(ir, fold, 0),
-            *chained = absorb(c, how, sum, tl_left(tl_fold_elements(fold).at[0]), LONGEST_CHAIN);
-    tl_node *online =
-        chained && chained->op == TL_IR_PICK
-            ? tl_online_softmax(ir, tl_picked_fold(chained), rows, columns, c->fusion->target)
-            : NULL;
-    if (!online && !(chained && c->rows_fit && !c->fusion->target->is_gpu))
+            *chained = absorb(&c, how, sum, tl_left(tl_fold_elements(fold).at[0]), LONGEST_CHAIN);
+    if (!chained || !c.rows_fit)
         return;
-    link l = {sum, online ? online : chained};
-    c->computes[group] =
-        tl_ir_compute(ir, NULL, tl_bound_ranges(c->computes[group]),
-                      tl_ir_rewrite(ir, tl_element_of(c->computes[group]),
-                                    (tl_rewriter){.before = replace_sum, .state = &l}));
-    while (c->joining.count) {
-        int source = c->joining.at[--c->joining.count];
-        const tl_group *writer = c->fusion->groups.at[source];
-        for (int i = 0; i < writer->ops.count; i++)
-            TL_PUSH(&ir->arena, &c->fusion->groups.at[group]->ops, writer->ops.at[i]);
-        c->computes[source] = NULL;
-    }
+    group->body = tl_ir_compute(ir, NULL, group->ranges,
+                                tl_ir_replace_value(ir, tl_element_of(group->body), sum, chained));
+    while (c.joining.count)
+        tl_absorb_group(f, group, c.joining.at[--c.joining.count]);
 }
 
 /* The rows must be many, and longer than the rows of the result that they turn into. Each block of
@@ -184,22 +128,30 @@ static bool is_worth_chaining(tl_ir *ir, tl_node *rows, tl_node *depth, tl_list 
     return height >= FEWEST_ROWS && tl_estimate_volume(ir, TL_LIST(depth)) >= width && !is_layer;
 }
 
-void tl_join_chains(tl_fusion *f, tl_node **computes)
+static void join(tl_fusion *f, tl_group *group)
 {
-    tl_ir *ir = f->ir;
-    chain c = {.fusion = f, .computes = computes};
-    for (int i = 0; i < f->groups.count; i++)
-        tl_map_put_int(&ir->arena, &c.group_of, f->groups.at[i]->result->node, i);
-
-    for (int i = 0; i < f->groups.count; i++) {
-        tl_group *group = f->groups.at[i];
-        tl_node *fold = computes[i] ? fold_of(&c, i) : NULL;
-        tl_contraction match;
-        if (!fold || tl_bound_ranges(fold).count != 1 || reads_constants(&c, fold) ||
-            !tl_match_contraction(ir, group->ranges, tl_fold_elements(fold), &match))
-            continue;
-        tl_node *rows = match.only[0].at[match.only[0].count - 1];
-        if (is_worth_chaining(ir, rows, tl_bound_ranges(fold).at[0], TL_ITEMS(match.only[1])))
-            join(&c, i, fold, rows, TL_ITEMS(match.only[1]));
+    tl_node *fold = tl_fold_of_group(f, group);
+    tl_contraction match;
+    /* Constants are packed ahead of time, and are better read once for all rows than for each
+     * block. */
+    if (!fold || tl_bound_ranges(fold).count != 1 || tl_reads_constants(f, fold) ||
+        !tl_match_contraction(f->ir, group->ranges, tl_fold_elements(fold), &match))
+        return;
+    tl_node *rows[2];
+    bool is_worth[2];
+    for (int side = 0; side < 2; side++) {
+        tl_list columns = TL_ITEMS(match.only[!side]);
+        rows[side] = match.only[side].at[match.only[side].count - 1];
+        is_worth[side] = is_worth_chaining(f->ir, rows[side], tl_bound_ranges(fold).at[0], columns);
+        if (is_worth[side] && tl_join_attention(f, group, side, rows[side], columns))
+            return;
     }
+    if (is_worth[0] && !f->target->is_gpu)
+        join_rows(f, group, fold, rows[0]);
+}
+
+void tl_join_chains(tl_fusion *f)
+{
+    for (int i = 0; i < f->groups.count; i++)
+        join(f, f->groups.at[i]);
 }

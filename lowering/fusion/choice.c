@@ -6,19 +6,9 @@
 #include "lowering/fusion/state.h"
 
 enum {
-    GROUP_NODES = 2048,   /* keeps compile time linear in the size of the graph */
-    VIEW_SITES = 16,      /* stops views of views from multiplying */
-    RECOMPUTED_SITES = 3, /* passes over one row that may each compute it again */
-    ROW_BYTES = 64 << 10,
-    SERIAL_WORK = 1 << 16, /* elements that are not worth spreading over threads */
-    CPU_ROWS = 8,          /* these many rows keep a machine busy. They are not taken from */
-    GPU_ROWS = 32,         /* its threads, so that the order of a sum is not either. */
-    SHORTEST_RUN = 8,
-    COSTLY = 6
+    VIEW_SITES = 16, /* stops views of views from multiplying */
+    SHORTEST_RUN = 8
 };
-
-/* Allows for the few extra elements of a padded or concatenated reader. */
-static const double tolerated_redundancy = 1.25;
 
 static tl_scope scope_at(const tl_fusion *f, tl_site site)
 {
@@ -27,7 +17,7 @@ static tl_scope scope_at(const tl_fusion *f, tl_site site)
 
 static double budget(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    return tolerated_redundancy * tl_estimate_volume(f->ir, tl_dims(tensor->node));
+    return f->target->costs->redundancy * tl_estimate_volume(f->ir, tl_dims(tensor->node));
 }
 
 /* A range, or one digit of a range that a split would take apart. */
@@ -137,11 +127,12 @@ static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tenso
 
     /* Tasks divide a kernel by rows. With few rows, only a lone fold can be divided further. */
     if ((first_fold && scope.depth == innermost.depth) ||
-        scope.evaluations >= (f->target->is_gpu ? GPU_ROWS : CPU_ROWS))
+        scope.evaluations >= (double)f->target->costs->busy_rows)
         return inlined;
     tl_list folded = tl_bound_ranges(tl_picked_fold(tl_element_of(tensor->node)));
-    bool is_small = scope.evaluations * tl_estimate_volume(f->ir, folded) <= SERIAL_WORK &&
-                    innermost.evaluations <= SERIAL_WORK;
+    bool is_small = scope.evaluations * tl_estimate_volume(f->ir, folded) <=
+                        (double)f->target->costs->serial_work &&
+                    innermost.evaluations <= (double)f->target->costs->serial_work;
     return is_small ? inlined : stored_because("its rows are too few to keep the threads busy");
 }
 
@@ -155,7 +146,8 @@ int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
                 shared.count = axis;
     tl_scope scope = tl_scope_of(f, shared);
     tl_node *length = tl_ix_product(f->ir, tl_list_from(dims, shared.count));
-    bool fits = tl_is_const(length) && length->arg <= ROW_BYTES / tl_type_bytes(tensor->node->type);
+    bool fits = tl_is_const(length) &&
+                length->arg <= f->target->costs->row_bytes / tl_type_bytes(tensor->node->type);
     bool is_row = scope.depth == scope.row_depth && scope.row_depth == first.group->row_depth &&
                   scope.depth < tl_scope_of(f, first.group->ranges).depth;
     return fits && is_row && scope.evaluations * (double)length->arg <= budget(f, tensor)
@@ -166,7 +158,7 @@ int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
 static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     double evaluations = 0;
-    bool by_rows = tensor->sites.count <= RECOMPUTED_SITES;
+    bool by_rows = tensor->sites.count <= f->target->costs->recomputed_passes;
     for (int i = 0; i < tensor->sites.count; i++) {
         tl_site site = tensor->sites.at[i];
         evaluations += scope_at(f, site).evaluations;
@@ -177,7 +169,7 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
         return inlined;
     if (!by_rows)
         return stored_because("its readers would compute each element several times");
-    bool worth_keeping = tensor->cost >= COSTLY || tensor->wide_reads > 1;
+    bool worth_keeping = tensor->cost > f->target->costs->recomputed_work || tensor->wide_reads > 1;
     int axes = worth_keeping ? tl_row_axes(f, tensor) : -1;
     return axes < 0 ? inlined : (tl_placement){.how = TL_PLACE_ROW, .shared_axes = axes};
 }
@@ -210,16 +202,18 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
         return stored_because("a convolution needs it in this layout");
     for (int i = 0; i < tensor->sites.count; i++) {
         const tl_group *group = tensor->sites.at[i].group;
-        if (group->size + tensor->size * tensor->sites.count > GROUP_NODES)
+        if (group->size + tensor->size * tensor->sites.count > TL_GROUP_NODES)
             return stored_because("its reader's kernel would grow too large");
-        read_in_runs |= group->result->constant_elements < 0;
+        read_in_runs |= !tl_is_setup(group->result);
     }
+    if (tl_find_pieces(f, tensor).pieces.count > f->target->costs->masked_pieces)
+        return stored_because("it is a concatenation of many pieces");
     if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
         return inlined;
     /* Constants are folded, unless that would blow up a broadcast. */
-    if (read_in_runs && tensor->constant_elements >= 0 &&
+    if (read_in_runs && tl_is_setup(tensor) &&
         (is_fold ||
-         tl_estimate_volume(f->ir, tl_dims(tensor->node)) <= 2 * tensor->constant_elements))
+         tl_estimate_volume(f->ir, tl_dims(tensor->node)) <= 2 * tensor->largest_constant))
         return stored_because("it follows from constants alone, and is computed once");
     return is_fold ? place_fold(f, tensor) : place_map(f, tensor);
 }

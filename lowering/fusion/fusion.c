@@ -4,6 +4,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/state.h"
 
@@ -17,40 +18,25 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     tl_map_put(&ir->arena, &f->tensors, node, tensor);
     double elements = tl_estimate_volume(ir, tl_dims(node));
     if (node->op != TL_IR_COMPUTE) {
-        tensor->constant_elements = node->op == TL_IR_CONSTANT ? elements : -1;
+        tensor->largest_constant = node->op == TL_IR_CONSTANT ? elements : 0;
         tensor->argument = node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ? NULL : node;
         return tensor;
     }
 
-    bool constant = tl_is_const(tl_ix_product(ir, tl_dims(node)));
     tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         tensor->cost += tl_op_cost(part) + (part->op == TL_IR_FOLD);
-        constant &= part->op != TL_IR_SYMBOL;
+        tensor->follows_fold |= part->op == TL_IR_FOLD;
         if (part->op != TL_IR_READ)
             continue;
         const tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_read_tensor(part));
-        constant &= source->constant_elements >= 0;
-        tensor->constant_elements = fmax(tensor->constant_elements, source->constant_elements);
+        tensor->largest_constant = fmax(tensor->largest_constant, source->largest_constant);
         tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
+        tensor->follows_fold |= source->follows_fold;
     }
     tensor->size = parts.count;
-    tensor->constant_elements = constant ? tensor->constant_elements : -1;
     TL_VEC_RELEASE(&ir->arena, &parts);
     return tensor;
-}
-
-tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes)
-{
-    tl_scope deepest = {.evaluations = 1};
-    TL_EACH(node, nodes) {
-        TL_EACH(range, node->free) {
-            const tl_scope *scope = tl_map_get(&f->scopes, range);
-            if (scope->depth > deepest.depth)
-                deepest = *scope;
-        }
-    }
-    return deepest;
 }
 
 /* New ranges like the given ones, nested in a scope. Those of extent 1 open none. */
@@ -134,15 +120,37 @@ static void expand(tl_fusion *f, tl_site site, tl_node *element)
     tl_map_put(&ir->arena, &site.group->expansions, site.read, element);
 }
 
-/* `contents` is the tensor itself, or what it holds before an update. */
-static void store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor *contents)
+static tl_group *new_group(tl_fusion *f, tl_fusion_tensor *result)
 {
     tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
-    *group = (tl_group){.result = tensor, .row_depth = -1};
+    *group = (tl_group){.result = result, .row_depth = -1};
+    TL_PUSH(&f->ir->arena, &f->groups, group);
+    result->writer = result->writer ? result->writer : group;
+    return group;
+}
+
+/* `contents` is the tensor itself, a piece of it, or what it holds before an update. */
+static tl_group *store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_tensor *contents)
+{
+    tl_group *group = new_group(f, tensor);
     group->ranges =
         open_ranges(f, tl_bound_ranges(contents->node), (tl_scope){.evaluations = 1}, true);
     group->element = instantiate(f, group, contents, group->ranges);
-    TL_PUSH(&f->ir->arena, &f->groups, group);
+    return group;
+}
+
+/* Each piece of a concatenation gets a group, whose loops are then free to be its own. */
+static void store_whole_or_in_pieces(tl_fusion *f, tl_fusion_tensor *tensor)
+{
+    tl_concatenation found = tl_find_pieces(f, tensor);
+    tensor->is_in_pieces = found.pieces.count > 0;
+    if (!tensor->is_in_pieces)
+        store(f, tensor, tensor);
+    for (int i = found.pieces.count - 1; i >= 0; i--) {
+        tl_group *group = store(f, tensor, describe(f, found.pieces.at[i].compute));
+        group->piece_axis = found.axis;
+        group->piece_start = found.pieces.at[i].start;
+    }
 }
 
 /* Computes one row of the tensor into a tile, which all sites then read. */
@@ -183,17 +191,6 @@ static void load_rows_once(tl_fusion *f, const tl_fusion_tensor *tensor)
     }
 }
 
-tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
-{
-    tl_node *own =
-        tl_ir_tuple(ir, TL_LIST(tl_element_of(update), tl_update_position_tuple(update)));
-    tl_nodes sources = {0}, parts = tl_ir_postorder(ir, own, tl_ir_outside_tensors, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        if (tl_is_tensor(part))
-            TL_PUSH(&ir->arena, &sources, part);
-    return sources;
-}
-
 /* One kernel fills the tensor, and a second changes it in place. */
 static void place_update(tl_fusion *f, tl_fusion_tensor *tensor)
 {
@@ -210,9 +207,7 @@ static void place_collective(tl_fusion *f, tl_fusion_tensor *tensor)
     tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_collective_source(tensor->node));
     source->feeds_update = true;
     tensor->why_stored = "the ranks make it together";
-    tl_group *group = TL_NEW(&f->ir->arena, tl_group, 1);
-    *group = (tl_group){.result = tensor, .row_depth = -1};
-    TL_PUSH(&f->ir->arena, &f->groups, group);
+    new_group(f, tensor);
 }
 
 static void place(tl_fusion *f, tl_fusion_tensor *tensor)
@@ -230,7 +225,7 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
     case TL_PLACE_STORE:
         tensor->why_stored = placement.reason;
         load_rows_once(f, tensor);
-        store(f, tensor, tensor);
+        store_whole_or_in_pieces(f, tensor);
         break;
     case TL_PLACE_ROW: keep_row(f, tensor, placement.shared_axes, false); break;
     case TL_PLACE_INLINE:
@@ -260,20 +255,19 @@ static void add_outputs(tl_fusion *f, tensor_order *order, tl_list outputs, int 
     /* Every output is written in every run, by a kernel of its own. */
     for (int i = first; i < outputs.count; i++) {
         tl_fusion_tensor *tensor = tl_map_get(&f->tensors, outputs.at[i]);
-        if (tensor->argument || tensor->output >= 0 || tensor->constant_elements >= 0) {
+        if (tensor->argument || tensor->output >= 0 || tensor->node->is_constant) {
             tensor = describe(f, tl_ir_copy(ir, tensor->node));
             TL_PUSH(&ir->arena, order, tensor);
         }
         tensor->output = i;
-        tensor->constant_elements = -1;
     }
 }
 
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target)
 {
-    tl_fusion f = {.ir = ir, .target = target};
-    tensor_order order = {0};
     int first_fault = graph->outputs.count - fault_count;
+    tl_fusion f = {.ir = ir, .target = target, .graph = graph, .first_fault = first_fault};
+    tensor_order order = {0};
     add_outputs(&f, &order, (tl_list){graph->outputs.at, first_fault}, 0);
     add_outputs(&f, &order, graph->outputs, first_fault);
 
@@ -283,5 +277,5 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_
         else if ((order.at[i]->sites.count || order.at[i]->output >= 0 ||
                   order.at[i]->feeds_update))
             place(&f, order.at[i]);
-    return tl_groups_to_launches(&f, graph);
+    return tl_groups_to_launches(&f);
 }

@@ -4,6 +4,7 @@
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
 #include "lowering/fusion/state.h"
+#include "support/integer.h"
 #include "support/text.h"
 
 enum { NAMED_OPS = 12 };
@@ -15,24 +16,13 @@ typedef struct assembly {
 
 static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)ir;
-    return tl_map_get(&((assembly *)state)->fusion->tensors, node) ? node : NULL;
+    return tl_keep_stored(ir, node, ((assembly *)state)->fusion);
 }
 
 static tl_node *expand_read(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;
     return tl_map_get(&((assembly *)state)->group->expansions, node);
-}
-
-static bool is_computed_here(tl_node *node, void *f)
-{
-    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
-}
-
-tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node)
-{
-    return tl_ir_postorder(f->ir, node, is_computed_here, f);
 }
 
 /* The group as one COMPUTE, which still reads the tensors that other groups store. */
@@ -59,7 +49,7 @@ static tl_node *parameter_for(tl_ir *ir, const tl_node *argument, int position, 
 }
 
 /* Numbers ranges and parameters in order of appearance, so that like kernels become equal. */
-static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_nodes *arguments)
+static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_list results, tl_nodes *arguments)
 {
     tl_ir *ir = f->ir;
     tl_nodes from = {0}, to = {0}, parameters = {0};
@@ -86,8 +76,8 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_node *result, tl_no
         }
         TL_PUSH(&ir->arena, &from, part);
     }
-    TL_PUSH(&ir->arena, arguments, result);
-    TL_PUSH(&ir->arena, &parameters, parameter_for(ir, result, parameters.count, true));
+    TL_EACH(result, results)
+        TL_PUSH(&ir->arena, &parameters, parameter_for(ir, result, parameters.count, true));
     if (self) {
         TL_PUSH(&ir->arena, &from, self);
         TL_PUSH(&ir->arena, &to, parameters.at[parameters.count - 1]);
@@ -125,30 +115,30 @@ static tl_node *home_of(tl_ir *ir, const tl_graph *graph, const tl_fusion_tensor
     if (tensor->output >= 0)
         return tl_ir_buffer(ir, graph->output_names[tensor->output], tensor->output,
                             TL_SPACE_OUTPUT, node->type, tl_dims(node));
-    tl_space space = tensor->constant_elements >= 0 ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
+    tl_space space = tl_is_setup(tensor) ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
     return tl_ir_buffer(ir, tl_format(&ir->arena, "tmp%d", number), ir->next_identity++, space,
                         node->type, tl_dims(node));
 }
 
-/* The groups that an output still depends on after simplification, each with its COMPUTE. */
-static tl_node **assemble_live(tl_fusion *f)
+/* Gives a body to each group that an output still depends on after simplification. */
+static void assemble_live(tl_fusion *f)
 {
     tl_ir *ir = f->ir;
-    tl_node **computes = TL_NEW(&ir->arena, tl_node *, f->groups.count);
     tl_map needed = {0};
     for (int i = 0; i < f->groups.count; i++) {
-        const tl_fusion_tensor *result = f->groups.at[i]->result;
+        tl_group *group = f->groups.at[i];
+        const tl_fusion_tensor *result = group->result;
         if ((result->output < 0 && !tl_map_get(&needed, result->node)) ||
             tl_is_value(tl_ix_product(ir, tl_dims(result->node)), 0))
             continue;
         if (result->node->op == TL_IR_COLLECTIVE) {
             tl_node *source = tl_collective_source(result->node);
             tl_map_put(&ir->arena, &needed, source, source);
-            f->groups.at[i]->communicates = true;
+            group->communicates = true;
             continue;
         }
-        computes[i] = assemble(f, f->groups.at[i]);
-        tl_nodes parts = tl_kernel_parts(f, computes[i]);
+        group->body = assemble(f, group);
+        tl_nodes parts = tl_kernel_parts(f, group->body);
         TL_EACH(part, TL_ITEMS(parts))
             if (tl_is_tensor(part))
                 tl_map_put(&ir->arena, &needed, part, part);
@@ -158,20 +148,24 @@ static tl_node **assemble_live(tl_fusion *f)
         TL_EACH(part, TL_ITEMS(parts))
             tl_map_put(&ir->arena, &needed, part, part);
     }
-    return computes;
 }
 
 typedef struct program {
     tl_launches launches;
-    tl_map known; /* from a kernel without its names, to its number */
+    tl_map known;    /* from a kernel without its names, to its number */
+    int next_number; /* of a tmp, which is that of its launch where it can be */
 } program;
 
-static void add_launch(tl_fusion *f, program *p, const tl_fusion_tensor *result, tl_node *body,
-                       const char *ops)
+/* `written` are the results as the kernel sees them. */
+static tl_launch *add_launch(tl_fusion *f, program *p, tl_node *body, tl_list written,
+                             tl_list results, const char *ops)
 {
     tl_ir *ir = f->ir;
     tl_nodes arguments = {0};
-    tl_kernel kernel = abstract(f, body, result->argument, &arguments);
+    tl_kernel kernel = abstract(f, body, written, &arguments);
+    kernel.fills_part =
+        body->op == TL_IR_COMPUTE &&
+        tl_shape_tuple(body) != tl_ir_tuple(ir, tl_ir_extents(ir, tl_bound_ranges(body)));
     tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
     key = tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
     if (tl_map_get_int(&p->known, key) < 0) {
@@ -180,9 +174,28 @@ static void add_launch(tl_fusion *f, program *p, const tl_fusion_tensor *result,
         tl_map_put_int(&ir->arena, &p->known, key, p->launches.kernels.count);
         TL_PUSH(&ir->arena, &p->launches.kernels, kernel);
     }
-    tl_launch launch = {tl_map_get_int(&p->known, key), TL_ITEMS(arguments),
-                        result->constant_elements >= 0};
+    tl_launch launch = {tl_map_get_int(&p->known, key),
+                        tl_ir_concat(ir, TL_ITEMS(arguments), results),
+                        .is_setup = results.at[0]->kind == TL_SPACE_CONSTANT};
     TL_PUSH(&ir->arena, &p->launches.order, launch);
+    return &p->launches.order.at[p->launches.order.count - 1];
+}
+
+/* Its kernel gets the address where the piece starts, so that like pieces share one. Unless the
+ * piece is one run of memory, the kernel must know how long the result's rows are. */
+static void add_piece(tl_fusion *f, program *p, const tl_group *group)
+{
+    tl_ir *ir = f->ir;
+    tl_node *result = group->result->argument, *body = group->body;
+    tl_list dims = tl_dims(result);
+    if (!tl_is_value(tl_ix_product(ir, (tl_list){dims.at, group->piece_axis}), 1))
+        body = tl_ir_intern(
+            ir, tl_head_of(body),
+            TL_LIST(tl_shape_tuple(result), tl_bound_ranges_tuple(body), tl_element_of(body)));
+    tl_node *written = tl_ir_intern(ir, tl_head_of(result), TL_LIST(tl_shape_tuple(body)));
+    add_launch(f, p, body, TL_LIST(written), TL_LIST(result), list_ops(ir, group))->result_offset =
+        tl_ix_mul(ir, group->piece_start,
+                  tl_ix_product(ir, tl_list_from(dims, group->piece_axis + 1)));
 }
 
 /* The same UPDATE, of a tensor that already holds its start. */
@@ -202,7 +215,7 @@ static void add_collective(tl_fusion *f, program *p, const tl_fusion_tensor *res
             *to = parameter_for(ir, result->argument, 1, true);
     tl_launch launch = {p->launches.kernels.count,
                         tl_ir_concat(ir, TL_LIST(source->argument), TL_LIST(result->argument)),
-                        false};
+                        .is_setup = false};
     tl_kernel kernel = {
         .name = tl_format(&ir->arena, "kernel%d", launch.kernel),
         .ops = node->data,
@@ -212,27 +225,46 @@ static void add_collective(tl_fusion *f, program *p, const tl_fusion_tensor *res
     TL_PUSH(&ir->arena, &p->launches.order, launch);
 }
 
-tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph)
+static tl_node *argument_for(tl_fusion *f, program *p, tl_fusion_tensor *result)
+{
+    if (result->argument)
+        return result->argument;
+    result->argument = home_of(f->ir, f->graph, result, p->next_number++);
+    if (result->output < 0)
+        TL_PUSH(&f->ir->arena, &p->launches.reasons,
+                (tl_storage_reason){result->argument, result->why_stored});
+    return result->argument;
+}
+
+static void add_group(tl_fusion *f, program *p, const tl_group *group)
 {
     tl_ir *ir = f->ir;
+    tl_fusion_tensor *result = group->result;
+    tl_nodes results = {0};
+    p->next_number = (int)tl_max64(p->next_number, p->launches.order.count);
+    TL_PUSH(&ir->arena, &results, argument_for(f, p, result));
+    for (int i = 0; i < group->more_results.count; i++)
+        TL_PUSH(&ir->arena, &results, argument_for(f, p, group->more_results.at[i]));
+    tl_list all = TL_ITEMS(results);
+    if (group->communicates)
+        add_collective(f, p, result);
+    else if (result->is_in_pieces)
+        add_piece(f, p, group);
+    else
+        add_launch(f, p, group->body, all, all, list_ops(ir, group));
+    if (result->node->op == TL_IR_UPDATE)
+        add_launch(f, p, in_place(ir, result->node), all, all, result->node->data);
+}
+
+tl_launches tl_groups_to_launches(tl_fusion *f)
+{
     program p = {0};
-    tl_node **computes = assemble_live(f);
-    tl_join_chains(f, computes);
-    tl_stack_siblings(f, computes);
-    for (int i = f->groups.count - 1; i >= 0; i--) {
-        if (!computes[i] && !f->groups.at[i]->communicates)
-            continue;
-        tl_fusion_tensor *result = f->groups.at[i]->result;
-        result->argument = home_of(ir, graph, result, p.launches.order.count);
-        if (result->output < 0)
-            TL_PUSH(&ir->arena, &p.launches.reasons,
-                    (tl_storage_reason){result->argument, result->why_stored});
-        if (f->groups.at[i]->communicates)
-            add_collective(f, &p, result);
-        else
-            add_launch(f, &p, result, computes[i], list_ops(ir, f->groups.at[i]));
-        if (result->node->op == TL_IR_UPDATE)
-            add_launch(f, &p, result, in_place(ir, result->node), result->node->data);
-    }
+    assemble_live(f);
+    tl_join_chains(f);
+    tl_stack_siblings(f);
+    tl_merge_groups(f);
+    for (int i = f->groups.count - 1; i >= 0; i--)
+        if (f->groups.at[i]->body || f->groups.at[i]->communicates)
+            add_group(f, &p, f->groups.at[i]);
     return p.launches;
 }

@@ -3,6 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
+#include "lowering/analysis/softmax.h"
 #include "lowering/schedule/fingerprint.h"
 #include "lowering/schedule/relax.h"
 #include "lowering/shorthand.h"
@@ -18,41 +19,15 @@ enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
 /* Blocks of twice that length halve the rescaling, which is what keeps wgmma waiting. */
 enum { ROOM_FOR_LONG_BLOCKS = 224 << 10 /* shared bytes */, MANY_KEYS = 256 };
 
-static bool is_tile(const tl_node *node)
-{
-    return node->op == TL_IR_COMPUTE && node->free.count;
-}
-
-static tl_node *inline_tile(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)state;
-    if (node->op != TL_IR_READ || !is_tile(tl_read_tensor(node)) ||
-        !tl_is_value(tl_ir_inside(ir, tl_read_tensor(node), tl_read_position(node)), true))
-        return NULL;
-    return tl_ir_substitute(ir, tl_element_of(tl_read_tensor(node)),
-                            tl_bound_ranges(tl_read_tensor(node)), tl_read_position(node));
-}
-
-/* Whether a value is the sum or the maximum, over all of k, of `element`. */
-static bool reduces(tl_ir *ir, const tl_node *value, tl_reducer reducer, tl_node *k,
-                    const tl_node *element)
-{
-    if (value->op != TL_IR_PICK || tl_depends_on(value, k))
-        return false;
-    tl_node *fold = tl_picked_fold(value);
-    tl_list own = tl_bound_ranges(fold);
-    return tl_fold_combiner(fold) == tl_ir_reducer(ir, reducer, value->type) && own.count == 1 &&
-           tl_extent_of(own.at[0]) == tl_extent_of(k) &&
-           tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, TL_LIST(k)) == element;
-}
-
-/* One fold for each k, and nothing that needs the whole row. */
-static bool is_one_contraction(tl_ir *ir, tl_node *score, tl_node *k)
+/* One fold for each row and k, and nothing that needs the whole row. */
+static bool is_one_contraction(tl_ir *ir, tl_node *score, const tl_node *row, const tl_node *k)
 {
     int folds = 0;
     tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
-        if (is_tile(part) || (part->op == TL_IR_FOLD && !tl_depends_on(part, k)))
+        bool is_tile = part->op == TL_IR_COMPUTE && part->free.count;
+        if (is_tile ||
+            (part->op == TL_IR_FOLD && !(tl_depends_on(part, k) && tl_depends_on(part, row))))
             return false;
         folds += part->op == TL_IR_FOLD;
     }
@@ -106,19 +81,6 @@ static tl_node *bare_weight(tl_ir *ir, tl_node *weight, tl_type operands, filter
             return weight;
         weight = tl_if_false(weight);
     }
-}
-
-/* The x of  exp(x - max x) * (1 / sum exp(x - max x)),  or NULL. */
-static tl_node *score_of(tl_ir *ir, tl_node *weight, tl_node *k)
-{
-    if (weight->op != TL_IR_MUL || tl_left(weight)->op != TL_IR_EXP ||
-        tl_operand(tl_left(weight))->op != TL_IR_SUB || tl_right(weight)->op != TL_IR_DIV ||
-        tl_dividend(tl_right(weight)) != like(ir, weight, 1))
-        return NULL;
-    tl_node *exponential = tl_left(weight), *score = tl_left(tl_operand(exponential));
-    bool is_softmax = reduces(ir, tl_right(tl_operand(exponential)), TL_MAX, k, score) &&
-                      reduces(ir, tl_divisor(tl_right(weight)), TL_SUM, k, exponential);
-    return is_softmax && is_one_contraction(ir, score, k) ? score : NULL;
 }
 
 static tl_type narrow_type(const tl_node *operand)
@@ -269,28 +231,25 @@ static int64_t cpu_block_length(const tl_node *length)
     return blocks == 1 ? length->arg : tl_round_up(tl_div_up(length->arg, blocks), BLOCK_STEP);
 }
 
-tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
-                           const tl_target *target)
+tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_target *target)
 {
-    tl_node *key = tl_bound_ranges(fold).at[0], *length = tl_extent_of(key),
-            *term = tl_fold_elements(fold).at[0];
-    if (term->op != TL_IR_MUL || tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, term->type) ||
-        tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
+    tl_node *key = sum->key, *length = tl_extent_of(key), *written = sum->weight;
+    tl_list columns = sum->columns;
+    if (tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
         return NULL;
     TL_EACH(column, columns)
         if (!tl_is_const(tl_extent_of(column)))
             return NULL;
-    tl_node *written = tl_ir_rewrite(
-        ir, tl_left(term), (tl_rewriter){.before = tl_ir_keep_tensors, .expand = inline_tile});
     /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
     bool rounds = tl_is_half(narrow_type(written)) &&
-                  narrow_type(written) == narrow_type(tl_right(term)) && !target->strict;
-    tl_type operands = rounds ? narrow_type(written) : term->type;
+                  narrow_type(written) == narrow_type(sum->value) && !target->strict;
+    tl_type operands = rounds ? narrow_type(written) : written->type;
     filters filtered = {0};
-    tl_node *score = score_of(ir, bare_weight(ir, written, operands, &filtered), key);
-    if (!score || score->type != term->type ||
-        (filtered.peak && !reduces(ir, filtered.peak, TL_MAX, key, score)) ||
-        (target->is_gpu && !suits_gpu(ir, score, key, row, columns)))
+    tl_softmax_search search = {ir, key, target->strict};
+    tl_node *score = tl_score_of_softmax(&search, bare_weight(ir, written, operands, &filtered));
+    if (!score || score->type != written->type || !is_one_contraction(ir, score, sum->row, key) ||
+        (filtered.peak && !tl_is_reduction_of(&search, filtered.peak, TL_MAX, score)) ||
+        (target->is_gpu && !suits_gpu(ir, score, key, sum->row, columns)))
         return NULL;
 
     int64_t keys = target->is_gpu ? gpu_block_length(ir, length, score, operands, target)
@@ -299,9 +258,9 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
     tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
             *is_real = tl_ix_lt(ir, at, length);
-    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, tl_right(term))),
-                                            TL_LIST(key), TL_LIST(at))
-                               ->src;
+    tl_node *const *pair =
+        tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, sum->value)), TL_LIST(key), TL_LIST(at))
+            ->src;
     tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
 
     tl_node *state[COMPONENTS];
@@ -316,7 +275,7 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     }
     score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
-    tl_node *scale = headroom(ir, length, narrow_type(tl_right(term)));
+    tl_node *scale = headroom(ir, length, narrow_type(sum->value));
     tl_node *weight = rounds && target->is_gpu ? coarsely_below(ir, score, state[PEAK], scale)
                                                : scaled(ir, below(ir, score, state[PEAK]), scale);
     weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));
@@ -327,8 +286,8 @@ tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list colum
     if (!tl_is_value(tl_extent_of(block), 1)) {
         for (int i = 0; visible && i < COMPONENTS; i++) /* which lets the fold stop early */
             state[i] = tl_ir_select(ir, visible, state[i], i == PEAK ? lowest : zero);
-        fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
-                          (tl_list){state, COMPONENTS});
+        tl_node *fold = tl_ir_fold(ir, rescaling_combiner(ir, score->type), TL_LIST(block),
+                                   (tl_list){state, COMPONENTS});
         for (int i = 0; i < COMPONENTS; i++)
             state[i] = tl_ir_pick(ir, fold, i);
     }

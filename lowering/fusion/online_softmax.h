@@ -8,9 +8,14 @@
 #include "ir/core/node.h"
 #include "ir/target/target.h"
 
-/* `fold` sums  weights[k] * v,  where the weights are a tile and only v uses `columns`. Returns
- * the same sum if that tile is the softmax of a contraction, and otherwise NULL. */
-tl_node *tl_online_softmax(tl_ir *ir, tl_node *fold, tl_node *row, tl_list columns,
-                           const tl_target *target);
+/* sum(key) weight * value */
+typedef struct tl_weighted_sum {
+    tl_node *weight, *value;
+    tl_node *key, *row; /* ranges, of which only the weight uses the second */
+    tl_list columns;    /* and only the value these */
+} tl_weighted_sum;
+
+/* The same sum if the weights are the softmax of a contraction, and otherwise NULL. */
+tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_target *target);
 
 #endif

@@ -10,6 +10,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/state.h"
 
@@ -20,7 +21,7 @@ enum { MOST_SIBLINGS = 4, CHEAP_EPILOGUE = 3 };
 
 /* A group's parts, in terms of ranges that all groups of its shape share. */
 typedef struct sibling {
-    int group;
+    tl_group *group;
     tl_node *tensor;
     tl_node *epilogue, *sum, *weights;
 } sibling;
@@ -53,52 +54,22 @@ static int count_other_reads(tl_fusion *f, tl_node *node, int *cost)
     return count;
 }
 
-/* The same ranges for every group with these extents. */
-static tl_list numbered_ranges(tl_ir *ir, tl_list like)
-{
-    tl_nodes ranges = {0};
-    TL_EACH(range, like) {
-        tl_head head = {TL_IR_RANGE, TL_INDEX, .arg = -1 - ranges.count,
-                        .data = tl_ir_name(ir, "i")};
-        TL_PUSH(&ir->arena, &ranges, tl_ir_intern(ir, head, tl_sources(range)));
-    }
-    return TL_ITEMS(ranges);
-}
-
-typedef struct swap {
-    tl_node *from, *to;
-} swap;
-
-static tl_node *swap_sum(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir;
-    const swap *s = state;
-    return node == s->from ? s->to : tl_is_tensor(node) ? node : NULL;
-}
-
-static tl_node *with_sum(tl_ir *ir, tl_node *epilogue, tl_node *from, tl_node *to)
-{
-    return tl_ir_rewrite(ir, epilogue,
-                         (tl_rewriter){.before = swap_sum, .state = &(swap){from, to}});
-}
-
-static void consider(stacking *s, int group, tl_node *compute)
+static void consider(stacking *s, tl_group *group)
 {
     tl_fusion *f = s->fusion;
     tl_ir *ir = f->ir;
-    const tl_fusion_tensor *result = f->groups.at[group]->result;
-    tl_node *fold = tl_fold_of_group(f, group, compute);
-    if (!fold || result->output >= 0 || result->feeds_update || result->constant_elements >= 0 ||
-        result->node->op != TL_IR_COMPUTE ||
+    const tl_fusion_tensor *result = group->result;
+    tl_node *compute = group->body, *fold = tl_fold_of_group(f, group);
+    if (!fold || !tl_is_intermediate(result) ||
         !tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return;
     tl_list own = tl_ir_concat(ir, tl_bound_ranges(compute), tl_bound_ranges(fold)),
-            ranges = numbered_ranges(ir, own);
+            ranges = tl_numbered_ranges(ir, own);
     int rank = tl_bound_ranges(compute).count, cost = 0;
     tl_node *product = tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, ranges);
     tl_node *sum = tl_ir_pick(ir, fold, 0), *mark = tl_ir_state(ir, sum->type, TL_LEFT, 0);
-    tl_node *epilogue =
-        tl_ir_substitute(ir, with_sum(ir, tl_element_of(compute), sum, mark), own, ranges);
+    tl_node *epilogue = tl_ir_substitute(
+        ir, tl_ir_replace_value(ir, tl_element_of(compute), sum, mark), own, ranges);
     if (count_other_reads(f, epilogue, &cost) || cost > CHEAP_EPILOGUE)
         return;
     int weighted = count_other_reads(f, tl_left(product), &cost) > 0;
@@ -153,7 +124,7 @@ static void add_missing_ops(tl_ir *ir, tl_group *group, const tl_group *other)
 }
 
 /* The first member's group takes over the work of all. */
-static void stack_up(stacking *s, family *kin, tl_node **computes)
+static void stack_up(stacking *s, family *kin)
 {
     tl_fusion *f = s->fusion;
     tl_ir *ir = f->ir;
@@ -172,22 +143,22 @@ static void stack_up(stacking *s, family *kin, tl_node **computes)
         tl_ir_fold(ir, tl_fold_combiner(kin->fold), tl_bound_ranges(kin->fold), TL_LIST(product)),
         0);
 
-    tl_group *first = f->groups.at[kin->members.at[0].group];
+    tl_group *first = kin->members.at[0].group;
     for (int i = 0; i < count; i++) {
         const sibling *member = &kin->members.at[i];
-        results[i] = with_sum(ir, member->epilogue, member->sum, sum);
+        results[i] = tl_ir_replace_value(ir, member->epilogue, member->sum, sum);
         tl_map_put(&ir->arena, &s->family_of, member->tensor, kin);
-        add_missing_ops(ir, first, f->groups.at[member->group]);
-        computes[member->group] = NULL;
+        add_missing_ops(ir, first, member->group);
+        member->group->body = NULL;
     }
     tl_list ranges = tl_ir_concat(ir, TL_LIST(which), kin->ranges);
-    computes[kin->members.at[0].group] =
+    first->body =
         tl_ir_compute(ir, NULL, ranges, tl_ir_choose(ir, which, (tl_list){results, count}));
 
     /* Only its identity matters: nothing looks inside a stored tensor. */
-    kin->stack = tl_ir_compute(ir, "stack", ranges, tl_ir_bits(ir, results[0]->type, 0));
+    kin->stack = tl_ir_compute(ir, "stack", ranges, results[0]);
     tl_fusion_tensor *stack = TL_NEW(&ir->arena, tl_fusion_tensor, 1);
-    *stack = (tl_fusion_tensor){.node = kin->stack, .output = -1, .constant_elements = -1};
+    *stack = (tl_fusion_tensor){.node = kin->stack, .output = -1, .writer = first};
     tl_map_put(&ir->arena, &f->tensors, stack->node, stack);
 
     stack->why_stored = "it holds the results of several contractions of one input";
@@ -196,8 +167,7 @@ static void stack_up(stacking *s, family *kin, tl_node **computes)
 
 static tl_node *keep_stored(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)ir;
-    return tl_map_get(&((stacking *)state)->fusion->tensors, node) ? node : NULL;
+    return tl_keep_stored(ir, node, ((stacking *)state)->fusion);
 }
 
 static tl_node *read_stack(tl_ir *ir, tl_node *node, void *state)
@@ -214,17 +184,17 @@ static tl_node *read_stack(tl_ir *ir, tl_node *node, void *state)
                       tl_ir_concat(ir, TL_LIST(tl_ix(ir, which)), tl_read_position(node)));
 }
 
-void tl_stack_siblings(tl_fusion *f, tl_node **computes)
+void tl_stack_siblings(tl_fusion *f)
 {
     stacking s = {.fusion = f};
     /* A GPU copies weights straight to shared memory, which a choice between them would stop. */
     for (int i = f->groups.count - 1; i >= 0 && !f->target->is_gpu; i--)
-        if (computes[i])
-            consider(&s, i, computes[i]);
+        consider(&s, f->groups.at[i]);
     for (int i = 0; i < s.families.count; i++)
         if (s.families.at[i]->members.count > 1)
-            stack_up(&s, s.families.at[i], computes);
+            stack_up(&s, s.families.at[i]);
     tl_rewriter how = {.before = keep_stored, .after = read_stack, .state = &s};
     for (int i = 0; s.family_of.count && i < f->groups.count; i++)
-        computes[i] = computes[i] ? tl_ir_rewrite(f->ir, computes[i], how) : NULL;
+        if (f->groups.at[i]->body)
+            f->groups.at[i]->body = tl_ir_rewrite(f->ir, f->groups.at[i]->body, how);
 }

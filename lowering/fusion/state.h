@@ -7,11 +7,20 @@
 #include "lowering/fusion/hint.h"
 #include "lowering/launch.h"
 
+/* The most in a group, which keeps compile time linear in the size of the graph. */
+enum { TL_GROUP_NODES = 2048 };
+
 /* A stored tensor, with all that is computed on the way to it. */
 typedef struct tl_group {
     struct tl_fusion_tensor *result;
+    TL_VEC(struct tl_fusion_tensor *) more_results; /* of the same shape */
+    int piece_axis; /* if the result is in pieces: where this group's piece lies */
+    tl_node *piece_start;
     tl_list ranges;
     tl_node *element;
+    /* Once all tensors are placed: the whole group as a COMPUTE. NULL if nothing needs it, or it
+     * has joined another. */
+    tl_node *body;
     tl_map expansions; /* from a READ to what replaces it*/
     tl_map premises;   /* from a READ to a condition without which its value is not used */
     tl_map folds;      /* from a FOLD as its tensor wrote it, to this group's copy */
@@ -37,23 +46,41 @@ typedef struct tl_site {
 
 typedef struct tl_fusion_tensor {
     tl_node *node;
-    int output;               /* its position among the program's outputs, or -1 */
-    double constant_elements; /* if it follows from constants alone: the largest one; else -1 */
-    int size, cost;           /* of its element, in nodes and by tl_op_cost */
-    int wide_reads;           /* of tensors no smaller than itself */
-    bool feeds_update;        /* or a collective, and so must be stored */
+    int output;              /* its position among the program's outputs, or -1 */
+    double largest_constant; /* the elements of the largest that it follows from */
+    int size, cost;          /* of its element, in nodes and by tl_op_cost */
+    int wide_reads;          /* of tensors no smaller than itself */
+    bool feeds_update;       /* or a collective, and so must be stored */
+    bool follows_fold;       /* it is one, or is computed from one */
+    bool is_in_pieces;       /* each of which has a group */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
     const char *why_stored;
+    tl_group *writer; /* if it is stored: the last group that writes it */
 } tl_fusion_tensor;
 
 typedef struct tl_fusion {
     tl_ir *ir;
     const tl_target *target;
+    int first_fault; /* among the outputs */
+    const tl_graph *graph;
     tl_map tensors;            /* to a tl_fusion_tensor */
     tl_map scopes;             /* from a range to the tl_scope inside it */
     TL_VEC(tl_group *) groups; /* the last to run comes first */
 } tl_fusion;
+
+/* Whether it is computed once, before the first run. */
+static inline bool tl_is_setup(const tl_fusion_tensor *tensor)
+{
+    return tensor->node->is_constant && tensor->output < 0;
+}
+
+/* Whether one group computes it in each run, and only other groups read it. */
+static inline bool tl_is_intermediate(const tl_fusion_tensor *tensor)
+{
+    return tensor->node->op == TL_IR_COMPUTE && tensor->output < 0 && !tl_is_setup(tensor) &&
+           !tensor->feeds_update && !tensor->is_in_pieces;
+}
 
 /* The scope of a value that depends on these nodes. */
 tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes);
@@ -70,21 +97,54 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
  * if they do not. */
 int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor);
 
+/* A COMPUTE that fills a tensor from `start` on along one axis. */
+typedef struct tl_piece {
+    tl_node *compute, *start;
+} tl_piece;
+
+typedef struct tl_concatenation {
+    TL_VEC(tl_piece) pieces;
+    int axis;
+} tl_concatenation;
+
+/* A tensor's pieces, if it is a concatenation that is best written piece by piece; or else none. */
+tl_concatenation tl_find_pieces(const tl_fusion *f, const tl_fusion_tensor *tensor);
+
 /* The tensors that the element and the position of an UPDATE read. */
 tl_nodes tl_update_sources(tl_ir *ir, tl_node *update);
 
 /* The nodes under one, down to the tensors that are stored. */
 tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node);
 
-/* `computes` holds each group as one COMPUTE, or NULL. Groups that join another become NULL. */
-void tl_join_chains(tl_fusion *f, tl_node **computes);
-
-/* The same for contractions that differ only in their weights and epilogues. */
-void tl_stack_siblings(tl_fusion *f, tl_node **computes);
+/* A `before` that leaves stored tensors as they are. Its state is the tl_fusion. */
+tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f);
 
 /* The fold of a group's contraction, or NULL if it has none, or a whole chain. */
-tl_node *tl_fold_of_group(tl_fusion *f, int group, tl_node *compute);
+tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group);
 
-tl_launches tl_groups_to_launches(tl_fusion *f, const tl_graph *graph);
+/* Whether a value reads a tensor that is computed before the first run, or is a constant. */
+bool tl_reads_constants(tl_fusion *f, tl_node *value);
+
+/* Hands an earlier group's work over to a later one. */
+void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier);
+
+/* The same ranges for every group with these extents. */
+tl_list tl_numbered_ranges(tl_ir *ir, tl_list like);
+
+/* ---- The steps that join groups, in their order ---- */
+
+/* A contraction takes in the contraction, and the work on rows, that lead to one of its operands.
+ */
+void tl_join_chains(tl_fusion *f);
+/* Part of that, for a softmax between the two. `weights` says which operand. */
+bool tl_join_attention(tl_fusion *f, tl_group *group, int weights, tl_node *row, tl_list columns);
+
+/* Contractions that differ only in their weights and epilogues become one. */
+void tl_stack_siblings(tl_fusion *f);
+
+/* Groups that pass over the same memory become one with several results. */
+void tl_merge_groups(tl_fusion *f);
+
+tl_launches tl_groups_to_launches(tl_fusion *f);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct moved {
 typedef struct layouts {
     const tl_target *target;
 
-    tl_map moved, constants;
+    tl_map moved;
     tl_map copies; /* from a tensor to a `moved` that is its copy, for readers to share */
 } layouts;
 
@@ -122,9 +122,9 @@ static bool has_window(const tl_node *read)
 /* Without a window, an image has come from a convolution, and weights from outside the graph. */
 static bool are_image_and_weights(const layouts *l, const tl_node *image, const tl_node *weights)
 {
-    if (tl_map_get(&l->constants, tl_read_tensor(image)))
+    if (tl_read_tensor(image)->is_constant)
         return false;
-    if (tl_map_get(&l->constants, tl_read_tensor(weights)))
+    if (tl_read_tensor(weights)->is_constant)
         return has_window(image) || tl_map_get(&l->moved, tl_read_tensor(image));
     return !has_window(weights) &&
            (has_window(image) || (tl_map_get(&l->moved, tl_read_tensor(image)) &&
@@ -157,8 +157,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
                              .ranges = ranges,
                              .folded = tl_bound_ranges(fold),
                              .weight = product->src[side],
-                             .has_constant_weight =
-                                 tl_map_get(&l->constants, tl_read_tensor(reads[side])),
+                             .has_constant_weight = tl_read_tensor(reads[side])->is_constant,
                              .image = reads[!side],
                              .output_channel = match.only[side].at[0],
                              .channel_axis = -1};
@@ -212,7 +211,7 @@ typedef struct follower {
 static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
 {
     const follower *f = state;
-    if (node->op != TL_IR_READ || !tl_map_get(&f->layouts->constants, tl_read_tensor(node)))
+    if (node->op != TL_IR_READ || !tl_read_tensor(node)->is_constant)
         return tl_is_tensor(node) ? node : NULL;
     int axis = tl_list_find(tl_read_position(node), f->channel);
     if (axis < 0 ||
@@ -222,10 +221,11 @@ static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
 }
 
 /* A tensor that walks along the moved axis of a source moves that axis too. */
-static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute, tl_list reads)
+static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute)
 {
     tl_list ranges = tl_bound_ranges(compute);
-    TL_EACH(read, reads) {
+    tl_nodes reads = tl_reads_in(ir, tl_element_of(compute));
+    TL_EACH(read, TL_ITEMS(reads)) {
         const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
         tl_node *channel = source ? tl_read_position(read).at[source->axis] : NULL;
         int axis = tl_list_find(ranges, channel);
@@ -241,27 +241,12 @@ static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute, tl_list 
 static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
 {
     layouts *l = state;
-    bool constant = node->op == TL_IR_CONSTANT || node->op == TL_IR_COMPUTE;
-    tl_nodes reads = {0};
-    if (node->op == TL_IR_COMPUTE) {
-        tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
-        TL_EACH(part, TL_ITEMS(parts)) {
-            constant &= part->op != TL_IR_SYMBOL &&
-                        (!tl_is_tensor(part) || tl_map_get(&l->constants, part));
-            if (part->op == TL_IR_READ)
-                TL_PUSH(&ir->arena, &reads, part);
-        }
-        TL_VEC_RELEASE(&ir->arena, &parts);
-    }
     tl_convolution conv;
-    if (constant)
-        tl_map_put(&ir->arena, &l->constants, node, node);
-    else if (node->op == TL_IR_COMPUTE && match_convolution(ir, l, node, &conv))
-        node = lay_out_convolution(ir, l, &conv);
-    else if (node->op == TL_IR_COMPUTE && !tl_is_contraction(ir, node))
-        node = follow_sources(ir, l, node, TL_ITEMS(reads));
-    TL_VEC_RELEASE(&ir->arena, &reads);
-    return node;
+    if (node->op != TL_IR_COMPUTE || node->is_constant)
+        return node;
+    if (match_convolution(ir, l, node, &conv))
+        return lay_out_convolution(ir, l, &conv);
+    return tl_is_contraction(ir, node) ? node : follow_sources(ir, l, node);
 }
 
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)

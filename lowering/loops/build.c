@@ -326,11 +326,9 @@ tl_node *tl_build_loops(tl_ir *ir, const tl_kernel *kernel, const tl_target *tar
 {
     tl_nest root = tl_nest_open(kernel->body);
     tl_list parallel = {root.loops.at, count_parallel(root.loops)};
-    builder b = {.ir = ir, .target = target, .has_gaps = kernel->strided != NULL};
+    builder b = {.ir = ir, .target = target, .has_gaps = kernel->strided || kernel->fills_part};
     b.task = tl_ir_range(ir, "task", tl_ix_product(ir, tl_ir_extents(ir, parallel)));
     b.thread = tl_ir_range(ir, "thread", tl_ix(ir, tl_fit_to_target(ir, kernel->body, target)));
-    tl_list results =
-        tl_list_from(kernel->parameters, kernel->parameters.count - root.values.count);
     return tl_ir_kernel(ir, kernel->parameters, b.task, b.thread,
-                        build_nest(&b, kernel->body, results), 0);
+                        build_nest(&b, kernel->body, tl_results_of(kernel)), 0);
 }

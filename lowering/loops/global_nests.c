@@ -21,18 +21,13 @@ static tl_node *first_global_nest(tl_ir *ir, tl_node *root)
     return root;
 }
 
-/* Adds the buffers that a nest reads. Returns whether it would give the same in every run. */
-static bool add_sources(tl_ir *ir, tl_node *nest, tl_nodes *parameters)
+static tl_nodes buffers_read_by(tl_ir *ir, tl_node *nest)
 {
-    bool constant = true;
-    tl_nodes nodes = tl_ir_postorder(ir, nest, NULL, NULL);
-    TL_EACH(node, TL_ITEMS(nodes)) {
+    tl_nodes buffers = {0}, nodes = tl_ir_postorder(ir, nest, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes))
         if (node->op == TL_IR_BUFFER && node->kind != TL_SPACE_OUTPUT)
-            TL_PUSH(&ir->arena, parameters, node);
-        constant &= node->op != TL_IR_SYMBOL &&
-                    (node->op != TL_IR_BUFFER || node->kind == TL_SPACE_CONSTANT);
-    }
-    return constant;
+            TL_PUSH(&ir->arena, &buffers, node);
+    return buffers;
 }
 
 /* New buffers are numbered on from the kernel's parameters. */
@@ -47,11 +42,13 @@ static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
     int next_buffer = whole->parameters.count;
     for (tl_node *root = whole->body, *nest = NULL; nest != root;) {
         nest = first_global_nest(ir, root);
-        tl_nodes parameters = {0};
-        bool constant = add_sources(ir, nest, &parameters) && nest != root;
+        tl_nodes parameters = buffers_read_by(ir, nest);
+        bool constant = nest->is_constant && nest != root;
         tl_kernel kernel = {whole->name, whole->ops, .body = nest};
         if (nest == root) {
-            TL_PUSH(&ir->arena, &parameters, whole->parameters.at[whole->parameters.count - 1]);
+            kernel.fills_part = whole->fills_part;
+            TL_EACH(result, tl_results_of(whole))
+                TL_PUSH(&ir->arena, &parameters, result);
         } else {
             kernel.name = tl_format(&ir->arena, "%s_n%d", whole->name, (int)nest->arg);
             kernel.ops = tl_format(&ir->arena, "for %s", whole->name);
@@ -96,7 +93,8 @@ static void launch_parts(tl_ir *ir, const tl_launch *whole, parts list, tl_launc
             TL_PUSH(&ir->arena, &arguments, by_number.at[parameter->arg]);
         }
         TL_PUSH(&ir->arena, &out->order,
-                (tl_launch){list.at[i].kernel, TL_ITEMS(arguments), is_setup});
+                (tl_launch){list.at[i].kernel, TL_ITEMS(arguments), is_setup,
+                            i + 1 == list.count ? whole->result_offset : NULL});
     }
 }
 

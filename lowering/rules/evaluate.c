@@ -144,7 +144,7 @@ static bool always_loses(tl_opcode op, const tl_node *x)
 static tl_node *as_index(tl_request *r, tl_node *node)
 {
     tl_ir *ir = r->ir;
-    tl_node *x = tl_operand(node);
+    tl_node *x = node->src[0];
     if (node->op == TL_IR_FLOOR || node->op == TL_IR_CEIL || node->op == TL_IR_TRUNC)
         return rounded(r, node->op, x);
     if (node->op == TL_IR_CAST && tl_is_float(x->type) && tl_is_signed(node->type))

@@ -61,7 +61,7 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
                         .loops = only_loops(ir, tl_bound_ranges_tuple(node)),
                         .position = node->op == TL_IR_UPDATE ? tl_update_position(node)
                                                              : tl_bound_ranges(node),
-                        .values = TL_LIST(tl_element_of(node))};
+                        .values = tl_elements_of(node)};
         return tl_nest_tile(ir, tl_nest_close(ir, &nest), 0);
     }
     if (node->op != TL_IR_PICK)

@@ -249,13 +249,6 @@ void tl_step_stage(tl_schedule *s, const tl_step *step)
     move_out(s, staged, contents, step);
 }
 
-static tl_node *replace_own_read(tl_ir *ir, tl_node *node, void *state)
-{
-    (void)ir;
-    const move *m = state;
-    return node == m->from ? m->to : tl_is_tensor(node) ? node : NULL;
-}
-
 void tl_step_cache(tl_schedule *s, const tl_step *step)
 {
     tl_ir *ir = s->ir;
@@ -270,10 +263,9 @@ void tl_step_cache(tl_schedule *s, const tl_step *step)
                         .space = TL_SPACE_PRIVATE,
                         .values = {&reads.at[step->amount], 1}};
     tl_node *cached = tl_nest_close(ir, &contents);
-    move m = {.from = contents.values.at[0],
-              .to = tl_ir_read(ir, tl_nest_tile(ir, cached, 0), TL_NO_NODES)};
-    tl_rewriter how = {.before = replace_own_read, .state = &m};
-    reader.values = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, reader.values), how));
+    reader.values =
+        tl_sources(tl_ir_replace_value(ir, tl_ir_tuple(ir, reader.values), contents.values.at[0],
+                                       tl_ir_read(ir, tl_nest_tile(ir, cached, 0), TL_NO_NODES)));
     tl_replace_nest(s, owner, &reader);
     move_out(s, cached, contents, step);
 }

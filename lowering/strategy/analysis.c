@@ -3,6 +3,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 
 tl_loops tl_loops_of(const tl_schedule *s, int nest, bool folded)
@@ -184,9 +185,10 @@ int tl_cut_fold(tl_schedule *s, int nest, int64_t length)
 
 int tl_block_sum(tl_schedule *s, int nest, int64_t length)
 {
-    tl_node *merged = tl_merged_state(tl_nest_open(tl_schedule_nest(s, nest)).combiner).at[0];
-    return merged->op == TL_IR_ADD && tl_is_float(merged->type) ? tl_cut_fold(s, nest, length)
-                                                                : nest;
+    TL_EACH(merged, tl_merged_state(tl_nest_open(tl_schedule_nest(s, nest)).combiner))
+        if (merged->op == TL_IR_ADD && tl_is_float(merged->type))
+            return tl_cut_fold(s, nest, length);
+    return nest;
 }
 
 int tl_take_inner(tl_schedule *s, int loop, int64_t width, tl_loop_kind kind)

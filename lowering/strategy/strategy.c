@@ -14,19 +14,6 @@ static tl_strategy *const strategies[][TL_PATTERN_COUNT] = {
     {tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction},
 };
 
-/* A fold at least `length` long, with at most `results` results, has too little to share out, so
- * pieces of it become tasks and a second launch folds those. */
-static const struct {
-    int64_t results, length, piece;
-} long_folds[][TL_PATTERN_COUNT] = {
-    {[TL_PATTERN_ROWS] = {7, 1 << 16, 1 << 14},
-     [TL_PATTERN_COLUMNS] = {1024, 1 << 13, 1 << 11},
-     [TL_PATTERN_CONTRACTION] = {4096, 1 << 13, 1 << 10}},
-    {[TL_PATTERN_ROWS] = {127, 1 << 15, 1 << 13},
-     [TL_PATTERN_COLUMNS] = {1 << 15, 1 << 9, 1 << 6},
-     [TL_PATTERN_CONTRACTION] = {1 << 17, 1 << 12, 1 << 9}},
-};
-
 /* Loops this short fill too few lanes to be worth vectorising. */
 enum { FEW_TRIPS = 4 };
 
@@ -181,6 +168,13 @@ void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target 
     schedule(s, classify_loops(s, nest, loops, true), &one_thread);
 }
 
+static tl_split_k split_k_of(const tl_kernel_shape *shape, const tl_target *target)
+{
+    return shape->pattern == TL_PATTERN_ROWS      ? target->costs->split_rows
+           : shape->pattern == TL_PATTERN_COLUMNS ? target->costs->split_columns
+                                                  : target->costs->split_contraction;
+}
+
 static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
                          const tl_target *target)
 {
@@ -188,10 +182,10 @@ static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
         return false;
     tl_loops folded = tl_loops_of(s, shape->inner.at[0], true);
     double results = tl_total_trips(s, tl_loops_between(shape->loops, 0, shape->row_loops));
-    if (!folded.count || results > (double)long_folds[target->is_gpu][shape->pattern].results)
+    if (!folded.count || results > (double)split_k_of(shape, target).results)
         return false;
     /* A second launch costs little, so one result of unknown length is given the chance. */
-    return tl_total_trips(s, folded) >= (double)long_folds[target->is_gpu][shape->pattern].length ||
+    return tl_total_trips(s, folded) >= (double)split_k_of(shape, target).length ||
            (!shape->loops.count && !tl_has_fixed_trips(s, folded));
 }
 
@@ -208,7 +202,7 @@ void tl_auto_schedule(tl_schedule *s, const tl_target *target)
     tl_kernel_shape shape = classify(s, 0);
     if (is_long_fold(s, &shape, target)) {
         int fold = shape.inner.at[0];
-        int piece = tl_cut_fold(s, fold, long_folds[target->is_gpu][shape.pattern].piece);
+        int piece = tl_cut_fold(s, fold, split_k_of(&shape, target).piece);
         int pieces =
             tl_compute_at(s, piece, TL_NO_LOOP, TL_SPACE_OUTPUT, tl_loops_of(s, fold, true));
         schedule(s, classify(s, pieces), target);

@@ -83,7 +83,10 @@ static bool allocate_outputs(const runner *self, call *c)
     PyObject *layouts = self->layouts ? Py_NewRef(self->layouts) : layouts_for(self, c->symbols);
     c->outputs = layouts ? PyTuple_New(self->outputs) : NULL;
     for (int i = 0; c->outputs && i < self->outputs; i++) {
-        PyObject *output = PyObject_Call(self->allocate, PyTuple_GET_ITEM(layouts, i), NULL);
+        PyObject *dtype = PyTuple_GET_ITEM(self->dtypes, i);
+        PyObject *output = PyLong_Check(dtype)
+                               ? Py_NewRef(c->inputs[PyLong_AsLong(dtype)])
+                               : PyObject_Call(self->allocate, PyTuple_GET_ITEM(layouts, i), NULL);
         PyTuple_SET_ITEM(c->outputs, i, output);
         if (!output)
             Py_CLEAR(c->outputs);

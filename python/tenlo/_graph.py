@@ -31,6 +31,8 @@ class Graph:
         self._lock = threading.RLock()
         self._input_count = 0
         self._output_dtypes: list[str] = []
+        self._input_numbers: dict[int | None, int] = {}  # by handle
+        self._updated_inputs: dict[int, int] = {}  # by output
         _capi.free_with(self, "context_free", self._context)
 
     def symbol(self, name: str) -> Tensor:
@@ -50,6 +52,7 @@ class Graph:
             x = self._build("input", "syE", name, dtype, extents)
             if strides is not None:
                 self._call("set_input_strides", None, "iE", self._input_count, strides)
+            self._input_numbers[x._handle.value] = self._input_count
             self._input_count += 1
         return x
 
@@ -63,18 +66,28 @@ class Graph:
         """An integer that runs from 0 to extent - 1, for compute, fold and scatter to bind."""
         return self._build("index", "se", name, extent)
 
-    def output(self, name: str, value: Tensor) -> None:
-        """Makes a tensor the next output."""
+    def output(self, name: str, value: Tensor, in_place: Tensor | None = None) -> None:
+        """Makes a tensor the next output. A run writes it over the input `in_place`, if given."""
         with self._lock:
+            number, updated = len(self._output_dtypes), None
+            if in_place is not None:
+                if isinstance(in_place, Tensor):
+                    updated = self._input_numbers.get(in_place._handle.value)
+                if updated is None:
+                    raise ArgumentError(f"output {name}: in_place must be an input of this graph")
             self._call("output", None, "st", name, value)
             self._output_dtypes.append(self._operand(value).dtype)
+            if updated is not None:
+                self._call("set_output_in_place", None, "ii", number, updated)
+                self._updated_inputs[number] = updated
 
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles the outputs so far. The program does not depend on the graph."""
         handle = c_void_p()
         with self._lock:
             _capi.check("compile", self._context, byref(c_options(options)), byref(handle))
-            return Program(handle, options.get("device") == "cuda", self._output_dtypes)
+            on_gpu = options.get("device") == "cuda"
+            return Program(handle, on_gpu, self._output_dtypes, self._updated_inputs)
 
     def emit(self, stage: _capi.Stage, **options: Unpack[Options]) -> str:
         """Lowers as far as a stage, and prints it. Needs no GPU."""

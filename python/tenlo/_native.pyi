@@ -5,6 +5,7 @@ class Runner:
     """Runs the tl_program at `address`, which `owner` keeps alive, without holding the GIL.
 
     `allocate(shape, strides, dtypes[k])` makes output k, and `error(status, message)` an exception.
+    Where `dtypes[k]` is an int, output k is that input instead.
     The result is a tuple, unless `unwraps` is set and there is one output. A size of -1 is unknown.
     """
 

@@ -106,7 +106,14 @@ class Program:
     warning: str
     """Why the program is slower than it might be, or nothing."""
 
-    def __init__(self, handle: c_void_p, on_gpu: bool, output_dtypes: Sequence[str]):
+    def __init__(
+        self,
+        handle: c_void_p,
+        on_gpu: bool,
+        output_dtypes: Sequence[str],
+        updated_inputs: Mapping[int, int],
+    ):
+        self._updated_inputs = dict(updated_inputs)
         self._handle, self._owner = handle, _Owner(handle)
         self._on_gpu, self._output_dtypes = on_gpu, tuple(output_dtypes)
         self._runners: dict[object, Runner] = {}
@@ -124,17 +131,18 @@ class Program:
         """Runs on DLPack tensors, in place. Returns the one output, or a tuple of several.
 
         The outputs are `out`, which is a tensor or a sequence of them. By default they are new:
-        PyTorch tensors if the first input is one, and otherwise NumPy arrays. `sizes` gives the
-        symbols that no tensor shows. `stream` is a CUDA stream's address; the default is the
-        current stream for PyTorch tensors, and otherwise CUDA's default stream, for which the call
-        then waits.
+        PyTorch tensors if the first input is one, and otherwise NumPy arrays. An output in place is
+        its input. `sizes` gives the symbols that no tensor shows. `stream` is a CUDA stream's
+        address; the default is the current stream for PyTorch tensors, and otherwise CUDA's default
+        stream, for which the call then waits.
         """
         device = inputs[0].device if inputs and _capi.is_torch(inputs[0]) else None
         if device not in self._runners:
             self._runners[device] = self._runner(device, unwraps=True)
         if out is not None and not isinstance(out, tuple | list):
             out = (out,)
-        for tensor in filter(_capi.is_torch, out or ()):
+        updated = [inputs[k] for k in self._updated_inputs.values() if k < len(inputs)]
+        for tensor in filter(_capi.is_torch, out or updated):
             # So that backward() notices if it had saved the old contents.
             sys.modules["torch"].autograd.graph.increment_version(tensor)
         results = self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
@@ -184,6 +192,7 @@ class Program:
         if torch_device is not None:
             allocate = torch_allocator(torch_device)
             dtypes = tuple(getattr(sys.modules["torch"], name) for name in dtypes)
+        dtypes = tuple(self._updated_inputs.get(k, dtype) for k, dtype in enumerate(dtypes))
         address = self._handle.value or 0
         return Runner(
             address, self._owner, error_for, self._on_gpu, allocate, dtypes, unwraps, retry

@@ -56,8 +56,14 @@ static bool qualifies(const tl_program *program)
 {
     const tl_plan *plan = &program->plan;
     int64_t arguments = 0;
-    for (int i = plan->setup_count; i < plan->launch_count; i++)
+    for (int i = plan->setup_count; i < plan->launch_count; i++) {
         arguments += plan->launches[i].argument_count;
+        if (plan->launches[i].has_offset)
+            return false;
+    }
+    for (int i = 0; i < plan->output_count; i++)
+        if (plan->outputs[i].is_in_place)
+            return false;
     return plan->device == TL_DEVICE_CPU && program->sizes && !program->runs_on_pool &&
            !plan->collective_count && plan->output_count <= MOST_OUTPUTS &&
            plan->check_count <= MOST_CHECKS && arguments <= ARGUMENT_SLOTS &&

@@ -37,6 +37,11 @@ static size_t lay_out(const tl_plan *plan, const tl_call *call, tl_cuda_frame *f
         tl_place(&total, (size_t)call->sizes[plan->workspace_bytes], TL_GPU_ALIGNMENT);
     f->stages_ports = false;
     for (int port = 0; port < port_count(plan); port++) {
+        const tl_plan_port *facts = tl_port_facts(plan, port);
+        if (port >= plan->input_count && facts->is_in_place) {
+            f->ports[port] = f->ports[facts->partner];
+            continue;
+        }
         size_t bytes = staged_bytes(plan, call, f, port);
         size_t offset = bytes ? tl_place(&total, bytes, TL_GPU_ALIGNMENT) : 0;
         f->ports[port] = bytes && memory ? memory + offset : f->given[port];

@@ -2,6 +2,7 @@
 
 #include "ir/scalar/scalar.h"
 #include "tests/common/dice.h"
+#include "tests/common/ptx.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -142,6 +143,17 @@ const char *printed_stage(trial *t, const char *arch, tl_stage stage)
     return text;
 }
 
+void expect_launches(trial *t, int line, int count)
+{
+    static const char *const targets[] = {"x86-64-v3", "sm_90a"};
+    for (int i = 0; i < TL_COUNT(targets); i++) {
+        int found = occurrences(printed_stage(t, targets[i], TL_STAGE_LOOPS), "\nrun ");
+        if (found != count)
+            fail_msg("line %d: %d launches for %s, not %d:\n%s", line, found, targets[i], count,
+                     printed_stage(t, targets[i], TL_STAGE_KERNELS));
+    }
+}
+
 double *new_values(trial *t, int count)
 {
     return TL_NEW(&t->arena, double, count);
@@ -250,13 +262,17 @@ static void run_on(trial *t, tl_device device)
         size_t size = size_of(t->outputs.at[i]);
         outputs[i] = on_device(device, memset(tl_alloc(&t->arena, size, 1), 0x5A, size), size);
     }
-    succeed(tl_run_with(program, (const void *const *)inputs, outputs,
+    void **written = memcpy(TL_NEW(&t->arena, void *, t->outputs.count), outputs,
+                            t->outputs.count * sizeof *outputs);
+    for (int i = 0; i < t->cx->aliases.count; i++)
+        written[t->cx->aliases.at[i].output] = inputs[t->cx->aliases.at[i].input];
+    succeed(tl_run_with(program, (const void *const *)inputs, written,
                         TL_RUN_OPTIONS(.symbols = t->symbols.at)));
 
     for (int i = 0; i < t->outputs.count; i++) {
         const trial_array *expected = t->outputs.at[i];
         void *bytes = tl_alloc(&t->arena, size_of(expected), 1);
-        succeed(tl_device_read(device, bytes, outputs[i], size_of(expected)));
+        succeed(tl_device_read(device, bytes, written[i], size_of(expected)));
         compare(tl_format(&t->arena, "line %d, output %d on %s", expected->line, i,
                           device_names[device]),
                 expected, bytes);

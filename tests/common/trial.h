@@ -86,12 +86,17 @@ void expect_values(trial *t, int line, tl_tensor *y, tl_dtype dtype, tl_shape sh
 void expect_bytes(trial *t, int line, tl_tensor *y, tl_dtype dtype, tl_shape shape,
                   const void *bytes);
 
-/* An output whose elements must be those that the interpreter gives. */
+/* An output whose elements must be those that the interpreter gives. tl_set_output_in_place may
+ * follow the last of these. */
 #define EXPECT_AS_INTERPRETED(y) expect_as_interpreted(t, __LINE__, y)
 void expect_as_interpreted(trial *t, int line, tl_tensor *y);
 
 /* The text of a stage, for the outputs declared so far. */
 const char *printed_stage(trial *t, const char *arch, tl_stage stage);
+
+/* The launches in a run, for AVX2 and for sm_90a, must both be so many. */
+#define EXPECT_LAUNCHES(count) expect_launches(t, __LINE__, count)
+void expect_launches(trial *t, int line, int count);
 
 /* Zeros that last as long as the trial. */
 double *new_values(trial *t, int count);

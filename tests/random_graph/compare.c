@@ -1,5 +1,6 @@
 #include "tests/random_graph/compare.h"
 
+#include "frontend/dsl/context.h"
 #include "ir/scalar/scalar.h"
 
 #include <math.h>
@@ -100,11 +101,14 @@ static bool run_once(const random_graph *graph, const tl_program *program, tl_de
         output_data[i] = outputs[i].data;
     }
 
+    for (int i = 0; i < graph->cx->aliases.count; i++)
+        output_data[graph->cx->aliases.at[i].output] = inputs[graph->cx->aliases.at[i].input].data;
+
     bool ok = succeeded(
         tl_run_with(program, input_data, output_data, TL_RUN_OPTIONS(.symbols = symbols)));
     for (int i = 0; i < graph->output_count; i++) {
         size_t bytes = out->ports[run][i].bytes;
-        ok = ok && succeeded(tl_device_read(device, out->data[run][i], outputs[i].data, bytes));
+        ok = ok && succeeded(tl_device_read(device, out->data[run][i], output_data[i], bytes));
         release(device, outputs[i]);
     }
     for (int i = 0; i < graph->input_count; i++)
@@ -124,6 +128,23 @@ bool run_graph(const random_graph *graph, const tl_options *options, placement w
         ok = run_once(graph, program, options->device, where, run, out);
     tl_program_free(program);
     return ok;
+}
+
+void update_inputs_in_place(const random_graph *graph)
+{
+    tl_context *cx = graph->cx;
+    bool is_taken[MAX_INPUTS] = {false};
+    for (int output = cx->outputs.count - 1; output >= 0; output--) {
+        const tl_node *y = cx->outputs.at[output];
+        for (int input = 0; input < cx->inputs.count; input++) {
+            const tl_node *x = cx->inputs.at[input];
+            if (!is_taken[input] && x->type == y->type && tl_shape_tuple(x) == tl_shape_tuple(y)) {
+                tl_set_output_in_place(cx, output, input);
+                is_taken[input] = true;
+                break;
+            }
+        }
+    }
 }
 
 void free_results(results *r)

@@ -21,6 +21,9 @@ void *draw_input(dice *d, const random_graph *graph, int which, const tl_port *p
 bool run_graph(const random_graph *graph, const tl_options *options, placement where, results *out);
 void free_results(results *r);
 
+/* From here on, each output that has the type and shape of an input takes its place. */
+void update_inputs_in_place(const random_graph *graph);
+
 /* How the first element that is wrong differs, in a static string; or NULL. */
 const char *first_mismatch(const random_graph *graph, const results *found,
                            const results *expected);

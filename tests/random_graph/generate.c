@@ -379,7 +379,7 @@ random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
         g.values[g.value_count++] = result;
     }
     for (int i = 0; i < g.value_count; i++)
-        if (is_output[i])
+        if (is_output[i] || seed % 11 == 1) /* which gives kernels several results */
             add_output(&g, g.values[i]);
     if (seed % 16 == 0)
         add_output(&g, g.values[graph.steps]);

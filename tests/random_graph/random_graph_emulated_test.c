@@ -11,6 +11,8 @@ static bool matches_on_gpu(const random_graph *graph, const results *expected)
 {
     /* With two multiprocessors, small products get large tiles, and a block takes several. */
     setenv("TENLO_STANDIN_SMS", graph->seed % 7 < 4 ? "2" : "132", 1);
+    if (graph->seed % 2)
+        update_inputs_in_place(graph);
     results found;
     placement where = graph->seed % 3 ? ALIGNED_START : FLUSH_WITH_END;
     bool ran = run_graph(graph, TL_OPTIONS(.device = TL_DEVICE_CUDA), where, &found);

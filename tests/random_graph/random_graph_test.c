@@ -40,6 +40,8 @@ static bool matches_on(const char *arch, bool varies_threads, const random_graph
 /* On a CPU with AVX-512 the host's code is "x86-64-v4", so AVX2 needs a turn of its own. */
 static bool matches_on_cpu(const random_graph *graph, const results *expected)
 {
+    if (graph->seed % 3 == 1)
+        update_inputs_in_place(graph);
     bool has_avx512 = tl_target_host().vector_bytes == 64;
     /* Small graphs rarely make more than one task. */
     bool varies_threads = graph->is_large || graph->seed % 4 == 0;
@@ -50,6 +52,8 @@ static bool matches_on_cpu(const random_graph *graph, const results *expected)
 
 static bool matches_on_one_target(const random_graph *graph, const results *expected)
 {
+    if (graph->seed % 3 == 1)
+        update_inputs_in_place(graph);
     return matches_on(graph->seed % 8 ? NULL : "x86-64", false, graph, expected);
 }
 

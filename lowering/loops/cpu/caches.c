@@ -3,6 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/loops/loops.h"
 #include "support/integer.h"

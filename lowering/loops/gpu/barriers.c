@@ -27,21 +27,15 @@ static uint64_t bit_of(const tl_node *buffer)
     return buffer->kind == TL_SPACE_OUTPUT ? RESULT : (uint64_t)RESULT << (1 + buffer->arg % 63);
 }
 
-static bool keeps_the_result(tl_node *node, void *state)
-{
-    (void)state;
-    return node->op != TL_IR_STORE || tl_buffer_of(node)->kind != TL_SPACE_OUTPUT;
-}
-
 /* What a store to the result reads of it does not count: no other thread stores to that slice. */
 static uses uses_in(const guard *g, tl_node *statement)
 {
     uses found = {0};
-    tl_nodes parts = tl_ir_postorder(g->ir, statement, keeps_the_result, NULL);
+    tl_nodes parts = tl_ir_postorder(g->ir, statement, tl_is_no_result_store, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         if (tl_is_access(part) && tl_list_find(TL_ITEMS(g->guarded), tl_buffer_of(part)) >= 0)
             *(part->op == TL_IR_STORE ? &found.written : &found.read) |= bit_of(tl_buffer_of(part));
-        if (!keeps_the_result(part, NULL))
+        if (!tl_is_no_result_store(part, NULL))
             found.read |= uses_in(g, tl_ir_tuple(g->ir, tl_sources(part))).read & ~(uint64_t)RESULT;
     }
     TL_VEC_RELEASE(&g->ir->arena, &parts);

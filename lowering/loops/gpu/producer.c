@@ -50,15 +50,18 @@ static bool holds_node(tl_ir *ir, tl_node *root, const tl_node *node)
 /* The producer takes no part in barriers, and only instructions undo TMA's swizzle. */
 static void check_sharing(const handover *h)
 {
+    const char *need = "a kernel in which threads share nothing but what tma copies for wgmma";
     tl_nodes parts = tl_ir_postorder(h->ir, h->kernel, NULL, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         bool is_plain_access = part->op == TL_IR_LOAD || part->op == TL_IR_STORE;
         require(h->ir,
                 part->op != TL_IR_BARRIER && !tl_is_intrinsic(part, TL_INTRINSIC_LOAD_MATRICES) &&
-                    !(is_plain_access && tl_buffer_of(part)->kind == TL_SPACE_SHARED) &&
-                    !(part->op == TL_IR_LOAD && tl_buffer_of(part)->kind == TL_SPACE_OUTPUT),
-                "a kernel in which threads share nothing but what tma copies for wgmma");
+                    !(is_plain_access && tl_buffer_of(part)->kind == TL_SPACE_SHARED),
+                need);
     }
+    parts = tl_ir_postorder(h->ir, h->kernel, tl_is_no_result_store, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        require(h->ir, part->op != TL_IR_LOAD || tl_buffer_of(part)->kind != TL_SPACE_OUTPUT, need);
     int64_t consumers = tl_extent_of(tl_kernel_thread(h->kernel))->arg;
     require(h->ir, consumers <= MOST_CONSUMERS, "at most 256 threads");
 }

@@ -12,6 +12,7 @@
 #include "lowering/analysis/contraction.h"
 #include "ir/core/build.h"
 #include "ir/index/index.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
@@ -56,13 +57,10 @@ static operand inspect(tl_schedule *s, int fold, int which, int across)
     tl_ir *ir = s->ir;
     tl_node *value = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
     tl_loops depth = tl_loops_of(s, fold, true);
-    operand result = {.which = which, .is_constant = true, .is_converted = value->op == TL_IR_CAST};
+    operand result = {
+        .which = which, .is_constant = value->is_constant, .is_converted = value->op == TL_IR_CAST};
     value = result.is_converted ? tl_operand(value) : value;
     result.is_plain = value->op == TL_IR_READ;
-    tl_nodes parts = tl_local_nodes(ir, value);
-    TL_EACH(part, TL_ITEMS(parts))
-        result.is_constant &= part->op != TL_IR_SYMBOL && part->op != TL_IR_NEST &&
-                              (part->op != TL_IR_BUFFER || part->kind == TL_SPACE_CONSTANT);
     if (result.is_plain) {
         tl_node *offset =
             tl_ix_flatten(ir, tl_dims(tl_read_tensor(value)), tl_read_position(value));
@@ -113,8 +111,9 @@ static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_l
             double tasks = batch * (double)tl_div_up(m_tiles, m) * (double)tl_div_up(n_tiles, n);
             double task = multiply * (double)(m * n) + packing * (double)(n * b->vectors) +
                           stream_a * (double)m;
-            if (ceil(tasks / workers) * task < least) {
-                least = ceil(tasks / workers) * task;
+            double time = tl_finishing_time(tasks, task, workers);
+            if (time < least) {
+                least = time;
                 b->m_tiles = m;
                 b->n_tiles = n;
             }
@@ -275,8 +274,9 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     operand a = inspect(s, fold, !shape->n_operand, shape->m),
             b = inspect(s, fold, shape->n_operand, shape->n);
     tl_loops all = tl_join_loops(s, tl_loops_of(s, shape->nest, false), tl_loops_of(s, fold, true));
-    bool parallel = target->workers > 1 &&
-                    (!tl_has_fixed_trips(s, all) || tl_total_trips(s, all) >= TL_PARALLEL_WORK);
+    bool parallel =
+        target->workers > 1 && (!tl_has_fixed_trips(s, all) ||
+                                tl_total_trips(s, all) >= (double)target->costs->parallel_work);
     blocking size = choose_blocking(s, shape, b, parallel ? target->workers : 1, target);
 
     bool few_columns = tl_trips(s, shape->n) <= 4 * size.vectors * size.lanes;

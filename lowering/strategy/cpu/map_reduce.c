@@ -1,18 +1,16 @@
 /* Maps and reductions on a CPU. */
 #include "lowering/strategy/cpu/cpu.h"
 
+#include "lowering/analysis/cost.h"
 #include "support/integer.h"
 
 enum {
-    TASK_WORK = 1 << 16,
     SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
     TRANSPOSE_TILE = 128,
     CHOICES = 8,
-    TRANSCENDENTAL = 16, /* the cost of one */
     CHAINS = 4,
     ROWS_ABREAST = 8,
 
-    SUM_CHAIN = 256,   /* additions in a row, before rounding errors call for a fresh start */
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
     UNROLLED_TRIPS = 16,
     REGISTER_VECTORS = 8,
@@ -29,9 +27,10 @@ void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_
 {
     loops = tl_join_loops(s, loops, TL_NO_LOOPS);
     if (target->workers == 1 || !loops.count ||
-        (tl_has_fixed_trips(s, loops) && work * tl_total_trips(s, loops) < TL_PARALLEL_WORK))
+        (tl_has_fixed_trips(s, loops) &&
+         work * tl_total_trips(s, loops) < (double)target->costs->parallel_work))
         return;
-    double grain = (double)tl_turn_knob(s, TL_KNOB_TASK_WORK, TASK_WORK);
+    double grain = (double)tl_turn_knob(s, TL_KNOB_TASK_WORK, target->costs->task_work);
     int last = loops.count - 1;
     for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < grain; last--)
         work *= (double)tl_trips(s, loops.at[last]);
@@ -69,9 +68,9 @@ static int64_t map_width(const tl_schedule *s, int nest, tl_loops loops, const t
 {
     double cost = tl_iteration_cost(s, nest);
     return interleaved_width(s, tl_last_loop(loops),
-                             cost > 8 * TRANSCENDENTAL ? 1
-                             : cost > TRANSCENDENTAL   ? CHAINS
-                                                       : 2,
+                             cost > 8 * TL_MATH_COST ? 1
+                             : cost > TL_MATH_COST   ? CHAINS
+                                                     : 2,
                              target);
 }
 
@@ -196,9 +195,10 @@ static double work_per_row(const tl_schedule *s, const tl_kernel_shape *shape)
 static void fold_across_lanes(tl_schedule *s, int fold, const tl_target *target)
 {
     int64_t width = interleaved_width(s, tl_last_loop(tl_loops_of(s, fold, true)), CHAINS, target);
-    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
-    if (block != fold && tl_total_trips(s, tl_loops_of(s, fold, true)) > SUM_CHAIN)
-        tl_block_sum(s, fold, SUM_CHAIN);
+    int block = tl_block_sum(s, fold, target->costs->sum_chain * width);
+    if (block != fold &&
+        tl_total_trips(s, tl_loops_of(s, fold, true)) > (double)target->costs->sum_chain)
+        tl_block_sum(s, fold, target->costs->sum_chain);
     tl_loops loops = tl_loops_of(s, block, true);
     vectorize_last(s, &loops, width);
     /* Masks that depend on the position, as those of a concatenation do, then become constants. */
@@ -248,7 +248,7 @@ static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, cons
         tl_nest_open(tl_schedule_nest(s, fold)).values.count > 1)
         return false;
     double work = work_per_row(s, shape);
-    int block = tl_block_sum(s, fold, SUM_CHAIN * width);
+    int block = tl_block_sum(s, fold, target->costs->sum_chain * width);
     tl_split rows = tl_split_loop(s, row, abreast);
     tl_fold_into_tile(s, fold, rows.outer, TL_SPACE_PRIVATE);
     int own = tl_copy_of(s, rows.inner);
@@ -281,7 +281,7 @@ void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *
     tl_loops rest =
         lengthen(s, tl_loops_between(shape->loops, shape->row_loops, shape->loops.count));
     int64_t width = vectorize_last(s, &rest, map_width(s, shape->nest, rest, target));
-    if (shape->row_loops || work < TL_PARALLEL_WORK)
+    if (shape->row_loops || work < (double)target->costs->parallel_work)
         tl_spread_over_tasks(s, tl_coalesce(s, tl_loops_between(shape->loops, 0, shape->row_loops)),
                              work, target);
     else /* one row, whose folds are short and are repeated in each task */
@@ -337,7 +337,7 @@ static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const t
         int fold = shape->inner.at[i];
         tl_fold_into_tile(s, fold, strip.outer, space);
         tl_split total = copy_of_tile(s, tile), partial = total;
-        int block = tl_block_sum(s, fold, SUM_CHAIN);
+        int block = tl_block_sum(s, fold, target->costs->sum_chain);
         if (block != fold) {
             tl_fold_into_tile(s, block, tl_last_loop(tl_loops_of(s, fold, true)), space);
             partial = copy_of_tile(s, total);

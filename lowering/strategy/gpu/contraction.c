@@ -6,6 +6,7 @@
  *       epilogue, from the registers; with wgmma, through shared memory and TMA
  *
  * With wgmma there is one block per multiprocessor, which takes tile after tile. */
+#include "lowering/analysis/cost.h"
 #include "lowering/loops/gpu/tma_store.h"
 #include "lowering/strategy/gpu/gpu.h"
 #include "support/integer.h"
@@ -94,8 +95,9 @@ static const tile *quickest_tile(const tl_schedule *s, const tl_kernel_shape *sh
         double count = tl_total_trips(s, shape->batch) *
                        (double)tl_div_up(tl_trips(s, shape->m), t->m) *
                        (double)tl_div_up(tl_trips(s, shape->n), t->n);
-        double time = ceil(count / target->workers) *
-                      ((double)(t->m * t->n) + units[unit].load_cost * (double)(t->m + t->n));
+        double time = tl_finishing_time(
+            count, (double)(t->m * t->n) + units[unit].load_cost * (double)(t->m + t->n),
+            target->workers);
         if (t->m * t->n >= least && t->m * t->n <= most && time < soonest) {
             soonest = time;
             best = t;

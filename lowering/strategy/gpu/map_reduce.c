@@ -10,7 +10,6 @@
 enum {
     BLOCK_THREADS = 256,
     VECTORS_PER_THREAD = 4, /* of a row, before more threads share it */
-    SUM_CHAIN = 256,        /* additions in a row, before rounding errors call for a fresh start */
     UNROLLED_TRIPS = 16,
     KEPT_PER_THREAD = 32, /* elements of a row that stays in registers */
     TRANSPOSE_TILE = 64,
@@ -30,8 +29,9 @@ static int64_t vector_width(const tl_schedule *s, int nest, tl_loops loops, bool
     if (!loops.count)
         return 1;
     tl_node *node = tl_schedule_nest(s, nest), *range = tl_schedule_range(s, tl_last_loop(loops));
-    int widest =
-        node->kind == TL_SPACE_OUTPUT ? tl_type_bytes(tl_nest_open(node).values.at[0]->type) : 1;
+    int widest = 1;
+    TL_EACH(value, node->kind == TL_SPACE_OUTPUT ? tl_nest_values(node) : TL_NO_NODES)
+        widest = (int)tl_max64(widest, tl_type_bytes(value->type));
     tl_nodes parts = tl_local_nodes(s->ir, node);
     TL_EACH(part, TL_ITEMS(parts))
         if (part->op == TL_IR_READ && tl_depends_on(part, range) &&
@@ -118,7 +118,8 @@ void tl_gpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *t
 void tl_gpu_columns(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
     for (int i = 0; i < shape->inner.count; i++) {
-        tl_loops folded = tl_loops_of(s, tl_block_sum(s, shape->inner.at[i], SUM_CHAIN), true);
+        tl_loops folded =
+            tl_loops_of(s, tl_block_sum(s, shape->inner.at[i], target->costs->sum_chain), true);
         if (tl_has_fixed_trips(s, folded) && tl_total_trips(s, folded) <= UNROLLED_TRIPS)
             for (int j = 0; j < folded.count; j++)
                 tl_mark_loop(s, folded.at[j], TL_LOOP_UNROLLED);
@@ -212,8 +213,8 @@ void tl_gpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *
     for (int i = 0; i < nests.count; i++) {
         int64_t width = is_kept ? narrowest : widths[i];
         if (tl_nest_open(tl_schedule_nest(s, nests.at[i])).combiner)
-            passes[i] =
-                tl_loops_of(s, tl_block_sum(s, nests.at[i], SUM_CHAIN * group * width), true);
+            passes[i] = tl_loops_of(
+                s, tl_block_sum(s, nests.at[i], target->costs->sum_chain * group * width), true);
         int rest =
             tl_take_inner(s, flatten_around_vector(s, passes[i], width), group, TL_LOOP_THREAD);
         if (is_kept)

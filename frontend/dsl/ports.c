@@ -1,4 +1,4 @@
-/* Inputs and outputs that are not dense and row-major. */
+/* Where inputs and outputs lie in memory: with strides, or in each other's place. */
 #include "frontend/dsl/builder.h"
 
 static tl_node *stride_node(tl_request *r, tl_extent stride)
@@ -7,15 +7,20 @@ static tl_node *stride_node(tl_request *r, tl_extent stride)
     return is_backwards ? tl_ix(r->ir, stride) : tl_extent_node(r, stride);
 }
 
+static tl_node *port_at(tl_request *r, bool is_output, int which)
+{
+    tl_nodes ports = is_output ? r->cx->outputs : r->cx->inputs;
+    if (which < 0 || which >= ports.count)
+        tl_refuse(r, TL_ERR_ARGUMENT, "there is no %s %d: the context has %d",
+                  is_output ? "output" : "input", which, ports.count);
+    return ports.at[which];
+}
+
 static void set_strides(tl_request *r, bool is_output, int which)
 {
     tl_context *cx = r->cx;
     tl_arena *arena = &r->ir->arena;
-    tl_nodes ports = is_output ? cx->outputs : cx->inputs;
-    if (which < 0 || which >= ports.count)
-        tl_refuse(r, TL_ERR_ARGUMENT, "there is no %s %d: the context has %d",
-                  is_output ? "output" : "input", which, ports.count);
-    tl_node *tensor = ports.at[which];
+    tl_node *tensor = port_at(r, is_output, which);
     tl_check_array(r, "stride", r->ints.at, r->ints.count);
     if (r->ints.count && r->ints.count != tl_rank(tensor))
         tl_refuse(r, TL_ERR_SHAPE, "%s has %d axes, but there are %d strides",
@@ -59,4 +64,31 @@ void tl_set_output_strides(tl_context *cx, int output, tl_ints strides)
 {
     tl_build(cx, set_output_strides,
              (tl_request){.name = "set_output_strides", .integer = output, .ints = strides});
+}
+
+static tl_node *add_alias(tl_request *r)
+{
+    tl_context *cx = r->cx;
+    tl_alias alias = *(const tl_alias *)r->more;
+    tl_node *output = port_at(r, true, alias.output), *input = port_at(r, false, alias.input);
+    const char *name = cx->output_names.at[alias.output];
+    if (output->type != input->type || tl_shape_tuple(output) != tl_shape_tuple(input))
+        tl_refuse(r, output->type != input->type ? TL_ERR_TYPE : TL_ERR_SHAPE,
+                  "output %s is %s, so it cannot take the place of input %s", name,
+                  tl_show_type(r->ir, output), tl_describe(r, input));
+    for (int i = 0; i < cx->aliases.count; i++) {
+        tl_alias other = cx->aliases.at[i];
+        if (other.output == alias.output || other.input == alias.input)
+            tl_refuse(r, TL_ERR_ARGUMENT, "output %s takes the place of input %s already",
+                      cx->output_names.at[other.output],
+                      (const char *)cx->inputs.at[other.input]->data);
+    }
+    TL_PUSH(&r->ir->arena, &cx->aliases, alias);
+    return NULL;
+}
+
+void tl_set_output_in_place(tl_context *cx, int output, int input)
+{
+    tl_build(cx, add_alias,
+             (tl_request){.name = "set_output_in_place", .more = &(tl_alias){output, input}});
 }

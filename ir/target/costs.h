@@ -1,0 +1,40 @@
+/* What work costs on a kind of machine, as fusion and the strategies reckon it. Work is counted in
+ * simple instructions: see lowering/analysis/cost.h.
+ *
+ * These decide the order of sums, so none depends on the number of threads. */
+#ifndef TL_IR_TARGET_COSTS_H
+#define TL_IR_TARGET_COSTS_H
+
+#include <stdint.h>
+
+/* A fold at least `length` long, with at most `results` results, has too little to share out. So
+ * pieces of it become tasks, and a second launch folds those. */
+typedef struct tl_split_k {
+    int64_t results, length, piece;
+} tl_split_k;
+
+typedef struct tl_costs {
+    /* Sharing work out */
+    int64_t parallel_work; /* the least that repays waking other threads */
+    int64_t task_work;     /* that a task should have */
+    int64_t serial_work;   /* elements of a few rows that one task may as well do alone */
+    int64_t busy_rows;     /* so many rows keep the machine busy */
+    tl_split_k split_rows, split_columns, split_contraction;
+
+    /* Storing or computing again */
+    double redundancy;     /* by which inlining may multiply work: enough for a padded reader */
+    int64_t row_bytes;     /* that a kernel keeps between two passes over a row */
+    int recomputed_passes; /* over a row, each of which may compute it again */
+    int recomputed_work;   /* for each element; more than this is worth keeping */
+
+    /* Concatenations */
+    int masked_pieces;     /* among which each element may choose, at one masked load apiece */
+    double shortest_piece; /* the run of elements that repays writing a piece by itself */
+
+    /* Sums */
+    int64_t sum_chain; /* additions in a row, before rounding errors call for a fresh start */
+} tl_costs;
+
+extern const tl_costs tl_cpu_costs, tl_gpu_costs;
+
+#endif

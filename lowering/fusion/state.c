@@ -1,0 +1,87 @@
+#include "lowering/fusion/state.h"
+
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+
+tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes)
+{
+    tl_scope deepest = {.evaluations = 1};
+    TL_EACH(node, nodes) {
+        TL_EACH(range, node->free) {
+            const tl_scope *scope = tl_map_get(&f->scopes, range);
+            if (scope->depth > deepest.depth)
+                deepest = *scope;
+        }
+    }
+    return deepest;
+}
+
+static bool is_computed_here(tl_node *node, void *f)
+{
+    return !tl_map_get(&((tl_fusion *)f)->tensors, node);
+}
+
+tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node)
+{
+    return tl_ir_postorder(f->ir, node, is_computed_here, f);
+}
+
+tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f)
+{
+    (void)ir;
+    return is_computed_here(node, f) ? NULL : node;
+}
+
+tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group)
+{
+    tl_node *fold = NULL;
+    tl_nodes parts =
+        group->has_contraction && group->body ? tl_kernel_parts(f, group->body) : (tl_nodes){0};
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op == TL_IR_FOLD && fold)
+            return NULL;
+        fold = part->op == TL_IR_FOLD ? part : fold;
+    }
+    return fold;
+}
+
+bool tl_reads_constants(tl_fusion *f, tl_node *value)
+{
+    tl_nodes parts = tl_kernel_parts(f, value);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        const tl_fusion_tensor *tensor = tl_map_get(&f->tensors, part);
+        if (tensor && tl_is_setup(tensor))
+            return true;
+    }
+    return false;
+}
+
+void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier)
+{
+    for (int i = 0; i < earlier->ops.count; i++)
+        TL_PUSH(&f->ir->arena, &later->ops, earlier->ops.at[i]);
+    later->size += earlier->size;
+    earlier->body = NULL;
+}
+
+tl_list tl_numbered_ranges(tl_ir *ir, tl_list like)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(range, like) {
+        tl_head head = {TL_IR_RANGE, TL_INDEX, .arg = -1 - ranges.count,
+                        .data = tl_ir_name(ir, "i")};
+        TL_PUSH(&ir->arena, &ranges, tl_ir_intern(ir, head, tl_sources(range)));
+    }
+    return TL_ITEMS(ranges);
+}
+
+tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
+{
+    tl_node *own =
+        tl_ir_tuple(ir, TL_LIST(tl_element_of(update), tl_update_position_tuple(update)));
+    tl_nodes sources = {0}, parts = tl_ir_postorder(ir, own, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (tl_is_tensor(part))
+            TL_PUSH(&ir->arena, &sources, part);
+    return sources;
+}
