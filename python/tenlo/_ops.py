@@ -266,7 +266,7 @@ def scatter(
     reducer: Reducer | None = None,
 ) -> Tensor:
     """A copy of x in which, for each value of the indices, the element replaces the one at the
-    position, or is combined with it. A position outside x is passed over."""
+    position, or is combined with it. A position outside x fails the run."""
     if reducer is None:
         return build("scatter", "tTTt", x, indices, position, element)
     return build("scatter_reduce", "rtTTt", reducer, x, indices, position, element)

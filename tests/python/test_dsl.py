@@ -37,6 +37,31 @@ def test_operators_are_numpys() -> None:
         assert_allclose(result, expected, rtol=1e-6, strict=True)
 
 
+def test_a_cache_grows_in_place() -> None:
+    graph = tenlo.Graph()
+    cache = graph.input("cache", "float32", ["capacity", 7])
+    token, length = graph.input("token", "float32", [7]), graph.input("length", "int64", [])
+    d = graph.index("d", 7)
+    longer = tenlo.scatter(cache, [d], [length, d], token[d])
+    graph.output("total", tenlo.sum(longer, 0))
+    graph.output("longer", longer, in_place=cache)
+    with pytest.raises(tenlo.ArgumentError, match="in_place must be an input"):
+        graph.output("other", longer, in_place=longer)
+    program, state = graph.compile(), np.zeros((5, 7), np.float32)
+    for k, row in enumerate(A):
+        total, same = program(state, row, np.array(k))
+        assert same is state
+        assert_allclose(total, A[: k + 1].sum(0), rtol=1e-6)
+    assert_array_equal(state, A)
+
+    with pytest.raises(tenlo.ArgumentError, match="must be the same memory"):
+        program(state, B[0], np.array(0), out=[total, state.copy()])
+    state.flags.writeable = False
+    with pytest.raises((tenlo.ArgumentError, BufferError), match="read-?only"):
+        program(state, B[0], np.array(0))
+    assert_array_equal(state, A)
+
+
 def test_attention() -> None:
     q = RANDOM.normal(size=(4, 3, 8)).astype(np.float32)
     k, v = RANDOM.normal(size=(2, 2, 6, 8)).astype(np.float32)
