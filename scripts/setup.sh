@@ -88,15 +88,41 @@ install_onnx_suite() {
     echo "$recipe" >"$folder/recipe"
 }
 
-# install_peers FOLDER [PACKAGE...] makes an environment of PyTorch, ONNX Runtime and JAX, if absent.
-install_peers() {
+# read_arguments ARGUMENT... is for a script that has set $caller and $self, and the array $paths of
+# its options that name a path. It makes those absolute, and leaves the other words in $arguments.
+# shellcheck disable=SC2004,SC2154 # the script declares them
+read_arguments() {
+    arguments=()
+    while (($#)); do
+        if [[ $1 == -h || $1 == --help ]]; then
+            sed -n '2,/^caller=/s/^# \?//p' "$self"
+            exit
+        elif [[ $1 != --* || -z ${paths[${1%%=*}]+set} ]]; then
+            arguments+=("$1")
+        else
+            [[ $1 != *=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
+            [[ -n ${2-} ]] || die "$1 needs a value"
+            paths[$1]=$(cd "$caller" && realpath -ms -- "$2")
+            shift
+        fi
+        shift
+    done
+}
+
+# create_environment FOLDER PACKAGE... installs Python, PyTorch and these from conda-forge.
+create_environment() {
     local conda
-    [[ ! -x $1/bin/python ]] || return 0
     conda=$(command -v micromamba || command -v mamba || command -v conda) ||
         die "making the environment $1 takes micromamba, mamba or conda"
-    say "Installing PyTorch, ONNX Runtime and JAX from conda-forge into $1"
     quietly "$conda" create -y -p "$1" --override-channels -c conda-forge python=3.12 \
-        pytorch-cpu=2.10 'onnxruntime=1.24=*cpu*' onnx onnxscript 'jaxlib=0.10=cpu*' jax=0.10 "${@:2}"
+        pytorch-cpu=2.10 "${@:2}"
+}
+
+# install_peers FOLDER [PACKAGE...] makes an environment of PyTorch, ONNX Runtime and JAX, if absent.
+install_peers() {
+    [[ ! -x $1/bin/python ]] || return 0
+    say "Installing PyTorch, ONNX Runtime and JAX from conda-forge into $1"
+    create_environment "$1" 'onnxruntime=1.24=*cpu*' onnx onnxscript 'jaxlib=0.10=cpu*' jax=0.10 "${@:2}"
 }
 
 # install_wheel PEERS [PACKAGE...] builds the Python package, and installs it with these packages of
