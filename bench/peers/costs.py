@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import compare
@@ -32,11 +33,11 @@ MIB = 1 << 20
 # is one of these steps, which run in processes of their own.
 
 
-def write_inputs(case: str, folder: str) -> None:
+def write_inputs(data: str, folder: str) -> None:
     import numpy as np
     import onnx
 
-    for path in Path(case, "test_data_set_0").glob("input_*.pb"):
+    for path in Path(data).glob("input_*.pb"):
         np.save(Path(folder, path.stem), onnx.numpy_helper.to_array(onnx.load_tensor(path)))
 
 
@@ -73,9 +74,11 @@ def run_ort(model: str = "", inputs: str = "", threads: str = "") -> None:
                            for k, info in enumerate(session.get_inputs())})
 
 
-def step(name: str, *arguments: object) -> list[object]:
-    code = f"import sys; sys.path[0] = sys.argv[1]; import costs; costs.{name}(*sys.argv[2:])"
-    return [sys.executable, "-c", code, Path(__file__).parent, *arguments]
+def step(function: Callable[..., None], *arguments: object) -> list[object]:
+    """The command that calls a script's function with these arguments, as strings."""
+    script = Path(function.__code__.co_filename)
+    code = f"import sys; sys.path[0] = sys.argv[1]; import {script.stem} as m; m.{function.__name__}(*sys.argv[2:])"
+    return [sys.executable, "-c", code, script.parent, *arguments]
 
 
 def peak_mib(command: list[object]) -> float:
@@ -133,14 +136,14 @@ def warm_cache(args: argparse.Namespace) -> None:
 
 
 def memory(args: argparse.Namespace) -> None:
-    bare = {"tenlo": peak_mib([args.tenlo, "--version"]), "ort": peak_mib(step("run_ort"))}
+    bare = {"tenlo": peak_mib([args.tenlo, "--version"]), "ort": peak_mib(step(run_ort))}
     print(f"Peak MiB above the bare process, which is {bare['tenlo']:.0f} for tenlo and {bare['ort']:.0f} for ort")
     for name in args.names or MEMORY:
         model = args.workloads / name / "model.onnx"
         with tempfile.TemporaryDirectory() as inputs:
-            peak_mib(step("write_inputs", model.parent, inputs))
+            peak_mib(step(write_inputs, model.with_name("test_data_set_0"), inputs))
             ours = tenlo_peak(model, inputs, args) - bare["tenlo"]
-            theirs = peak_mib(step("run_ort", model, inputs, args.threads)) - bare["ort"]
+            theirs = peak_mib(step(run_ort, model, inputs, args.threads)) - bare["ort"]
         print(f"  {name:20} tenlo {ours:7.1f}  ort {theirs:7.1f}  {ours / theirs:5.2f} of ort's", flush=True)
 
 
@@ -149,7 +152,7 @@ def attention(args: argparse.Namespace) -> None:
     print(f"Attention with {HEADS} heads of {HEAD_SIZE}: peak MiB above the bare process")
     for length in args.lengths:
         with tempfile.TemporaryDirectory() as folder:
-            peak_mib(step("write_attention", length, folder))
+            peak_mib(step(write_attention, length, folder))
             peak = tenlo_peak(Path(folder, "model.onnx"), folder, args) - bare
         row_mib = HEADS * length * 4 / MIB
         print(f"  {length:6} tokens {peak:8.1f}  (inputs and output hold {4 * HEAD_SIZE * row_mib:.1f},"
