@@ -3,8 +3,6 @@
 #include "ir/core/walk.h"
 #include "lowering/shorthand.h"
 
-#include <math.h>
-
 enum { MOST_STEPS = 16 };
 
 static bool is_rounding(const tl_node *value)
@@ -59,10 +57,11 @@ bool tl_is_reduction_of(const tl_softmax_search *s, tl_node *value, tl_reducer r
     return reduced_element(s, value, reducer) == tl_look_through(s, element);
 }
 
-static bool is_positive_number(const tl_node *value)
+/* A larger factor could make a score overflow, where its gap does not. */
+static bool is_fraction(const tl_node *value)
 {
     double number = tl_is_const(value) ? tl_scalar_to_double(value->type, (tl_bits)value->arg) : 0;
-    return number > 0 && isfinite(number);
+    return number > 0 && number <= 1;
 }
 
 /* The x of  x - max x,  which may have been scaled afterwards. */
@@ -70,7 +69,7 @@ static tl_node *score_of_gap(const tl_softmax_search *s, tl_node *gap)
 {
     gap = tl_look_through(s, gap);
     tl_node *scale = NULL;
-    if (gap->op == TL_IR_MUL && is_positive_number(tl_right(gap)) && !s->strict) {
+    if (gap->op == TL_IR_MUL && is_fraction(tl_right(gap)) && !s->strict) {
         scale = tl_right(gap);
         gap = tl_look_through(s, tl_left(gap));
     }

@@ -246,7 +246,12 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
     tl_type operands = rounds ? narrow_type(written) : written->type;
     filters filtered = {0};
     tl_softmax_search search = {ir, key, target->strict};
-    tl_node *score = tl_score_of_softmax(&search, bare_weight(ir, written, operands, &filtered));
+    tl_node *softmax = bare_weight(ir, written, operands, &filtered), *factor = NULL;
+    if (softmax->op == TL_IR_MUL && tl_is_const(tl_right(softmax)) && !target->strict) {
+        factor = tl_right(softmax);
+        softmax = tl_left(softmax);
+    }
+    tl_node *score = tl_score_of_softmax(&search, softmax);
     if (!score || score->type != written->type || !is_one_contraction(ir, score, sum->row, key) ||
         (filtered.peak && !tl_is_reduction_of(&search, filtered.peak, TL_MAX, score)) ||
         (target->is_gpu && !suits_gpu(ir, score, key, sum->row, columns)))
@@ -295,5 +300,6 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
     tl_node *has_weight = filtered.drops_nan ? less(ir, zero, state[TOTAL])
                           : filtered.peak    ? tl_ir_binary(ir, TL_IR_NE, state[PEAK], lowest)
                                              : tl_ix_lt(ir, tl_ix(ir, 0), length);
-    return tl_ir_select(ir, has_weight, divide(ir, state[WEIGHTED], state[TOTAL]), zero);
+    tl_node *mean = divide(ir, state[WEIGHTED], state[TOTAL]);
+    return tl_ir_select(ir, has_weight, factor ? multiply(ir, mean, factor) : mean, zero);
 }

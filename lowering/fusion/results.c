@@ -4,8 +4,9 @@
  *     hi[i] = max(k) x[i, k]              =>
  *
  *     s[i, j] = a[i, j] + b[i, j]                  row[j] = a[i, j] + b[i, j]
- *     y[i, j] = s[i, j] / sum(k) s[i, k]  =>       s[i, j], y[i, j] = row[j], row[j] / sum(k)
- * row[k] */
+ *                                         =>       total = sum(k) row[k]
+ *     y[i, j] = s[i, j] / sum(k) s[i, k]           s[i, j], y[i, j] = row[j], row[j] / total
+ */
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
@@ -192,8 +193,11 @@ static tl_node *inline_result(tl_ir *ir, tl_node *node, void *state)
     if (!tensor)
         return tl_keep_stored(ir, node, in->fusion);
     int which = result_number(in->map, tensor);
-    if (which >= 0)
-        return result_at(ir, in, which, tl_read_position(node));
+    if (which >= 0) {
+        tl_node *position = tl_ir_rewrite(ir, tl_ir_tuple(ir, tl_read_position(node)),
+                                          (tl_rewriter){.before = inline_result, .state = state});
+        return result_at(ir, in, which, tl_sources(position));
+    }
     /* On a GPU, the reader has a copy of the row already. */
     tl_node *copied = tensor->op == TL_IR_COMPUTE && !tl_keep_stored(ir, tensor, in->fusion)
                           ? tl_element_of(tensor)

@@ -18,6 +18,18 @@ static tl_node *outlined(tl_ir *ir, const char *name, tl_list ranges, tl_node *v
     return tl_ir_read(ir, tl_ir_compute(ir, name, TL_ITEMS(used), value), TL_ITEMS(used));
 }
 
+/* Weights of f16 stand this much higher, since divided by a long row's total they would underflow.
+ */
+static double lift_for(tl_type type)
+{
+    return type == TL_F16 ? 0x1p15 : 1;
+}
+
+static tl_type held_as(const tl_node *operand)
+{
+    return operand->op == TL_IR_CAST ? tl_operand(operand)->type : operand->type;
+}
+
 /* The contraction with one operand divided by its sum. A 16-bit operand stays one. */
 static tl_node *with_normalized(tl_ir *ir, const tl_node *contraction, int side)
 {
@@ -27,9 +39,9 @@ static tl_node *with_normalized(tl_ir *ir, const tl_node *contraction, int side)
     tl_node *operands[] = {tl_left(term), tl_right(term)}, *e = operands[side];
     tl_node *total = outlined(ir, "sum", ranges, tl_ir_reduce(ir, TL_SUM, folded, e));
     tl_node *share = outlined(ir, "reciprocal", ranges, divide(ir, like(ir, e, 1), total));
-    tl_type held_as = e->op == TL_IR_CAST ? tl_operand(e)->type : e->type;
-    tl_node *weight = outlined(ir, "div", tl_ir_concat(ir, ranges, folded),
-                               tl_ir_cast(ir, held_as, multiply(ir, e, share)));
+    tl_node *lifted = with_number(ir, TL_IR_MUL, multiply(ir, e, share), lift_for(held_as(e)));
+    tl_node *weight =
+        outlined(ir, "div", tl_ir_concat(ir, ranges, folded), tl_ir_cast(ir, held_as(e), lifted));
     operands[side] = tl_ir_cast(ir, e->type, weight);
     return tl_ir_compute(ir, contraction->data, ranges,
                          tl_ir_reduce(ir, TL_SUM, folded, multiply(ir, operands[0], operands[1])));
@@ -66,6 +78,8 @@ static tl_node *normalize_first(tl_ir *ir, tl_node *node, void *state)
             continue;
         tl_node *mean =
             tl_ir_read(ir, with_normalized(ir, contraction, side), tl_read_position(read));
+        mean = with_number(ir, TL_IR_DIV, mean,
+                           lift_for(held_as(tl_fold_elements(fold).at[0]->src[side])));
         mean = tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), length), mean,
                             like(ir, mean, NAN)); /* 0 / 0 */
         return tl_ir_compute(ir, node->data, tl_bound_ranges(node),

@@ -125,6 +125,18 @@ void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph)
     graph->outputs.at = outputs;
 }
 
+const tl_strided_port *tl_gapped_output(tl_ir *ir, const tl_graph *graph, int output)
+{
+    for (int i = 0; i < graph->strided_count; i++) {
+        if (!graph->strided[i].is_output || graph->strided[i].which != output)
+            continue;
+        tl_strided_port *port = TL_NEW(&ir->arena, tl_strided_port, 1);
+        *port = in_memory_order(ir, &graph->strided[i]).port;
+        return is_dense(ir, port) ? NULL : port;
+    }
+    return NULL;
+}
+
 /* One port or NULL per argument; or NULL if no argument has gaps. */
 static const tl_strided_port **gapped_arguments(tl_ir *ir, tl_list arguments,
                                                 const tl_strided_port *const *of_output)
@@ -147,13 +159,8 @@ void tl_mark_gapped_outputs(tl_ir *ir, const tl_graph *graph, tl_launches *launc
         return;
     const tl_strided_port **of_output =
         TL_NEW(&ir->arena, const tl_strided_port *, graph->outputs.count);
-    for (int i = 0; i < graph->strided_count; i++) {
-        const tl_strided_port *port = &graph->strided[i];
-        ordered_port *o = TL_NEW(&ir->arena, ordered_port, 1);
-        *o = in_memory_order(ir, port);
-        if (port->is_output && !is_dense(ir, &o->port))
-            of_output[port->which] = &o->port;
-    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        of_output[i] = tl_gapped_output(ir, graph, i);
 
     int *users = TL_NEW(&ir->arena, int, launches->kernels.count);
     for (int i = 0; i < launches->order.count; i++)

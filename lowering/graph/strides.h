@@ -12,6 +12,9 @@ void tl_view_strided_inputs(tl_ir *ir, tl_graph *graph);
 /* Transposes each strided output, so that kernels walk it in the order of its memory. */
 void tl_order_strided_outputs(tl_ir *ir, tl_graph *graph);
 
+/* An output's port with its axes in the order of its memory; or NULL if it has no gaps. */
+const tl_strided_port *tl_gapped_output(tl_ir *ir, const tl_graph *graph, int output);
+
 /* No tensor can say that the gaps between an output's elements stay as they are. So a launch that
  * uses such an output gets a kernel of its own, whose `strided` is set ... */
 void tl_mark_gapped_outputs(tl_ir *ir, const tl_graph *graph, tl_launches *launches);

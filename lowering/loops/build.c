@@ -101,6 +101,14 @@ static tl_node *merge_partial_states(builder *b, const tl_nest *nest, tl_accumul
     return tl_ir_seq(b->ir, TL_ITEMS(steps));
 }
 
+static tl_node *mask_result_load(tl_ir *ir, tl_node *node, void *mask)
+{
+    if (node->op != TL_IR_LOAD || tl_buffer_of(node)->kind != TL_SPACE_OUTPUT)
+        return node;
+    return tl_ir_load(ir, tl_buffer_of(node), tl_ir_and(ir, tl_mask_of(node), mask),
+                      tl_access_position(node));
+}
+
 /* `copies` threads get here with the same values of the nest's loops. */
 static tl_node *build_action(builder *b, const sweep *w, int64_t copies)
 {
@@ -118,11 +126,15 @@ static tl_node *build_action(builder *b, const sweep *w, int64_t copies)
     case MERGE: return merge_partial_states(b, nest, state);
     case STORE: break;
     }
-    if (nest->space != TL_SPACE_PRIVATE && nest->space != TL_SPACE_SCRATCH)
-        guard = tl_ir_and(ir, guard,
-                          tl_ix_eq(ir, tl_ix_mod(ir, b->thread, tl_ix(ir, copies)), tl_ix(ir, 0)));
-    tl_list position = with_loads(b, nest->position);
-    return tl_store_all(ir, w->buffers, position, with_loads(b, nest->values), guard);
+    tl_list position = with_loads(b, nest->position), values = with_loads(b, nest->values);
+    if (nest->space != TL_SPACE_PRIVATE && nest->space != TL_SPACE_SCRATCH && copies > 1) {
+        /* One of them stores, and so the others must not read what it replaces. */
+        tl_node *leads = tl_ix_eq(ir, tl_ix_mod(ir, b->thread, tl_ix(ir, copies)), tl_ix(ir, 0));
+        tl_rewriter how = {.after = mask_result_load, .state = leads};
+        values = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, values), how));
+        guard = tl_ir_and(ir, guard, leads);
+    }
+    return tl_store_all(ir, w->buffers, position, values, guard);
 }
 
 /* Unrolling then drops the copies that lie wholly past the end of a partial tile. */

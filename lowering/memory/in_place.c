@@ -4,6 +4,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "lowering/graph/strides.h"
 #include "lowering/memory/order.h"
 
 static tl_node *strides_of(tl_ir *ir, const tl_graph *graph, bool is_output, int which)
@@ -26,8 +27,9 @@ void tl_check_aliases(tl_ir *ir, const tl_graph *graph)
 
 /* An input, and the output that replaces it. */
 typedef struct pair {
-    tl_node *input, *output; /* as arguments. An output without elements is NULL. */
-    const char *why_apart;   /* if not NULL, the output is computed in the workspace first */
+    tl_node *input, *output;     /* as arguments. An output without elements is NULL. */
+    const char *why_apart;       /* if not NULL, the output is computed in the workspace first */
+    const tl_strided_port *gaps; /* if they have any. The input then has one axis, its memory. */
 } pair;
 
 typedef struct rewrite {
@@ -77,13 +79,18 @@ static int kernel_for(rewrite *r, tl_kernel kernel)
     return tl_map_get_int(&r->kernel_of, key);
 }
 
-static bool is_at_own_position(tl_ir *ir, const tl_node *read, const tl_node *compute)
+/* `gaps` is for a read of an input that has those of the result. */
+static bool is_at_own_position(tl_ir *ir, const tl_node *read, const tl_node *compute,
+                               const tl_strided_port *gaps)
 {
-    tl_list position = tl_read_position(read), ranges = tl_bound_ranges(compute);
-    if (tl_shape_tuple(tl_read_tensor(read)) != tl_shape_tuple(compute))
+    tl_list position = tl_read_position(read), own = tl_bound_ranges(compute);
+    tl_node *shape = gaps ? tl_ir_tuple(ir, gaps->dims) : tl_shape_tuple(tl_read_tensor(read));
+    if (shape != tl_shape_tuple(compute))
         return false;
+    if (gaps)
+        return tl_is_value(tl_ix_sub(ir, position.at[0], tl_strided_offset(ir, gaps, own)), 0);
     for (int axis = 0; axis < position.count; axis++)
-        if (!tl_is_value(tl_ix_sub(ir, position.at[axis], ranges.at[axis]), 0))
+        if (!tl_is_value(tl_ix_sub(ir, position.at[axis], own.at[axis]), 0))
             return false;
     return true;
 }
@@ -91,14 +98,24 @@ static bool is_at_own_position(tl_ir *ir, const tl_node *read, const tl_node *co
 /* ---- Copies ---- */
 
 /* What a launch copies, if that is all that it does; or NULL. */
-static tl_node *source_of_copy(const rewrite *r, int launch)
+static tl_node *source_of_copy(const rewrite *r, int launch, pair p)
 {
     const tl_launch *at = &r->launches.order.at[launch];
     const tl_node *body = kernel_at(r, launch)->body;
     bool copies = body->op == TL_IR_COMPUTE && !at->result_offset && at->arguments.count == 2 &&
                   tl_element_of(body)->op == TL_IR_READ &&
-                  is_at_own_position(r->ir, tl_element_of(body), body);
+                  is_at_own_position(r->ir, tl_element_of(body), body,
+                                     at->arguments.at[0] == p.input ? p.gaps : NULL);
     return copies ? at->arguments.at[0] : NULL;
+}
+
+/* As pieces and collectives do. */
+static bool is_taken_for_dense(const rewrite *r, const tl_node *buffer)
+{
+    for (int i = next_user(r, buffer, 0); i >= 0; i = next_user(r, buffer, i + 1))
+        if (r->launches.order.at[i].result_offset || tl_is_collective(kernel_at(r, i)))
+            return true;
+    return false;
 }
 
 /* A row of updates, each of which starts from a copy of the one before, can all work on the output.
@@ -107,10 +124,10 @@ static bool drop_copies(rewrite *r, pair p)
 {
     for (;;) {
         int first = next_user(r, p.output, 0);
-        tl_node *source = first < 0 ? NULL : source_of_copy(r, first);
+        tl_node *source = first < 0 ? NULL : source_of_copy(r, first, p);
         bool is_last_use = source && source->op == TL_IR_BUFFER &&
                            source->kind == TL_SPACE_SCRATCH && next_user(r, source, first + 1) < 0;
-        if (source != p.input && !is_last_use)
+        if (source != p.input && (!is_last_use || (p.gaps && is_taken_for_dense(r, source))))
             return false;
         for (r->launches.order.count--; first < r->launches.order.count; first++)
             r->launches.order.at[first] = r->launches.order.at[first + 1];
@@ -148,14 +165,15 @@ static bool is_outside_folds(tl_node *node, void *state)
 
 /* A schedule may move a fold or a tile, or repeat it in several tasks, so those must not read it.
  */
-static bool reads_only_where_it_writes(tl_ir *ir, tl_node *body, const tl_node *parameter)
+static bool reads_only_where_it_writes(tl_ir *ir, tl_node *body, const tl_node *parameter,
+                                       const tl_strided_port *gaps)
 {
     if (body->op != TL_IR_COMPUTE)
         return false;
     tl_nodes parts = tl_ir_postorder(ir, tl_element_of(body), is_outside_folds, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op == TL_IR_READ && tl_read_tensor(part) == parameter &&
-            !is_at_own_position(ir, part, body))
+            !is_at_own_position(ir, part, body, gaps))
             return false;
         tl_nodes inside = part != parameter && !is_outside_folds(part, NULL)
                               ? tl_ir_postorder(ir, part, NULL, NULL)
@@ -185,10 +203,17 @@ static void read_through_result(rewrite *r, int which, pair p)
     }
     kernel.parameters = TL_ITEMS(to);
     tl_node *result = kernel.parameters.at[tl_list_find(TL_ITEMS(arguments), p.output)];
-    kernel.body =
-        tl_ir_replace(ir, kernel.body,
-                      tl_ir_concat(ir, TL_ITEMS(from), TL_LIST(parameter_for(r, which, p.input))),
-                      tl_ir_concat(ir, TL_ITEMS(to), TL_LIST(result)));
+    tl_node *input = parameter_for(r, which, p.input);
+    tl_nodes reads = tl_reads_in(ir, tl_element_of(kernel.body));
+    TL_EACH(read, TL_ITEMS(reads)) {
+        if (tl_read_tensor(read) != input)
+            continue;
+        TL_PUSH(&ir->arena, &from, read);
+        TL_PUSH(
+            &ir->arena, &to,
+            tl_ir_read(ir, result, p.gaps ? tl_bound_ranges(kernel.body) : tl_read_position(read)));
+    }
+    kernel.body = tl_ir_replace(ir, kernel.body, TL_ITEMS(from), TL_ITEMS(to));
     launch->kernel = kernel_for(r, kernel);
     launch->arguments = TL_ITEMS(arguments);
 }
@@ -212,7 +237,8 @@ static bool write_over_input(rewrite *r, pair p)
         if (!result || result->kind != TL_SPACE_OUTPUT)
             continue;
         if (holds_input || i != first || r->launches.order.at[i].result_offset ||
-            !reads_only_where_it_writes(r->ir, kernel_at(r, i)->body, parameter_for(r, i, p.input)))
+            !reads_only_where_it_writes(r->ir, kernel_at(r, i)->body, parameter_for(r, i, p.input),
+                                        p.gaps))
             return false;
         read_through_result(r, i, p);
     }
@@ -224,14 +250,17 @@ static bool write_over_input(rewrite *r, pair p)
 /* False if some output must be computed apart after all, which is then noted in its pair. */
 static bool attempt(rewrite *r, pair *pairs, int count)
 {
+    bool all_succeed = true;
     for (pair *p = pairs; p < pairs + count; p++) {
         if (p->why_apart) {
             compute_apart(r, *p);
         } else if (p->output && !write_over_input(r, *p)) {
             p->why_apart = "its kernel reads other elements of the input that it replaces";
-            return false;
+            all_succeed = false;
         }
     }
+    if (!all_succeed)
+        return false;
     tl_edges edges = {0};
     for (pair *p = pairs; p < pairs + count; p++) {
         int writer = first_writer(r, p->output);
@@ -293,7 +322,8 @@ tl_launches tl_update_in_place(tl_ir *ir, const tl_graph *graph, const tl_launch
     pair *pairs = TL_NEW(&ir->arena, pair, graph->alias_count);
     for (int i = 0; i < graph->alias_count; i++)
         pairs[i] = (pair){graph->inputs.at[graph->aliases[i].input],
-                          .output = output_argument(launches, graph->aliases[i].output)};
+                          .output = output_argument(launches, graph->aliases[i].output),
+                          .gaps = tl_gapped_output(ir, graph, graph->aliases[i].output)};
     for (;;) {
         rewrite r = {ir, .launches = *launches};
         TL_VEC_UNSHARE(&ir->arena, &r.launches.kernels);

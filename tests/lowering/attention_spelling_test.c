@@ -1,6 +1,8 @@
 /* Attention is one launch however it is spelled. */
 #include "tests/common/trial.h"
 
+#include <float.h>
+
 enum { HEADS = 4, QUERIES = 24, KEYS = 70, DEPTH = 16 };
 
 typedef struct operands {
@@ -133,6 +135,35 @@ TRIAL(what_is_no_softmax_keeps_its_meaning)
         tl_matmul(cx, tl_div(cx, e, tl_add(cx, total(cx, e), tl_float(cx, 1))), x.v));
 }
 
+TRIAL(a_temperature_after_the_maximum_keeps_masked_rows_finite)
+{
+    t->closeness = ROUGH;
+    tl_tensor *q = unknown(t, TL_F32, TL_SHAPE(16, 8)), *k = unknown(t, TL_F32, TL_SHAPE(8, 32)),
+              *v = unknown(t, TL_F32, TL_SHAPE(32, 8));
+    double *mask = new_values(t, 16);
+    mask[3] = -FLT_MAX;
+    tl_tensor *s =
+        tl_add(cx, tl_matmul(cx, q, k), given(t, TL_F32, TL_SHAPE(16, 1), (numbers){mask, 16}));
+    tl_tensor *e =
+        tl_exp(cx, tl_mul(cx, tl_sub(cx, s, tl_max(cx, s, TL_INTS(1), true)), tl_float(cx, 2)));
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, tl_div(cx, e, tl_sum(cx, e, TL_INTS(1), true)), v));
+}
+
+TRIAL(a_late_division_keeps_small_f16_weights)
+{
+    enum { LENGTH = 4096, SIDE = 16 };
+    t->closeness = ROUGH;
+    double *scores = new_values(t, SIDE * LENGTH), *values = new_values(t, LENGTH * SIDE);
+    for (int i = 0; i < SIDE * LENGTH; i++) {
+        scores[i] = i % LENGTH < LENGTH / 2 ? 0 : -9.75;
+        values[i] = i / SIDE < LENGTH / 2 ? 0 : 1000;
+    }
+    tl_tensor *s = given(t, TL_F16, TL_SHAPE(SIDE, LENGTH), (numbers){scores, SIDE * LENGTH});
+    tl_tensor *v = given(t, TL_F16, TL_SHAPE(LENGTH, SIDE), (numbers){values, SIDE * LENGTH});
+    tl_tensor *e = tl_exp(cx, tl_sub(cx, s, tl_max(cx, s, TL_INTS(1), true)));
+    EXPECT_AS_INTERPRETED(tl_div(cx, tl_matmul(cx, e, v), tl_sum(cx, e, TL_INTS(1), true)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +175,8 @@ int main(void)
         cmocka_unit_test(with_the_heads_as_a_batch_that_is_split_for_the_mask),
         cmocka_unit_test(with_heads_that_share_their_keys),
         cmocka_unit_test(what_is_no_softmax_keeps_its_meaning),
+        cmocka_unit_test(a_temperature_after_the_maximum_keeps_masked_rows_finite),
+        cmocka_unit_test(a_late_division_keeps_small_f16_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,9 @@
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
 
+#include <tenlo/collective.h>
+
+#include <stdlib.h>
 #include <string.h>
 
 #define KERNELS() printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS)
@@ -209,6 +212,127 @@ static void a_run_must_pass_the_same_memory_and_no_other_overlap(void **state)
     tl_context_free(cx);
 }
 
+TRIAL(row_sums_accumulate_in_place_without_a_race)
+{
+    tl_tensor *y = unknown(t, TL_I32, TL_SHAPE(3)), *x = unknown(t, TL_I32, TL_SHAPE(3, 700));
+    EXPECT_AS_INTERPRETED(tl_add(cx, y, tl_sum(cx, x, TL_INTS(1), false)));
+    tl_set_output_in_place(cx, 0, 0);
+}
+
+/* ---- Strided ports, which a trial cannot lay out ---- */
+
+static tl_device tested_device(void)
+{
+    const char *chosen = getenv("TENLO_TEST_DEVICE");
+    return chosen && !strcmp(chosen, "cuda") ? TL_DEVICE_CUDA : TL_DEVICE_CPU;
+}
+
+enum { ROOM = 4096, PORTS = 4 };
+
+/* Each f32 port lies in the middle of its own block. Output 0 updates input 0. */
+static void run_blocks(tl_context *cx, tl_device device, float (*blocks)[ROOM])
+{
+    tl_program *program;
+    if (tl_compile(cx, TL_OPTIONS(.device = device, .threads = 2), &program))
+        fail_msg("%s", tl_last_error());
+    void *memory[2 * PORTS], *ports[2 * PORTS];
+    for (int i = 0; i < 2 * PORTS; i++) {
+        for (int k = 0; k < ROOM; k++)
+            blocks[i][k] = (float)(k % 251 + i);
+        assert_int_equal(tl_device_alloc(device, sizeof *blocks, &memory[i]), TL_OK);
+        assert_int_equal(tl_device_write(device, memory[i], blocks[i], sizeof *blocks), TL_OK);
+        ports[i] = (float *)memory[i] + ROOM / 2;
+    }
+    ports[PORTS] = ports[0];
+    tl_communicator *alone = NULL;
+    if (device != TL_DEVICE_CUDA)
+        assert_int_equal(tl_communicator_create(NULL, NULL, &alone), TL_OK);
+    if (tl_run_with(program, (const void *const *)ports, ports + PORTS,
+                    TL_RUN_OPTIONS(.communicator = alone)))
+        fail_msg("%s", tl_last_error());
+    tl_communicator_free(alone);
+    for (int i = 0; i < 2 * PORTS; i++) {
+        assert_int_equal(tl_device_read(device, blocks[i], memory[i], sizeof *blocks), TL_OK);
+        tl_device_free(device, memory[i]);
+    }
+    tl_program_free(program);
+}
+
+static void compare_strided(tl_context *cx, tl_ints strides)
+{
+    static float want[2 * PORTS][ROOM], got[2 * PORTS][ROOM];
+    tl_set_input_strides(cx, 0, strides);
+    tl_set_output_strides(cx, 0, strides);
+    tl_set_output_in_place(cx, 0, 0);
+    run_blocks(cx, TL_DEVICE_REFERENCE, want);
+    run_blocks(cx, tested_device(), got);
+    for (int i = 0; i < 2 * PORTS; i++)
+        for (int k = 0; k < ROOM; k++)
+            if (want[i][k] != got[i][k])
+                fail_msg("block %d, offset %d is %g, not %g", i, k - ROOM / 2, got[i][k],
+                         want[i][k]);
+    tl_context_free(cx);
+}
+
+static void strided_reversal_in_place(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(40));
+    tl_output(cx, "y", tl_slice(cx, x, 0, INT64_MAX, INT64_MIN, -1));
+    compare_strided(cx, TL_INTS(-1));
+}
+
+static void strided_output_takes_over_pieces(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = tl_input(cx, "x", TL_F32, TL_SHAPE(64));
+    tl_tensor *a = tl_input(cx, "a", TL_F32, TL_SHAPE(32, 8));
+    tl_tensor *both = tl_concat(
+        cx, TL_LIST(tl_sum(cx, a, TL_INTS(1), false), tl_max(cx, a, TL_INTS(1), false)), 0);
+    tl_tensor *i = tl_index(cx, "i", 2);
+    tl_tensor *other = tl_scatter(cx, x, TL_LIST(i), TL_LIST(i), tl_at(cx, both, TL_LIST(i)));
+    tl_tensor *top = tl_at(cx, other, TL_LIST(i));
+    tl_output(cx, "y", tl_scatter(cx, both, TL_LIST(i), TL_LIST(i), top));
+    compare_strided(cx, TL_INTS(2));
+}
+
+static void strided_output_takes_over_a_collective(void **state)
+{
+    (void)state;
+    if (tested_device() == TL_DEVICE_CUDA) {
+        print_message("a collective on a GPU needs NCCL\n");
+        skip();
+    }
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_all_reduce(cx, tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(40)))));
+    compare_strided(cx, TL_INTS(2));
+}
+
+static void strided_map_in_place(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(5, 40))));
+    compare_strided(cx, TL_INTS(-100, 2));
+}
+
+static void a_strided_cache_grows_by_one_row(void **state)
+{
+    (void)state;
+    trial *t = begin_trial();
+    tl_context *cx = t->cx;
+    tl_tensor *cache = tl_input(cx, "cache", TL_F32, TL_SHAPE(1000, 4)), *j = tl_index(cx, "j", 4);
+    tl_output(cx, "y",
+              tl_scatter(cx, cache, TL_LIST(j), TL_LIST(tl_int(cx, 3), j), tl_float(cx, 1)));
+    tl_set_input_strides(cx, 0, TL_INTS(8, 1));
+    tl_set_output_strides(cx, 0, TL_INTS(8, 1));
+    tl_set_output_in_place(cx, 0, 0);
+    EXPECT_LAUNCHES(1);
+    abandon_trial(t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +347,12 @@ int main(void)
         cmocka_unit_test(random_updates_see_the_old_inputs),
         cmocka_unit_test(what_cannot_share_memory_is_refused),
         cmocka_unit_test(a_run_must_pass_the_same_memory_and_no_other_overlap),
+        cmocka_unit_test(row_sums_accumulate_in_place_without_a_race),
+        cmocka_unit_test(strided_reversal_in_place),
+        cmocka_unit_test(strided_output_takes_over_pieces),
+        cmocka_unit_test(strided_output_takes_over_a_collective),
+        cmocka_unit_test(strided_map_in_place),
+        cmocka_unit_test(a_strided_cache_grows_by_one_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -92,6 +92,17 @@ TRIAL(so_do_two_with_a_kernel_that_must_come_between)
     EXPECT_LAUNCHES(3);
 }
 
+TRIAL(a_row_that_is_read_at_its_own_elements)
+{
+    tl_tensor *s =
+        tl_add(cx, unknown(t, TL_U8, TL_SHAPE(64, 256)), unknown(t, TL_U8, TL_SHAPE(64, 256)));
+    tl_tensor *i = tl_index(cx, "i", 64), *j = tl_index(cx, "j", 256);
+    tl_tensor *picked =
+        tl_compute(cx, TL_LIST(i, j), tl_at(cx, s, TL_LIST(i, tl_at(cx, s, TL_LIST(i, j)))));
+    EXPECT_AS_INTERPRETED(s);
+    EXPECT_AS_INTERPRETED(tl_sub(cx, picked, tl_sum(cx, s, TL_INTS(1), true)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +114,7 @@ int main(void)
         cmocka_unit_test(a_value_and_its_derivative_are_one_launch),
         cmocka_unit_test(a_map_that_its_reader_needs_elsewhere_stays_apart),
         cmocka_unit_test(so_do_two_with_a_kernel_that_must_come_between),
+        cmocka_unit_test(a_row_that_is_read_at_its_own_elements),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
