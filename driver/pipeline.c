@@ -9,6 +9,7 @@
 #include "lowering/graph/collectives.h"
 #include "lowering/graph/layout.h"
 #include "lowering/graph/outline.h"
+#include "lowering/graph/sizes.h"
 #include "lowering/graph/softmax.h"
 #include "lowering/graph/strides.h"
 #include "lowering/legalize/legalize.h"
@@ -97,8 +98,14 @@ static void fuse(tl_pipeline *p)
 static void update_in_place(tl_pipeline *p)
 {
     p->launches = tl_update_in_place(ir_of(p), &p->graph, &p->launches);
+}
+
+static void assume_sizes(tl_pipeline *p)
+{
     for (int i = 0; i < p->launches.kernels.count; i++) {
-        const tl_kernel *kernel = &p->launches.kernels.at[i];
+        tl_kernel *kernel = &p->launches.kernels.at[i];
+        if (!tl_is_collective(kernel))
+            tl_assume_some_work(ir_of(p), kernel);
         tl_map_put(&ir_of(p)->arena, &p->fused, kernel->name, kernel->body);
     }
 }
@@ -166,6 +173,7 @@ static const struct pass {
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
     /* Once it is known what each kernel reads. */
     {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
+    {"sizes", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = assume_sizes},
     {"schedule", TL_STAGE_SCHEDULE, TL_LEVEL_NESTS, .over_program = schedule_kernels},
     {"globals", TL_STAGE_LOOPS, TL_LEVEL_NESTS, .over_program = separate_global_nests},
 

@@ -206,6 +206,8 @@ static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_k
     for (int i = 0; i < tensors.count; i++)
         arguments[i] = argument_for(b, tensors.at[i], launch->is_setup);
     tl_size tasks = size_of(b, tasks_of(b->ir, kernel));
+    if (kernel->applies)
+        tasks = add_row(b, TL_FORMULA_MUL, tasks, size_of(b, kernel->applies));
     tl_plan_launch planned = {launch->kernel, tasks, tensors.count, arguments,
                               .has_offset = launch->result_offset != NULL};
     if (planned.has_offset)

@@ -21,6 +21,9 @@ typedef struct tl_kernel {
     tl_list parameters; /* BUFFERs, results last */
     tl_node *body;      /* as fusion.h says, then a NEST, then a KERNEL; or always a COLLECTIVE */
     bool fills_part;    /* of each row of its result, and must leave the rest alone */
+    /* NULL, or an index over symbols that is 1 if the kernel is to run, and 0 if not. Its own
+     * symbols may count on that: see lowering/graph/sizes.h. */
+    tl_node *applies;
     /* NULL, or for each parameter NULL or an output with gaps: see lowering/graph/strides.h. */
     const struct tl_strided_port *const *strided;
     const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */

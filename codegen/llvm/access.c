@@ -48,20 +48,19 @@ static LLVMValueRef step(tl_emitter *e, tl_type type, LLVMValueRef address, tl_n
     return LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, type, 1), address, &elements, 1, "");
 }
 
-/* Where an access goes: the first lane's address if `stride` is not 0, otherwise every lane's. */
+/* Where an access goes: the first lane's address if the others follow it, otherwise every lane's.
+ */
 typedef struct place {
     LLVMValueRef address;
-    int stride;
+    bool is_run;
 } place;
 
-static place locate(tl_emitter *e, tl_node *access, int widest_stride)
+static place locate(tl_emitter *e, tl_node *access)
 {
     tl_ir *ir = e->ir;
     tl_node *buffer = tl_buffer_of(access), *offset = tl_access_offset(ir, access);
     tl_node *lane = tl_ir_lane(ir, access->lanes);
-    tl_node *stride = access->lanes > 1 ? tl_ix_stride(ir, offset, lane) : tl_ix(ir, 1);
-    bool regular =
-        stride && tl_is_const(stride) && stride->arg >= 1 && stride->arg <= widest_stride;
+    bool is_run = access->lanes == 1 || tl_ix_stride(ir, offset, lane) == tl_ix(ir, 1);
 
     /* The constant stays apart, so that the copies of an unrolled access share the rest. */
     tl_node *constant = tl_ix(ir, tl_ix_constant(offset)), *varying = tl_ix(ir, 0);
@@ -73,12 +72,12 @@ static place locate(tl_emitter *e, tl_node *access, int widest_stride)
     tl_node *uniform = tl_ix_sub(ir, tl_ix_sub(ir, offset, varying), constant);
     LLVMValueRef address = step(e, buffer->type, tl_llvm_value(e, buffer), uniform);
     address = step(e, buffer->type, address, constant);
-    if (regular)
-        return (place){address, (int)stride->arg};
+    if (is_run)
+        return (place){address, true};
     LLVMValueRef offsets = tl_llvm_lanes(e, varying, access->lanes);
     return (place){LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, buffer->type, 1), address,
                                  &offsets, 1, ""),
-                   0};
+                   false};
 }
 
 /* Before LLVM 22 these intrinsics take the alignment after the address. */
@@ -128,23 +127,6 @@ static LLVMValueRef masked_load(tl_emitter *e, const char *name, LLVMTypeRef vec
     return call_masked(e, name, vector, (LLVMValueRef[]){address, mask, LLVMConstNull(vector)}, 0);
 }
 
-/* Loads all that lies between the lanes as well, masked off, and then picks the lanes out. */
-static LLVMValueRef strided_load(tl_emitter *e, tl_node *load, place from, LLVMValueRef mask)
-{
-    int lanes = load->lanes, span = lanes * from.stride;
-    LLVMValueRef *spread = TL_NEW(&e->ir->arena, LLVMValueRef, span),
-                 *picks = TL_NEW(&e->ir->arena, LLVMValueRef, lanes);
-    for (int i = 0; i < span; i++)
-        spread[i] = tl_llvm_int(e, TL_I32, i % from.stride ? lanes : i / from.stride);
-    for (int i = 0; i < lanes; i++)
-        picks[i] = tl_llvm_int(e, TL_I32, (int64_t)i * from.stride);
-    mask = LLVMBuildShuffleVector(e->builder, mask, LLVMConstNull(LLVMTypeOf(mask)),
-                                  LLVMConstVector(spread, span), "");
-    LLVMValueRef wide = masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, span),
-                                    from.address, opaque_mask(e, load->type, mask));
-    return LLVMBuildShuffleVector(e->builder, wide, wide, LLVMConstVector(picks, lanes), "");
-}
-
 static bool varies_only_by_lane(tl_ir *ir, tl_node *index)
 {
     tl_nodes nodes = tl_ir_postorder(ir, index, NULL, NULL);
@@ -161,8 +143,39 @@ static unsigned alignment_of(const tl_node *load)
     return tl_buffer_of(load)->kind < TL_SPACE_OUTPUT ? 1 : tl_type_bytes(load->type);
 }
 
-/* Lanes that repeat or reverse a short run of elements, such as x[i + lane / 2], load the run and
- * shuffle it. NULL if they read anything else. */
+static LLVMValueRef pick_lanes(tl_emitter *e, LLVMValueRef vector, const int64_t *which, int count)
+{
+    LLVMValueRef *picks = TL_NEW(&e->ir->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = tl_llvm_int(e, TL_I32, which[i]);
+    return LLVMBuildShuffleVector(e->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                  LLVMConstVector(picks, count), "");
+}
+
+/* The elements of a run that some lane wants, if lane i reads element at[i]. */
+static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, const int64_t *at, int lanes,
+                                int length)
+{
+    LLVMValueRef wanted = LLVMConstNull(tl_llvm_type(e, TL_BOOL, length));
+    int64_t *reader = TL_NEW(&e->ir->arena, int64_t, length);
+    bool *is_counted = TL_NEW(&e->ir->arena, bool, lanes);
+    for (int left = lanes; left;) {
+        for (int i = 0; i < length; i++)
+            reader[i] = lanes; /* none */
+        for (int i = 0; i < lanes; i++) {
+            if (is_counted[i] || reader[at[i]] < lanes)
+                continue;
+            reader[at[i]] = i;
+            is_counted[i] = true;
+            left--;
+        }
+        wanted = LLVMBuildOr(e->builder, wanted, pick_lanes(e, mask, reader, length), "");
+    }
+    return wanted;
+}
+
+/* Lanes that skip, repeat or reverse the elements of a short run, such as x[i + lane / 2], load the
+ * run and shuffle it. NULL if they read anything else. */
 static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
 {
     tl_ir *ir = e->ir;
@@ -171,7 +184,8 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
         return NULL;
     tl_node *origin = tl_ir_replace(ir, offset, TL_LIST(lane), TL_LIST(tl_ix(ir, 0)));
     tl_node *distance = tl_ix_sub(ir, offset, origin);
-    if (origin->lanes > 1 || distance->lo <= -load->lanes || distance->hi >= load->lanes)
+    int64_t longest = (int64_t)SHUFFLED_STRIDE * load->lanes;
+    if (origin->lanes > 1 || distance->lo <= -longest || distance->hi >= longest)
         return NULL;
     int64_t *at = TL_NEW(&ir->arena, int64_t, load->lanes), first = 0, last = 0;
     for (int i = 0; i < load->lanes; i++) {
@@ -182,35 +196,33 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
         first = tl_min64(first, at[i]);
         last = tl_max64(last, at[i]);
     }
-    if (first == last)
-        return NULL;
-    LLVMValueRef *picks = TL_NEW(&ir->arena, LLVMValueRef, load->lanes);
+    int length = (int)tl_max64(tl_power_of_two_above(last - first + 1), 2);
     for (int i = 0; i < load->lanes; i++)
-        picks[i] = tl_llvm_int(e, TL_I32, at[i] - first);
+        at[i] -= first;
     LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
                                 tl_ix_affine(ir, 1, origin, first));
-    LLVMValueRef run = LLVMBuildLoad2(
-        e->builder, tl_llvm_stored_type(e, load->type, (int)(last - first + 1)), address, "");
-    LLVMSetAlignment(run, alignment_of(load));
-    return LLVMBuildShuffleVector(e->builder, run, run, LLVMConstVector(picks, load->lanes), "");
+    LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
+    LLVMValueRef run =
+        masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length), address,
+                    opaque_mask(e, load->type, mask_of_run(e, mask, at, load->lanes, length)));
+    LLVMValueRef picked = pick_lanes(e, run, at, load->lanes);
+    return LLVMBuildSelect(e->builder, mask, picked, LLVMConstNull(LLVMTypeOf(picked)), "");
 }
 
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
 {
     LLVMTypeRef type = tl_llvm_stored_type(e, load->type, load->lanes);
-    place from = locate(e, load, SHUFFLED_STRIDE);
+    place from = locate(e, load);
     bool masked = !tl_is_value(tl_mask_of(load), true);
-    LLVMValueRef shuffled = from.stride || masked ? NULL : shuffled_load(e, load);
+    LLVMValueRef shuffled = from.is_run ? NULL : shuffled_load(e, load);
     if (shuffled)
         return shuffled;
     /* An empty mask over memory that is not mapped costs a processor hundreds of cycles. */
     bool all_or_none =
         tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(load->type) <= ZERO_BYTES;
-    if (load->lanes > 1 && ((masked && !all_or_none) || from.stride != 1)) {
+    if (load->lanes > 1 && ((masked && !all_or_none) || !from.is_run)) {
         LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
-        if (from.stride > 1)
-            return strided_load(e, load, from, mask);
-        const char *name = from.stride ? "llvm.masked.load" : "llvm.masked.gather";
+        const char *name = from.is_run ? "llvm.masked.load" : "llvm.masked.gather";
         mask = opaque_mask(e, load->type, mask);
         return tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask));
     }
@@ -282,10 +294,10 @@ void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMVal
     tl_type element = tl_buffer_of(store)->type;
     LLVMTypeRef type = tl_llvm_stored_type(e, element, store->lanes);
     value = LLVMBuildZExtOrBitCast(e->builder, value, type, "");
-    place to = locate(e, store, 1);
+    place to = locate(e, store);
     bool masked = !tl_is_value(tl_mask_of(store), true);
-    if (store->lanes > 1 && (masked || !to.stride)) {
-        const char *name = to.stride ? "llvm.masked.store" : "llvm.masked.scatter";
+    if (store->lanes > 1 && (masked || !to.is_run)) {
+        const char *name = to.is_run ? "llvm.masked.store" : "llvm.masked.scatter";
         call_masked(e, name, type, (LLVMValueRef[]){value, to.address, mask}, 1);
         return;
     }

@@ -111,6 +111,21 @@ static LLVMValueRef call_overloaded(tl_emitter *e, const char *name, LLVMValueRe
     return tl_llvm_call(e, tl_llvm_intrinsic(e, name, &type, 1), arguments);
 }
 
+/* No vector unit divides integers, but the quotient of two doubles truncates to the same. */
+static LLVMValueRef divide_naturals(tl_emitter *e, const tl_node *node, LLVMValueRef a,
+                                    LLVMValueRef divisor)
+{
+    LLVMBuilderRef b = e->builder;
+    const tl_node *x = tl_dividend(node);
+    const int64_t exact = (int64_t)1 << 52;
+    if (node->lanes == 1 || tl_is_const(tl_divisor(node)) || x->lo < -exact || x->hi > exact)
+        return LLVMBuildUDiv(b, a, divisor, "");
+    LLVMTypeRef doubles = tl_llvm_type(e, TL_F64, node->lanes);
+    LLVMValueRef quotient = LLVMBuildFDiv(b, LLVMBuildSIToFP(b, a, doubles, ""),
+                                          LLVMBuildSIToFP(b, divisor, doubles, ""), "");
+    return LLVMBuildFPToSI(b, quotient, LLVMTypeOf(a), "");
+}
+
 static LLVMValueRef floor_division(tl_emitter *e, tl_node *node, tl_type type, LLVMValueRef *in)
 {
     LLVMBuilderRef b = e->builder;
@@ -119,14 +134,16 @@ static LLVMValueRef floor_division(tl_emitter *e, tl_node *node, tl_type type, L
         LLVMValueRef one = tl_llvm_broadcast(e, tl_llvm_int(e, type, 1), node->lanes);
         divisor = call_overloaded(e, "llvm.smax", (LLVMValueRef[]){divisor, one});
     }
-    if (tl_dividend(node)->lo >= 0)
-        return LLVMBuildBinOp(b, node->op == TL_IR_FLOORDIV ? LLVMUDiv : LLVMURem, a, divisor, "");
+    bool is_natural = tl_dividend(node)->lo >= 0;
+    if (is_natural && node->op == TL_IR_FLOORMOD &&
+        (node->lanes == 1 || tl_is_const(tl_divisor(node))))
+        return LLVMBuildURem(b, a, divisor, "");
     /* For a < 0,  a / d = ~(~a / d). */
     LLVMValueRef top =
         tl_llvm_broadcast(e, tl_llvm_int(e, type, 8 * tl_type_bytes(type) - 1), node->lanes);
-    LLVMValueRef sign = LLVMBuildAShr(b, a, top, "");
+    LLVMValueRef sign = is_natural ? LLVMConstNull(LLVMTypeOf(a)) : LLVMBuildAShr(b, a, top, "");
     LLVMValueRef quotient =
-        LLVMBuildXor(b, LLVMBuildUDiv(b, LLVMBuildXor(b, a, sign, ""), divisor, ""), sign, "");
+        LLVMBuildXor(b, divide_naturals(e, node, LLVMBuildXor(b, a, sign, ""), divisor), sign, "");
     return node->op == TL_IR_FLOORDIV
                ? quotient
                : LLVMBuildSub(b, a, LLVMBuildMul(b, quotient, divisor, ""), "");

@@ -123,6 +123,7 @@ static void adopt_kernel(tl_rig *rig)
     int parameters = rig->kernel.parameters.count;
     tl_nodes foreign = {0};
     TL_PUSH(&ir->arena, &foreign, rig->kernel.body);
+    TL_PUSH(&ir->arena, &foreign, rig->kernel.applies ? rig->kernel.applies : tl_ix(ir, 1));
     TL_EACH(parameter, rig->kernel.parameters)
         TL_PUSH(&ir->arena, &foreign, parameter);
     TL_EACH(symbol, from->graph.symbols)
@@ -130,10 +131,11 @@ static void adopt_kernel(tl_rig *rig)
 
     ir->next_identity = from->cx->ir.next_identity;
     tl_list own = adopt(ir, TL_ITEMS(foreign));
-    TL_ASSERT(&ir->arena, own.count > parameters && own.at);
+    TL_ASSERT(&ir->arena, own.count > 1 + parameters && own.at);
     rig->kernel.body = own.at[0];
-    rig->kernel.parameters = (tl_list){own.at + 1, parameters};
-    rig->graph.symbols = tl_list_from(own, 1 + parameters);
+    rig->kernel.applies = own.at[1];
+    rig->kernel.parameters = (tl_list){own.at + 2, parameters};
+    rig->graph.symbols = tl_list_from(own, 2 + parameters);
     make_graph(rig);
 }
 

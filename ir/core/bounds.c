@@ -80,7 +80,7 @@ tl_interval tl_bounds_of(const tl_node *node)
     tl_interval b = node->count > 1 ? known(node->src[1]) : unbounded;
     switch (node->op) {
     case TL_IR_CONST: return (tl_interval){node->arg, node->arg};
-    case TL_IR_SYMBOL: return (tl_interval){0, TL_INDEX_LIMIT};
+    case TL_IR_SYMBOL: return (tl_interval){node->kind, TL_INDEX_LIMIT};
     case TL_IR_RANGE: return (tl_interval){0, last_below(a.hi)};
     case TL_IR_LANE: return (tl_interval){0, node->arg - 1};
     case TL_IR_SUM: return of_sum(node);

@@ -122,9 +122,11 @@ tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position)
 tl_node *tl_ir_inside(tl_ir *ir, tl_node *tensor, tl_list position)
 {
     tl_node *inside = tl_ir_bool(ir, true);
+    tl_list dims = tl_dims(tensor);
+    tl_ix_join_axes(ir, &dims, &position);
     for (int axis = 0; axis < position.count; axis++) {
         inside = tl_ir_and(ir, inside, tl_ix_le(ir, tl_ix(ir, 0), position.at[axis]));
-        inside = tl_ir_and(ir, inside, tl_ix_lt(ir, position.at[axis], tl_dims(tensor).at[axis]));
+        inside = tl_ir_and(ir, inside, tl_ix_lt(ir, position.at[axis], dims.at[axis]));
     }
     return inside;
 }

@@ -123,23 +123,51 @@ static tl_node *merged_quotient(tl_ir *ir, tl_node *a, tl_node *d)
     return tl_ix_div(ir, x, tl_ix_mul(ir, c, d));
 }
 
-static division divide_by_symbolic(tl_ir *ir, tl_node *a, tl_node *divisor)
+/* Long division by the divisor's leading term. What is left may have any size. */
+static division long_division(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
-    /* Long division by the divisor's leading term. */
     tl_term leading = tl_ix_term(divisor, tl_ix_term_count(divisor) - 1);
     tl_node *whole = tl_ix(ir, 0);
     for (int i = 0; i < tl_ix_term_count(a); i++) {
         tl_node *part = cancel(ir, tl_ix_term(a, i), leading);
         whole = part ? tl_ix_add(ir, whole, part) : whole;
     }
-    tl_node *rest = tl_ix_sub(ir, a, tl_ix_mul(ir, whole, divisor));
-    /* This also proves that the divisor is positive. */
-    if (tl_ix_prove_le(ir, tl_ix(ir, 0), rest) &&
-        tl_ix_prove_le(ir, rest, tl_ix_affine(ir, 1, divisor, -1)))
-        return (division){whole, rest};
-    if (divisor->lo >= 1 && tl_is_value(rest, 0))
-        return (division){whole, rest};
-    return as_atoms(ir, a, divisor);
+    return (division){whole, tl_ix_sub(ir, a, tl_ix_mul(ir, whole, divisor))};
+}
+
+/* This also proves that the divisor is positive. */
+static bool is_remainder(tl_ir *ir, tl_node *rest, tl_node *divisor)
+{
+    return tl_ix_prove_le(ir, tl_ix(ir, 0), rest) &&
+           tl_ix_prove_le(ir, rest, tl_ix_affine(ir, 1, divisor, -1));
+}
+
+static division divide_by_symbolic(tl_ir *ir, tl_node *a, tl_node *divisor)
+{
+    division result = long_division(ir, a, divisor);
+    if (is_remainder(ir, result.remainder, divisor) ||
+        (divisor->lo >= 1 && tl_is_value(result.remainder, 0)))
+        return result;
+
+    /* With 0 <= low < r:  (r*high + low) / (c*r)  =>  high / c */
+    int64_t c = tl_ix_multiple(divisor);
+    tl_node *radix = c > 1 ? tl_ix_digits(ir, divisor, c).high : NULL;
+    division digits = radix ? long_division(ir, a, radix) : result;
+    if (!radix || !is_remainder(ir, digits.remainder, radix))
+        return as_atoms(ir, a, divisor);
+    result = divide(ir, digits.quotient, tl_ix(ir, c));
+    result.remainder = tl_ix_add(ir, tl_ix_mul(ir, radix, result.remainder), digits.remainder);
+    return result;
+}
+
+tl_node *tl_ix_exact_quotient(tl_ir *ir, tl_node *a, tl_node *divisor)
+{
+    if (tl_is_const(divisor))
+        return divisor->arg > 0 && tl_ix_multiple(a) % divisor->arg == 0 ? tl_ix_div(ir, a, divisor)
+                                                                         : NULL;
+    division result = long_division(ir, a, divisor);
+    bool has_sign_of_a = divisor->lo >= 0 || result.quotient->lo >= 0;
+    return tl_is_value(result.remainder, 0) && has_sign_of_a ? result.quotient : NULL;
 }
 
 static division divide(tl_ir *ir, tl_node *a, tl_node *divisor)

@@ -190,6 +190,13 @@ tl_node *tl_ix(tl_ir *ir, int64_t value)
                         TL_NO_NODES);
 }
 
+tl_node *tl_ix_at_least(tl_ir *ir, const tl_node *symbol, int least)
+{
+    tl_head head = tl_head_of(symbol);
+    head.kind = least;
+    return tl_ir_intern(ir, head, TL_NO_NODES);
+}
+
 tl_node *tl_ix_sum(tl_ir *ir, int64_t constant, const tl_term *terms, int count)
 {
     polynomial sum = {.constant = constant};
@@ -243,14 +250,6 @@ tl_node *tl_ix_product(tl_ir *ir, tl_list factors)
     TL_EACH(factor, factors)
         product = tl_ix_mul(ir, product, factor);
     return product;
-}
-
-tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position)
-{
-    tl_node *offset = tl_ix(ir, 0);
-    for (int axis = 0; axis < dims.count; axis++)
-        offset = tl_ix_add(ir, tl_ix_mul(ir, offset, dims.at[axis]), position.at[axis]);
-    return offset;
 }
 
 tl_node *tl_tensor_bytes(tl_ir *ir, const tl_node *tensor)

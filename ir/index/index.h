@@ -14,6 +14,8 @@
 #define TL_INDEX_LIMIT ((int64_t)1 << 48)
 
 tl_node *tl_ix(tl_ir *ir, int64_t value);
+/* The same symbol, known to be no smaller than `least`. */
+tl_node *tl_ix_at_least(tl_ir *ir, const tl_node *symbol, int least);
 tl_node *tl_ix_add(tl_ir *ir, tl_node *a, tl_node *b);
 tl_node *tl_ix_sub(tl_ir *ir, tl_node *a, tl_node *b);
 tl_node *tl_ix_mul(tl_ir *ir, tl_node *a, tl_node *b);
@@ -24,6 +26,8 @@ tl_node *tl_ix_product(tl_ir *ir, tl_list factors);
 tl_node *tl_ix_div(tl_ir *ir, tl_node *a, tl_node *divisor);
 tl_node *tl_ix_div_up(tl_ir *ir, tl_node *a, tl_node *divisor);
 tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor);
+/* The q for which  a = q * divisor  always holds, or NULL if none is seen. */
+tl_node *tl_ix_exact_quotient(tl_ir *ir, tl_node *a, tl_node *divisor);
 /* Whether a divisor is positive wherever x has a value: x may run over a multiple of it. */
 bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor);
 /* index / divisor % radix */
@@ -38,7 +42,10 @@ tl_node *tl_ix_eq(tl_ir *ir, tl_node *a, tl_node *b);
 /* True only if a <= b always holds. False may mean that the proof is out of reach. */
 bool tl_ix_prove_le(tl_ir *ir, tl_node *a, tl_node *b);
 
-/* The row-major offset of a position, in elements. */
+/* Joins each two axes whose indices are the quotient and the remainder of one by a symbolic extent.
+ * The position names the same element afterwards, or none. */
+void tl_ix_join_axes(tl_ir *ir, tl_list *dims, tl_list *position);
+/* The row-major offset, in elements, of a position that is inside. */
 tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position);
 tl_node *tl_tensor_bytes(tl_ir *ir, const tl_node *tensor);
 

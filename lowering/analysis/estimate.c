@@ -12,14 +12,14 @@ static tl_node *typical_size(tl_ir *ir, tl_node *node, void *state)
     (void)state;
     if (node->op != TL_IR_SYMBOL)
         return NULL;
-    tl_node *guess = tl_map_get(&ir->typical_sizes, node);
-    return guess ? guess : tl_ix(ir, TL_TYPICAL_SYMBOL);
+    tl_node *guess = tl_map_get(&ir->typical_sizes, tl_ix_at_least(ir, node, 0));
+    return tl_ix(ir, tl_max64(guess ? guess->arg : TL_TYPICAL_SYMBOL, node->lo));
 }
 
 static tl_node *least_size(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    return node->op == TL_IR_SYMBOL ? tl_ix(ir, 1) : NULL;
+    return node->op == TL_IR_SYMBOL ? tl_ix(ir, tl_max64(node->lo, 1)) : NULL;
 }
 
 static int64_t estimate_with(tl_ir *ir, tl_node *extent, tl_rewriter sizes)
@@ -37,6 +37,21 @@ int64_t tl_estimate(tl_ir *ir, tl_node *extent)
 int64_t tl_estimate_least(tl_ir *ir, tl_node *extent)
 {
     return estimate_with(ir, extent, (tl_rewriter){.before = least_size});
+}
+
+static tl_node *typical_index(tl_ir *ir, tl_node *node, void *state)
+{
+    if (node->op == TL_IR_LANE)
+        return tl_ix(ir, node->arg / 2);
+    if (node->op != TL_IR_RANGE)
+        return node->op == TL_IR_LOAD || node->op == TL_IR_READ ? node
+                                                                : typical_size(ir, node, state);
+    return tl_ix_div(ir, tl_typical_value(ir, tl_extent_of(node)), tl_ix(ir, 2));
+}
+
+tl_node *tl_typical_value(tl_ir *ir, tl_node *value)
+{
+    return tl_ir_rewrite(ir, value, (tl_rewriter){.before = typical_index});
 }
 
 /* The one symbol of an extent that grows with it without bound, or NULL. */

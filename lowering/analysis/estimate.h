@@ -15,6 +15,9 @@ int64_t tl_estimate(tl_ir *ir, tl_node *extent);
 /* The same with 1 for each, as for a batch of one: what a choice may count on. */
 int64_t tl_estimate_least(tl_ir *ir, tl_node *extent);
 
+/* A value at typical sizes, halfway through every loop. A constant, unless it depends on data. */
+tl_node *tl_typical_value(tl_ir *ir, tl_node *value);
+
 /* The product of some extents, or of the extents of some ranges. */
 double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges);
 

@@ -21,27 +21,27 @@ static double budget(const tl_fusion *f, const tl_fusion_tensor *tensor)
 }
 
 /* A range, or one digit of a range that a split would take apart. */
-static bool is_loop_or_digit(const tl_node *atom)
+static bool is_loop_or_digit(tl_ir *ir, const tl_node *atom)
 {
-    if (atom->op == TL_IR_RANGE || atom->op == TL_IR_SYMBOL)
+    if (atom->op == TL_IR_RANGE || !atom->free.count)
         return true;
     if (atom->op != TL_IR_FLOORDIV && atom->op != TL_IR_FLOORMOD)
         return false;
-    const tl_node *range = tl_dividend(atom), *radix = tl_divisor(atom);
-    return range->op == TL_IR_RANGE && tl_is_const(radix) &&
-           tl_ix_multiple(tl_extent_of(range)) % radix->arg == 0;
+    const tl_node *range = tl_dividend(atom);
+    return range->op == TL_IR_RANGE && !tl_divisor(atom)->free.count &&
+           tl_ix_exact_quotient(ir, tl_extent_of(range), tl_divisor(atom));
 }
 
 /* As in a pixel shuffle, where the results that lie together are too few to fill a vector. */
 static bool is_short_last_digit(const tl_group *group, const tl_node *atom)
 {
-    return atom->op == TL_IR_FLOORMOD && tl_divisor(atom)->arg < SHORTEST_RUN &&
+    return atom->op == TL_IR_FLOORMOD && tl_divisor(atom)->hi < SHORTEST_RUN &&
            tl_list_find(group->ranges, tl_dividend(atom)) == group->ranges.count - 1;
 }
 
 /* Whether a group's loops can serve as the contraction's own, which makes the group its epilogue.
  */
-static bool walks_once_over(tl_site site)
+static bool walks_once_over(tl_ir *ir, tl_site site)
 {
     TL_EACH(range, site.group->ranges)
         if (!tl_ix_is_fixed(range) && !tl_depends_on(site.read, range))
@@ -50,7 +50,7 @@ static bool walks_once_over(tl_site site)
         for (int i = 0; i < tl_ix_term_count(index); i++) {
             tl_node *term = tl_ix_term(index, i).term;
             TL_EACH(atom, tl_ix_atoms(&term))
-                if (!is_loop_or_digit(atom) || is_short_last_digit(site.group, atom))
+                if (!is_loop_or_digit(ir, atom) || is_short_last_digit(site.group, atom))
                     return false;
         }
     }
@@ -98,7 +98,7 @@ static tl_placement place_contraction(const tl_fusion *f, const tl_fusion_tensor
     tl_site site = tensor->sites.at[0];
     if (site.group->row_depth >= 0)
         return stored_because("it is a contraction, and its reader has another fold");
-    if (!walks_once_over(site))
+    if (!walks_once_over(f->ir, site))
         return stored_because(
             "it is a contraction, and its reader's loops cannot serve as its own");
     if (merges_batch(f, tensor))

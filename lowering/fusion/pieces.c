@@ -8,6 +8,9 @@
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/state.h"
 
+/* Concatenations of a tensor with itself would double the launches at each level. */
+enum { MOST_PIECES = 1024 };
+
 /* A part of the axis, and the element there. */
 typedef struct stretch {
     tl_node *start, *end, *element;
@@ -38,6 +41,25 @@ static tl_piece piece_of(tl_ir *ir, const tl_node *compute, int axis, stretch s)
     return (tl_piece){tl_ir_compute(ir, compute->data, ranges, element), s.start};
 }
 
+/* A wide concatenation is a tree of them. If a stretch is all of a branch, that one's element. */
+static tl_node *branch_in(tl_ir *ir, stretch s, tl_list ranges, int axis)
+{
+    tl_node *branch = s.element->op == TL_IR_READ ? tl_read_tensor(s.element) : NULL;
+    if (!branch || branch->op != TL_IR_COMPUTE || tl_dims(branch).count != ranges.count ||
+        tl_dims(branch).at[axis] != tl_ix_sub(ir, s.end, s.start))
+        return NULL;
+    tl_list own = tl_bound_ranges(branch), position = tl_read_position(s.element);
+    for (int i = 0; i < ranges.count; i++)
+        if (!tl_is_value(tl_ix_sub(ir, tl_ix_sub(ir, ranges.at[i], position.at[i]),
+                                   i == axis ? s.start : tl_ix(ir, 0)),
+                         0) ||
+            (i != axis && tl_extent_of(own.at[i]) != tl_extent_of(ranges.at[i])))
+            return NULL;
+    stretch whole = {tl_ix(ir, 0), tl_extent_of(own.at[axis]), tl_element_of(branch)};
+    return boundary_in(ir, whole, own.at[axis]) ? tl_ir_substitute(ir, whole.element, own, position)
+                                                : NULL;
+}
+
 static tl_concatenation split_along(tl_ir *ir, const tl_node *compute, int axis)
 {
     tl_concatenation found = {.axis = axis};
@@ -49,6 +71,10 @@ static tl_concatenation split_along(tl_ir *ir, const tl_node *compute, int axis)
         return found;
     while (left.count) {
         stretch s = left.at[--left.count];
+        tl_node *branch = left.count + found.pieces.count < MOST_PIECES
+                              ? branch_in(ir, s, tl_bound_ranges(compute), axis)
+                              : NULL;
+        s.element = branch ? branch : s.element;
         tl_node *boundary = boundary_in(ir, s, range);
         if (!boundary) {
             TL_PUSH(&ir->arena, &found.pieces, piece_of(ir, compute, axis, s));

@@ -1,6 +1,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/loop/nest.h"
+#include "lowering/graph/sizes.h"
 #include "lowering/loops/loops.h"
 #include "lowering/schedule/schedule.h"
 
@@ -44,7 +45,8 @@ static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
         nest = first_global_nest(ir, root);
         tl_nodes parameters = buffers_read_by(ir, nest);
         bool constant = nest->is_constant && nest != root;
-        tl_kernel kernel = {whole->name, whole->ops, .body = nest};
+        tl_kernel kernel = {whole->name, whole->ops, .body = nest,
+                            .applies = constant ? NULL : whole->applies};
         if (nest == root) {
             kernel.fills_part = whole->fills_part;
             TL_EACH(result, tl_results_of(whole))
@@ -86,9 +88,12 @@ static void launch_parts(tl_ir *ir, const tl_launch *whole, parts list, tl_launc
             if (parameter->arg == by_number.count) {
                 const char *name = tl_format(&ir->arena, "staged%d", out->order.count);
                 tl_space space = is_setup ? TL_SPACE_CONSTANT : TL_SPACE_SCRATCH;
+                tl_nodes dims = {0};
+                TL_EACH(dim, tl_dims(parameter))
+                    TL_PUSH(&ir->arena, &dims, tl_extent_outside_kernel(ir, dim));
                 TL_PUSH(&ir->arena, &by_number,
                         tl_ir_buffer(ir, name, ir->next_identity++, space, parameter->type,
-                                     tl_dims(parameter)));
+                                     TL_ITEMS(dims)));
             }
             TL_PUSH(&ir->arena, &arguments, by_number.at[parameter->arg]);
         }

@@ -36,7 +36,8 @@ static uint64_t hash_of(const tl_map *hashes, const tl_node *node)
     if (node->op == TL_IR_MUL && node->kind == TL_MUL_CANCELS)
         return hash_of_source(hashes, node, 0);
     uint64_t hash = stir_text(stir_text(0, tl_op_table[node->op].name), tl_type_name(node->type));
-    hash = stir(stir(hash, (uint64_t)node->kind), (uint64_t)node->arg);
+    hash =
+        stir(stir(hash, node->op == TL_IR_SYMBOL ? 0 : (uint64_t)node->kind), (uint64_t)node->arg);
     uint64_t sources = 0;
     for (int i = 0; i < node->count; i++) {
         uint64_t source = hash_of_source(hashes, node, i);

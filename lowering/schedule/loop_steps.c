@@ -109,6 +109,21 @@ void tl_step_fuse(tl_schedule *s, const tl_step *step)
     exchange(s, run, TL_LIST(fused), (tl_list){digits, run.count}, NULL);
 }
 
+void tl_step_unfuse(tl_schedule *s, const tl_step *step)
+{
+    tl_ir *ir = s->ir;
+    tl_node *range = plain_range(s, step->loops.at[0], "unfuse");
+    tl_node *divisor = tl_loop_divisor(s, step->loops.at[0]);
+    if (!divisor)
+        tl_refuse_step(s, "cannot unfuse %s, which no index divides by a factor of its extent",
+                       (const char *)range->data);
+    tl_node *outer = tl_new_loop(s, range->data, tl_loop_role(range),
+                                 tl_ix_exact_quotient(ir, tl_extent_of(range), divisor));
+    tl_node *inner = tl_new_loop(s, range->data, tl_loop_role(range), divisor);
+    exchange(s, TL_LIST(range), TL_LIST(outer, inner),
+             TL_LIST(tl_ix_add(ir, tl_ix_mul(ir, outer, divisor), inner)), NULL);
+}
+
 static tl_node *ordered_among(tl_ir *ir, tl_list loops)
 {
     tl_nodes ordered = {0};

@@ -13,6 +13,7 @@
 const tl_step_info tl_step_table[TL_STEP_KIND_COUNT] = {
     [TL_STEP_SPLIT] = {"split", 1, tl_step_split, {"LOOP", "by", "NUMBER"}},
     [TL_STEP_FUSE] = {"fuse", 2, tl_step_fuse, {"LOOPS"}},
+    [TL_STEP_UNFUSE] = {"unfuse", 1, tl_step_unfuse, {"LOOP"}},
     [TL_STEP_REORDER] = {"reorder", 1, tl_step_reorder, {"LOOPS"}},
     [TL_STEP_MARK] = {"mark", 1, tl_step_mark, {"LOOP", "KIND"}},
     [TL_STEP_RFACTOR] = {"rfactor", 1, tl_step_rfactor, {"LOOP"}},
@@ -189,6 +190,12 @@ int tl_fuse_loops(tl_schedule *s, tl_loops loops)
         return loops.count ? loops.at[0] : TL_NO_LOOP;
     tl_schedule_apply(s, (tl_step){.kind = TL_STEP_FUSE, .loops = loops});
     return s->loop_names.count - 1;
+}
+
+tl_split tl_unfuse_loop(tl_schedule *s, int loop)
+{
+    tl_schedule_apply(s, (tl_step){.kind = TL_STEP_UNFUSE, .loops = TL_LOOPS(loop)});
+    return (tl_split){s->loop_names.count - 2, s->loop_names.count - 1};
 }
 
 void tl_reorder_loops(tl_schedule *s, tl_loops order)

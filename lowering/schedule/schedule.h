@@ -45,6 +45,7 @@ typedef struct tl_split {
 tl_split tl_split_loop(tl_schedule *s, int loop, int64_t factor);
 /* Any number of adjacent loops. Gives TL_NO_LOOP for none. */
 int tl_fuse_loops(tl_schedule *s, tl_loops loops);
+tl_split tl_unfuse_loop(tl_schedule *s, int loop);
 void tl_reorder_loops(tl_schedule *s, tl_loops order);
 void tl_mark_loop(tl_schedule *s, int loop, tl_loop_kind kind);
 int tl_rfactor(tl_schedule *s, int loop);

@@ -2,6 +2,7 @@
 
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
+#include "ir/index/index.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -119,4 +120,16 @@ tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest)
         if (part->op == TL_IR_READ && tl_read_tensor(part)->op == TL_IR_BUFFER)
             TL_PUSH(&ir->arena, &reads, part);
     return reads;
+}
+
+tl_node *tl_loop_divisor(const tl_schedule *s, int loop)
+{
+    tl_node *owner, *range = find_loop(s, loop, &owner);
+    tl_nodes parts = tl_ir_postorder(s->ir, owner, NULL, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if ((part->op == TL_IR_FLOORDIV || part->op == TL_IR_FLOORMOD) &&
+            tl_dividend(part) == range && !tl_divisor(part)->free.count &&
+            tl_ix_exact_quotient(s->ir, tl_extent_of(range), tl_divisor(part)))
+            return tl_divisor(part);
+    return NULL;
 }

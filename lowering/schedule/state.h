@@ -18,6 +18,9 @@ typedef enum tl_step_kind {
      *   for j < 4    =>     g(f / 4, f % 4)     loops: i, j. Creates f.
      *     g(i, j) */
     TL_STEP_FUSE,
+    /* The reverse, by the first divisor in the nest that divides the extent, which may be symbolic.
+     * loops: f. Creates i, then j. */
+    TL_STEP_UNFUSE,
     /* Puts some loops of one nest in the given order, in the places that they had. */
     TL_STEP_REORDER,
     /* Gives a loop the kind `amount`. A folded loop may be a vector or a thread loop too: each lane
@@ -92,6 +95,10 @@ tl_nodes tl_parameter_reads(tl_ir *ir, const tl_nest *nest);
 
 /* The NESTs under a node, each after those that it reads. */
 tl_nodes tl_nests_under(tl_ir *ir, tl_node *node);
+
+/* The first d for which a loop appears in its nest as  loop / d  or  loop % d,  and which divides
+ * its extent; or NULL. */
+tl_node *tl_loop_divisor(const tl_schedule *s, int loop);
 
 /* These raise if there is no such nest or loop. */
 tl_node *tl_schedule_nest(const tl_schedule *s, int nest);

@@ -7,6 +7,7 @@
 /* loop_steps.c */
 void tl_step_split(tl_schedule *s, const tl_step *step);
 void tl_step_fuse(tl_schedule *s, const tl_step *step);
+void tl_step_unfuse(tl_schedule *s, const tl_step *step);
 void tl_step_reorder(tl_schedule *s, const tl_step *step);
 void tl_step_mark(tl_schedule *s, const tl_step *step);
 void tl_step_peel(tl_schedule *s, const tl_step *step);

@@ -123,21 +123,30 @@ tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop)
     return motion;
 }
 
-/* Whether an offset goes on from the end of the inner loop as if the outer one were its carry. */
-static bool runs_on(tl_ir *ir, tl_node *offset, tl_node *outer, tl_node *inner)
+/* Two loops, and what fusing them would put in their place. */
+typedef struct fused_pair {
+    tl_list loops, digits;
+    tl_node *fused;
+} fused_pair;
+
+/* Whether an access would move steadily with the fused loop, and keep its mask. */
+static bool runs_on(tl_ir *ir, const fused_pair *pair, tl_list dims, tl_list position)
 {
-    tl_node *slow = tl_ix_stride(ir, offset, outer), *fast = tl_ix_stride(ir, offset, inner);
-    return slow && fast && slow == tl_ix_mul(ir, fast, tl_extent_of(inner));
+    position =
+        tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, position), pair->loops, pair->digits));
+    return tl_ix_stride(ir, tl_ix_flatten(ir, dims, position), pair->fused);
 }
 
-static bool act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
+bool tl_act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
 {
     tl_ir *ir = s->ir;
     tl_node *outer = tl_schedule_range(s, outer_loop), *inner = tl_schedule_range(s, inner_loop);
-    tl_node *owner = tl_schedule_owner(s, outer_loop);
+    tl_node *owner = tl_schedule_owner(s, outer_loop), *width = tl_extent_of(inner);
+    tl_node *fused = tl_ir_range(ir, "f", tl_ix_mul(ir, tl_extent_of(outer), width));
+    fused_pair pair = {TL_LIST(outer, inner),
+                       TL_LIST(tl_ix_div(ir, fused, width), tl_ix_mod(ir, fused, width)), fused};
     tl_nest nest = tl_nest_open(owner);
-    if (!tl_has_fixed_trips(s, TL_LOOPS(outer_loop, inner_loop)) ||
-        !runs_on(ir, tl_ix_flatten(ir, nest.shape, nest.position), outer, inner))
+    if (!runs_on(ir, &pair, nest.shape, nest.position))
         return false;
     tl_nodes parts = tl_local_nodes(ir, owner);
     TL_EACH(part, TL_ITEMS(parts)) {
@@ -145,7 +154,7 @@ static bool act_as_one(const tl_schedule *s, int outer_loop, int inner_loop)
             continue;
         if (part->op == TL_IR_READ) {
             tl_node *inside = tl_ir_inside(ir, tl_read_tensor(part), tl_read_position(part));
-            if (!runs_on(ir, offset_of_read(ir, part), outer, inner) ||
+            if (!runs_on(ir, &pair, tl_dims(tl_read_tensor(part)), tl_read_position(part)) ||
                 tl_depends_on(inside, outer) || tl_depends_on(inside, inner))
                 return false;
         } else if (part->type != TL_INDEX && part->type != TL_VOID) {
@@ -162,7 +171,7 @@ tl_loops tl_coalesce(tl_schedule *s, tl_loops loops)
 {
     tl_loops result = {0};
     for (int first = 0, end = 1; first < loops.count; first = end++) {
-        while (end < loops.count && act_as_one(s, loops.at[end - 1], loops.at[end]))
+        while (end < loops.count && tl_act_as_one(s, loops.at[end - 1], loops.at[end]))
             end++;
         TL_PUSH(&s->ir->arena, &result, tl_fuse_loops(s, tl_loops_between(loops, first, end)));
     }

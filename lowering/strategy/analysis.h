@@ -47,7 +47,10 @@ typedef struct tl_motion {
 
 tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop);
 
-/* Fuses neighbours among some adjacent loops wherever every access treats them as one. */
+/* Whether every access would move steadily if two loops of a nest were fused. */
+bool tl_act_as_one(const tl_schedule *s, int outer_loop, int inner_loop);
+
+/* Fuses the neighbours among some adjacent loops for which that holds. */
 tl_loops tl_coalesce(tl_schedule *s, tl_loops loops);
 
 /* Moves the innermost `length` or so iterations of a fold to a nest of their own, and returns that.

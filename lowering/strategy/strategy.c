@@ -24,13 +24,10 @@ static bool untangle_once(tl_schedule *s, int nest)
     tl_node *node = tl_schedule_nest(s, nest);
     tl_nodes nests = tl_nests_under(s->ir, node), parts = tl_local_nodes(s->ir, nests.at[0]);
     TL_EACH(part, nests.count == 2 ? TL_ITEMS(parts) : TL_NO_NODES) {
-        if ((part->op != TL_IR_FLOORDIV && part->op != TL_IR_FLOORMOD) ||
-            !tl_is_const(tl_divisor(part)))
-            continue;
-        tl_node *range = tl_dividend(part);
-        if (range->op == TL_IR_RANGE && tl_divisor(part)->arg <= INT32_MAX &&
-            tl_ix_multiple(tl_extent_of(range)) % tl_divisor(part)->arg == 0) {
-            tl_split_loop(s, (int)range->arg, tl_divisor(part)->arg);
+        bool divides = part->op == TL_IR_FLOORDIV || part->op == TL_IR_FLOORMOD;
+        if (divides && tl_dividend(part)->op == TL_IR_RANGE &&
+            tl_loop_divisor(s, (int)tl_dividend(part)->arg)) {
+            tl_unfuse_loop(s, (int)tl_dividend(part)->arg);
             return true;
         }
     }
@@ -114,15 +111,16 @@ static tl_kernel_shape classify(tl_schedule *s, int nest)
     return classify_loops(s, nest, tl_loops_of(s, nest, false), false);
 }
 
-/* The trailing ranges that can fuse into one loop without a symbolic division. With `adjacent_in`,
- * only neighbours there, so that the result is still stored in runs. The rest join the batch. */
-static tl_loops fusable_tail(tl_schedule *s, tl_nodes ranges, tl_list adjacent_in, tl_loops *batch)
+/* Lanes may not divide by a symbol, and their results must lie in runs. */
+static bool may_fuse_for_lanes(const tl_schedule *s, tl_list loops, tl_node *outer, tl_node *inner)
 {
-    int first = ranges.count - 1;
-    while (first > 0 && tl_is_const(tl_extent_of(ranges.at[first])) &&
-           (!adjacent_in.count || tl_list_find(adjacent_in, ranges.at[first - 1]) + 1 ==
-                                      tl_list_find(adjacent_in, ranges.at[first])))
-        first--;
+    return tl_list_find(loops, outer) + 1 == tl_list_find(loops, inner) &&
+           (tl_is_const(tl_extent_of(inner)) || tl_act_as_one(s, (int)outer->arg, (int)inner->arg));
+}
+
+/* Moves all but the ranges from `first` on to the batch, and returns those. */
+static tl_loops take_tail(tl_schedule *s, tl_nodes ranges, int first, tl_loops *batch)
+{
     tl_loops tail = {0};
     for (int i = 0; i < ranges.count; i++)
         TL_PUSH(&s->ir->arena, i < first ? batch : &tail, (int)ranges.at[i]->arg);
@@ -145,8 +143,12 @@ static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
 
     TL_EACH(range, TL_ITEMS(match.batch))
         TL_PUSH(&s->ir->arena, &shape->batch, (int)range->arg);
-    tl_loops m = fusable_tail(s, match.only[!side], TL_NO_NODES, &shape->batch);
-    tl_loops n = fusable_tail(s, match.only[side], loops, &shape->batch);
+    tl_nodes columns = match.only[side];
+    int first = columns.count - 1;
+    while (first > 0 && may_fuse_for_lanes(s, loops, columns.at[first - 1], columns.at[first]))
+        first--;
+    tl_loops m = take_tail(s, match.only[!side], 0, &shape->batch);
+    tl_loops n = take_tail(s, columns, first, &shape->batch);
     tl_reorder_loops(s, tl_join_loops(s, shape->batch, tl_join_loops(s, m, n)));
     shape->m = tl_fuse_loops(s, m);
     shape->n = tl_fuse_loops(s, n);

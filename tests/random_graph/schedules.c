@@ -111,6 +111,7 @@ static void add_arguments(author *a, tl_step_kind kind)
         break;
     case TL_STEP_REORDER: add_shuffled(a, loops); break;
     case TL_STEP_MARK: add_mark(a); break;
+    case TL_STEP_UNFUSE:
     case TL_STEP_PAIR:
     case TL_STEP_RFACTOR: add_one_of(a, loops); break;
     case TL_STEP_STAGE:

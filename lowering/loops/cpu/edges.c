@@ -1,62 +1,146 @@
-/*     for i < 10                          y[0] = 0
- *       y[i] = x[i - 1] if i >= 1    =>   for i < 9
+/* Gives the interior of a loop a copy of its own, in which a border's tests are all decided: the
+ * masks of padding, the minima and maxima of a clamp, the remainder that wraps or mirrors.
+ *
+ *     for i < n                           y[0] = x[0]
+ *       y[i] = x[max(i - 1, 0)]      =>   for i < n - 1
  *                                           y[i + 1] = x[i]                                      */
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "lowering/analysis/estimate.h"
 #include "lowering/loops/loops.h"
 #include "lowering/schedule/relax.h"
-#include "support/integer.h"
 
 /* Each level that is split adds two copies of the body. */
 enum { LARGEST_BODY = 400, LEVELS = 2 };
 
 typedef struct span {
-    int64_t first, end;
+    tl_node *first, *end;
 } span;
 
-/* Where a condition holds whatever the other ranges are, if that is most of the loop. */
-static span narrow(tl_ir *ir, span steady, tl_node *range, tl_node *condition)
+typedef struct interior {
+    tl_node *range;
+    tl_list outside; /* the ranges that its span may depend on, and its own */
+    span trips;
+    tl_nodes assumed;
+    bool may_narrow;
+} interior;
+
+static bool is_most_of_loop(tl_ir *ir, const interior *in, span part)
 {
-    tl_node *margin = tl_relax(ir, condition, TL_LIST(range), TL_FOR_ALL);
-    if (!margin || tl_ix_term_count(margin) != 1 || tl_ix_term(margin, 0).term != range)
-        return steady;
-    int64_t stride = tl_ix_term(margin, 0).scale, start = tl_ix_constant(margin);
-    span narrowed = steady;
-    if (stride > 0)
-        narrowed.end = tl_min64(steady.end, tl_div_up(-start, stride));
-    else
-        narrowed.first = tl_max64(steady.first, tl_div_down(start, -stride) + 1);
-    return 2 * (narrowed.end - narrowed.first) >= tl_extent_of(range)->arg ? narrowed : steady;
+    tl_node *length = tl_ix_sub(ir, part.end, part.first);
+    tl_node *is_most =
+        tl_typical_value(ir, tl_ix_le(ir, tl_extent_of(in->range), tl_ix_affine(ir, 2, length, 0)));
+    return tl_is_value(is_most, true);
 }
 
-static span steady_part(tl_ir *ir, tl_node *loop)
+/* Whether a condition holds in the interior, which shrinks for it if most of the loop is left. A
+ * mask costs too little to repay bounds that change with the loops outside. */
+static bool assume(tl_ir *ir, interior *in, tl_node *condition, bool is_mask)
+{
+    if (tl_is_value(condition, true) || tl_list_find(TL_ITEMS(in->assumed), condition) >= 0)
+        return true;
+    tl_list kept = is_mask ? TL_LIST(in->range) : in->outside;
+    tl_node *margin = in->may_narrow ? tl_relax(ir, condition, kept, TL_FOR_ALL) : NULL;
+    tl_node *stride = margin ? tl_ix_stride(ir, margin, in->range) : NULL;
+    if (!stride || !tl_is_const(stride) || !stride->arg)
+        return false;
+    tl_node *start = tl_ix_sub(ir, margin, tl_ix_mul(ir, stride, in->range));
+    span part = in->trips;
+    if (!tl_is_const(tl_typical_value(ir, start))) /* it depends on data */
+        return false;
+    if (stride->arg > 0)
+        part.end =
+            tl_ix_min(ir, part.end, tl_ix_div_up(ir, tl_ix_affine(ir, -1, start, 0), stride));
+    else
+        part.first = tl_ix_max(
+            ir, part.first, tl_ix_affine(ir, 1, tl_ix_div(ir, start, tl_ix(ir, -stride->arg)), 1));
+    if (!is_most_of_loop(ir, in, part))
+        return false;
+    in->trips = part;
+    TL_PUSH(&ir->arena, &in->assumed, condition);
+    return true;
+}
+
+/* Both ends of  0 <= x < limit,  or neither. */
+static bool assume_within(tl_ir *ir, interior *in, tl_node *x, tl_node *limit)
+{
+    interior before = *in;
+    if (assume(ir, in, tl_ix_le(ir, tl_ix(ir, 0), x), false) &&
+        assume(ir, in, tl_ix_lt(ir, x, limit), false))
+        return true;
+    *in = before;
+    return false;
+}
+
+static tl_node *skip_steady(tl_ir *ir, tl_node *node, void *in)
+{
+    (void)ir;
+    return tl_depends_on(node, ((interior *)in)->range) ? NULL : node;
+}
+
+static tl_node *decide(tl_ir *ir, tl_node *node, void *state)
+{
+    interior *in = state;
+    bool is_on_indices = node->count == 2 && node->src[0]->type == TL_INDEX;
+    switch (is_on_indices ? node->op : TL_IR_CONST) {
+    case TL_IR_LT:
+        if (assume(ir, in, node, true))
+            return tl_ir_bool(ir, true);
+        return tl_list_find(TL_ITEMS(in->assumed), tl_ir_not(ir, node)) < 0 ? node
+                                                                            : tl_ir_bool(ir, false);
+    case TL_IR_MIN:
+    case TL_IR_MAX:
+        for (int side = 0; side < 2; side++) {
+            tl_node *own = node->src[side], *other = node->src[!side];
+            tl_node *wins =
+                node->op == TL_IR_MIN ? tl_ix_le(ir, own, other) : tl_ix_le(ir, other, own);
+            if (assume(ir, in, wins, false))
+                return own;
+        }
+        return node;
+    case TL_IR_FLOORMOD:
+        return assume_within(ir, in, tl_dividend(node), tl_divisor(node)) ? tl_dividend(node)
+                                                                          : node;
+    default: return node;
+    }
+}
+
+static tl_node *in_interior(tl_ir *ir, interior *in, tl_node *node)
+{
+    return tl_ir_rewrite(ir, node,
+                         (tl_rewriter){.before = skip_steady, .after = decide, .state = in});
+}
+
+/* The loads decide where it lies. */
+static interior find_interior(tl_ir *ir, tl_node *loop)
 {
     tl_node *range = tl_range_of(loop);
-    span steady = {0, tl_extent_of(range)->arg};
+    interior in = {range,
+                   tl_ir_concat(ir, loop->free, TL_LIST(range)),
+                   {tl_ix(ir, 0), tl_extent_of(range)},
+                   .may_narrow = true};
     tl_nodes parts = tl_ir_postorder(ir, tl_body_of(loop), NULL, NULL);
-    TL_EACH(part, parts.count <= LARGEST_BODY ? TL_ITEMS(parts) : TL_NO_NODES) {
-        /* Masks are conjunctions, which lean to the left. */
-        tl_node *mask = part->op == TL_IR_LOAD ? tl_mask_of(part) : NULL;
-        for (; mask && mask->op == TL_IR_AND; mask = tl_left(mask))
-            steady = narrow(ir, steady, range, tl_right(mask));
-        steady = mask ? narrow(ir, steady, range, mask) : steady;
-    }
+    TL_EACH(part, parts.count <= LARGEST_BODY ? TL_ITEMS(parts) : TL_NO_NODES)
+        if (part->op == TL_IR_LOAD)
+            in_interior(ir, &in, part);
     TL_VEC_RELEASE(&ir->arena, &parts);
-    return steady;
+    in.may_narrow = false;
+    in.trips.first = tl_ix_min(ir, in.trips.first, tl_extent_of(range));
+    in.trips.end = tl_ix_max(ir, in.trips.end, in.trips.first);
+    return in;
 }
 
 static tl_node *split(tl_ir *ir, tl_node *statement, int levels);
 
-static tl_node *part_of(tl_ir *ir, const tl_node *loop, span part, int levels)
+static tl_node *part_of(tl_ir *ir, tl_node *whole, tl_node *body, span part, int levels)
 {
-    if (part.end <= part.first)
+    tl_node *trips = tl_ix_sub(ir, part.end, part.first);
+    if (trips->hi <= 0)
         return tl_ir_seq(ir, TL_NO_NODES);
-    tl_node *range =
-        tl_ir_intern(ir, tl_head_of(tl_range_of(loop)), TL_LIST(tl_ix(ir, part.end - part.first)));
-    tl_node *body = tl_ir_substitute(ir, tl_body_of(loop), TL_LIST(tl_range_of(loop)),
-                                     TL_LIST(tl_ix_affine(ir, 1, range, part.first)));
+    tl_node *range = tl_ir_intern(ir, tl_head_of(whole), TL_LIST(trips));
+    body = tl_ir_substitute(ir, body, TL_LIST(whole), TL_LIST(tl_ix_add(ir, range, part.first)));
     return tl_ir_for(ir, TL_LOOP_SERIAL, range, split(ir, body, levels));
 }
 
@@ -64,16 +148,15 @@ static tl_node *split(tl_ir *ir, tl_node *statement, int levels)
 {
     if (!levels || tl_class_of(statement) != TL_CLASS_STATEMENT)
         return statement;
-    if (statement->op == TL_IR_FOR && statement->kind == TL_LOOP_SERIAL &&
-        tl_is_const(tl_extent_of(tl_range_of(statement)))) {
-        span steady = steady_part(ir, statement);
-        int64_t extent = tl_extent_of(tl_range_of(statement))->arg;
-        if (steady.end - steady.first < extent) {
-            tl_node *head = part_of(ir, statement, (span){0, steady.first}, 0);
-            tl_node *middle = part_of(ir, statement, steady, levels - 1);
-            return tl_ir_seq(
-                ir, TL_LIST(head, middle, part_of(ir, statement, (span){steady.end, extent}, 0)));
-        }
+    bool is_serial = statement->op == TL_IR_FOR && statement->kind == TL_LOOP_SERIAL;
+    interior in = is_serial ? find_interior(ir, statement) : (interior){0};
+    if (in.assumed.count) {
+        tl_node *body = tl_body_of(statement);
+        tl_node *head = part_of(ir, in.range, body, (span){tl_ix(ir, 0), in.trips.first}, 0);
+        tl_node *middle = part_of(ir, in.range, in_interior(ir, &in, body), in.trips, levels - 1);
+        tl_node *tail =
+            part_of(ir, in.range, body, (span){in.trips.end, tl_extent_of(in.range)}, 0);
+        return tl_ir_seq(ir, TL_LIST(head, middle, tail));
     }
     tl_nodes sources = {0};
     TL_EACH(source, tl_sources(statement))

@@ -1,6 +1,9 @@
 /* Maps and reductions on a CPU. */
 #include "lowering/strategy/cpu/cpu.h"
 
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/analysis/cost.h"
 #include "support/integer.h"
 
@@ -8,6 +11,7 @@ enum {
     SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
     TRANSPOSE_TILE = 128,
     CHOICES = 8,
+    LONGEST_PERIOD = 12,
     CHAINS = 4,
     ROWS_ABREAST = 8,
 
@@ -165,10 +169,63 @@ static tl_loops take_choosers(tl_schedule *s, int nest, tl_loops *loops)
     return choosers;
 }
 
+/* A last loop that some read takes apart, as a tiling does, gives a loop for each part, unless the
+ * parts are shorter than a vector. */
+static tl_loops separate_digits(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    for (tl_node *divisor; loops.count && (divisor = tl_loop_divisor(s, tl_last_loop(loops)));) {
+        if (divisor->hi <= lanes_of(target) / 2 ||
+            !tl_motion_of(s, tl_schedule_nest(s, nest), tl_last_loop(loops)).scattered)
+            break;
+        tl_split digits = tl_unfuse_loop(s, tl_last_loop(loops));
+        loops = tl_join_loops(s, tl_loops_between(loops, 0, loops.count - 1),
+                              TL_LOOPS(digits.outer, digits.inner));
+    }
+    return loops;
+}
+
+/* After how many trips of a loop the pattern of its reads repeats, as with interleaved channels. */
+static int64_t period_of(const tl_schedule *s, int nest, int loop)
+{
+    int64_t period = 1;
+    tl_node *range = tl_schedule_range(s, loop);
+    tl_nodes reads =
+        tl_reads_in(s->ir, tl_ir_tuple(s->ir, tl_nest_open(tl_schedule_nest(s, nest)).values));
+    TL_EACH(read, TL_ITEMS(reads)) {
+        tl_node *offset =
+            tl_ix_flatten(s->ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
+        for (int i = 0; i < tl_ix_term_count(offset); i++) {
+            tl_node *atom = tl_ix_term(offset, i).term;
+            if ((atom->op == TL_IR_FLOORDIV || atom->op == TL_IR_FLOORMOD) &&
+                tl_depends_on(atom, range) && tl_divisor(atom)->hi <= LONGEST_PERIOD)
+                period *= tl_divisor(atom)->hi / tl_gcd(period, tl_divisor(atom)->hi);
+        }
+    }
+    return period;
+}
+
+/* Unrolls as many vectors as make a whole number of periods, so that each is a fixed shuffle. */
+static bool unroll_period(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    int j = tl_last_loop(loops);
+    int64_t lanes = lanes_of(target), period = loops.count ? period_of(s, nest, j) : 1;
+    int64_t vectors = tl_min64(period / tl_gcd(period, lanes), tl_div_up(tl_trips(s, j), lanes));
+    if (vectors == 1 || vectors > LONGEST_PERIOD ||
+        (double)vectors * tl_iteration_cost(s, nest) > 16 * TL_MATH_COST)
+        return false;
+    tl_split run = tl_split_loop(s, j, vectors * lanes);
+    tl_mark_loop(s, tl_take_inner(s, run.inner, lanes, TL_LOOP_VECTOR), TL_LOOP_UNROLLED);
+    loops.at[loops.count - 1] = run.outer;
+    tl_spread_over_tasks(s, loops, (double)(vectors * lanes) * tl_iteration_cost(s, nest), target);
+    return true;
+}
+
 void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
-    tl_loops loops = lengthen(s, shape->loops), choosers = take_choosers(s, shape->nest, &loops);
-    if (!choosers.count && tile_transpose(s, shape->nest, loops, target))
+    tl_loops loops = lengthen(s, separate_digits(s, shape->nest, shape->loops, target));
+    tl_loops choosers = take_choosers(s, shape->nest, &loops);
+    if (!choosers.count && (tile_transpose(s, shape->nest, loops, target) ||
+                            unroll_period(s, shape->nest, loops, target)))
         return;
     int64_t width = vectorize_last(s, &loops, map_width(s, shape->nest, loops, target));
     tl_reorder_loops(s, tl_join_loops(s, loops, choosers));
