@@ -62,15 +62,22 @@ static place locate(tl_emitter *e, tl_node *access)
     tl_node *lane = tl_ir_lane(ir, access->lanes);
     bool is_run = access->lanes == 1 || tl_ix_stride(ir, offset, lane) == tl_ix(ir, 1);
 
-    /* The constant stays apart, so that the copies of an unrolled access share the rest. */
-    tl_node *constant = tl_ix(ir, tl_ix_constant(offset)), *varying = tl_ix(ir, 0);
+    /* The constant stays apart, so that the copies of an unrolled access share the rest. So does
+     * what the innermost loop adds, which leaves it one index to advance. */
+    tl_node *constant = tl_ix(ir, tl_ix_constant(offset)), *varying = tl_ix(ir, 0),
+            *inner = varying;
     for (int i = 0; i < tl_ix_term_count(offset); i++) {
         tl_term term = tl_ix_term(offset, i);
+        tl_node *part = tl_ix_affine(ir, term.scale, term.term, 0);
         if (term.term->lanes > 1)
-            varying = tl_ix_add(ir, varying, tl_ix_affine(ir, term.scale, term.term, 0));
+            varying = tl_ix_add(ir, varying, part);
+        else if (tl_llvm_depth(e, term.term) == e->loops.count)
+            inner = tl_ix_add(ir, inner, part);
     }
-    tl_node *uniform = tl_ix_sub(ir, tl_ix_sub(ir, offset, varying), constant);
-    LLVMValueRef address = step(e, buffer->type, tl_llvm_value(e, buffer), uniform);
+    tl_node *outer =
+        tl_ix_sum(ir, 0, (tl_term[]){{1, offset}, {-1, varying}, {-1, inner}, {-1, constant}}, 4);
+    LLVMValueRef address = step(e, buffer->type, tl_llvm_value(e, buffer), outer);
+    address = step(e, buffer->type, address, inner);
     address = step(e, buffer->type, address, constant);
     if (is_run)
         return (place){address, true};

@@ -18,6 +18,7 @@ typedef struct tl_emitter {
     tl_map values; /* the nodes that have a value here, BUFFERs included */
     bool has_streamed;
     tl_nodes defined; /* the same in order, so that a scope can forget its own */
+    tl_nodes loops;   /* the ranges of those that are open, outermost first */
 } tl_emitter;
 
 /* The parameters of a kernel's function. */
@@ -30,6 +31,8 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name);
 
 /* value.c. A scalar index is an i64. A vector of indices is of i32 where its bounds allow. */
 void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value);
+/* How many loops lie around the outermost place where a value could be computed. */
+int tl_llvm_depth(const tl_emitter *e, const tl_node *node);
 LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node);
 LLVMValueRef tl_llvm_broadcast(tl_emitter *e, LLVMValueRef value, int lanes);
 /* The value, broadcast if it is a scalar. */

@@ -52,7 +52,9 @@ static void emit_loop(tl_emitter *e, tl_node *range, LLVMValueRef first, LLVMVal
     LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, first, end, ""), loop, after);
     tl_llvm_continue_in(e, loop);
     LLVMValueRef counter = LLVMBuildPhi(b, LLVMTypeOf(end), range->data ? range->data : "");
+    TL_PUSH(&e->ir->arena, &e->loops, range);
     emit_bound(e, range, counter, body);
+    e->loops.count--;
     LLVMValueRef next = LLVMBuildNSWAdd(b, counter, tl_llvm_int(e, TL_I64, 1), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){first, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);

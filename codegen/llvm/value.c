@@ -82,24 +82,34 @@ static LLVMValueRef lane_numbers(tl_emitter *e, int lanes)
     return LLVMConstVector(numbers, lanes);
 }
 
-/* Scalar terms first, to be broadcast once. A partial sum may wrap, since the whole fits. */
+int tl_llvm_depth(const tl_emitter *e, const tl_node *node)
+{
+    int depth = e->loops.count;
+    while (depth && !tl_depends_on(node, e->loops.at[depth - 1]))
+        depth--;
+    return depth;
+}
+
+/* Scalar terms first, to be broadcast once, and from the outermost loop inwards, so that partial
+ * sums can leave the inner ones. A partial sum may wrap, since the whole fits. */
 static LLVMValueRef sum(tl_emitter *e, tl_node *node)
 {
     tl_type type = held_as(node);
     LLVMValueRef total = tl_llvm_int(e, type, node->arg);
-    for (int vector = 0; vector <= (node->lanes > 1); vector++) {
-        int lanes = vector ? node->lanes : 1;
-        total = tl_llvm_broadcast(e, total, lanes);
+    for (int turn = 0, vectors = e->loops.count + 1; turn <= vectors; turn++) {
         for (int i = 0; i < tl_ix_term_count(node); i++) {
             tl_term term = tl_ix_term(node, i);
-            if (term.term->lanes != lanes)
+            int lanes = term.term->lanes;
+            if (turn != (lanes > 1 ? vectors : tl_llvm_depth(e, term.term)))
                 continue;
             LLVMValueRef value = operand(e, term.term, type, lanes);
             if (term.scale != 1)
                 value =
                     LLVMBuildMul(e->builder, value,
                                  tl_llvm_broadcast(e, tl_llvm_int(e, type, term.scale), lanes), "");
-            total = LLVMIsNull(total) ? value : LLVMBuildAdd(e->builder, total, value, "");
+            total = LLVMIsNull(total)
+                        ? value
+                        : LLVMBuildAdd(e->builder, tl_llvm_broadcast(e, total, lanes), value, "");
         }
     }
     return total;

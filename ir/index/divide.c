@@ -148,6 +148,10 @@ static division divide_by_symbolic(tl_ir *ir, tl_node *a, tl_node *divisor)
     if (is_remainder(ir, result.remainder, divisor) ||
         (divisor->lo >= 1 && tl_is_value(result.remainder, 0)))
         return result;
+    if (divisor->lo >= 1 && is_monomial(divisor) && !tl_is_value(result.quotient, 0)) {
+        division rest = divide(ir, result.remainder, divisor);
+        return (division){tl_ix_add(ir, result.quotient, rest.quotient), rest.remainder};
+    }
 
     /* With 0 <= low < r:  (r*high + low) / (c*r)  =>  high / c */
     int64_t c = tl_ix_multiple(divisor);

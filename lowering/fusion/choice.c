@@ -1,5 +1,6 @@
 /* Fusion's decisions. Any placement gives the right result, but the strategies count on what
  * tl_fuse promises about folds. */
+#include "ir/core/build.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/estimate.h"
@@ -81,7 +82,8 @@ static bool keeps_order(const tl_fusion *f, const tl_fusion_tensor *tensor)
     tl_site site = tensor->sites.at[0];
     tl_list ranges = site.group->ranges, position = tl_read_position(site.read);
     return tensor->sites.count == 1 && !site.group->is_full && site.group->row_depth < 0 &&
-           ranges.count && position.at[position.count - 1] == ranges.at[ranges.count - 1] &&
+           ranges.count &&
+           tl_depends_on(position.at[position.count - 1], ranges.at[ranges.count - 1]) &&
            scope_at(f, site).evaluations <= budget(f, tensor);
 }
 
@@ -101,6 +103,8 @@ static tl_placement place_contraction(const tl_fusion *f, const tl_fusion_tensor
     if (!walks_once_over(f->ir, site))
         return stored_because(
             "it is a contraction, and its reader's loops cannot serve as its own");
+    if (!tl_is_value(tl_ir_inside(f->ir, tensor->node, tl_read_position(site.read)), true))
+        return stored_because("it is a contraction, and its reader pads it");
     if (merges_batch(f, tensor))
         return stored_because("it is a contraction, and its reader merges its batch axes");
     return inlined;
@@ -197,7 +201,7 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
         return stored_because("a scan, a scatter, a top-k or a collective reads it");
     if (tensor->sites.count > VIEW_SITES)
         return stored_because("it is read in too many places");
-    if (tensor->node->kind == TL_HINT_STORE ||
+    if (tl_must_store(tensor->node) ||
         (tensor->node->kind == TL_HINT_KEEP_ORDER && !keeps_order(f, tensor)))
         return stored_because("a convolution needs it in this layout");
     for (int i = 0; i < tensor->sites.count; i++) {
@@ -206,7 +210,7 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
             return stored_because("its reader's kernel would grow too large");
         read_in_runs |= !tl_is_setup(group->result);
     }
-    if (tl_find_pieces(f, tensor).pieces.count > f->target->costs->masked_pieces)
+    if (tl_find_pieces(f, tensor).count > f->target->costs->masked_pieces)
         return stored_because("it is a concatenation of many pieces");
     if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
         return inlined;

@@ -88,7 +88,7 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
     }
     group->is_full |= group->has_contraction || compute->kind == TL_HINT_KEEP_ORDER;
     group->size += tensor->size;
-    if ((tensor->cost || compute->kind == TL_HINT_STORE) && compute->data)
+    if ((tensor->cost || tl_must_store(compute)) && compute->data)
         TL_PUSH(&ir->arena, &group->ops, compute->data);
 
     tl_node *inside = tl_ir_inside(ir, compute, position);
@@ -143,13 +143,12 @@ static tl_group *store(tl_fusion *f, tl_fusion_tensor *tensor, const tl_fusion_t
 static void store_whole_or_in_pieces(tl_fusion *f, tl_fusion_tensor *tensor)
 {
     tl_concatenation found = tl_find_pieces(f, tensor);
-    tensor->is_in_pieces = found.pieces.count > 0;
+    tensor->is_in_pieces = found.count > 0;
     if (!tensor->is_in_pieces)
         store(f, tensor, tensor);
-    for (int i = found.pieces.count - 1; i >= 0; i--) {
-        tl_group *group = store(f, tensor, describe(f, found.pieces.at[i].compute));
-        group->piece_axis = found.axis;
-        group->piece_start = found.pieces.at[i].start;
+    for (int i = found.count - 1; i >= 0; i--) {
+        tl_group *group = store(f, tensor, describe(f, found.at[i].compute));
+        group->piece_start = found.at[i].start;
     }
 }
 

@@ -188,14 +188,19 @@ static void add_piece(tl_fusion *f, program *p, const tl_group *group)
     tl_ir *ir = f->ir;
     tl_node *result = group->result->argument, *body = group->body;
     tl_list dims = tl_dims(result);
-    if (!tl_is_value(tl_ix_product(ir, (tl_list){dims.at, group->piece_axis}), 1))
+    int outer = 0;
+    while (outer < dims.count - 1 && tl_is_value(tl_dims(body).at[outer], 1))
+        outer++;
+    bool is_one_run = true;
+    for (int axis = outer + 1; axis < dims.count; axis++)
+        is_one_run &= tl_dims(body).at[axis] == dims.at[axis];
+    if (!is_one_run)
         body = tl_ir_intern(
             ir, tl_head_of(body),
             TL_LIST(tl_shape_tuple(result), tl_bound_ranges_tuple(body), tl_element_of(body)));
     tl_node *written = tl_ir_intern(ir, tl_head_of(result), TL_LIST(tl_shape_tuple(body)));
     add_launch(f, p, body, TL_LIST(written), TL_LIST(result), list_ops(ir, group))->result_offset =
-        tl_ix_mul(ir, group->piece_start,
-                  tl_ix_product(ir, tl_list_from(dims, group->piece_axis + 1)));
+        tl_ix_flatten(ir, dims, group->piece_start);
 }
 
 /* The same UPDATE, of a tensor that already holds its start. */

@@ -1,4 +1,4 @@
-/* Concatenations, whose pieces can be written straight into place:
+/* Concatenations and padded tensors, whose pieces can be written straight into place:
  *
  *     y[i < 5] = select(i < 2, a[i], b[i - 2])     =>     y[i < 2] = a[i]
  *                                                         y[2 + (i < 3)] = b[i]                  */
@@ -11,79 +11,76 @@
 /* Concatenations of a tensor with itself would double the launches at each level. */
 enum { MOST_PIECES = 1024 };
 
-/* A part of the axis, and the element there. */
-typedef struct stretch {
-    tl_node *start, *end, *element;
-} stretch;
+/* A place on an axis of a piece, on either side of which a condition is decided. */
+typedef struct boundary {
+    int axis;
+    tl_node *at; /* NULL for none */
+    tl_node *test;
+    bool holds_before;
+} boundary;
 
-/* The b of  select(range < b, ...),  if it lies in the stretch; or NULL. */
-static tl_node *boundary_in(tl_ir *ir, stretch s, tl_node *range)
+/* For  range < b  or  range >= b,  or a conjunction with one of those. */
+static boundary boundary_of(tl_ir *ir, tl_list ranges, tl_node *test)
 {
-    tl_node *test = s.element->op == TL_IR_SELECT ? tl_condition_of(s.element) : NULL;
-    if (!test || test->op != TL_IR_LT || tl_left(test)->type != TL_INDEX ||
-        !tl_depends_on(test, range))
+    while (test->op == TL_IR_AND)
+        test = tl_left(test);
+    int axis = test->free.count == 1 ? tl_list_find(ranges, test->free.at[0]) : -1;
+    if (test->op != TL_IR_LT || tl_left(test)->type != TL_INDEX || axis < 0 ||
+        tl_reads_in(ir, test).count)
+        return (boundary){0};
+    tl_node *range = ranges.at[axis], *margin = tl_ix_sub(ir, tl_left(test), tl_right(test));
+    bool rises = tl_ix_stride(ir, margin, range) == tl_ix(ir, 1);
+    tl_node *at =
+        rises ? tl_ix_sub(ir, range, margin) : tl_ix_affine(ir, 1, tl_ix_add(ir, range, margin), 1);
+    bool is_within = !at->free.count && tl_ix_prove_le(ir, tl_ix(ir, 0), at) &&
+                     tl_ix_prove_le(ir, at, tl_extent_of(range));
+    return (boundary){axis, is_within ? at : NULL, test, rises};
+}
+
+static tl_list with_item(tl_ir *ir, tl_list list, int which, tl_node *item)
+{
+    return tl_ir_concat(ir, (tl_list){list.at, which},
+                        tl_ir_concat(ir, TL_LIST(item), tl_list_from(list, which + 1)));
+}
+
+static tl_piece side_of(tl_ir *ir, tl_piece whole, tl_node *element, boundary b, bool is_before)
+{
+    tl_list ranges = tl_bound_ranges(whole.compute);
+    tl_node *old = ranges.at[b.axis], *first = is_before ? tl_ix(ir, 0) : b.at;
+    tl_node *range =
+        tl_ir_range(ir, old->data, tl_ix_sub(ir, is_before ? b.at : tl_extent_of(old), first));
+    element = tl_ir_replace_value(ir, element, b.test, tl_ir_bool(ir, is_before == b.holds_before));
+    element = tl_ir_substitute(ir, element, TL_LIST(old), TL_LIST(tl_ix_add(ir, range, first)));
+    return (tl_piece){
+        tl_ir_compute(ir, whole.compute->data, with_item(ir, ranges, b.axis, range), element),
+        with_item(ir, whole.start, b.axis, tl_ix_add(ir, whole.start.at[b.axis], first))};
+}
+
+/* The element of a tensor that a piece copies whole, if that may have pieces in turn; or NULL. */
+static tl_node *element_copied(tl_ir *ir, const tl_node *piece)
+{
+    const tl_node *read = tl_element_of(piece), *source = tl_read_tensor(read);
+    if (source->op != TL_IR_COMPUTE || source->kind != TL_HINT_NONE ||
+        tl_element_of(source)->op != TL_IR_SELECT ||
+        tl_shape_tuple(source) != tl_shape_tuple(piece))
         return NULL;
-    tl_node *boundary = tl_ix_add(ir, range, tl_ix_sub(ir, tl_right(test), tl_left(test)));
-    bool is_size = !boundary->free.count && !tl_reads_in(ir, boundary).count;
-    return is_size && tl_ix_prove_le(ir, s.start, boundary) && tl_ix_prove_le(ir, boundary, s.end)
-               ? boundary
-               : NULL;
+    return tl_ir_substitute(ir, tl_element_of(source), tl_bound_ranges(source),
+                            tl_read_position(read));
 }
 
-static tl_piece piece_of(tl_ir *ir, const tl_node *compute, int axis, stretch s)
+/* A piece's element as a select among parts, where it can be put so. */
+static tl_node *as_choice(tl_ir *ir, const tl_node *piece, bool splits_borders)
 {
-    tl_list old = tl_bound_ranges(compute);
-    tl_node *range = tl_ir_range(ir, old.at[axis]->data, tl_ix_sub(ir, s.end, s.start));
-    tl_list ranges = tl_ir_concat(ir, (tl_list){old.at, axis},
-                                  tl_ir_concat(ir, TL_LIST(range), tl_list_from(old, axis + 1)));
-    tl_node *element = tl_ir_substitute(ir, s.element, TL_LIST(old.at[axis]),
-                                        TL_LIST(tl_ix_add(ir, range, s.start)));
-    return (tl_piece){tl_ir_compute(ir, compute->data, ranges, element), s.start};
-}
-
-/* A wide concatenation is a tree of them. If a stretch is all of a branch, that one's element. */
-static tl_node *branch_in(tl_ir *ir, stretch s, tl_list ranges, int axis)
-{
-    tl_node *branch = s.element->op == TL_IR_READ ? tl_read_tensor(s.element) : NULL;
-    if (!branch || branch->op != TL_IR_COMPUTE || tl_dims(branch).count != ranges.count ||
-        tl_dims(branch).at[axis] != tl_ix_sub(ir, s.end, s.start))
-        return NULL;
-    tl_list own = tl_bound_ranges(branch), position = tl_read_position(s.element);
-    for (int i = 0; i < ranges.count; i++)
-        if (!tl_is_value(tl_ix_sub(ir, tl_ix_sub(ir, ranges.at[i], position.at[i]),
-                                   i == axis ? s.start : tl_ix(ir, 0)),
-                         0) ||
-            (i != axis && tl_extent_of(own.at[i]) != tl_extent_of(ranges.at[i])))
-            return NULL;
-    stretch whole = {tl_ix(ir, 0), tl_extent_of(own.at[axis]), tl_element_of(branch)};
-    return boundary_in(ir, whole, own.at[axis]) ? tl_ir_substitute(ir, whole.element, own, position)
-                                                : NULL;
-}
-
-static tl_concatenation split_along(tl_ir *ir, const tl_node *compute, int axis)
-{
-    tl_concatenation found = {.axis = axis};
-    tl_node *range = tl_bound_ranges(compute).at[axis];
-    TL_VEC(stretch) left = {0};
-    TL_PUSH(&ir->arena, &left,
-            (stretch){tl_ix(ir, 0), tl_extent_of(range), tl_element_of(compute)});
-    if (!boundary_in(ir, left.at[0], range))
-        return found;
-    while (left.count) {
-        stretch s = left.at[--left.count];
-        tl_node *branch = left.count + found.pieces.count < MOST_PIECES
-                              ? branch_in(ir, s, tl_bound_ranges(compute), axis)
-                              : NULL;
-        s.element = branch ? branch : s.element;
-        tl_node *boundary = boundary_in(ir, s, range);
-        if (!boundary) {
-            TL_PUSH(&ir->arena, &found.pieces, piece_of(ir, compute, axis, s));
-            continue;
-        }
-        TL_PUSH(&ir->arena, &left, (stretch){boundary, s.end, tl_if_false(s.element)});
-        TL_PUSH(&ir->arena, &left, (stretch){s.start, boundary, tl_if_true(s.element)});
-    }
-    return found;
+    tl_node *element = tl_element_of(piece);
+    if (element->op != TL_IR_READ)
+        return element;
+    tl_node *inside = tl_ir_inside(ir, tl_read_tensor(element), tl_read_position(element));
+    if (tl_is_value(inside, true))
+        return element_copied(ir, piece) ? element_copied(ir, piece) : element;
+    /* As it stands, since the simplifier would leave the select to the read. */
+    return splits_borders ? tl_ir_intern(ir, (tl_head){.op = TL_IR_SELECT, .type = element->type},
+                                         TL_LIST(inside, element, tl_ir_bits(ir, element->type, 0)))
+                          : element;
 }
 
 static bool has_strides(const tl_graph *graph, int output)
@@ -95,31 +92,46 @@ static bool has_strides(const tl_graph *graph, int output)
 }
 
 /* A piece should fill whole vectors. On a GPU it must also start on one, as every argument does. */
-static bool suits(const tl_fusion *f, tl_piece piece, int axis)
+static bool suits(const tl_fusion *f, const tl_node *tensor, tl_piece piece, int axis)
 {
-    tl_list dims = tl_dims(piece.compute);
-    int bytes = tl_type_bytes(piece.compute->type), vector = f->target->vector_bytes;
-    tl_node *offset =
-        tl_ix_mul(f->ir, piece.start, tl_ix_product(f->ir, tl_list_from(dims, axis + 1)));
-    return tl_estimate_volume(f->ir, tl_list_from(dims, axis)) >=
+    int bytes = tl_type_bytes(tensor->type), vector = f->target->vector_bytes;
+    tl_node *offset = tl_ix_flatten(f->ir, tl_dims(tensor), piece.start);
+    return tl_estimate_volume(f->ir, tl_list_from(tl_dims(piece.compute), axis)) >=
                f->target->costs->shortest_piece &&
            (!f->target->is_gpu || tl_ix_multiple(offset) % (vector / bytes) == 0);
 }
 
 tl_concatenation tl_find_pieces(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
-    tl_concatenation found = {0}, none = {0};
-    if (tl_element_of(tensor->node)->op != TL_IR_SELECT || tl_is_setup(tensor) ||
+    tl_ir *ir = f->ir;
+    tl_node *whole = tensor->node;
+    tl_concatenation found = {0}, left = {0}, none = {0};
+    bool splits_borders = whole->kind == TL_HINT_PADDED && tensor->follows_fold;
+    if ((tl_element_of(whole)->op != TL_IR_SELECT && !splits_borders) || tl_is_setup(tensor) ||
         has_strides(f->graph, tensor->output))
         return none;
-    for (int axis = 0; !found.pieces.count && axis < tl_dims(tensor->node).count; axis++)
-        found = split_along(f->ir, tensor->node, axis);
-    for (int i = 0; i < found.pieces.count; i++)
-        if (!suits(f, found.pieces.at[i], found.axis))
-            return none;
+    tl_nodes origin = {0};
+    while (origin.count < tl_dims(whole).count)
+        TL_PUSH(&ir->arena, &origin, tl_ix(ir, 0));
+    TL_PUSH(&ir->arena, &left, (tl_piece){whole, TL_ITEMS(origin)});
+    while (left.count) {
+        tl_piece piece = left.at[--left.count];
+        tl_node *choice = as_choice(ir, piece.compute, splits_borders);
+        boundary b = choice->op == TL_IR_SELECT && left.count + found.count < MOST_PIECES
+                         ? boundary_of(ir, tl_bound_ranges(piece.compute), tl_condition_of(choice))
+                         : (boundary){0};
+        tl_piece sides[2];
+        for (int i = 0; b.at && i < 2; i++) {
+            sides[i] = side_of(ir, piece, choice, b, i);
+            b.at = suits(f, whole, sides[i], b.axis) ? b.at : NULL;
+        }
+        for (int i = 0; b.at && i < 2; i++)
+            TL_PUSH(&ir->arena, &left, sides[i]);
+        if (!b.at)
+            TL_PUSH(&ir->arena, &found, piece);
+    }
     /* On a GPU, each launch more has to save one, or many masks. */
-    return !f->target->is_gpu || tensor->follows_fold ||
-                   found.pieces.count > f->target->costs->masked_pieces
-               ? found
-               : none;
+    bool pays =
+        !f->target->is_gpu || tensor->follows_fold || found.count > f->target->costs->masked_pieces;
+    return found.count > 1 && pays ? found : none;
 }

@@ -14,8 +14,7 @@ enum { TL_GROUP_NODES = 2048 };
 typedef struct tl_group {
     struct tl_fusion_tensor *result;
     TL_VEC(struct tl_fusion_tensor *) more_results; /* of the same shape */
-    int piece_axis; /* if the result is in pieces: where this group's piece lies */
-    tl_node *piece_start;
+    tl_list piece_start; /* if the result is in pieces: where this group's lies */
     tl_list ranges;
     tl_node *element;
     /* Once all tensors are placed: the whole group as a COMPUTE. NULL if nothing needs it, or it
@@ -97,17 +96,16 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
  * if they do not. */
 int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor);
 
-/* A COMPUTE that fills a tensor from `start` on along one axis. */
+/* A COMPUTE that fills a box of a tensor, from the position `start` on. */
 typedef struct tl_piece {
-    tl_node *compute, *start;
+    tl_node *compute;
+    tl_list start;
 } tl_piece;
 
-typedef struct tl_concatenation {
-    TL_VEC(tl_piece) pieces;
-    int axis;
-} tl_concatenation;
+typedef TL_VEC(tl_piece) tl_concatenation;
 
-/* A tensor's pieces, if it is a concatenation that is best written piece by piece; or else none. */
+/* A tensor's pieces, if it joins or pads others and is best written piece by piece; or else none.
+ */
 tl_concatenation tl_find_pieces(const tl_fusion *f, const tl_fusion_tensor *tensor);
 
 /* The tensors that the element and the position of an UPDATE read. */

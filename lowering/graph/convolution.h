@@ -9,7 +9,7 @@ typedef struct tl_convolution {
     tl_node *compute;
     tl_list ranges, folded;
     tl_node *weight;
-    bool has_constant_weight;
+    bool has_constant_weight, has_groups;
     tl_node *image;                          /* the READ in the other factor */
     tl_node *output_channel, *input_channel; /* ranges; the second is NULL if there is just one */
     int channel_axis;                        /* of the image; -1 likewise */

@@ -7,6 +7,7 @@
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/hint.h"
 #include "lowering/graph/convolution.h"
+#include "lowering/graph/padding.h"
 
 /* A tensor that is a view of another, in which one of its axes comes last. */
 typedef struct moved {
@@ -17,8 +18,10 @@ typedef struct moved {
 typedef struct layouts {
     const tl_target *target;
 
-    tl_map moved;
-    tl_map copies; /* from a tensor to a `moved` that is its copy, for readers to share */
+    tl_map moved, padded;
+    tl_map physical;   /* the tensors behind those views */
+    tl_map moved_back; /* from such a view to a stored copy of it */
+    tl_map copies;     /* from a tensor to a `moved` that is its copy, for readers to share */
 } layouts;
 
 static tl_list with_last(tl_ir *ir, tl_list items, int which)
@@ -50,6 +53,7 @@ static tl_node *move_last(tl_ir *ir, layouts *l, const tl_node *compute, int axi
     tl_list ranges = tl_bound_ranges(compute), order = with_last(ir, ranges, axis);
     tl_node *physical = tl_hinted_compute(ir, compute->data, order, element, hint);
     tl_node *view = tl_ir_compute(ir, NULL, ranges, tl_ir_read(ir, physical, order));
+    tl_map_put(&ir->arena, &l->physical, physical, physical);
     remember(ir, &l->moved, view, (moved){physical, axis});
     return view;
 }
@@ -71,44 +75,10 @@ static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int a
     return tl_ir_read(ir, known->physical, with_last(ir, tl_read_position(read), axis));
 }
 
-/* The same read, from a copy that is large enough for it to need no mask. */
-static tl_node *read_padded(tl_ir *ir, tl_node *read)
-{
-    tl_node *tensor = tl_read_tensor(read);
-    tl_list position = tl_read_position(read);
-    if (tl_is_value(tl_ir_inside(ir, tensor, position), true))
-        return read;
-    tl_nodes ranges = {0}, source = {0}, shifted = {0};
-    for (int axis = 0; axis < position.count; axis++) {
-        tl_node *index = position.at[axis], *dim = tl_dims(tensor).at[axis];
-        bool spills = tl_is_const(dim) && (index->lo < 0 || index->hi >= dim->arg);
-        int64_t first = spills ? index->lo : 0;
-        tl_node *range = tl_ir_range(ir, "i", spills ? tl_ix(ir, index->hi - first + 1) : dim);
-        TL_PUSH(&ir->arena, &ranges, range);
-        TL_PUSH(&ir->arena, &source, tl_ix_affine(ir, 1, range, first));
-        TL_PUSH(&ir->arena, &shifted, tl_ix_affine(ir, 1, index, -first));
-    }
-    tl_node *padded = tl_hinted_compute(ir, "pad", TL_ITEMS(ranges),
-                                        tl_ir_read(ir, tensor, TL_ITEMS(source)), TL_HINT_STORE);
-    return tl_ir_read(ir, padded, TL_ITEMS(shifted));
-}
-
 static tl_node *read_under_cast(tl_node *factor)
 {
     factor = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
     return factor->op == TL_IR_READ ? factor : NULL;
-}
-
-/* A plain range, or a sum of multiples of ranges whose padding stays in proportion. */
-static bool is_regular(tl_node *index, const tl_node *dim)
-{
-    if (index->op == TL_IR_RANGE && tl_extent_of(index) == dim)
-        return true;
-    for (int i = 0; i < tl_ix_term_count(index); i++)
-        if (tl_ix_term(index, i).term->op != TL_IR_RANGE)
-            return false;
-    int64_t slack = 16;
-    return tl_is_const(dim) && index->lo >= -dim->arg - slack && index->hi <= 2 * dim->arg + slack;
 }
 
 static bool has_window(const tl_node *read)
@@ -139,9 +109,6 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     tl_list ranges = tl_bound_ranges(compute);
     if (!fold || !tl_match_contraction(ir, ranges, tl_fold_elements(fold), &match))
         return false;
-    TL_EACH(range, TL_ITEMS(match.batch))
-        if (!tl_ix_is_fixed(range))
-            return false;
     tl_node *product = tl_fold_elements(fold).at[0];
     tl_node *reads[] = {read_under_cast(tl_left(product)), read_under_cast(tl_right(product))};
     if (product->op != TL_IR_MUL ||
@@ -162,22 +129,31 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
                              .output_channel = match.only[side].at[0],
                              .channel_axis = -1};
     tl_list position = tl_read_position(conv->image);
-    for (int axis = 0; axis < position.count; axis++) {
-        tl_node *index = position.at[axis];
-        if (!is_regular(index, tl_dims(tl_read_tensor(conv->image)).at[axis]))
-            return false;
-        if (!conv->input_channel && tl_list_find(conv->folded, index) >= 0) {
-            conv->input_channel = index;
-            conv->channel_axis = axis;
+    TL_EACH(range, TL_ITEMS(match.batch))
+        conv->has_groups |= !tl_ix_is_fixed(range);
+    for (int axis = 0; axis < position.count && !conv->input_channel; axis++) {
+        TL_EACH(range, conv->folded) {
+            /* Within a group, if there are any. */
+            tl_node *rest = tl_ix_sub(ir, position.at[axis], range);
+            if (tl_is_value(rest, 0) ||
+                (tl_ix_term_count(rest) == 1 &&
+                 tl_list_find(TL_ITEMS(match.batch), tl_ix_term(rest, 0).term) >= 0)) {
+                conv->input_channel = range;
+                conv->channel_axis = axis;
+            }
         }
     }
-    return true;
+    const moved *known = tl_map_get(&l->moved, tl_read_tensor(conv->image));
+    return tl_can_pad(ir, conv->image) &&
+           (!conv->has_groups ||
+            (conv->has_constant_weight && known && known->axis == conv->channel_axis));
 }
 
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
 {
     int axis = tl_list_find(conv->ranges, conv->output_channel);
-    int tile = l->target->approximate ? tl_winograd_tile(ir, conv, l->target) : 0;
+    int tile =
+        l->target->approximate && !conv->has_groups ? tl_winograd_tile(ir, conv, l->target) : 0;
     if (tile) {
         tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis);
         return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),
@@ -195,7 +171,8 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
         if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
             folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
     }
-    tl_node *product = tl_fold_elements(fold).at[0], *padded = read_padded(ir, image);
+    tl_node *product = tl_fold_elements(fold).at[0],
+            *padded = tl_read_padded_copy(ir, image, &l->padded);
     tl_node *factor = tl_ir_cast(ir, product->type, padded);
     tl_node *sum =
         tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
@@ -220,20 +197,70 @@ static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
     return read_with_last(ir, f->layouts, node, axis);
 }
 
+/* The axis of a tensor that walks along the channels of a moved source, or -1. */
+static int channel_axis_of(tl_ir *ir, const layouts *l, const tl_node *read, tl_list ranges)
+{
+    const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
+    tl_list position = tl_read_position(read);
+    tl_node *channel = source ? position.at[source->axis] : NULL;
+    for (int axis = 0; source && axis < ranges.count; axis++) {
+        tl_node *range = ranges.at[axis];
+        if (channel->free.count == 1 ? tl_depends_on(channel, range)
+                                     : tl_ix_stride(ir, channel, range) == tl_ix(ir, 1))
+            return axis;
+    }
+    return -1;
+}
+
+static tl_node *follow(tl_ir *ir, layouts *l, tl_node *compute, int axis)
+{
+    tl_rewriter how = {.before = follow_with_constant,
+                       .state = &(follower){l, tl_bound_ranges(compute).at[axis]}};
+    return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
+                     TL_HINT_NONE);
+}
+
+/* The same tensor, with one of its reads going to a stored copy that has the written layout. */
+static tl_node *move_back(tl_ir *ir, layouts *l, tl_node *compute, tl_node *read)
+{
+    tl_node *view = tl_read_tensor(read);
+    if (!tl_map_get(&l->moved_back, view))
+        tl_map_put(&ir->arena, &l->moved_back, view,
+                   tl_hinted_compute(ir, "transpose", tl_bound_ranges(view), tl_element_of(view),
+                                     TL_HINT_STORE));
+    tl_node *copy = tl_ir_read(ir, tl_map_get(&l->moved_back, view), tl_read_position(read));
+    return tl_ir_compute(ir, compute->data, tl_bound_ranges(compute),
+                         tl_ir_replace_value(ir, tl_element_of(compute), read, copy));
+}
+
+/* As when a reshape merges the channels with the pixels, or a window slides with the lanes. */
+static bool would_gather(tl_ir *ir, const layouts *l, const tl_node *read, bool in_contraction)
+{
+    const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
+    if (!source)
+        return false;
+    tl_list position = tl_read_position(read);
+    tl_list pixels = tl_list_from(tl_dims(tl_read_tensor(read)), source->axis + 1);
+    bool merges = false;
+    TL_EACH(range, position.at[source->axis]->free)
+        merges |= tl_depends_on(position.at[position.count - 1], range);
+    return tl_estimate_volume(ir, pixels) >= 16 && (merges || (in_contraction && has_window(read)));
+}
+
 /* A tensor that walks along the moved axis of a source moves that axis too. */
 static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute)
 {
+    bool is_contraction = tl_is_contraction(ir, compute);
     tl_list ranges = tl_bound_ranges(compute);
     tl_nodes reads = tl_reads_in(ir, tl_element_of(compute));
     TL_EACH(read, TL_ITEMS(reads)) {
-        const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
-        tl_node *channel = source ? tl_read_position(read).at[source->axis] : NULL;
-        int axis = tl_list_find(ranges, channel);
-        if (axis < 0 || tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) == 1)
+        if (would_gather(ir, l, read, is_contraction)) {
+            compute = move_back(ir, l, compute, read);
             continue;
-        tl_rewriter how = {.before = follow_with_constant, .state = &(follower){l, channel}};
-        return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
-                         TL_HINT_NONE);
+        }
+        int axis = is_contraction ? -1 : channel_axis_of(ir, l, read, ranges);
+        if (axis >= 0 && tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) > 1)
+            return follow(ir, l, compute, axis);
     }
     return compute;
 }
@@ -244,9 +271,8 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     tl_convolution conv;
     if (node->op != TL_IR_COMPUTE || node->is_constant)
         return node;
-    if (match_convolution(ir, l, node, &conv))
-        return lay_out_convolution(ir, l, &conv);
-    return tl_is_contraction(ir, node) ? node : follow_sources(ir, l, node);
+    return match_convolution(ir, l, node, &conv) ? lay_out_convolution(ir, l, &conv)
+                                                 : follow_sources(ir, l, node);
 }
 
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
@@ -254,5 +280,6 @@ tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
     if (target->is_gpu)
         return tensors;
     layouts l = {.target = target};
-    return tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});
+    tensors = tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});
+    return tl_read_padded_copies(ir, tensors, &l.physical);
 }

@@ -102,20 +102,20 @@ double tl_iteration_cost(const tl_schedule *s, int nest)
     return cost;
 }
 
-static tl_node *offset_of_read(tl_ir *ir, const tl_node *read)
+tl_node *tl_read_stride(const tl_schedule *s, const tl_node *read, int loop)
 {
-    return tl_ix_flatten(ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
+    tl_node *offset = tl_ix_flatten(s->ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
+    return tl_ix_stride(s->ir, offset, tl_schedule_range(s, loop));
 }
 
 tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop)
 {
     tl_motion motion = {0};
-    tl_node *range = tl_schedule_range(s, loop);
     tl_nodes parts = tl_local_nodes(s->ir, node);
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op != TL_IR_READ)
             continue;
-        tl_node *stride = tl_ix_stride(s->ir, offset_of_read(s->ir, part), range);
+        tl_node *stride = tl_read_stride(s, part, loop);
         motion.contiguous += stride && tl_is_value(stride, 1);
         motion.scattered += !stride || (!tl_is_value(stride, 1) && !tl_is_value(stride, 0));
     }

@@ -40,6 +40,9 @@ tl_loops tl_copies_of(tl_schedule *s, tl_loops loops);
 /* Roughly the instructions for one iteration of a nest, apart from the nests that it reads. */
 double tl_iteration_cost(const tl_schedule *s, int nest);
 
+/* How far a read moves through memory with each trip of a loop; NULL unless it does so steadily. */
+tl_node *tl_read_stride(const tl_schedule *s, const tl_node *read, int loop);
+
 /* How the reads under a node move through memory as a loop advances. */
 typedef struct tl_motion {
     int contiguous, scattered;

@@ -127,64 +127,70 @@ static int64_t span_of(const settings *s, tl_ints size, int d)
     return (size.at[d] - 1) * s->dilation[d] + 1;
 }
 
-/* With no stride, it is a convolution by the mirrored kernel. */
+/* With no stride, it is a convolution by the mirrored kernel. It takes what it can off `crops`. */
 static tl_tensor *convolve_mirrored(tl_context *cx, tl_tensor *x, tl_tensor *weight, tl_ints size,
-                                    const settings *s)
+                                    const settings *s, int64_t (*crops)[TL_MAX_RANK])
 {
-    int64_t groups = tl_dim(cx, weight, 0), padding[TL_MAX_RANK];
+    int64_t groups = tl_dim(cx, weight, 0), padding[2][TL_MAX_RANK];
     weight = tl_flatten(cx, tl_transpose(cx, weight, 1, 2), 0, 1);
     for (int d = 0; d < s->count; d++) {
         weight = tl_onnx_reverse(cx, weight, FIRST_SPATIAL + d);
-        padding[d] = span_of(s, size, d) - 1;
+        for (int side = 0; side < 2; side++) {
+            int64_t *crop = &crops[side][FIRST_SPATIAL + d], full = span_of(s, size, d) - 1;
+            padding[side][d] = full + tl_max64(tl_min64(*crop, 0), -full);
+            *crop += full - padding[side][d];
+        }
     }
-    tl_window window = {.dilation = {s->dilation, s->count}, .pad_before = {padding, s->count}};
+    tl_window window = {.dilation = {s->dilation, s->count},
+                        .pad_before = {padding[0], s->count},
+                        .pad_after = {padding[1], s->count}};
     return tl_conv(cx, x, weight, NULL, groups, &window);
 }
 
-/* What each element adds by each tap, as [batch, output, tap..., element...]. One matrix product
- * finds it all, and multiplies no zeros between the strides. */
-static tl_tensor *contributions(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight, tl_ints size)
+/* What each element adds by each tap. One convolution without a window finds it all, and multiplies
+ * no zeros between the strides. Its channels are [group, tap..., output]. */
+static tl_tensor *contributions(tl_context *cx, tl_tensor *x, tl_tensor *weight)
 {
-    tl_context *cx = call->cx;
-    tl_tensor *image =
-        tl_onnx_split_axis(call, tl_flatten(cx, x, FIRST_SPATIAL, -1), 1, tl_dim(cx, weight, 0));
-    tl_tensor *columns = tl_transpose(cx, tl_flatten(cx, weight, 2, -1), 1, 2);
-    tl_extent shape[2 * TL_MAX_RANK] = {
-        tl_dim(cx, x, 0),
-        tl_as_extent(cx, tl_mul(cx, tl_length(cx, weight, 0), tl_length(cx, weight, 2)))};
-    for (int d = 0; d < size.count; d++) {
-        shape[FIRST_SPATIAL + d] = size.at[d];
-        shape[FIRST_SPATIAL + size.count + d] = tl_dim(cx, x, FIRST_SPATIAL + d);
-    }
-    return tl_reshape(cx, tl_matmul(cx, columns, image),
-                      (tl_shape){shape, FIRST_SPATIAL + 2 * size.count});
+    int64_t groups = tl_dim(cx, weight, 0);
+    weight = tl_flatten(cx, tl_transpose(cx, tl_flatten(cx, weight, 3, -1), 1, 3), 0, 2);
+    for (int axis = FIRST_SPATIAL; axis < tl_rank(x); axis++)
+        weight = tl_unsqueeze(cx, weight, axis);
+    return tl_conv(cx, x, weight, NULL, groups, NULL);
 }
 
 /* Element stride * q + r of the full result gets what lies stride * j + r into the kernel of
  * element q - j. The sums are taken as [batch, output, r..., q...], where reads run along memory.
  */
-static tl_tensor *add_overlaps(tl_context *cx, tl_tensor *parts, tl_ints size, const settings *s)
+static tl_tensor *add_overlaps(tl_context *cx, tl_tensor *x, tl_tensor *weight, tl_ints size,
+                               const settings *s)
 {
     int n = s->count;
+    tl_tensor *parts = contributions(cx, x, weight), *in_group = tl_length(cx, weight, 2);
     if (!parts)
         return NULL;
-    tl_position to = tl_indices_of(cx, parts), from = to, laps = {.count = n};
+    tl_position from = tl_indices_of(cx, parts), to = from, laps = {.count = n};
+    to.count += n;
+    to.at[1] = tl_index(cx, "o", tl_as_extent(cx, tl_mul(cx, tl_length(cx, weight, 0), in_group)));
     int64_t interleaved[TL_MAX_RANK] = {0, 1};
     tl_tensor *on_tap = tl_cast(cx, tl_int(cx, 1), TL_BOOL);
+    tl_tensor *channel = tl_floor_div(cx, to.at[1], in_group);
     for (int d = 0, r = FIRST_SPATIAL, q = r + n; d < n; d++, r++, q++) {
         int64_t lap_count = tl_div_up(span_of(s, size, d), s->stride[d]);
-        tl_tensor *length = tl_add(cx, tl_length(cx, parts, q), tl_int(cx, lap_count - 1));
+        tl_tensor *length = tl_add(cx, tl_length(cx, parts, r), tl_int(cx, lap_count - 1));
         tl_tensor *j = laps.at[d] = tl_index(cx, "j", lap_count);
         to.at[r] = tl_index(cx, "r", s->stride[d]);
         to.at[q] = tl_index(cx, "q", tl_as_extent(cx, length));
         tl_tensor *offset = tl_add(cx, tl_mul(cx, j, tl_int(cx, s->stride[d])), to.at[r]);
-        tl_tensor *dilation = tl_int(cx, s->dilation[d]);
+        tl_tensor *dilation = tl_int(cx, s->dilation[d]), *taps = tl_int(cx, size.at[d]);
+        tl_tensor *tap = tl_floor_div(cx, offset, dilation);
         on_tap = tl_and(cx, on_tap, tl_eq(cx, tl_remainder(cx, offset, dilation), tl_int(cx, 0)));
-        from.at[r] = tl_floor_div(cx, offset, dilation);
-        from.at[q] = tl_sub(cx, to.at[q], j);
+        on_tap = tl_and(cx, on_tap, tl_lt(cx, tap, taps));
+        channel = tl_add(cx, tl_mul(cx, channel, taps), tap);
+        from.at[r] = tl_sub(cx, to.at[q], j);
         interleaved[FIRST_SPATIAL + 2 * d] = q;
         interleaved[FIRST_SPATIAL + 2 * d + 1] = r;
     }
+    from.at[1] = tl_add(cx, tl_mul(cx, channel, in_group), tl_remainder(cx, to.at[1], in_group));
     tl_tensor *part = tl_where(cx, on_tap, tl_at(cx, parts, TL_ITEMS(from)), tl_int(cx, 0));
     tl_tensor *y = tl_compute(cx, TL_ITEMS(to), tl_fold(cx, TL_SUM, TL_ITEMS(laps), part));
     y = tl_permute(cx, y, (tl_ints){interleaved, to.count});
@@ -232,14 +238,14 @@ static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
     bool strided = false;
     for (int d = 0; d < size.count; d++)
         strided |= s.stride[d] > 1;
-    int64_t before[TL_MAX_RANK] = {0}, after[TL_MAX_RANK] = {0};
+    int64_t crops[2][TL_MAX_RANK] = {0}, *before = crops[0], *after = crops[1];
     for (int d = 0; d < size.count; d++) {
         int64_t span = span_of(&s, size, d), unreached = tl_round_up(span, s.stride[d]) - span;
         before[FIRST_SPATIAL + d] = -s.before[d];
         after[FIRST_SPATIAL + d] = -s.after[d] - unreached;
     }
-    tl_tensor *y = strided ? add_overlaps(cx, contributions(call, x, weight, size), size, &s)
-                           : convolve_mirrored(cx, x, weight, size, &s);
+    tl_tensor *y = strided ? add_overlaps(cx, x, weight, size, &s)
+                           : convolve_mirrored(cx, x, weight, size, &s, crops);
     y = tl_pad(cx, y, (tl_ints){before, tl_rank(x)}, (tl_ints){after, tl_rank(x)}, tl_int(cx, 0));
     if (!tl_onnx_has_arg(call, 2))
         return y;

@@ -168,7 +168,7 @@ static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node
             *uses = tl_extent_of(tl_range_of(r->loop));
     int64_t per_use = tl_max64((progress->hi + 1) / uses->hi, 1), count = uses->hi;
     tl_node *rate = tl_ix(ir, tl_div_up(panel.length, progress->hi + 1));
-    while (count > tl_max64(uses->lo, 2)) {
+    while (count > tl_max64(tl_estimate_least(ir, uses), 2)) {
         tl_node *is_less = tl_ix_lt(ir, uses, tl_ix(ir, count));
         count = tl_max64(count * 2 / 3, 2);
         rate = tl_ir_select(ir, is_less, tl_ix(ir, tl_div_up(panel.length, count * per_use)), rate);

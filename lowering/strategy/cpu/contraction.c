@@ -33,6 +33,7 @@ enum {
 
 typedef struct blocking {
     int64_t lanes, vectors, rows; /* the register tile */
+    int64_t taps;                 /* rows of B that it holds at once */
     int64_t m_tiles, n_tiles;     /* in a task */
     int64_t m_cuts;               /* the ways to divide m that are tried */
     int64_t k;                    /* in a block */
@@ -94,7 +95,8 @@ static void choose_registers(tl_schedule *s, blocking *b, int64_t m, int64_t n,
     b->vectors = tl_min64(tl_max64(target->vector_registers / 8, free / (m + 1)), MOST_VECTORS);
     b->vectors = tl_min64(tl_turn_knob(s, TL_KNOB_TILE_VECTORS, b->vectors), free / 2);
     b->vectors = even_piece(tl_div_up(n, b->lanes), b->vectors);
-    b->rows = even_piece(m, tl_min64(free / b->vectors - 1, MOST_ROWS));
+    b->rows = even_piece(
+        m, tl_max64(tl_min64((free + 1 - b->taps) / b->vectors - b->taps, MOST_ROWS), 1));
 }
 
 /* Tries ways to cut the tiles into tasks. Costs are in cycles for each k. */
@@ -122,14 +124,14 @@ static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_l
 }
 
 static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, operand b_side,
-                                int workers, const tl_target *target)
+                                int64_t taps, int workers, const tl_target *target)
 {
     tl_loops depth = tl_loops_of(s, shape->inner.at[0], true);
     int64_t m = tl_trips(s, shape->m), n = tl_trips(s, shape->n),
             k = (int64_t)tl_total_trips(s, depth);
     int bytes =
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
-    blocking b = {.lanes = target->vector_bytes / tl_max64(bytes, 4)};
+    blocking b = {.taps = taps, .lanes = target->vector_bytes / tl_max64(bytes, 4)};
     choose_registers(s, &b, m, n, target);
     /* Tasks must be many enough at the least size, and a greater one just makes more of them. */
     int64_t least_m = (int64_t)tl_least_trips(s, TL_LOOPS(shape->m));
@@ -266,10 +268,60 @@ static void pack_terms_for_dot(tl_schedule *s, const tl_kernel_shape *shape,
         tl_pair_terms(s, tl_loops_of(s, fold, true).at[0]);
 }
 
-void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+/* How far the one read of A moves with a loop; NULL if it is no read, or moves unsteadily. */
+static tl_node *stride_of_a(const tl_schedule *s, const tl_kernel_shape *shape, int loop)
 {
+    tl_nest fold = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0]));
+    tl_node *a = fold.values.at[0]->src[!shape->n_operand];
+    return a->op == TL_IR_READ ? tl_read_stride(s, a, loop) : NULL;
+}
+
+static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    return tl_trips(s, shape->n) <=
+           (int64_t)target->vector_registers / 16 * target->vector_bytes / 4;
+}
+
+/* A tile that straddles the rows of an image needs a register for the address of each of its own.
+ * The tall tiles of a narrow contraction would run out, so they keep to one row. */
+static tl_kernel_shape keep_tiles_in_rows(tl_schedule *s, tl_kernel_shape shape,
+                                          const tl_target *target)
+{
+    while (is_narrow(s, &shape, target) && !stride_of_a(s, &shape, shape.m)) {
+        tl_node *width = tl_loop_divisor(s, shape.m);
+        if (!width || tl_estimate(s->ir, width) < 2 * (int64_t)MOST_ROWS)
+            break;
+        tl_split digits = tl_unfuse_loop(s, shape.m);
+        shape.batch = tl_join_loops(s, shape.batch, TL_LOOPS(digits.outer));
+        shape.m = digits.inner;
+    }
+    return shape;
+}
+
+/* Such tiles would also load an element of A for nearly every product. So the taps of a window that
+ * slides with the rows go innermost, where neighbouring rows share their loads. Gives how many. */
+static int64_t share_taps(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
+{
+    tl_loops depth = tl_loops_of(s, shape->inner.at[0], true);
+    tl_node *row_stride = is_narrow(s, shape, target) ? stride_of_a(s, shape, shape->m) : NULL;
+    for (int i = 0; row_stride && i < depth.count; i++) {
+        int64_t taps = tl_trips(s, depth.at[i]);
+        if (taps > UNROLLED_K || stride_of_a(s, shape, depth.at[i]) != row_stride)
+            continue;
+        tl_loops others = tl_join_loops(s, tl_loops_between(depth, 0, i),
+                                        tl_loops_between(depth, i + 1, depth.count));
+        tl_reorder_loops(s, tl_join_loops(s, others, TL_LOOPS(depth.at[i])));
+        return taps;
+    }
+    return 1;
+}
+
+void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *given, const tl_target *target)
+{
+    tl_kernel_shape in_rows = keep_tiles_in_rows(s, *given, target), *shape = &in_rows;
     int fold = shape->inner.at[0];
     bool in_place = reads_windows_in_place(s, shape);
+    int64_t taps = in_place ? share_taps(s, shape, target) : 1;
     pack_terms_for_dot(s, shape, target);
     operand a = inspect(s, fold, !shape->n_operand, shape->m),
             b = inspect(s, fold, shape->n_operand, shape->n);
@@ -277,7 +329,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     bool parallel =
         target->workers > 1 && (!tl_has_fixed_trips(s, all) ||
                                 tl_total_trips(s, all) >= (double)target->costs->parallel_work);
-    blocking size = choose_blocking(s, shape, b, parallel ? target->workers : 1, target);
+    blocking size = choose_blocking(s, shape, b, taps, parallel ? target->workers : 1, target);
 
     bool few_columns = tl_trips(s, shape->n) <= 4 * size.vectors * size.lanes;
 
@@ -317,6 +369,8 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_t
     if (!a.is_plain || a.is_converted || (!in_place && !a.runs_along_k && !few_columns))
         pack_a(s, &c, a, shape->in_chain, target);
 
+    if (taps > 1)
+        tl_reorder_loops(s, TL_LOOPS(registers.row, c.k));
     if (in_place && tl_trips(s, c.k) <= UNROLLED_K)
         tl_mark_loop(s, c.k, TL_LOOP_UNROLLED);
 

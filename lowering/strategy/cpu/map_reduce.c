@@ -16,6 +16,7 @@ enum {
     ROWS_ABREAST = 8,
 
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
+    WINDOWS_ABREAST = 4,
     UNROLLED_TRIPS = 16,
     REGISTER_VECTORS = 8,
     STRIP_ROWS = 8 /* read side by side, and folded in a register before the strip is updated */
@@ -345,6 +346,44 @@ void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *
         tl_spread_over_tasks(s, rest, (double)width * tl_iteration_cost(s, shape->nest), target);
 }
 
+/* Whether the windows of neighbouring results along a loop overlap. */
+static bool windows_overlap(const tl_schedule *s, int fold, int loop)
+{
+    tl_nest nest = tl_nest_open(tl_schedule_nest(s, fold));
+    tl_nodes reads = tl_parameter_reads(s->ir, &nest);
+    int tap = tl_last_loop(tl_loops_of(s, fold, true));
+    TL_EACH(read, tap == TL_NO_LOOP ? TL_NO_NODES : TL_ITEMS(reads)) {
+        tl_node *step = tl_read_stride(s, read, loop), *gap = tl_read_stride(s, read, tap);
+        tl_node *taps = step && gap && gap->lo > 0 ? tl_ix_exact_quotient(s->ir, step, gap) : NULL;
+        if (taps && taps->lo > 0 && taps->hi < tl_trips(s, tap))
+            return true;
+    }
+    return false;
+}
+
+/* Folds several windows at once, so that they share their loads. `loops` lie around the vector. */
+static int64_t jam_windows(tl_schedule *s, int fold, tl_loops *loops, int lane)
+{
+    int pixel = loops->count > 1 ? loops->at[loops->count - 2] : TL_NO_LOOP;
+    if (pixel == TL_NO_LOOP || !windows_overlap(s, fold, pixel))
+        return 1;
+    int64_t trips = tl_trips(s, pixel);
+    int64_t abreast = trips <= 2 * WINDOWS_ABREAST && tl_has_fixed_trips(s, TL_LOOPS(pixel))
+                          ? trips
+                          : WINDOWS_ABREAST;
+    tl_split pixels = tl_split_loop(s, pixel, abreast);
+    int vector = tl_last_loop(*loops);
+    loops->at[loops->count - 2] = pixels.outer;
+    tl_reorder_loops(s, TL_LOOPS(vector, pixels.inner));
+    tl_fold_into_tile(s, fold, vector == TL_NO_LOOP ? pixels.outer : vector, TL_SPACE_PRIVATE);
+    int own = tl_copy_of(s, pixels.inner);
+    tl_reorder_loops(s, TL_LOOPS(own, tl_last_loop(tl_loops_of(s, fold, true))));
+    tl_mark_loop(s, own, TL_LOOP_UNROLLED);
+    tl_mark_loop(s, tl_copy_of(s, lane), TL_LOOP_VECTOR);
+    tl_mark_loop(s, pixels.inner, TL_LOOP_UNROLLED);
+    return abreast;
+}
+
 /* Pools, depthwise convolutions, short rows: each vector of results runs its folds in registers. */
 static void fold_in_windows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
@@ -359,6 +398,9 @@ static void fold_in_windows(tl_schedule *s, const tl_kernel_shape *shape, const 
     }
     tl_loops loops = lengthen(s, shape->loops);
     int64_t width = vectorize_last(s, &loops, lanes_of(target));
+    if (shape->inner.count == 1 && width > 1 && !shape->in_chain)
+        width *= jam_windows(s, shape->inner.at[0], &loops,
+                             tl_last_loop(tl_loops_of(s, shape->nest, false)));
     tl_spread_over_tasks(s, loops, (double)width * work, target);
 }
 
