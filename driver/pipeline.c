@@ -20,6 +20,8 @@
 #include "lowering/schedule/peel.h"
 #include "lowering/strategy/strategy.h"
 #include "support/clock.h"
+#include "lowering/graph/factor.h"
+#include "lowering/graph/histogram.h"
 
 #include <string.h>
 
@@ -54,7 +56,7 @@ static void apply_rules(tl_pipeline *p)
 {
     p->checks = checks_to_make(p);
     tl_append_checks(ir_of(p), &p->graph, p->checks);
-    p->graph = tl_lower_ops(p->cx, &p->graph, p->target.is_gpu);
+    p->graph = tl_lower_ops(p->cx, &p->graph, p->target.costs ? &p->target : NULL);
 }
 
 static void view_strided_inputs(tl_pipeline *p)
@@ -78,16 +80,6 @@ static void outline_folds(tl_pipeline *p)
     tl_order_strided_outputs(ir_of(p), &p->graph);
     tl_guess_sizes(ir_of(p), outputs_of(p));
     p->graph.outputs = tl_sources(tl_outline_folds(ir_of(p), outputs_of(p)));
-}
-
-static void normalize_weights_first(tl_pipeline *p)
-{
-    p->graph.outputs = tl_sources(tl_normalize_weights_first(ir_of(p), outputs_of(p), &p->target));
-}
-
-static void choose_layouts(tl_pipeline *p)
-{
-    p->graph.outputs = tl_sources(tl_choose_layouts(ir_of(p), outputs_of(p), &p->target));
 }
 
 static void fuse(tl_pipeline *p)
@@ -150,13 +142,14 @@ static void separate_global_nests(tl_pipeline *p)
 
 /* ---- The table ---- */
 
-/* A pass has one of the three functions. Those over a kernel come last, and each kernel goes
+/* A pass has one of the four functions. Those over a kernel come last, and each kernel goes
  * through them all in turn. */
 static const struct pass {
     const char *name;
     tl_stage stage; /* the first that shows its effect */
     tl_level level; /* of what it leaves */
     void (*over_program)(tl_pipeline *p);
+    tl_node *(*over_tensors)(tl_ir *ir, tl_node *outputs, const tl_target *target);
     tl_node *(*over_kernel)(tl_ir *ir, const tl_kernel *kernel, const tl_target *target);
     tl_loop_pass *over_loops;
 } passes[] = {
@@ -167,9 +160,11 @@ static const struct pass {
     {"collectives", TL_STAGE_EXPR, TL_LEVEL_EXPR, .over_program = adapt_collectives},
     /* The interpreter takes the graph from here, so that it owes nothing to what follows. */
     {"outline", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = outline_folds},
-    {"softmax", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = normalize_weights_first},
+    {"softmax", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_normalize_weights_first},
+    {"factor", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_factor_folds},
+    {"histograms", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_privatize_scatters},
     /* Once each convolution is a tensor of its own. */
-    {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = choose_layouts},
+    {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_choose_layouts},
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
     /* Once it is known what each kernel reads. */
     {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
@@ -218,7 +213,7 @@ static pass *after_stage(tl_stage stage)
 static pass *first_over_kernels(void)
 {
     pass *at = passes;
-    while (at->over_program)
+    while (!at->over_kernel)
         at++;
     return at;
 }
@@ -255,7 +250,10 @@ static void run_over_program(tl_pipeline *p, pass *which)
     TL_EACH(root, which > passes && which[-1].level == which->level ? roots_at(p, which->level)
                                                                     : TL_NO_NODES)
         tl_map_put(&ir_of(p)->arena, &verified, root, root);
-    which->over_program(p);
+    if (which->over_tensors)
+        p->graph.outputs = tl_sources(which->over_tensors(ir_of(p), outputs_of(p), &p->target));
+    else
+        which->over_program(p);
     TL_EACH(root, roots_at(p, which->level))
         if (!tl_map_get(&verified, root))
             tl_verify(ir_of(p), root, which->level, which->name);
@@ -279,7 +277,7 @@ static void run_over_kernel(const tl_pipeline *p, tl_kernel *kernel, pass *end)
 static void run_until(tl_pipeline *p, pass *end)
 {
     pass *at = p->launches.kernels.count ? after_stage(TL_STAGE_KERNELS) : passes;
-    for (; at < end && at->over_program; at++)
+    for (; at < end && at < first_over_kernels(); at++)
         run_over_program(p, at);
     for (int i = 0; at < end && i < p->launches.kernels.count; i++)
         if (tl_has_code(&p->launches.kernels.at[i]))

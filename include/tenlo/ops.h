@@ -145,9 +145,12 @@ TL_API tl_tensor *tl_min(tl_context *cx, tl_tensor *x, tl_ints axes, bool keep);
 TL_API tl_tensor *tl_argmax(tl_context *cx, tl_tensor *x, int axis, bool keep);
 TL_API tl_tensor *tl_argmin(tl_context *cx, tl_tensor *x, int axis, bool keep);
 /* The i64 positions of the k largest or smallest along an axis, the most extreme first. Of equals
- * the earlier comes first, and NaN counts as the largest. Takes k passes over x. */
+ * the earlier comes first, and NaN counts as the largest. */
 TL_API tl_tensor *tl_argtopk(tl_context *cx, tl_tensor *x, tl_extent k, int axis, bool largest);
-/* Each element combined with all before it on an axis, from first to last: a running sum, say. */
+/* The same for a whole axis, and the elements at those positions. */
+TL_API tl_tensor *tl_argsort(tl_context *cx, tl_tensor *x, int axis, bool descending);
+TL_API tl_tensor *tl_sort(tl_context *cx, tl_tensor *x, int axis, bool descending);
+/* Each element combined with all before it on an axis: a running sum, say. */
 TL_API tl_tensor *tl_scan(tl_context *cx, tl_reducer reducer, tl_tensor *x, int axis);
 TL_API tl_tensor *tl_softmax(tl_context *cx, tl_tensor *x, int axis);
 TL_API tl_tensor *tl_log_softmax(tl_context *cx, tl_tensor *x, int axis);

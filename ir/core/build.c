@@ -114,6 +114,14 @@ tl_node *tl_ir_range(tl_ir *ir, const char *name, tl_node *extent)
     return tl_ir_intern(ir, head, TL_LIST(extent));
 }
 
+tl_list tl_ir_ranges(tl_ir *ir, tl_list dims)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(dim, dims)
+        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
+    return TL_ITEMS(ranges);
+}
+
 tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position)
 {
     return make(ir, TL_IR_READ, tensor->type, tl_ir_concat(ir, TL_LIST(tensor), position));
@@ -146,12 +154,17 @@ tl_node *tl_ir_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *ele
     return tl_ir_make(ir, head, TL_LIST(shape, tl_ir_tuple(ir, ranges), element));
 }
 
+tl_node *tl_ir_with_kind(tl_ir *ir, const tl_node *node, int kind)
+{
+    tl_head head = tl_head_of(node);
+    head.kind = kind;
+    return tl_ir_intern(ir, head, tl_sources(node));
+}
+
 tl_node *tl_ir_copy(tl_ir *ir, tl_node *tensor)
 {
-    tl_nodes ranges = {0};
-    TL_EACH(dim, tl_dims(tensor))
-        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
-    return tl_ir_compute(ir, "copy", TL_ITEMS(ranges), tl_ir_read(ir, tensor, TL_ITEMS(ranges)));
+    tl_list ranges = tl_ir_ranges(ir, tl_dims(tensor));
+    return tl_ir_compute(ir, "copy", ranges, tl_ir_read(ir, tensor, ranges));
 }
 
 tl_node *tl_ir_update(tl_ir *ir, const char *name, tl_node *start, tl_list ranges, tl_list position,

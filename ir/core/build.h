@@ -36,6 +36,7 @@ tl_node *tl_ir_not(tl_ir *ir, tl_node *condition);
 
 /* A range that is distinct from every other. */
 tl_node *tl_ir_range(tl_ir *ir, const char *name, tl_node *extent);
+tl_list tl_ir_ranges(tl_ir *ir, tl_list dims);
 tl_list tl_ir_extents(tl_ir *ir, tl_list ranges);
 
 tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position);
@@ -48,6 +49,9 @@ tl_node *tl_ir_update(tl_ir *ir, const char *name, tl_node *start, tl_list range
                       tl_node *element);
 tl_node *tl_ir_fold(tl_ir *ir, tl_node *combiner, tl_list ranges, tl_list elements);
 tl_node *tl_ir_pick(tl_ir *ir, tl_node *fold, int component);
+
+/* The same node with another `kind`. */
+tl_node *tl_ir_with_kind(tl_ir *ir, const tl_node *node, int kind);
 
 /* A COMPUTE that reads a tensor as it is. */
 tl_node *tl_ir_copy(tl_ir *ir, tl_node *tensor);

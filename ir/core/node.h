@@ -21,6 +21,9 @@ typedef enum tl_opcode {
  */
 enum { TL_OP_RELAXED = 1 };
 
+/* The `kind` of an UPDATE that never comes to an element twice, and so may go in any order. */
+enum { TL_UPDATE_DISTINCT = 1 };
+
 /* The `kind` of a BUFFER. */
 typedef enum tl_space {
     TL_SPACE_INPUT,    /* a parameter that the kernel only reads */

@@ -15,6 +15,9 @@ const tl_costs tl_cpu_costs = {
     .recomputed_work = 5,
     .masked_pieces = 4,
     .shortest_piece = 16,
+    .counted_sort = 256,
+    .serial_chunk = 4096,
+    .private_tables = 64,
     .sum_chain = 256,
 };
 
@@ -31,5 +34,8 @@ const tl_costs tl_gpu_costs = {
     .recomputed_work = 5,
     .masked_pieces = 8,
     .shortest_piece = 16,
+    .counted_sort = 4096,
+    .serial_chunk = 256,
+    .private_tables = 4096,
     .sum_chain = 256,
 };

@@ -31,6 +31,11 @@ typedef struct tl_costs {
     int masked_pieces;     /* among which each element may choose, at one masked load apiece */
     double shortest_piece; /* the run of elements that repays writing a piece by itself */
 
+    /* Sorting and scanning */
+    int64_t counted_sort;   /* the longest row in which each key is compared with every other */
+    int64_t serial_chunk;   /* the elements that one thread takes in order, in a long row */
+    int64_t private_tables; /* the most that a histogram is spread over */
+
     /* Sums */
     int64_t sum_chain; /* additions in a row, before rounding errors call for a fresh start */
 } tl_costs;

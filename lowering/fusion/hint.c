@@ -5,8 +5,5 @@
 tl_node *tl_hinted_compute(tl_ir *ir, const char *name, tl_list ranges, tl_node *element,
                            tl_fusion_hint hint)
 {
-    tl_node *compute = tl_ir_compute(ir, name, ranges, element);
-    tl_head head = tl_head_of(compute);
-    head.kind = (int)hint;
-    return tl_ir_intern(ir, head, tl_sources(compute));
+    return tl_ir_with_kind(ir, tl_ir_compute(ir, name, ranges, element), (int)hint);
 }

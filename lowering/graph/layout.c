@@ -31,14 +31,6 @@ static tl_list with_last(tl_ir *ir, tl_list items, int which)
     return tl_ir_concat(ir, others, TL_LIST(items.at[which]));
 }
 
-static tl_list ranges_over(tl_ir *ir, tl_list dims)
-{
-    tl_nodes ranges = {0};
-    TL_EACH(dim, dims)
-        TL_PUSH(&ir->arena, &ranges, tl_ir_range(ir, "i", dim));
-    return TL_ITEMS(ranges);
-}
-
 static void remember(tl_ir *ir, tl_map *map, tl_node *tensor, moved entry)
 {
     moved *kept = TL_NEW(&ir->arena, moved, 1);
@@ -66,7 +58,7 @@ static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int a
     if (!known || known->axis != axis)
         known = tl_map_get(&l->copies, tensor);
     if (!known || known->axis != axis) {
-        tl_list ranges = ranges_over(ir, tl_dims(tensor));
+        tl_list ranges = tl_ir_ranges(ir, tl_dims(tensor));
         tl_node *copy = tl_hinted_compute(ir, "transpose", with_last(ir, ranges, axis),
                                           tl_ir_read(ir, tensor, ranges), TL_HINT_STORE);
         remember(ir, &l->copies, tensor, (moved){copy, axis});

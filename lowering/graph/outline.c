@@ -4,18 +4,22 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 
+tl_node *tl_outline(tl_ir *ir, const char *name, tl_list ranges, tl_node *value)
+{
+    tl_nodes used = {0};
+    TL_EACH(range, ranges)
+        if (tl_depends_on(value, range) && tl_list_find(TL_ITEMS(used), range) < 0)
+            TL_PUSH(&ir->arena, &used, range);
+    return tl_ir_read(ir, tl_ir_compute(ir, name, TL_ITEMS(used), value), TL_ITEMS(used));
+}
+
 /* The new tensor's axes follow those of the one that it came from. */
 static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
 {
-    if (node->op != TL_IR_PICK)
-        return node;
     const tl_node *origin = state;
-    tl_nodes ranges = {0};
-    TL_EACH(range, tl_ir_concat(ir, tl_bound_ranges(origin), node->free))
-        if (tl_depends_on(node, range) && tl_list_find(TL_ITEMS(ranges), range) < 0)
-            TL_PUSH(&ir->arena, &ranges, range);
-    return tl_ir_read(ir, tl_ir_compute(ir, origin->data, TL_ITEMS(ranges), node),
-                      TL_ITEMS(ranges));
+    return node->op == TL_IR_PICK
+               ? tl_outline(ir, origin->data, tl_ir_concat(ir, tl_bound_ranges(origin), node->free), node)
+               : node;
 }
 
 static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)

@@ -11,4 +11,7 @@ tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors);
 /* The other way: a READ of a COMPUTE becomes its element there, or zero outside. */
 tl_node *tl_inline_read(tl_ir *ir, tl_node *read);
 
+/* A value as a tensor over those of some ranges that it uses, and read from there. */
+tl_node *tl_outline(tl_ir *ir, const char *name, tl_list ranges, tl_node *value);
+
 #endif

@@ -5,18 +5,9 @@
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/softmax.h"
 #include "lowering/shorthand.h"
+#include "lowering/graph/outline.h"
 
 #include <math.h>
-
-/* A value as a tensor over those of some ranges that it uses, and read from there. */
-static tl_node *outlined(tl_ir *ir, const char *name, tl_list ranges, tl_node *value)
-{
-    tl_nodes used = {0};
-    TL_EACH(range, ranges)
-        if (tl_depends_on(value, range))
-            TL_PUSH(&ir->arena, &used, range);
-    return tl_ir_read(ir, tl_ir_compute(ir, name, TL_ITEMS(used), value), TL_ITEMS(used));
-}
 
 /* Weights of f16 stand this much higher, since divided by a long row's total they would underflow.
  */
@@ -37,11 +28,11 @@ static tl_node *with_normalized(tl_ir *ir, const tl_node *contraction, int side)
             *term = tl_fold_elements(fold).at[0];
     tl_list ranges = tl_bound_ranges(contraction), folded = tl_bound_ranges(fold);
     tl_node *operands[] = {tl_left(term), tl_right(term)}, *e = operands[side];
-    tl_node *total = outlined(ir, "sum", ranges, tl_ir_reduce(ir, TL_SUM, folded, e));
-    tl_node *share = outlined(ir, "reciprocal", ranges, divide(ir, like(ir, e, 1), total));
+    tl_node *total = tl_outline(ir, "sum", ranges, tl_ir_reduce(ir, TL_SUM, folded, e));
+    tl_node *share = tl_outline(ir, "reciprocal", ranges, divide(ir, like(ir, e, 1), total));
     tl_node *lifted = with_number(ir, TL_IR_MUL, multiply(ir, e, share), lift_for(held_as(e)));
     tl_node *weight =
-        outlined(ir, "div", tl_ir_concat(ir, ranges, folded), tl_ir_cast(ir, held_as(e), lifted));
+        tl_outline(ir, "div", tl_ir_concat(ir, ranges, folded), tl_ir_cast(ir, held_as(e), lifted));
     operands[side] = tl_ir_cast(ir, e->type, weight);
     return tl_ir_compute(ir, contraction->data, ranges,
                          tl_ir_reduce(ir, TL_SUM, folded, multiply(ir, operands[0], operands[1])));

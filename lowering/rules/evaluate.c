@@ -229,7 +229,7 @@ static tl_node *build_evaluation(tl_request *r)
     tl_node *given = tl_as_scalar(r, r->inputs.at[0]);
     if (tl_is_weak(given))
         return given;
-    tl_node *x = tl_lower_ops(r->cx, &(tl_graph){.outputs = TL_LIST(given)}, false).outputs.at[0];
+    tl_node *x = tl_lower_ops(r->cx, &(tl_graph){.outputs = TL_LIST(given)}, NULL).outputs.at[0];
     tl_rewriter one_round = {.before = tl_ir_keep_tensors, .after = advance, .state = r};
     for (int round = 0; round < MOST_ROUNDS; round++) {
         if (take_census(ir, x).nodes > MOST_NODES)

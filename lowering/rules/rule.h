@@ -6,6 +6,7 @@
 
 #include "frontend/dsl/context.h"
 #include "frontend/dsl/op.h"
+#include "ir/target/target.h"
 
 #include <tenlo/ops.h>
 
@@ -14,6 +15,7 @@ typedef struct tl_call {
     tl_op op;
     tl_type type;
     tl_list dims, inputs, attributes;
+    const tl_target *target; /* NULL for the interpreter */
 } tl_call;
 
 /* The result's element at a position. The caller narrows it to the result's type. */
@@ -63,9 +65,16 @@ tl_node *tl_along_channels(tl_context *cx, tl_node *values, int rank);
 /* The combiner of argmax or argmin, whose state is a value and its position. */
 tl_node *tl_arg_combiner(tl_ir *ir, tl_op op, tl_type type, tl_type position_type);
 
-/* ---- updates.c ---- */
+/* ---- scan.c ---- */
 
-tl_composite_rule tl_rule_scan, tl_rule_argtopk;
+tl_composite_rule tl_rule_scan;
+
+/* The scan of a tensor along an axis, one element after another. */
+tl_node *tl_serial_scan(tl_ir *ir, tl_reducer reducer, tl_node *x, int axis);
+
+/* ---- order.c ---- */
+
+tl_composite_rule tl_rule_argtopk;
 
 /* ---- contractions.c ---- */
 

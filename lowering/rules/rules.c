@@ -49,16 +49,16 @@ static const struct {
     [TL_OP_ADAPTIVE_AVG_POOL] = {.element = tl_rule_adaptive_avg_pool},
 };
 
-static tl_call call_of(const tl_node *node)
+static tl_call call_of(const tl_node *node, const tl_target *target)
 {
     return (tl_call){(tl_op)node->arg, node->type, tl_dims(node), tl_call_inputs(node),
-                     tl_call_attributes(node)};
+                     tl_call_attributes(node), target};
 }
 
 typedef struct lowering {
     tl_context *cx;
     tl_graph graph;
-    bool is_gpu;
+    const tl_target *target;
 } lowering;
 
 static tl_node *decompose(tl_ir *ir, tl_node *node, void *state)
@@ -70,20 +70,20 @@ static tl_node *decompose(tl_ir *ir, tl_node *node, void *state)
         return NULL;
     if (node->arg >= TL_OP_COUNT)
         return cx->definitions.at[node->arg - TL_OP_COUNT];
-    tl_call call = call_of(node);
+    tl_call call = call_of(node, l->target);
     if (call.op == TL_OP_BY_DEVICE)
-        return call.inputs.at[l->is_gpu];
+        return call.inputs.at[l->target && l->target->is_gpu];
     return rules[call.op].composite ? rules[call.op].composite(cx, &call) : NULL;
 }
 
 static tl_node *apply_rule(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)state;
+    const lowering *l = state;
     if (node->op == TL_IR_APPLY)
         return tl_lower_scalar_op(ir, (tl_op)node->arg, node->type, tl_sources(node));
     if (node->op != TL_IR_CALL)
         return node;
-    tl_call call = call_of(node);
+    tl_call call = call_of(node, l->target);
     tl_element_rule *rule = rules[call.op].element ? rules[call.op].element : tl_rule_pointwise;
     tl_axes at = tl_axis_ranges(ir, call.dims);
     tl_node *element = tl_ir_cast(ir, call.type, rule(ir, &call, TL_ITEMS(at)));
@@ -98,9 +98,9 @@ static void lower_outputs(void *state)
     l->graph.outputs = tl_sources(tl_ir_rewrite(ir, tl_ir_tuple(ir, l->graph.outputs), rewriter));
 }
 
-tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph, bool is_gpu)
+tl_graph tl_lower_ops(tl_context *cx, const tl_graph *graph, const tl_target *target)
 {
-    lowering l = {cx, *graph, is_gpu};
+    lowering l = {cx, *graph, target};
     cx->lowering = true;
     tl_status status = tl_protect(&cx->ir.arena, lower_outputs, &l);
     cx->lowering = false;

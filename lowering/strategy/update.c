@@ -3,7 +3,7 @@
 #include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
 
-enum { BLOCK_THREADS = 256 };
+enum { BLOCK_THREADS = 256, UNROLLED_STEPS = 4 };
 
 typedef struct update {
     tl_loops free, ordered;
@@ -26,6 +26,9 @@ static void update_on_cpu(tl_schedule *s, update u, const tl_target *target)
     work *= (double)tl_trips(s, along);
 
     tl_reorder_loops(s, tl_join_loops(s, u.free, tl_join_loops(s, u.ordered, TL_LOOPS(along))));
+    if (u.ordered.count > 1 && tl_trips(s, tl_last_loop(u.ordered)) <= UNROLLED_STEPS &&
+        tl_has_fixed_trips(s, TL_LOOPS(tl_last_loop(u.ordered))))
+        tl_mark_loop(s, tl_last_loop(u.ordered), TL_LOOP_UNROLLED);
     int inner = along == TL_NO_LOOP ? u.fold_loop : along;
     tl_take_inner(s, inner, tl_min64(2 * lanes, tl_power_of_two_above(tl_trips(s, inner))),
                   TL_LOOP_VECTOR);

@@ -113,6 +113,15 @@ def argtopk(x: Tensor, k: Extent, axis: int = -1, largest: bool = True) -> Tenso
     return build("argtopk", "teib", x, k, axis, largest)
 
 
+def argsort(x: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
+    """The positions that would sort an axis. Equal elements keep their order."""
+    return build("argsort", "tib", x, axis, descending)
+
+
+def sort(x: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
+    return build("sort", "tib", x, axis, descending)
+
+
 def scan(reducer: Reducer, x: Tensor, axis: int) -> Tensor:
     """Each element combined with all before it: a running sum, say."""
     return build("scan", "rti", reducer, x, axis)
