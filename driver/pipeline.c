@@ -7,6 +7,8 @@
 #include "lowering/fusion/fusion.h"
 #include "lowering/graph/checks.h"
 #include "lowering/graph/collectives.h"
+#include "lowering/graph/factor.h"
+#include "lowering/graph/histogram.h"
 #include "lowering/graph/layout.h"
 #include "lowering/graph/outline.h"
 #include "lowering/graph/sizes.h"
@@ -20,8 +22,6 @@
 #include "lowering/schedule/peel.h"
 #include "lowering/strategy/strategy.h"
 #include "support/clock.h"
-#include "lowering/graph/factor.h"
-#include "lowering/graph/histogram.h"
 
 #include <string.h>
 

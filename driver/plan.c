@@ -11,9 +11,11 @@
 
 typedef struct builder {
     tl_ir *ir;
+    const tl_pipeline *pipeline;
     int input_count, output_count; /* the host's; those after them are faults */
     TL_VEC(tl_formula) formulas;
     tl_map row_of;
+    tl_map is_large; /* from a fused kernel to a row */
     TL_VEC(tl_plan_constant) constants;
     tl_map constant_of;
     TL_VEC(tl_plan_collective) collectives;
@@ -199,6 +201,37 @@ static tl_node *tasks_of(tl_ir *ir, const tl_kernel *kernel)
     return tl_extent_of(tl_kernel_task(kernel->body));
 }
 
+/* 1 if a kernel has enough work to repay waking other threads, and 0 if not. Nothing overflows,
+ * since every product stops at that amount. */
+static tl_size is_large(builder *b, tl_node *fused)
+{
+    if (tl_map_get_int(&b->is_large, fused) >= 0)
+        return tl_map_get_int(&b->is_large, fused);
+    tl_count count = tl_count_instructions(b->ir, fused);
+    tl_node *enough = tl_ix(b->ir, b->pipeline->target.costs->parallel_work);
+    tl_size total = size_of(b, tl_ix(b->ir, 0)), limit = size_of(b, enough);
+    for (int i = 0; i < count.count; i++) {
+        tl_size term = size_of(b, tl_ix(b->ir, count.at[i].times));
+        TL_EACH(extent, count.at[i].extents) {
+            tl_size factor = size_of(b, tl_ix_min(b->ir, extent, enough));
+            term = add_row(b, TL_FORMULA_MIN, add_row(b, TL_FORMULA_MUL, term, factor), limit);
+        }
+        total = add_row(b, TL_FORMULA_ADD, total, term);
+    }
+    total = add_row(b, TL_FORMULA_DIV, add_row(b, TL_FORMULA_MIN, total, limit), limit);
+    tl_map_put_int(&b->ir->arena, &b->is_large, fused, total);
+    return total;
+}
+
+static bool has_symbols(tl_list parameters)
+{
+    TL_EACH(parameter, parameters)
+        TL_EACH(dim, tl_dims(parameter))
+            if (!tl_is_const(dim))
+                return true;
+    return false;
+}
+
 static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_kernel *kernel)
 {
     tl_list tensors = launch->arguments;
@@ -208,8 +241,13 @@ static tl_plan_launch launch_for(builder *b, const tl_launch *launch, const tl_k
     tl_size tasks = size_of(b, tasks_of(b->ir, kernel));
     if (kernel->applies)
         tasks = add_row(b, TL_FORMULA_MUL, tasks, size_of(b, kernel->applies));
-    tl_plan_launch planned = {launch->kernel, tasks, tensors.count, arguments,
-                              .has_offset = launch->result_offset != NULL};
+    tl_plan_launch planned = {launch->kernel, tasks, .argument_count = tensors.count,
+                              .arguments = arguments, .has_offset = launch->result_offset != NULL};
+    tl_node *fused = tl_map_get(&b->pipeline->fused, kernel->name);
+    planned.may_be_small = fused && !b->pipeline->target.is_gpu && !tl_is_collective(kernel) &&
+                           tasks_of(b->ir, kernel)->hi > 1 && has_symbols(kernel->parameters);
+    if (planned.may_be_small)
+        planned.is_large = is_large(b, fused);
     if (planned.has_offset)
         planned.offset =
             size_of(b, tl_ix_affine(b->ir, tl_type_bytes(tensors.at[tensors.count - 1]->type),
@@ -366,6 +404,7 @@ tl_plan tl_plan_build(const tl_pipeline *pipeline)
     const tl_launches *launches = &pipeline->launches;
     int alignment = pipeline->target.is_gpu ? TL_GPU_ALIGNMENT : TL_BUFFER_ALIGNMENT;
     builder b = {.ir = ir,
+                 .pipeline = pipeline,
                  .input_count = graph->inputs.count,
                  .output_count = graph->outputs.count - pipeline->checks.count,
                  .memory = tl_plan_memory(ir, launches, alignment)};

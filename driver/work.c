@@ -4,6 +4,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/cublaslt/call.h"
 
 static int flops_of(const tl_node *node)
@@ -100,6 +101,18 @@ tl_work tl_count_work(tl_ir *ir, tl_node *compute)
     }
     TL_VEC_RELEASE(&ir->arena, &nodes);
     return work;
+}
+
+tl_count tl_count_instructions(tl_ir *ir, tl_node *body)
+{
+    tl_count count = {0};
+    add_term(ir, &count, 1, tl_bound_ranges(body));
+    tl_nodes nodes = tl_ir_postorder(ir, body, is_no_combiner, NULL);
+    TL_EACH(node, TL_ITEMS(nodes))
+        if (node->free.count && (tl_op_cost(node) || node->op == TL_IR_READ))
+            add_term(ir, &count, tl_op_cost(node) + (node->op == TL_IR_READ), node->free);
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return count;
 }
 
 const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *target)

@@ -23,6 +23,9 @@ typedef struct tl_work {
  * repeats or pads does not count. */
 tl_work tl_count_work(tl_ir *ir, tl_node *compute);
 
+/* The same kernel's work as the cost model reckons it. */
+tl_count tl_count_instructions(tl_ir *ir, tl_node *body);
+
 /* What kind of code a finished kernel runs, for tl_launch_profile. */
 const char *tl_name_code(tl_ir *ir, const tl_kernel *kernel, const tl_target *target);
 

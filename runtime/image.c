@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { VERSION = 3 };
+enum { VERSION = 4 };
 
 typedef struct codec {
     tl_arena *arena;
@@ -221,12 +221,14 @@ static void kernel(codec *c, void *row)
 
 static void launch(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_launch, 0, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_launch, 0, 0, 0, 0, 0, 0, 0, 0);
     tl_plan_launch *l = row;
     NUMBER(c, l->kernel);
     NUMBER(c, l->tasks);
     NUMBER(c, l->argument_count);
     ROWS(c, l->arguments, l->argument_count, argument);
+    NUMBER(c, l->may_be_small);
+    NUMBER(c, l->is_large);
     NUMBER(c, l->has_offset);
     NUMBER(c, l->offset);
 }

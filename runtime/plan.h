@@ -136,7 +136,9 @@ typedef struct tl_plan_kernel {
 
 typedef struct tl_plan_launch {
     int kernel;
-    tl_size tasks; /* may be zero */
+    tl_size tasks;     /* may be zero */
+    bool may_be_small; /* On a CPU, the calling thread then runs all the tasks itself, */
+    tl_size is_large;  /* unless this is 1. */
     int argument_count;
     const tl_plan_argument *arguments;
     bool has_offset; /* the kernel gets an address inside its last argument, */

@@ -25,7 +25,8 @@ tl_status tl_cpu_launch(const tl_program *program, const tl_call *call, tl_frame
                 return status;
             continue;
         }
-        if (tasks == 1 || program->scratch_count == 1) {
+        if (tasks == 1 || program->scratch_count == 1 ||
+            (launch->may_be_small && !call->sizes[launch->is_large])) {
             function(frame->arguments, call->symbols, 0, tasks, frame->scratch);
             continue;
         }

@@ -6,10 +6,11 @@
 #include "ir/loop/loop.h"
 #include "support/integer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-/* Up to this stride, a wide load and a shuffle beat a gather. */
-enum { SHUFFLED_STRIDE = 4, ZERO_BYTES = 256 };
+/* Up to so many loads of whole vectors, and shuffles, beat a gather. */
+enum { MOST_VECTORS = 4, ZERO_BYTES = 256 };
 
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes)
 {
@@ -159,61 +160,96 @@ static LLVMValueRef pick_lanes(tl_emitter *e, LLVMValueRef vector, const int64_t
                                   LLVMConstVector(picks, count), "");
 }
 
-/* The elements of a run that some lane wants, if lane i reads element at[i]. */
-static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, const int64_t *at, int lanes,
-                                int length)
+/* Neighbouring elements, and for each lane whether it reads one of them, and which. */
+typedef struct run {
+    tl_node *anchor; /* the offset of the first lane that reads it, from which the rest count */
+    int64_t first, last, *at;
+    bool *reads;
+} run;
+
+/* The elements of a run that some lane wants. */
+static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, run r, int lanes, int length)
 {
     LLVMValueRef wanted = LLVMConstNull(tl_llvm_type(e, TL_BOOL, length));
     int64_t *reader = TL_NEW(&e->ir->arena, int64_t, length);
     bool *is_counted = TL_NEW(&e->ir->arena, bool, lanes);
-    for (int left = lanes; left;) {
+    for (bool any = true; any;) {
+        any = false;
         for (int i = 0; i < length; i++)
             reader[i] = lanes; /* none */
         for (int i = 0; i < lanes; i++) {
-            if (is_counted[i] || reader[at[i]] < lanes)
+            if (!r.reads[i] || is_counted[i] || reader[r.at[i]] < lanes)
                 continue;
-            reader[at[i]] = i;
-            is_counted[i] = true;
-            left--;
+            reader[r.at[i]] = i;
+            any = is_counted[i] = true;
         }
-        wanted = LLVMBuildOr(e->builder, wanted, pick_lanes(e, mask, reader, length), "");
+        if (any)
+            wanted = LLVMBuildOr(e->builder, wanted, pick_lanes(e, mask, reader, length), "");
     }
     return wanted;
 }
 
-/* Lanes that skip, repeat or reverse the elements of a short run, such as x[i + lane / 2], load the
- * run and shuffle it. NULL if they read anything else. */
+/* Sorts the lanes of a load into short runs. Gives their number, or 0 if that takes too many. */
+static int find_runs(tl_ir *ir, tl_node *load, run *runs)
+{
+    tl_node *offset = tl_access_offset(ir, load), *lane = tl_ir_lane(ir, load->lanes);
+    int count = 0;
+    for (int i = 0; i < load->lanes; i++) {
+        tl_node *own = tl_ir_substitute(ir, offset, TL_LIST(lane), TL_LIST(tl_ix(ir, i)));
+        run *r = runs;
+        tl_node *distance = NULL;
+        for (; r < runs + count; r++) {
+            distance = tl_ix_sub(ir, own, r->anchor);
+            if (tl_is_const(distance) && llabs(distance->arg) < (int64_t)MOST_VECTORS * load->lanes)
+                break;
+        }
+        if (r == runs + MOST_VECTORS)
+            return 0;
+        if (r == runs + count) {
+            runs[count++] = (run){own, .at = TL_NEW(&ir->arena, int64_t, load->lanes),
+                                  .reads = TL_NEW(&ir->arena, bool, load->lanes)};
+            distance = tl_ix(ir, 0);
+        }
+        r->at[i] = distance->arg;
+        r->reads[i] = true;
+        r->first = tl_min64(r->first, distance->arg);
+        r->last = tl_max64(r->last, distance->arg);
+    }
+    int64_t vectors = 0;
+    for (int i = 0; i < count; i++)
+        vectors += tl_div_up(runs[i].last - runs[i].first + 1, load->lanes);
+    return vectors <= MOST_VECTORS && 2 * count <= load->lanes ? count : 0;
+}
+
+/* Lanes that skip, repeat, reverse or interleave the elements of a few short runs, such as
+ * x[i + lane / 2], load those runs and shuffle them. NULL if they read anything else. */
 static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
 {
     tl_ir *ir = e->ir;
-    tl_node *offset = tl_access_offset(ir, load), *lane = tl_ir_lane(ir, load->lanes);
-    if (!varies_only_by_lane(ir, offset))
+    run runs[MOST_VECTORS];
+    int lanes = load->lanes,
+        count = varies_only_by_lane(ir, tl_access_offset(ir, load)) ? find_runs(ir, load, runs) : 0;
+    if (!count)
         return NULL;
-    tl_node *origin = tl_ir_replace(ir, offset, TL_LIST(lane), TL_LIST(tl_ix(ir, 0)));
-    tl_node *distance = tl_ix_sub(ir, offset, origin);
-    int64_t longest = (int64_t)SHUFFLED_STRIDE * load->lanes;
-    if (origin->lanes > 1 || distance->lo <= -longest || distance->hi >= longest)
-        return NULL;
-    int64_t *at = TL_NEW(&ir->arena, int64_t, load->lanes), first = 0, last = 0;
-    for (int i = 0; i < load->lanes; i++) {
-        tl_node *own = tl_ir_replace(ir, distance, TL_LIST(lane), TL_LIST(tl_ix(ir, i)));
-        if (!tl_is_const(own))
-            return NULL;
-        at[i] = own->arg;
-        first = tl_min64(first, at[i]);
-        last = tl_max64(last, at[i]);
+    LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), lanes);
+    LLVMValueRef none = LLVMConstNull(tl_llvm_stored_type(e, load->type, lanes)), all = none;
+    for (run *r = runs; r < runs + count; r++) {
+        int length = (int)tl_max64(tl_power_of_two_above(r->last - r->first + 1), 2);
+        LLVMValueRef *own = TL_NEW(&ir->arena, LLVMValueRef, lanes);
+        for (int i = 0; i < lanes; i++) {
+            r->at[i] = r->reads[i] ? r->at[i] - r->first : 0;
+            own[i] = tl_llvm_int(e, TL_BOOL, r->reads[i]);
+        }
+        LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
+                                    tl_ix_affine(ir, 1, r->anchor, r->first));
+        LLVMValueRef elements =
+            masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length), address,
+                        opaque_mask(e, load->type, mask_of_run(e, mask, *r, lanes, length)));
+        LLVMValueRef picked = pick_lanes(e, elements, r->at, lanes);
+        all = r == runs ? picked
+                        : LLVMBuildSelect(e->builder, LLVMConstVector(own, lanes), picked, all, "");
     }
-    int length = (int)tl_max64(tl_power_of_two_above(last - first + 1), 2);
-    for (int i = 0; i < load->lanes; i++)
-        at[i] -= first;
-    LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
-                                tl_ix_affine(ir, 1, origin, first));
-    LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
-    LLVMValueRef run =
-        masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length), address,
-                    opaque_mask(e, load->type, mask_of_run(e, mask, at, load->lanes, length)));
-    LLVMValueRef picked = pick_lanes(e, run, at, load->lanes);
-    return LLVMBuildSelect(e->builder, mask, picked, LLVMConstNull(LLVMTypeOf(picked)), "");
+    return LLVMBuildSelect(e->builder, mask, all, none, "");
 }
 
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)

@@ -93,25 +93,31 @@ static tl_node *build_argsort(tl_request *r)
 {
     tl_node *x = tl_as_operands(r, r->inputs).at[0];
     tl_node *axis = tl_ix(r->ir, tl_axis_of(r, x, r->axis));
-    return tl_make_call(r->ir, TL_OP_ARGTOPK, TL_I64, tl_dims(x), TL_LIST(x), TL_LIST(axis, tl_ix(r->ir, r->keep)));
+    return tl_make_call(r->ir, TL_OP_ARGTOPK, TL_I64, tl_dims(x), TL_LIST(x),
+                        TL_LIST(axis, tl_ix(r->ir, r->keep)));
 }
 
 static tl_node *build_sort(tl_request *r)
 {
     tl_node *x = tl_as_operands(r, r->inputs).at[0], *order = build_argsort(r);
     tl_axes to = tl_axis_ranges(r->ir, tl_dims(x)), from = to;
-    from.at[tl_axis_of(r, x, r->axis)] = tl_ir_cast(r->ir, TL_INDEX, tl_ir_read(r->ir, order, TL_ITEMS(to)));
+    from.at[tl_axis_of(r, x, r->axis)] =
+        tl_ir_cast(r->ir, TL_INDEX, tl_ir_read(r->ir, order, TL_ITEMS(to)));
     return tl_ir_compute(r->ir, r->name, TL_ITEMS(to), tl_ir_read(r->ir, x, TL_ITEMS(from)));
 }
 
 tl_tensor *tl_argsort(tl_context *cx, tl_tensor *x, int axis, bool descending)
 {
-    return tl_build(cx, build_argsort, (tl_request){.name = "argsort", .inputs = TL_LIST(x), .axis = axis, .keep = descending});
+    return tl_build(
+        cx, build_argsort,
+        (tl_request){.name = "argsort", .inputs = TL_LIST(x), .axis = axis, .keep = descending});
 }
 
 tl_tensor *tl_sort(tl_context *cx, tl_tensor *x, int axis, bool descending)
 {
-    return tl_build(cx, build_sort, (tl_request){.name = "sort", .inputs = TL_LIST(x), .axis = axis, .keep = descending});
+    return tl_build(
+        cx, build_sort,
+        (tl_request){.name = "sort", .inputs = TL_LIST(x), .axis = axis, .keep = descending});
 }
 
 static tl_node *build_scan(tl_request *r)

@@ -111,18 +111,6 @@ bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor)
     return false;
 }
 
-/* (x / c) / d  =>  x / (c*d),  where either is symbolic */
-static tl_node *merged_quotient(tl_ir *ir, tl_node *a, tl_node *d)
-{
-    if (a->op != TL_IR_FLOORDIV)
-        return NULL;
-    tl_node *x = tl_dividend(a), *c = tl_divisor(a);
-    if ((tl_is_const(c) && tl_is_const(d)) || !tl_ix_is_true_divisor(ir, x, c) ||
-        !tl_ix_is_true_divisor(ir, x, d))
-        return NULL;
-    return tl_ix_div(ir, x, tl_ix_mul(ir, c, d));
-}
-
 /* Long division by the divisor's leading term. What is left may have any size. */
 static division long_division(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
@@ -188,8 +176,7 @@ static division divide(tl_ir *ir, tl_node *a, tl_node *divisor)
 
 tl_node *tl_ix_div(tl_ir *ir, tl_node *a, tl_node *divisor)
 {
-    tl_node *merged = merged_quotient(ir, a, divisor);
-    return merged ? merged : divide(ir, a, divisor).quotient;
+    return divide(ir, a, divisor).quotient;
 }
 
 tl_node *tl_ix_mod(tl_ir *ir, tl_node *a, tl_node *divisor)

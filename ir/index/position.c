@@ -2,40 +2,28 @@
  * it, so more cancels here than in a sum by itself. */
 #include "ir/index/index.h"
 
-/* An index less its term  x / divisor,  which may divide in several steps; or NULL if it has none.
+static bool is_symbolic_remainder(const tl_node *index, const tl_node *width)
+{
+    return index->op == TL_IR_FLOORMOD && tl_divisor(index) == width && !tl_is_const(width);
+}
+
+/* [y + x / w, x % w]  =>  [w*y + x].  NULL if nothing cancels. A sum sees to a constant w itself.
  */
-static tl_node *without_quotient(tl_ir *ir, tl_node *index, const tl_node *x,
-                                 const tl_node *divisor)
+static tl_node *joined(tl_ir *ir, tl_node *high, tl_node *low, tl_node *width)
 {
-    for (int i = 0; i < tl_ix_term_count(index); i++) {
-        tl_term term = tl_ix_term(index, i);
-        tl_node *so_far = tl_ix(ir, 1);
-        for (tl_node *q = term.term; term.scale == 1 && q->op == TL_IR_FLOORDIV;
-             q = tl_dividend(q)) {
-            so_far = tl_ix_mul(ir, so_far, tl_divisor(q));
-            if (tl_dividend(q) == x && so_far == divisor)
-                return tl_ix_sub(ir, index, term.term);
-        }
+    if (tl_is_const(width) && low->lo >= 0 && low->hi < width->arg) {
+        tl_node *whole = tl_ix_add(ir, tl_ix_mul(ir, width, high), low);
+        bool cancels = width->arg == 1;
+        for (int i = 0; i < tl_ix_term_count(low); i++)
+            cancels |= tl_is_value(tl_ix_coefficient(ir, whole, tl_ix_term(low, i).term), 0);
+        return cancels ? whole : NULL;
     }
-    return NULL;
-}
-
-static bool is_remainder_by(const tl_node *index, const tl_node *divisor)
-{
-    return index->op == TL_IR_FLOORMOD && tl_divisor(index) == divisor;
-}
-
-/* [y + x / w, x % w]  =>  [w*y + x],  and  [(y + x / w) % h, x % w]  =>  [(w*y + x) % (h*w)] */
-static tl_node *joined(tl_ir *ir, tl_node *high, tl_node *height, tl_node *low, tl_node *width)
-{
-    if (!is_remainder_by(low, width) || (tl_is_const(height) && tl_is_const(width)))
+    if (!is_symbolic_remainder(low, width))
         return NULL;
-    bool wraps = is_remainder_by(high, height);
-    tl_node *y = without_quotient(ir, wraps ? tl_dividend(high) : high, tl_dividend(low), width);
-    if (!y)
-        return NULL;
-    tl_node *whole = tl_ix_add(ir, tl_ix_mul(ir, width, y), tl_dividend(low));
-    return wraps ? tl_ix_mod(ir, whole, tl_ix_mul(ir, height, width)) : whole;
+    tl_node *y = tl_ix_sub(ir, high, tl_ix_div(ir, tl_dividend(low), width));
+    return tl_ix_term_count(y) < tl_ix_term_count(high)
+               ? tl_ix_add(ir, tl_ix_mul(ir, width, y), tl_dividend(low))
+               : NULL;
 }
 
 static tl_list with_one_for_two(tl_ir *ir, tl_list list, int first, tl_node *item)
@@ -48,15 +36,17 @@ static tl_list with_one_for_two(tl_ir *ir, tl_list list, int first, tl_node *ite
 
 void tl_ix_join_axes(tl_ir *ir, tl_list *dims, tl_list *position)
 {
-    if (position->count != dims->count)
-        return;
-    for (int axis = dims->count - 2; axis >= 0; axis--) {
-        tl_node *height = dims->at[axis], *width = dims->at[axis + 1];
-        tl_node *index = joined(ir, position->at[axis], height, position->at[axis + 1], width);
+    bool divides = false;
+    for (int axis = 1; position->count == dims->count && axis < dims->count; axis++)
+        divides |= is_symbolic_remainder(position->at[axis], dims->at[axis]);
+    for (int axis = 0; divides && axis + 1 < dims->count; axis++) {
+        tl_node *width = dims->at[axis + 1];
+        tl_node *index = joined(ir, position->at[axis], position->at[axis + 1], width);
         if (!index)
             continue;
-        *dims = with_one_for_two(ir, *dims, axis, tl_ix_mul(ir, height, width));
+        *dims = with_one_for_two(ir, *dims, axis, tl_ix_mul(ir, dims->at[axis], width));
         *position = with_one_for_two(ir, *position, axis, index);
+        axis = -1; /* since the new index may join the one before it */
     }
 }
 

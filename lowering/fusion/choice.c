@@ -1,6 +1,7 @@
 /* Fusion's decisions. Any placement gives the right result, but the strategies count on what
  * tl_fuse promises about folds. */
 #include "ir/core/build.h"
+#include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/estimate.h"
@@ -8,6 +9,7 @@
 
 enum {
     VIEW_SITES = 16, /* stops views of views from multiplying */
+    REPEATED_GATHERS = 4,
     SHORTEST_RUN = 8
 };
 
@@ -192,6 +194,33 @@ static bool narrows_for_tensor_cores(const tl_fusion *f, const tl_fusion_tensor 
     return false;
 }
 
+/* Whether a view's lanes would gather: by positions in data, or as in a pixel shuffle. */
+static bool gathers(tl_ir *ir, const tl_node *view)
+{
+    tl_list ranges = tl_bound_ranges(view);
+    tl_nodes reads = tl_reads_in(ir, tl_element_of(view));
+    TL_EACH(read, ranges.count ? TL_ITEMS(reads) : TL_NO_NODES) {
+        tl_node *offset = tl_ix_flatten(ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
+        if (!tl_ix_stride(ir, offset, ranges.at[ranges.count - 1]))
+            return true;
+    }
+    return false;
+}
+
+/* A contraction packs an operand once, unless it reads that through a window. */
+static bool is_read_over_and_over(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    for (int i = 0; i < tensor->sites.count; i++) {
+        tl_site site = tensor->sites.at[i];
+        const tl_node *last = site.read->src[site.read->count - 1];
+        bool is_packed =
+            site.group->has_contraction && (last->op != TL_IR_SUM || last->free.count < 2);
+        if (!is_packed && scope_at(f, site).evaluations > REPEATED_GATHERS * budget(f, tensor))
+            return true;
+    }
+    return false;
+}
+
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     bool is_fold = tl_element_of(tensor->node)->op == TL_IR_PICK, read_in_runs = false;
@@ -212,6 +241,9 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
     }
     if (tl_find_pieces(f, tensor).count > f->target->costs->masked_pieces)
         return stored_because("it is a concatenation of many pieces");
+    if (!tensor->cost && !f->target->is_gpu && !tl_is_setup(tensor) &&
+        is_read_over_and_over(f, tensor) && gathers(f->ir, tensor->node))
+        return stored_because("its readers would gather each element many times");
     if (tensor->cost == 0 && !narrows_for_tensor_cores(f, tensor))
         return inlined;
     /* Constants are folded, unless that would blow up a broadcast. */

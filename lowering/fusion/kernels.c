@@ -207,7 +207,7 @@ static void add_piece(tl_fusion *f, program *p, const tl_group *group)
 static tl_node *in_place(tl_ir *ir, const tl_node *update)
 {
     tl_node *alone = tl_ir_update(ir, NULL, tl_ir_self(ir, update), tl_bound_ranges(update),
-                        tl_update_position(update), tl_element_of(update));
+                                  tl_update_position(update), tl_element_of(update));
     return tl_ir_with_kind(ir, alone, update->kind);
 }
 

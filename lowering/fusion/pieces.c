@@ -106,7 +106,8 @@ tl_concatenation tl_find_pieces(const tl_fusion *f, const tl_fusion_tensor *tens
     tl_ir *ir = f->ir;
     tl_node *whole = tensor->node;
     tl_concatenation found = {0}, left = {0}, none = {0};
-    bool splits_borders = whole->kind == TL_HINT_PADDED && tensor->follows_fold;
+    bool splits_borders = whole->kind == TL_HINT_PADDED && tl_element_of(whole)->op == TL_IR_READ &&
+                          tl_read_tensor(tl_element_of(whole))->op == TL_IR_COMPUTE;
     if ((tl_element_of(whole)->op != TL_IR_SELECT && !splits_borders) || tl_is_setup(tensor) ||
         has_strides(f->graph, tensor->output))
         return none;

@@ -10,6 +10,9 @@
 /* What a trip through memory costs a result, in elements folded. */
 enum { STORING = 8 };
 
+/* And what a read costs whose lanes lie too far apart for a shuffle. */
+enum { GATHER = 8, WIDEST_SHUFFLE = 4 };
+
 static tl_list without(tl_ir *ir, tl_list ranges, tl_list dropped)
 {
     tl_nodes rest = {0};
@@ -19,13 +22,15 @@ static tl_list without(tl_ir *ir, tl_list ranges, tl_list dropped)
     return TL_ITEMS(rest);
 }
 
-/*     sum(j, l) a[i, j] * b[k, l]     =>     (sum(j) a[i, j]) * (sum(l) b[k, l])                  */
+/*     sum(j, l) a[i, j] * b[k, l]     =>     (sum(j) a[i, j]) * (sum(l) b[k, l]) */
 static tl_node *sum_private_axes(tl_ir *ir, const tl_node *compute, const tl_node *fold)
 {
     if (!tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return NULL;
-    tl_node *product = tl_fold_elements(fold).at[0], *factors[] = {tl_left(product), tl_right(product)};
-    tl_list shared = tl_bound_ranges(fold), all = tl_ir_concat(ir, tl_bound_ranges(compute), shared);
+    tl_node *product = tl_fold_elements(fold).at[0],
+            *factors[] = {tl_left(product), tl_right(product)};
+    tl_list shared = tl_bound_ranges(fold),
+            all = tl_ir_concat(ir, tl_bound_ranges(compute), shared);
     tl_node *has_terms = tl_ir_bool(ir, true);
     for (int side = 0; side < 2; side++) {
         tl_list own = without(ir, shared, product->src[!side]->free);
@@ -51,7 +56,8 @@ static int64_t window_step(tl_ir *ir, tl_node *element, tl_node *place, tl_node 
     TL_EACH(read, TL_ITEMS(reads)) {
         TL_EACH(index, tl_read_position(read)) {
             tl_node *step = tl_ix_stride(ir, index, place);
-            if (step && tl_is_const(step) && step->arg > 0 && tl_ix_stride(ir, index, tap) == tl_ix(ir, 1))
+            if (step && tl_is_const(step) && step->arg > 0 &&
+                tl_ix_stride(ir, index, tap) == tl_ix(ir, 1))
                 return step->arg;
         }
     }
@@ -60,29 +66,35 @@ static int64_t window_step(tl_ir *ir, tl_node *element, tl_node *place, tl_node 
 
 static tl_node *factor(tl_ir *ir, tl_node *node, void *target);
 
-/*     max(r, s) x[i + r, j + s]     =>     rows[u, j] = max(s) x[u, j + s]
- *                                          max(r) rows[i + r, j]                                 */
-static tl_node *separate_window(tl_ir *ir, const tl_node *compute, const tl_node *fold, void *target)
+/*     max(r, s) x[i + r, j + s]     =>     columns[i, u] = max(r) x[i + r, u]
+ *                                          max(s) columns[i, j + s] */
+static tl_node *separate_window(tl_ir *ir, const tl_node *compute, const tl_node *fold,
+                                void *target)
 {
     tl_list ranges = tl_bound_ranges(compute), taps = tl_bound_ranges(fold);
-    tl_node *tap = taps.at[0], *element = tl_fold_elements(fold).at[0], *size = tl_extent_of(tap);
-    double across = tl_estimate_volume(ir, tl_list_from(taps, 1));
+    tl_node *tap = taps.at[--taps.count], *element = tl_fold_elements(fold).at[0],
+            *size = tl_extent_of(tap);
+    double across = tl_estimate_volume(ir, taps);
     TL_EACH(place, tl_is_const(size) && tl_fold_elements(fold).count == 1 ? ranges : TL_NO_NODES) {
         int64_t step = window_step(ir, element, place, tap);
-        double separately = (double)step * (across + STORING) + (double)size->arg;
-        if (!step || separately >= 0.75 * across * (double)size->arg)
+        double along = (double)size->arg * (step > WIDEST_SHUFFLE ? GATHER : 1);
+        if (!step || (double)step * (across + STORING) + along >= 0.75 * across * along)
             continue;
-        tl_node *row = tl_ir_range(ir, "u", tl_ix_affine(ir, step, tl_extent_of(place), size->arg - step));
+        tl_node *line =
+            tl_ir_range(ir, "u", tl_ix_affine(ir, step, tl_extent_of(place), size->arg - step));
         tl_node *start = tl_ix_affine(ir, step, place, 0);
-        tl_node *in_row = tl_ir_substitute(ir, element, TL_LIST(tap), TL_LIST(tl_ix_sub(ir, row, start)));
-        if (tl_depends_on(in_row, place))
+        tl_node *in_line =
+            tl_ir_substitute(ir, element, TL_LIST(tap), TL_LIST(tl_ix_sub(ir, line, start)));
+        if (tl_depends_on(in_line, place))
             continue;
-        tl_list axes = tl_sources(tl_ir_substitute(ir, tl_ir_tuple(ir, ranges), TL_LIST(place), TL_LIST(row)));
-        tl_node *part = tl_ir_fold(ir, tl_fold_combiner(fold), tl_list_from(taps, 1), TL_LIST(in_row));
+        tl_list axes = tl_sources(
+            tl_ir_substitute(ir, tl_ir_tuple(ir, ranges), TL_LIST(place), TL_LIST(line)));
+        tl_node *part = tl_ir_fold(ir, tl_fold_combiner(fold), taps, TL_LIST(in_line));
         tl_node *read = tl_outline(ir, compute->data, axes, tl_ir_pick(ir, part, 0));
         read = tl_ir_read(ir, factor(ir, tl_read_tensor(read), target), tl_read_position(read));
-        read = tl_ir_substitute(ir, read, TL_LIST(row), TL_LIST(tl_ix_add(ir, start, tap)));
-        return tl_ir_pick(ir, tl_ir_fold(ir, tl_fold_combiner(fold), TL_LIST(tap), TL_LIST(read)), 0);
+        read = tl_ir_substitute(ir, read, TL_LIST(line), TL_LIST(tl_ix_add(ir, start, tap)));
+        return tl_ir_pick(ir, tl_ir_fold(ir, tl_fold_combiner(fold), TL_LIST(tap), TL_LIST(read)),
+                          0);
     }
     return NULL;
 }

@@ -51,7 +51,8 @@ static tl_node *move_last(tl_ir *ir, layouts *l, const tl_node *compute, int axi
 }
 
 /* The same read, from a tensor that has the given axis last. */
-static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int axis)
+static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int axis,
+                               tl_fusion_hint hint)
 {
     tl_node *tensor = tl_read_tensor(read);
     const moved *known = tl_map_get(&l->moved, tensor);
@@ -60,7 +61,7 @@ static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int a
     if (!known || known->axis != axis) {
         tl_list ranges = tl_ir_ranges(ir, tl_dims(tensor));
         tl_node *copy = tl_hinted_compute(ir, "transpose", with_last(ir, ranges, axis),
-                                          tl_ir_read(ir, tensor, ranges), TL_HINT_STORE);
+                                          tl_ir_read(ir, tensor, ranges), hint);
         remember(ir, &l->copies, tensor, (moved){copy, axis});
         known = tl_map_get(&l->copies, tensor);
     }
@@ -108,8 +109,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
         !reads[1])
         return false;
     int side = are_image_and_weights(l, reads[0], reads[1]); /* of the weights */
-    if (!are_image_and_weights(l, reads[!side], reads[side]) || match.only[side].count != 1 ||
-        tl_extent_of(match.only[side].at[0])->lo < l->target->vector_bytes / 4)
+    if (!are_image_and_weights(l, reads[!side], reads[side]) || match.only[side].count != 1)
         return false;
 
     *conv = (tl_convolution){.compute = compute,
@@ -135,10 +135,30 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
             }
         }
     }
+    return tl_can_pad(ir, conv->image);
+}
+
+/* Lanes take the output channels if those fill half of them, or more than a row of pixels would. */
+static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolution *conv)
+{
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(conv->image));
-    return tl_can_pad(ir, conv->image) &&
-           (!conv->has_groups ||
-            (conv->has_constant_weight && known && known->axis == conv->channel_axis));
+    int64_t channels = tl_extent_of(conv->output_channel)->lo, lanes = l->target->vector_bytes / 4;
+    if (conv->has_groups &&
+        !(conv->has_constant_weight && known && known->axis == conv->channel_axis))
+        return false;
+    return channels >= lanes ||
+           (has_window(conv->image) &&
+            (2 * channels >= lanes ||
+             channels > tl_estimate(ir, tl_extent_of(conv->ranges.at[conv->ranges.count - 1]))));
+}
+
+/* The same sum, in the order of `folded`, over an image that needs no masks. */
+static tl_node *sum_over_padded(tl_ir *ir, layouts *l, const tl_convolution *conv, tl_node *image,
+                                tl_list folded)
+{
+    tl_node *factor =
+        tl_ir_cast(ir, conv->weight->type, tl_read_padded_copy(ir, image, &l->padded));
+    return tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
 }
 
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
@@ -147,28 +167,29 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
     int tile =
         l->target->approximate && !conv->has_groups ? tl_winograd_tile(ir, conv, l->target) : 0;
     if (tile) {
-        tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis);
+        tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis, TL_HINT_STORE);
         return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),
                          TL_HINT_NONE);
     }
 
     /* Elements of the image are read one by one, so any layout will do. The fold follows it, unless
      * the weights would then be the larger thing to gather in each run. */
-    tl_node *image = conv->image, *fold = tl_picked_fold(tl_element_of(conv->compute));
+    tl_node *image = conv->image;
     tl_list folded = conv->folded;
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(image));
-    if (known && known->axis == conv->channel_axis) {
-        image = read_with_last(ir, l, image, conv->channel_axis);
+    /* A padded image is copied anyway, and enough channels then make the better inner loop. */
+    bool repays_turning =
+        conv->input_channel && conv->has_constant_weight &&
+        tl_extent_of(conv->input_channel)->lo >= l->target->vector_bytes / 4 &&
+        !tl_is_value(tl_ir_inside(ir, tl_read_tensor(image), tl_read_position(image)), true);
+    if ((known && known->axis == conv->channel_axis) || repays_turning) {
+        image = read_with_last(ir, l, image, conv->channel_axis, TL_HINT_NONE);
         double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
         if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
             folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
     }
-    tl_node *product = tl_fold_elements(fold).at[0],
-            *padded = tl_read_padded_copy(ir, image, &l->padded);
-    tl_node *factor = tl_ir_cast(ir, product->type, padded);
-    tl_node *sum =
-        tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
-    return move_last(ir, l, conv->compute, axis, sum, TL_HINT_KEEP_ORDER);
+    return move_last(ir, l, conv->compute, axis, sum_over_padded(ir, l, conv, image, folded),
+                     TL_HINT_KEEP_ORDER);
 }
 
 typedef struct follower {
@@ -186,7 +207,7 @@ static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
     if (axis < 0 ||
         tl_estimate_volume(ir, tl_list_from(tl_dims(tl_read_tensor(node)), axis + 1)) == 1)
         return node;
-    return read_with_last(ir, f->layouts, node, axis);
+    return read_with_last(ir, f->layouts, node, axis, TL_HINT_STORE);
 }
 
 /* The axis of a tensor that walks along the channels of a moved source, or -1. */
@@ -263,8 +284,13 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     tl_convolution conv;
     if (node->op != TL_IR_COMPUTE || node->is_constant)
         return node;
-    return match_convolution(ir, l, node, &conv) ? lay_out_convolution(ir, l, &conv)
-                                                 : follow_sources(ir, l, node);
+    if (match_convolution(ir, l, node, &conv) && suits_channels_last(ir, l, &conv))
+        return lay_out_convolution(ir, l, &conv);
+    node = follow_sources(ir, l, node);
+    if (!match_convolution(ir, l, node, &conv) || !has_window(conv.image))
+        return node;
+    return tl_ir_compute(ir, node->data, conv.ranges,
+                         sum_over_padded(ir, l, &conv, conv.image, conv.folded));
 }
 
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)

@@ -18,7 +18,8 @@ static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
 {
     const tl_node *origin = state;
     return node->op == TL_IR_PICK
-               ? tl_outline(ir, origin->data, tl_ir_concat(ir, tl_bound_ranges(origin), node->free), node)
+               ? tl_outline(ir, origin->data, tl_ir_concat(ir, tl_bound_ranges(origin), node->free),
+                            node)
                : node;
 }
 

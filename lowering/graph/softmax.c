@@ -4,8 +4,8 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/softmax.h"
-#include "lowering/shorthand.h"
 #include "lowering/graph/outline.h"
+#include "lowering/shorthand.h"
 
 #include <math.h>
 

@@ -52,7 +52,8 @@ static tl_node *zeros(const sorter *s, tl_type type, tl_list dims)
 }
 
 /* [row, k], in which each position stands at its rank. The first of `at` is the row. */
-static tl_node *place_by_rank(const sorter *s, tl_axes at, tl_node *rank, tl_node *position, tl_node *k)
+static tl_node *place_by_rank(const sorter *s, tl_axes at, tl_node *rank, tl_node *position,
+                              tl_node *k)
 {
     tl_node *start = zeros(s, s->position_type, TL_LIST(tl_extent_of(at.at[0]), k));
     tl_node *placed = tl_ir_update(s->ir, "sort", start, TL_ITEMS(at), TL_LIST(at.at[0], rank),
@@ -65,16 +66,19 @@ static tl_node *sort_by_counting(const sorter *s, tl_node *keys, tl_node *rows, 
     tl_ir *ir = s->ir;
     tl_axes at = tl_axis_ranges(ir, TL_LIST(rows, length_of(keys)));
     tl_node *other = tl_ir_range(ir, "r", length_of(keys));
-    tl_node *own = tl_ir_read(ir, keys, TL_ITEMS(at)), *theirs = tl_ir_read(ir, keys, TL_LIST(at.at[0], other));
+    tl_node *own = tl_ir_read(ir, keys, TL_ITEMS(at)),
+            *theirs = tl_ir_read(ir, keys, TL_LIST(at.at[0], other));
     tl_node *is_earlier = less(ir, tl_ir_cast(ir, TL_I32, other), tl_ir_cast(ir, TL_I32, at.at[1]));
     tl_node *precedes = either(ir, less(ir, theirs, own),
                                tl_ir_and(ir, is_earlier, tl_ir_binary(ir, TL_IR_EQ, theirs, own)));
-    tl_node *ranks = tensor_of(ir, at, tl_ir_reduce(ir, TL_SUM, TL_LIST(other), tl_ir_cast(ir, TL_I32, precedes)));
+    tl_node *ranks = tensor_of(
+        ir, at, tl_ir_reduce(ir, TL_SUM, TL_LIST(other), tl_ir_cast(ir, TL_I32, precedes)));
     at = tl_axis_ranges(ir, tl_dims(ranks));
     return place_by_rank(s, at, index_at(ir, ranks, TL_ITEMS(at)), at.at[1], k);
 }
 
-/* ---- By radix. A row is cut into chunks, as [row, chunk, i], which are counted side by side. ---- */
+/* ---- By radix. A row is cut into chunks, as [row, chunk, i], which are counted side by side. ----
+ */
 
 /* `order` is NULL before the first pass. */
 static tl_node *position_in(tl_ir *ir, tl_node *order, tl_axes at)
@@ -100,7 +104,8 @@ static tl_node *tally(const sorter *s, tl_node *digits)
 {
     tl_ir *ir = s->ir;
     tl_list dims = tl_dims(digits);
-    tl_node *start = zeros(s, TL_I32, TL_LIST(dims.at[0], dims.at[1], tl_ix_affine(ir, 1, dims.at[2], DIGITS)));
+    tl_node *start =
+        zeros(s, TL_I32, TL_LIST(dims.at[0], dims.at[1], tl_ix_affine(ir, 1, dims.at[2], DIGITS)));
     tl_axes at = tl_axis_ranges(ir, tl_ir_concat(ir, dims, TL_LIST(tl_ix(ir, 2))));
     tl_node *digit = index_at(ir, digits, (tl_list){at.at, 3}), *step = at.at[3];
     tl_node *count = tl_ir_read(ir, tl_ir_self(ir, start), TL_LIST(at.at[0], at.at[1], digit));
@@ -115,8 +120,11 @@ static tl_node *ends_of_runs(const sorter *s, tl_node *counts)
     tl_ir *ir = s->ir;
     tl_node *chunks = tl_dims(counts).at[1];
     tl_axes at = tl_axis_ranges(ir, TL_LIST(rows_of(counts), tl_ix_affine(ir, DIGITS, chunks, 0)));
-    tl_node *count = tl_ir_read(ir, counts, TL_LIST(at.at[0], tl_ix_mod(ir, at.at[1], chunks), tl_ix_div(ir, at.at[1], chunks)));
-    return tl_serial_scan(ir, TL_SUM, tensor_of(ir, at, tl_ir_cast(ir, s->position_type, count)), 1);
+    tl_node *count = tl_ir_read(
+        ir, counts,
+        TL_LIST(at.at[0], tl_ix_mod(ir, at.at[1], chunks), tl_ix_div(ir, at.at[1], chunks)));
+    return tl_serial_scan(ir, TL_SUM, tensor_of(ir, at, tl_ir_cast(ir, s->position_type, count)),
+                          1);
 }
 
 static tl_node *sort_by_radix(const sorter *s, tl_node *keys, tl_node *rows, tl_node *k)
@@ -128,9 +136,12 @@ static tl_node *sort_by_radix(const sorter *s, tl_node *keys, tl_node *rows, tl_
     for (int shift = 0, bits = 8 * tl_type_bytes(keys->type); shift < bits; shift += DIGIT_BITS) {
         tl_node *digits = digits_of(ir, keys, order, chunked, shift), *counts = tally(s, digits);
         tl_axes at = tl_axis_ranges(ir, chunked);
-        tl_node *run = tl_ix_add(ir, tl_ix_mul(ir, index_at(ir, digits, TL_ITEMS(at)), chunks), at.at[1]);
-        tl_node *first = tl_ir_read(ir, ends_of_runs(s, counts), TL_LIST(at.at[0], tl_ix_affine(ir, 1, run, -1)));
-        tl_node *before = tl_ir_read(ir, counts, TL_LIST(at.at[0], at.at[1], tl_ix_affine(ir, 1, at.at[2], DIGITS)));
+        tl_node *run =
+            tl_ix_add(ir, tl_ix_mul(ir, index_at(ir, digits, TL_ITEMS(at)), chunks), at.at[1]);
+        tl_node *first = tl_ir_read(ir, ends_of_runs(s, counts),
+                                    TL_LIST(at.at[0], tl_ix_affine(ir, 1, run, -1)));
+        tl_node *before = tl_ir_read(
+            ir, counts, TL_LIST(at.at[0], at.at[1], tl_ix_affine(ir, 1, at.at[2], DIGITS)));
         tl_node *rank = add(ir, first, tl_ir_cast(ir, first->type, before));
         order = place_by_rank(s, at, tl_ir_cast(ir, TL_INDEX, rank), position_in(ir, order, at),
                               shift + DIGIT_BITS < bits ? n : k);
@@ -142,13 +153,18 @@ static tl_node *sort_by_radix(const sorter *s, tl_node *keys, tl_node *rows, tl_
 static tl_node *sort(const sorter *s, tl_node *keys, tl_node *k)
 {
     tl_ir *ir = s->ir;
-    tl_node *rows = rows_of(keys), *excess = tl_ix_affine(ir, 1, length_of(keys), -s->costs->counted_sort);
+    tl_node *rows = rows_of(keys),
+            *excess = tl_ix_affine(ir, 1, length_of(keys), -s->costs->counted_sort);
     if (excess->hi <= 0 || excess->lo > 0)
         return (excess->lo > 0 ? sort_by_radix : sort_by_counting)(s, keys, rows, k);
-    tl_node *long_rows = tl_ix_mul(ir, rows, tl_ix_min(ir, tl_ix_max(ir, excess, tl_ix(ir, 0)), tl_ix(ir, 1)));
-    tl_node *short_rows = tl_ix_mul(ir, rows, tl_ix_min(ir, tl_ix_max(ir, tl_ix_affine(ir, -1, excess, 1), tl_ix(ir, 0)), tl_ix(ir, 1)));
+    tl_node *long_rows =
+        tl_ix_mul(ir, rows, tl_ix_min(ir, tl_ix_max(ir, excess, tl_ix(ir, 0)), tl_ix(ir, 1)));
+    tl_node *short_rows = tl_ix_mul(
+        ir, rows,
+        tl_ix_min(ir, tl_ix_max(ir, tl_ix_affine(ir, -1, excess, 1), tl_ix(ir, 0)), tl_ix(ir, 1)));
     tl_axes at = tl_axis_ranges(ir, TL_LIST(rows, k));
-    return tensor_of(ir, at, add(ir, tl_ir_read(ir, sort_by_counting(s, keys, short_rows, k), TL_ITEMS(at)),
+    return tensor_of(ir, at,
+                     add(ir, tl_ir_read(ir, sort_by_counting(s, keys, short_rows, k), TL_ITEMS(at)),
                          tl_ir_read(ir, sort_by_radix(s, keys, long_rows, k), TL_ITEMS(at))));
 }
 
@@ -157,7 +173,8 @@ static tl_node *sort(const sorter *s, tl_node *keys, tl_node *k)
 /* It leaves about as many minima as candidates. */
 static int64_t block_for(int64_t n, int64_t k)
 {
-    return tl_max64(tl_power_of_two_above((int64_t)sqrt((double)n / (double)k) * 3 / 4 + 1), SHORTEST_BLOCK);
+    return tl_max64(tl_power_of_two_above((int64_t)sqrt((double)n / (double)k) * 3 / 4 + 1),
+                    SHORTEST_BLOCK);
 }
 
 static double sorting_cost(const sorter *s, int64_t n)
@@ -179,7 +196,8 @@ static int64_t filter_block(const sorter *s, tl_node *length, tl_node *wanted, i
 
 static tl_node *minima_of(tl_ir *ir, tl_node *keys, tl_node *block)
 {
-    tl_axes at = tl_axis_ranges(ir, TL_LIST(rows_of(keys), tl_ix_div_up(ir, length_of(keys), block)));
+    tl_axes at =
+        tl_axis_ranges(ir, TL_LIST(rows_of(keys), tl_ix_div_up(ir, length_of(keys), block)));
     tl_node *j = tl_ir_range(ir, "r", block);
     tl_node *key = key_at(ir, keys, at.at[0], tl_ix_add(ir, tl_ix_mul(ir, at.at[1], block), j));
     return tensor_of(ir, at, tl_ir_reduce(ir, TL_MIN, TL_LIST(j), key));
@@ -211,11 +229,12 @@ static tl_node *first_few(const sorter *s, tl_node *keys, tl_node *k, int levels
     tl_node *chosen = in_rising_order(s, first_few(s, minima, count, levels - 1));
 
     tl_axes at = tl_axis_ranges(ir, TL_LIST(rows_of(keys), tl_ix_mul(ir, count, block)));
-    tl_node *candidates =
-        tensor_of(ir, at, key_at(ir, keys, at.at[0], origin_of(ir, chosen, block, at.at[0], at.at[1])));
+    tl_node *candidates = tensor_of(
+        ir, at, key_at(ir, keys, at.at[0], origin_of(ir, chosen, block, at.at[0], at.at[1])));
     at = tl_axis_ranges(ir, TL_LIST(rows_of(keys), k));
     tl_node *winner = index_at(ir, first_few(s, candidates, k, levels - 1), TL_ITEMS(at));
-    return tensor_of(ir, at, tl_ir_cast(ir, s->position_type, origin_of(ir, chosen, block, at.at[0], winner)));
+    return tensor_of(
+        ir, at, tl_ir_cast(ir, s->position_type, origin_of(ir, chosen, block, at.at[0], winner)));
 }
 
 /* ---- The op ---- */
@@ -225,7 +244,8 @@ static tl_node *ordering_key(tl_ir *ir, tl_node *x)
 {
     tl_type type = tl_type_bytes(x->type) == 8 ? TL_I64 : TL_I32;
     if (x->type == TL_U32 || x->type == TL_U64)
-        return tl_ir_binary(ir, TL_IR_XOR, tl_ir_cast(ir, type, x), tl_ir_bits(ir, type, tl_scalar_lowest(type)));
+        return tl_ir_binary(ir, TL_IR_XOR, tl_ir_cast(ir, type, x),
+                            tl_ir_bits(ir, type, tl_scalar_lowest(type)));
     if (!tl_is_float(x->type))
         return tl_ir_cast(ir, type, x);
     tl_node *magnitude = tl_ir_bitcast(ir, type, absolute(ir, x));
@@ -243,12 +263,15 @@ tl_node *tl_rule_argtopk(tl_context *cx, const tl_call *call)
     tl_node *key = ordering_key(ir, tl_widen(ir, tl_ir_read(ir, x, TL_ITEMS(at))));
     if (tl_integer_attribute(call, 1))
         key = tl_ir_binary(ir, TL_IR_XOR, key, tl_ir_int(ir, key->type, -1));
-    tl_node *keys = tl_make_call(ir, TL_OP_RESHAPE, key->type, TL_LIST(tl_ix_product(ir, (tl_list){dims.at, last}), n),
+    tl_node *keys = tl_make_call(ir, TL_OP_RESHAPE, key->type,
+                                 TL_LIST(tl_ix_product(ir, (tl_list){dims.at, last}), n),
                                  TL_LIST(tensor_of(ir, at, key)), TL_NO_NODES);
 
-    sorter s = {ir, call->target ? call->target->costs : &tl_cpu_costs, n->hi < INT32_MAX / 2 ? TL_I32 : TL_I64};
+    sorter s = {ir, call->target ? call->target->costs : &tl_cpu_costs,
+                n->hi < INT32_MAX / 2 ? TL_I32 : TL_I64};
     dims.at[last] = call->dims.at[axis];
     tl_node *first = first_few(&s, keys, dims.at[last], FILTER_LEVELS);
-    first = tl_make_call(ir, TL_OP_RESHAPE, first->type, TL_ITEMS(dims), TL_LIST(first), TL_NO_NODES);
+    first =
+        tl_make_call(ir, TL_OP_RESHAPE, first->type, TL_ITEMS(dims), TL_LIST(first), TL_NO_NODES);
     return tl_cast(cx, tl_transpose(cx, first, axis, last), TL_I64);
 }

@@ -51,7 +51,7 @@ static const struct {
 
 static tl_call call_of(const tl_node *node, const tl_target *target)
 {
-    return (tl_call){(tl_op)node->arg, node->type, tl_dims(node), tl_call_inputs(node),
+    return (tl_call){(tl_op)node->arg,         node->type, tl_dims(node), tl_call_inputs(node),
                      tl_call_attributes(node), target};
 }
 

@@ -1,7 +1,7 @@
 /* Scans. A long one is cut into blocks, so that all but a small part of its work is parallel:
  *
  *     totals[b] = sum(j < 8) x[8*b + j]
- *     y[i] = scan(totals)[i / 8 - 1] + x[i - i % 8] + ... + x[i]                                  */
+ *     y[i] = scan(totals)[i / 8 - 1] + x[i - i % 8] + ... + x[i] */
 #include "ir/core/walk.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/rules/rule.h"
@@ -44,7 +44,8 @@ typedef struct scan {
 static tl_node *element_at(const scan *s, tl_node *x, tl_axes at, tl_node *index)
 {
     at.at[s->axis] = index;
-    return tl_ir_cast(s->ir, s->identity->type, tl_widen(s->ir, tl_ir_read(s->ir, x, TL_ITEMS(at))));
+    return tl_ir_cast(s->ir, s->identity->type,
+                      tl_widen(s->ir, tl_ir_read(s->ir, x, TL_ITEMS(at))));
 }
 
 /* Of whole blocks only, since no other has a successor. */
@@ -52,11 +53,12 @@ static tl_node *block_totals(const scan *s, tl_node *x)
 {
     tl_ir *ir = s->ir;
     tl_node *block = tl_ix(ir, BLOCK), *j = tl_ir_range(ir, "r", block);
-    tl_axes dims = with_index(tl_axes_of(tl_dims(x)), s->axis,
-                              tl_ix_div(ir, tl_dims(x).at[s->axis], block));
+    tl_axes dims =
+        with_index(tl_axes_of(tl_dims(x)), s->axis, tl_ix_div(ir, tl_dims(x).at[s->axis], block));
     tl_axes at = tl_axis_ranges(ir, TL_ITEMS(dims));
     tl_node *element = element_at(s, x, at, tl_ix_add(ir, tl_ix_mul(ir, block, at.at[s->axis]), j));
-    return tl_ir_compute(ir, "scan", TL_ITEMS(at), tl_ir_reduce(ir, s->reducer, TL_LIST(j), element));
+    return tl_ir_compute(ir, "scan", TL_ITEMS(at),
+                         tl_ir_reduce(ir, s->reducer, TL_LIST(j), element));
 }
 
 /* `so_far` with the elements of a block, up to that at a position. Lanes along the axis each look
@@ -67,10 +69,11 @@ static tl_node *within_block(const scan *s, tl_node *x, tl_axes at, tl_node *so_
     tl_node *i = at.at[s->axis], *place = tl_ix_mod(ir, i, tl_ix(ir, BLOCK)), *chain[BLOCK];
     tl_node *first = tl_ix_affine(ir, BLOCK, tl_ix_div(ir, i, tl_ix(ir, BLOCK)), 0);
     for (int j = 0, back = BLOCK - 1; j < BLOCK; j++, back--) {
-        tl_node *index = tl_ix_affine(ir, 1, s->is_along_memory ? i : first,
-                                      s->is_along_memory ? -back : j);
+        tl_node *index =
+            tl_ix_affine(ir, 1, s->is_along_memory ? i : first, s->is_along_memory ? -back : j);
         tl_node *next = combine(ir, s->combiner, so_far, element_at(s, x, at, index));
-        tl_node *counts = s->is_along_memory ? tl_ix_le(ir, tl_ix(ir, back), place) : tl_ir_bool(ir, true);
+        tl_node *counts =
+            s->is_along_memory ? tl_ix_le(ir, tl_ix(ir, back), place) : tl_ir_bool(ir, true);
         chain[j] = so_far = tl_ir_select(ir, counts, next, so_far);
     }
     return s->is_along_memory ? so_far : tl_ir_choose(ir, place, (tl_list){chain, BLOCK});
@@ -85,9 +88,9 @@ static tl_node *scan_in_blocks(const scan *s, tl_node *x, int levels)
                                              : tl_serial_scan(ir, s->reducer, totals, s->axis);
     tl_axes at = tl_axis_ranges(ir, tl_dims(x));
     tl_node *block = tl_ix_div(ir, at.at[s->axis], tl_ix(ir, BLOCK));
-    tl_node *carry = tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), block),
-                                  element_at(s, carries, at, tl_ix_affine(ir, 1, block, -1)),
-                                  s->identity);
+    tl_node *carry =
+        tl_ir_select(ir, tl_ix_lt(ir, tl_ix(ir, 0), block),
+                     element_at(s, carries, at, tl_ix_affine(ir, 1, block, -1)), s->identity);
     return tl_ir_compute(ir, "scan", TL_ITEMS(at), within_block(s, x, at, carry));
 }
 
@@ -101,18 +104,21 @@ static tl_type running_type(tl_reducer reducer, tl_type type)
 /* A block's product could overflow where the running one does not. */
 static bool may_regroup(const tl_call *call, tl_reducer reducer)
 {
-    return call->target && (!tl_is_float(call->type) || (reducer != TL_PROD && !call->target->strict));
+    return call->target &&
+           (!tl_is_float(call->type) || (reducer != TL_PROD && !call->target->strict));
 }
 
 tl_node *tl_rule_scan(tl_context *cx, const tl_call *call)
 {
     tl_ir *ir = &cx->ir;
-    scan s = {ir, (tl_reducer)tl_integer_attribute(call, 1), .axis = (int)tl_integer_attribute(call, 0)};
+    scan s = {ir, (tl_reducer)tl_integer_attribute(call, 1),
+              .axis = (int)tl_integer_attribute(call, 0)};
     tl_type type = running_type(s.reducer, call->type);
     tl_node *x = call->inputs.at[0], *y;
     if (may_regroup(call, s.reducer) && call->dims.at[s.axis]->hi > 2 * (int64_t)BLOCK) {
         s.combiner = tl_ir_reducer(ir, s.reducer, type);
-        s.identity = s.reducer == TL_SUM ? tl_ir_float(ir, type, -0.0) : tl_identities(s.combiner).at[0];
+        s.identity =
+            s.reducer == TL_SUM ? tl_ir_float(ir, type, -0.0) : tl_identities(s.combiner).at[0];
         s.is_along_memory = tl_estimate_volume(ir, tl_list_from(call->dims, s.axis + 1)) < BLOCK;
         y = scan_in_blocks(&s, x, MOST_LEVELS - !tl_is_const(call->dims.at[s.axis]));
     } else {

@@ -52,12 +52,14 @@ static void match_group(tl_ir *ir, run from, run to, int *from_count, int *to_co
     *to_count = to.end - to.first;
 }
 
+/* Each quotient is divided further, so that it simplifies along with its remainder. */
 static void unflatten(tl_ir *ir, tl_node *offset, tl_list dims, tl_node **position)
 {
-    for (int axis = 0; axis < dims.count; axis++) {
-        tl_node *index = tl_ix_div(ir, offset, tl_ix_product(ir, tl_list_from(dims, axis + 1)));
-        position[axis] = axis == 0 ? index : tl_ix_mod(ir, index, dims.at[axis]);
+    for (int axis = dims.count - 1; axis > 0; axis--) {
+        position[axis] = tl_ix_mod(ir, offset, dims.at[axis]);
+        offset = tl_ix_div(ir, offset, dims.at[axis]);
     }
+    position[0] = offset;
 }
 
 /* Only groups of axes that change pass through a flat offset, which keeps the others affine. */

@@ -96,8 +96,10 @@ static int role_of(tl_ir *ir, const tl_node *binder, const tl_node *range)
 {
     if (binder->op == TL_IR_FOLD)
         return TL_LOOP_FOLDS;
-    return binder->op == TL_IR_UPDATE && binder->kind != TL_UPDATE_DISTINCT && !keeps_to_its_slice(ir, binder, range) ? TL_LOOP_ORDERED
-                                                                                : 0;
+    return binder->op == TL_IR_UPDATE && binder->kind != TL_UPDATE_DISTINCT &&
+                   !keeps_to_its_slice(ir, binder, range)
+               ? TL_LOOP_ORDERED
+               : 0;
 }
 
 tl_schedule tl_schedule_begin(tl_ir *ir, tl_node *compute)

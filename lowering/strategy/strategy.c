@@ -111,11 +111,15 @@ static tl_kernel_shape classify(tl_schedule *s, int nest)
     return classify_loops(s, nest, tl_loops_of(s, nest, false), false);
 }
 
-/* Lanes may not divide by a symbol, and their results must lie in runs. */
-static bool may_fuse_for_lanes(const tl_schedule *s, tl_list loops, tl_node *outer, tl_node *inner)
+/* The results of lanes must lie in runs. Their operands may be gathered, as from the rows of an
+ * image, but on a CPU only if those would not fill a vector, and never with a symbolic division. */
+static bool may_fuse_for_lanes(const tl_schedule *s, tl_list loops, tl_node *outer, tl_node *inner,
+                               const tl_target *target)
 {
+    tl_node *extent = tl_extent_of(inner);
     return tl_list_find(loops, outer) + 1 == tl_list_find(loops, inner) &&
-           (tl_is_const(tl_extent_of(inner)) || tl_act_as_one(s, (int)outer->arg, (int)inner->arg));
+           ((tl_is_const(extent) && (target->is_gpu || extent->arg < target->vector_bytes / 8)) ||
+            tl_act_as_one(s, (int)outer->arg, (int)inner->arg));
 }
 
 /* Moves all but the ranges from `first` on to the batch, and returns those. */
@@ -128,7 +132,7 @@ static tl_loops take_tail(tl_schedule *s, tl_nodes ranges, int first, tl_loops *
 }
 
 /* Brings any contraction to the form [batch, m, n] = fold over k. Vectors will run along n. */
-static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
+static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape, const tl_target *target)
 {
     tl_contraction match;
     bool matches = match_contraction(s, shape, &match);
@@ -145,7 +149,8 @@ static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
         TL_PUSH(&s->ir->arena, &shape->batch, (int)range->arg);
     tl_nodes columns = match.only[side];
     int first = columns.count - 1;
-    while (first > 0 && may_fuse_for_lanes(s, loops, columns.at[first - 1], columns.at[first]))
+    while (first > 0 &&
+           may_fuse_for_lanes(s, loops, columns.at[first - 1], columns.at[first], target))
         first--;
     tl_loops m = take_tail(s, match.only[!side], 0, &shape->batch);
     tl_loops n = take_tail(s, columns, first, &shape->batch);
@@ -159,7 +164,7 @@ static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape)
 static void schedule(tl_schedule *s, tl_kernel_shape shape, const tl_target *target)
 {
     if (shape.pattern == TL_PATTERN_CONTRACTION)
-        normalize_contraction(s, &shape);
+        normalize_contraction(s, &shape, target);
     strategies[target->is_gpu][shape.pattern](s, &shape, target);
 }
 

@@ -1,10 +1,12 @@
 """Compiled programs, and their options."""
 
+import collections
 import ctypes
 import functools
 import math
 import os
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref, c_int, c_void_p
 from typing import Any, NamedTuple, TypedDict
@@ -68,13 +70,33 @@ class _Owner:
         _capi.free_with(self, "program_free", handle)
 
 
-def _numpy_output(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Any:
-    if dtype == "bfloat16":
-        raise ArgumentError("NumPy has no bfloat16: pass PyTorch tensors, or give `out`")
-    size = np.dtype(dtype).itemsize
-    memory = np.empty(math.prod(shape) * size + ALIGNMENT, np.uint8)
-    offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT
-    return np.ndarray(shape, dtype, memory, offset)
+class _NumpyOutputs:
+    """Allocates aligned arrays. A very large one leaves its memory to a later call, since malloc would give that back
+    to the system, and fresh pages cost more than most kernels do."""
+
+    LARGE = 32 << 20
+
+    def __init__(self) -> None:
+        self._spare: collections.deque[Any] = collections.deque(maxlen=2)
+
+    def _lease(self, size: int) -> Any:
+        try:
+            memory = self._spare.popleft()
+        except IndexError:
+            memory = None
+        if memory is None or not size <= memory.size <= 2 * size:
+            memory = np.empty(size, np.uint8)
+        lease = (ctypes.c_char * size).from_buffer(memory.data)
+        weakref.finalize(lease, self._spare.append, memory)
+        return lease
+
+    def __call__(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Any:
+        if dtype == "bfloat16":
+            raise ArgumentError("NumPy has no bfloat16: pass PyTorch tensors, or give `out`")
+        size = math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT
+        memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
+        offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
+        return np.ndarray(shape, dtype, memory, offset)
 
 
 def _no_output(*_: object) -> Any:
@@ -187,7 +209,7 @@ class Program:
         self, torch_device: Any, unwraps: bool, retry: Callable[..., Any] | None = None
     ) -> Runner:
         """The outputs are PyTorch's if a device is given."""
-        allocate: Callable[..., Any] = _no_output if self._on_gpu else _numpy_output
+        allocate: Callable[..., Any] = _no_output if self._on_gpu else _NumpyOutputs()
         dtypes: tuple[Any, ...] = self._output_dtypes
         if torch_device is not None:
             allocate = torch_allocator(torch_device)

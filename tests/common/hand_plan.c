@@ -67,7 +67,8 @@ void hand_launch(hand_plan *h, tl_plan_kernel kernel, tl_size tasks, int argumen
     for (int i = 0; i < argument_count; i++)
         copy[i] = arguments[i];
     TL_PUSH(&h->arena, &h->launches,
-            (tl_plan_launch){h->kernels.count, tasks, argument_count, .arguments = copy});
+            (tl_plan_launch){h->kernels.count, tasks, .argument_count = argument_count,
+                             .arguments = copy});
     TL_PUSH(&h->arena, &h->kernels, kernel);
 }
 

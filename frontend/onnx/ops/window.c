@@ -235,17 +235,20 @@ static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
     int64_t groups = tl_onnx_has_attr(call, "group") ? tl_onnx_attr_count(call, "group") : 1;
     tl_tensor *weight = tl_onnx_split_axis(call, tl_widened(cx, tl_onnx_arg(call, 1)), 0, groups);
 
-    bool strided = false;
-    for (int d = 0; d < size.count; d++)
-        strided |= s.stride[d] > 1;
+    /* The mirrored kernel would mostly meet padding on an input that is smaller than itself. */
+    bool scatters = false;
+    for (int d = 0; d < size.count; d++) {
+        tl_extent extent = tl_dim(cx, x, FIRST_SPATIAL + d);
+        scatters |= s.stride[d] > 1 || (size.count <= 3 && extent >= 0 && extent < size.at[d]);
+    }
     int64_t crops[2][TL_MAX_RANK] = {0}, *before = crops[0], *after = crops[1];
     for (int d = 0; d < size.count; d++) {
         int64_t span = span_of(&s, size, d), unreached = tl_round_up(span, s.stride[d]) - span;
         before[FIRST_SPATIAL + d] = -s.before[d];
         after[FIRST_SPATIAL + d] = -s.after[d] - unreached;
     }
-    tl_tensor *y = strided ? add_overlaps(cx, x, weight, size, &s)
-                           : convolve_mirrored(cx, x, weight, size, &s, crops);
+    tl_tensor *y = scatters ? add_overlaps(cx, x, weight, size, &s)
+                            : convolve_mirrored(cx, x, weight, size, &s, crops);
     y = tl_pad(cx, y, (tl_ints){before, tl_rank(x)}, (tl_ints){after, tl_rank(x)}, tl_int(cx, 0));
     if (!tl_onnx_has_arg(call, 2))
         return y;

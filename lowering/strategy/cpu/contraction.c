@@ -26,6 +26,7 @@ enum {
     SHORT_EPILOGUE = 8,
     UNROLLED_K = 7,
     FEW_ROWS = 32,
+    ROWS_APART = 6, /* that have addresses of their own */
     MOST_ROWS = 12,
     MOST_VECTORS = 8,
     MOST_BLOCKS = 64
@@ -77,6 +78,18 @@ static operand inspect(tl_schedule *s, int fold, int which, int across)
     result.runs_along_k = !tl_motion_of(s, value, tl_last_loop(depth)).scattered;
     result.runs_across_k = !tl_motion_of(s, value, across).scattered;
     return result;
+}
+
+/* How far an operand moves with a loop; NULL if it is no read, or moves unsteadily. */
+static tl_node *stride_of(const tl_schedule *s, const tl_kernel_shape *shape, int which, int loop)
+{
+    tl_node *value = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->src[which];
+    return value->op == TL_IR_READ ? tl_read_stride(s, value, loop) : NULL;
+}
+
+static tl_node *stride_of_a(const tl_schedule *s, const tl_kernel_shape *shape, int loop)
+{
+    return stride_of(s, shape, !shape->n_operand, loop);
 }
 
 /* The largest piece of an even division into pieces of at most `limit`. */
@@ -133,6 +146,8 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
     blocking b = {.taps = taps, .lanes = target->vector_bytes / tl_max64(bytes, 4)};
     choose_registers(s, &b, m, n, target);
+    if (depth.count > 1 && !stride_of_a(s, shape, shape->m))
+        b.rows = even_piece(m, tl_min64(b.rows, ROWS_APART + 2));
     /* Tasks must be many enough at the least size, and a greater one just makes more of them. */
     int64_t least_m = (int64_t)tl_least_trips(s, TL_LOOPS(shape->m));
     bool counts_on_m = least_m == m || least_m >= FEW_ROWS;
@@ -246,7 +261,8 @@ static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
     int fold = shape->inner.at[0];
     tl_loops depth = tl_loops_of(s, fold, true);
     operand a = inspect(s, fold, !shape->n_operand, shape->m);
-    bool b_is_cheaper = inspect(s, fold, shape->n_operand, shape->n).is_constant ||
+    operand b = inspect(s, fold, shape->n_operand, shape->n);
+    bool b_is_cheaper = b.is_constant || (b.is_plain && stride_of(s, shape, b.which, shape->n)) ||
                         tl_trips(s, shape->m) > tl_trips(s, shape->n);
     if (depth.count > 1 && tl_has_fixed_trips(s, depth) && a.is_plain && !a.is_converted &&
         b_is_cheaper)
@@ -268,14 +284,6 @@ static void pack_terms_for_dot(tl_schedule *s, const tl_kernel_shape *shape,
         tl_pair_terms(s, tl_loops_of(s, fold, true).at[0]);
 }
 
-/* How far the one read of A moves with a loop; NULL if it is no read, or moves unsteadily. */
-static tl_node *stride_of_a(const tl_schedule *s, const tl_kernel_shape *shape, int loop)
-{
-    tl_nest fold = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0]));
-    tl_node *a = fold.values.at[0]->src[!shape->n_operand];
-    return a->op == TL_IR_READ ? tl_read_stride(s, a, loop) : NULL;
-}
-
 static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
     return tl_trips(s, shape->n) <=
@@ -283,13 +291,15 @@ static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const 
 }
 
 /* A tile that straddles the rows of an image needs a register for the address of each of its own.
- * The tall tiles of a narrow contraction would run out, so they keep to one row. */
+ * Tiles that are tall would run out, so they keep to one row. */
 static tl_kernel_shape keep_tiles_in_rows(tl_schedule *s, tl_kernel_shape shape,
                                           const tl_target *target)
 {
-    while (is_narrow(s, &shape, target) && !stride_of_a(s, &shape, shape.m)) {
+    blocking tile = {.taps = 1, .lanes = target->vector_bytes / 4};
+    choose_registers(s, &tile, tl_trips(s, shape.m), tl_trips(s, shape.n), target);
+    while (tile.rows > ROWS_APART && !stride_of_a(s, &shape, shape.m)) {
         tl_node *width = tl_loop_divisor(s, shape.m);
-        if (!width || tl_estimate(s->ir, width) < 2 * (int64_t)MOST_ROWS)
+        if (!width || tl_estimate(s->ir, width) < MOST_ROWS)
             break;
         tl_split digits = tl_unfuse_loop(s, shape.m);
         shape.batch = tl_join_loops(s, shape.batch, TL_LOOPS(digits.outer));

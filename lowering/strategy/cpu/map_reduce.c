@@ -7,6 +7,8 @@
 #include "lowering/analysis/cost.h"
 #include "support/integer.h"
 
+#include <math.h>
+
 enum {
     SHORT_LOOP = 4, /* fewer trips than this are not worth a vector of their own */
     TRANSPOSE_TILE = 128,
@@ -28,14 +30,30 @@ static int64_t lanes_of(const tl_target *target)
     return target->vector_bytes / 4;
 }
 
+static bool has_fixed_work(const tl_schedule *s)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    TL_EACH(nest, TL_ITEMS(nests))
+        TL_EACH(range, tl_nest_open(nest).loops)
+            if (!tl_is_const(tl_extent_of(range)))
+                return false;
+    return true;
+}
+
+/* Where sizes are symbolic, the run decides whether the tasks are worth sharing. */
 void tl_spread_over_tasks(tl_schedule *s, tl_loops loops, double work, const tl_target *target)
 {
     loops = tl_join_loops(s, loops, TL_NO_LOOPS);
+    bool is_known = has_fixed_work(s);
     if (target->workers == 1 || !loops.count ||
-        (tl_has_fixed_trips(s, loops) &&
-         work * tl_total_trips(s, loops) < (double)target->costs->parallel_work))
+        (is_known && work * tl_total_trips(s, loops) < (double)target->costs->parallel_work))
         return;
     double grain = (double)tl_turn_knob(s, TL_KNOB_TASK_WORK, target->costs->task_work);
+    /* The fixed loops must give enough tasks even if the symbolic ones are short. */
+    double fixed = tl_least_trips(s, loops);
+    if (!is_known && fixed > 1)
+        grain = fmin(grain, work * tl_total_trips(s, loops) / fixed *
+                                fmax(fixed / (4.0 * target->workers), 1));
     int last = loops.count - 1;
     for (; last > 0 && work * (double)tl_trips(s, loops.at[last]) < grain; last--)
         work *= (double)tl_trips(s, loops.at[last]);
@@ -170,17 +188,21 @@ static tl_loops take_choosers(tl_schedule *s, int nest, tl_loops *loops)
     return choosers;
 }
 
-/* A last loop that some read takes apart, as a tiling does, gives a loop for each part, unless the
- * parts are shorter than a vector. */
+/* Where the last loop would gather, each loop that a read takes apart, as a tiling does, gives a
+ * loop for each part. Parts that are much shorter than a vector stay together. */
 static tl_loops separate_digits(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
 {
-    for (tl_node *divisor; loops.count && (divisor = tl_loop_divisor(s, tl_last_loop(loops)));) {
-        if (divisor->hi <= lanes_of(target) / 2 ||
+    for (int i = loops.count - 1; i >= 0; i--) {
+        tl_node *divisor = tl_loop_divisor(s, loops.at[i]);
+        if (!divisor || divisor->hi <= lanes_of(target) / 2 ||
             !tl_motion_of(s, tl_schedule_nest(s, nest), tl_last_loop(loops)).scattered)
-            break;
-        tl_split digits = tl_unfuse_loop(s, tl_last_loop(loops));
-        loops = tl_join_loops(s, tl_loops_between(loops, 0, loops.count - 1),
-                              TL_LOOPS(digits.outer, digits.inner));
+            continue;
+        tl_split digits = tl_unfuse_loop(s, loops.at[i]);
+        loops = tl_join_loops(
+            s,
+            tl_join_loops(s, tl_loops_between(loops, 0, i), TL_LOOPS(digits.outer, digits.inner)),
+            tl_loops_between(loops, i + 1, loops.count));
+        i += 2; /* each of which may have parts in turn */
     }
     return loops;
 }
@@ -339,7 +361,10 @@ void tl_cpu_rows(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *
     tl_loops rest =
         lengthen(s, tl_loops_between(shape->loops, shape->row_loops, shape->loops.count));
     int64_t width = vectorize_last(s, &rest, map_width(s, shape->nest, rest, target));
-    if (shape->row_loops || work < (double)target->costs->parallel_work)
+    double folding =
+        work - tl_iteration_cost(s, shape->nest) * (double)width * tl_total_trips(s, rest);
+    if (shape->row_loops || work < (double)target->costs->parallel_work ||
+        4 * folding > (double)target->costs->task_work)
         tl_spread_over_tasks(s, tl_coalesce(s, tl_loops_between(shape->loops, 0, shape->row_loops)),
                              work, target);
     else /* one row, whose folds are short and are repeated in each task */
