@@ -101,6 +101,18 @@ static bool may_hold_quotient(const polynomial *sum, tl_term remainder, const tl
     return false;
 }
 
+static bool holds_multiple(const polynomial *sum, int64_t scale, tl_node *index)
+{
+    for (int i = 0; i < tl_ix_term_count(index); i++) {
+        tl_term part = tl_ix_term(index, i);
+        int64_t wanted;
+        if (__builtin_mul_overflow(part.scale, scale, &wanted) ||
+            scale_in(sum, part.term) != wanted)
+            return false;
+    }
+    return true;
+}
+
 /* With w = scale * weight:  w*d*(x / d) + w*(x % d)  =>  w*x */
 static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod)
 {
@@ -109,14 +121,16 @@ static bool join_quotient(tl_ir *ir, polynomial *sum, tl_term term, tl_node *mod
     /* A divisor that may be 0 divides as 1, but multiplies as 0. */
     if (!tl_ix_is_true_divisor(ir, x, divisor) || !may_hold_quotient(sum, term, divisor))
         return false;
-    tl_node *whole = tl_ix_mul(ir, tl_ix_mul(ir, weight, divisor), tl_ix_div(ir, x, divisor));
-    for (int i = 0; i < tl_ix_term_count(whole); i++) {
-        tl_term part = tl_ix_term(whole, i);
-        int64_t wanted;
-        if (__builtin_mul_overflow(part.scale, term.scale, &wanted) ||
-            scale_in(sum, part.term) != wanted)
-            return false;
-    }
+    tl_node *step = tl_ix_mul(ir, weight, divisor);
+    tl_node *whole = tl_ix_mul(ir, step, tl_ix_div(ir, x, divisor));
+    /* (y / c) / d  may be written  y / (c*d). */
+    if (!holds_multiple(sum, term.scale, whole) && x->op == TL_IR_FLOORDIV &&
+        tl_ix_is_true_divisor(ir, x, tl_divisor(x)) &&
+        !(tl_is_const(divisor) && tl_is_const(tl_divisor(x))))
+        whole = tl_ix_mul(ir, step,
+                          tl_ix_div(ir, tl_dividend(x), tl_ix_mul(ir, tl_divisor(x), divisor)));
+    if (!holds_multiple(sum, term.scale, whole))
+        return false;
     add_term(ir, sum, -term.scale, term.term);
     add_index(ir, sum, -term.scale, whole);
     add_index(ir, sum, term.scale, tl_ix_mul(ir, weight, x));

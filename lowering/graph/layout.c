@@ -148,7 +148,7 @@ static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolutio
         return false;
     return channels >= lanes ||
            (has_window(conv->image) &&
-            (2 * channels >= lanes ||
+            ((known && 2 * channels >= lanes) ||
              channels > tl_estimate(ir, tl_extent_of(conv->ranges.at[conv->ranges.count - 1]))));
 }
 

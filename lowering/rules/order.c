@@ -11,7 +11,7 @@
 #include <math.h>
 
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
-enum { FILTER_LEVELS = 2, SHORTEST_BLOCK = 4, SYMBOLIC_BLOCK = 32 };
+enum { FILTER_LEVELS = 2, SHORTEST_BLOCK = 4, LONGEST_SYMBOLIC_BLOCK = 64 };
 
 typedef struct sorter {
     tl_ir *ir;
@@ -170,7 +170,7 @@ static tl_node *sort(const sorter *s, tl_node *keys, tl_node *k)
 
 /* ---- The first few ---- */
 
-/* It leaves about as many minima as candidates. */
+/* About the square root of n / k, which leaves as many minima as candidates. */
 static int64_t block_for(int64_t n, int64_t k)
 {
     return tl_max64(tl_power_of_two_above((int64_t)sqrt((double)n / (double)k) * 3 / 4 + 1),
@@ -182,16 +182,25 @@ static double sorting_cost(const sorter *s, int64_t n)
     return (double)n * (double)tl_min64(n, s->costs->counted_sort);
 }
 
-/* The length of the blocks by which to filter; 0 if sorting everything would be as fast. */
-static int64_t filter_block(const sorter *s, tl_node *length, tl_node *wanted, int levels)
+/* Straight lines along that square root. */
+static tl_node *symbolic_block_for(tl_ir *ir, tl_node *n, tl_node *k)
+{
+    tl_node *ratio = tl_ix_div(ir, n, k);
+    tl_node *block = tl_ix_min(ir, tl_ix_affine(ir, 1, tl_ix_div(ir, ratio, tl_ix(ir, 8)), 2),
+                               tl_ix_affine(ir, 1, tl_ix_div(ir, ratio, tl_ix(ir, 64)), 12));
+    return tl_ix_min(ir, block, tl_ix(ir, LONGEST_SYMBOLIC_BLOCK));
+}
+
+/* The length of the blocks by which to filter; NULL if sorting everything would be as fast. */
+static tl_node *filter_block(const sorter *s, tl_node *length, tl_node *wanted, int levels)
 {
     if (!levels || length == wanted)
-        return 0;
+        return NULL;
     if (!tl_is_const(length))
-        return levels == FILTER_LEVELS ? SYMBOLIC_BLOCK : 0;
+        return levels == FILTER_LEVELS ? symbolic_block_for(s->ir, length, wanted) : NULL;
     int64_t n = length->arg, k = tl_estimate(s->ir, wanted), block = block_for(n, k);
     double cost = sorting_cost(s, n / block) + sorting_cost(s, k * block) + sorting_cost(s, k);
-    return 1.5 * cost < sorting_cost(s, n) ? block : 0;
+    return 1.5 * cost < sorting_cost(s, n) ? tl_ix(s->ir, block) : NULL;
 }
 
 static tl_node *minima_of(tl_ir *ir, tl_node *keys, tl_node *block)
@@ -222,8 +231,8 @@ static tl_node *in_rising_order(const sorter *s, tl_node *values)
 static tl_node *first_few(const sorter *s, tl_node *keys, tl_node *k, int levels)
 {
     tl_ir *ir = s->ir;
-    tl_node *block = tl_ix(ir, filter_block(s, length_of(keys), k, levels));
-    if (!block->arg)
+    tl_node *block = filter_block(s, length_of(keys), k, levels);
+    if (!block)
         return sort(s, keys, k);
     tl_node *minima = minima_of(ir, keys, block), *count = tl_ix_min(ir, k, length_of(minima));
     tl_node *chosen = in_rising_order(s, first_few(s, minima, count, levels - 1));

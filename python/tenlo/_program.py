@@ -70,10 +70,16 @@ class _Owner:
         _capi.free_with(self, "program_free", handle)
 
 
+@functools.cache
+def _item_size(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
 class _NumpyOutputs:
     """Allocates aligned arrays. A very large one leaves its memory to a later call, since malloc would give that back
     to the system, and fresh pages cost more than most kernels do."""
 
+    SMALL = 48 << 10  # Below this, aligning an array takes longer than it saves.
     LARGE = 32 << 20
 
     def __init__(self) -> None:
@@ -93,7 +99,9 @@ class _NumpyOutputs:
     def __call__(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Any:
         if dtype == "bfloat16":
             raise ArgumentError("NumPy has no bfloat16: pass PyTorch tensors, or give `out`")
-        size = math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT
+        size = math.prod(shape) * _item_size(dtype) + ALIGNMENT
+        if size < self.SMALL:
+            return np.empty(shape, dtype)
         memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
         offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
         return np.ndarray(shape, dtype, memory, offset)

@@ -49,6 +49,7 @@ static struct {
     alignas(APART) atomic_int unfinished; /* units */
 
     alignas(APART) atomic_bool stopping;
+    atomic_int callers_cpu;
     atomic_bool crowded; /* the last job had more threads than there are cores */
 
     alignas(APART) atomic_bool busy;
@@ -177,12 +178,29 @@ static void wake_workers(int threads)
 
 /* ---- Workers ---- */
 
+/* Linux may start or wake a thread on the core of the one that asked, and leave the two there for
+ * many milliseconds while other cores idle. Barring that core for a moment makes it choose again.
+ */
+static void leave_callers_core(void)
+{
+    int here = sched_getcpu();
+    cpu_set_t allowed, others;
+    if (here != atomic_load(&pool.callers_cpu) || here < 0 || atomic_load(&pool.crowded) ||
+        sched_getaffinity(0, sizeof allowed, &allowed))
+        return;
+    others = allowed;
+    CPU_CLR(here, &others);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *work(void *own_seat)
 {
     seat *worker = own_seat;
     prctl(PR_SET_NAME, "tenlo-worker");
     tl_use_default_float_mode();
     while (!atomic_load(&pool.stopping)) {
+        leave_callers_core();
         take_part((int)(worker - pool.seats), unpack(atomic_load(&worker->share)).threads);
         patience p = {0};
         while (!is_wanted(worker) && p.waited < AWAKE_NS)
@@ -280,6 +298,8 @@ static void hand_out(const tl_job *job, int threads)
     atomic_store_explicit(&pool.unfinished, (int)units, memory_order_relaxed);
     if (atomic_load(&pool.crowded) != (threads > pool.cores))
         atomic_store(&pool.crowded, threads > pool.cores);
+    if (atomic_load(&pool.callers_cpu) != sched_getcpu())
+        atomic_store(&pool.callers_cpu, sched_getcpu());
     for (int t = 0, first = 0; t < threads; t++) {
         share whole = {first, (int)tl_div_up(units * (t + 1), threads), threads};
         atomic_store_explicit(&pool.seats[t].share, pack(whole), memory_order_release);

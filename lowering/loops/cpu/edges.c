@@ -79,7 +79,7 @@ static bool assume_within(tl_ir *ir, interior *in, tl_node *x, tl_node *limit)
 static tl_node *skip_steady(tl_ir *ir, tl_node *node, void *in)
 {
     (void)ir;
-    return tl_depends_on(node, ((interior *)in)->range) ? NULL : node;
+    return node->op != TL_IR_RANGE && tl_depends_on(node, ((interior *)in)->range) ? NULL : node;
 }
 
 static tl_node *decide(tl_ir *ir, tl_node *node, void *state)

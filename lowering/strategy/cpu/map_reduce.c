@@ -122,14 +122,14 @@ static int64_t vectorize_last(tl_schedule *s, tl_loops *loops, int64_t widest)
 static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
 {
     int j = tl_last_loop(loops);
-    int64_t lanes = lanes_of(target);
-    if (loops.count < 2 || tl_trips(s, j) < lanes ||
+    if (loops.count < 2 || tl_trips(s, j) <= SHORT_LOOP ||
         !tl_motion_of(s, tl_schedule_nest(s, nest), j).scattered)
         return false;
     for (int i = loops.count - 2; i >= 0; i--) {
-        if (tl_trips(s, loops.at[i]) < lanes ||
+        if (tl_trips(s, loops.at[i]) <= SHORT_LOOP ||
             !tl_motion_of(s, tl_schedule_nest(s, nest), loops.at[i]).contiguous)
             continue;
+        int64_t lanes = width_for(s, j, width_for(s, loops.at[i], lanes_of(target)));
         int64_t side = tl_round_up(tl_turn_knob(s, TL_KNOB_TRANSPOSE_TILE, TRANSPOSE_TILE), lanes);
         int64_t height = tl_min64(side, tl_round_up(tl_trips(s, loops.at[i]), lanes));
         side = tl_min64(side, tl_round_up(tl_trips(s, j), lanes));
