@@ -54,8 +54,12 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
     }
     for (int i = 0; i < p->launches.order.count; i++) {
         const tl_launch *launch = &p->launches.order.at[i];
-        tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
-        print_heading(ir, out, p->launches.kernels.at[launch->kernel].name, launch->arguments);
+        const tl_kernel *kernel = &p->launches.kernels.at[launch->kernel];
+        if (kernel->is_variant_for && !launch->is_setup)
+            tl_text_add(out, "  or, if %s, ", kernel->is_variant_for);
+        else
+            tl_text_add(out, "%s ", launch->is_setup ? "once" : "run");
+        print_heading(ir, out, kernel->name, launch->arguments);
         if (launch->result_offset)
             tl_text_add(out, "  # from element %s on", tl_show(ir, launch->result_offset));
         tl_text_add(out, "\n");

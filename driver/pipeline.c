@@ -14,6 +14,7 @@
 #include "lowering/graph/sizes.h"
 #include "lowering/graph/softmax.h"
 #include "lowering/graph/strides.h"
+#include "lowering/graph/variants.h"
 #include "lowering/legalize/legalize.h"
 #include "lowering/loops/loops.h"
 #include "lowering/memory/in_place.h"
@@ -92,6 +93,11 @@ static void update_in_place(tl_pipeline *p)
     p->launches = tl_update_in_place(ir_of(p), &p->graph, &p->launches);
 }
 
+static void add_variants(tl_pipeline *p)
+{
+    p->launches = tl_add_variants(ir_of(p), &p->launches, &p->target);
+}
+
 static void assume_sizes(tl_pipeline *p)
 {
     for (int i = 0; i < p->launches.kernels.count; i++) {
@@ -168,6 +174,7 @@ static const struct pass {
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
     /* Once it is known what each kernel reads. */
     {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
+    {"variants", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = add_variants},
     {"sizes", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = assume_sizes},
     {"schedule", TL_STAGE_SCHEDULE, TL_LEVEL_NESTS, .over_program = schedule_kernels},
     {"globals", TL_STAGE_LOOPS, TL_LEVEL_NESTS, .over_program = separate_global_nests},

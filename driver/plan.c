@@ -363,6 +363,10 @@ static tl_plan_work work_of(builder *b, const tl_kernel *kernel, tl_node *fused)
             bytes = add_row(b, TL_FORMULA_MIN, bytes, count_of(b, *read));
         work.bytes = add_row(b, TL_FORMULA_ADD, work.bytes, bytes);
     }
+    if (kernel->applies) {
+        work.flops = add_row(b, TL_FORMULA_MUL, work.flops, size_of(b, kernel->applies));
+        work.bytes = add_row(b, TL_FORMULA_MUL, work.bytes, size_of(b, kernel->applies));
+    }
     return work;
 }
 

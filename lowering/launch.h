@@ -24,6 +24,7 @@ typedef struct tl_kernel {
     /* NULL, or an index over symbols that is 1 if the kernel is to run, and 0 if not. Its own
      * symbols may count on that: see lowering/graph/sizes.h. */
     tl_node *applies;
+    const char *is_variant_for; /* NULL, or the sizes at which it replaces the launch before it */
     /* NULL, or for each parameter NULL or an output with gaps: see lowering/graph/strides.h. */
     const struct tl_strided_port *const *strided;
     const struct tl_library_call *call; /* if not NULL, it stands in for the body, a COMPUTE */

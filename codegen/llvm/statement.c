@@ -58,7 +58,7 @@ static void emit_loop(tl_emitter *e, tl_node *range, LLVMValueRef first, LLVMVal
     LLVMValueRef next = LLVMBuildNSWAdd(b, counter, tl_llvm_int(e, TL_I64, 1), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){first, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);
-    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, end, ""), loop, after);
+    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntNE, next, end, ""), loop, after);
     tl_llvm_continue_in(e, after);
 }
 

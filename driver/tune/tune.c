@@ -2,6 +2,8 @@
 
 #include "driver/schedule/library.h"
 #include "driver/tune/state.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "runtime/dist/communicator.h"
 #include "support/clock.h"
 #include "support/file.h"
@@ -20,6 +22,16 @@ static bool has_knobs(tl_tuner *t, int kernel)
     return any;
 }
 
+static bool applies(tl_tuner *t, const tl_kernel *kernel)
+{
+    tl_list symbols = t->schedules->pipeline.graph.symbols;
+    tl_nodes sizes = {0};
+    for (int i = 0; i < symbols.count; i++)
+        TL_PUSH(&t->ir->arena, &sizes, tl_ix(t->ir, t->options.symbols[i]));
+    return !kernel->applies ||
+           !tl_is_value(tl_ir_replace(t->ir, kernel->applies, symbols, TL_ITEMS(sizes)), 0);
+}
+
 static void find_subjects(tl_tuner *t)
 {
     const tl_pipeline *p = &t->schedules->pipeline;
@@ -30,6 +42,7 @@ static void find_subjects(tl_tuner *t)
     for (int kernel = 0; kernel < launches->kernels.count; kernel++) {
         /* One that reads its own result cannot run twice on the same data. */
         if (!runs[kernel] || t->schedules->given[kernel].line ||
+            !applies(t, &launches->kernels.at[kernel]) ||
             launches->kernels.at[kernel].body->reads_mutable ||
             tl_is_collective(&launches->kernels.at[kernel]))
             continue;

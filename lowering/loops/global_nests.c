@@ -46,7 +46,8 @@ static parts separate(tl_ir *ir, const tl_kernel *whole, tl_launches *out)
         tl_nodes parameters = buffers_read_by(ir, nest);
         bool constant = nest->is_constant && nest != root;
         tl_kernel kernel = {whole->name, whole->ops, .body = nest,
-                            .applies = constant ? NULL : whole->applies};
+                            .applies = constant ? NULL : whole->applies,
+                            .is_variant_for = whole->is_variant_for};
         if (nest == root) {
             kernel.fills_part = whole->fills_part;
             TL_EACH(result, tl_results_of(whole))

@@ -66,7 +66,7 @@ static bool is_earlier_link(const tl_schedule *s, const tl_kernel_shape *shape, 
     for (int i = 0; i < shape->loops.count; i++)
         if (tl_depends_on(tile, tl_schedule_range(s, shape->loops.at[i])))
             return false;
-    return shape->in_chain;
+    return shape->in_chain && (shape->loops.count || !tl_nest_open(tile).combiner);
 }
 
 static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, bool in_chain)

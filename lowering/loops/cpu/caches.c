@@ -121,13 +121,13 @@ static tl_node *prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset)
 }
 
 /* Fetches the run that follows `r`, `rate` elements for each value of `progress`. */
-static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate, tl_node *body)
+static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, int64_t rate, tl_node *body)
 {
-    int64_t most = rate->hi, line = LINE_BYTES / tl_type_bytes(r.buffer->type);
+    int64_t line = LINE_BYTES / tl_type_bytes(r.buffer->type);
     tl_nodes statements = {0};
-    for (int64_t ahead = 0; ahead < most && most <= 4 * line; ahead += line) {
-        tl_node *done = tl_ix_mul(ir, rate, progress);
-        tl_node *offset = tl_ix_add(ir, r.start, tl_ix_affine(ir, 1, done, r.length + ahead));
+    for (int64_t ahead = 0; ahead < rate && rate <= 4 * line; ahead += line) {
+        tl_node *offset =
+            tl_ix_add(ir, r.start, tl_ix_affine(ir, rate, progress, r.length + ahead));
         TL_PUSH(&ir->arena, &statements, prefetch(ir, r.buffer, offset));
     }
     TL_PUSH(&ir->arena, &statements, body);
@@ -150,9 +150,8 @@ typedef struct reuse {
 
 /* Counts the iterations of the serial loops that a load depends on inside the reusing one. */
 static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innermost,
-                                const tl_node *load)
+                                const tl_node *load, tl_node *progress)
 {
-    tl_node *progress = tl_range_of(r->loop);
     TL_EACH(range, innermost->free)
         if (tl_depends_on(load, range) && tl_list_find(r->loop->free, range) < 0)
             progress = tl_ix_add(ir, tl_ix_affine(ir, range->hi + 1, progress, 0), range);
@@ -160,21 +159,17 @@ static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innerm
                      tl_range_of(innermost));
 }
 
-/* The pace follows the reusing loop's real extent, or a few rows would fetch only a part. It is
- * chosen by comparisons, since LLVM would leave a division in the innermost loop. */
+/* If the panel may be used a few times or many, the fetching is spread over the first few. */
 static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node *load, run panel)
 {
-    tl_node *progress = progress_within(ir, r, loop, load),
-            *uses = tl_extent_of(tl_range_of(r->loop));
-    int64_t per_use = tl_max64((progress->hi + 1) / uses->hi, 1), count = uses->hi;
-    tl_node *rate = tl_ix(ir, tl_div_up(panel.length, progress->hi + 1));
-    while (count > tl_max64(tl_estimate_least(ir, uses), 2)) {
-        tl_node *is_less = tl_ix_lt(ir, uses, tl_ix(ir, count));
-        count = tl_max64(count * 2 / 3, 2);
-        rate = tl_ir_select(ir, is_less, tl_ix(ir, tl_div_up(panel.length, count * per_use)), rate);
-    }
+    enum { FEW_USES = 8 };
+    tl_node *use = tl_range_of(r->loop);
+    int64_t uses =
+        tl_max64(tl_estimate_least(ir, tl_extent_of(use)), tl_min64(use->hi + 1, FEW_USES));
+    tl_node *progress = progress_within(ir, r, loop, load, tl_ix_min(ir, use, tl_ix(ir, uses - 1)));
     return tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(loop),
-                     prefetch_next(ir, panel, progress, rate, tl_body_of(loop)));
+                     prefetch_next(ir, panel, progress, tl_div_up(panel.length, progress->hi + 1),
+                                   tl_body_of(loop)));
 }
 
 static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
@@ -187,8 +182,8 @@ static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
                             ? r->target->l2_bytes / 2
                             : r->target->l3_bytes / 2;
         run panel;
-        if (load->op == TL_IR_LOAD && tl_depends_on(load, tl_range_of(loop)) &&
-            !tl_depends_on(load, tl_range_of(r->loop)) &&
+        if (load->op == TL_IR_LOAD && tl_tensor_bytes(ir, tl_buffer_of(load))->lo >= large &&
+            tl_depends_on(load, tl_range_of(loop)) && !tl_depends_on(load, tl_range_of(r->loop)) &&
             run_of(ir, load, r->loop->free, large, &panel) && !prefetches(parts, panel.buffer) &&
             panel.length * tl_type_bytes(load->type) <= r->target->l2_bytes / 2)
             return fetch_panel_in(ir, r, loop, load, panel);
@@ -226,9 +221,8 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
         return passes;
     tl_node *body = tl_body_of(costliest);
     for (int i = 0; i < rows.count; i++)
-        body = prefetch_next(
-            ir, rows.at[i], tl_range_of(costliest),
-            tl_ix(ir, tl_div_up(rows.at[i].length, tl_range_of(costliest)->hi + 1)), body);
+        body = prefetch_next(ir, rows.at[i], tl_range_of(costliest),
+                             tl_div_up(rows.at[i].length, tl_range_of(costliest)->hi + 1), body);
     return tl_ir_replace(ir, passes, TL_LIST(costliest),
                          TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(costliest), body)));
 }

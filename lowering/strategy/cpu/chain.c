@@ -35,10 +35,21 @@ static bool is_link(tl_ir *ir, tl_node *nest, const tl_node *last)
 
 typedef struct chain {
     tl_loops links;
-    int m;      /* the loop over rows */
+    int m;      /* the loop over rows, or TL_NO_LOOP if there is just one */
     int blocks; /* the nest that folds blocks of each row, or -1 */
     int64_t row_bytes;
 } chain;
+
+/* Whether a fold weighs the rows of a matrix by a tile, with a result for each column. */
+static bool weighs_by_one_row(const tl_node *fold, const tl_node *tile)
+{
+    tl_nest nest = tl_nest_open(fold);
+    bool has_columns = false;
+    TL_EACH(range, fold->free)
+        has_columns |= !tl_depends_on(tile, range);
+    return has_columns && tl_nest_open(tile).loops.count == 1 &&
+           tl_is_sum_of_products(nest.combiner, nest.values);
+}
 
 /* The last fold whose first operand is a tile is the contraction that ends the chain. */
 static bool find_chain(tl_schedule *s, chain *c)
@@ -57,11 +68,14 @@ static bool find_chain(tl_schedule *s, chain *c)
             if (!tl_loop_folds(range) && tl_list_find(TL_ITEMS(ranges), range) < 0 &&
                 tl_depends_on(nest, range))
                 TL_PUSH(&ir->arena, &ranges, range);
-        if (fold.combiner && sources.count == 1 && !tl_nest_open(sources.at[0]).combiner &&
-            tl_match_contraction(ir, TL_ITEMS(ranges), fold.values, &match) &&
-            tl_depends_on(sources.at[0], match.only[0].at[match.only[0].count - 1])) {
+        bool reads_tile =
+            fold.combiner && sources.count == 1 && !tl_nest_open(sources.at[0]).combiner;
+        bool has_rows =
+            reads_tile && tl_match_contraction(ir, TL_ITEMS(ranges), fold.values, &match);
+        if (has_rows ? tl_depends_on(sources.at[0], match.only[0].at[match.only[0].count - 1])
+                     : reads_tile && weighs_by_one_row(nest, sources.at[0])) {
             last = sources.at[0];
-            c->m = (int)match.only[0].at[match.only[0].count - 1]->arg;
+            c->m = has_rows ? (int)match.only[0].at[match.only[0].count - 1]->arg : TL_NO_LOOP;
             c->blocks = -1;
         } else if (last && fold.combiner && fold.values.count > 1) {
             c->blocks = (int)nest->arg;
@@ -73,7 +87,7 @@ static bool find_chain(tl_schedule *s, chain *c)
         TL_PUSH(&ir->arena, &c->links, (int)nest->arg);
         c->row_bytes += tl_tile_bytes(s, (int)nest->arg);
     }
-    return c->row_bytes > 0 && tl_schedule_owner(s, c->m) == s->root;
+    return c->row_bytes > 0 && (c->m == TL_NO_LOOP || tl_schedule_owner(s, c->m) == s->root);
 }
 
 static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops outer,
@@ -123,6 +137,22 @@ static int fold_blocks(tl_schedule *s, int fold, int task, const tl_target *targ
     return tl_last_loop(tl_loops_of(s, fold, true));
 }
 
+/* Adds the loops over tasks to `outer`, and that over a block's rows to `inner`. Returns the loop
+ * over blocks. */
+static int cut_rows(tl_schedule *s, const chain *c, tl_loops *outer, tl_loops *inner,
+                    const tl_target *target)
+{
+    int64_t rows = rows_in_block(s, c, *outer, target);
+    int64_t blocks = blocks_in_task(s, c, *outer, &rows, target);
+    tl_split task = tl_split_loop(s, c->m, blocks * rows);
+    tl_split block = blocks > 1 ? tl_split_loop(s, task.inner, rows) : task;
+    *outer = tl_join_loops(s, *outer, TL_LOOPS(task.outer));
+    *inner = tl_join_loops(s, TL_LOOPS(block.inner), *inner);
+    tl_loops between = blocks > 1 ? TL_LOOPS(block.outer) : TL_NO_LOOPS;
+    tl_reorder_loops(s, tl_join_loops(s, *outer, tl_join_loops(s, between, *inner)));
+    return block.outer;
+}
+
 bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
 {
     chain c;
@@ -136,16 +166,10 @@ bool tl_cpu_chain(tl_schedule *s, const tl_target *target)
         if (range->arg != c.m)
             TL_PUSH(&s->ir->arena, is_shared ? &outer : &inner, (int)range->arg);
     }
-    int64_t rows = rows_in_block(s, &c, outer, target);
-    int64_t blocks = blocks_in_task(s, &c, outer, &rows, target);
-    tl_split task = tl_split_loop(s, c.m, blocks * rows);
-    tl_split block = blocks > 1 ? tl_split_loop(s, task.inner, rows) : task;
-    outer = tl_join_loops(s, outer, TL_LOOPS(task.outer));
-    inner = tl_join_loops(s, TL_LOOPS(block.inner), inner);
-    tl_loops between = blocks > 1 ? TL_LOOPS(block.outer) : TL_NO_LOOPS;
-    tl_reorder_loops(s, tl_join_loops(s, outer, tl_join_loops(s, between, inner)));
-
-    int place = c.blocks < 0 ? block.outer : fold_blocks(s, c.blocks, block.outer, target);
+    int block = c.m == TL_NO_LOOP ? tl_last_loop(outer) : cut_rows(s, &c, &outer, &inner, target);
+    if (c.m == TL_NO_LOOP)
+        tl_reorder_loops(s, tl_join_loops(s, outer, inner));
+    int place = c.blocks < 0 ? block : fold_blocks(s, c.blocks, block, target);
     for (int i = 0; i < c.links.count; i++)
         tl_compute_at(s, c.links.at[i], place, TL_SPACE_SCRATCH, TL_NO_LOOPS);
     for (int i = 0; i < c.links.count; i++)

@@ -158,6 +158,11 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     bool fixed_k = tl_has_fixed_trips(s, depth);
     int64_t row_bytes = b.vectors * b.lanes * bytes;
     int64_t k_block = tl_min64(target->l2_bytes / 8 / row_bytes, LONGEST_K_BLOCK);
+    /* Weights that are long in k go through L1 a block at a time, which spares L2 most of its work.
+     */
+    int64_t k_in_l1 = target->l1_bytes * 2 / 3 / row_bytes;
+    bool b_in_l1 = b_side.is_constant && fixed_k && k > 2 * k_in_l1 && m > 2 * b.rows;
+    k_block = b_in_l1 ? k_in_l1 : k_block;
 
     /* With few rows, B is used too little to repay a copy. If it is large it is then read in place
      * by a few long rows at a time, which memory delivers far faster than many short ones. */
@@ -168,11 +173,15 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, !b.packs_b && is_large ? ROWS_IN_PLACE : k_block);
     b.splits_k = !fixed_k || k > 2 * k_block;
     b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 4);
-    int64_t n_limit = tl_turn_knob(s, TL_KNOB_PANEL,
-                                   target->l2_bytes / (b.splits_k || b_side.is_constant ? 4 : 2) /
-                                       (b.k * row_bytes));
+    int64_t n_limit =
+        tl_turn_knob(s, TL_KNOB_PANEL,
+                     b_in_l1 ? 1
+                             : target->l2_bytes / (b.splits_k || b_side.is_constant ? 4 : 2) /
+                                   (b.k * row_bytes));
     int64_t m_limit =
-        b.splits_k ? tl_max64(target->l2_bytes / 2 / (b.rows * n_limit * row_bytes), 1) : b.m_tiles;
+        b.splits_k
+            ? tl_max64(target->l2_bytes / (b_in_l1 ? 16 : 2) / (b.rows * n_limit * row_bytes), 1)
+            : b.m_tiles;
 
     double packing = b_side.is_constant || !b.packs_b ? 1
                      : b_side.runs_across_k           ? 2
@@ -219,10 +228,13 @@ static void spread_packing(tl_schedule *s, int nest, const tl_target *target)
 
 static void pack_b(tl_schedule *s, const core *c, operand b, const tl_target *target)
 {
-    int nest =
-        b.is_constant
-            ? tl_stage_operand(s, c->nest, b.which, TL_NO_LOOP, TL_SPACE_OUTPUT, c->outside)
-            : tl_stage_operand(s, c->nest, b.which, c->panel_loop, TL_SPACE_SCRATCH, TL_NO_LOOPS);
+    /* Each vector of weights has a run of its own, as memory serves several at once faster. */
+    tl_loops runs = tl_join_loops(s, c->outside, TL_LOOPS(c->tile.n, c->tile.vector));
+    bool fills_lines = tl_trips(s, c->tile.lane) * 4 >= TL_BUFFER_ALIGNMENT;
+    int nest = b.is_constant ? tl_stage_operand(s, c->nest, b.which, TL_NO_LOOP, TL_SPACE_OUTPUT,
+                                                fills_lines ? runs : c->outside)
+                             : tl_stage_operand(s, c->nest, b.which, c->panel_loop,
+                                                TL_SPACE_SCRATCH, TL_NO_LOOPS);
     tile_loops copy = copies_of(s, c->tile);
     int k = tl_copy_of(s, c->k);
     int64_t lanes = tl_trips(s, copy.lane);
@@ -291,13 +303,16 @@ static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const 
 }
 
 /* A tile that straddles the rows of an image needs a register for the address of each of its own.
- * Tiles that are tall would run out, so they keep to one row. */
+ * Tiles that are tall would run out, and a short inner loop would not repay working
+ * them out. Both keep to one row. */
 static tl_kernel_shape keep_tiles_in_rows(tl_schedule *s, tl_kernel_shape shape,
                                           const tl_target *target)
 {
     blocking tile = {.taps = 1, .lanes = target->vector_bytes / 4};
     choose_registers(s, &tile, tl_trips(s, shape.m), tl_trips(s, shape.n), target);
-    while (tile.rows > ROWS_APART && !stride_of_a(s, &shape, shape.m)) {
+    bool has_short_k =
+        tl_trips(s, tl_last_loop(tl_loops_of(s, shape.inner.at[0], true))) <= UNROLLED_K;
+    while ((tile.rows > ROWS_APART || has_short_k) && !stride_of_a(s, &shape, shape.m)) {
         tl_node *width = tl_loop_divisor(s, shape.m);
         if (!width || tl_estimate(s->ir, width) < MOST_ROWS)
             break;
