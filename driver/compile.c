@@ -10,6 +10,7 @@
 #include "driver/selftest/selftest.h"
 #include "driver/target_choice.h"
 #include "ir/interpret/interpret.h"
+#include "support/heap.h"
 
 typedef struct job {
     tl_pipeline pipeline;
@@ -19,6 +20,8 @@ typedef struct job {
     const char *text;
     tl_plan plan;
     tl_program **program;
+    tl_arena tables; /* of the plan, if that is to be loaded once the compile's memory is free */
+    bool loads_later;
     bool trusts_tensor_cores;
     tl_image_user *use;
     void *state;
@@ -201,6 +204,27 @@ static void compile_and_load(void *state)
     tl_raise_if(&ir_of(j)->arena, tl_program_create(&j->plan, j->program));
 }
 
+static void keep_tables(void *state)
+{
+    job *j = state;
+    tl_plan_copy_tables(&j->tables, &j->plan);
+}
+
+/* A large compile takes as much memory as a small model's weights, so the two do not overlap. */
+static void compile_then_load(void *state)
+{
+    enum { MANY_NODES = 1 << 14 };
+    job *j = state;
+    compile(j);
+    j->loads_later = j->plan.device == TL_DEVICE_CPU && j->pipeline.launches.kernels.count &&
+                     ir_of(j)->node_count >= MANY_NODES;
+    tl_status status = j->loads_later ? tl_protect(&j->tables, keep_tables, j)
+                                      : tl_program_create(&j->plan, j->program);
+    if (status && j->loads_later)
+        j->plan.free_code(j->plan.code);
+    tl_raise_if(&ir_of(j)->arena, status);
+}
+
 static tl_status check_context(const tl_pipeline *pipeline)
 {
     tl_status status = tl_context_status(pipeline->cx);
@@ -225,7 +249,13 @@ tl_status tl_compile_scheduled(tl_context *cx, const tl_options *options, tl_sch
         return tl_fail(TL_ERR_ARGUMENT, "compile: the place for the program is NULL");
     *program = NULL;
     job j = {.pipeline = {.cx = cx, .scheduler = scheduler}, .given = options, .program = program};
-    return run_job(&j, compile_and_load, NULL);
+    tl_status status = run_job(&j, compile_then_load, NULL);
+    if (!status && j.loads_later) {
+        tl_heap_trim();
+        status = tl_program_create(&j.plan, program);
+    }
+    tl_arena_free(&j.tables);
+    return status;
 }
 
 static tl_status run_emit(job j, const char **text)

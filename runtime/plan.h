@@ -2,6 +2,7 @@
 #ifndef TL_RUNTIME_PLAN_H
 #define TL_RUNTIME_PLAN_H
 
+#include "support/arena.h"
 #include "support/mapping.h"
 
 #include <tenlo/collective.h>
@@ -194,6 +195,9 @@ typedef struct tl_plan {
     tl_status (*interpret)(void *code, const void *const *inputs, void *const *outputs,
                            const int64_t *symbols, tl_plan_exchange *exchange, const void *state);
 } tl_plan;
+
+/* Points a plan at copies of its tables. Its code and its constants' data stay where they are. */
+void tl_plan_copy_tables(tl_arena *arena, tl_plan *plan);
 
 /* Copies the plan and its constants, and takes over `code`, even on failure. */
 tl_status tl_program_create(const tl_plan *plan, tl_program **program);

@@ -4,6 +4,7 @@
 
 #include <tenlo/host.h>
 
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -77,6 +78,11 @@ void tl_heap_free(void *memory)
     else
         free(memory);
     atomic_fetch_sub_explicit(&live_blocks, 1, memory_order_relaxed);
+}
+
+void tl_heap_trim(void)
+{
+    malloc_trim(0);
 }
 
 void tl_heap_prefer_huge_pages(void *memory, size_t bytes)

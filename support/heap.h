@@ -16,6 +16,9 @@ void *tl_heap_aligned(size_t bytes, size_t alignment);
 
 void tl_heap_free(void *memory); /* accepts NULL */
 
+/* Gives the C library's free memory back to the system. LLVM uses that whatever the host sets. */
+void tl_heap_trim(void);
+
 /* Asks for huge pages under a block, unless it is the host's allocator that decides. */
 void tl_heap_prefer_huge_pages(void *memory, size_t bytes);
 

@@ -57,8 +57,9 @@ static tl_node *block_totals(const scan *s, tl_node *x)
         with_index(tl_axes_of(tl_dims(x)), s->axis, tl_ix_div(ir, tl_dims(x).at[s->axis], block));
     tl_axes at = tl_axis_ranges(ir, TL_ITEMS(dims));
     tl_node *element = element_at(s, x, at, tl_ix_add(ir, tl_ix_mul(ir, block, at.at[s->axis]), j));
-    return tl_ir_compute(ir, "scan", TL_ITEMS(at),
-                         tl_ir_reduce(ir, s->reducer, TL_LIST(j), element));
+    return tl_ir_compute(
+        ir, "scan", TL_ITEMS(at),
+        tl_ir_pick(ir, tl_ir_fold(ir, s->combiner, TL_LIST(j), TL_LIST(element)), 0));
 }
 
 /* `so_far` with the elements of a block, up to that at a position. Lanes along the axis each look
@@ -117,8 +118,11 @@ tl_node *tl_rule_scan(tl_context *cx, const tl_call *call)
     tl_node *x = call->inputs.at[0], *y;
     if (may_regroup(call, s.reducer) && call->dims.at[s.axis]->hi > 2 * (int64_t)BLOCK) {
         s.combiner = tl_ir_reducer(ir, s.reducer, type);
+        /* 0 + -0 is 0, which a sum of just the elements would not be. */
         s.identity =
             s.reducer == TL_SUM ? tl_ir_float(ir, type, -0.0) : tl_identities(s.combiner).at[0];
+        s.combiner =
+            tl_ir_combiner(ir, s.combiner->data, TL_LIST(s.identity), tl_merged_state(s.combiner));
         s.is_along_memory = tl_estimate_volume(ir, tl_list_from(call->dims, s.axis + 1)) < BLOCK;
         y = scan_in_blocks(&s, x, MOST_LEVELS - !tl_is_const(call->dims.at[s.axis]));
     } else {

@@ -12,14 +12,14 @@ from tenlo._graph import Extent, Operand, Tensor, build
 
 # fmt: off
 __all__ = [
-    "acos", "acosh", "adaptive_avg_pool", "argmax", "argmin", "argtopk", "asin", "asinh", "atan",
-    "atan2", "atanh", "attention", "avg_pool", "batch_norm", "ceil", "clamp", "compute", "concat",
-    "conv", "cos", "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod", "fold", "frac",
-    "gather", "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm", "leaky_relu", "lerp",
-    "lgamma", "log", "log10", "log1p", "log2", "log_softmax", "max", "max_pool", "maximum", "mean",
-    "min", "minimum", "pad", "prod", "reciprocal", "relu", "relu6", "rms_norm", "round", "rsqrt",
-    "scan", "scatter", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "sum",
-    "tan", "tanh", "trunc", "where",
+    "acos", "acosh", "adaptive_avg_pool", "argmax", "argmin", "argsort", "argtopk", "asin", "asinh",
+    "atan", "atan2", "atanh", "attention", "avg_pool", "batch_norm", "ceil", "clamp", "compute",
+    "concat", "conv", "cos", "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod",
+    "fold", "frac", "gather", "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm",
+    "leaky_relu", "lerp", "lgamma", "log", "log10", "log1p", "log2", "log_softmax", "max",
+    "max_pool", "maximum", "mean", "min", "minimum", "pad", "prod", "reciprocal", "relu", "relu6",
+    "rms_norm", "round", "rsqrt", "scan", "scatter", "sigmoid", "sign", "sin", "sinh", "softmax",
+    "softplus", "sort", "sqrt", "sum", "tan", "tanh", "trunc", "where",
 ]
 # fmt: on
 

@@ -1,4 +1,5 @@
 /* Convolutions on a CPU: layouts, padding and Winograd's algorithm. */
+#include "tests/common/dice.h"
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
 
@@ -137,6 +138,58 @@ TRIAL(weights_may_vary_with_a_batch_that_is_likely_to_be_1)
         tl_compute(cx, TL_LIST(b, o, y, x), tl_fold(cx, TL_SUM, TL_LIST(c, r, s), term)));
 }
 
+TRIAL(a_layer_writes_into_the_padding_of_the_next)
+{
+    t->closeness = ROUGH;
+    tl_tensor *x =
+        unknown(t, TL_F32, TL_SHAPE(1, 3, given_symbol(t, "h", 5), given_symbol(t, "w", 14)));
+    x = tl_relu(cx, convolve(t, x, 16, 3, 1, SAME));
+    EXPECT_AS_INTERPRETED(tl_add(cx, x, convolve(t, x, 16, 3, 1, SAME)));
+    assert_int_equal(occurrences(KERNELS(), "# pad"), 1); /* of the input */
+}
+
+static tl_tensor *random_layer(trial *t, dice *d, tl_tensor *x)
+{
+    static const int64_t widths[] = {3, 8, 16, 32, 48};
+    tl_context *cx = t->cx;
+    int64_t channels = tl_dim(cx, x, 1), outputs = ONE_OF(d, widths), side = 1 + 2 * roll(d, 0, 1);
+    int64_t stride = roll(d, 1, 2), gap = roll(d, 1, 2), reach = gap * (side / 2);
+    tl_window same = {.dilation = TL_INTS(gap, gap), .pad_before = TL_INTS(reach, reach)},
+              strided = same;
+    strided.stride = TL_INTS(stride, stride);
+    switch (roll(d, 0, 6)) {
+    case 0: return tl_add(cx, x, convolve(t, x, channels, side, 1, same));
+    case 1: return tl_concat(cx, TL_LIST(convolve(t, x, outputs, side, 1, same), x), 1);
+    case 2: return convolve(t, x, channels, side, channels, strided);
+    case 3: return convolve(t, x, 32, side, channels % 2 ? 1 : 2, strided);
+    case 4: return tl_max_pool(cx, x, TL_INTS(side, side), &strided);
+    case 5: return tl_slice(cx, x, 1, channels / 2, channels, 1);
+    default: return tl_relu(cx, convolve(t, x, outputs, side, 1, strided));
+    }
+}
+
+static void random_networks_agree_at_any_size(void **state)
+{
+    (void)state;
+    seed_range seeds = seeds_to_try(8);
+    for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
+        dice d = {seed};
+        trial *t = begin_trial();
+        t->closeness = ROUGH;
+        tl_extent dims[] = {one_in(&d, 8) ? 0 : 2, 17, 0, 0};
+        dims[2] = roll(&d, 1, 5);
+        dims[3] = roll(&d, 1, 30);
+        for (int axis = 0; axis < 4; axis++)
+            if (axis != 1 && seed % 3)
+                dims[axis] = given_symbol(t, tl_format(&t->arena, "n%d", axis), dims[axis]);
+        tl_tensor *x = convolve(t, unknown(t, TL_F32, (tl_shape){dims, 4}), 16, 3, 1, SAME);
+        for (int layers = 3; layers; layers--)
+            x = random_layer(t, &d, x);
+        EXPECT_AS_INTERPRETED(one_in(&d, 2) ? x : tl_flatten(t->cx, x, 1, 3));
+        end_trial(t);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +203,8 @@ int main(void)
         cmocka_unit_test(the_layout_is_carried_from_layer_to_layer),
         cmocka_unit_test(other_types_and_ranks_keep_their_sums_exact),
         cmocka_unit_test(weights_may_vary_with_a_batch_that_is_likely_to_be_1),
+        cmocka_unit_test(a_layer_writes_into_the_padding_of_the_next),
+        cmocka_unit_test(random_networks_agree_at_any_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -120,6 +120,8 @@ def test_functions() -> None:
         (lambda a: tenlo.gather(a, np.array([-1, 2]), 1), A[:, [-1, 2]]),
         (lambda a: tenlo.conv(a[None, None], image), (image * image).sum(keepdims=True)),
         (lambda a: tenlo.scan("sum", a, 1), A.cumsum(1)),
+        (lambda a: tenlo.argsort(a, 0), np.argsort(A, 0)),
+        (lambda a: tenlo.sort(a, descending=True), -np.sort(-A)),
         (lambda a: tenlo.argtopk(a, 2), np.argsort(-A)[:, :2]),
     ]
     results = program_of(lambda a: [build(a) for build, _ in cases], A)(A)

@@ -37,7 +37,7 @@ NAMES = (
     index_select gather __getitem__ index_put index_add index_copy index_fill scatter scatter_add
     scatter_reduce std_mean
     sum mean prod max min amax amin any all argmax argmin var var_mean std linalg.vector_norm cumsum
-    cumprod topk softmax log_softmax logsumexp mm bmm addmm matmul einsum native_layer_norm
+    cumprod sort topk softmax log_softmax logsumexp mm bmm addmm matmul einsum native_layer_norm
     max_pool2d_with_indices_backward
 """.split()
     + [
@@ -131,7 +131,7 @@ def test_op_matches_eager(op: Any) -> None:
     for call, result, expected in zip(calls, results, wanted, strict=True):
         pairs = zip(_pytree.tree_leaves(result), _pytree.tree_leaves(expected), strict=True)
         for k, (x, y) in enumerate(pairs):
-            if op.name == "topk" and k == 1:  # which of equal elements it picks is unspecified
+            if op.name in ("topk", "sort") and k == 1:  # which of equal elements it picks is unspecified
                 continue
             shown = _pytree.tree_map_only(torch.Tensor, lambda t: f"{t.dtype}{[*t.shape]}", call)
             torch.testing.assert_close(

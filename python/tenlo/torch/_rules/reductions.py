@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 import tenlo
-from tenlo import Tensor, UnsupportedError
+from tenlo import Tensor
 from tenlo._capi import Reducer
 from tenlo.torch._rules.rule import INFINITY, Op, Rule, at, fixed, replaced, with_axis
 
 Axes = int | Sequence[int] | None
-MOST_PASSES = 32  # topk takes one for each element that it finds
 
 
 def _axes(x: Tensor, axes: Axes) -> Sequence[int]:
@@ -84,12 +83,14 @@ def _scan(reducer: Reducer) -> Rule:
 
 
 def _top(op: Op, x: Tensor, k: Any, axis: int, largest: bool, _: bool) -> list[Tensor]:
-    if fixed([k])[0] > MOST_PASSES:
-        raise UnsupportedError(f"k is above {MOST_PASSES}, where sorting is faster")
     x = with_axis(x)
     positions = tenlo.argtopk(x, k, axis, largest)
     i = op.indices(positions.shape)
     return [tenlo.compute(i, at(x, replaced(i, axis, at(positions, i)))), positions]
+
+
+def _sort(op: Op, x: Tensor, axis: int, descending: bool) -> list[Tensor]:
+    return _top(op, x, with_axis(x).shape[axis], axis, descending, True)
 
 
 RULES: dict[str, Rule] = {
@@ -111,6 +112,8 @@ RULES: dict[str, Rule] = {
     "cumsum": _scan("sum"),
     "cumprod": _scan("prod"),
     "topk": _top,
+    "sort": _sort,
+    "sort.stable": lambda op, x, _, axis, descending: _sort(op, x, axis, descending),
     "_softmax": lambda op, x, axis, _: tenlo.softmax(with_axis(op.convert(x)), axis),
     "_log_softmax": lambda op, x, axis, _: tenlo.log_softmax(with_axis(op.convert(x)), axis),
 }
