@@ -34,11 +34,13 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
-foreach(name IN ITEMS dsl_attention attention_spelling factor in_place order pieces results
-                      symbolic)
+foreach(name IN ITEMS dsl_attention attention_spelling factor in_place pieces results symbolic)
   tenlo_add_emulated_test(${name}_emulated_test
                           env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:${name}_test>)
 endforeach()
+# Each sort is dozens of kernels, which the stand-in is slow to compile.
+tenlo_add_emulated_test(order_emulated_test
+                        env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=3:3 $<TARGET_FILE:order_test>)
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)

@@ -40,11 +40,12 @@ TRIAL(large_weights_are_fetched_a_panel_ahead)
     assert_int_equal(occurrences(LOOPS(), "prefetch "), 1);
 }
 
-TRIAL(and_at_the_pace_of_the_rows_that_there_are)
+TRIAL(and_by_the_first_few_tiles_of_a_symbolic_number_of_rows)
 {
     tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "m", 14), 256));
     EXPECT_AS_INTERPRETED(tl_matmul(cx, x, known(t, "w", TL_SHAPE(256, 512), 1)));
-    assert_true(occurrences(LOOPS(), "select(") > 0);
+    assert_int_equal(occurrences(LOOPS(), "prefetch "), 1);
+    assert_true(occurrences(LOOPS(), ", 7)") > 0);
 }
 
 TRIAL(a_large_residual_is_fetched_before_the_fold)
@@ -141,7 +142,7 @@ int main(void)
         cmocka_unit_test(only_the_edges_of_a_padded_row_are_masked),
         cmocka_unit_test(a_transpose_needs_no_gather),
         cmocka_unit_test(large_weights_are_fetched_a_panel_ahead),
-        cmocka_unit_test(and_at_the_pace_of_the_rows_that_there_are),
+        cmocka_unit_test(and_by_the_first_few_tiles_of_a_symbolic_number_of_rows),
         cmocka_unit_test(a_large_residual_is_fetched_before_the_fold),
         cmocka_unit_test(narrow_weights_are_packed_narrow_and_widened_in_registers),
         cmocka_unit_test(a_symbolic_count_of_rows_leaves_no_mask_in_a_product),
