@@ -136,6 +136,18 @@ static void choose_tasks(blocking *b, double batch, int64_t m_limit, int64_t n_l
     }
 }
 
+/* How much of a fold goes into a block, if L1 has `room` for so much. A long loop is cut so as to
+ * leave a third for A, and short ones are taken whole. */
+static int64_t block_in_l1(const tl_schedule *s, tl_loops depth, int64_t room)
+{
+    int64_t block = tl_trips(s, tl_last_loop(depth));
+    if (block > room)
+        return even_piece(block, room * 2 / 3);
+    for (int i = depth.count - 2; i >= 0 && block * tl_trips(s, depth.at[i]) <= room; i--)
+        block *= tl_trips(s, depth.at[i]);
+    return block < room / 4 ? room : block;
+}
+
 static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, operand b_side,
                                 int64_t taps, int workers, const tl_target *target)
 {
@@ -160,7 +172,7 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     int64_t k_block = tl_min64(target->l2_bytes / 8 / row_bytes, LONGEST_K_BLOCK);
     /* Weights that are long in k go through L1 a block at a time, which spares L2 most of its work.
      */
-    int64_t k_in_l1 = target->l1_bytes * 2 / 3 / row_bytes;
+    int64_t k_in_l1 = block_in_l1(s, depth, target->l1_bytes / row_bytes);
     bool b_in_l1 = b_side.is_constant && fixed_k && k > 2 * k_in_l1 && m > 2 * b.rows;
     k_block = b_in_l1 ? k_in_l1 : k_block;
 
@@ -172,7 +184,10 @@ static blocking choose_blocking(tl_schedule *s, const tl_kernel_shape *shape, op
     b.packs_b = b_side.is_constant || !b_side.is_plain || !b_side.runs_across_k || !few_rows;
     k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, !b.packs_b && is_large ? ROWS_IN_PLACE : k_block);
     b.splits_k = !fixed_k || k > 2 * k_block;
-    b.k = !b.splits_k ? k : fixed_k ? even_piece(k, k_block) : tl_div_up(k_block, 4);
+    b.k = !b.splits_k ? k
+          : b_in_l1   ? k_block
+          : fixed_k   ? even_piece(k, k_block)
+                      : tl_div_up(k_block, 4);
     int64_t n_limit =
         tl_turn_knob(s, TL_KNOB_PANEL,
                      b_in_l1 ? 1
@@ -341,12 +356,27 @@ static int64_t share_taps(tl_schedule *s, const tl_kernel_shape *shape, const tl
     return 1;
 }
 
+/* Where the channels of one tap run on into those of the next, the two loops become one. Only the
+ * packing of the weights sees a difference. */
+static void join_taps_and_channels(tl_schedule *s, const tl_kernel_shape *shape)
+{
+    int fold = shape->inner.at[0];
+    tl_loops depth = tl_loops_of(s, fold, true);
+    tl_loops last = tl_loops_between(depth, depth.count - 2, depth.count);
+    tl_node *slow = stride_of_a(s, shape, last.at[0]), *fast = stride_of_a(s, shape, last.at[1]);
+    if (slow && fast && slow == tl_ix_affine(s->ir, tl_trips(s, last.at[1]), fast, 0) &&
+        inspect(s, fold, shape->n_operand, shape->n).is_constant)
+        tl_fuse_loops(s, last);
+}
+
 void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *given, const tl_target *target)
 {
     tl_kernel_shape in_rows = keep_tiles_in_rows(s, *given, target), *shape = &in_rows;
     int fold = shape->inner.at[0];
     bool in_place = reads_windows_in_place(s, shape);
     int64_t taps = in_place ? share_taps(s, shape, target) : 1;
+    if (in_place && taps == 1)
+        join_taps_and_channels(s, shape);
     pack_terms_for_dot(s, shape, target);
     operand a = inspect(s, fold, !shape->n_operand, shape->m),
             b = inspect(s, fold, shape->n_operand, shape->n);

@@ -91,9 +91,9 @@ static int64_t map_width(const tl_schedule *s, int nest, tl_loops loops, const t
 {
     double cost = tl_iteration_cost(s, nest);
     return interleaved_width(s, tl_last_loop(loops),
-                             cost > 8 * TL_MATH_COST ? 1
-                             : cost > TL_MATH_COST   ? CHAINS
-                                                     : 2,
+                             cost > 16 * TL_MATH_COST                          ? 1
+                             : cost > TL_MATH_COST && cost <= 8 * TL_MATH_COST ? CHAINS
+                                                                               : 2,
                              target);
 }
 
