@@ -177,10 +177,10 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
     tl_node *image = conv->image;
     tl_list folded = conv->folded;
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(image));
-    /* A padded image is copied anyway, and enough channels then make the better inner loop. */
+    /* A padded image is copied anyway, and its channels then make the better inner loop. */
     bool repays_turning =
         conv->input_channel && conv->has_constant_weight &&
-        tl_extent_of(conv->input_channel)->lo >= l->target->vector_bytes / 4 &&
+
         !tl_is_value(tl_ir_inside(ir, tl_read_tensor(image), tl_read_position(image)), true);
     if ((known && known->axis == conv->channel_axis) || repays_turning) {
         image = read_with_last(ir, l, image, conv->channel_axis, TL_HINT_NONE);

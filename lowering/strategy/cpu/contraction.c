@@ -318,16 +318,13 @@ static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const 
 }
 
 /* A tile that straddles the rows of an image needs a register for the address of each of its own.
- * Tiles that are tall would run out, and a short inner loop would not repay working
- * them out. Both keep to one row. */
+ * Tiles that are tall would run out, so they keep to one row. */
 static tl_kernel_shape keep_tiles_in_rows(tl_schedule *s, tl_kernel_shape shape,
                                           const tl_target *target)
 {
     blocking tile = {.taps = 1, .lanes = target->vector_bytes / 4};
     choose_registers(s, &tile, tl_trips(s, shape.m), tl_trips(s, shape.n), target);
-    bool has_short_k =
-        tl_trips(s, tl_last_loop(tl_loops_of(s, shape.inner.at[0], true))) <= UNROLLED_K;
-    while ((tile.rows > ROWS_APART || has_short_k) && !stride_of_a(s, &shape, shape.m)) {
+    while (tile.rows > ROWS_APART && !stride_of_a(s, &shape, shape.m)) {
         tl_node *width = tl_loop_divisor(s, shape.m);
         if (!width || tl_estimate(s->ir, width) < MOST_ROWS)
             break;
@@ -426,7 +423,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *given, const tl_t
 
     if (taps > 1)
         tl_reorder_loops(s, TL_LOOPS(registers.row, c.k));
-    if (in_place && tl_trips(s, c.k) <= UNROLLED_K)
+    if (in_place && tl_trips(s, c.k) <= (size.vectors <= 2 ? UNROLLED_K : UNROLLED_K / 2))
         tl_mark_loop(s, c.k, TL_LOOP_UNROLLED);
 
     mark_tile(s, totals, TL_LOOP_UNROLLED);
