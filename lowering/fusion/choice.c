@@ -9,7 +9,6 @@
 
 enum {
     VIEW_SITES = 16, /* stops views of views from multiplying */
-    REPEATED_GATHERS = 4,
     SHORTEST_RUN = 8
 };
 
@@ -215,10 +214,21 @@ static bool is_read_over_and_over(const tl_fusion *f, const tl_fusion_tensor *te
         const tl_node *last = site.read->src[site.read->count - 1];
         bool is_packed =
             site.group->has_contraction && (last->op != TL_IR_SUM || last->free.count < 2);
-        if (!is_packed && scope_at(f, site).evaluations > REPEATED_GATHERS * budget(f, tensor))
+        if (!is_packed && scope_at(f, site).evaluations > budget(f, tensor))
             return true;
     }
     return false;
+}
+
+/* Its pieces then cost nothing to join, and the contraction reads it in place. */
+static bool joins_layers_for_contraction(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    tl_nodes reads = tl_reads_in(f->ir, tl_element_of(tensor->node));
+    TL_EACH(read, TL_ITEMS(reads))
+        if (!((tl_fusion_tensor *)tl_map_get(&f->tensors, tl_read_tensor(read)))->follows_fold)
+            return false;
+    tl_site site = tensor->sites.at[0];
+    return site.group->has_contraction && scope_at(f, site).evaluations > budget(f, tensor);
 }
 
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor)
@@ -239,8 +249,11 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
             return stored_because("its reader's kernel would grow too large");
         read_in_runs |= !tl_is_setup(group->result);
     }
-    if (tl_find_pieces(f, tensor).count > f->target->costs->masked_pieces)
+    int pieces = tl_find_pieces(f, tensor).count;
+    if (pieces > f->target->costs->masked_pieces)
         return stored_because("it is a concatenation of many pieces");
+    if (pieces && !f->target->is_gpu && joins_layers_for_contraction(f, tensor))
+        return stored_because("it is a concatenation that a contraction would pack");
     if (!tensor->cost && !f->target->is_gpu && !tl_is_setup(tensor) &&
         is_read_over_and_over(f, tensor) && gathers(f->ir, tensor->node))
         return stored_because("its readers would gather each element many times");

@@ -9,6 +9,8 @@
 #include "lowering/graph/convolution.h"
 #include "lowering/graph/padding.h"
 
+enum { FEW_PIXELS = 16 };
+
 /* A tensor that is a view of another, in which one of its axes comes last. */
 typedef struct moved {
     tl_node *physical;
@@ -135,7 +137,10 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
             }
         }
     }
-    return tl_can_pad(ir, conv->image);
+    const moved *known = tl_map_get(&l->moved, tl_read_tensor(conv->image));
+    bool sums_pixels =
+        !has_window(conv->image) && conv->input_channel && known->axis != conv->channel_axis;
+    return !sums_pixels && tl_can_pad(ir, conv->image);
 }
 
 /* Lanes take the output channels if those fill half of them, or more than a row of pixels would. */
@@ -180,7 +185,6 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
     /* A padded image is copied anyway, and its channels then make the better inner loop. */
     bool repays_turning =
         conv->input_channel && conv->has_constant_weight &&
-
         !tl_is_value(tl_ir_inside(ir, tl_read_tensor(image), tl_read_position(image)), true);
     if ((known && known->axis == conv->channel_axis) || repays_turning) {
         image = read_with_last(ir, l, image, conv->channel_axis, TL_HINT_NONE);
@@ -229,8 +233,9 @@ static tl_node *follow(tl_ir *ir, layouts *l, tl_node *compute, int axis)
 {
     tl_rewriter how = {.before = follow_with_constant,
                        .state = &(follower){l, tl_bound_ranges(compute).at[axis]}};
+    bool folds = tl_element_of(compute)->op == TL_IR_PICK;
     return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
-                     TL_HINT_NONE);
+                     folds ? TL_HINT_KEEP_ORDER : TL_HINT_NONE);
 }
 
 /* The same tensor, with one of its reads going to a stored copy that has the written layout. */
@@ -247,7 +252,8 @@ static tl_node *move_back(tl_ir *ir, layouts *l, tl_node *compute, tl_node *read
 }
 
 /* As when a reshape merges the channels with the pixels, or a window slides with the lanes. */
-static bool would_gather(tl_ir *ir, const layouts *l, const tl_node *read, bool in_contraction)
+static bool would_gather(tl_ir *ir, const layouts *l, const tl_node *read, tl_list ranges,
+                         bool follows)
 {
     const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
     if (!source)
@@ -255,9 +261,11 @@ static bool would_gather(tl_ir *ir, const layouts *l, const tl_node *read, bool 
     tl_list position = tl_read_position(read);
     tl_list pixels = tl_list_from(tl_dims(tl_read_tensor(read)), source->axis + 1);
     bool merges = false;
-    TL_EACH(range, position.at[source->axis]->free)
-        merges |= tl_depends_on(position.at[position.count - 1], range);
-    return tl_estimate_volume(ir, pixels) >= 16 && (merges || (in_contraction && has_window(read)));
+    TL_EACH(range, ranges)
+        merges |= tl_depends_on(position.at[source->axis], range) &&
+                  tl_depends_on(position.at[position.count - 1], range);
+    return tl_estimate_volume(ir, pixels) >= FEW_PIXELS &&
+           (merges || (!follows && has_window(read)));
 }
 
 /* A tensor that walks along the moved axis of a source moves that axis too. */
@@ -267,15 +275,28 @@ static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute)
     tl_list ranges = tl_bound_ranges(compute);
     tl_nodes reads = tl_reads_in(ir, tl_element_of(compute));
     TL_EACH(read, TL_ITEMS(reads)) {
-        if (would_gather(ir, l, read, is_contraction)) {
-            compute = move_back(ir, l, compute, read);
-            continue;
-        }
         int axis = is_contraction ? -1 : channel_axis_of(ir, l, read, ranges);
-        if (axis >= 0 && tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) > 1)
+        if (would_gather(ir, l, read, ranges, axis >= 0))
+            compute = move_back(ir, l, compute, read);
+        else if (axis >= 0 && tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) > 1)
             return follow(ir, l, compute, axis);
     }
     return compute;
+}
+
+/* A model's own transposition of the last axis to the second, as after a layer norm. */
+static bool puts_channels_first(tl_ir *ir, const tl_node *compute)
+{
+    tl_node *read = tl_element_of(compute);
+    tl_list ranges = tl_bound_ranges(compute);
+    if (read->op != TL_IR_READ || ranges.count < 3 || tl_read_position(read).count != ranges.count)
+        return false;
+    tl_list order = with_last(ir, ranges, 1);
+    for (int axis = 0; axis < order.count; axis++)
+        if (!tl_is_value(tl_ix_sub(ir, tl_read_position(read).at[axis], order.at[axis]), 0) ||
+            tl_dims(tl_read_tensor(read)).at[axis] != tl_extent_of(order.at[axis]))
+            return false;
+    return true;
 }
 
 static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
@@ -284,6 +305,11 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     tl_convolution conv;
     if (node->op != TL_IR_COMPUTE || node->is_constant)
         return node;
+    if (puts_channels_first(ir, node) &&
+        !tl_map_get(&l->moved, tl_read_tensor(tl_element_of(node)))) {
+        remember(ir, &l->moved, node, (moved){tl_read_tensor(tl_element_of(node)), 1});
+        return node;
+    }
     if (match_convolution(ir, l, node, &conv) && suits_channels_last(ir, l, &conv))
         return lay_out_convolution(ir, l, &conv);
     node = follow_sources(ir, l, node);
@@ -293,9 +319,22 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
                          sum_over_padded(ir, l, &conv, conv.image, conv.folded));
 }
 
+static bool has_windows(tl_ir *ir, tl_node *tensors)
+{
+    bool found = false;
+    tl_nodes nodes = tl_ir_postorder(ir, tensors, NULL, NULL);
+    TL_EACH(node, TL_ITEMS(nodes)) {
+        tl_nodes reads = node->op == TL_IR_FOLD && !found ? tl_reads_in(ir, node) : (tl_nodes){0};
+        TL_EACH(read, TL_ITEMS(reads))
+            found |= has_window(read);
+    }
+    TL_VEC_RELEASE(&ir->arena, &nodes);
+    return found;
+}
+
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
 {
-    if (target->is_gpu)
+    if (target->is_gpu || !has_windows(ir, tensors))
         return tensors;
     layouts l = {.target = target};
     tensors = tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});

@@ -35,15 +35,18 @@ static bool is_most_of_loop(tl_ir *ir, const interior *in, span part)
     return tl_is_value(is_most, true);
 }
 
-/* Whether a condition holds in the interior, which shrinks for it if most of the loop is left. The
- * mask at a ragged end costs too little to repay bounds that change with the loops outside. */
+/* Whether a condition holds in the interior, which shrinks for it if most of the loop is left. A
+ * mask for whole vectors, or at a ragged end, costs too little to repay bounds that change with the
+ * loops outside. */
 static bool assume(tl_ir *ir, interior *in, tl_node *condition, bool is_mask)
 {
     if (tl_is_value(condition, true) || tl_list_find(TL_ITEMS(in->assumed), condition) >= 0)
         return true;
     tl_node *slope =
         condition->op == TL_IR_LT ? tl_ix_stride(ir, tl_left(condition), in->range) : NULL;
-    tl_list kept = is_mask && slope && slope->lo > 0 ? TL_LIST(in->range) : in->outside;
+    tl_list kept = is_mask && (condition->lanes == 1 || (slope && slope->lo > 0))
+                       ? TL_LIST(in->range)
+                       : in->outside;
     tl_node *margin = in->may_narrow ? tl_relax(ir, condition, kept, TL_FOR_ALL) : NULL;
     tl_node *stride = margin ? tl_ix_stride(ir, margin, in->range) : NULL;
     if (!stride || !tl_is_const(stride) || !stride->arg)

@@ -380,7 +380,9 @@ static bool windows_overlap(const tl_schedule *s, int fold, int loop)
     TL_EACH(read, tap == TL_NO_LOOP ? TL_NO_NODES : TL_ITEMS(reads)) {
         tl_node *step = tl_read_stride(s, read, loop), *gap = tl_read_stride(s, read, tap);
         tl_node *taps = step && gap && gap->lo > 0 ? tl_ix_exact_quotient(s->ir, step, gap) : NULL;
-        if (taps && taps->lo > 0 && taps->hi < tl_trips(s, tap))
+        bool is_dilated = step && gap && step->lo > 0 && gap->lo > step->hi &&
+                          gap->hi < WINDOWS_ABREAST * step->lo;
+        if (is_dilated || (taps && taps->lo > 0 && taps->hi < tl_trips(s, tap)))
             return true;
     }
     return false;
