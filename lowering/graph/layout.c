@@ -229,13 +229,18 @@ static int channel_axis_of(tl_ir *ir, const layouts *l, const tl_node *read, tl_
     return -1;
 }
 
-static tl_node *follow(tl_ir *ir, layouts *l, tl_node *compute, int axis)
+static tl_node *follow(tl_ir *ir, layouts *l, tl_node *compute, const tl_node *read, int axis)
 {
+    /* Shuffled channels are shuffled once, and not by every reader. */
+    const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
+    bool shuffles = tl_read_position(read).at[source->axis]->op == TL_IR_FLOORDIV;
     tl_rewriter how = {.before = follow_with_constant,
                        .state = &(follower){l, tl_bound_ranges(compute).at[axis]}};
     bool folds = tl_element_of(compute)->op == TL_IR_PICK;
     return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
-                     folds ? TL_HINT_KEEP_ORDER : TL_HINT_NONE);
+                     folds      ? TL_HINT_KEEP_ORDER
+                     : shuffles ? TL_HINT_STORE
+                                : TL_HINT_NONE);
 }
 
 /* The same tensor, with one of its reads going to a stored copy that has the written layout. */
@@ -279,7 +284,7 @@ static tl_node *follow_sources(tl_ir *ir, layouts *l, tl_node *compute)
         if (would_gather(ir, l, read, ranges, axis >= 0))
             compute = move_back(ir, l, compute, read);
         else if (axis >= 0 && tl_estimate_volume(ir, tl_list_from(ranges, axis + 1)) > 1)
-            return follow(ir, l, compute, axis);
+            return follow(ir, l, compute, read, axis);
     }
     return compute;
 }
