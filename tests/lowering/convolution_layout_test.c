@@ -104,7 +104,7 @@ TRIAL(the_layout_is_carried_from_layer_to_layer)
     EXPECT_AS_INTERPRETED(tl_mean(cx, x, TL_INTS(2, 3), false));
     /* The max pool's result has its 12 channels last, and no image is ever turned to get there. */
     assert_true(occurrences(KERNELS(), "< 10, l < 9, j < 12] =") > 0);
-    assert_int_equal(occurrences(KERNELS(), "run "), 8);
+    assert_int_equal(occurrences(KERNELS(), "run "), 10); /* three of them pad the input */
 }
 
 TRIAL(other_types_and_ranks_keep_their_sums_exact)
@@ -145,7 +145,8 @@ TRIAL(a_layer_writes_into_the_padding_of_the_next)
         unknown(t, TL_F32, TL_SHAPE(1, 3, given_symbol(t, "h", 5), given_symbol(t, "w", 14)));
     x = tl_relu(cx, convolve(t, x, 16, 3, 1, SAME));
     EXPECT_AS_INTERPRETED(tl_add(cx, x, convolve(t, x, 16, 3, 1, SAME)));
-    assert_int_equal(occurrences(KERNELS(), "# pad"), 1); /* of the input */
+    assert_int_equal(occurrences(KERNELS(), ", tmp3)  # conv, add, relu"), 1);
+    assert_int_equal(occurrences(KERNELS(), "tmp3[0, s + k, t + l, r] *"), 1);
 }
 
 static tl_tensor *random_layer(trial *t, dice *d, tl_tensor *x)
