@@ -11,6 +11,7 @@
 #include "lowering/graph/histogram.h"
 #include "lowering/graph/layout.h"
 #include "lowering/graph/outline.h"
+#include "lowering/graph/quantized/scales.h"
 #include "lowering/graph/sizes.h"
 #include "lowering/graph/softmax.h"
 #include "lowering/graph/strides.h"
@@ -168,6 +169,7 @@ static const struct pass {
     {"outline", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_program = outline_folds},
     {"softmax", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_normalize_weights_first},
     {"factor", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_factor_folds},
+    {"scales", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_hoist_scales},
     {"histograms", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_privatize_scatters},
     /* Once each convolution is a tensor of its own. */
     {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_choose_layouts},

@@ -37,11 +37,13 @@ static unsigned present(void)
     if (!has_all(saved, SAVES_YMM) || !has_all(newer, bit_AVX2 | bit_BMI | bit_BMI2) ||
         !has_all(ask(0x80000001, 0).ecx, bit_LZCNT))
         return 0;
+    unsigned newest = ask(7, 0).eax >= 1 ? ask(7, 1).eax : 0;
+    unsigned narrow = TL_CPU_X86_V3 | (has_all(newest, bit_AVXVNNI) ? TL_CPU_X86_AVX_VNNI : 0);
     unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
     if (!has_all(saved, SAVES_ZMM) || !has_all(newer, wide))
-        return TL_CPU_X86_V3;
-    bool has_bf16 = ask(7, 0).eax >= 1 && has_all(ask(7, 1).eax, bit_AVX512BF16);
-    return TL_CPU_X86_V3 | TL_CPU_X86_V4 | (has_bf16 ? TL_CPU_X86_BF16 : 0);
+        return narrow;
+    return narrow | TL_CPU_X86_V4 | (has_all(newest, bit_AVX512BF16) ? TL_CPU_X86_BF16 : 0) |
+           (has_all(ask(7, 0).ecx, bit_AVX512VNNI) ? TL_CPU_X86_VNNI : 0);
 }
 
 int64_t tl_cpu_chiplet_cache_bytes(void)
@@ -56,9 +58,11 @@ int64_t tl_cpu_chiplet_cache_bytes(void)
 
 #else
 
+#include <sys/auxv.h>
+
 static unsigned present(void)
 {
-    return 0;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TL_CPU_ARM_DOT : 0;
 }
 
 int64_t tl_cpu_chiplet_cache_bytes(void)

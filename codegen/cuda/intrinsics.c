@@ -38,7 +38,7 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
 
 const char *tl_cuda_format(tl_type type)
 {
-    return tl_find_instruction(TL_UNIT_MMA, (tl_type)type)->spelling;
+    return tl_find_instruction(TL_UNIT_MMA, (tl_type)type)->spellings[0];
 }
 
 static const char *argument(tl_cuda_emitter *e, tl_node *source)

@@ -56,12 +56,12 @@ typedef struct place {
     bool is_run;
 } place;
 
-static place locate(tl_emitter *e, tl_node *access)
+static place locate(tl_emitter *e, tl_node *access, int elements)
 {
     tl_ir *ir = e->ir;
     tl_node *buffer = tl_buffer_of(access), *offset = tl_access_offset(ir, access);
     tl_node *lane = tl_ir_lane(ir, access->lanes);
-    bool is_run = access->lanes == 1 || tl_ix_stride(ir, offset, lane) == tl_ix(ir, 1);
+    bool is_run = access->lanes == 1 || tl_ix_stride(ir, offset, lane) == tl_ix(ir, elements);
 
     /* The constant stays apart, so that the copies of an unrolled access share the rest. So does
      * what the innermost loop adds, which leaves it one index to advance. */
@@ -252,21 +252,21 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
     return LLVMBuildSelect(e->builder, mask, all, none, "");
 }
 
-static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
+static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
 {
-    LLVMTypeRef type = tl_llvm_stored_type(e, load->type, load->lanes);
-    place from = locate(e, load);
+    LLVMTypeRef type = tl_llvm_stored_type(e, element, load->lanes);
+    place from = locate(e, load, tl_type_bytes(element) / tl_type_bytes(load->type));
     bool masked = !tl_is_value(tl_mask_of(load), true);
-    LLVMValueRef shuffled = from.is_run ? NULL : shuffled_load(e, load);
+    LLVMValueRef shuffled = from.is_run || element != load->type ? NULL : shuffled_load(e, load);
     if (shuffled)
         return shuffled;
     /* An empty mask over memory that is not mapped costs a processor hundreds of cycles. */
     bool all_or_none =
-        tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(load->type) <= ZERO_BYTES;
+        tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(element) <= ZERO_BYTES;
     if (load->lanes > 1 && ((masked && !all_or_none) || !from.is_run)) {
         LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
         const char *name = from.is_run ? "llvm.masked.load" : "llvm.masked.gather";
-        mask = opaque_mask(e, load->type, mask);
+        mask = opaque_mask(e, element, mask);
         return tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask));
     }
     if (masked)
@@ -279,10 +279,10 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load)
     return tell_apart(e, tl_buffer_of(load), value);
 }
 
-LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load)
+LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type element)
 {
-    LLVMValueRef value = load_stored(e, load);
-    if (load->type != TL_BOOL)
+    LLVMValueRef value = load_stored(e, load, element);
+    if (element != TL_BOOL)
         return value;
     return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
@@ -337,7 +337,7 @@ void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMVal
     tl_type element = tl_buffer_of(store)->type;
     LLVMTypeRef type = tl_llvm_stored_type(e, element, store->lanes);
     value = LLVMBuildZExtOrBitCast(e->builder, value, type, "");
-    place to = locate(e, store);
+    place to = locate(e, store, 1);
     bool masked = !tl_is_value(tl_mask_of(store), true);
     if (store->lanes > 1 && (masked || !to.is_run)) {
         const char *name = to.is_run ? "llvm.masked.store" : "llvm.masked.scatter";

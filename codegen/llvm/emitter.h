@@ -45,7 +45,8 @@ LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *ar
 
 /* access.c */
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
-LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load);
+/* A wider `type` than the load's takes in the elements that follow. */
+LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type type);
 /* The value and the mask come evaluated, so that several stores can act as one. */
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask);
 void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch);

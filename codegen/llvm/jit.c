@@ -26,12 +26,21 @@ static const char passes[] = "function(sroa,early-cse<memssa>,simplifycfg,loop-m
 
 static const struct {
     const char *triple, *features;
-    const char *cpu; /* NULL where LLVM knows the target by our name */
+    const char *cpu; /* NULL where LLVM knows the target by its level */
 } families[] = {
     /* LLVM's generic AVX2 tuning would turn each masked gather into branches. */
     [TL_FAMILY_X86_64] = {"x86_64-pc-linux-gnu", "+fast-gather", NULL},
     [TL_FAMILY_AARCH64] = {"aarch64-unknown-linux-gnu", "+neon", "generic"},
 };
+
+/* What no level includes. */
+static const struct {
+    tl_cpu_feature feature;
+    const char *name;
+} extensions[] = {{TL_CPU_X86_BF16, "avx512bf16"},
+                  {TL_CPU_X86_VNNI, "avx512vnni"},
+                  {TL_CPU_X86_AVX_VNNI, "avxvnni"},
+                  {TL_CPU_ARM_DOT, "dotprod"}};
 
 /* Each module costs about as much as a few dozen nodes do, so small kernels share one. */
 enum { NODES_PER_MODULE = 600 };
@@ -102,16 +111,18 @@ static tl_status status_after(LLVMBool failed, char **message)
 static tl_status create_machine(const tl_target *ours, LLVMTargetMachineRef *machine)
 {
     const char *triple = families[ours->family].triple, *cpu = families[ours->family].cpu;
-    const char *features = families[ours->family].features;
-    if (ours->needs & TL_CPU_X86_BF16) { /* which no level of x86-64 includes */
-        cpu = "x86-64-v4";
-        features = "+fast-gather,+avx512bf16";
-    }
+    char level[32], features[128];
+    snprintf(level, sizeof level, "%.*s", (int)strcspn(ours->arch, "+"), ours->arch);
+    int length = snprintf(features, sizeof features, "%s", families[ours->family].features);
+    for (int i = 0; i < TL_COUNT(extensions); i++)
+        if (ours->needs & extensions[i].feature)
+            length +=
+                snprintf(features + length, sizeof features - length, ",+%s", extensions[i].name);
     LLVMTargetRef target;
     if (LLVMGetTargetFromTriple(triple, &target, NULL))
         return tl_fail(TL_ERR_UNSUPPORTED, "this build of LLVM cannot generate %s code",
                        ours->arch);
-    *machine = LLVMCreateTargetMachine(target, triple, cpu ? cpu : ours->arch, features,
+    *machine = LLVMCreateTargetMachine(target, triple, cpu ? cpu : level, features,
                                        LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     return TL_OK;
 }

@@ -304,17 +304,34 @@ static LLVMValueRef permute(tl_emitter *e, tl_node *node)
                                   LLVMConstVector(picks, node->lanes), "");
 }
 
+/* The intrinsic's own parameters say how it wants the words, which differs between LLVM's versions.
+ */
+static LLVMValueRef call_dot(tl_emitter *e, const tl_dot_instruction *row, LLVMValueRef sums,
+                             LLVMValueRef a, LLVMValueRef b)
+{
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(sums));
+    LLVMTypeRef types[3] = {LLVMTypeOf(sums), tl_llvm_type(e, TL_I8, 4 * lanes)};
+    bool is_overloaded = row->family == TL_FAMILY_AARCH64;
+    LLVMValueRef function =
+        tl_llvm_intrinsic(e, row->spellings[lanes / 8], types, is_overloaded ? 2 : 0);
+    int count = (int)LLVMCountParams(function);
+    LLVMValueRef all[] = {sums, a, b}, *in = all + 3 - count;
+    LLVMGetParamTypes(LLVMGlobalGetValueType(function), types);
+    for (int i = 0; i < count; i++)
+        in[i] = LLVMBuildBitCast(e->builder, in[i], types[i], "");
+    LLVMValueRef result = tl_llvm_call(e, function, in);
+    if (row->accuracy == TL_SATURATES_PAIRS) /* which leaves two halves to add */
+        return call_dot(e, tl_find_dot(e->target, (tl_type[]){TL_I16, TL_I16}, false), sums, result,
+                        tl_llvm_broadcast(e, tl_llvm_int(e, TL_I32, 0x10001), lanes));
+    return count == 3 ? result : LLVMBuildAdd(e->builder, sums, result, "");
+}
+
 static LLVMValueRef dot(tl_emitter *e, tl_node *node)
 {
-    LLVMTypeRef halves = LLVMVectorType(LLVMBFloatTypeInContext(e->context), 2 * node->lanes);
-    LLVMValueRef in[3] = {tl_llvm_lanes(e, tl_addend(node), node->lanes)};
-    for (int i = 0; i < 2; i++)
-        in[i + 1] =
-            LLVMBuildBitCast(e->builder, tl_llvm_lanes(e, node->src[i], node->lanes), halves, "");
-    const char *name =
-        tl_format(&e->ir->arena, "%s.%d",
-                  tl_find_instruction(TL_UNIT_DOT, (tl_type)node->arg)->spelling, 32 * node->lanes);
-    return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), in);
+    LLVMValueRef in[3];
+    for (int i = 0; i < 3; i++)
+        in[i] = tl_llvm_lanes(e, node->src[i], node->lanes);
+    return call_dot(e, &tl_dot_instructions[node->arg], in[2], in[0], in[1]);
 }
 
 static bool is_undefined(tl_node *node, void *e)
@@ -323,14 +340,14 @@ static bool is_undefined(tl_node *node, void *e)
 }
 
 /* The loads in its position go first, from the inside out, so that gathers nest to any depth. */
-static LLVMValueRef load(tl_emitter *e, tl_node *node)
+static LLVMValueRef load(tl_emitter *e, tl_node *node, tl_type type)
 {
     tl_nodes parts = tl_ir_postorder(e->ir, node, is_undefined, e);
     TL_EACH(part, TL_ITEMS(parts))
         if (part != node && part->op == TL_IR_LOAD && is_undefined(part, e))
-            tl_llvm_define(e, part, tl_llvm_load_from(e, part));
+            tl_llvm_define(e, part, tl_llvm_load_from(e, part, part->type));
     TL_VEC_RELEASE(&e->ir->arena, &parts);
-    return tl_llvm_load_from(e, node);
+    return tl_llvm_load_from(e, node, type);
 }
 
 static LLVMValueRef translate(tl_emitter *e, tl_node *node)
@@ -353,7 +370,8 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
             value =
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");
         return value;
-    case TL_IR_LOAD: return load(e, node);
+    case TL_IR_LOAD: return load(e, node, node->type);
+    case TL_IR_WORD: return load(e, node->src[0], node->type);
     case TL_IR_PERMUTE: return permute(e, node);
     case TL_IR_DOT: return dot(e, node);
     default:
@@ -372,7 +390,7 @@ void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value)
 /* A load evaluates its flattened offset, and not each index. */
 static bool needs_sources(tl_node *node, void *e)
 {
-    return node->op != TL_IR_LOAD && is_undefined(node, e);
+    return node->op != TL_IR_LOAD && node->op != TL_IR_WORD && is_undefined(node, e);
 }
 
 LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node)

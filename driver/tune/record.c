@@ -6,13 +6,17 @@
 #include "runtime/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const char *describe_machine(tl_tuner *t)
 {
     tl_arena *arena = &t->ir->arena;
     const tl_pipeline *p = &t->schedules->pipeline;
+    /* VNNI goes unsaid, as it did in older stores. Where it matters, the untuned steps differ. */
+    const char *arch = p->target.arch, *vnni = strstr(arch, "+vnni");
     if (!p->target.is_gpu)
-        return tl_format(arena, "%s, caches %lld %lld, threads %d", p->target.arch,
+        return tl_format(arena, "%.*s, caches %lld %lld, threads %d",
+                         (int)(vnni ? (size_t)(vnni - arch) : strlen(arch)), arch,
                          (long long)p->target.l1_bytes, (long long)p->target.l2_bytes,
                          p->target.workers);
     tl_gpu_info gpu;

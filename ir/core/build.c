@@ -139,6 +139,17 @@ tl_node *tl_ir_inside(tl_ir *ir, tl_node *tensor, tl_list position)
     return inside;
 }
 
+tl_list tl_ir_numbered_ranges(tl_ir *ir, tl_list like)
+{
+    tl_nodes ranges = {0};
+    TL_EACH(range, like) {
+        tl_head head = {TL_IR_RANGE, TL_INDEX, .arg = -1 - ranges.count,
+                        .data = tl_ir_name(ir, "i")};
+        TL_PUSH(&ir->arena, &ranges, tl_ir_intern(ir, head, tl_sources(range)));
+    }
+    return TL_ITEMS(ranges);
+}
+
 tl_list tl_ir_extents(tl_ir *ir, tl_list ranges)
 {
     tl_node **extents = TL_NEW(&ir->arena, tl_node *, ranges.count);

@@ -37,6 +37,8 @@ tl_node *tl_ir_not(tl_ir *ir, tl_node *condition);
 /* A range that is distinct from every other. */
 tl_node *tl_ir_range(tl_ir *ir, const char *name, tl_node *extent);
 tl_list tl_ir_ranges(tl_ir *ir, tl_list dims);
+/* Ranges like these, but the same ones for every list with these extents. */
+tl_list tl_ir_numbered_ranges(tl_ir *ir, tl_list like);
 tl_list tl_ir_extents(tl_ir *ir, tl_list ranges);
 
 tl_node *tl_ir_read(tl_ir *ir, tl_node *tensor, tl_list position);

@@ -16,17 +16,21 @@ typedef enum tl_unit {
 /* sums[rows, columns] += a[rows, depth] * b[depth, columns] */
 typedef struct tl_dot_instruction {
     tl_unit unit;
-    tl_type operands, sums;
+    tl_type operands[2], sums;
     int rows, columns, depth;
     int most_columns; /* it takes any multiple of `columns` up to this */
     int threads;      /* that hold the sums between them, as lowering/loops/gpu/matrix.h shows */
     enum {
         TL_EXACT_PRODUCTS,
         TL_FLUSHES_SUBNORMALS, /* so `strict` rules it out */
-        TL_ROUNDS_OPERANDS     /* so it needs `tf32` */
+        TL_ROUNDS_OPERANDS,    /* so it needs `tf32` */
+        TL_SATURATES_PAIRS     /* in 16 bits, so the operands must be known to be small */
     } accuracy;
-    unsigned needs;       /* of a CPU: a set of tl_cpu_feature */
-    const char *spelling; /* LLVM's intrinsic less its width, or the format's name in CUDA C */
+    tl_cpu_family family;
+    unsigned needs; /* of a CPU: a set of tl_cpu_feature */
+    /* LLVM's intrinsics for 128, 256 and 512 bits, or the format's name in CUDA C. An intrinsic
+     * that takes no sums just gives the new ones. */
+    const char *spellings[3];
 } tl_dot_instruction;
 
 extern const tl_dot_instruction tl_dot_instructions[];
@@ -34,6 +38,11 @@ extern const int tl_dot_instruction_count;
 
 /* NULL if the unit has none for such operands. */
 const tl_dot_instruction *tl_find_instruction(tl_unit unit, tl_type operands);
+
+/* The best that a CPU may use for two types; or NULL. `are_small` tells that any
+ * two products add up to a 16-bit integer. */
+const tl_dot_instruction *tl_find_dot(const tl_target *target, const tl_type operands[2],
+                                      bool are_small);
 
 /* Whether a target has an instruction, and its options allow it. False for NULL. */
 bool tl_may_use(const tl_target *target, const tl_dot_instruction *instruction);

@@ -9,50 +9,26 @@
 
 #define KIB INT64_C(1024)
 
-/* Worst first. Cache sizes are those of a typical core, for when the host's are not wanted. */
+/* Cache sizes are those of a typical core, for when the host's are not wanted. */
+#define CPU(bytes, registers, l2)                                                                  \
+    .vector_bytes = (bytes), .vector_registers = (registers), .l1_bytes = 32 * KIB,                \
+    .l2_bytes = (l2)*KIB, .l3_bytes = 32768 * KIB
+#define AVX2 CPU(32, 16, 512), .has_fma = true, .has_f16_casts = true
+#define AVX512 CPU(64, 32, 1024), .has_fma = true, .has_f16_casts = true
+#define NEON CPU(16, 32, 512), .has_fma = true, .has_f16_casts = true, .family = TL_FAMILY_AARCH64
+
+/* Worst first. */
 static const tl_target cpus[] = {
-    {.arch = "x86-64",
-     .vector_bytes = 16,
-     .vector_registers = 16,
-     .l1_bytes = 32 * KIB,
-     .l2_bytes = 256 * KIB,
-     .l3_bytes = 32768 * KIB},
-    {.arch = "x86-64-v3",
-     .needs = TL_CPU_X86_V3,
-     .has_fma = true,
-     .has_f16_casts = true,
-     .vector_bytes = 32,
-     .vector_registers = 16,
-     .l1_bytes = 32 * KIB,
-     .l2_bytes = 512 * KIB,
-     .l3_bytes = 32768 * KIB},
-    {.arch = "x86-64-v4",
-     .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4,
-     .has_fma = true,
-     .has_f16_casts = true,
-     .vector_bytes = 64,
-     .vector_registers = 32,
-     .l1_bytes = 32 * KIB,
-     .l2_bytes = 1024 * KIB,
-     .l3_bytes = 32768 * KIB},
+    {.arch = "x86-64", CPU(16, 16, 256)},
+    {.arch = "x86-64-v3", AVX2, .needs = TL_CPU_X86_V3},
+    {.arch = "x86-64-v3+vnni", AVX2, .needs = TL_CPU_X86_V3 | TL_CPU_X86_AVX_VNNI},
+    {.arch = "x86-64-v4", AVX512, .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4},
+    {.arch = "x86-64-v4+vnni", AVX512, .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4 | TL_CPU_X86_VNNI},
     {.arch = "x86-64-v4+bf16",
-     .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4 | TL_CPU_X86_BF16,
-     .has_fma = true,
-     .has_f16_casts = true,
-     .vector_bytes = 64,
-     .vector_registers = 32,
-     .l1_bytes = 32 * KIB,
-     .l2_bytes = 1024 * KIB,
-     .l3_bytes = 32768 * KIB},
-    {.arch = "aarch64", /* Armv8.0 with NEON */
-     .family = TL_FAMILY_AARCH64,
-     .has_fma = true,
-     .has_f16_casts = true,
-     .vector_bytes = 16,
-     .vector_registers = 32,
-     .l1_bytes = 32 * KIB,
-     .l2_bytes = 512 * KIB,
-     .l3_bytes = 32768 * KIB},
+     AVX512,
+     .needs = TL_CPU_X86_V3 | TL_CPU_X86_V4 | TL_CPU_X86_VNNI | TL_CPU_X86_BF16},
+    {.arch = "aarch64", NEON}, /* Armv8.0 */
+    {.arch = "aarch64+dotprod", NEON, .needs = TL_CPU_ARM_DOT},
 };
 
 /* What every GPU that NVRTC targets has. `workers` is an H100's. */

@@ -16,7 +16,7 @@ typedef enum tl_matrix_level {
 typedef enum tl_cpu_family { TL_FAMILY_X86_64, TL_FAMILY_AARCH64 } tl_cpu_family;
 
 typedef struct tl_target {
-    const char *arch; /* LLVM's name for a CPU, or NVRTC's for a GPU */
+    const char *arch; /* a CPU's level and any extension after a '+', or NVRTC's name for a GPU */
     tl_cpu_family family;
     unsigned needs; /* the set of tl_cpu_feature that its code may use */
     bool is_gpu;

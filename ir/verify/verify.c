@@ -67,7 +67,8 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_CAST] = {"v:v", EVERY_LEVEL, NULL},
     [TL_IR_BITCAST] = {"d:d", EVERY_LEVEL, tl_verify_bitcast},
 
-    [TL_IR_DOT] = {"f:zz=", LEVELS(NESTS, FINISHED), NULL},
+    [TL_IR_WORD] = {"z:d*", LEVELS(NESTS, FINISHED), NULL},
+    [TL_IR_DOT] = {"n:zz=", LEVELS(NESTS, FINISHED), NULL},
 
     [TL_IR_CALL] = {"d:I((", LEVELS(GRAPH, GRAPH), tl_verify_call},
     [TL_IR_APPLY] = {"v:v*", LEVELS(GRAPH, GRAPH), NULL},

@@ -1,6 +1,11 @@
 #include "lowering/analysis/contraction.h"
 
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
+#include "ir/loop/loop.h"
 #include "lowering/analysis/estimate.h"
+#include "lowering/analysis/values.h"
 
 enum { SMALLEST_TILE = 16 };
 
@@ -35,24 +40,79 @@ bool tl_multiplies(const tl_node *product, tl_type type)
     return true;
 }
 
+tl_node *tl_innermost_fold(tl_ir *ir, tl_node *fold)
+{
+    tl_nodes parts = tl_ir_postorder(ir, fold, tl_ir_outside_tensors, NULL);
+    int first = 0;
+    while (parts.at[first]->op != TL_IR_FOLD)
+        first++;
+    tl_node *innermost = parts.at[first];
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return innermost;
+}
+
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute)
 {
     tl_contraction match;
     tl_node *element = tl_element_of(compute);
-    return element->op == TL_IR_PICK &&
-           tl_match_contraction(ir, tl_bound_ranges(compute),
-                                tl_fold_elements(tl_picked_fold(element)), &match);
+    if (element->op != TL_IR_PICK)
+        return false;
+    tl_node *fold = tl_picked_fold(element);
+    return tl_innermost_fold(ir, fold) != fold ||
+           tl_match_contraction(ir, tl_bound_ranges(compute), tl_fold_elements(fold), &match);
+}
+
+/* The offset of a READ or a LOAD, and the condition for it to take place. */
+static tl_node *offset_of(tl_ir *ir, const tl_node *access, tl_node **mask)
+{
+    if (access->op == TL_IR_LOAD) {
+        *mask = tl_mask_of(access);
+        return tl_access_offset(ir, access);
+    }
+    *mask = tl_ir_inside(ir, tl_read_tensor(access), tl_read_position(access));
+    return tl_ix_flatten(ir, tl_dims(tl_read_tensor(access)), tl_read_position(access));
+}
+
+bool tl_is_one_access(tl_ir *ir, const tl_node *word)
+{
+    tl_node *first = word->src[0], *masks[2];
+    if (first->op != TL_IR_READ && first->op != TL_IR_LOAD)
+        return false;
+    tl_node *start = offset_of(ir, first, &masks[0]);
+    for (int i = 1; i < word->count; i++) {
+        tl_node *part = word->src[i];
+        if (part->op != first->op || part->src[0] != first->src[0] ||
+            !tl_is_value(tl_ix_sub(ir, offset_of(ir, part, &masks[1]), start), i) ||
+            masks[0] != masks[1])
+            return false;
+    }
+    return true;
+}
+
+static bool takes(const tl_dot_instruction *row, const tl_node *a, const tl_node *b)
+{
+    if (row->operands[0] == row->sums)
+        return true;
+    if (a->op != TL_IR_CAST || tl_operand(a)->type != row->operands[0] || b->op != TL_IR_CAST ||
+        tl_operand(b)->type != row->operands[1])
+        return false;
+    return row->accuracy != TL_SATURATES_PAIRS ||
+           2 * tl_magnitude(tl_value_bounds(a, 0)) * tl_magnitude(tl_value_bounds(b, 0)) <=
+               INT16_MAX;
 }
 
 const tl_dot_instruction *tl_instruction_for(tl_unit unit, const tl_node *combiner,
                                              tl_list elements)
 {
+    const tl_dot_instruction *found = NULL;
     for (int i = 0; tl_is_sum_of_products(combiner, elements) && i < tl_dot_instruction_count;
          i++) {
         const tl_dot_instruction *row = &tl_dot_instructions[i];
-        if (row->unit == unit && row->sums == elements.at[0]->type &&
-            (row->operands == row->sums || tl_multiplies(elements.at[0], row->operands)))
-            return row;
+        const tl_node *a = tl_left(elements.at[0]), *b = tl_right(elements.at[0]);
+        if (row->unit == unit && row->sums == a->type &&
+            (!found || row->accuracy == TL_SATURATES_PAIRS) &&
+            (takes(row, a, b) || takes(row, b, a)))
+            found = row;
     }
-    return NULL;
+    return found;
 }

@@ -15,7 +15,11 @@ typedef struct tl_contraction {
  * binary op, each of whose operands is used for enough results to repay a tile. */
 bool tl_match_contraction(tl_ir *ir, tl_list ranges, tl_list elements, tl_contraction *match);
 
-/* Whether the element of a COMPUTE is such a fold. */
+/* The fold that does a contraction's products: itself, unless it adds up scaled blocks, each of
+ * which is a fold of its own. */
+tl_node *tl_innermost_fold(tl_ir *ir, tl_node *fold);
+
+/* Whether the element of a COMPUTE is such a fold, or a sum of blocks. */
 bool tl_is_contraction(tl_ir *ir, const tl_node *compute);
 
 /* For a fold's parts. The combiner may be NULL. */
@@ -24,7 +28,11 @@ bool tl_is_sum_of_products(const tl_node *combiner, tl_list elements);
 /* Whether the element of such a sum widens both of its operands from a type. */
 bool tl_multiplies(const tl_node *product, tl_type type);
 
-/* The instruction of a unit that could do a fold, if options and target allowed it; or NULL. */
+/* Whether the parts of a WORD are READs or LOADs of neighbouring elements. */
+bool tl_is_one_access(tl_ir *ir, const tl_node *word);
+
+/* The instruction of a unit that could do a fold, if options and target allowed it; or NULL. It
+ * may want the operands the other way round. Of a CPU's, it is the one that demands the most. */
 const tl_dot_instruction *tl_instruction_for(tl_unit unit, const tl_node *combiner,
                                              tl_list elements);
 

@@ -65,8 +65,9 @@ static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_list ranges = tl_bound_ranges(tensor->node),
             position = tl_read_position(tensor->sites.at[0].read);
-    const tl_node *fold = tl_picked_fold(tl_element_of(tensor->node));
-    if (tl_bound_ranges(fold).count > 1) /* a grouped convolution, say, which ends no chain */
+    tl_node *fold = tl_picked_fold(tl_element_of(tensor->node));
+    /* A grouped convolution, say, or a sum of blocks. Neither ends a chain. */
+    if (tl_bound_ranges(fold).count > 1 || tl_innermost_fold(f->ir, fold) != fold)
         return false;
     tl_contraction match;
     tl_match_contraction(f->ir, ranges, tl_fold_elements(fold), &match);

@@ -64,9 +64,13 @@ static tl_node *adopt_fold(tl_fusion *f, tl_group *group, tl_node *pick)
     if (!copy) {
         tl_list old = tl_bound_ranges(fold),
                 ranges = open_ranges(f, old, tl_scope_of(f, TL_LIST(fold)), false);
-        copy =
-            tl_ir_fold(ir, tl_fold_combiner(fold), ranges,
-                       tl_sources(tl_ir_substitute(ir, tl_fold_elements_tuple(fold), old, ranges)));
+        tl_node *elements = tl_ir_substitute(ir, tl_fold_elements_tuple(fold), old, ranges);
+        copy = tl_ir_fold(ir, tl_fold_combiner(fold), ranges, tl_sources(elements));
+        tl_node *block = tl_innermost_fold(ir, copy);
+        if (block != copy) {
+            block = tl_ir_pick(ir, block, 0);
+            copy = tl_ir_replace_value(ir, copy, block, adopt_fold(f, group, block));
+        }
         tl_map_put(&ir->arena, &group->folds, fold, copy);
     }
     return tl_ir_pick(ir, copy, (int)pick->arg);

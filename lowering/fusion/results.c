@@ -85,7 +85,7 @@ static tl_node *key_of(tl_ir *ir, const candidate *c, tl_node *read)
     TL_EACH(range, ranges)
         if (!tl_ix_is_fixed(range) && !tl_depends_on(read, range))
             return NULL;
-    tl_list numbered = tl_numbered_ranges(ir, ranges);
+    tl_list numbered = tl_ir_numbered_ranges(ir, ranges);
     return tl_ir_tuple(ir, TL_LIST(tl_ir_substitute(ir, read, ranges, numbered),
                                    tl_ir_tuple(ir, numbered), tl_ix(ir, c->group->ranges.count)));
 }

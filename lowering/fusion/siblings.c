@@ -64,7 +64,7 @@ static void consider(stacking *s, tl_group *group)
         !tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return;
     tl_list own = tl_ir_concat(ir, tl_bound_ranges(compute), tl_bound_ranges(fold)),
-            ranges = tl_numbered_ranges(ir, own);
+            ranges = tl_ir_numbered_ranges(ir, own);
     int rank = tl_bound_ranges(compute).count, cost = 0;
     tl_node *product = tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, ranges);
     tl_node *sum = tl_ir_pick(ir, fold, 0), *mark = tl_ir_state(ir, sum->type, TL_LEFT, 0);

@@ -64,17 +64,6 @@ void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier)
     earlier->body = NULL;
 }
 
-tl_list tl_numbered_ranges(tl_ir *ir, tl_list like)
-{
-    tl_nodes ranges = {0};
-    TL_EACH(range, like) {
-        tl_head head = {TL_IR_RANGE, TL_INDEX, .arg = -1 - ranges.count,
-                        .data = tl_ir_name(ir, "i")};
-        TL_PUSH(&ir->arena, &ranges, tl_ir_intern(ir, head, tl_sources(range)));
-    }
-    return TL_ITEMS(ranges);
-}
-
 tl_nodes tl_update_sources(tl_ir *ir, tl_node *update)
 {
     tl_node *own =

@@ -126,9 +126,6 @@ bool tl_reads_constants(tl_fusion *f, tl_node *value);
 /* Hands an earlier group's work over to a later one. */
 void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier);
 
-/* The same ranges for every group with these extents. */
-tl_list tl_numbered_ranges(tl_ir *ir, tl_list like);
-
 /* ---- The steps that join groups, in their order ---- */
 
 /* A contraction takes in the contraction, and the work on rows, that lead to one of its operands.

@@ -11,9 +11,13 @@ typedef struct tl_convolution {
     tl_node *weight;
     bool has_constant_weight, has_groups;
     tl_node *image;                          /* the READ in the other factor */
+    tl_node *fill;                           /* what stands around the image, if not zeros */
     tl_node *output_channel, *input_channel; /* ranges; the second is NULL if there is just one */
     int channel_axis;                        /* of the image; -1 likewise */
 } tl_convolution;
+
+/* Whether some index of a READ is a sum, as that of a sliding window is. */
+bool tl_has_window(const tl_node *read);
 
 /* The side of the output tiles with which Winograd's algorithm would be fastest; 0 if it does not
  * apply, or would not win. */

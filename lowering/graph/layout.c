@@ -8,6 +8,7 @@
 #include "lowering/fusion/hint.h"
 #include "lowering/graph/convolution.h"
 #include "lowering/graph/padding.h"
+#include "support/integer.h"
 
 enum { FEW_PIXELS = 16 };
 
@@ -70,13 +71,23 @@ static tl_node *read_with_last(tl_ir *ir, layouts *l, const tl_node *read, int a
     return tl_ir_read(ir, known->physical, with_last(ir, tl_read_position(read), axis));
 }
 
-static tl_node *read_under_cast(tl_node *factor)
+/* The read that a factor is, or that a constant one is worked out from; or NULL. */
+static tl_node *read_in_factor(tl_ir *ir, tl_node *factor, tl_node **fill)
 {
     factor = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
-    return factor->op == TL_IR_READ ? factor : NULL;
+    tl_node *read = factor->op == TL_IR_SELECT ? tl_if_true(factor) : factor;
+    if (factor->is_constant && tl_is_integer(factor->type))
+        return tl_reads_in(ir, factor).count ? tl_reads_in(ir, factor).at[0] : NULL;
+    if (read->op != TL_IR_READ || read == factor)
+        return read->op == TL_IR_READ ? read : NULL;
+    *fill = tl_if_false(factor);
+    bool pads =
+        !(*fill)->free.count &&
+        tl_condition_of(factor) == tl_ir_inside(ir, tl_read_tensor(read), tl_read_position(read));
+    return pads && tl_is_integer(read->type) ? read : NULL;
 }
 
-static bool has_window(const tl_node *read)
+bool tl_has_window(const tl_node *read)
 {
     TL_EACH(index, tl_read_position(read))
         if (tl_ix_term_count(index) > 1)
@@ -90,10 +101,10 @@ static bool are_image_and_weights(const layouts *l, const tl_node *image, const 
     if (tl_read_tensor(image)->is_constant)
         return false;
     if (tl_read_tensor(weights)->is_constant)
-        return has_window(image) || tl_map_get(&l->moved, tl_read_tensor(image));
-    return !has_window(weights) &&
-           (has_window(image) || (tl_map_get(&l->moved, tl_read_tensor(image)) &&
-                                  tl_read_tensor(weights)->op == TL_IR_INPUT));
+        return tl_has_window(image) || tl_map_get(&l->moved, tl_read_tensor(image));
+    return !tl_has_window(weights) &&
+           (tl_has_window(image) || (tl_map_get(&l->moved, tl_read_tensor(image)) &&
+                                     tl_read_tensor(weights)->op == TL_IR_INPUT));
 }
 
 static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_convolution *conv)
@@ -105,7 +116,9 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     if (!fold || !tl_match_contraction(ir, ranges, tl_fold_elements(fold), &match))
         return false;
     tl_node *product = tl_fold_elements(fold).at[0];
-    tl_node *reads[] = {read_under_cast(tl_left(product)), read_under_cast(tl_right(product))};
+    tl_node *fills[2] = {NULL}, *reads[2];
+    for (int i = 0; i < 2; i++)
+        reads[i] = read_in_factor(ir, product->src[i], &fills[i]);
     if (product->op != TL_IR_MUL ||
         tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, product->type) || !reads[0] ||
         !reads[1])
@@ -120,6 +133,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
                              .weight = product->src[side],
                              .has_constant_weight = tl_read_tensor(reads[side])->is_constant,
                              .image = reads[!side],
+                             .fill = fills[!side],
                              .output_channel = match.only[side].at[0],
                              .channel_axis = -1};
     tl_list position = tl_read_position(conv->image);
@@ -139,7 +153,7 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     }
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(conv->image));
     bool sums_pixels =
-        !has_window(conv->image) && conv->input_channel && known->axis != conv->channel_axis;
+        !tl_has_window(conv->image) && conv->input_channel && known->axis != conv->channel_axis;
     return !sums_pixels && tl_can_pad(ir, conv->image);
 }
 
@@ -152,7 +166,7 @@ static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolutio
         !(conv->has_constant_weight && known && known->axis == conv->channel_axis))
         return false;
     return channels >= lanes ||
-           (has_window(conv->image) &&
+           (tl_has_window(conv->image) &&
             ((known && 2 * channels >= lanes) ||
              channels > tl_estimate(ir, tl_extent_of(conv->ranges.at[conv->ranges.count - 1]))));
 }
@@ -161,16 +175,29 @@ static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolutio
 static tl_node *sum_over_padded(tl_ir *ir, layouts *l, const tl_convolution *conv, tl_node *image,
                                 tl_list folded)
 {
+    tl_node *weight = conv->weight, *last = folded.at[folded.count - 1];
+    /* Narrow integers are multiplied a word at a time, so a pixel gets whole words. */
+    int64_t per_word = tl_is_integer(image->type) ? tl_max64(4 / tl_type_bytes(image->type), 1) : 1;
+    if (last == conv->input_channel && tl_is_const(tl_extent_of(last)) &&
+        tl_extent_of(last)->arg % per_word) {
+        tl_node *wider =
+            tl_ir_range(ir, last->data, tl_ix(ir, tl_round_up(tl_extent_of(last)->arg, per_word)));
+        weight = tl_ir_zero_unless(ir, tl_ix_lt(ir, wider, tl_extent_of(last)),
+                                   tl_ir_substitute(ir, weight, TL_LIST(last), TL_LIST(wider)));
+        image = tl_ir_substitute(ir, image, TL_LIST(last), TL_LIST(wider));
+        folded = tl_ir_concat(ir, (tl_list){folded.at, folded.count - 1}, TL_LIST(wider));
+    }
     tl_node *factor =
-        tl_ir_cast(ir, conv->weight->type, tl_read_padded_copy(ir, image, &l->padded));
-    return tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, conv->weight));
+        tl_ir_cast(ir, weight->type, tl_read_padded_copy(ir, image, conv->fill, &l->padded));
+    return tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, weight));
 }
 
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
 {
     int axis = tl_list_find(conv->ranges, conv->output_channel);
-    int tile =
-        l->target->approximate && !conv->has_groups ? tl_winograd_tile(ir, conv, l->target) : 0;
+    int tile = l->target->approximate && !conv->has_groups && tl_is_float(conv->compute->type)
+                   ? tl_winograd_tile(ir, conv, l->target)
+                   : 0;
     if (tile) {
         tl_node *image = read_with_last(ir, l, conv->image, conv->channel_axis, TL_HINT_STORE);
         return move_last(ir, l, conv->compute, axis, tl_winograd(ir, conv, image, tile),
@@ -186,8 +213,11 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
     bool repays_turning =
         conv->input_channel && conv->has_constant_weight &&
         !tl_is_value(tl_ir_inside(ir, tl_read_tensor(image), tl_read_position(image)), true);
-    if ((known && known->axis == conv->channel_axis) || repays_turning) {
-        image = read_with_last(ir, l, image, conv->channel_axis, TL_HINT_NONE);
+    bool needs_words =
+        conv->input_channel && tl_is_integer(image->type) && tl_type_bytes(image->type) < 4;
+    if ((known && known->axis == conv->channel_axis) || repays_turning || needs_words) {
+        image = read_with_last(ir, l, image, conv->channel_axis,
+                               needs_words && !repays_turning ? TL_HINT_STORE : TL_HINT_NONE);
         double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
         if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
             folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
@@ -270,7 +300,7 @@ static bool would_gather(tl_ir *ir, const layouts *l, const tl_node *read, tl_li
         merges |= tl_depends_on(position.at[source->axis], range) &&
                   tl_depends_on(position.at[position.count - 1], range);
     return tl_estimate_volume(ir, pixels) >= FEW_PIXELS &&
-           (merges || (!follows && has_window(read)));
+           (merges || (!follows && tl_has_window(read)));
 }
 
 /* A tensor that walks along the moved axis of a source moves that axis too. */
@@ -318,7 +348,7 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     if (match_convolution(ir, l, node, &conv) && suits_channels_last(ir, l, &conv))
         return lay_out_convolution(ir, l, &conv);
     node = follow_sources(ir, l, node);
-    if (!match_convolution(ir, l, node, &conv) || !has_window(conv.image))
+    if (!match_convolution(ir, l, node, &conv) || !tl_has_window(conv.image))
         return node;
     return tl_ir_compute(ir, node->data, conv.ranges,
                          sum_over_padded(ir, l, &conv, conv.image, conv.folded));
@@ -331,7 +361,7 @@ static bool has_windows(tl_ir *ir, tl_node *tensors)
     TL_EACH(node, TL_ITEMS(nodes)) {
         tl_nodes reads = node->op == TL_IR_FOLD && !found ? tl_reads_in(ir, node) : (tl_nodes){0};
         TL_EACH(read, TL_ITEMS(reads))
-            found |= has_window(read);
+            found |= tl_has_window(read);
     }
     TL_VEC_RELEASE(&ir->arena, &nodes);
     return found;

@@ -47,7 +47,7 @@ static tl_node *room_for(tl_ir *ir, tl_node *index, tl_node *dim)
     return tl_ix_max(ir, dim, tl_ix_affine(ir, 1, last_of(ir, index), 1));
 }
 
-tl_node *tl_read_padded_copy(tl_ir *ir, tl_node *read, tl_map *copies)
+tl_node *tl_read_padded_copy(tl_ir *ir, tl_node *read, tl_node *fill, tl_map *copies)
 {
     tl_node *tensor = tl_read_tensor(read);
     tl_list position = tl_read_position(read);
@@ -64,11 +64,14 @@ tl_node *tl_read_padded_copy(tl_ir *ir, tl_node *read, tl_map *copies)
         TL_PUSH(&ir->arena, &shifted, tl_ix_add(ir, index, before));
         TL_PUSH(&ir->arena, &key, tl_ir_tuple(ir, TL_LIST(before, end)));
     }
+    fill = fill ? fill : tl_ir_bits(ir, read->type, 0);
+    TL_PUSH(&ir->arena, &key, fill);
+    tl_node *element = tl_ir_select(ir, tl_ir_inside(ir, tensor, TL_ITEMS(source)),
+                                    tl_ir_read(ir, tensor, TL_ITEMS(source)), fill);
     tl_node *borders = tl_ir_tuple(ir, TL_ITEMS(key));
     if (!tl_map_get(copies, borders))
         tl_map_put(&ir->arena, copies, borders,
-                   tl_hinted_compute(ir, "pad", TL_ITEMS(ranges),
-                                     tl_ir_read(ir, tensor, TL_ITEMS(source)), TL_HINT_PADDED));
+                   tl_hinted_compute(ir, "pad", TL_ITEMS(ranges), element, TL_HINT_PADDED));
     return tl_ir_read(ir, tl_map_get(copies, borders), TL_ITEMS(shifted));
 }
 

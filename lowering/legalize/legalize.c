@@ -3,7 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
-#include "ir/target/instructions.h"
+#include "lowering/legalize/dot.h"
 #include "lowering/legalize/math.h"
 #include "lowering/shorthand.h"
 
@@ -147,22 +147,6 @@ static tl_node *to_half(tl_ir *ir, tl_type type, tl_node *x, const tl_target *ta
     return tl_ir_bitcast(ir, type, tl_ir_cast(ir, TL_U16, bits));
 }
 
-static bool has_dot_for(const tl_node *dot, const tl_target *target)
-{
-    return tl_may_use(target, tl_find_instruction(TL_UNIT_DOT, (tl_type)dot->arg)) &&
-           dot->lanes >= 4 && dot->lanes * 4 <= target->vector_bytes;
-}
-
-static tl_node *spell_out_dot(tl_ir *ir, const tl_node *dot)
-{
-    tl_node *high[2], *low[2];
-    for (int i = 0; i < 2; i++) {
-        high[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_AND, dot->src[i], 0xFFFF0000));
-        low[i] = tl_ir_bitcast(ir, TL_F32, with_number(ir, TL_IR_SHL, dot->src[i], 16));
-    }
-    return tl_ir_fma(ir, low[0], low[1], tl_ir_fma(ir, high[0], high[1], tl_addend(dot)));
-}
-
 /* ---- Casts ---- */
 
 /* Saturates at the limits of `type`, but an index comes out as an i64. */
@@ -215,8 +199,8 @@ static tl_node *legal_cast(tl_ir *ir, tl_type type, tl_node *x, const tl_target 
 static tl_node *expand_math(tl_ir *ir, tl_node *node, void *state)
 {
     const tl_target *target = state;
-    if (node->op == TL_IR_DOT)
-        return has_dot_for(node, target) ? NULL : spell_out_dot(ir, node);
+    if (node->op == TL_IR_DOT || node->op == TL_IR_WORD)
+        return tl_dot_expand(ir, node, target);
     return target->has_math ? NULL : tl_math_expand(ir, node);
 }
 

@@ -128,8 +128,8 @@ tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_nod
     tl_nodes values = {0};
     for (int i = 0; i < old.count; i++) {
         tl_node *value = merged.at[i];
-        tl_node *term = value->op == TL_IR_ADD && tl_is_float(value->type) ? tl_right(value) : NULL;
-        if (term && term->op == TL_IR_MUL && target->has_fma)
+        tl_node *term = value->op == TL_IR_ADD ? tl_right(value) : NULL;
+        if (term && term->op == TL_IR_MUL && tl_is_float(term->type) && target->has_fma)
             value = tl_ir_fma(ir, tl_left(term), tl_right(term), tl_left(value));
         else if (term && term->op == TL_IR_DOT && tl_is_const(tl_addend(term)))
             value = tl_ir_make(ir, tl_head_of(term),

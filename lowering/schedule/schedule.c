@@ -180,6 +180,8 @@ static void add_present(tl_schedule *s, tl_loops *list, tl_loops more)
 
 tl_split tl_split_loop(tl_schedule *s, int loop, int64_t factor)
 {
+    if (loop == TL_NO_LOOP)
+        return (tl_split){TL_NO_LOOP, TL_NO_LOOP};
     tl_schedule_apply(s,
                       (tl_step){.kind = TL_STEP_SPLIT, .loops = TL_LOOPS(loop), .amount = factor});
     return (tl_split){s->loop_names.count - 2, s->loop_names.count - 1};

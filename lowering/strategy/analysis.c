@@ -104,6 +104,8 @@ double tl_iteration_cost(const tl_schedule *s, int nest)
 
 tl_node *tl_read_stride(const tl_schedule *s, const tl_node *read, int loop)
 {
+    if (loop == TL_NO_LOOP)
+        return tl_ix(s->ir, 0);
     tl_node *offset = tl_ix_flatten(s->ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
     return tl_ix_stride(s->ir, offset, tl_schedule_range(s, loop));
 }
@@ -214,4 +216,14 @@ void tl_fold_into_tile(tl_schedule *s, int fold, int loop, tl_space space)
 {
     tl_compute_at(s, fold, loop, space, TL_NO_LOOPS);
     tl_reorder_loops(s, tl_join_loops(s, tl_loops_of(s, fold, true), tl_loops_of(s, fold, false)));
+}
+
+bool tl_unpacks(tl_ir *ir, tl_node *operand)
+{
+    bool found = false;
+    tl_nodes parts = tl_ir_postorder(ir, operand, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, operand->is_constant ? TL_ITEMS(parts) : TL_NO_NODES)
+        found |= part->op == TL_IR_SHR && tl_left(part)->op == TL_IR_READ && part->type == TL_U32;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
 }

@@ -24,7 +24,7 @@ typedef struct tl_kernel_shape {
 
     /* Of a contraction, whose loops are fused and reordered to: batch, m, n. */
     tl_loops batch;
-    int m, n;
+    int m, n; /* m is TL_NO_LOOP for one row. A second nest in `inner` adds up scaled blocks. */
     int n_operand; /* the operand that uses n; the other uses m */
 } tl_kernel_shape;
 

@@ -17,15 +17,38 @@ static tl_strategy *const strategies[][TL_PATTERN_COUNT] = {
 /* Loops this short fill too few lanes to be worth vectorising. */
 enum { FEW_TRIPS = 4 };
 
+/* Whether a fold multiplies by constants that it has to convert or to unpack. */
+static bool decodes_weights(const tl_node *nest)
+{
+    tl_nest fold = tl_nest_open(nest);
+    if (!tl_is_sum_of_products(fold.combiner, fold.values))
+        return false;
+    const tl_node *weights = tl_right(fold.values.at[0]);
+    return weights->is_constant &&
+           (weights->op == TL_IR_SUB ||
+            (weights->op == TL_IR_CAST && tl_is_integer(tl_operand(weights)->type)));
+}
+
+/* Whether one fold adds up the scaled sums of products of another. */
+static bool sums_blocks(const tl_node *block, const tl_node *total)
+{
+    tl_nest inner = tl_nest_open(block), outer = tl_nest_open(total);
+    return tl_is_sum_of_products(inner.combiner, inner.values) && outer.combiner &&
+           outer.loops.count && tl_depends_on(block, outer.loops.at[outer.loops.count - 1]);
+}
+
 /* Splits a loop that a reshape takes apart into quotient and remainder, so that those become loops.
  */
 static bool untangle_once(tl_schedule *s, int nest)
 {
     tl_node *node = tl_schedule_nest(s, nest);
     tl_nodes nests = tl_nests_under(s->ir, node), parts = tl_local_nodes(s->ir, nests.at[0]);
-    TL_EACH(part, nests.count == 2 ? TL_ITEMS(parts) : TL_NO_NODES) {
+    bool has_one_fold =
+        nests.count == 2 || (nests.count == 3 && sums_blocks(nests.at[0], nests.at[1]));
+    TL_EACH(part, has_one_fold ? TL_ITEMS(parts) : TL_NO_NODES) {
         bool divides = part->op == TL_IR_FLOORDIV || part->op == TL_IR_FLOORMOD;
         if (divides && tl_dividend(part)->op == TL_IR_RANGE &&
+            !(tl_loop_folds(tl_dividend(part)) && decodes_weights(nests.at[0])) &&
             tl_loop_divisor(s, (int)tl_dividend(part)->arg)) {
             tl_unfuse_loop(s, (int)tl_dividend(part)->arg);
             return true;
@@ -34,14 +57,18 @@ static bool untangle_once(tl_schedule *s, int nest)
     return false;
 }
 
+/* On a CPU, weights that are decoded need a contraction's packing even for one row. */
 static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape,
-                              tl_contraction *match)
+                              const tl_target *target, tl_contraction *match)
 {
-    if (shape->inner.count != 1)
+    tl_node *nest = tl_schedule_nest(s, shape->inner.at[0]);
+    bool has_blocks =
+        shape->inner.count == 2 && sums_blocks(nest, tl_schedule_nest(s, shape->inner.at[1]));
+    tl_nest fold = tl_nest_open(nest);
+    if ((shape->inner.count != 1 && !has_blocks) || !fold.combiner)
         return false;
-    tl_nest fold = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0]));
-    return fold.combiner &&
-           tl_match_contraction(s->ir, tl_ranges_of(s, shape->loops), fold.values, match);
+    return tl_match_contraction(s->ir, tl_ranges_of(s, shape->loops), fold.values, match) ||
+           (!target->is_gpu && decodes_weights(nest) && match->only[1].count);
 }
 
 static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
@@ -69,7 +96,8 @@ static bool is_earlier_link(const tl_schedule *s, const tl_kernel_shape *shape, 
     return shape->in_chain && (shape->loops.count || !tl_nest_open(tile).combiner);
 }
 
-static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, bool in_chain)
+static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, bool in_chain,
+                                      const tl_target *target)
 {
     tl_kernel_shape shape = {.nest = nest, .loops = loops, .in_chain = in_chain};
     bool has_tiles = false;
@@ -96,7 +124,7 @@ static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, 
     tl_contraction match;
     if (!shape.inner.count)
         shape.pattern = TL_PATTERN_MAP;
-    else if (match_contraction(s, &shape, &match))
+    else if (match_contraction(s, &shape, target, &match))
         shape.pattern = TL_PATTERN_CONTRACTION;
     else if (has_tiles || !shape.loops.count || shape.row_loops < shape.loops.count ||
              folds_run_along_memory(s, &shape))
@@ -106,9 +134,9 @@ static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, 
     return shape;
 }
 
-static tl_kernel_shape classify(tl_schedule *s, int nest)
+static tl_kernel_shape classify(tl_schedule *s, int nest, const tl_target *target)
 {
-    return classify_loops(s, nest, tl_loops_of(s, nest, false), false);
+    return classify_loops(s, nest, tl_loops_of(s, nest, false), false, target);
 }
 
 /* The results of lanes must lie in runs. Their operands may be gathered, as from the rows of an
@@ -131,19 +159,31 @@ static tl_loops take_tail(tl_schedule *s, tl_nodes ranges, int first, tl_loops *
     return tail;
 }
 
+/* The operand along whose own loops the vectors run. Packed weights can be decoded only so. */
+static int choose_lanes(tl_schedule *s, const tl_kernel_shape *shape, const tl_contraction *match,
+                        const tl_target *target)
+{
+    if (!match->only[0].count ||
+        (!target->is_gpu &&
+         tl_unpacks(s->ir,
+                    tl_right(tl_nest_values(tl_schedule_nest(s, shape->inner.at[0])).at[0]))))
+        return 1;
+    tl_list loops = tl_nest_open(tl_schedule_nest(s, shape->nest)).loops;
+    int last[2];
+    for (int side = 0; side < 2; side++)
+        last[side] = tl_list_find(loops, match->only[side].at[match->only[side].count - 1]);
+    int side = last[1] > last[0];
+    return tl_estimate_volume(s->ir, TL_ITEMS(match->only[side])) < FEW_TRIPS ? !side : side;
+}
+
 /* Brings any contraction to the form [batch, m, n] = fold over k. Vectors will run along n. */
 static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape, const tl_target *target)
 {
     tl_contraction match;
-    bool matches = match_contraction(s, shape, &match);
+    bool matches = match_contraction(s, shape, target, &match);
     TL_ASSERT(&s->ir->arena, matches);
     tl_list loops = tl_nest_open(tl_schedule_nest(s, shape->nest)).loops;
-    tl_node *last[2];
-    for (int side = 0; side < 2; side++)
-        last[side] = match.only[side].at[match.only[side].count - 1];
-    int side = tl_list_find(loops, last[1]) > tl_list_find(loops, last[0]);
-    if (tl_estimate_volume(s->ir, TL_ITEMS(match.only[side])) < FEW_TRIPS)
-        side = !side;
+    int side = choose_lanes(s, shape, &match, target);
 
     TL_EACH(range, TL_ITEMS(match.batch))
         TL_PUSH(&s->ir->arena, &shape->batch, (int)range->arg);
@@ -172,7 +212,7 @@ void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target 
 {
     tl_target one_thread = *target;
     one_thread.workers = 1;
-    schedule(s, classify_loops(s, nest, loops, true), &one_thread);
+    schedule(s, classify_loops(s, nest, loops, true, target), &one_thread);
 }
 
 static tl_split_k split_k_of(const tl_kernel_shape *shape, const tl_target *target)
@@ -206,14 +246,14 @@ void tl_auto_schedule(tl_schedule *s, const tl_target *target)
         return;
     while (untangle_once(s, 0))
         continue;
-    tl_kernel_shape shape = classify(s, 0);
+    tl_kernel_shape shape = classify(s, 0, target);
     if (is_long_fold(s, &shape, target)) {
         int fold = shape.inner.at[0];
         int piece = tl_cut_fold(s, fold, split_k_of(&shape, target).piece);
         int pieces =
             tl_compute_at(s, piece, TL_NO_LOOP, TL_SPACE_OUTPUT, tl_loops_of(s, fold, true));
-        schedule(s, classify(s, pieces), target);
-        shape = classify(s, 0);
+        schedule(s, classify(s, pieces, target), target);
+        shape = classify(s, 0, target);
     }
     schedule(s, shape, target);
 }

@@ -142,7 +142,7 @@ static tl_node *unrolled_over(tl_ir *ir, tl_list ranges, tl_node *body)
 /* The plain LOAD from shared memory that an operand widens, or NULL. */
 static tl_node *shared_load(const product *p, int side)
 {
-    tl_node *load = is_widened(p->operand[side], p->instruction->operands)
+    tl_node *load = is_widened(p->operand[side], p->instruction->operands[0])
                         ? tl_operand(p->operand[side])
                         : NULL;
     return load && load->op == TL_IR_LOAD && tl_buffer_of(load)->kind == TL_SPACE_SHARED &&
@@ -190,7 +190,7 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
     if (tl_ix_multiple(tl_access_offset(ir, address)) % 8)
         return NULL;
     return tl_ir_intrinsic(
-        ir, TL_INTRINSIC_LOAD_MATRICES, p->instruction->operands,
+        ir, TL_INTRINSIC_LOAD_MATRICES, p->instruction->operands[0],
         TL_LIST(tl_ix(ir, fragment_words(side)), tl_ix(ir, transposed), fragment, address));
 }
 
@@ -198,12 +198,12 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
 static tl_node *fragment_word(const product *p, int side, int word)
 {
     tl_ir *ir = p->ir;
-    int64_t per_word = 4 / tl_type_bytes(p->instruction->operands);
+    int64_t per_word = 4 / tl_type_bytes(p->instruction->operands[0]);
     tl_node *value = p->operand[side];
     if (side == A) /* under wgmma, each warp has rows of its own */
         value = tl_ir_substitute(ir, value, TL_LIST(p->warp), TL_LIST(digit_of(p, WARP, 4)));
     /* PACK rounds as the casts would. */
-    if (is_widened(value, p->instruction->operands) && is_widened(tl_operand(value), TL_F32))
+    if (is_widened(value, p->instruction->operands[0]) && is_widened(tl_operand(value), TL_F32))
         value = tl_operand(tl_operand(value));
     tl_node *line = tl_ix_affine(ir, 1, digit_of(p, 4, 8), side == A ? word % 2 * 8 : 0);
     int64_t first = (side == A ? word / 2 : word) * (4 * per_word);
@@ -211,7 +211,7 @@ static tl_node *fragment_word(const product *p, int side, int word)
     for (int i = 0; i < per_word; i++)
         parts[i] =
             at(p, side, value, line, tl_ix_affine(ir, per_word, digit_of(p, 1, 4), first + i));
-    return tl_ir_pack(ir, p->instruction->operands, (tl_list){parts, (int)per_word});
+    return tl_ir_pack(ir, p->instruction->operands[0], (tl_list){parts, (int)per_word});
 }
 
 /* The loops in each turn of which an operand has another fragment. */
@@ -257,7 +257,7 @@ static tl_node *build_mma(const product *p)
         steps[side] = fill_fragments(p, side, buffers[side]);
     }
     tl_node *mma = tl_ir_intrinsic(
-        ir, TL_INTRINSIC_MMA, p->instruction->operands,
+        ir, TL_INTRINSIC_MMA, p->instruction->operands[0],
         TL_LIST(address_of_sums(p, TL_LIST(p->h, p->e)), fragments[A], fragments[B]));
     steps[2] =
         unrolled_over(ir, tl_ir_concat(ir, TL_ITEMS(p->repeats[A]), TL_ITEMS(p->repeats[B])), mma);
@@ -331,7 +331,7 @@ static tl_node *build_wgmma(const product *p)
         sources = tl_ir_concat(ir, sources, TL_LIST(a.start, tl_ix(ir, a.transposed)));
         return unrolled_over(
             ir, fragment_loops(p, A),
-            tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->instruction->operands, sources));
+            tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->instruction->operands[0], sources));
     }
     /* Registers may not change during a batch, so the fragments of all steps come first. */
     tl_node *fragments = new_fragments(p, A);
@@ -339,7 +339,7 @@ static tl_node *build_wgmma(const product *p)
         tl_ir_concat(ir, sources, TL_LIST(tl_ir_address(ir, fragments, word_position(p, A, 0))));
     tl_node *batch = unrolled_over(
         ir, fragment_loops(p, A),
-        tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->instruction->operands, sources));
+        tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->instruction->operands[0], sources));
     return tl_ir_alloc(ir, fragments, 0,
                        tl_ir_seq(ir, TL_LIST(fill_fragments(p, A, fragments), batch)));
 }

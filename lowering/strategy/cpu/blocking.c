@@ -1,11 +1,13 @@
 #include "lowering/strategy/cpu/blocking.h"
 #include "ir/core/build.h"
 #include "ir/index/index.h"
+#include "lowering/analysis/contraction.h"
 #include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "support/integer.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     LONGEST_K_BLOCK = 1024,
@@ -16,35 +18,53 @@ enum {
     MOST_BLOCKS = 64
 };
 
+static tl_node *operand_of(const tl_schedule *s, int fold, int which)
+{
+    return tl_nest_values(tl_schedule_nest(s, fold)).at[0]->src[which];
+}
+
+/* A word that is read at once moves as its first part does. */
+static tl_node *first_read(tl_ir *ir, tl_node *value)
+{
+    return value->op == TL_IR_WORD && tl_is_one_access(ir, value) ? value->src[0] : value;
+}
+
+/* Rows past the end of a split are no concern: they are peeled off with their masks. */
+static bool needs_no_mask(tl_schedule *s, const tl_node *read, int across)
+{
+    tl_node *inside = tl_ir_inside(s->ir, tl_read_tensor(read), tl_read_position(read));
+    if (tl_is_value(inside, true) || across == TL_NO_LOOP)
+        return tl_is_value(inside, true);
+    tl_nest result = tl_nest_open(tl_schedule_owner(s, across));
+    return tl_list_find(tl_ir_concat(s->ir, result.guards, result.hints), inside) >= 0;
+}
+
 tl_operand_facts tl_inspect_operand(tl_schedule *s, int fold, int which, int across)
 {
-    tl_ir *ir = s->ir;
-    tl_node *value = tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
+    tl_node *whole = operand_of(s, fold, which);
     tl_loops depth = tl_loops_of(s, fold, true);
-    tl_operand_facts result = {
-        .which = which, .is_constant = value->is_constant, .is_converted = value->op == TL_IR_CAST};
-    value = result.is_converted ? tl_operand(value) : value;
-    result.is_plain = value->op == TL_IR_READ;
-    if (result.is_plain) {
-        tl_node *offset =
-            tl_ix_flatten(ir, tl_dims(tl_read_tensor(value)), tl_read_position(value));
-        tl_node *inside = tl_ir_inside(ir, tl_read_tensor(value), tl_read_position(value));
-        /* Rows past the end of a split are no concern: they are peeled off with their masks. */
-        tl_nest result_nest = tl_nest_open(tl_schedule_owner(s, across));
-        result.is_plain =
-            tl_is_value(inside, true) ||
-            tl_list_find(tl_ir_concat(ir, result_nest.guards, result_nest.hints), inside) >= 0;
-        TL_EACH(range, tl_ranges_of(s, depth))
-            result.is_plain &= tl_ix_stride(ir, offset, range) != NULL;
-    }
-    result.runs_along_k = !tl_motion_of(s, value, tl_last_loop(depth)).scattered;
+    tl_operand_facts result = {.which = which,
+                               .is_constant = whole->is_constant,
+                               .is_converted = whole->op == TL_IR_CAST,
+                               .is_word = whole->op == TL_IR_WORD};
+    tl_node *value = result.is_converted ? tl_operand(whole) : first_read(s->ir, whole);
+    result.is_decoded =
+        tl_unpacks(s->ir, whole) || (result.is_constant && whole->type == TL_F32 &&
+                                     value->type == TL_I32 && value->op == TL_IR_SUB);
+    result.is_plain = value->op == TL_IR_READ && needs_no_mask(s, value, across);
+    for (int i = 0; result.is_plain && i < depth.count; i++)
+        result.is_plain = tl_read_stride(s, value, depth.at[i]) != NULL;
+    result.runs_along_k =
+        result.is_word && value != whole
+            ? tl_read_stride(s, value, tl_last_loop(depth)) == tl_ix(s->ir, whole->count)
+            : !tl_motion_of(s, value, tl_last_loop(depth)).scattered;
     result.runs_across_k = !tl_motion_of(s, value, across).scattered;
     return result;
 }
 
 tl_node *tl_operand_stride(const tl_schedule *s, const tl_kernel_shape *shape, int which, int loop)
 {
-    tl_node *value = tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->src[which];
+    tl_node *value = first_read(s->ir, operand_of(s, shape->inner.at[0], which));
     return value->op == TL_IR_READ ? tl_read_stride(s, value, loop) : NULL;
 }
 
@@ -64,13 +84,18 @@ static int64_t even_piece(int64_t total, int64_t limit)
 void tl_choose_registers(tl_schedule *s, tl_blocking *b, int64_t m, int64_t n,
                          const tl_target *target)
 {
-    int64_t free = target->vector_registers - 1 - !target->has_fma;
+    int64_t free = target->vector_registers - 1 - tl_max64(b->spare, !target->has_fma);
     b->lanes = tl_min64(b->lanes, tl_power_of_two_above(n));
-    b->vectors = tl_min64(tl_max64(target->vector_registers / 8, free / (m + 1)), MOST_VECTORS);
+    b->vectors = tl_min64(
+        tl_max64(getenv("V") && b->sets > 1 ? atoi(getenv("V")) : target->vector_registers / 8,
+                 free / (m + 1) / b->sets),
+        MOST_VECTORS);
     b->vectors = tl_min64(tl_turn_knob(s, TL_KNOB_TILE_VECTORS, b->vectors), free / 2);
     b->vectors = even_piece(tl_div_up(n, b->lanes), b->vectors);
     b->rows = even_piece(
         m, tl_max64(tl_min64((free + 1 - b->taps) / b->vectors - b->taps, TL_MOST_ROWS), 1));
+    if (getenv("RR") && b->sets > 1)
+        b->rows = even_piece(m, atoi(getenv("RR")));
 }
 
 /* Tries ways to cut the tiles into tasks. Costs are in cycles for each k. */
@@ -109,6 +134,18 @@ static int64_t block_in_l1(const tl_schedule *s, tl_loops depth, int64_t room)
     return block < room / 4 ? room : block;
 }
 
+/* An instruction that does not accumulate needs a register for its products, and perhaps ones. */
+static int spare_for_dot(const tl_schedule *s, const tl_kernel_shape *shape,
+                         const tl_target *target)
+{
+    const tl_node *value = tl_nest_values(tl_schedule_nest(s, shape->inner.at[0])).at[0];
+    if (value->op != TL_IR_DOT)
+        return 0;
+    const tl_dot_instruction *row =
+        tl_find_dot(target, tl_dot_instructions[value->arg].operands, true);
+    return row->accuracy == TL_SATURATES_PAIRS ? 2 : !row->needs;
+}
+
 tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
                                tl_operand_facts b_side, int64_t taps, int workers,
                                const tl_target *target)
@@ -118,7 +155,13 @@ tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
             k = (int64_t)tl_total_trips(s, depth);
     int bytes =
         tl_type_bytes(tl_nest_open(tl_schedule_nest(s, shape->inner.at[0])).values.at[0]->type);
-    tl_blocking b = {.taps = taps, .lanes = target->vector_bytes / tl_max64(bytes, 4)};
+    bool has_blocks = shape->inner.count > 1;
+    if (has_blocks)
+        k *= (int64_t)tl_total_trips(s, tl_loops_of(s, shape->inner.at[1], true));
+    tl_blocking b = {.taps = taps,
+                     .sets = shape->inner.count,
+                     .spare = b_side.is_decoded + spare_for_dot(s, shape, target),
+                     .lanes = target->vector_bytes / tl_max64(bytes, 4)};
     tl_choose_registers(s, &b, m, n, target);
     if (depth.count > 1 && !tl_stride_of_a(s, shape, shape->m))
         b.rows = even_piece(m, tl_min64(b.rows, TL_ROWS_APART + 2));
@@ -135,7 +178,8 @@ tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
     /* Weights that are long in k go through L1 a block at a time, which spares L2 most of its work.
      */
     int64_t k_in_l1 = block_in_l1(s, depth, target->l1_bytes / row_bytes);
-    bool b_in_l1 = b_side.is_constant && fixed_k && k > 2 * k_in_l1 && m > 2 * b.rows;
+    bool b_in_l1 = b_side.is_constant && !b_side.is_decoded && !has_blocks && fixed_k &&
+                   k > 2 * k_in_l1 && m > 2 * b.rows;
     k_block = b_in_l1 ? k_in_l1 : k_block;
 
     /* With few rows, B is used too little to repay a copy. If it is large it is then read in place
@@ -145,7 +189,7 @@ tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
     bool few_rows = tl_has_fixed_trips(s, TL_LOOPS(shape->m)) && b.m_tiles <= (is_large ? 4 : 2);
     b.packs_b = b_side.is_constant || !b_side.is_plain || !b_side.runs_across_k || !few_rows;
     k_block = tl_turn_knob(s, TL_KNOB_K_BLOCK, !b.packs_b && is_large ? ROWS_IN_PLACE : k_block);
-    b.splits_k = !fixed_k || k > 2 * k_block;
+    b.splits_k = !fixed_k || (k > 2 * k_block && !has_blocks && !b_side.is_decoded);
     b.k = !b.splits_k ? k
           : b_in_l1   ? k_block
           : fixed_k   ? even_piece(k, k_block)

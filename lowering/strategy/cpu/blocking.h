@@ -16,6 +16,8 @@ typedef struct tl_operand_facts {
     bool is_constant;
     bool is_plain;     /* one read that needs no mask, and moves steadily with k */
     bool is_converted; /* which is cheap for a vector, and not for a scalar */
+    bool is_decoded;   /* from constants that take less room than it would */
+    bool is_word;      /* of several narrow elements */
     bool runs_along_k, runs_across_k;
 } tl_operand_facts;
 
@@ -29,6 +31,7 @@ tl_node *tl_stride_of_a(const tl_schedule *s, const tl_kernel_shape *shape, int 
 typedef struct tl_blocking {
     int64_t lanes, vectors, rows; /* the register tile */
     int64_t taps;                 /* rows of B that it holds at once */
+    int64_t sets, spare;          /* of accumulators, and the registers that an instruction needs */
     int64_t m_tiles, n_tiles;     /* in a task */
     int64_t m_cuts;               /* the ways to divide m that are tried */
     int64_t k;                    /* in a block */

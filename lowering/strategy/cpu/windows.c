@@ -31,7 +31,7 @@ static bool is_narrow(const tl_schedule *s, const tl_kernel_shape *shape, const 
 static tl_kernel_shape keep_tiles_in_rows(tl_schedule *s, tl_kernel_shape shape,
                                           const tl_target *target)
 {
-    tl_blocking tile = {.taps = 1, .lanes = target->vector_bytes / 4};
+    tl_blocking tile = {.taps = 1, .sets = 1, .lanes = target->vector_bytes / 4};
     tl_choose_registers(s, &tile, tl_trips(s, shape.m), tl_trips(s, shape.n), target);
     while (tile.rows > TL_ROWS_APART && !tl_stride_of_a(s, &shape, shape.m)) {
         tl_node *width = tl_loop_divisor(s, shape.m);
