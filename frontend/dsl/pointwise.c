@@ -180,6 +180,49 @@ tl_tensor *tl_cast(tl_context *cx, tl_tensor *x, tl_dtype dtype)
                     (tl_request){.op = TL_OP_CAST, .inputs = TL_LIST(x), .dtype = dtype});
 }
 
+/* The last extent of x, counted in elements of the request's type. */
+static tl_node *rescaled_extent(tl_request *r, tl_node *x)
+{
+    tl_ir *ir = r->ir;
+    int from = tl_type_bytes(x->type), to = tl_type_bytes(r->dtype);
+    if (tl_rank(x) == 0)
+        tl_refuse(r, TL_ERR_SHAPE, "%s has no axis to rescale, and %s has another width",
+                  tl_describe(r, x), tl_type_name(r->dtype));
+    tl_node *extent = tl_dims(x).at[tl_rank(x) - 1];
+    if (from > to)
+        return tl_ix_affine(ir, from / to, extent, 0);
+    tl_node *parts = tl_ix(ir, to / from);
+    TL_REQUIRE(r, tl_ix_affine(ir, -1, tl_ix_mod(ir, extent, parts), 0),
+               "the last axis of %s is not a multiple of the %d elements that make one %s",
+               tl_describe(r, x), to / from, tl_type_name(r->dtype));
+    return tl_ix_div(ir, extent, parts);
+}
+
+static tl_node *build_bitcast(tl_request *r)
+{
+    tl_check_dtype(r, r->dtype);
+    tl_type type = r->dtype;
+    if (type == TL_BOOL)
+        tl_refuse(r, TL_ERR_TYPE, "gives integers or floats, not bool; compare with tl_ne");
+    tl_node *x = tl_settle(r, r->inputs.at[0], tl_common_type(r, r->inputs));
+    if (x->type == type)
+        return x;
+    tl_axes dims = tl_axes_of(tl_dims(x));
+    if (tl_type_bytes(x->type) != tl_type_bytes(type)) {
+        tl_node *extent = rescaled_extent(r, x);
+        dims.at[dims.count - 1] = extent;
+    }
+    if (!tl_is_tensor(x))
+        return tl_ir_bitcast(r->ir, type, x);
+    return tl_record(r, type, TL_ITEMS(dims), TL_LIST(x), TL_NO_NODES);
+}
+
+tl_tensor *tl_bitcast(tl_context *cx, tl_tensor *x, tl_dtype dtype)
+{
+    return tl_build(cx, build_bitcast,
+                    (tl_request){.op = TL_OP_BITCAST, .inputs = TL_LIST(x), .dtype = dtype});
+}
+
 static tl_tensor *map_with_one(tl_context *cx, tl_op op, tl_list inputs, double number)
 {
     return tl_build(

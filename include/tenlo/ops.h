@@ -86,6 +86,9 @@ TL_API tl_tensor *tl_where(tl_context *cx, tl_tensor *condition, tl_tensor *a, t
 TL_API tl_tensor *tl_masked_fill(tl_context *cx, tl_tensor *x, tl_tensor *mask, tl_tensor *value);
 /* Floats round to nearest even. Float to integer truncates and saturates, and NaN becomes 0. */
 TL_API tl_tensor *tl_cast(tl_context *cx, tl_tensor *x, tl_dtype dtype);
+/* The same bits as another type, neither of which is bool. If the widths differ, the last axis
+ * grows or shrinks to keep its bytes, and the lowest byte of an element comes first. */
+TL_API tl_tensor *tl_bitcast(tl_context *cx, tl_tensor *x, tl_dtype dtype);
 
 /* ---- Activations, as PyTorch defines them ---- */
 

@@ -51,6 +51,10 @@ tl_node *tl_read_padded(tl_ir *ir, tl_node *x, tl_list at, tl_node *outside);
 tl_element_rule tl_rule_reshape, tl_rule_permute, tl_rule_expand, tl_rule_slice, tl_rule_concat,
     tl_rule_pad, tl_rule_gather;
 
+/* ---- bitcast.c ---- */
+
+tl_element_rule tl_rule_bitcast;
+
 /* ---- reductions.c ---- */
 
 /* Fresh ranges for a fold, named r, s, t and so on. */

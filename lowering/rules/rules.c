@@ -22,6 +22,7 @@ static const struct {
     [TL_OP_CONCAT] = {.element = tl_rule_concat},
     [TL_OP_PAD] = {.element = tl_rule_pad},
     [TL_OP_GATHER] = {.element = tl_rule_gather},
+    [TL_OP_BITCAST] = {.element = tl_rule_bitcast},
 
     [TL_OP_SUM] = {.element = tl_rule_reduce},
     [TL_OP_PROD] = {.element = tl_rule_reduce},

@@ -225,6 +225,10 @@ class Tensor:
     def astype(self, dtype: DType) -> Tensor:
         return build("cast", "ty", self, dtype)
 
+    def bitcast(self, dtype: DType) -> Tensor:
+        """The same bits as another type. Like NumPy's view, it rescales the last axis to fit."""
+        return build("bitcast", "ty", self, dtype)
+
     def reshape(self, shape: Sequence[Extent]) -> Tensor:
         """One extent may be -1, which stands for whatever is left."""
         return build("reshape", "tE", self, shape)

@@ -83,6 +83,10 @@ static void types(void **state)
     REFUSED(tl_lt(cx, tl_cast(cx, s.bytes, TL_U64), tl_int(cx, -1)), TYPE,
             "-1 does not fit the type of cast(...) u64[3]");
     REFUSED(tl_and(cx, s.flags, tl_int(cx, 2)), TYPE, "2 does not fit the type of flags bool[3]");
+    REFUSED(tl_bitcast(cx, s.flags, TL_U8), TYPE, "takes integers or floats, not flags bool[3]");
+    REFUSED(tl_bitcast(cx, s.bytes, TL_BOOL), TYPE, "gives integers or floats, not bool");
+    REFUSED(tl_bitcast(cx, s.bytes, TL_F16), SHAPE, "bytes u8[3] is not a multiple of the 2");
+    REFUSED(tl_bitcast(cx, s.i, TL_U8), SHAPE, "has no axis to rescale");
     REFUSED(tl_threshold(cx, s.bytes, 0.5, 0), TYPE, "threshold: 0.5 does not fit");
     REFUSED(tl_sin(cx, s.bytes), TYPE, "sin: takes floats, not bytes u8[3]");
     REFUSED(tl_not(cx, s.x), TYPE, "not: takes bool or integers, not x f32[2, 3]");

@@ -365,6 +365,49 @@ TRIAL(each_cast_in_a_chain_takes_effect)
            VALUES(2048, 2052, 0.25, INFINITY, NAN));
 }
 
+TRIAL(a_bitcast_keeps_the_bits)
+{
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(3), VALUES(1, -0.0, -2.5));
+    t->closeness = EXACT;
+    EXPECT(tl_bitcast(cx, x, TL_U32), TL_U32, TL_SHAPE(3),
+           VALUES(0x3F800000, 0x80000000, 0xC0200000));
+    EXPECT(tl_bitcast(cx, tl_cast(cx, x, TL_F16), TL_I16), TL_I16, TL_SHAPE(3),
+           VALUES(0x3C00, -0x8000, 0xC100 - 0x10000));
+    EXPECT(tl_bitcast(cx, tl_float(cx, 2), TL_I32), TL_I32, TL_NONE, VALUES(0x40000000));
+    EXPECT(tl_bitcast(cx, given(t, TL_I8, TL_NONE, VALUES(-2)), TL_U8), TL_U8, TL_NONE,
+           VALUES(254));
+
+    tl_tensor *i = tl_index(cx, "i", 3), *bits = tl_bitcast(cx, tl_at(cx, x, TL_LIST(i)), TL_I32);
+    tl_tensor *doubled = tl_bitcast(cx, tl_add(cx, bits, tl_int(cx, 1 << 23)), TL_F32);
+    EXPECT(tl_compute(cx, TL_LIST(i), doubled), TL_F32, TL_SHAPE(3), VALUES(2, -0x1p-126, -5));
+}
+
+TRIAL(a_bitcast_between_widths_rescales_the_last_axis)
+{
+    static const tl_dtype types[] = {TL_I8, TL_U16, TL_F16, TL_BF16, TL_I32, TL_F32, TL_F64};
+    enum { ROW = 88 };
+    uint8_t bytes[2 * ROW];
+    for (int i = 0; i < 2 * ROW; i++)
+        bytes[i] = (uint8_t)(i * 73 + 5) & (i % 2 ? 0xBF : 0xFF); /* so that no float is NaN */
+    t->closeness = EXACT;
+    for (int from = 0; from < TL_COUNT(types); from++) {
+        int64_t count = ROW / (int64_t)tl_dtype_size(types[from]);
+        tl_extent extent = types[from] == TL_U16 ? given_symbol(t, "n", count) : count;
+        tl_tensor *x = given_bytes(t, types[from], TL_SHAPE(2, extent), bytes);
+        for (int to = 0; to < TL_COUNT(types); to++)
+            EXPECT_BYTES(tl_bitcast(cx, x, types[to]), types[to],
+                         TL_SHAPE(2, ROW / (int64_t)tl_dtype_size(types[to])), bytes);
+    }
+}
+
+TRIAL(a_bitcast_keeps_the_payload_of_nan)
+{
+    static const uint16_t halves[] = {0x7C01, 0xFF81, 0x0001, 0x7F80};
+    tl_tensor *x = given_bytes(t, TL_F16, TL_SHAPE(4), halves);
+    EXPECT_BYTES(tl_bitcast(cx, x, TL_U8), TL_U8, TL_SHAPE(8), halves);
+    EXPECT_BYTES(tl_bitcast(cx, tl_bitcast(cx, x, TL_F32), TL_U16), TL_U16, TL_SHAPE(4), halves);
+}
+
 TRIAL(literals_take_the_type_that_they_meet)
 {
     tl_tensor *real = given(t, TL_F64, TL_NONE, VALUES(1));
@@ -458,6 +501,9 @@ int main(void)
         cmocka_unit_test(ops_of_three_operands),
         cmocka_unit_test(logic_and_bits),
         cmocka_unit_test(each_cast_in_a_chain_takes_effect),
+        cmocka_unit_test(a_bitcast_keeps_the_bits),
+        cmocka_unit_test(a_bitcast_between_widths_rescales_the_last_axis),
+        cmocka_unit_test(a_bitcast_keeps_the_payload_of_nan),
         cmocka_unit_test(literals_take_the_type_that_they_meet),
         cmocka_unit_test(shapes_broadcast_from_the_right),
         cmocka_unit_test(the_hosts_rounding_and_traps_do_not_reach_literals),

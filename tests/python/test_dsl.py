@@ -37,6 +37,13 @@ def test_operators_are_numpys() -> None:
         assert_allclose(result, expected, rtol=1e-6, strict=True)
 
 
+def test_bitcast_is_numpys_view() -> None:
+    types = ["int32", "uint8", "uint16"]
+    results = program_of(lambda a: [a.bitcast(dtype) for dtype in types], A)(A)
+    for result, dtype in zip(results, types, strict=True):
+        assert_array_equal(result, A.view(dtype), strict=True)
+
+
 def test_a_cache_grows_in_place() -> None:
     graph = tenlo.Graph()
     cache = graph.input("cache", "float32", ["capacity", 7])
