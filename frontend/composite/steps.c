@@ -15,6 +15,12 @@ tl_tensor *tl_length(tl_context *cx, tl_tensor *x, int axis)
     return tl_extent_value(cx, tl_dim(cx, x, axis));
 }
 
+tl_extent tl_block_count(tl_context *cx, tl_extent extent, int64_t block)
+{
+    tl_tensor *padded = tl_add(cx, tl_extent_value(cx, extent), tl_int(cx, block - 1));
+    return tl_as_extent(cx, tl_floor_div(cx, padded, tl_int(cx, block)));
+}
+
 tl_tensor *tl_along(tl_context *cx, tl_tensor *values, int axis, int rank)
 {
     for (int d = axis + 1; d < rank; d++)

@@ -90,6 +90,27 @@ TL_API tl_tensor *tl_cast(tl_context *cx, tl_tensor *x, tl_dtype dtype);
  * grows or shrinks to keep its bytes, and the lowest byte of an element comes first. */
 TL_API tl_tensor *tl_bitcast(tl_context *cx, tl_tensor *x, tl_dtype dtype);
 
+/* ---- Storage formats: elements that are kept in u8 tensors ---- */
+
+typedef enum tl_storage {
+    /* Integers that share a byte along the last axis, with the first in the lowest bits. */
+    TL_U4,
+    TL_I4,
+    TL_U2,
+    TL_I2,
+    /* Floats of one byte, as ONNX defines them. */
+    TL_F8_E4M3FN,
+    TL_F8_E4M3FNUZ,
+    TL_F8_E5M2,
+    TL_F8_E5M2FNUZ
+} tl_storage;
+
+/* The elements that the bytes hold: u8 or i8 for integers, and f32 for floats. */
+TL_API tl_tensor *tl_unpack(tl_context *cx, tl_tensor *bytes, tl_storage format);
+/* The bytes that hold x. An integer keeps its low bits, and zeros fill the last byte of a row. A
+ * float rounds to nearest even and saturates, even if it is infinite. NaN stays NaN. */
+TL_API tl_tensor *tl_pack(tl_context *cx, tl_tensor *x, tl_storage format);
+
 /* ---- Activations, as PyTorch defines them ---- */
 
 TL_API tl_tensor *tl_relu(tl_context *cx, tl_tensor *x);

@@ -157,6 +157,7 @@ _PARAMETERS: dict[str, Callable[[Graph, Any], Any]] = {
     "s": lambda _, text: _capi.string(text),
     "y": lambda _, dtype: _capi.dtype_code(dtype),
     "r": lambda _, reducer: _capi.choice(_capi.Reducer, reducer),
+    "f": lambda _, storage: _capi.choice(_capi.Storage, storage),
     "p": lambda _, address: c_void_p(address),
     "w": lambda _, window: byref(window),
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
 from tenlo import _capi
-from tenlo._capi import Reducer
+from tenlo._capi import Reducer, Storage
 from tenlo._graph import Extent, Operand, Tensor, build
 
 # fmt: off
@@ -17,9 +17,9 @@ __all__ = [
     "concat", "conv", "cos", "cosh", "einsum", "erf", "erfc", "exp", "expm1", "floor", "fmod",
     "fold", "frac", "gather", "gelu", "hardsigmoid", "hardswish", "isnan", "layer_norm",
     "leaky_relu", "lerp", "lgamma", "log", "log10", "log1p", "log2", "log_softmax", "max",
-    "max_pool", "maximum", "mean", "min", "minimum", "pad", "prod", "reciprocal", "relu", "relu6",
-    "rms_norm", "round", "rsqrt", "scan", "scatter", "sigmoid", "sign", "sin", "sinh", "softmax",
-    "softplus", "sort", "sqrt", "sum", "tan", "tanh", "trunc", "where",
+    "max_pool", "maximum", "mean", "min", "minimum", "pack", "pad", "prod", "reciprocal", "relu",
+    "relu6", "rms_norm", "round", "rsqrt", "scan", "scatter", "sigmoid", "sign", "sin", "sinh",
+    "softmax", "softplus", "sort", "sqrt", "sum", "tan", "tanh", "trunc", "unpack", "where",
 ]
 # fmt: on
 
@@ -76,6 +76,19 @@ def leaky_relu(x: Tensor, slope: float = 0.01) -> Tensor:
 
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     return build("softplus", "tdd", x, beta, threshold)
+
+
+# ---- Storage formats ----
+
+
+def unpack(packed: Tensor, storage: Storage) -> Tensor:
+    """The elements that a uint8 tensor holds. Integers share a byte along the last axis."""
+    return build("unpack", "tf", packed, storage)
+
+
+def pack(x: Tensor, storage: Storage) -> Tensor:
+    """The bytes that hold x. Integers keep their low bits, and floats round and saturate."""
+    return build("pack", "tf", x, storage)
 
 
 # ---- Views ----

@@ -86,6 +86,11 @@ static void types(void **state)
     REFUSED(tl_bitcast(cx, s.flags, TL_U8), TYPE, "takes integers or floats, not flags bool[3]");
     REFUSED(tl_bitcast(cx, s.bytes, TL_BOOL), TYPE, "gives integers or floats, not bool");
     REFUSED(tl_bitcast(cx, s.bytes, TL_F16), SHAPE, "bytes u8[3] is not a multiple of the 2");
+    REFUSED(tl_unpack(cx, s.x, TL_U4), TYPE, "unpack: the bytes must be u8, but are x f32[2, 3]");
+    REFUSED(tl_unpack(cx, s.bytes, (tl_storage)99), ARGUMENT, "99 is not a tl_storage");
+    REFUSED(tl_pack(cx, s.x, TL_I4), TYPE, "i4 is made from integers, not from x f32[2, 3]");
+    REFUSED(tl_pack(cx, s.bytes, TL_F8_E5M2), TYPE, "f8_e5m2 is made from floats");
+    REFUSED(tl_pack(cx, s.one, TL_U4), SHAPE, "u4 is packed along the last axis");
     REFUSED(tl_bitcast(cx, s.i, TL_U8), SHAPE, "has no axis to rescale");
     REFUSED(tl_threshold(cx, s.bytes, 0.5, 0), TYPE, "threshold: 0.5 does not fit");
     REFUSED(tl_sin(cx, s.bytes), TYPE, "sin: takes floats, not bytes u8[3]");

@@ -18,11 +18,12 @@ STRUCTURES: dict[str, Any] = {
     "tl_onnx_port": _capi.OnnxPort,
     "tl_array": _capi.Array,
 }
-ENUMERATIONS = {
-    "TL_DEVICE_": get_args(_capi.Device),
-    "TL_STAGE_": get_args(_capi.Stage),
-    "TL_": get_args(_capi.Reducer),
-}
+ENUMERATIONS = [
+    ("TL_DEVICE_", get_args(_capi.Device)),
+    ("TL_STAGE_", get_args(_capi.Stage)),
+    ("TL_", get_args(_capi.Reducer)),
+    ("TL_", get_args(_capi.Storage)),
+]
 
 
 def facts() -> Iterator[str]:
@@ -31,7 +32,7 @@ def facts() -> Iterator[str]:
             yield f"sizeof({name}) == {ctypes.sizeof(structure)}"
         for field, _ in structure._fields_:
             yield f"offsetof({name}, {field}) == {getattr(structure, field).offset}"
-    for prefix, names in ENUMERATIONS.items():
+    for prefix, names in ENUMERATIONS:
         yield from (f"{prefix}{name.upper()} == {k}" for k, name in enumerate(names))
     for k, name in enumerate(_capi.DTYPES):
         short = name.replace("uint", "u").replace("int", "i").replace("float", "f")

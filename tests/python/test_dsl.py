@@ -44,6 +44,16 @@ def test_bitcast_is_numpys_view() -> None:
         assert_array_equal(result, A.view(dtype), strict=True)
 
 
+def test_storage_formats_are_named() -> None:
+    def function(a: Any, n: Any) -> list[Any]:
+        return [tenlo.pack(a, "f8_e5m2"), tenlo.unpack(tenlo.pack(n, "i4"), "i4")]
+
+    a, n = np.array([1, -1.5], np.float32), np.array([7, -8, 9])
+    codes, wrapped = program_of(function, a, n)(a, n)
+    assert_array_equal(codes, np.array([0x3C, 0xBE], np.uint8), strict=True)
+    assert_array_equal(wrapped, np.array([7, -8, -7, 0], np.int8), strict=True)
+
+
 def test_a_cache_grows_in_place() -> None:
     graph = tenlo.Graph()
     cache = graph.input("cache", "float32", ["capacity", 7])
