@@ -261,7 +261,7 @@ static void add_if(flattener *f, const scope *s, const TlPb__Node *node)
     add_glue(f, s, node, &tl_onnx_gate_rule, node->input, node->n_input, inputs);
     add_branch(f, s, node, (tl_onnx_guard){gate, true}, inputs + 1);
     add_branch(f, s, node, (tl_onnx_guard){gate, false}, inputs + 1 + node->n_output);
-    add_glue(f, s, node, tl_onnx_find_rule("If"), inputs, count, NULL);
+    add_glue(f, s, node, tl_onnx_find_rule("", "If"), inputs, count, NULL);
 }
 
 static int by_signature(const void *first, const void *second)
@@ -290,11 +290,12 @@ static void add_nodes(flattener *f, const scope *s, TlPb__Node *const *nodes, si
         if (function)
             add_call(f, s, node, function);
         else if (!is_standard(node->domain))
-            add_node(f, s, node, tl_format(f->arena, "%s.%s", node->domain, node->op_type), NULL);
+            add_node(f, s, node, tl_format(f->arena, "%s.%s", node->domain, node->op_type),
+                     tl_onnx_find_rule(node->domain, node->op_type));
         else if (strcmp(node->op_type, "If") == 0)
             add_if(f, s, node);
         else
-            add_node(f, s, node, node->op_type, tl_onnx_find_rule(node->op_type));
+            add_node(f, s, node, node->op_type, tl_onnx_find_rule("", node->op_type));
     }
 }
 

@@ -66,13 +66,28 @@ static void check_support(tl_onnx_importer *importer)
                  tl_text_string(&list));
 }
 
+/* ONNX Runtime has only ever had one version of its domain. */
+static void check_microsoft_opset(tl_onnx_importer *importer)
+{
+    const TlPb__Model *proto = importer->model->proto;
+    for (size_t i = 0; i < proto->n_opset_import; i++) {
+        const TlPb__Opset *opset = proto->opset_import[i];
+        if (strcmp(opset->domain, TL_ONNX_MICROSOFT) == 0 && opset->version > 1)
+            tl_raise(&importer->arena, TL_ERR_UNSUPPORTED,
+                     "the model uses opset %" PRId64 " of %s, and only 1 is supported",
+                     opset->version, opset->domain);
+    }
+}
+
 static void check_opsets(tl_onnx_importer *importer)
 {
     const tl_onnx_model *model = importer->model;
     int64_t newest = model->opset;
     for (int i = 0; i < model->nodes.count; i++) {
         const tl_onnx_node *node = &model->nodes.at[i];
-        if (node->opset < 1 && node->rule && node->rule->name)
+        if (node->rule && strcmp(node->proto->domain, TL_ONNX_MICROSOFT) == 0)
+            check_microsoft_opset(importer);
+        else if (node->opset < 1 && node->rule && node->rule->name)
             tl_raise(&importer->arena, TL_ERR_FILE,
                      "the model names no opset of ONNX's own operators");
         newest = tl_max64(newest, node->opset);

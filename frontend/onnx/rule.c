@@ -22,14 +22,16 @@ const tl_onnx_family tl_onnx_families[] = {
     {"Quantisation", .rules = tl_onnx_quantize_rules},
     {"Control", .rules = tl_onnx_control_rules},
     {"Retired from ONNX", .rules = tl_onnx_retired_rules},
+    {"Weights in blocks", tl_onnx_block_rules, .domain = TL_ONNX_MICROSOFT},
     {0},
 };
 
-const tl_onnx_rule *tl_onnx_find_rule(const char *name)
+const tl_onnx_rule *tl_onnx_find_rule(const char *domain, const char *name)
 {
     for (const tl_onnx_family *family = tl_onnx_families; family->title; family++)
         for (const tl_onnx_rule *rule = family->rules; rule->name; rule++)
-            if (strcmp(rule->name, name) == 0)
+            if (strcmp(rule->name, name) == 0 &&
+                strcmp(family->domain ? family->domain : "", domain) == 0)
                 return rule;
     return NULL;
 }

@@ -54,21 +54,26 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_source_rules[], tl_onnx_view_rules[], tl_onnx_indexing_rules[],
     tl_onnx_reduction_rules[], tl_onnx_norm_rules[], tl_onnx_product_rules[],
     tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
-    tl_onnx_quantize_rules[], tl_onnx_control_rules[], tl_onnx_retired_rules[];
+    tl_onnx_quantize_rules[], tl_onnx_control_rules[], tl_onnx_retired_rules[],
+    tl_onnx_block_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
     const char *title;
     const tl_onnx_rule *rules;
     unsigned moved; /* if its operators only move elements: the inputs that make the bulk of them */
+    const char *domain; /* NULL for ONNX's own */
 } tl_onnx_family;
+
+#define TL_ONNX_MICROSOFT "com.microsoft"
 
 extern const tl_onnx_family tl_onnx_families[];
 
 /* These have no name, as no model can ask for them: see frontend/onnx/flatten.h. */
 extern const tl_onnx_rule tl_onnx_return_rule, tl_onnx_gate_rule;
 
-const tl_onnx_rule *tl_onnx_find_rule(const char *name);
+/* ONNX's own domain is "". */
+const tl_onnx_rule *tl_onnx_find_rule(const char *domain, const char *name);
 const tl_onnx_family *tl_onnx_family_of(const tl_onnx_rule *rule);
 
 /* Fails the import. The node's name and operator are put before the message. */

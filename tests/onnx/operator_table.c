@@ -16,7 +16,10 @@ int main(void)
 {
     puts("| Kind | Operators |\n|---|---|");
     for (const tl_onnx_family *family = tl_onnx_families; family->title; family++) {
-        printf("| %s | ", family->title);
+        if (family->domain)
+            printf("| %s (`%s`) | ", family->title, family->domain);
+        else
+            printf("| %s | ", family->title);
         for (const tl_onnx_rule *rule = family->rules; rule->name; rule++) {
             print_rule(rule);
             fputs(rule[1].name ? ", " : " |\n", stdout);

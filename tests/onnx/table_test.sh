@@ -22,7 +22,7 @@ fi
 
 status=0
 for operator in $(tail -n +3 <<<"$table" | cut -d'|' -f3 | grep -o '[A-Z]\w*'); do
-    if ! grep -qE "= $operator( |$)" --exclude=refusals.txt "$here"/*.txt; then
+    if ! grep -qE "= (\S+:)?$operator( |$)" --exclude=refusals.txt "$here"/*.txt; then
         echo "FAILED: no case in tests/onnx uses $operator" >&2
         status=1
     fi

@@ -76,6 +76,31 @@ tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most)
     return x;
 }
 
+tl_tensor *tl_onnx_with_extent(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent extent,
+                               const char *what)
+{
+    tl_context *cx = call->cx;
+    tl_extent own = tl_dim(cx, x, axis);
+    tl_assume_equal(cx, what, own, extent);
+    tl_raise_if(call->arena, tl_context_status(cx));
+    return own == extent ? x : tl_repeat(cx, x, axis, tl_int(cx, 1), extent);
+}
+
+tl_tensor *tl_onnx_vector_arg(tl_onnx_call *call, int k, tl_extent length)
+{
+    const char *what = tl_format(call->arena, "the length of input %d, and what it must be", k);
+    return tl_onnx_with_extent(call, tl_onnx_ranked_arg(call, k, 1, 1), 0, length, what);
+}
+
+void tl_onnx_attr_only(tl_onnx_call *call, const char *name, int64_t supported)
+{
+    int64_t value = tl_onnx_attr_int(call, name, supported);
+    if (value != supported)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "attribute '%s' is %" PRId64 ", but only %" PRId64 " is supported", name,
+                       value, supported);
+}
+
 int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name)
 {
     tl_onnx_require_attr(call, name);

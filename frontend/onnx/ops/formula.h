@@ -34,6 +34,16 @@ void tl_onnx_need_elements(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent
 /* Input k, which must have from `least` to `most` axes. */
 tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most);
 
+/* x, whose axis must have the given extent. `what` names the two in a message. */
+tl_tensor *tl_onnx_with_extent(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent extent,
+                               const char *what);
+
+/* Input k, which must be a vector of the given length. */
+tl_tensor *tl_onnx_vector_arg(tl_onnx_call *call, int k, tl_extent length);
+
+/* Takes an integer attribute of which only one value, its default, is supported. */
+void tl_onnx_attr_only(tl_onnx_call *call, const char *name, int64_t supported);
+
 /* A required attribute that counts something. */
 int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name);
 

@@ -77,12 +77,12 @@ static tl_tensor *crop(tl_onnx_call *call)
 static tl_tensor *dynamic_slice(tl_onnx_call *call)
 {
     call->opset = 10;
-    return tl_onnx_find_rule("Slice")->build(call);
+    return tl_onnx_find_rule("", "Slice")->build(call);
 }
 
 static tl_tensor *scatter(tl_onnx_call *call)
 {
-    return tl_onnx_find_rule("ScatterElements")->build(call);
+    return tl_onnx_find_rule("", "ScatterElements")->build(call);
 }
 
 const tl_onnx_rule tl_onnx_retired_rules[] = {
