@@ -157,6 +157,7 @@ _PARAMETERS: dict[str, Callable[[Graph, Any], Any]] = {
     "s": lambda _, text: _capi.string(text),
     "y": lambda _, dtype: _capi.dtype_code(dtype),
     "r": lambda _, reducer: _capi.choice(_capi.Reducer, reducer),
+    "f": lambda _, storage: _capi.choice(_capi.Storage, storage),
     "p": lambda _, address: c_void_p(address),
     "w": lambda _, window: byref(window),
 }
@@ -224,6 +225,10 @@ class Tensor:
 
     def astype(self, dtype: DType) -> Tensor:
         return build("cast", "ty", self, dtype)
+
+    def bitcast(self, dtype: DType) -> Tensor:
+        """The same bits as another type. Like NumPy's view, it rescales the last axis to fit."""
+        return build("bitcast", "ty", self, dtype)
 
     def reshape(self, shape: Sequence[Extent]) -> Tensor:
         """One extent may be -1, which stands for whatever is left."""
