@@ -10,6 +10,9 @@ int tl_op_cost(const tl_node *node)
         return 6;
     if (node->op == TL_IR_SELECT) /* by a stored mask, which is no view */
         return tl_condition_of(node)->op == TL_IR_READ;
+    if (node->op == TL_IR_CAST) /* which saturates, and whose result is the better one to store */
+        return tl_is_integer(node->type) && tl_type_bytes(node->type) <= 2 &&
+               tl_is_float(tl_operand(node)->type);
     switch (tl_class_of(node)) {
     case TL_CLASS_MATH: return TL_MATH_COST;
     case TL_CLASS_ARITHMETIC:

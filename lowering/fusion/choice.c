@@ -9,7 +9,9 @@
 
 enum {
     VIEW_SITES = 16, /* stops views of views from multiplying */
-    SHORTEST_RUN = 8
+    SHORTEST_RUN = 8,
+    DECODING_STEPS = 3,
+    DECODINGS = 3
 };
 
 static tl_scope scope_at(const tl_fusion *f, tl_site site)
@@ -172,6 +174,10 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
                    scope_at(f, site).evaluations <= budget(f, tensor);
     }
     if (evaluations <= budget(f, tensor))
+        return inlined;
+    /* Bytes are worth decoding a few times, as they take a quarter of the room. */
+    if (tensor->decoding > 1 && tensor->decoding <= DECODING_STEPS &&
+        evaluations <= DECODINGS * budget(f, tensor))
         return inlined;
     if (!by_rows)
         return stored_because("its readers would compute each element several times");

@@ -17,12 +17,15 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     *tensor = (tl_fusion_tensor){.node = node, .output = -1};
     tl_map_put(&ir->arena, &f->tensors, node, tensor);
     double elements = tl_estimate_volume(ir, tl_dims(node));
+    bool is_bytes = tl_is_integer(node->type) && tl_type_bytes(node->type) == 1;
+    tensor->decoding = is_bytes;
     if (node->op != TL_IR_COMPUTE) {
         tensor->largest_constant = node->op == TL_IR_CONSTANT ? elements : 0;
         tensor->argument = node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ? NULL : node;
         return tensor;
     }
 
+    int varying = 0, decoded = 0;
     tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         tensor->cost += tl_op_cost(part) + (part->op == TL_IR_FOLD);
@@ -33,7 +36,11 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
         tensor->largest_constant = fmax(tensor->largest_constant, source->largest_constant);
         tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
         tensor->follows_fold |= source->follows_fold;
+        if (tl_estimate_volume(ir, tl_dims(source->node)) > 1 && !source->node->is_constant)
+            decoded = varying++ ? 0 : source->decoding;
     }
+    if (decoded && !is_bytes && tl_element_of(node)->op != TL_IR_PICK)
+        tensor->decoding = decoded + tensor->cost;
     tensor->size = parts.count;
     TL_VEC_RELEASE(&ir->arena, &parts);
     return tensor;

@@ -49,9 +49,10 @@ typedef struct tl_fusion_tensor {
     double largest_constant; /* the elements of the largest that it follows from */
     int size, cost;          /* of its element, in nodes and by tl_op_cost */
     int wide_reads;          /* of tensors no smaller than itself */
-    bool feeds_update;       /* or a collective, and so must be stored */
-    bool follows_fold;       /* it is one, or is computed from one */
-    bool is_in_pieces;       /* each of which has a group */
+    int decoding;      /* if it just widens and rescales bytes: the steps from those, plus 1 */
+    bool feeds_update; /* or a collective, and so must be stored */
+    bool follows_fold; /* it is one, or is computed from one */
+    bool is_in_pieces; /* each of which has a group */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
     const char *why_stored;

@@ -5,6 +5,7 @@
 #include "ir/loop/loop.h"
 #include "lowering/legalize/dot.h"
 #include "lowering/legalize/math.h"
+#include "lowering/legalize/quantize.h"
 #include "lowering/shorthand.h"
 
 /* ---- Arithmetic ---- */
@@ -201,6 +202,8 @@ static tl_node *expand_math(tl_ir *ir, tl_node *node, void *state)
     const tl_target *target = state;
     if (node->op == TL_IR_DOT || node->op == TL_IR_WORD)
         return tl_dot_expand(ir, node, target);
+    if (node->op == TL_IR_CAST)
+        return tl_quantize_expand(ir, node, target);
     return target->has_math ? NULL : tl_math_expand(ir, node);
 }
 

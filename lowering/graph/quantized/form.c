@@ -31,10 +31,18 @@ static bool is_linear_op(const tl_node *node)
     }
 }
 
+/* An integer that is made from floats is where the levels begin. */
+static bool quantizes(const tl_node *value)
+{
+    return value->op == TL_IR_CAST && tl_is_integer(value->type) &&
+           tl_is_float(tl_operand(value)->type);
+}
+
 static bool is_view(const tl_node *compute)
 {
     tl_node *element = tl_element_of(compute);
-    return (element->op == TL_IR_CAST ? tl_operand(element) : element)->op == TL_IR_READ;
+    return (element->op == TL_IR_CAST && !quantizes(element) ? tl_operand(element) : element)->op ==
+           TL_IR_READ;
 }
 
 bool tl_reads_levels(tl_ir *ir, const tl_map *dequantized, tl_node *value)
@@ -62,9 +70,7 @@ void tl_note_if_dequantized(tl_ir *ir, tl_map *dequantized, tl_node *compute)
     TL_EACH(part, TL_ITEMS(parts))
         is_linear &= tl_is_tensor(part) || is_linear_op(part);
     TL_VEC_RELEASE(&ir->arena, &parts);
-    /* An integer that is made from floats is where the levels begin. */
-    if (is_linear && !(tl_is_integer(compute->type) && tl_element_of(compute)->op == TL_IR_CAST &&
-                       tl_is_float(tl_operand(tl_element_of(compute))->type)))
+    if (is_linear && !quantizes(tl_element_of(compute)))
         tl_map_put(&ir->arena, dequantized, compute, compute);
 }
 

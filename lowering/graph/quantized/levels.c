@@ -119,14 +119,14 @@ static fit fit_into(tl_ir *ir, const tl_quantized *x, tl_interval levels, tl_typ
     tl_interval room = tl_type_bounds(type), zeros = tl_value_bounds(x->zero, 0);
     if (!packs && (!x->zero->free.count || (x->level->is_constant && x->zero->is_constant)) &&
         tl_contains(room, difference(levels, zeros)))
-        return (fit){type, x->zero, difference(levels, zeros)};
+        return (fit){type, x->zero, .levels = difference(levels, zeros)};
     int64_t bias = packs ? levels.lo : tl_contains(room, levels) ? 0 : levels.lo - room.lo;
     levels = difference(levels, (tl_interval){bias, bias});
     bool holds_padding = tl_is_value(x->inside, true) ||
                          tl_contains(room, difference(zeros, (tl_interval){bias, bias}));
     return (fit){type,
                  tl_contains(room, levels) && holds_padding ? tl_ir_int(ir, TL_I32, bias) : NULL,
-                 levels};
+                 .levels = levels};
 }
 
 /* Puts the weights on one side of an instruction, and the input on the other. */
@@ -213,4 +213,20 @@ bool tl_fit_dot(tl_ir *ir, tl_quantized_sum *sum, const tl_target *target)
         }
     }
     return false;
+}
+
+bool tl_fit_lanes(tl_ir *ir, tl_quantized_sum *sum)
+{
+    tl_interval levels = tl_value_bounds(sum->input.level, 0);
+    fit input = fit_into(ir, &sum->input, levels, levels.lo < 0 ? TL_I8 : TL_U8, false);
+    fit weights =
+        fit_into(ir, &sum->weights, tl_value_bounds(sum->weights.level, 0), TL_I16, false);
+    if (!input.bias || !weights.bias)
+        return false;
+    apply(ir, &sum->input, input);
+    apply(ir, &sum->weights, weights);
+    sum->weights.level = tl_outline(
+        ir, "requantize", in_memory_order(ir, sum->weights.level->free, sum->weights.level),
+        sum->weights.level);
+    return true;
 }

@@ -16,6 +16,9 @@ typedef struct tl_quantized_sum {
  * leaves nothing to `inside`. False, with nothing changed, if there is none. */
 bool tl_fit_dot(tl_ir *ir, tl_quantized_sum *sum, const tl_target *target);
 
+/* The same for a sum whose lanes each have their own terms, as in a depthwise convolution. */
+bool tl_fit_lanes(tl_ir *ir, tl_quantized_sum *sum);
+
 /* The weights' level for the products themselves, for which it is read from packed words if it has
  * bits to spare. Call it after tl_fit_dot. */
 tl_node *tl_packed_level(tl_ir *ir, const tl_quantized_sum *sum);

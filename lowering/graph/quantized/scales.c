@@ -127,7 +127,7 @@ static bool has_windows(tl_ir *ir, tl_node *value, tl_list terms)
 }
 
 /* Constant weights repay it even for one row, as they are then read in fewer bytes. */
-static bool is_worth_rewriting(tl_ir *ir, const tl_quantized_sum *sum)
+static bool is_contraction(tl_ir *ir, const tl_quantized_sum *sum)
 {
     tl_node *input = sum->input.level, *weights = sum->weights.level;
     tl_node *product = multiply(ir, tl_ir_cast(ir, TL_F32, input), tl_ir_cast(ir, TL_F32, weights));
@@ -135,11 +135,40 @@ static bool is_worth_rewriting(tl_ir *ir, const tl_quantized_sum *sum)
     bool matches = tl_match_contraction(ir, sum->ranges, TL_LIST(product), &match);
     if (!weights->is_constant || has_windows(ir, input, sum->terms))
         return matches && !sum->blocks.count;
-    return match.only[1].count > 0 && !input->is_constant;
+    return match.only[1].count > 0;
 }
 
+static tl_node *with_integers(tl_ir *ir, const tl_target *target, const tl_node *compute,
+                              tl_quantized_sum sum)
+{
+    if (!tl_has_levels(&sum.input) || (compute->type != TL_I32 && !fits_32_bits(ir, &sum)))
+        return NULL;
+    bool fits = is_contraction(ir, &sum) ? tl_fit_dot(ir, &sum, target)
+                                         : sum.weights.level->is_constant &&
+                                               has_windows(ir, sum.input.level, sum.terms) &&
+                                               !sum.blocks.count && tl_fit_lanes(ir, &sum);
+    return fits ? in_integers(ir, &sum, compute) : NULL;
+}
+
+/* A convolution's weights are few, and used too often to be worth decoding. */
+static tl_node *with_floats(tl_ir *ir, const tl_target *target, const tl_node *compute,
+                            tl_quantized_sum sum)
+{
+    (void)target;
+    if (!sum.weights.level->is_constant || has_windows(ir, sum.input.level, sum.terms) ||
+        !is_contraction(ir, &sum))
+        return NULL;
+    sum.input = tl_as_floats(ir, sum.input);
+    tl_node *weights = tl_decoded_level(ir, &sum);
+    return weights ? rescaled(ir, &sum, products(ir, &sum, compute->data, sum.input.level, weights))
+                   : NULL;
+}
+
+typedef tl_node *method(tl_ir *ir, const tl_target *target, const tl_node *compute,
+                        tl_quantized_sum sum);
+
 static tl_node *rewrite(tl_ir *ir, const hoisting *h, const tl_node *compute, tl_quantized_sum sum,
-                        tl_node *product, bool wants_integers)
+                        tl_node *product, method *how)
 {
     tl_quantized operands[2];
     if (!tl_split_product(ir, product, sum.terms, operands))
@@ -147,20 +176,9 @@ static tl_node *rewrite(tl_ir *ir, const hoisting *h, const tl_node *compute, tl
     bool first_is_weights = operands[0].level->is_constant;
     sum.input = operands[first_is_weights];
     sum.weights = operands[!first_is_weights];
-    if (!tl_has_levels(&sum.weights) || !is_worth_rewriting(ir, &sum))
-        return NULL;
-    if (wants_integers)
-        return tl_has_levels(&sum.input) && (compute->type == TL_I32 || fits_32_bits(ir, &sum)) &&
-                       tl_fit_dot(ir, &sum, h->target)
-                   ? in_integers(ir, &sum, compute)
-                   : NULL;
-    sum.input = tl_as_floats(ir, sum.input);
-    tl_node *weights =
-        sum.weights.level->is_constant && !has_windows(ir, sum.input.level, sum.terms)
-            ? tl_decoded_level(ir, &sum)
-            : NULL;
-    return weights ? rescaled(ir, &sum, products(ir, &sum, compute->data, sum.input.level, weights))
-                   : NULL;
+    return tl_has_levels(&sum.weights) && !sum.input.level->is_constant
+               ? how(ir, h->target, compute, sum)
+               : NULL;
 }
 
 /* The longest block below `limit` by which some index divides a range; or 0. */
@@ -182,9 +200,9 @@ static int64_t next_block(tl_ir *ir, tl_node *product, const tl_node *range, int
 
 /* Tries the whole sum, and then ever shorter blocks of its last range. */
 static tl_node *rewrite_in_blocks(tl_ir *ir, hoisting *h, const tl_node *compute,
-                                  tl_quantized_sum sum, tl_node *product, bool wants_integers)
+                                  tl_quantized_sum sum, tl_node *product, method *how)
 {
-    tl_node *value = rewrite(ir, h, compute, sum, product, wants_integers);
+    tl_node *value = rewrite(ir, h, compute, sum, product, how);
     if (value || compute->type != TL_F32 ||
         !tl_is_const(tl_ix_product(ir, tl_ir_extents(ir, sum.terms))))
         return value;
@@ -199,7 +217,7 @@ static tl_node *rewrite_in_blocks(tl_ir *ir, hoisting *h, const tl_node *compute
         sum.terms = tl_ir_concat(ir, TL_LIST(r), TL_NO_NODES);
         tl_node *place = block < length ? tl_ix_add(ir, tl_ix_affine(ir, block, b, 0), r) : r;
         value = rewrite(ir, h, compute, sum,
-                        tl_ir_substitute(ir, product, TL_LIST(k), TL_LIST(place)), wants_integers);
+                        tl_ir_substitute(ir, product, TL_LIST(k), TL_LIST(place)), how);
         if (value)
             return tl_ir_reduce(ir, TL_SUM, sum.blocks, value);
     }
@@ -232,9 +250,9 @@ static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
     tl_node *product = tl_inline_dequantized(
         ir, &h->dequantized,
         tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, TL_ITEMS(ranges)));
-    tl_node *value = rewrite_in_blocks(ir, h, node, sum, product, true);
+    tl_node *value = rewrite_in_blocks(ir, h, node, sum, product, with_integers);
     if (!value && node->type == TL_F32)
-        value = rewrite_in_blocks(ir, h, node, sum, product, false);
+        value = rewrite_in_blocks(ir, h, node, sum, product, with_floats);
     return value ? tl_ir_compute(ir, node->data, sum.ranges, value) : node;
 }
 
