@@ -22,13 +22,17 @@ static tl_list without(tl_ir *ir, tl_list ranges, tl_list dropped)
     return TL_ITEMS(rest);
 }
 
-/*     sum(j, l) a[i, j] * b[k, l]     =>     (sum(j) a[i, j]) * (sum(l) b[k, l]) */
+/*     sum(j, l) a[i, j] * b[k, l]     =>     (sum(j) a[i, j]) * (sum(l) b[k, l])
+ *
+ * Floats go on in f64, where the early sums cannot overflow. */
 static tl_node *sum_private_axes(tl_ir *ir, const tl_node *compute, const tl_node *fold)
 {
     if (!tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return NULL;
-    tl_node *product = tl_fold_elements(fold).at[0],
-            *factors[] = {tl_left(product), tl_right(product)};
+    tl_node *product = tl_fold_elements(fold).at[0];
+    tl_type type = product->type == TL_F32 ? TL_F64 : product->type;
+    tl_node *factors[] = {tl_ir_cast(ir, type, tl_left(product)),
+                          tl_ir_cast(ir, type, tl_right(product))};
     tl_list shared = tl_bound_ranges(fold),
             all = tl_ir_concat(ir, tl_bound_ranges(compute), shared);
     tl_node *has_terms = tl_ir_bool(ir, true);
@@ -36,7 +40,7 @@ static tl_node *sum_private_axes(tl_ir *ir, const tl_node *compute, const tl_nod
         tl_list own = without(ir, shared, product->src[!side]->free);
         tl_list others = without(ir, product->src[!side]->free, product->src[side]->free);
         double terms = tl_estimate_volume(ir, own), uses = tl_estimate_volume(ir, others);
-        if (terms + uses + STORING >= terms * uses)
+        if (2 * (terms + uses) + STORING >= terms * uses)
             continue;
         factors[side] = tl_outline(ir, "sum", all, tl_ir_reduce(ir, TL_SUM, own, factors[side]));
         shared = without(ir, shared, own);
@@ -46,7 +50,8 @@ static tl_node *sum_private_axes(tl_ir *ir, const tl_node *compute, const tl_nod
     if (shared.count == tl_bound_ranges(fold).count)
         return NULL;
     tl_node *rest = tl_ir_reduce(ir, TL_SUM, shared, multiply(ir, factors[0], factors[1]));
-    return tl_ir_select(ir, has_terms, tl_outline(ir, compute->data, all, rest), like(ir, rest, 0));
+    rest = tl_ir_cast(ir, product->type, tl_outline(ir, compute->data, all, rest));
+    return tl_ir_select(ir, has_terms, rest, like(ir, rest, 0));
 }
 
 /* The step by which a window moves with `place`, if some read has an index  step * place + tap. */
@@ -104,7 +109,8 @@ static tl_node *factor(tl_ir *ir, tl_node *node, void *target)
     if (node->op != TL_IR_COMPUTE || tl_element_of(node)->op != TL_IR_PICK)
         return node;
     const tl_node *fold = tl_picked_fold(tl_element_of(node));
-    bool distributes = !tl_is_float(node->type) || !((const tl_target *)target)->strict;
+    bool distributes =
+        !tl_is_float(node->type) || (node->type == TL_F32 && !((const tl_target *)target)->strict);
     tl_node *element = distributes ? sum_private_axes(ir, node, fold) : NULL;
     element = element ? element : separate_window(ir, node, fold, target);
     return element ? tl_ir_compute(ir, node->data, tl_bound_ranges(node), element) : node;

@@ -57,3 +57,13 @@ tl_node *tl_inline_read(tl_ir *ir, tl_node *read)
     return tl_ir_select(ir, tl_ir_inside(ir, tensor, position), element,
                         tl_ir_bits(ir, read->type, 0));
 }
+
+tl_list tl_in_memory_order(tl_ir *ir, tl_list ranges, tl_node *value)
+{
+    tl_nodes order = {0}, reads = tl_reads_in(ir, value);
+    TL_EACH(index, reads.count ? tl_read_position(reads.at[0]) : TL_NO_NODES)
+        TL_EACH(range, ranges)
+            if (tl_depends_on(index, range))
+                TL_PUSH(&ir->arena, &order, range);
+    return tl_ir_concat(ir, TL_ITEMS(order), ranges);
+}

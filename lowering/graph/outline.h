@@ -14,4 +14,7 @@ tl_node *tl_inline_read(tl_ir *ir, tl_node *read);
 /* A value as a tensor over those of some ranges that it uses, and read from there. */
 tl_node *tl_outline(tl_ir *ir, const char *name, tl_list ranges, tl_node *value);
 
+/* Ranges for that, in the order of the axes that a value reads. Some may come twice. */
+tl_list tl_in_memory_order(tl_ir *ir, tl_list ranges, tl_node *value);
+
 #endif

@@ -37,7 +37,8 @@ static tl_node *row_count(tl_ir *ir, tl_node *body)
             !tl_match_contraction(ir, fold->free, tl_fold_elements(fold), &match))
             continue;
         for (int side = 0; side < 2; side++) {
-            tl_node *row = match.only[side].at[0], *count = tl_extent_of(row);
+            tl_node *row = match.only[side].at[0],
+                    *count = tl_extent_of(row); /* a match has some */
             int axis = tl_list_find(ranges, row);
             if (match.only[side].count == 1 && count->op == TL_IR_SYMBOL && axis >= 0 &&
                 axis < ranges.count - 1 &&
@@ -64,6 +65,7 @@ tl_launches tl_add_variants(tl_ir *ir, const tl_launches *launches, const tl_tar
         tl_node *rows = tl_is_collective(&variant) ? NULL : row_count(ir, variant.body);
         if (!rows)
             continue;
+        TL_ASSERT(&ir->arena, !variant.applies);
         all.kernels.at[i].applies = reaches(ir, rows, 2);
         variant.applies = tl_ix_sub(ir, reaches(ir, rows, 1), reaches(ir, rows, 2));
         variant.name = tl_format(&ir->arena, "kernel%d", all.kernels.count);

@@ -102,11 +102,13 @@ static tl_type running_type(tl_reducer reducer, tl_type type)
     return rounds && type == TL_F32 ? TL_F64 : tl_wide_type(type);
 }
 
-/* A block's product could overflow where the running one does not. */
+/* Unless it has bits to spare, a block's total could overflow where the running one does not, and a
+ * sum of positive terms could step back from one block to the next. */
 static bool may_regroup(const tl_call *call, tl_reducer reducer)
 {
+    bool rounds = tl_is_float(call->type) && (reducer == TL_SUM || reducer == TL_PROD);
     return call->target &&
-           (!tl_is_float(call->type) || (reducer != TL_PROD && !call->target->strict));
+           (!rounds || (reducer == TL_SUM && call->type == TL_F32 && !call->target->strict));
 }
 
 tl_node *tl_rule_scan(tl_context *cx, const tl_call *call)

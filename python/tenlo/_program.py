@@ -81,9 +81,11 @@ class _NumpyOutputs:
 
     SMALL = 48 << 10  # Below this, aligning an array takes longer than it saves.
     LARGE = 32 << 20
+    PATIENCE = 256  # The smaller outputs after which spare memory is given up.
 
     def __init__(self) -> None:
         self._spare: collections.deque[Any] = collections.deque(maxlen=2)
+        self._idle = 0
 
     def _lease(self, size: int) -> Any:
         try:
@@ -93,13 +95,18 @@ class _NumpyOutputs:
         if memory is None or not size <= memory.size <= 2 * size:
             memory = np.empty(size, np.uint8)
         lease = (ctypes.c_char * size).from_buffer(memory.data)
-        weakref.finalize(lease, self._spare.append, memory)
+        weakref.finalize(lease, self._spare.append, memory).atexit = False  # It may still be in use then.
+        self._idle = 0
         return lease
 
     def __call__(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> Any:
         if dtype == "bfloat16":
             raise ArgumentError("NumPy has no bfloat16: pass PyTorch tensors, or give `out`")
         size = math.prod(shape) * _item_size(dtype) + ALIGNMENT
+        if self._spare and size < self.LARGE:
+            self._idle += 1
+            if self._idle > self.PATIENCE:
+                self._spare.clear()
         if size < self.SMALL:
             return np.empty(shape, dtype)
         memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)

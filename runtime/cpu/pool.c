@@ -186,7 +186,7 @@ static void leave_callers_core(void)
     int here = sched_getcpu();
     cpu_set_t allowed, others;
     if (here != atomic_load(&pool.callers_cpu) || here < 0 || atomic_load(&pool.crowded) ||
-        sched_getaffinity(0, sizeof allowed, &allowed))
+        sched_getaffinity(0, sizeof allowed, &allowed) || CPU_COUNT(&allowed) < 2)
         return;
     others = allowed;
     CPU_CLR(here, &others);

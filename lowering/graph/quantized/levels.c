@@ -41,17 +41,6 @@ static tl_node *field_start(tl_ir *ir, tl_node *k, int bits, int part_bits)
                      tl_ix_affine(ir, bits, tl_ix_digit(ir, k, parts, part_bits / bits), 0));
 }
 
-/* So that the words are made in the order in which their levels lie. */
-static tl_list in_memory_order(tl_ir *ir, tl_list ranges, tl_node *value)
-{
-    tl_nodes order = {0}, reads = tl_reads_in(ir, value);
-    TL_EACH(index, reads.count ? tl_read_position(reads.at[0]) : TL_NO_NODES)
-        TL_EACH(range, ranges)
-            if (tl_depends_on(index, range))
-                TL_PUSH(&ir->arena, &order, range);
-    return tl_ir_concat(ir, TL_ITEMS(order), ranges);
-}
-
 /* A level from 0 up, as a u32 that is cut out of a constant word. */
 static tl_node *read_field(tl_ir *ir, const tl_quantized_sum *sum, tl_node *level, int bits,
                            int part_bits)
@@ -67,7 +56,7 @@ static tl_node *read_field(tl_ir *ir, const tl_quantized_sum *sum, tl_node *leve
         word = word ? either(ir, word, field) : field;
     }
     tl_list all = tl_ir_concat(ir, tl_ir_concat(ir, sum->ranges, sum->blocks), TL_LIST(w));
-    word = tl_ir_substitute(ir, tl_outline(ir, "pack", in_memory_order(ir, all, word), word),
+    word = tl_ir_substitute(ir, tl_outline(ir, "pack", tl_in_memory_order(ir, all, word), word),
                             TL_LIST(w), TL_LIST(tl_ix_div(ir, k, tl_ix(ir, fields))));
     tl_node *start = tl_ir_cast(ir, TL_U32, field_start(ir, k, bits, part_bits));
     return with_number(ir, TL_IR_AND, tl_ir_binary(ir, TL_IR_SHR, word, start), (1 << bits) - 1);
@@ -100,7 +89,7 @@ tl_node *tl_decoded_level(tl_ir *ir, const tl_quantized_sum *sum)
     if (tl_contains(tl_type_bounds(TL_I8), difference(levels, tl_value_bounds(w.zero, 0))))
         return tl_ir_cast(ir, TL_F32, tl_ir_cast(ir, TL_I8, subtract(ir, level, w.zero)));
     tl_node *byte = tl_ir_cast(ir, TL_U8, natural);
-    byte = tl_outline(ir, "pack", in_memory_order(ir, byte->free, byte), byte);
+    byte = tl_outline(ir, "pack", tl_in_memory_order(ir, byte->free, byte), byte);
     return tl_ir_cast(ir, TL_F32, subtract(ir, as_i32(ir, byte), zero));
 }
 
@@ -226,7 +215,7 @@ bool tl_fit_lanes(tl_ir *ir, tl_quantized_sum *sum)
     apply(ir, &sum->input, input);
     apply(ir, &sum->weights, weights);
     sum->weights.level = tl_outline(
-        ir, "requantize", in_memory_order(ir, sum->weights.level->free, sum->weights.level),
+        ir, "requantize", tl_in_memory_order(ir, sum->weights.level->free, sum->weights.level),
         sum->weights.level);
     return true;
 }

@@ -7,6 +7,7 @@
 #include "lowering/graph/convolution.h"
 #include "lowering/graph/outline.h"
 #include "lowering/graph/quantized/levels.h"
+#include "lowering/graph/quantized/rounding.h"
 #include "lowering/shorthand.h"
 
 enum { SHORTEST_BLOCK = 8 };
@@ -79,7 +80,10 @@ static tl_node *offset_term(tl_ir *ir, const tl_quantized_sum *sum, tl_node *off
 static tl_node *rescaled(tl_ir *ir, const tl_quantized_sum *sum, tl_node *levels)
 {
     const tl_quantized *a = &sum->input, *b = &sum->weights;
-    tl_node *value = tl_scaled(ir, tl_scaled(ir, a->scale, b->scale), levels);
+    tl_node *scale = tl_scaled(ir, a->scale, b->scale);
+    if (scale && scale->is_constant && scale->op == TL_IR_MUL && !sum->blocks.count)
+        scale = outlined(ir, sum, "mul", scale);
+    tl_node *value = tl_scaled(ir, scale, levels);
     value = tl_shifted(ir, value, offset_term(ir, sum, b->offset, a));
     value = tl_shifted(ir, value, offset_term(ir, sum, a->offset, b));
     if (!a->offset || !b->offset)
@@ -141,7 +145,8 @@ static bool is_contraction(tl_ir *ir, const tl_quantized_sum *sum)
 static tl_node *with_integers(tl_ir *ir, const tl_target *target, const tl_node *compute,
                               tl_quantized_sum sum)
 {
-    if (!tl_has_levels(&sum.input) || (compute->type != TL_I32 && !fits_32_bits(ir, &sum)))
+    if (!tl_has_levels(&sum.input) || !tl_has_levels(&sum.weights) ||
+        (compute->type != TL_I32 && !fits_32_bits(ir, &sum)))
         return NULL;
     bool fits = is_contraction(ir, &sum) ? tl_fit_dot(ir, &sum, target)
                                          : sum.weights.level->is_constant &&
@@ -155,13 +160,23 @@ static tl_node *with_floats(tl_ir *ir, const tl_target *target, const tl_node *c
                             tl_quantized_sum sum)
 {
     (void)target;
-    if (!sum.weights.level->is_constant || has_windows(ir, sum.input.level, sum.terms) ||
-        !is_contraction(ir, &sum))
+    if (!tl_has_levels(&sum.weights) || !sum.weights.level->is_constant ||
+        has_windows(ir, sum.input.level, sum.terms) || !is_contraction(ir, &sum))
         return NULL;
     sum.input = tl_as_floats(ir, sum.input);
     tl_node *weights = tl_decoded_level(ir, &sum);
     return weights ? rescaled(ir, &sum, products(ir, &sum, compute->data, sum.input.level, weights))
                    : NULL;
+}
+
+static tl_node *with_rounding(tl_ir *ir, const tl_target *target, const tl_node *compute,
+                              tl_quantized_sum sum)
+{
+    sum.input = tl_as_floats(ir, sum.input);
+    return !tl_has_levels(&sum.weights) && sum.weights.level->is_constant &&
+                   tl_round_operands(ir, &sum) && tl_fit_dot(ir, &sum, target)
+               ? in_integers(ir, &sum, compute)
+               : NULL;
 }
 
 typedef tl_node *method(tl_ir *ir, const tl_target *target, const tl_node *compute,
@@ -176,9 +191,7 @@ static tl_node *rewrite(tl_ir *ir, const hoisting *h, const tl_node *compute, tl
     bool first_is_weights = operands[0].level->is_constant;
     sum.input = operands[first_is_weights];
     sum.weights = operands[!first_is_weights];
-    return tl_has_levels(&sum.weights) && !sum.input.level->is_constant
-               ? how(ir, h->target, compute, sum)
-               : NULL;
+    return sum.input.level->is_constant ? NULL : how(ir, h->target, compute, sum);
 }
 
 /* The longest block below `limit` by which some index divides a range; or 0. */
@@ -235,7 +248,7 @@ static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
     if (!fold || node->is_constant ||
         !(node->type == TL_I32 || (node->type == TL_F32 && !h->target->strict)) ||
         fold->free.count == 0 || tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, node->type) ||
-        !tl_reads_levels(ir, &h->dequantized, fold))
+        !(h->target->approximate || tl_reads_levels(ir, &h->dequantized, fold)))
         return node;
 
     tl_list own = tl_ir_concat(ir, tl_bound_ranges(node), tl_bound_ranges(fold));
@@ -253,6 +266,8 @@ static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
     tl_node *value = rewrite_in_blocks(ir, h, node, sum, product, with_integers);
     if (!value && node->type == TL_F32)
         value = rewrite_in_blocks(ir, h, node, sum, product, with_floats);
+    if (!value && node->type == TL_F32 && h->target->approximate)
+        value = rewrite(ir, h, node, sum, product, with_rounding);
     return value ? tl_ir_compute(ir, node->data, sum.ranges, value) : node;
 }
 

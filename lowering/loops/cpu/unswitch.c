@@ -12,7 +12,7 @@
 #include "lowering/analysis/estimate.h"
 #include "lowering/loops/loops.h"
 
-enum { LARGEST_BODY = 1200, MOST_HINTS = 11, FEWEST_TRIPS = 8 };
+enum { LARGEST_BODY = 2400, MOST_HINTS = 11, FEWEST_TRIPS = 8 };
 
 /* The hints `index < limit` on one index, by rising limit. */
 typedef struct ladder {
@@ -52,8 +52,8 @@ static ladder longest_ladder(tl_ir *ir, tl_node *loop)
     bool suits = parts.count <= LARGEST_BODY;
     double trips = 1;
     TL_EACH(part, suits ? TL_ITEMS(parts) : TL_NO_NODES) {
-        suits &= part->op != TL_IR_ALLOC &&
-                 (part->op != TL_IR_STORE || tl_buffer_of(part)->kind == TL_SPACE_PRIVATE);
+        suits &= (part->op != TL_IR_ALLOC && part->op != TL_IR_STORE) ||
+                 tl_buffer_of(part)->kind == TL_SPACE_PRIVATE;
         if (part->op == TL_IR_FOR)
             trips *= (double)tl_estimate(ir, tl_extent_of(tl_range_of(part)));
         if (is_steady_hint(part, loop) && tl_list_find(TL_ITEMS(hints), tl_condition_of(part)) < 0)

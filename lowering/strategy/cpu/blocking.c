@@ -7,7 +7,6 @@
 #include "support/integer.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     LONGEST_K_BLOCK = 1024,
@@ -86,16 +85,14 @@ void tl_choose_registers(tl_schedule *s, tl_blocking *b, int64_t m, int64_t n,
 {
     int64_t free = target->vector_registers - 1 - tl_max64(b->spare, !target->has_fma);
     b->lanes = tl_min64(b->lanes, tl_power_of_two_above(n));
-    b->vectors = tl_min64(
-        tl_max64(getenv("V") && b->sets > 1 ? atoi(getenv("V")) : target->vector_registers / 8,
-                 free / (m + 1) / b->sets),
-        MOST_VECTORS);
+    /* A block's totals are kept beside its sums, if there are registers to spare for them. */
+    int64_t sets = target->vector_registers > 16 ? b->sets : 1;
+    b->vectors = tl_min64(tl_max64(target->vector_registers / 8 / sets, free / (m * sets + 1)),
+                          MOST_VECTORS);
     b->vectors = tl_min64(tl_turn_knob(s, TL_KNOB_TILE_VECTORS, b->vectors), free / 2);
     b->vectors = even_piece(tl_div_up(n, b->lanes), b->vectors);
-    b->rows = even_piece(
-        m, tl_max64(tl_min64((free + 1 - b->taps) / b->vectors - b->taps, TL_MOST_ROWS), 1));
-    if (getenv("RR") && b->sets > 1)
-        b->rows = even_piece(m, atoi(getenv("RR")));
+    int64_t rows = ((free + 1 - b->taps) / b->vectors - b->taps) / sets;
+    b->rows = even_piece(m, tl_max64(tl_min64(rows, TL_MOST_ROWS), 1));
 }
 
 /* Tries ways to cut the tiles into tasks. Costs are in cycles for each k. */
