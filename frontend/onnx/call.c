@@ -234,13 +234,30 @@ const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char
     return attribute ? attribute->s : fallback;
 }
 
+static void refuse_narrow(tl_onnx_call *call, const char *attribute, const tl_onnx_narrow *narrow)
+{
+    if (narrow)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
+                       "attribute '%s' has the unsupported element type %s", attribute,
+                       narrow->name);
+}
+
+tl_onnx_type tl_onnx_attr_type(tl_onnx_call *call, const char *name)
+{
+    int64_t code = tl_onnx_attr_int(call, name, 0);
+    tl_onnx_type type = {.narrow = tl_onnx_narrow_of(code)};
+    const char *what = tl_format(call->arena, "attribute '%s'", name);
+    tl_raise_if(call->arena, tl_onnx_dtype(code, what, &type.dtype));
+    return type;
+}
+
 tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback)
 {
-    tl_dtype dtype;
-    int64_t code = tl_onnx_attr_int(call, name, tl_onnx_type_code(fallback));
-    const char *what = tl_format(call->arena, "attribute '%s'", name);
-    tl_raise_if(call->arena, tl_onnx_dtype(code, what, &dtype));
-    return dtype;
+    if (!tl_onnx_has_attr(call, name))
+        return fallback;
+    tl_onnx_type type = tl_onnx_attr_type(call, name);
+    refuse_narrow(call, name, type.narrow);
+    return type.dtype;
 }
 
 int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices)
@@ -277,6 +294,7 @@ tl_onnx_sparse tl_onnx_attr_sparse(tl_onnx_call *call, const char *name)
     const char *what = tl_format(call->arena, "attribute '%s'", name);
     if (!sparse || !sparse->values || !sparse->indices)
         tl_onnx_refuse(call, TL_ERR_FILE, "%s must be a sparse tensor", what);
+    refuse_narrow(call, name, tl_onnx_narrow_of(sparse->values->data_type));
     return (tl_onnx_sparse){tl_onnx_decode(call->arena, sparse->values, what),
                             tl_onnx_decode(call->arena, sparse->indices, what),
                             {sparse->dims, (int)sparse->n_dims}};
@@ -289,7 +307,13 @@ const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name)
         return NULL;
     const char *what = tl_format(call->arena, "attribute '%s'", name);
     tl_array *array = TL_NEW(call->arena, tl_array, 1);
-    if (attribute->type == TENSOR && attribute->t)
+    bool is_tensor = attribute->type == TENSOR && attribute->t;
+    const tl_onnx_narrow *narrow = is_tensor ? tl_onnx_narrow_of(attribute->t->data_type) : NULL;
+    if (strcmp(name, "value") == 0)
+        tl_onnx_set_narrow(call, narrow);
+    else
+        refuse_narrow(call, name, narrow);
+    if (is_tensor)
         *array = tl_onnx_decode(call->arena, attribute->t, what);
     else if (attribute->type == FLOAT)
         *array = (tl_array){TL_F32, .bytes = sizeof attribute->f, .data = &attribute->f};

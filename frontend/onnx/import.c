@@ -119,12 +119,19 @@ static void decode_initializer(tl_onnx_importer *importer, int which)
 {
     tl_arena *arena = &importer->arena;
     const tl_onnx_value *value = &importer->model->values.at[which];
-    if (!value->initializer || importer->slots[which].known)
+    tl_onnx_slot *slot = &importer->slots[which];
+    if (!value->initializer || slot->known || slot->tensor)
         return;
     tl_array *array = TL_NEW(arena, tl_array, 1);
     const char *what = tl_format(arena, "initializer '%s'", value->name);
-    *array = tl_onnx_decode(arena, value->initializer, what);
-    importer->slots[which].known = array;
+    slot->narrow = tl_onnx_narrow_of(value->initializer->data_type);
+    if (tl_onnx_per_byte(slot->narrow) > 1 && value->initializer->n_dims) {
+        *array = tl_onnx_decode_packed(arena, value->initializer, what);
+        tl_onnx_unpack_initializer(importer, which, array);
+    } else {
+        *array = tl_onnx_decode(arena, value->initializer, what);
+        slot->known = array;
+    }
 }
 
 static void declare_input(tl_onnx_importer *importer, int which)
@@ -144,6 +151,7 @@ static void declare_input(tl_onnx_importer *importer, int which)
     tl_tensor *tensor =
         tl_input(importer->cx, port.name, port.dtype, (tl_shape){extents, port.rank});
     tl_raise_if(&importer->arena, tl_context_status(importer->cx));
+    importer->slots[input->value].narrow = tl_onnx_narrow_of(input->type_code);
     if (input->bound.data) {
         tl_onnx_check_fit(&importer->arena, &port, &input->bound);
         importer->slots[input->value].known = &input->bound;
@@ -173,10 +181,13 @@ static void declare_output(tl_onnx_importer *importer, int which)
               tensor);
     tl_raise_if(&importer->arena, tl_context_status(importer->cx));
     tl_onnx_end *output = &importer->model->outputs.at[which];
-    output->computed_code = tl_onnx_type_code(tl_dtype_of(tensor));
-    if (output->type_code && tl_dtype_of(tensor) != port.dtype)
+    tl_onnx_type computed = {tl_dtype_of(tensor), importer->slots[value].narrow};
+    tl_onnx_type declared = {port.dtype, tl_onnx_narrow_of(output->type_code)};
+    output->computed_code =
+        computed.narrow ? computed.narrow->code : tl_onnx_type_code(computed.dtype);
+    if (output->type_code && output->type_code != output->computed_code)
         tl_raise(&importer->arena, TL_ERR_TYPE, "output '%s' is declared as %s, but computed as %s",
-                 port.name, tl_dtype_name(port.dtype), tl_dtype_name(tl_dtype_of(tensor)));
+                 port.name, tl_onnx_type_name(declared), tl_onnx_type_name(computed));
 }
 
 static bool is_set(const tl_onnx_call *call, int k)
@@ -243,6 +254,7 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
     };
     if (!node->output_count)
         tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
+    tl_onnx_admit_narrow_inputs(&call);
     importer->cx->origin = tl_onnx_node_title(arena, node);
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
     check_honoured(&call);

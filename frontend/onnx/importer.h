@@ -10,9 +10,11 @@
 typedef struct tl_onnx_slot {
     const tl_array *known;
     tl_tensor *tensor;
-    tl_tensor *unrounded; /* an f16 value in f32, if the node that made it had more bits */
-    bool is_symbolic;     /* the tensor is small, and follows from extents */
-    bool is_output;       /* already */
+    tl_tensor *unrounded;         /* an f16 value in f32, if the node that made it had more bits */
+    const tl_onnx_narrow *narrow; /* what the bytes stand for, if not for themselves */
+    tl_tensor *packed;            /* the file's bytes, if the tensor is just those unpacked */
+    bool is_symbolic;             /* the tensor is small, and follows from extents */
+    bool is_output;               /* already */
 } tl_onnx_slot;
 
 /* A symbolic size that may be 1, and the size that it was broadcast to. */
@@ -40,6 +42,13 @@ tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int val
 void tl_onnx_keep_f32(tl_onnx_call *call);
 /* A value's tensor, in f32 if it is of f16. */
 tl_tensor *tl_onnx_unrounded(tl_onnx_call *call, int value, tl_tensor *tensor);
+
+/* ---- Narrow types (narrow.c) ---- */
+
+/* Makes the value an expression over bytes from tl_onnx_decode_packed, which has some axes. */
+void tl_onnx_unpack_initializer(tl_onnx_importer *importer, int value, const tl_array *packed);
+/* Refuses a narrow input that the rule does not expect. A view passes the type on. */
+void tl_onnx_admit_narrow_inputs(tl_onnx_call *call);
 
 /* ---- Folding (fold.c) ---- */
 

@@ -163,7 +163,9 @@ static void replace_declaration(void *state)
     const tl_onnx_port *port = given->port;
     tl_arena *arena = &given->model->arena;
     tl_onnx_end end = given->model->inputs.at[given->input];
-    end.type_code = tl_onnx_type_code(port->dtype);
+    const tl_onnx_narrow *narrow = tl_onnx_narrow_of(end.type_code);
+    if (!narrow || narrow->held_in != port->dtype)
+        end.type_code = tl_onnx_type_code(port->dtype);
     end.rank = port->rank;
     memset(end.dim_names, 0, sizeof end.dim_names);
     for (int d = 0; d < port->rank; d++) {

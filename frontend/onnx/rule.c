@@ -22,6 +22,9 @@ const tl_onnx_family tl_onnx_families[] = {
     {"Quantisation", .rules = tl_onnx_quantize_rules},
     {"Control", .rules = tl_onnx_control_rules},
     {"Retired from ONNX", .rules = tl_onnx_retired_rules},
+    {"Quantisation", tl_onnx_qlinear_rules, .domain = TL_ONNX_MICROSOFT},
+    {"Attention", tl_onnx_fused_attention_rules, .domain = TL_ONNX_MICROSOFT},
+    {"Other fused operators", tl_onnx_fused_rules, .domain = TL_ONNX_MICROSOFT},
     {"Weights in blocks", tl_onnx_block_rules, .domain = TL_ONNX_MICROSOFT},
     {0},
 };

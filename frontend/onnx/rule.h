@@ -7,6 +7,7 @@
 #include <tenlo/tenlo.h>
 
 #include "frontend/composite/steps.h"
+#include "frontend/onnx/types.h"
 #include "support/arena.h"
 
 /* One node while it is imported. */
@@ -46,6 +47,7 @@ typedef struct tl_onnx_rule {
     };
     unsigned known;  /* inputs whose elements must be known at import */
     unsigned unread; /* inputs of which only the type and shape matter */
+    unsigned narrow; /* inputs that may have a narrow type: see types.h */
     bool multiplies; /* matrices, so that tensor cores may take it */
 } tl_onnx_rule;
 
@@ -55,7 +57,8 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_reduction_rules[], tl_onnx_norm_rules[], tl_onnx_product_rules[],
     tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
     tl_onnx_quantize_rules[], tl_onnx_control_rules[], tl_onnx_retired_rules[],
-    tl_onnx_block_rules[];
+    tl_onnx_block_rules[], tl_onnx_qlinear_rules[], tl_onnx_fused_rules[],
+    tl_onnx_fused_attention_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
@@ -105,6 +108,11 @@ int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar);
 tl_dtype tl_onnx_arg_dtype(tl_onnx_call *call, int k);
 tl_shape tl_onnx_arg_shape(tl_onnx_call *call, int k);
 
+/* For inputs that the rule lists as narrow. The second gives the bytes that tl_unpack makes the
+ * input from, or NULL if there are none. */
+tl_onnx_type tl_onnx_arg_type(tl_onnx_call *call, int k);
+tl_tensor *tl_onnx_packed_arg(tl_onnx_call *call, int k);
+
 /* ---- Attributes ---- */
 
 bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name);
@@ -115,11 +123,14 @@ int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback)
 double tl_onnx_attr_float(tl_onnx_call *call, const char *name, double fallback);
 const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char *fallback);
 tl_dtype tl_onnx_attr_dtype(tl_onnx_call *call, const char *name, tl_dtype fallback);
+/* The same, but it may be narrow. */
+tl_onnx_type tl_onnx_attr_type(tl_onnx_call *call, const char *name);
 /* The position of the value in "first|second|...". The first stands for none, or "". */
 int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices);
 /* Empty if it is left out. */
 tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name);
-/* A tensor, number or list of numbers. NULL if it is left out. */
+/* A tensor, number or list of numbers. NULL if it is left out. Only a `value` may be narrow, and
+ * it gives that type to the first output. */
 const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name);
 
 /* A tensor that is zero but for the values at the indices. */
@@ -141,6 +152,8 @@ tl_ints tl_onnx_moved_amounts(tl_onnx_call *call, const char *name, int k, int s
 
 bool tl_onnx_wants(const tl_onnx_call *call, int k);
 void tl_onnx_set_result(tl_onnx_call *call, int k, tl_tensor *value);
+/* Says what the bytes of the first output stand for. NULL is themselves. */
+void tl_onnx_set_narrow(tl_onnx_call *call, const tl_onnx_narrow *narrow);
 /* Makes an array the first output, without a copy. Returns NULL, for the rule to return. */
 tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value);
 /* Makes an input an output, with all that is known about it. */

@@ -7,38 +7,9 @@
 #include "frontend/onnx/outline.h"
 #include "support/heap.h"
 #include "support/text.h"
-#include "support/types.h"
 #include "support/vec.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is little-endian");
-
-static const char *const unsupported_types[] = {
-    [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
-    [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
-    [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",
-    [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2",
-};
-
-int tl_onnx_type_code(tl_dtype dtype)
-{
-    return tl_type_table[dtype].in_onnx;
-}
-
-tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype)
-{
-    for (int i = 0; i < TL_DTYPE_COUNT; i++) {
-        if (tl_type_table[i].in_onnx == code) {
-            *dtype = (tl_dtype)i;
-            return TL_OK;
-        }
-    }
-    if (code <= 0)
-        return tl_fail(TL_ERR_FILE, "%s has no element type", what);
-    if (code < TL_COUNT(unsupported_types))
-        return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unsupported element type %s", what,
-                       unsupported_types[code]);
-    return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unknown element type %" PRId64, what, code);
-}
 
 const char *tl_onnx_describe(tl_arena *arena, tl_dtype dtype, tl_ints dims,
                              const char *const *names)
@@ -106,6 +77,12 @@ static void *narrow(tl_arena *arena, storage from, size_t width)
     return to;
 }
 
+static size_t packed_bytes(const TlPb__Tensor *tensor, size_t unpacked)
+{
+    size_t per_byte = (size_t)tl_onnx_per_byte(tl_onnx_narrow_of(tensor->data_type));
+    return unpacked / per_byte + (unpacked % per_byte != 0);
+}
+
 size_t tl_onnx_stored_bytes(const TlPb__Tensor *tensor)
 {
     tl_array array = {.rank = (int)tensor->n_dims};
@@ -113,10 +90,10 @@ size_t tl_onnx_stored_bytes(const TlPb__Tensor *tensor)
         return 0;
     for (int d = 0; d < array.rank; d++)
         array.dims[d] = tensor->dims[d];
-    return count_bytes(&array, &array.bytes) ? array.bytes : 0;
+    return count_bytes(&array, &array.bytes) ? packed_bytes(tensor, array.bytes) : 0;
 }
 
-tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
+tl_array tl_onnx_decode_packed(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
 {
     tl_array array = {.rank = (int)tensor->n_dims};
     tl_raise_if(arena, tl_onnx_dtype(tensor->data_type, what, &array.dtype));
@@ -132,6 +109,7 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
     if (!count_bytes(&array, &array.bytes))
         tl_raise(arena, TL_ERR_FILE, "%s has the impossible shape %s", what,
                  tl_onnx_describe(arena, array.dtype, dims, NULL));
+    array.bytes = packed_bytes(tensor, array.bytes);
 
     size_t width = tl_dtype_size(array.dtype);
     storage field = typed_field(tensor, array.dtype);
@@ -147,6 +125,23 @@ tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char 
         array.data = field.at;
     else
         array.data = narrow(arena, field, width);
+    return array;
+}
+
+tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
+{
+    tl_array array = tl_onnx_decode_packed(arena, tensor, what);
+    int per_byte = tl_onnx_per_byte(tl_onnx_narrow_of(tensor->data_type)), bits = 8 / per_byte;
+    if (per_byte == 1)
+        return array;
+    const uint8_t *packed = array.data;
+    count_bytes(&array, &array.bytes);
+    uint8_t *elements = array.data = tl_alloc(arena, array.bytes, 1);
+    int sign = array.dtype == TL_I8 ? 1 << (bits - 1) : 0;
+    for (size_t i = 0; i < array.bytes; i++) {
+        int field = packed[i / per_byte] >> (i % per_byte * bits) & ((1 << bits) - 1);
+        elements[i] = (uint8_t)((field ^ sign) - sign);
+    }
     return array;
 }
 

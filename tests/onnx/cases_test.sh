@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# cases_test.sh TENLO WRITE_CASES TEXT DEVICE: holds every case of a text to what it expects.
+# cases_test.sh TENLO WRITE_CASES TEXT DEVICE [OPTION...]: holds every case of a text to what it
+# expects. The options go to tenlo check.
 # shellcheck source=tests/onnx/common.sh
 source "$(dirname "$0")/common.sh"
 text=$1 device=$2
@@ -18,5 +19,5 @@ for case in all/*; do
         expect 0 run "$case/model.onnx" --inputs "$data" --out "$data" --format pb --device ref
     accepted+=("$case")
 done
-((${#accepted[@]} == 0)) || expect 0 check "${accepted[@]}" --device "$device"
+((${#accepted[@]} == 0)) || expect 0 check "${accepted[@]}" --device "$device" "${@:3}"
 cat stdout

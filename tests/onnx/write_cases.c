@@ -15,7 +15,8 @@
  *     refused TEXT                the import must fail with a message that holds TEXT
  *
  * "-" leaves out an optional input or output, and # starts a comment. VALUES are numbers (bit
- * patterns for 16-bit floats), or ~N for random ones: floats within N of zero, integers below N. */
+ * patterns for floats below 32 bits), or ~N for random ones: floats within N of zero, integers
+ * below N. */
 #include <ctype.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,7 +26,7 @@
 #include <sys/stat.h>
 
 enum { VARINT = 0, BYTES = 2, FIXED32 = 5 };
-enum { FLOAT = 1, DOUBLE = 11, MOST_AXES = 20, PATH_CAPACITY = 4096 };
+enum { FLOAT = 1, DOUBLE = 11, UINT4 = 21, INT4 = 22, MOST_AXES = 20, PATH_CAPACITY = 4096 };
 
 static _Noreturn void die(const char *problem, const char *text)
 {
@@ -96,10 +97,11 @@ typedef struct element_type {
 } element_type;
 
 static const element_type types[] = {
-    {"f32", FLOAT, 4, 4}, {"u8", 2, 1, 5},        {"i8", 3, 1, 5},    {"u16", 4, 2, 5},
-    {"i16", 5, 2, 5},     {"i32", 6, 4, 5},       {"i64", 7, 8, 7},   {"string", 8, 1, 6},
-    {"bool", 9, 1, 5},    {"f16", 10, 2, 5},      {"u32", 12, 4, 11}, {"u64", 13, 8, 11},
-    {"bf16", 16, 2, 5},   {"f64", DOUBLE, 8, 10},
+    {"f32", FLOAT, 4, 4}, {"u8", 2, 1, 5},        {"i8", 3, 1, 5},        {"u16", 4, 2, 5},
+    {"i16", 5, 2, 5},     {"i32", 6, 4, 5},       {"i64", 7, 8, 7},       {"string", 8, 1, 6},
+    {"bool", 9, 1, 5},    {"f16", 10, 2, 5},      {"u32", 12, 4, 11},     {"u64", 13, 8, 11},
+    {"bf16", 16, 2, 5},   {"f64", DOUBLE, 8, 10}, {"f8e4m3fn", 17, 1, 5}, {"f8e5m2", 19, 1, 5},
+    {"u4", UINT4, 1, 5},  {"i4", INT4, 1, 5},
 };
 
 typedef struct tensor_type {
@@ -170,11 +172,28 @@ static message start_tensor(const char *name, const tensor_type *type)
     return tensor;
 }
 
+/* Two to a byte. Frees the bytes that held one each. */
+static message pack_nibbles(message nibbles, bool varints)
+{
+    message packed = {0};
+    for (size_t i = 0; i < nibbles.size; i += 2) {
+        uint8_t byte = (nibbles.at[i] & 15) | (i + 1 < nibbles.size ? nibbles.at[i + 1] & 15 : 0)
+                                                  << 4;
+        if (varints)
+            put_varint(&packed, byte);
+        else
+            put(&packed, &byte, 1);
+    }
+    free(nibbles.at);
+    return packed;
+}
+
 static message make_tensor(const char *name, const tensor_type *type, char **values, bool typed)
 {
     static unsigned short state[3] = {1, 2, 3};
     const element_type *element = type->element;
-    bool varints = typed && element->code != FLOAT && element->code != DOUBLE;
+    bool nibbles = element->code == UINT4 || element->code == INT4;
+    bool varints = typed && element->code != FLOAT && element->code != DOUBLE && !nibbles;
     message tensor = start_tensor(name, type), data = {0};
     for (const char *word; (word = next_word(values));) {
         int64_t count = 1;
@@ -188,7 +207,8 @@ static message make_tensor(const char *name, const tensor_type *type, char **val
                 put(&data, &bits, element->width);
         }
     }
-    put_message(&tensor, typed ? element->typed_field : 9, data);
+    put_message(&tensor, typed ? element->typed_field : 9,
+                nibbles ? pack_nibbles(data, typed) : data);
     return tensor;
 }
 

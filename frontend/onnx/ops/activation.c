@@ -1,6 +1,4 @@
 /* Activations that work element by element. */
-#include <math.h>
-
 #include "frontend/onnx/ops/broadcast.h"
 #include "frontend/onnx/ops/formula.h"
 
@@ -103,9 +101,7 @@ static tl_tensor *gelu(tl_onnx_call *call, tl_tensor *x)
     tl_context *cx = call->cx;
     if (tl_onnx_attr_choice(call, "approximate", "none|tanh") == 0)
         return tl_gelu(cx, x);
-    /* (1 + tanh(u)) / 2 is sigmoid(2u). */
-    tl_tensor *cubic = tl_addcmul(cx, x, x, tl_mul(cx, x, x), 0.044715);
-    return tl_mul(cx, x, tl_sigmoid(cx, tl_mul(cx, cubic, tl_float(cx, 2 * sqrt(M_2_PI)))));
+    return tl_onnx_tanh_gelu(cx, x);
 }
 
 const tl_onnx_rule tl_onnx_activation_rules[] = {

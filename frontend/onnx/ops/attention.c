@@ -4,12 +4,9 @@
 #include <math.h>
 
 #include "frontend/composite/attention.h"
-#include "frontend/composite/rotary.h"
 #include "frontend/onnx/ops/broadcast.h"
-#include "frontend/onnx/ops/formula.h"
+#include "frontend/onnx/ops/heads.h"
 #include "ir/index/index.h"
-
-enum { BATCH, HEAD, POSITION, FEATURE, RANK, PACKED_RANK = RANK - 1 };
 
 /* Input k with an axis for its heads, which an attribute counts if it has none. */
 static tl_tensor *heads_arg(tl_onnx_call *call, int k, const char *count)
@@ -17,8 +14,7 @@ static tl_tensor *heads_arg(tl_onnx_call *call, int k, const char *count)
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_ranked_arg(call, k, PACKED_RANK, RANK);
     if (tl_rank(x) == PACKED_RANK)
-        return tl_transpose(cx, tl_onnx_split_axis(call, x, 2, tl_onnx_attr_count(call, count)),
-                            HEAD, POSITION);
+        return tl_onnx_split_heads(call, x, tl_onnx_attr_count(call, count));
     if (tl_onnx_attr_int(call, count, 0))
         tl_assume_equal(cx, tl_format(call->arena, "%s and the heads of input %d", count, k),
                         tl_onnx_attr_count(call, count), tl_dim(cx, x, HEAD));
@@ -31,7 +27,7 @@ static tl_tensor *like_first_arg(tl_onnx_call *call, tl_tensor *y)
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0);
     y = tl_cast(cx, y, tl_dtype_of(x));
-    return tl_rank(x) == RANK ? y : tl_flatten(cx, tl_transpose(cx, y, HEAD, POSITION), 2, 3);
+    return tl_rank(x) == RANK ? y : tl_onnx_join_heads(cx, y);
 }
 
 /* ---- Attention ---- */
@@ -152,38 +148,23 @@ static tl_tensor *attention(tl_onnx_call *call)
 
 /* ---- Rotary embedding ---- */
 
-/* The cosines or sines of input k, as [batch, 1, position, pair]. */
+/* The cosines or sines of input k, as [batch, position, pair]. */
 static tl_tensor *angles_arg(tl_onnx_call *call, int k)
 {
     enum { POSITIONS = 3 };
-    tl_context *cx = call->cx;
-    tl_tensor *table = tl_onnx_has_arg(call, POSITIONS)
-                           ? tl_gather(cx, tl_onnx_ranked_arg(call, k, 2, 2),
-                                       tl_onnx_ranked_arg(call, POSITIONS, 2, 2), 0)
-                           : tl_onnx_ranked_arg(call, k, 3, 3);
-    return tl_unsqueeze(cx, tl_widened(cx, table), HEAD);
+    if (!tl_onnx_has_arg(call, POSITIONS))
+        return tl_onnx_ranked_arg(call, k, 3, 3);
+    tl_tensor *table = tl_onnx_ranked_arg(call, k, 2, 2);
+    return tl_gather(call->cx, table, tl_onnx_ranked_arg(call, POSITIONS, 2, 2), 0);
 }
 
 static tl_tensor *rotary_embedding(tl_onnx_call *call)
 {
-    tl_context *cx = call->cx;
-    tl_tensor *x = tl_widened(cx, heads_arg(call, 0, "num_heads"));
+    tl_tensor *x = heads_arg(call, 0, "num_heads");
     tl_tensor *cosines = angles_arg(call, 1), *sines = angles_arg(call, 2);
-    int64_t features = tl_dim(cx, x, FEATURE);
     int64_t turned = tl_onnx_attr_int(call, "rotary_embedding_dim", 0);
-    turned = turned ? turned : features;
-    if (features < 0)
-        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "the size of a head is symbolic: fix it first");
-    if (turned < 0 || turned > features || turned % 2)
-        tl_onnx_refuse(call, TL_ERR_SHAPE,
-                       "cannot turn %" PRId64 " of %" PRId64 " features in pairs", turned,
-                       features);
-    tl_shape pairs =
-        TL_SHAPE(tl_dim(cx, x, BATCH), tl_dim(cx, x, HEAD), tl_dim(cx, x, POSITION), turned / 2);
-    tl_onnx_check_broadcast(call, "cos_cache", cosines, pairs);
-    tl_onnx_check_broadcast(call, "sin_cache", sines, pairs);
     bool interleaved = tl_onnx_attr_int(call, "interleaved", 0);
-    return like_first_arg(call, tl_rotary_embedding(cx, x, cosines, sines, turned, interleaved));
+    return like_first_arg(call, tl_onnx_rotate(call, x, cosines, sines, turned, interleaved));
 }
 
 const tl_onnx_rule tl_onnx_attention_rules[] = {

@@ -1,7 +1,7 @@
 /* ONNX Runtime's operators on weights of a few bits, which have a scale for each block. */
 #include <inttypes.h>
 
-#include "frontend/onnx/ops/formula.h"
+#include "frontend/onnx/ops/levels.h"
 #include "support/integer.h"
 
 enum { BYTE_BITS = 8 };
@@ -139,7 +139,116 @@ static tl_tensor *matmul_n_bits(tl_onnx_call *call)
     return tl_cast(cx, y, tl_dtype_of(tl_onnx_arg(call, A)));
 }
 
+/* ---- GatherBlockQuantized ---- */
+
+enum { DATA, INDICES }; /* and then the scales and zero points, as above */
+
+typedef struct gathering {
+    tl_tensor *indices, *table; /* the table is the data, unpacked */
+    int axis, blocked_axis, bits;
+    int64_t block;
+} gathering;
+
+/* An index that is out of range gives zeros. */
+static tl_tensor *take(tl_context *cx, tl_tensor *x, const gathering *g)
+{
+    tl_tensor *indices = tl_onnx_from_front(cx, g->indices, x, g->axis);
+    tl_position from = tl_indices_of(cx, x), picked = tl_indices_of(cx, indices), to = {.count = 0};
+    for (int d = 0; d < from.count; d++) {
+        if (d != g->axis)
+            to.at[to.count++] = from.at[d];
+        for (int i = 0; d == g->axis && i < picked.count; i++)
+            to.at[to.count++] = picked.at[i];
+    }
+    from.at[g->axis] = tl_at(cx, indices, TL_ITEMS(picked));
+    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
+}
+
+/* Rows are gathered before they are unpacked, lest the whole table be unpacked and stored. */
+static tl_tensor *gathered_levels(tl_onnx_call *call, const gathering *g)
+{
+    tl_context *cx = call->cx;
+    const tl_onnx_narrow *narrow = tl_onnx_arg_type(call, DATA).narrow;
+    tl_tensor *bytes = narrow ? tl_onnx_packed_arg(call, DATA) : tl_onnx_arg(call, DATA);
+    if (!bytes || g->axis == tl_rank(g->table) - 1)
+        return take(cx, g->table, g);
+    bytes = take(cx, bytes, g);
+    return narrow ? tl_unpack(cx, bytes, narrow->format) : fields_of(cx, bytes, g->bits);
+}
+
+/* The scale or zero point of each gathered element. `values` has one for each block. */
+static tl_tensor *gathered_parameter(tl_onnx_call *call, tl_tensor *values, const gathering *g,
+                                     const char *name)
+{
+    tl_context *cx = call->cx;
+    tl_extent length = tl_dim(cx, g->table, g->blocked_axis);
+    tl_assume_equal(cx, tl_format(call->arena, "the blocks in %s and in the data", name),
+                    tl_dim(cx, values, g->blocked_axis), tl_block_count(cx, length, g->block));
+    values = tl_repeat(cx, values, g->blocked_axis, tl_int(cx, g->block), length);
+    return take(cx, tl_expand(cx, values, tl_shape_of(cx, g->table)), g);
+}
+
+/* Plain bytes are packed as the data is, and their default is the middle of the range. */
+static tl_tensor *gathered_zeros(tl_onnx_call *call, const gathering *g, tl_tensor *scales)
+{
+    tl_context *cx = call->cx;
+    tl_onnx_type type = tl_onnx_arg_type(call, DATA);
+    if (!tl_onnx_has_arg(call, ZERO_POINTS))
+        return type.narrow ? NULL : tl_cast(cx, tl_int(cx, 1 << (g->bits - 1)), TL_U8);
+    tl_onnx_check_zero_type(call, ZERO_POINTS, type);
+    tl_tensor *zeros = tl_onnx_ranked_arg(call, ZERO_POINTS, tl_rank(scales), tl_rank(scales));
+    if (!type.narrow) {
+        tl_extent count = tl_dim(cx, scales, -1);
+        tl_assume_equal(cx, "the bytes in a row of zero_points, and those that its scales need",
+                        tl_dim(cx, zeros, -1), tl_block_count(cx, count, BYTE_BITS / g->bits));
+        zeros = tl_slice(cx, fields_of(cx, zeros, g->bits), -1, 0, count, 1);
+    }
+    return gathered_parameter(call, zeros, g, "zero_points");
+}
+
+static gathering read_gathering(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_onnx_type type = tl_onnx_arg_type(call, DATA);
+    if (!type.narrow && type.dtype != TL_U8)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "%s is not a quantised type here",
+                       tl_onnx_type_name(type));
+    gathering g = {.table = tl_onnx_ranked_arg(call, DATA, 1, TL_MAX_RANK)};
+    int rank = tl_rank(g.table);
+    g.indices = tl_onnx_ranked_arg(call, INDICES, 0, TL_MAX_RANK + 1 - rank);
+    if (tl_dtype_of(g.indices) != TL_I32 && tl_dtype_of(g.indices) != TL_I64)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "the indices must be i32 or i64, not %s",
+                       tl_dtype_name(tl_dtype_of(g.indices)));
+    g.axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "gather_axis", 0), rank);
+    g.blocked_axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "quantize_axis", 1), rank);
+    g.bits = read_bits(call);
+    g.block = tl_onnx_attr_int(call, "block_size", 128);
+    if (g.block == 0 && tl_onnx_is_float8(type))
+        g.block = INT32_MAX; /* the whole axis */
+    else if (tl_onnx_has_attr(call, "block_size"))
+        g.block = tl_onnx_attr_count(call, "block_size");
+    if (!type.narrow)
+        g.table = fields_of(cx, g.table, g.bits);
+    tl_raise_if(call->arena, tl_context_status(cx));
+    return g;
+}
+
+static tl_tensor *gather_block_quantized(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    gathering g = read_gathering(call);
+    tl_onnx_type type = tl_onnx_arg_type(call, DATA);
+    tl_tensor *scales = tl_onnx_ranked_arg(call, SCALES, tl_rank(g.table), tl_rank(g.table));
+    tl_tensor *q = gathered_levels(call, &g);
+    tl_tensor *level = tl_onnx_is_float8(type)
+                           ? tl_onnx_numbers_in(cx, q, type)
+                           : tl_onnx_centre(call, q, gathered_zeros(call, &g, scales));
+    tl_tensor *y = tl_onnx_scaled(cx, level, gathered_parameter(call, scales, &g, "scales"));
+    return tl_cast(cx, y, tl_dtype_of(scales));
+}
+
 const tl_onnx_rule tl_onnx_block_rules[] = {
+    {"GatherBlockQuantized", gather_block_quantized, .narrow = TL_ARG(DATA) | TL_ARG(ZERO_POINTS)},
     {"MatMulNBits", .build = matmul_n_bits},
     {0},
 };

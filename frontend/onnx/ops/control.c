@@ -28,10 +28,10 @@ static tl_tensor *join_branches(tl_onnx_call *call)
     return NULL;
 }
 
-const tl_onnx_rule tl_onnx_return_rule = {.build = return_from_function};
+const tl_onnx_rule tl_onnx_return_rule = {.build = return_from_function, .narrow = TL_ALL_ARGS};
 const tl_onnx_rule tl_onnx_gate_rule = {.build = gate, .known = TL_ARG(0)};
 
 const tl_onnx_rule tl_onnx_control_rules[] = {
-    {"If", join_branches, .known = TL_ARG(0)},
+    {"If", join_branches, .known = TL_ARG(0), .narrow = TL_ALL_ARGS},
     {0},
 };

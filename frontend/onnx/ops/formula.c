@@ -1,6 +1,7 @@
 #include "frontend/onnx/ops/formula.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "ir/scalar/scalar.h"
 
@@ -15,6 +16,13 @@ tl_tensor *tl_onnx_wide(tl_onnx_call *call)
     return tl_cast(call->cx, call->rule->formula(call, tl_widened(call->cx, x)), tl_dtype_of(x));
 }
 
+tl_tensor *tl_onnx_tanh_gelu(tl_context *cx, tl_tensor *x)
+{
+    /* (1 + tanh(u)) / 2 is sigmoid(2u). */
+    tl_tensor *cubic = tl_addcmul(cx, x, x, tl_mul(cx, x, x), 0.044715);
+    return tl_mul(cx, x, tl_sigmoid(cx, tl_mul(cx, cubic, tl_float(cx, 2 * sqrt(M_2_PI)))));
+}
+
 tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent)
 {
     tl_tensor *i = tl_index(cx, "i", extent);
@@ -24,6 +32,21 @@ tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent)
 tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis)
 {
     return tl_slice(cx, x, axis, INT64_MAX, INT64_MIN, -1);
+}
+
+tl_tensor *tl_onnx_move_axis(tl_context *cx, tl_tensor *x, int from, int to)
+{
+    int64_t order[TL_MAX_RANK];
+    for (int d = 0, other = 0; d < tl_rank(x); d++) {
+        other += other == from;
+        order[d] = d == to ? from : other++;
+    }
+    return tl_permute(cx, x, (tl_ints){order, tl_rank(x)});
+}
+
+tl_tensor *tl_onnx_pick(tl_context *cx, tl_tensor *x, int axis, int64_t position)
+{
+    return tl_squeeze(cx, tl_slice(cx, x, axis, position, position + 1, 1), axis);
 }
 
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count)

@@ -14,10 +14,19 @@ tl_tensor *tl_onnx_unary(tl_onnx_call *call);
 /* That of a row with a formula, which gets input 0 in a wide type. The result is rounded once. */
 tl_tensor *tl_onnx_wide(tl_onnx_call *call);
 
+/* The approximation of GELU by tanh. */
+tl_tensor *tl_onnx_tanh_gelu(tl_context *cx, tl_tensor *x);
+
 /* 0, 1, ... as an i64 vector. */
 tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent);
 
 tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis);
+
+/* The other axes keep their order. */
+tl_tensor *tl_onnx_move_axis(tl_context *cx, tl_tensor *x, int from, int to);
+
+/* x at one position of an axis, which it loses. */
+tl_tensor *tl_onnx_pick(tl_context *cx, tl_tensor *x, int axis, int64_t position);
 
 /* x with one axis cut in two, of which the outer has `count` positions. */
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count);

@@ -204,5 +204,6 @@ const tl_onnx_rule tl_onnx_norm_rules[] = {
     {"LpNormalization", tl_onnx_wide, .formula = lp_norm},
     {"MeanVarianceNormalization", tl_onnx_wide, .formula = mean_variance_norm},
     {"RMSNormalization", .build = rms_norm},
+    {"SimplifiedLayerNormalization", .build = rms_norm}, /* ONNX Runtime's, but in this domain */
     {0},
 };

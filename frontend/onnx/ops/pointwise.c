@@ -1,8 +1,9 @@
 /* Arithmetic, logic and casts, element by element. */
 #include <math.h>
 
+#include "frontend/composite/storage.h"
 #include "frontend/onnx/ops/broadcast.h"
-#include "frontend/onnx/ops/formula.h"
+#include "frontend/onnx/ops/levels.h"
 
 /* For a function of floats that ONNX also allows on integers. */
 static tl_tensor *unary_as_float(tl_onnx_call *call)
@@ -92,12 +93,22 @@ static tl_tensor *is_inf(tl_onnx_call *call)
     return tl_or(cx, tl_eq(cx, x, tl_float(cx, low)), tl_eq(cx, x, tl_float(cx, high)));
 }
 
-static tl_tensor *cast_to(tl_onnx_call *call, tl_dtype dtype)
+/* A narrow integer keeps the low bits of the nearest whole number. */
+static tl_tensor *cast_to(tl_onnx_call *call, tl_onnx_type type)
 {
-    /* These two govern only casts to 8-bit floats, which are refused by their type. */
+    tl_context *cx = call->cx;
+    /* The first governs only casts to 8-bit floats, and the second those to float8e8m0. */
     tl_onnx_attr_int(call, "saturate", 1);
     tl_onnx_attr_choice(call, "round_mode", "up|down|nearest");
-    return tl_cast(call->cx, tl_onnx_arg(call, 0), dtype);
+    tl_tensor *x = tl_onnx_numbers_in(cx, tl_onnx_arg(call, 0), tl_onnx_arg_type(call, 0));
+    tl_onnx_set_narrow(call, type.narrow);
+    if (!type.narrow)
+        return tl_cast(cx, x, type.dtype);
+    if (tl_onnx_is_float8(type))
+        return tl_onnx_to_float8(call, x, type);
+    if (tl_onnx_is_float(tl_dtype_of(x)))
+        x = tl_cast(cx, tl_round(cx, x), TL_I32);
+    return tl_wrap_to(cx, x, type.narrow->format);
 }
 
 static tl_tensor *cast(tl_onnx_call *call)
@@ -107,13 +118,13 @@ static tl_tensor *cast(tl_onnx_call *call)
         "BOOL|INT8|INT16|INT32|INT64|UINT8|UINT16|UINT32|UINT64|FLOAT16|BFLOAT16|FLOAT|DOUBLE";
     tl_onnx_require_attr(call, "to");
     if (call->opset < 6)
-        return cast_to(call, tl_onnx_attr_choice(call, "to", names));
-    return cast_to(call, tl_onnx_attr_dtype(call, "to", TL_F32));
+        return cast_to(call, (tl_onnx_type){.dtype = tl_onnx_attr_choice(call, "to", names)});
+    return cast_to(call, tl_onnx_attr_type(call, "to"));
 }
 
 static tl_tensor *cast_like(tl_onnx_call *call)
 {
-    return cast_to(call, tl_onnx_arg_dtype(call, 1));
+    return cast_to(call, tl_onnx_arg_type(call, 1));
 }
 
 /* The exponent may have another type than the base, whose type the result has. */
@@ -187,8 +198,8 @@ const tl_onnx_rule tl_onnx_pointwise_rules[] = {
     {"BitwiseNot", tl_onnx_unary, .unary = tl_not},
     {"BitwiseOr", binary, .binary = tl_or},
     {"BitwiseXor", binary, .binary = tl_xor},
-    {"Cast", .build = cast},
-    {"CastLike", cast_like, .unread = TL_ARG(1)},
+    {"Cast", cast, .narrow = TL_ARG(0)},
+    {"CastLike", cast_like, .unread = TL_ARG(1), .narrow = TL_ALL_ARGS},
     {"Ceil", tl_onnx_unary, .unary = tl_ceil},
     {"Clip", .build = clip},
     {"Cos", tl_onnx_unary, .unary = tl_cos},
@@ -202,7 +213,7 @@ const tl_onnx_rule tl_onnx_pointwise_rules[] = {
     {"Floor", tl_onnx_unary, .unary = tl_floor},
     {"Greater", binary, .binary = tl_gt},
     {"GreaterOrEqual", binary, .binary = tl_ge},
-    {"Identity", .build = identity},
+    {"Identity", identity, .narrow = TL_ARG(0)},
     {"IsInf", .build = is_inf},
     {"IsNaN", tl_onnx_unary, .unary = tl_isnan},
     {"Less", binary, .binary = tl_lt},

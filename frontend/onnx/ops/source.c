@@ -116,7 +116,7 @@ const tl_onnx_rule tl_onnx_source_rules[] = {
     {"Constant", .build = constant},
     {"ConstantOfShape", constant_of_shape, .known = TL_ARG(0)},
     {"Range", range, .known = TL_ARG(0) | TL_ARG(1) | TL_ARG(2)},
-    {"Shape", shape, .unread = TL_ARG(0)},
-    {"Size", size, .unread = TL_ARG(0)},
+    {"Shape", shape, .unread = TL_ARG(0), .narrow = TL_ARG(0)},
+    {"Size", size, .unread = TL_ARG(0), .narrow = TL_ARG(0)},
     {0},
 };

@@ -1,4 +1,6 @@
 /* Convolution and pooling, over [batch, channel, spatial...]. */
+#include "frontend/onnx/ops/window.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -97,11 +99,13 @@ static tl_window read_window(tl_onnx_call *call, tl_tensor **x, tl_ints size, tl
 
 /* ---- Convolution ---- */
 
-/* The spatial extents of the weight, which is input 1. */
-static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
+/* The spatial extents of the weight. */
+static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight)
 {
     int n = spatial_rank(call, x);
-    tl_tensor *weight = tl_onnx_ranked_arg(call, 1, tl_rank(x), tl_rank(x));
+    if (tl_rank(weight) != tl_rank(x))
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "the weight has %d axes, but must have %d",
+                       tl_rank(weight), tl_rank(x));
     tl_ints size = {tl_shape_of(call->cx, weight).at + FIRST_SPATIAL, n};
     tl_raise_if(call->arena, tl_context_status(call->cx));
     const int64_t *stated = read_list(call, "kernel_shape", n, 1);
@@ -110,12 +114,16 @@ static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x)
     return size;
 }
 
+tl_tensor *tl_onnx_convolve(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight, tl_tensor *bias)
+{
+    tl_window window = read_window(call, &x, kernel_size(call, x, weight), tl_int(call->cx, 0));
+    return tl_conv(call->cx, x, weight, bias, tl_onnx_attr_int(call, "group", 1), &window);
+}
+
 static tl_tensor *conv(tl_onnx_call *call)
 {
-    tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_window window = read_window(call, &x, kernel_size(call, x), tl_int(call->cx, 0));
-    return tl_conv(call->cx, x, tl_onnx_arg(call, 1), tl_onnx_optional_arg(call, 2),
-                   tl_onnx_attr_int(call, "group", 1), &window);
+    tl_tensor *x = tl_onnx_arg(call, 0), *weight = tl_onnx_arg(call, 1);
+    return tl_onnx_convolve(call, x, weight, tl_onnx_optional_arg(call, 2));
 }
 
 /* ---- Transposed convolution ----
@@ -229,7 +237,7 @@ static void settle_padding(tl_onnx_call *call, tl_tensor *x, tl_ints size, const
 static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
-    tl_ints size = kernel_size(call, x);
+    tl_ints size = kernel_size(call, x, tl_onnx_arg(call, 1));
     settings s = read_settings(call, size.count);
     settle_padding(call, x, size, &s);
     int64_t groups = tl_onnx_has_attr(call, "group") ? tl_onnx_attr_count(call, "group") : 1;
@@ -345,12 +353,17 @@ static tl_tensor *max_pool(tl_onnx_call *call)
     return maxima;
 }
 
-static tl_tensor *average_pool(tl_onnx_call *call)
+tl_tensor *tl_onnx_average_pool(tl_onnx_call *call, tl_tensor *x)
 {
     bool counted = tl_onnx_attr_int(call, "count_include_pad", 0);
-    pool p = read_pool(call, tl_onnx_arg(call, 0), counted ? tl_int(call->cx, 0) : NULL);
+    pool p = read_pool(call, x, counted ? tl_int(call->cx, 0) : NULL);
     p.window.count_padding = counted;
     return tl_avg_pool(call->cx, p.x, p.size, &p.window);
+}
+
+static tl_tensor *average_pool(tl_onnx_call *call)
+{
+    return tl_onnx_average_pool(call, tl_onnx_arg(call, 0));
 }
 
 static double exponent_of(tl_onnx_call *call)
