@@ -93,7 +93,15 @@ static tl_tensor *is_inf(tl_onnx_call *call)
     return tl_or(cx, tl_eq(cx, x, tl_float(cx, low)), tl_eq(cx, x, tl_float(cx, high)));
 }
 
-/* A narrow integer keeps the low bits of the nearest whole number. */
+/* An integer keeps its low bits. A float is rounded, and gives 0 if it is out of range. */
+static tl_tensor *to_narrow_integer(tl_context *cx, tl_tensor *x, tl_storage format)
+{
+    if (!tl_onnx_is_float(tl_dtype_of(x)))
+        return tl_wrap_to(cx, x, format);
+    tl_tensor *whole = tl_cast(cx, tl_round(cx, x), TL_I32), *low = tl_wrap_to(cx, whole, format);
+    return tl_where(cx, tl_eq(cx, tl_cast(cx, low, TL_I32), whole), low, tl_int(cx, 0));
+}
+
 static tl_tensor *cast_to(tl_onnx_call *call, tl_onnx_type type)
 {
     tl_context *cx = call->cx;
@@ -106,9 +114,7 @@ static tl_tensor *cast_to(tl_onnx_call *call, tl_onnx_type type)
         return tl_cast(cx, x, type.dtype);
     if (tl_onnx_is_float8(type))
         return tl_onnx_to_float8(call, x, type);
-    if (tl_onnx_is_float(tl_dtype_of(x)))
-        x = tl_cast(cx, tl_round(cx, x), TL_I32);
-    return tl_wrap_to(cx, x, type.narrow->format);
+    return to_narrow_integer(cx, x, type.narrow->format);
 }
 
 static tl_tensor *cast(tl_onnx_call *call)
