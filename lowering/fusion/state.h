@@ -49,9 +49,10 @@ typedef struct tl_fusion_tensor {
     double largest_constant; /* the elements of the largest that it follows from */
     int size, cost;          /* of its element, in nodes and by tl_op_cost */
     int wide_reads;          /* of tensors no smaller than itself */
-    bool feeds_update;       /* or a collective, and so must be stored */
-    bool follows_fold;       /* it is one, or is computed from one */
-    bool is_in_pieces;       /* each of which has a group */
+    int decoding;      /* if it just widens and rescales bytes: the steps from those, plus 1 */
+    bool feeds_update; /* or a collective, and so must be stored */
+    bool follows_fold; /* it is one, or is computed from one */
+    bool is_in_pieces; /* each of which has a group */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
     const char *why_stored;
@@ -125,9 +126,6 @@ bool tl_reads_constants(tl_fusion *f, tl_node *value);
 
 /* Hands an earlier group's work over to a later one. */
 void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier);
-
-/* The same ranges for every group with these extents. */
-tl_list tl_numbered_ranges(tl_ir *ir, tl_list like);
 
 /* ---- The steps that join groups, in their order ---- */
 
