@@ -14,6 +14,16 @@ static tl_dtype coarsest_type(const tl_onnx_model *model, tl_dtype output)
     return tl_onnx_computes_in(model, TL_F16) ? TL_F16 : output;
 }
 
+static bool rounds_to_levels(const char *op)
+{
+    static const char *const parts[] = {"QuantizeLinear", "QLinear", "QGemm", "DynamicQuantize",
+                                        "MatMulNBits"};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        if (strstr(op, parts[i]))
+            return true;
+    return false;
+}
+
 /* A rounding error ahead of a quantiser moves a value by a whole level, and each later one spreads
  * that. Two correct runtimes then differ by noise, of at most this share of a result's deviation.
  */
@@ -23,8 +33,7 @@ static double quantisation_noise(const tl_onnx_model *model)
     int quantisers = 0;
     tl_onnx_operator op;
     for (int i = 0; i < tl_onnx_operator_count(model); i++)
-        if (tl_onnx_operator_at(model, i, &op) == TL_OK &&
-            (!strcmp(op.name, "QuantizeLinear") || !strcmp(op.name, "DynamicQuantizeLinear")))
+        if (tl_onnx_operator_at(model, i, &op) == TL_OK && rounds_to_levels(op.name))
             quantisers += op.node_count;
     return fmin(per_quantiser * quantisers, most);
 }

@@ -28,6 +28,16 @@ foreach(text operators layers families exporters)
   tenlo_add_emulated_test(onnx_${text}_emulated_test ${run_cases} ${here}/${text}.txt cuda)
 endforeach()
 
+# Stated tolerances, as the default ones allow a quantised model some noise.
+set(closely --rtol 1e-3 --atol 1e-5)
+foreach(text quantized fused)
+  add_test(NAME onnx_${text}_ref_test COMMAND ${run_cases} ${here}/${text}.txt ref ${closely})
+  if(TENLO_WITH_LLVM)
+    add_test(NAME onnx_${text}_cpu_test COMMAND ${run_cases} ${here}/${text}.txt cpu ${closely})
+  endif()
+  tenlo_add_emulated_test(onnx_${text}_emulated_test ${run_cases} ${here}/${text}.txt cuda ${closely})
+endforeach()
+
 add_test(NAME onnx_wide_operands_ref_test COMMAND ${run_cases} ${here}/wide_operands.txt ref)
 if(TENLO_WITH_LLVM)
   add_test(NAME onnx_wide_operands_cpu_test COMMAND ${run_cases} ${here}/wide_operands.txt cpu)
