@@ -34,13 +34,15 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
-foreach(name IN ITEMS dsl_attention attention_spelling factor in_place pieces results symbolic)
+foreach(name IN ITEMS dsl_attention attention_spelling factor in_place pieces quantized results symbolic)
   tenlo_add_emulated_test(${name}_emulated_test
                           env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:${name}_test>)
 endforeach()
 # Each sort is dozens of kernels, which the stand-in is slow to compile.
 tenlo_add_emulated_test(order_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=3:3 $<TARGET_FILE:order_test>)
+tenlo_add_emulated_test(random_quantized_emulated_test
+                        env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:2 $<TARGET_FILE:random_quantized_test>)
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)

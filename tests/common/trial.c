@@ -251,6 +251,7 @@ static void run_on(trial *t, tl_device device)
     succeed(tl_compile_scheduled(t->cx,
                                  TL_OPTIONS(.device = device, .threads = 2, .strict = t->strict,
                                             .tf32 = t->tf32, .schedule = t->schedule,
+                                            .arch = device == TL_DEVICE_CPU ? t->arch : NULL,
                                             .approximate = t->approximate),
                                  t->scheduler, &program));
     void **inputs = TL_NEW(&t->arena, void *, t->inputs.count);

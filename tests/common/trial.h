@@ -42,6 +42,7 @@ typedef struct trial {
     closeness closeness; /* of the expectations that follow */
     tl_scheduler scheduler;
     const char *schedule; /* for the run */
+    const char *arch;     /* for a run on the CPU, in place of its own */
     bool strict, tf32, approximate;
 
     tl_arena arena;

@@ -43,6 +43,16 @@ TRIAL(a_small_window_stays_whole)
     EXPECT_LAUNCHES(1);
 }
 
+TRIAL(an_early_sum_does_not_overflow)
+{
+    t->closeness = RELATIVE;
+    tl_tensor *a =
+        tl_expand(cx, given(t, TL_F32, TL_SHAPE(1, 1), VALUES(0x1p123)), TL_SHAPE(1, 64));
+    tl_tensor *b =
+        tl_expand(cx, given(t, TL_F32, TL_SHAPE(2, 1), VALUES(0x1p-100, 0)), TL_SHAPE(2, 64));
+    EXPECT(tl_einsum(cx, "ij,kl->ik", TL_LIST(a, b)), TL_F32, TL_SHAPE(1, 2), VALUES(0x1p35, 0));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -50,6 +60,7 @@ int main(void)
         cmocka_unit_test(an_empty_private_axis_gives_zero_even_beside_an_infinity),
         cmocka_unit_test(a_large_window_goes_one_axis_at_a_time),
         cmocka_unit_test(a_small_window_stays_whole),
+        cmocka_unit_test(an_early_sum_does_not_overflow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -151,8 +151,19 @@ TRIAL(strict_sums_keep_their_order)
 {
     t->strict = true;
     EXPECT_AS_INTERPRETED(histogram(t, TL_SUM, 9001));
-    EXPECT_AS_INTERPRETED(tl_scan(cx, TL_SUM, unknown(t, TL_F64, TL_SHAPE(100)), 0));
+    EXPECT_AS_INTERPRETED(tl_scan(cx, TL_SUM, unknown(t, TL_F32, TL_SHAPE(100)), 0));
     assert_int_equal(occurrences(KERNELS(), "sum("), 0);
+}
+
+TRIAL(a_running_sum_of_f64_goes_from_first_to_last)
+{
+    enum { COUNT = 500 };
+    double *terms = new_values(t, COUNT);
+    for (int i = 0; i < COUNT; i += 3)
+        terms[i] = 1.0 / (i + 3);
+    t->closeness = EXACT;
+    EXPECT_AS_INTERPRETED(
+        tl_scan(cx, TL_SUM, given(t, TL_F64, TL_SHAPE(COUNT), (numbers){terms, COUNT}), 0));
 }
 
 int main(void)
@@ -165,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_scan_keeps_negative_zeros_and_passes_a_nan_only_forwards),
         cmocka_unit_test(a_histogram_has_private_tables),
         cmocka_unit_test(strict_sums_keep_their_order),
+        cmocka_unit_test(a_running_sum_of_f64_goes_from_first_to_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
