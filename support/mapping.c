@@ -5,12 +5,14 @@
 #include "support/heap.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A read may bring in this much around its address. */
 enum { HUGE_PAGE = 2 << 20 };
@@ -53,6 +55,49 @@ tl_mapping *tl_mapping_create(int file, size_t size, const char *path)
     if (mapping->has_checksum)
         mapping->checksum = checksum_of(mapping);
     return mapping;
+}
+
+static tl_status cannot_read(const char *path)
+{
+    return tl_fail(errno == ENOMEM ? TL_ERR_MEMORY : TL_ERR_FILE, "cannot read %s: %s", path,
+                   strerror(errno));
+}
+
+static bool is_lfs_pointer(const tl_mapping *file)
+{
+    static const char start[] = "version https://git-lfs";
+    return file->size >= strlen(start) && memcmp(file->bytes, start, strlen(start)) == 0;
+}
+
+static tl_status map(const char *path, int file, const char *what, tl_mapping **mapping)
+{
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return cannot_read(path);
+    if (!S_ISREG(facts.st_mode))
+        return tl_fail(TL_ERR_FILE, "%s is %s, not %s", path,
+                       S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device", what);
+    size_t size = (size_t)facts.st_size;
+    if (size == 0)
+        return tl_fail(TL_ERR_FILE, "%s is empty, so it is not %s", path, what);
+    *mapping = tl_mapping_create(file, size, path);
+    if (!*mapping)
+        return cannot_read(path);
+    if (is_lfs_pointer(*mapping))
+        return tl_fail(TL_ERR_FILE,
+                       "%s is a Git LFS pointer, not %s: fetch the file with `git lfs pull`", path,
+                       what);
+    return TL_OK;
+}
+
+tl_status tl_mapping_open(const char *path, const char *what, tl_mapping **mapping)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return cannot_read(path);
+    tl_status status = map(path, descriptor, what, mapping);
+    close(descriptor);
+    return status;
 }
 
 void tl_mapping_retain(tl_mapping *mapping)

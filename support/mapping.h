@@ -23,6 +23,9 @@ typedef struct tl_mapping {
 
 /* The caller is the first owner, and may close the file. NULL on failure, with errno set. */
 tl_mapping *tl_mapping_create(int file, size_t size, const char *path);
+/* The same for a path, with a message in which `what` says what the file should be. The caller
+ * releases *mapping even after a failure. */
+tl_status tl_mapping_open(const char *path, const char *what, tl_mapping **mapping);
 void tl_mapping_retain(tl_mapping *mapping);
 void tl_mapping_release(tl_mapping *mapping); /* accepts NULL */
 

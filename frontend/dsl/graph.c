@@ -122,8 +122,9 @@ typedef struct constant_source {
 
 static void keep_file(tl_context *cx, tl_mapping *file)
 {
-    if (cx->files.count && cx->files.at[cx->files.count - 1] == file)
-        return;
+    for (int i = cx->files.count - 1; i >= 0; i--)
+        if (cx->files.at[i] == file)
+            return;
     TL_PUSH(&cx->ir.arena, &cx->files, file);
     tl_mapping_retain(file);
 }
@@ -138,11 +139,8 @@ static const void *copy_elements(tl_request *r, const void *data, size_t size)
     return bytes;
 }
 
-static tl_node *build_constant(tl_request *r)
+static size_t constant_bytes(tl_request *r, tl_node *shape)
 {
-    const constant_source *source = r->more;
-    tl_arena *arena = &r->ir->arena;
-    tl_node *shape = leaf_shape(r);
     size_t size = tl_dtype_size(r->dtype);
     TL_EACH(extent, tl_sources(shape)) {
         if (!tl_is_const(extent))
@@ -150,22 +148,34 @@ static tl_node *build_constant(tl_request *r)
                       tl_describe_dims(r, tl_sources(shape)));
         size *= (size_t)extent->arg;
     }
-    if (size && !source->data)
+    return size;
+}
+
+static tl_node *make_constant(tl_request *r, tl_node *shape, constant_source source)
+{
+    tl_arena *arena = &r->ir->arena;
+    size_t size = constant_bytes(r, shape);
+    if (size && !source.data)
         tl_refuse(r, TL_ERR_ARGUMENT, "the data is NULL");
 
     tl_constant_data *data = TL_NEW(arena, tl_constant_data, 1);
     data->name = r->text && *r->text ? tl_format(arena, "%s", r->text) : "constant";
     /* A file's bools may be other than 0 and 1. */
-    if (source->file && tl_mapping_holds(source->file, source->data) && r->dtype != TL_BOOL) {
-        keep_file(r->cx, source->file);
-        data->bytes = source->data;
-        data->file = source->file;
+    if (source.file && tl_mapping_holds(source.file, source.data) && r->dtype != TL_BOOL) {
+        keep_file(r->cx, source.file);
+        data->bytes = source.data;
+        data->file = source.file;
     } else {
-        data->bytes = copy_elements(r, source->data, size);
+        data->bytes = copy_elements(r, source.data, size);
     }
     tl_head head = {
         .op = TL_IR_CONSTANT, .type = r->dtype, .arg = r->ir->next_identity++, .data = data};
     return tl_ir_intern(r->ir, head, TL_LIST(shape));
+}
+
+static tl_node *build_constant(tl_request *r)
+{
+    return make_constant(r, leaf_shape(r), *(const constant_source *)r->more);
 }
 
 tl_tensor *tl_constant_from(tl_context *cx, tl_mapping *file, const char *name, tl_dtype dtype,
@@ -182,6 +192,61 @@ tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shap
                        const void *data)
 {
     return tl_constant_from(cx, NULL, name, dtype, shape, data);
+}
+
+/* A context maps each file once, by whatever path it is named. */
+static tl_mapping *mapping_of(tl_request *r, const char *path)
+{
+    tl_context *cx = r->cx;
+    struct stat facts;
+    bool exists = stat(path, &facts) == 0;
+    for (int i = 0; exists && i < cx->files.count; i++) {
+        tl_mapping *file = cx->files.at[i];
+        if (file->serves_programs && file->facts.st_dev == facts.st_dev &&
+            file->facts.st_ino == facts.st_ino)
+            return file;
+    }
+    /* The slot comes first, so that running out of memory cannot leak the mapping. */
+    TL_PUSH(&r->ir->arena, &cx->files, NULL);
+    tl_mapping **slot = &cx->files.at[cx->files.count - 1];
+    tl_status status = tl_mapping_open(path, "a file of weights", slot);
+    if (status != TL_OK) {
+        tl_mapping_release(cx->files.at[--cx->files.count]);
+        tl_refuse(r, status, "%s", tl_last_error());
+    }
+    (*slot)->serves_programs = true;
+    return *slot;
+}
+
+static tl_node *build_file_constant(tl_request *r)
+{
+    const char *path = r->more;
+    tl_node *shape = leaf_shape(r);
+    size_t size = constant_bytes(r, shape), offset = (size_t)r->integer;
+    if (!path || r->integer < 0)
+        tl_refuse(r, TL_ERR_ARGUMENT, path ? "the offset is negative" : "the path is NULL");
+    tl_mapping *file = mapping_of(r, path);
+    bool fits = offset <= file->size && size <= file->size - offset;
+    /* Bools are copied now, and a file that has grown is not truncated. */
+    if ((r->dtype == TL_BOOL || !fits) && tl_mapping_check(file) != TL_OK)
+        tl_refuse(r, TL_ERR_FILE, "%s", tl_last_error());
+    if (!fits)
+        tl_refuse(r, TL_ERR_FILE,
+                  "%s is truncated: it has %zu bytes, but %zu are needed from offset %zu on", path,
+                  file->size, size, offset);
+    return make_constant(r, shape, (constant_source){file->bytes + offset, file});
+}
+
+tl_tensor *tl_file_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
+                            const char *path, int64_t offset)
+{
+    return tl_build(cx, build_file_constant,
+                    (tl_request){.name = "file_constant",
+                                 .text = name,
+                                 .dtype = dtype,
+                                 .ints = shape,
+                                 .integer = offset,
+                                 .more = path});
 }
 
 /* The one index that may lie beyond TL_INDEX_LIMIT. No arithmetic is done on such a one: it is

@@ -77,7 +77,7 @@ static const tl_mapping *mapping_of(finder *f, const char *location)
     const char *path = confined_path(f, location);
     TL_PUSH(f->arena, &model->data_files, {location, NULL});
     tl_mapping **mapping = &model->data_files.at[model->data_files.count - 1].mapping;
-    tl_raise_if(f->arena, tl_onnx_map(path, "a file of weights", mapping));
+    tl_raise_if(f->arena, tl_mapping_open(path, "a file of weights", mapping));
     (*mapping)->serves_programs = true;
     return *mapping;
 }

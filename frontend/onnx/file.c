@@ -1,19 +1,16 @@
 #include "frontend/onnx/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "frontend/onnx/outline.h"
 #include "support/heap.h"
 #include "support/limits.h"
 
-static tl_status cannot(const char *verb, const char *path, int error)
+static tl_status cannot_write(const char *path, int error)
 {
-    return tl_fail(error == ENOMEM ? TL_ERR_MEMORY : TL_ERR_FILE, "cannot %s %s: %s", verb, path,
+    return tl_fail(error == ENOMEM ? TL_ERR_MEMORY : TL_ERR_FILE, "cannot write %s: %s", path,
                    strerror(error));
 }
 
@@ -71,48 +68,11 @@ ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescript
     return message;
 }
 
-static bool is_lfs_pointer(const tl_mapping *file)
-{
-    static const char start[] = "version https://git-lfs";
-    return file->size >= strlen(start) && memcmp(file->bytes, start, strlen(start)) == 0;
-}
-
-static tl_status map(const char *path, int file, const char *what, tl_mapping **mapping)
-{
-    struct stat facts;
-    if (fstat(file, &facts) != 0)
-        return cannot("read", path, errno);
-    if (!S_ISREG(facts.st_mode))
-        return tl_fail(TL_ERR_FILE, "%s is %s, not %s", path,
-                       S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device", what);
-    size_t size = (size_t)facts.st_size;
-    if (size == 0)
-        return tl_fail(TL_ERR_FILE, "%s is empty, so it is not %s", path, what);
-    *mapping = tl_mapping_create(file, size, path);
-    if (!*mapping)
-        return cannot("read", path, errno);
-    if (is_lfs_pointer(*mapping))
-        return tl_fail(TL_ERR_FILE,
-                       "%s is a Git LFS pointer, not %s: fetch the file with `git lfs pull`", path,
-                       what);
-    return TL_OK;
-}
-
-tl_status tl_onnx_map(const char *path, const char *what, tl_mapping **mapping)
-{
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return cannot("read", path, errno);
-    tl_status status = map(path, descriptor, what, mapping);
-    close(descriptor);
-    return status;
-}
-
 ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
                                const ProtobufCMessageDescriptor *type, const char *what,
                                tl_mapping **mapping)
 {
-    tl_raise_if(arena, tl_onnx_map(path, what, mapping));
+    tl_raise_if(arena, tl_mapping_open(path, what, mapping));
     const tl_mapping *file = *mapping;
     TL_ASSERT(arena, file);
     ProtobufCMessage *message = tl_onnx_unpack(
@@ -143,8 +103,8 @@ tl_status tl_onnx_write_message(const char *path, const ProtobufCMessage *messag
                        "cannot write %s: %zu bytes are past protobuf's limit of 2 GiB", path, size);
     file_buffer buffer = {{append}, fopen(path, "wbe")};
     if (!buffer.file)
-        return cannot("write", path, errno);
+        return cannot_write(path, errno);
     protobuf_c_message_pack_to_buffer(message, &buffer.base);
     bool failed = ferror(buffer.file);
-    return fclose(buffer.file) != 0 || failed ? cannot("write", path, errno) : TL_OK;
+    return fclose(buffer.file) != 0 || failed ? cannot_write(path, errno) : TL_OK;
 }

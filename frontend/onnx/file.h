@@ -7,10 +7,8 @@
 #include "support/arena.h"
 #include "support/mapping.h"
 
-/* In these two, `what` names the file for the user, and the caller releases the mapping even after
- * a failure. */
-tl_status tl_onnx_map(const char *path, const char *what, tl_mapping **mapping);
-/* The message lies in the arena, and its bulk in the mapping: see frontend/onnx/outline.h. */
+/* `what` and `mapping` are as for tl_mapping_open. The message lies in the arena, and its bulk in
+ * the mapping: see frontend/onnx/outline.h. */
 ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
                                const ProtobufCMessageDescriptor *type, const char *what,
                                tl_mapping **mapping);

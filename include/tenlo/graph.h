@@ -98,6 +98,12 @@ TL_API void tl_set_output_in_place(tl_context *cx, int output, int input);
 TL_API tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
                               const void *data);
 
+/* A constant whose elements lie in a file, from a byte offset on. The file is mapped, and not read
+ * until a compile, which fails if it has been written to since. A program takes its own copy,
+ * unless it has `map_weights`. */
+TL_API tl_tensor *tl_file_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
+                                   const char *path, int64_t offset);
+
 /* Literals: scalars that take the type of the tensor they meet, or else i64 and f32. */
 TL_API tl_tensor *tl_int(tl_context *cx, int64_t value);
 TL_API tl_tensor *tl_float(tl_context *cx, double value);

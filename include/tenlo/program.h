@@ -42,8 +42,9 @@ typedef struct tl_options {
     /* Allows faster algorithms that do more than round, such as Winograd's convolutions, in which
      * zeros become noise and a NaN spreads. It is an error together with `strict`. */
     bool approximate;
-    /* Lets a CPU program read large weights in place from a model's files of external data, where
-     * it would keep a copy. Nothing may then change those files until the program is freed. */
+    /* Lets a CPU program read large weights in place from a model's files of external data, or
+     * those of tl_file_constant, where it would keep a copy. Nothing may then change those files
+     * until the program is freed. */
     bool map_weights;
 } tl_options;
 
