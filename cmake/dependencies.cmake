@@ -81,6 +81,12 @@ find_path(TENLO_DLPACK_INCLUDE dlpack/dlpack.h)
 tenlo_option(TENLO_WITH_DLPACK "Run programs on DLPack tensors"
              "DLPack's header (Debian: libdlpack-dev)" TENLO_DLPACK_INCLUDE)
 
+# Only the tokenizer of examples/llama links it.
+find_library(TENLO_PCRE2 pcre2-8)
+find_path(TENLO_PCRE2_INCLUDE pcre2.h)
+tenlo_option(TENLO_WITH_PCRE2 "Build the example that runs language models"
+             "PCRE2 (Debian: libpcre2-dev)" TENLO_PCRE2 AND TENLO_PCRE2_INCLUDE)
+
 # Static where possible, so that the executable runs on a machine without it.
 find_library(TENLO_JANSSON NAMES libjansson.a jansson)
 find_path(TENLO_JANSSON_INCLUDE jansson.h)

@@ -16,6 +16,14 @@ target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fas
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE tenlo m)
 
+# tests/llama runs this one.
+if(TENLO_WITH_PCRE2)
+  add_executable(llama llama/formats.c llama/gguf.c llama/main.c llama/model.c
+                               llama/tokenizer.c)
+  target_include_directories(llama SYSTEM PRIVATE ${TENLO_PCRE2_INCLUDE})
+  target_link_libraries(llama PRIVATE tenlo ${TENLO_PCRE2} m)
+endif()
+
 # tests/dist starts this one.
 if(TENLO_WITH_MPI)
   add_executable(sharded_transformer sharded_transformer.c)

@@ -57,7 +57,7 @@ quietly() {
 build_packages=(gcc:cc libc6-dev cmake:cmake ninja-build:ninja
     "llvm-19-dev:llvm-config-22,llvm-config-21,llvm-config-20"
     protobuf-c-compiler:protoc-c libprotobuf-c-dev libjansson-dev libdlpack-dev libxxhash-dev
-    libopenblas0-pthread libopenmpi-dev:mpicc openmpi-bin:mpirun)
+    libpcre2-dev libopenblas0-pthread libopenmpi-dev:mpicc openmpi-bin:mpirun)
 # shellcheck disable=SC2034 # the scripts use it
 test_packages=("${build_packages[@]}" g++:g++ libcmocka-dev pkgconf:pkg-config python3:python3
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user:qemu-aarch64)
