@@ -14,10 +14,19 @@ tl_tensor *tl_onnx_unary(tl_onnx_call *call);
 /* That of a row with a formula, which gets input 0 in a wide type. The result is rounded once. */
 tl_tensor *tl_onnx_wide(tl_onnx_call *call);
 
+/* The approximation of GELU by tanh. */
+tl_tensor *tl_onnx_tanh_gelu(tl_context *cx, tl_tensor *x);
+
 /* 0, 1, ... as an i64 vector. */
 tl_tensor *tl_onnx_count_up(tl_context *cx, tl_extent extent);
 
 tl_tensor *tl_onnx_reverse(tl_context *cx, tl_tensor *x, int axis);
+
+/* The other axes keep their order. */
+tl_tensor *tl_onnx_move_axis(tl_context *cx, tl_tensor *x, int from, int to);
+
+/* x at one position of an axis, which it loses. */
+tl_tensor *tl_onnx_pick(tl_context *cx, tl_tensor *x, int axis, int64_t position);
 
 /* x with one axis cut in two, of which the outer has `count` positions. */
 tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_t count);
@@ -33,6 +42,16 @@ void tl_onnx_need_elements(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent
 
 /* Input k, which must have from `least` to `most` axes. */
 tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most);
+
+/* x, whose axis must have the given extent. `what` names the two in a message. */
+tl_tensor *tl_onnx_with_extent(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent extent,
+                               const char *what);
+
+/* Input k, which must be a vector of the given length. */
+tl_tensor *tl_onnx_vector_arg(tl_onnx_call *call, int k, tl_extent length);
+
+/* Takes an integer attribute of which only one value, its default, is supported. */
+void tl_onnx_attr_only(tl_onnx_call *call, const char *name, int64_t supported);
 
 /* A required attribute that counts something. */
 int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name);
