@@ -14,16 +14,13 @@ static tl_node *at_one(tl_ir *ir, tl_node *node, tl_node *symbol)
     return tl_ir_replace(ir, node, TL_LIST(symbol), TL_LIST(tl_ix(ir, 1)));
 }
 
-static bool stays_large(tl_ir *ir, tl_node *operand, tl_node *symbol)
+/* Whether an operand that a run has to pack is a large matrix, even where a symbol is 1. */
+static bool stays_large(tl_ir *ir, const tl_node *fold, int side, tl_list columns, tl_node *symbol)
 {
-    tl_nodes reads = tl_reads_in(ir, at_one(ir, operand, symbol));
-    TL_EACH(read, operand->is_constant ? TL_NO_NODES : TL_ITEMS(reads)) {
-        tl_list dims = tl_dims(tl_read_tensor(read));
-        if (dims.count > 1 &&
-            tl_estimate_volume(ir, tl_list_from(dims, dims.count - 2)) >= LARGE_MATRIX)
-            return true;
-    }
-    return false;
+    tl_node *extents =
+        tl_ir_tuple(ir, tl_ir_extents(ir, tl_ir_concat(ir, columns, tl_bound_ranges(fold))));
+    return !tl_fold_elements(fold).at[0]->src[side]->is_constant &&
+           tl_estimate_volume(ir, tl_sources(at_one(ir, extents, symbol))) >= LARGE_MATRIX;
 }
 
 /* The symbol that counts the rows of such a contraction, or NULL. */
@@ -42,7 +39,7 @@ static tl_node *row_count(tl_ir *ir, tl_node *body)
             int axis = tl_list_find(ranges, row);
             if (match.only[side].count == 1 && count->op == TL_IR_SYMBOL && axis >= 0 &&
                 axis < ranges.count - 1 &&
-                stays_large(ir, tl_fold_elements(fold).at[0]->src[!side], count))
+                stays_large(ir, fold, !side, TL_ITEMS(match.only[!side]), count))
                 return count;
         }
     }
