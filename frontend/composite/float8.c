@@ -8,7 +8,7 @@ enum { SIGN = 0x80, MAGNITUDE = 0x7f };
 enum { F16_FRACTION = 10, F16_BIAS = 15, F16_TOP_EXPONENT = 0x7c00 };
 
 /* The exponent and fraction go where f16 has its own, and the sign is extended into place. */
-static tl_tensor *as_f16_bits(tl_context *cx, tl_tensor *codes, const tl_storage_info *f)
+static tl_tensor *as_f16_bits(tl_context *cx, tl_tensor *codes, const tl_float8 *f)
 {
     int shift = F16_FRACTION - f->fraction_bits, kept = INT16_MIN | MAGNITUDE << shift;
     tl_tensor *extended = tl_cast(cx, tl_cast(cx, codes, TL_I8), TL_I16);
@@ -22,7 +22,7 @@ static tl_tensor *scaled_f16(tl_context *cx, tl_tensor *bits, int exponent)
     return exponent ? tl_mul(cx, value, tl_float(cx, ldexp(1, exponent))) : value;
 }
 
-tl_tensor *tl_decode_float8(tl_context *cx, tl_tensor *codes, const tl_storage_info *f)
+tl_tensor *tl_decode_float8(tl_context *cx, tl_tensor *codes, const tl_float8 *f)
 {
     tl_tensor *bits = as_f16_bits(cx, codes, f), *value = scaled_f16(cx, bits, F16_BIAS - f->bias);
     if (f->specials == TL_INFINITY_AND_NAN)
@@ -47,7 +47,7 @@ static tl_tensor *bits_of(tl_context *cx, tl_tensor *x)
 }
 
 /* The code of a number that is not negative, as if the format had no highest exponent. */
-static tl_tensor *unbounded_code(tl_context *cx, tl_tensor *x, const tl_storage_info *f)
+static tl_tensor *unbounded_code(tl_context *cx, tl_tensor *x, const tl_float8 *f)
 {
     bool is_f64 = tl_dtype_of(x) == TL_F64;
     int dropped = (is_f64 ? 52 : 23) - f->fraction_bits;
@@ -62,7 +62,7 @@ static tl_tensor *unbounded_code(tl_context *cx, tl_tensor *x, const tl_storage_
     return tl_where(cx, tl_lt(cx, x, tl_float(cx, ldexp(1, 1 - f->bias))), subnormal, normal);
 }
 
-tl_tensor *tl_encode_float8(tl_context *cx, tl_tensor *x, const tl_storage_info *f, bool saturates)
+tl_tensor *tl_encode_float8(tl_context *cx, tl_tensor *x, const tl_float8 *f, bool saturates)
 {
     /* Without the sign. The code after the largest number's is an infinity or NaN. */
     static const struct {

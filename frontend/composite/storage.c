@@ -1,6 +1,5 @@
 #include "frontend/composite/storage.h"
 
-#include "frontend/composite/float8.h"
 #include "frontend/composite/steps.h"
 #include "frontend/dsl/builder.h"
 
@@ -11,10 +10,10 @@ static const tl_storage_info formats[] = {
     [TL_I4] = {"i4", 4, .unpacked = TL_I8},
     [TL_U2] = {"u2", 2, .unpacked = TL_U8},
     [TL_I2] = {"i2", 2, .unpacked = TL_I8},
-    [TL_F8_E4M3FN] = {"f8_e4m3fn", 8, TL_F32, 3, 7, TL_NAN_AT_THE_TOP},
-    [TL_F8_E4M3FNUZ] = {"f8_e4m3fnuz", 8, TL_F32, 3, 8, TL_NAN_FOR_MINUS_ZERO},
-    [TL_F8_E5M2] = {"f8_e5m2", 8, TL_F32, 2, 15, TL_INFINITY_AND_NAN},
-    [TL_F8_E5M2FNUZ] = {"f8_e5m2fnuz", 8, TL_F32, 2, 16, TL_NAN_FOR_MINUS_ZERO},
+    [TL_F8_E4M3FN] = {"f8_e4m3fn", 8, TL_F32, {3, 7, TL_NAN_AT_THE_TOP}},
+    [TL_F8_E4M3FNUZ] = {"f8_e4m3fnuz", 8, TL_F32, {3, 8, TL_NAN_FOR_MINUS_ZERO}},
+    [TL_F8_E5M2] = {"f8_e5m2", 8, TL_F32, {2, 15, TL_INFINITY_AND_NAN}},
+    [TL_F8_E5M2FNUZ] = {"f8_e5m2fnuz", 8, TL_F32, {2, 16, TL_NAN_FOR_MINUS_ZERO}},
 };
 
 const tl_storage_info *tl_storage_info_of(tl_storage format)
@@ -107,7 +106,7 @@ tl_tensor *tl_unpack(tl_context *cx, tl_tensor *bytes, tl_storage format)
     if (!tl_build(cx, check_bytes, request))
         return NULL;
     if (tl_is_float(formats[format].unpacked))
-        return tl_decode_float8(cx, bytes, &formats[format]);
+        return tl_decode_float8(cx, bytes, &formats[format].float8);
     return unpack_integers(cx, bytes, format);
 }
 
@@ -117,6 +116,6 @@ tl_tensor *tl_pack(tl_context *cx, tl_tensor *x, tl_storage format)
     if (!tl_build(cx, check_elements, request))
         return NULL;
     if (tl_is_float(formats[format].unpacked))
-        return tl_encode_float8(cx, x, &formats[format], true);
+        return tl_encode_float8(cx, x, &formats[format].float8, true);
     return pack_integers(cx, x, formats[format].bits);
 }

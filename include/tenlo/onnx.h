@@ -36,7 +36,8 @@ TL_API void tl_onnx_free(tl_onnx_model *model);
 /* The type of a port that declares none. That of an output is known after an import. */
 #define TL_ONNX_UNDECLARED ((tl_dtype)-1)
 
-/* An input or output, as the model declares it. */
+/* An input or output, as the model declares it. A type of 4 or 2 bits is given as i8 or u8, with a
+ * byte for each element, and an 8-bit float as the u8 of its bits. */
 typedef struct tl_onnx_port {
     const char *name;
     tl_dtype dtype;

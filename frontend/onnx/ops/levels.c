@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "frontend/composite/float8.h"
+#include "frontend/composite/storage.h"
 
 /* ---- Narrow types ---- */
 
@@ -20,7 +20,7 @@ tl_tensor *tl_onnx_numbers_in(tl_context *cx, tl_tensor *x, tl_onnx_type type)
 tl_tensor *tl_onnx_to_float8(tl_onnx_call *call, tl_tensor *x, tl_onnx_type type)
 {
     tl_context *cx = call->cx;
-    const tl_storage_info *format = tl_storage_info_of(type.narrow->format);
+    const tl_float8 *format = &tl_storage_info_of(type.narrow->format)->float8;
     x = tl_widened(cx, x);
     if (call->opset < 24 && format->specials == TL_NAN_FOR_MINUS_ZERO)
         x = tl_where(cx, tl_eq(cx, tl_abs(cx, x), tl_float(cx, INFINITY)), tl_float(cx, NAN), x);
