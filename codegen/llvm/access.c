@@ -167,9 +167,10 @@ typedef struct run {
     bool *reads;
 } run;
 
-/* The elements of a run that some lane wants. */
-static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, run r, int lanes, int length)
+/* Those among some elements of a run that some lane wants. */
+static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, run r, int start, int length)
 {
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(mask));
     LLVMValueRef wanted = LLVMConstNull(tl_llvm_type(e, TL_BOOL, length));
     int64_t *reader = TL_NEW(&e->ir->arena, int64_t, length);
     bool *is_counted = TL_NEW(&e->ir->arena, bool, lanes);
@@ -178,15 +179,31 @@ static LLVMValueRef mask_of_run(tl_emitter *e, LLVMValueRef mask, run r, int lan
         for (int i = 0; i < length; i++)
             reader[i] = lanes; /* none */
         for (int i = 0; i < lanes; i++) {
-            if (!r.reads[i] || is_counted[i] || reader[r.at[i]] < lanes)
+            int64_t at = r.at[i] - start;
+            if (!r.reads[i] || is_counted[i] || at < 0 || at >= length || reader[at] < lanes)
                 continue;
-            reader[r.at[i]] = i;
+            reader[at] = i;
             any = is_counted[i] = true;
         }
         if (any)
             wanted = LLVMBuildOr(e->builder, wanted, pick_lanes(e, mask, reader, length), "");
     }
     return wanted;
+}
+
+/* A register at a time, since LLVM 19 may abort when it splits a load with such a mask. */
+static LLVMValueRef load_run(tl_emitter *e, tl_node *load, LLVMValueRef mask, run r, int start,
+                             int length)
+{
+    if (length * tl_type_bytes(load->type) <= e->target->vector_bytes) {
+        LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
+                                    tl_ix_affine(e->ir, 1, r.anchor, r.first + start));
+        return masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length),
+                           address, mask_of_run(e, mask, r, start, length));
+    }
+    LLVMValueRef low = load_run(e, load, mask, r, start, length / 2),
+                 high = load_run(e, load, mask, r, start + length / 2, length / 2);
+    return LLVMBuildShuffleVector(e->builder, low, high, tl_llvm_lane_numbers(e, length), "");
 }
 
 /* Sorts the lanes of a load into short runs. Gives their number, or 0 if that takes too many. */
@@ -240,12 +257,7 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
             r->at[i] = r->reads[i] ? r->at[i] - r->first : 0;
             own[i] = tl_llvm_int(e, TL_BOOL, r->reads[i]);
         }
-        LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
-                                    tl_ix_affine(ir, 1, r->anchor, r->first));
-        LLVMValueRef elements =
-            masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length), address,
-                        opaque_mask(e, load->type, mask_of_run(e, mask, *r, lanes, length)));
-        LLVMValueRef picked = pick_lanes(e, elements, r->at, lanes);
+        LLVMValueRef picked = pick_lanes(e, load_run(e, load, mask, *r, 0, length), r->at, lanes);
         all = r == runs ? picked
                         : LLVMBuildSelect(e->builder, LLVMConstVector(own, lanes), picked, all, "");
     }

@@ -34,6 +34,7 @@ void tl_llvm_define(tl_emitter *e, tl_node *node, LLVMValueRef value);
 /* How many loops lie around the outermost place where a value could be computed. */
 int tl_llvm_depth(const tl_emitter *e, const tl_node *node);
 LLVMValueRef tl_llvm_value(tl_emitter *e, tl_node *node);
+LLVMValueRef tl_llvm_lane_numbers(tl_emitter *e, int lanes);
 LLVMValueRef tl_llvm_broadcast(tl_emitter *e, LLVMValueRef value, int lanes);
 /* The value, broadcast if it is a scalar. */
 LLVMValueRef tl_llvm_lanes(tl_emitter *e, tl_node *node, int lanes);

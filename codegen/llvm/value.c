@@ -74,7 +74,7 @@ static LLVMValueRef operand(tl_emitter *e, tl_node *node, tl_type type, int lane
         e, node->type == TL_INDEX ? resize(e, value, type, node->lanes) : value, lanes);
 }
 
-static LLVMValueRef lane_numbers(tl_emitter *e, int lanes)
+LLVMValueRef tl_llvm_lane_numbers(tl_emitter *e, int lanes)
 {
     LLVMValueRef *numbers = TL_NEW(&e->ir->arena, LLVMValueRef, lanes);
     for (int i = 0; i < lanes; i++)
@@ -357,7 +357,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
     case TL_IR_CONST:
         return LLVMConstBitCast(tl_llvm_int(e, node->type, node->arg),
                                 tl_llvm_type(e, node->type, 1));
-    case TL_IR_LANE: return lane_numbers(e, node->lanes);
+    case TL_IR_LANE: return tl_llvm_lane_numbers(e, node->lanes);
     case TL_IR_SYMBOL:
         value = tl_llvm_int(e, TL_I64, node->arg);
         value = LLVMBuildGEP2(e->entry, LLVMTypeOf(value), LLVMGetParam(e->function, TL_SYMBOLS),

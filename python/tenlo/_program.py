@@ -95,7 +95,8 @@ class _NumpyOutputs:
         if memory is None or not size <= memory.size <= 2 * size:
             memory = np.empty(size, np.uint8)
         lease = (ctypes.c_char * size).from_buffer(memory.data)
-        weakref.finalize(lease, self._spare.append, memory).atexit = False  # It may still be in use then.
+        finalizer: Any = weakref.finalize(lease, self._spare.append, memory)
+        finalizer.atexit = False  # It may still be in use then.
         self._idle = 0
         return lease
 

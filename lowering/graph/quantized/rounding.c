@@ -30,7 +30,8 @@ static void round_to(tl_ir *ir, const tl_quantized_sum *sum, tl_quantized *x, tl
     tl_node *level =
         tl_ir_cast(ir, TL_I16, tl_ir_unary(ir, TL_IR_RINT, multiply(ir, x->level, gain)));
     tl_list all = tl_ir_concat(ir, sum->ranges, sum->terms);
-    x->level = tl_outline(ir, "round", level->is_constant ? tl_in_memory_order(ir, all, x->level) : all, level);
+    x->level = tl_outline(ir, "round",
+                          level->is_constant ? tl_in_memory_order(ir, all, x->level) : all, level);
     x->scale = tl_scaled(ir, x->scale, step);
 }
 
