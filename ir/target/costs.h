@@ -7,6 +7,9 @@
 
 #include <stdint.h>
 
+/* On a CPU, a block of a chain's rows is a multiple of this, which is one of a register tile's. */
+enum { TL_CHAIN_ROWS = 12, TL_SYMBOLIC_CHAIN_ROWS = 24 };
+
 /* A fold at least `length` long, with at most `results` results, has too little to share out. So
  * pieces of it become tasks, and a second launch folds those. */
 typedef struct tl_split_k {

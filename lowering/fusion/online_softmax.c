@@ -14,6 +14,8 @@
 /* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
 enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
 
+enum { DIAGONAL_KEYS = 64 };
+
 enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
 
 /* Blocks of twice that length halve the rescaling, which is what keeps wgmma waiting. */
@@ -204,23 +206,46 @@ static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score
     return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
 }
 
-/* A condition without which all scores of a block are -inf; NULL if there is none to be had. */
-static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
+/* A condition without which a score is -inf, or NULL. */
+static tl_node *is_visible(tl_ir *ir, tl_node *score)
 {
     while (score->op == TL_IR_CAST && tl_is_float(tl_operand(score)->type))
         score = tl_operand(score);
     if (score->op != TL_IR_SELECT)
         return NULL;
     tl_node *lowest = like(ir, score, -INFINITY);
-    tl_node *visible = tl_if_false(score) == lowest  ? tl_condition_of(score)
-                       : tl_if_true(score) == lowest ? tl_ir_not(ir, tl_condition_of(score))
-                                                     : NULL;
+    return tl_if_false(score) == lowest  ? tl_condition_of(score)
+           : tl_if_true(score) == lowest ? tl_ir_not(ir, tl_condition_of(score))
+                                         : NULL;
+}
+
+/* The same for all scores of a block. */
+static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
+{
+    tl_node *visible = is_visible(ir, score);
     tl_nodes others = {0};
     TL_EACH(range, visible ? visible->free : TL_NO_NODES)
         if (range != k)
             TL_PUSH(&ir->arena, &others, range);
     tl_node *margin = visible ? tl_relax(ir, visible, TL_ITEMS(others), TL_FOR_SOME) : NULL;
     return margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : NULL;
+}
+
+/* The same for a causal mask's diagonal, in steps that a CPU's register tiles never straddle. */
+static tl_node *is_near_visible(tl_ir *ir, tl_node *score, tl_node *row, tl_node *k)
+{
+    tl_node *visible = is_visible(ir, score);
+    tl_node *margin = visible && !tl_reads_in(ir, visible).count
+                          ? tl_relax(ir, visible, visible->free, TL_FOR_SOME)
+                          : NULL;
+    if (!margin || tl_ix_stride(ir, margin, k) != tl_ix(ir, 1) ||
+        tl_ix_stride(ir, margin, row) != tl_ix(ir, -1) || tl_extent_of(k)->arg <= DIAGONAL_KEYS)
+        return tl_ir_bool(ir, true);
+    int64_t rows = tl_is_const(tl_extent_of(row)) ? TL_CHAIN_ROWS : TL_SYMBOLIC_CHAIN_ROWS;
+    tl_node *last_row = tl_ix_affine(ir, rows, tl_ix_div(ir, row, tl_ix(ir, rows)), rows - 1);
+    tl_node *end = tl_ir_substitute(ir, tl_ix_sub(ir, k, margin), TL_LIST(row), TL_LIST(last_row));
+    return tl_ix_lt(
+        ir, k, tl_ix_affine(ir, DIAGONAL_KEYS, tl_ix_div_up(ir, end, tl_ix(ir, DIAGONAL_KEYS)), 0));
 }
 
 static int64_t cpu_block_length(const tl_node *length)
@@ -277,6 +302,8 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
         score = tl_ir_select(ir, is_real, score, lowest);
         value = tl_ir_zero_unless(ir, is_real, value);
         is_real = tl_ir_bool(ir, true);
+    } else if (!target->strict) {
+        is_real = tl_ir_and(ir, is_real, is_near_visible(ir, score, sum->row, k));
     }
     score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));

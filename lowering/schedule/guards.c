@@ -18,14 +18,30 @@ static bool limits_a_loop(tl_ir *ir, tl_node *condition, tl_list loops)
     return found;
 }
 
+/* The conditions that one joins, if each limits a loop; or else none. */
+static tl_list limits_in(tl_ir *ir, tl_node *condition, tl_list loops)
+{
+    tl_list limits = TL_NO_NODES;
+    for (bool more = true; more; condition = more ? tl_left(condition) : NULL) {
+        more = condition->op == TL_IR_AND;
+        tl_node *last = more ? tl_right(condition) : condition;
+        if (!limits_a_loop(ir, last, loops))
+            return TL_NO_NODES;
+        limits = tl_ir_concat(ir, TL_LIST(last), limits);
+    }
+    return limits;
+}
+
 static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
 {
     if (node->op != TL_IR_NEST)
         return node;
     tl_nest fold = tl_nest_open(node);
     tl_node *first = fold.values.at[0];
-    if (!fold.combiner || first->op != TL_IR_SELECT ||
-        !limits_a_loop(ir, tl_condition_of(first), fold.loops))
+    tl_list limits = fold.combiner && first->op == TL_IR_SELECT
+                         ? limits_in(ir, tl_condition_of(first), fold.loops)
+                         : TL_NO_NODES;
+    if (!limits.count)
         return node;
     tl_nodes values = {0};
     TL_EACH(element, fold.values) {
@@ -34,28 +50,30 @@ static tl_node *guard_fold(tl_ir *ir, tl_node *node, void *any)
             return node;
         TL_PUSH(&ir->arena, &values, tl_if_true(element));
     }
-    fold.guards = TL_LIST(tl_condition_of(first));
+    fold.guards = limits;
     fold.values = TL_ITEMS(values);
     *(bool *)any = true;
     return tl_nest_close(ir, &fold);
 }
 
-/* A reader's guard in terms of the tile's own loop, or NULL if it cannot be put so. */
+/* A TUPLE of a reader's guards in terms of the tile's own loop, or NULL if they cannot be put so.
+ */
 static tl_node *guard_at(tl_ir *ir, const tl_nest *reader, const tl_node *read, tl_node *tile)
 {
     tl_list loops = tl_nest_open(tile).position, position = tl_read_position(read);
     tl_list guards = reader->combiner ? reader->guards : reader->hints;
     if (!guards.count || loops.count != 1 || tl_list_find(reader->loops, position.at[0]) < 0)
         return NULL;
-    TL_EACH(range, guards.at[0]->free)
+    tl_node *all = tl_ir_tuple(ir, guards);
+    TL_EACH(range, all->free)
         if (range != position.at[0] && !tl_depends_on(tile, range))
             return NULL;
     if (tl_extent_of(position.at[0]) != tl_nest_open(tile).shape.at[0])
         return NULL;
-    return tl_ir_substitute(ir, guards.at[0], position, loops);
+    return tl_ir_substitute(ir, all, position, loops);
 }
 
-/* The guard under which all reads of a tile stand, or NULL. */
+/* The guards under which all reads of a tile stand, or NULL. */
 static tl_node *common_guard(const tl_schedule *s, tl_node *tile)
 {
     tl_ir *ir = s->ir;
@@ -87,7 +105,7 @@ void tl_infer_guards(tl_schedule *s)
         tl_node *node = tl_schedule_nest(s, (int)nests.at[i]->arg);
         tl_nest tile = tl_nest_open(node);
         tl_node *guard = tile.combiner ? NULL : common_guard(s, node);
-        tile.hints = (tl_list){&guard, 1};
+        tile.hints = guard ? tl_sources(guard) : TL_NO_NODES;
         if (guard)
             tl_replace_nest(s, node, &tile);
     }

@@ -162,6 +162,8 @@ tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
     tl_choose_registers(s, &b, m, n, target);
     if (depth.count > 1 && !tl_stride_of_a(s, shape, shape->m))
         b.rows = even_piece(m, tl_min64(b.rows, TL_ROWS_APART + 2));
+    while (shape->in_chain && m % TL_CHAIN_ROWS == 0 && TL_CHAIN_ROWS % b.rows)
+        b.rows--;
     /* Tasks must be many enough at the least size, and a greater one just makes more of them. */
     int64_t least_m = (int64_t)tl_least_trips(s, TL_LOOPS(shape->m));
     bool counts_on_m = least_m == m || least_m >= FEW_ROWS;

@@ -15,8 +15,8 @@
 
 #include <math.h>
 
-/* A multiple of the rows of a register tile, and enough to repay packing the other operands. */
-enum { ROW_STEP = 12, SYMBOLIC_ROW_STEP = 24, FEWEST_ROWS = 48 };
+/* Enough to repay packing the other operands. */
+enum { FEWEST_ROWS = 48 };
 enum { TASKS_PER_WORKER = 8, ENOUGH_TASKS = 16 };
 
 /* A tile that holds a result for each row, or that has a fold for each element, or that the last
@@ -101,8 +101,8 @@ static int64_t rows_in_block(const tl_schedule *s, const chain *c, tl_loops oute
     rows = tl_div_up(total, blocks);
     /* A symbolic count has one ragged end already, so no link's tiles may add another. */
     if (!tl_has_fixed_trips(s, TL_LOOPS(c->m)))
-        return tl_round_up(rows, SYMBOLIC_ROW_STEP);
-    return tl_min64(tl_round_up(rows, ROW_STEP), total);
+        return tl_round_up(rows, TL_SYMBOLIC_CHAIN_ROWS);
+    return tl_min64(tl_round_up(rows, TL_CHAIN_ROWS), total);
 }
 
 /* The rows that a task gets, if there are to be so many tasks in all. */
@@ -122,7 +122,7 @@ static int64_t blocks_in_task(const tl_schedule *s, const chain *c, tl_loops out
         return 1;
     int64_t in_task =
         tl_max64(rows_in_task(s, c, outer, TASKS_PER_WORKER * target->workers), *rows);
-    *rows = tl_max64(tl_round_up(*rows / 2, ROW_STEP), FEWEST_ROWS);
+    *rows = tl_max64(tl_round_up(*rows / 2, TL_CHAIN_ROWS), FEWEST_ROWS);
     return tl_div_up(in_task, *rows);
 }
 
