@@ -60,7 +60,7 @@ build_packages=(gcc:cc libc6-dev cmake:cmake ninja-build:ninja
     libpcre2-dev libopenblas0-pthread libopenmpi-dev:mpicc openmpi-bin:mpirun)
 # shellcheck disable=SC2034 # the scripts use it
 test_packages=("${build_packages[@]}" g++:g++ libcmocka-dev pkgconf:pkg-config python3:python3
-    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user:qemu-aarch64)
+    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user:qemu-aarch64 bochs bochs-term vgabios)
 
 # NVIDIA's disassembler, which tests/common/sass.c runs. Some toolkits lack it.
 install_nvdisasm() {

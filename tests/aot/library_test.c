@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SUCCEEDS(...) assert_int_equal(shell(__VA_ARGS__), 0)
 #define BUILD_HOST CC STRICT_C " -I. " HERE "/host.c libmodel.a" ONLY_LIBC " -o host"
 /* Whether a command, given zeros, ends with status 1 and a message. */
 #define REFUSES(command, message)                                                                  \
@@ -88,6 +87,7 @@ static void a_lesser_cpu_gets_an_error(void **state)
         {"x86-64", "qemu64", NULL},          {"x86-64-v3", "max", "Nehalem"},
         {"x86-64-v3", NULL, "max,-f16c"},    {"x86-64-v3", NULL, "max,-xsave"},
         {"x86-64-v4", NULL, "max,-avx512f"}, {"x86-64-v4+bf16", NULL, "max,-avx512f"},
+        {"x86-64-v3+vnni", NULL, "Haswell"}, {"x86-64-v4+vnni", NULL, "max,-avx512f"},
     };
     for (int i = 0; i < TL_COUNT(cases); i++) {
         make(product(20, 1), "model", cases[i].arch, false);

@@ -12,8 +12,6 @@
 
 enum { SCALE = 2 << 20, THREADS = 3 };
 
-#define SYSROOT "\"$(dirname \"$(" AARCH64_CC " -print-file-name=libc.so.6)\")/..\""
-
 typedef struct machine {
     const char *name, *arch;
     tl_device device;
