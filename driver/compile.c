@@ -12,6 +12,8 @@
 #include "ir/interpret/interpret.h"
 #include "support/heap.h"
 
+#include <string.h>
+
 typedef struct job {
     tl_pipeline pipeline;
     const tl_options *given;
@@ -208,6 +210,11 @@ static void keep_tables(void *state)
 {
     job *j = state;
     tl_plan_copy_tables(&j->tables, &j->plan);
+    for (int i = 0; i < j->plan.constant_count; i++) {
+        tl_plan_constant *c = (tl_plan_constant *)&j->plan.constants[i];
+        if (c->data && !c->file && c->bytes <= TL_MADE_CONSTANT_BYTES)
+            c->data = memcpy(tl_alloc(&j->tables, c->bytes, 1), c->data, c->bytes);
+    }
 }
 
 /* A large compile takes as much memory as a small model's weights, so the two do not overlap. */

@@ -220,6 +220,9 @@ static inline tl_list tl_read_position(const tl_node *read)
     return tl_list_from(tl_sources(read), 1);
 }
 
+/* The most in a CONSTANT that a pass makes, and whose bytes so end with the compile. */
+enum { TL_MADE_CONSTANT_BYTES = 64 };
+
 /* The `data` of a CONSTANT. */
 typedef struct tl_constant_data {
     const char *name;

@@ -7,7 +7,7 @@
 #include "support/integer.h"
 #include "support/text.h"
 
-enum { NAMED_OPS = 12 };
+enum { NAMED_OPS = 12, KERNELS_WITH_OWN_FACTORS = 2 };
 
 typedef struct assembly {
     tl_fusion *fusion;
@@ -153,8 +153,34 @@ static void assemble_live(tl_fusion *f)
 typedef struct program {
     tl_launches launches;
     tl_map known;    /* from a kernel without its names, to its number */
+    tl_map similar;  /* the same with its factors in a table, to how many have come */
     int next_number; /* of a tmp, which is that of its launch where it can be */
 } program;
+
+static tl_node *key_of(tl_ir *ir, tl_kernel kernel)
+{
+    tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
+    return tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
+}
+
+/* Turns a new kernel into one that reads its factors, if others have differed only in those. */
+static void generalize(tl_fusion *f, program *p, tl_node *body, tl_list written, tl_kernel *kernel,
+                       tl_nodes *arguments)
+{
+    tl_node *general =
+        f->target->is_gpu || body->op != TL_IR_COMPUTE ? body : tl_tabulate_factors(f, body);
+    if (general == body)
+        return;
+    tl_nodes more = {0};
+    tl_kernel other = abstract(f, general, written, &more);
+    tl_node *key = key_of(f->ir, other);
+    int earlier = tl_map_get_int(&p->similar, key) + 1;
+    tl_map_put_int(&f->ir->arena, &p->similar, key, earlier);
+    if (earlier >= KERNELS_WITH_OWN_FACTORS) {
+        *kernel = other;
+        *arguments = more;
+    }
+}
 
 /* `written` are the results as the kernel sees them. */
 static tl_launch *add_launch(tl_fusion *f, program *p, tl_node *body, tl_list written,
@@ -163,11 +189,14 @@ static tl_launch *add_launch(tl_fusion *f, program *p, tl_node *body, tl_list wr
     tl_ir *ir = f->ir;
     tl_nodes arguments = {0};
     tl_kernel kernel = abstract(f, body, written, &arguments);
+    tl_node *key = key_of(ir, kernel);
+    if (tl_map_get_int(&p->known, key) < 0) {
+        generalize(f, p, body, written, &kernel, &arguments);
+        key = key_of(ir, kernel);
+    }
     kernel.fills_part =
         body->op == TL_IR_COMPUTE &&
         tl_shape_tuple(body) != tl_ir_tuple(ir, tl_ir_extents(ir, tl_bound_ranges(body)));
-    tl_node *key = tl_ir_tuple(ir, tl_ir_concat(ir, kernel.parameters, TL_LIST(kernel.body)));
-    key = tl_ir_rewrite(ir, key, (tl_rewriter){.before = drop_name});
     if (tl_map_get_int(&p->known, key) < 0) {
         kernel.name = tl_format(&ir->arena, "kernel%d", p->launches.kernels.count);
         kernel.ops = ops;

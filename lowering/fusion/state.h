@@ -141,6 +141,9 @@ void tl_stack_siblings(tl_fusion *f);
 /* Groups that pass over the same memory become one with several results. */
 void tl_merge_groups(tl_fusion *f);
 
+/* A group's body with the numbers that it multiplies by in a new constant, if it has any. */
+tl_node *tl_tabulate_factors(tl_fusion *f, tl_node *body);
+
 tl_launches tl_groups_to_launches(tl_fusion *f);
 
 #endif

@@ -152,6 +152,19 @@ TRIAL(approximate_products_keep_their_bound)
     t->approximate = true;
 }
 
+/* So many that the compile's memory is freed before the constants are loaded. */
+TRIAL(layers_that_differ_only_in_a_scale_share_a_kernel)
+{
+    enum { LAYERS = 400 };
+    t->closeness = ROUGH;
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(4, 8));
+    for (int i = 0; i < LAYERS; i++)
+        x = tl_cos(cx, tl_mul(cx, tl_matmul(cx, x, known(t, "w", TL_SHAPE(8, 8), 1)),
+                              tl_float(cx, 0.01 + i * 1e-5)));
+    EXPECT_AS_INTERPRETED(tl_add(cx, x, x));
+    assert_in_range(occurrences(KERNELS(), "\nkernel"), 1, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +175,7 @@ int main(void)
         cmocka_unit_test(a_sum_that_could_leave_32_bits_stays_in_floats),
         cmocka_unit_test(quantising_rounds_as_a_division_does),
         cmocka_unit_test(approximate_products_keep_their_bound),
+        cmocka_unit_test(layers_that_differ_only_in_a_scale_share_a_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,11 +39,12 @@ static tl_node *total(tl_ir *ir, const tl_quantized_sum *sum, tl_node *term)
     return outlined(ir, sum, "sum", tl_ir_reduce(ir, TL_SUM, sum->terms, term));
 }
 
-/* A product that is no larger than its second factor is kept in that one's place. */
+/* The product is kept in place of the total, if it is no larger and changes no more often. */
 static tl_node *times(tl_ir *ir, const tl_quantized_sum *sum, tl_node *factor, tl_node *total)
 {
     tl_node *product = multiply(ir, factor, total);
-    return product->free.count == total->free.count && !tl_is_const(product)
+    return product->free.count == total->free.count && !tl_is_const(product) &&
+                   (product->is_constant || !total->is_constant)
                ? outlined(ir, sum, "mul", product)
                : product;
 }
