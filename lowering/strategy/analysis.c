@@ -227,3 +227,15 @@ bool tl_unpacks(tl_ir *ir, tl_node *operand)
     TL_VEC_RELEASE(&ir->arena, &parts);
     return found;
 }
+
+bool tl_decodes(tl_ir *ir, tl_node *operand)
+{
+    if (!operand->is_constant || operand->type != TL_F32 ||
+        (operand->op == TL_IR_CAST && tl_type_bytes(tl_operand(operand)->type) == 1))
+        return tl_unpacks(ir, operand);
+    tl_nodes reads = tl_reads_in(ir, operand);
+    TL_EACH(read, TL_ITEMS(reads))
+        if (tl_type_bytes(read->type) == 1)
+            return true;
+    return tl_unpacks(ir, operand);
+}

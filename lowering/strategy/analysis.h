@@ -53,6 +53,9 @@ tl_motion tl_motion_of(const tl_schedule *s, tl_node *node, int loop);
 /* Whether an operand cuts fields out of constant words. */
 bool tl_unpacks(tl_ir *ir, tl_node *operand);
 
+/* Whether it does that, or makes floats of constant bytes by more than a cast. */
+bool tl_decodes(tl_ir *ir, tl_node *operand);
+
 /* Whether every access would move steadily if two loops of a nest were fused. */
 bool tl_act_as_one(const tl_schedule *s, int outer_loop, int inner_loop);
 

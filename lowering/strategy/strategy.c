@@ -18,15 +18,14 @@ static tl_strategy *const strategies[][TL_PATTERN_COUNT] = {
 enum { FEW_TRIPS = 4 };
 
 /* Whether a fold multiplies by constants that it has to convert or to unpack. */
-static bool decodes_weights(const tl_node *nest)
+static bool decodes_weights(tl_ir *ir, const tl_node *nest)
 {
     tl_nest fold = tl_nest_open(nest);
     if (!tl_is_sum_of_products(fold.combiner, fold.values))
         return false;
-    const tl_node *weights = tl_right(fold.values.at[0]);
-    return weights->is_constant &&
-           (weights->op == TL_IR_SUB ||
-            (weights->op == TL_IR_CAST && tl_is_integer(tl_operand(weights)->type)));
+    tl_node *weights = tl_right(fold.values.at[0]);
+    return tl_decodes(ir, weights) || (weights->is_constant && weights->op == TL_IR_CAST &&
+                                       tl_is_integer(tl_operand(weights)->type));
 }
 
 /* Whether one fold adds up the scaled sums of products of another. */
@@ -48,7 +47,7 @@ static bool untangle_once(tl_schedule *s, int nest)
     TL_EACH(part, has_one_fold ? TL_ITEMS(parts) : TL_NO_NODES) {
         bool divides = part->op == TL_IR_FLOORDIV || part->op == TL_IR_FLOORMOD;
         if (divides && tl_dividend(part)->op == TL_IR_RANGE &&
-            !(tl_loop_folds(tl_dividend(part)) && decodes_weights(nests.at[0])) &&
+            !(tl_loop_folds(tl_dividend(part)) && decodes_weights(s->ir, nests.at[0])) &&
             tl_loop_divisor(s, (int)tl_dividend(part)->arg)) {
             tl_unfuse_loop(s, (int)tl_dividend(part)->arg);
             return true;
@@ -68,7 +67,7 @@ static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape
     if ((shape->inner.count != 1 && !has_blocks) || !fold.combiner)
         return false;
     return tl_match_contraction(s->ir, tl_ranges_of(s, shape->loops), fold.values, match) ||
-           (!target->is_gpu && decodes_weights(nest) && match->only[1].count);
+           (!target->is_gpu && decodes_weights(s->ir, nest) && match->only[1].count);
 }
 
 static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)

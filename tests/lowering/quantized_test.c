@@ -165,6 +165,18 @@ TRIAL(layers_that_differ_only_in_a_scale_share_a_kernel)
     assert_in_range(occurrences(KERNELS(), "\nkernel"), 1, 4);
 }
 
+TRIAL(eight_bit_floats_stay_bytes)
+{
+    t->closeness = ROUGH;
+    for (tl_storage format = TL_F8_E4M3FN; format <= TL_F8_E5M2FNUZ; format++) {
+        tl_tensor *w = tl_unpack(cx, bytes_up_to(t, TL_U8, 40, 32, 60 + (int)format), format);
+        w = tl_mul(cx, w, known(t, "s", TL_SHAPE(40, 1), 0x1p-16));
+        EXPECT_AS_INTERPRETED(tl_matmul(cx, unknown(t, TL_F32, TL_SHAPE(format % 2 ? 1 : 9, 32)),
+                                        tl_transpose(cx, w, 0, 1)));
+    }
+    assert_int_equal(occurrences(KERNELS(), "\nonce "), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +188,7 @@ int main(void)
         cmocka_unit_test(quantising_rounds_as_a_division_does),
         cmocka_unit_test(approximate_products_keep_their_bound),
         cmocka_unit_test(layers_that_differ_only_in_a_scale_share_a_kernel),
+        cmocka_unit_test(eight_bit_floats_stay_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -68,6 +68,10 @@ static tl_tensor *centred(maker *m, tl_shape shape, tl_shape each, bool is_const
 static tl_tensor *dequantized(maker *m, tl_shape shape, tl_shape each, bool is_constant)
 {
     tl_context *cx = m->t->cx;
+    if (is_constant && one_in(&m->d, 8)) {
+        tl_tensor *codes = integers(m, (kind){TL_U8, 0, 100}, shape, true);
+        return tl_mul(cx, tl_unpack(cx, codes, TL_F8_E4M3FN), scales(m, each, true));
+    }
     tl_tensor *x = centred(m, shape, each, is_constant, one_in(&m->d, 2) ? TL_I32 : TL_F32);
     x = tl_mul(cx, tl_cast(cx, x, TL_F32), scales(m, each, is_constant));
     return one_in(&m->d, 5) ? tl_sub(cx, x, scales(m, each, is_constant)) : x;

@@ -74,6 +74,24 @@ void tl_note_if_dequantized(tl_ir *ir, tl_map *dequantized, tl_node *compute)
         tl_map_put(&ir->arena, dequantized, compute, compute);
 }
 
+bool tl_reads_codes(tl_ir *ir, const tl_map *decoded, tl_node *value)
+{
+    bool found = false;
+    tl_nodes reads = tl_reads_in(ir, value);
+    TL_EACH(read, TL_ITEMS(reads))
+        found |= read->is_constant &&
+                 (tl_type_bytes(read->type) == 1 || tl_map_get(decoded, tl_read_tensor(read)));
+    TL_VEC_RELEASE(&ir->arena, &reads);
+    return found;
+}
+
+void tl_note_if_decoded(tl_ir *ir, tl_map *decoded, tl_node *compute)
+{
+    if (compute->is_constant && tl_element_of(compute)->op != TL_IR_PICK &&
+        tl_reads_codes(ir, decoded, tl_element_of(compute)))
+        tl_map_put(&ir->arena, decoded, compute, compute);
+}
+
 typedef struct inlining {
     const tl_map *dequantized;
     int *budget;

@@ -25,7 +25,11 @@ void tl_note_if_dequantized(tl_ir *ir, tl_map *dequantized, tl_node *compute);
 /* Whether a value reads such a tensor, or small integers. */
 bool tl_reads_levels(tl_ir *ir, const tl_map *dequantized, tl_node *value);
 
-/* A value with those tensors and all views inlined, down to the integers. */
+/* The same two for constants that follow from bytes in any way, as 8-bit floats do. */
+void tl_note_if_decoded(tl_ir *ir, tl_map *decoded, tl_node *compute);
+bool tl_reads_codes(tl_ir *ir, const tl_map *decoded, tl_node *value);
+
+/* A value with the tensors of either set, and all views, inlined. */
 tl_node *tl_inline_dequantized(tl_ir *ir, const tl_map *dequantized, tl_node *value);
 
 /* The two operands of a product that varies with some ranges. False if it has more or fewer. */

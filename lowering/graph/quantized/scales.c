@@ -3,6 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/analysis/values.h"
 #include "lowering/graph/convolution.h"
 #include "lowering/graph/outline.h"
@@ -10,11 +11,11 @@
 #include "lowering/graph/quantized/rounding.h"
 #include "lowering/shorthand.h"
 
-enum { SHORTEST_BLOCK = 8 };
+enum { SHORTEST_BLOCK = 8, LONGEST_DECODING = 8 };
 
 typedef struct hoisting {
     const tl_target *target;
-    tl_map dequantized;
+    tl_map dequantized, decoded;
     tl_map ranges; /* see shared_range */
 } hoisting;
 
@@ -170,6 +171,21 @@ static tl_node *with_floats(tl_ir *ir, const tl_target *target, const tl_node *c
                    : NULL;
 }
 
+/* Weights that a few instructions work out from one byte each. */
+static tl_node *with_codes(tl_ir *ir, const tl_target *target, const tl_node *compute,
+                           tl_quantized_sum sum)
+{
+    (void)target;
+    tl_node *weights = sum.weights.level;
+    tl_nodes reads = tl_reads_in(ir, weights);
+    if (weights->type != TL_F32 || !weights->is_constant || reads.count != 1 ||
+        tl_type_bytes(reads.at[0]->type) > 1 || tl_value_cost(ir, weights) > LONGEST_DECODING ||
+        has_windows(ir, sum.input.level, sum.terms) || !is_contraction(ir, &sum))
+        return NULL;
+    sum.input = tl_as_floats(ir, sum.input);
+    return rescaled(ir, &sum, products(ir, &sum, compute->data, sum.input.level, weights));
+}
+
 static tl_node *with_rounding(tl_ir *ir, const tl_target *target, const tl_node *compute,
                               tl_quantized_sum sum)
 {
@@ -238,20 +254,43 @@ static tl_node *rewrite_in_blocks(tl_ir *ir, hoisting *h, const tl_node *compute
     return NULL;
 }
 
+/* Tries the methods from the fastest on. */
+static tl_node *rewrite_any(tl_ir *ir, hoisting *h, const tl_node *compute, tl_quantized_sum sum,
+                            tl_node *written)
+{
+    tl_node *product = tl_inline_dequantized(ir, &h->dequantized, written);
+    tl_node *value = rewrite_in_blocks(ir, h, compute, sum, product, with_integers);
+    if (value || compute->type != TL_F32)
+        return value;
+    value = rewrite_in_blocks(ir, h, compute, sum, product, with_floats);
+    if (!value && tl_reads_codes(ir, &h->decoded, written))
+        value = rewrite_in_blocks(ir, h, compute, sum,
+                                  tl_inline_dequantized(ir, &h->decoded, written), with_codes);
+    return value || !h->target->approximate ? value
+                                            : rewrite(ir, h, compute, sum, product, with_rounding);
+}
+
+static bool may_rewrite(tl_ir *ir, const hoisting *h, const tl_node *compute)
+{
+    tl_node *element = tl_element_of(compute);
+    if (element->op != TL_IR_PICK || compute->is_constant || !element->free.count ||
+        (compute->type != TL_I32 && (compute->type != TL_F32 || h->target->strict)) ||
+        tl_fold_combiner(tl_picked_fold(element)) != tl_ir_reducer(ir, TL_SUM, compute->type))
+        return false;
+    return h->target->approximate || tl_reads_levels(ir, &h->dequantized, element) ||
+           tl_reads_codes(ir, &h->decoded, element);
+}
+
 static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
 {
     hoisting *h = state;
     if (node->op != TL_IR_COMPUTE)
         return node;
     tl_note_if_dequantized(ir, &h->dequantized, node);
-    tl_node *fold =
-        tl_element_of(node)->op == TL_IR_PICK ? tl_picked_fold(tl_element_of(node)) : NULL;
-    if (!fold || node->is_constant ||
-        !(node->type == TL_I32 || (node->type == TL_F32 && !h->target->strict)) ||
-        fold->free.count == 0 || tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, node->type) ||
-        !(h->target->approximate || tl_reads_levels(ir, &h->dequantized, fold)))
+    tl_note_if_decoded(ir, &h->decoded, node);
+    if (!may_rewrite(ir, h, node))
         return node;
-
+    tl_node *fold = tl_picked_fold(tl_element_of(node));
     tl_list own = tl_ir_concat(ir, tl_bound_ranges(node), tl_bound_ranges(fold));
     tl_nodes ranges = {0};
     TL_EACH(range, own) {
@@ -261,14 +300,9 @@ static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
     int rank = tl_bound_ranges(node).count;
     tl_quantized_sum sum = {.ranges = {ranges.at, rank},
                             .terms = tl_list_from(TL_ITEMS(ranges), rank)};
-    tl_node *product = tl_inline_dequantized(
-        ir, &h->dequantized,
-        tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, TL_ITEMS(ranges)));
-    tl_node *value = rewrite_in_blocks(ir, h, node, sum, product, with_integers);
-    if (!value && node->type == TL_F32)
-        value = rewrite_in_blocks(ir, h, node, sum, product, with_floats);
-    if (!value && node->type == TL_F32 && h->target->approximate)
-        value = rewrite(ir, h, node, sum, product, with_rounding);
+    tl_node *value =
+        rewrite_any(ir, h, node, sum,
+                    tl_ir_substitute(ir, tl_fold_elements(fold).at[0], own, TL_ITEMS(ranges)));
     return value ? tl_ir_compute(ir, node->data, sum.ranges, value) : node;
 }
 

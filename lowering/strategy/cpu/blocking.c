@@ -47,9 +47,7 @@ tl_operand_facts tl_inspect_operand(tl_schedule *s, int fold, int which, int acr
                                .is_converted = whole->op == TL_IR_CAST,
                                .is_word = whole->op == TL_IR_WORD};
     tl_node *value = result.is_converted ? tl_operand(whole) : first_read(s->ir, whole);
-    result.is_decoded =
-        tl_unpacks(s->ir, whole) || (result.is_constant && whole->type == TL_F32 &&
-                                     value->type == TL_I32 && value->op == TL_IR_SUB);
+    result.is_decoded = tl_decodes(s->ir, whole);
     result.is_plain = value->op == TL_IR_READ && needs_no_mask(s, value, across);
     for (int i = 0; result.is_plain && i < depth.count; i++)
         result.is_plain = tl_read_stride(s, value, depth.at[i]) != NULL;
