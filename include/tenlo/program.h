@@ -19,8 +19,8 @@ typedef struct tl_options {
     /* That compile and run CPU code, the caller's included. Default: one per core that the calling
      * thread's affinity and the process's cgroups allow. */
     int threads;
-    /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "x86-64-v4+bf16", "sm_80", "sm_90a" and
-     * so on. Default: this CPU or GPU, and sm_90a for tl_emit. */
+    /* "x86-64", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512), "x86-64-v4+vnni", "sm_80", "sm_90a" and
+     * the others of docs/aot.md. Default: this CPU or GPU, and sm_90a for tl_emit. */
     const char *arch;
     /* Rules out the shortcuts that round otherwise than the graph says, such as bf16 dot products.
      * docs/numerics.md lists them. */
@@ -39,8 +39,8 @@ typedef struct tl_options {
     bool cache;
     const char *cache_folder; /* default: tenlo/programs in the user's cache folder */
     size_t cache_limit;       /* on that folder's entries, in bytes; default: 256 MiB */
-    /* Allows faster algorithms that do more than round, such as Winograd's convolutions, in which
-     * zeros become noise and a NaN spreads. It is an error together with `strict`. */
+    /* Allows faster algorithms that do more than round, such as Winograd's convolutions and
+     * products in 16-bit integers, in which zeros become noise and a NaN spreads. It is an error together with `strict`. */
     bool approximate;
     /* Lets a CPU program read large weights in place from a model's files of external data, or
      * those of tl_file_constant, where it would keep a copy. Nothing may then change those files
