@@ -54,6 +54,7 @@ static LLVMValueRef step(tl_emitter *e, tl_type type, LLVMValueRef address, tl_n
 typedef struct place {
     LLVMValueRef address;
     bool is_run;
+    tl_node *by_lane; /* the part of the offset that differs between lanes */
 } place;
 
 static place locate(tl_emitter *e, tl_node *access, int elements)
@@ -81,11 +82,11 @@ static place locate(tl_emitter *e, tl_node *access, int elements)
     address = step(e, buffer->type, address, inner);
     address = step(e, buffer->type, address, constant);
     if (is_run)
-        return (place){address, true};
+        return (place){address, true, varying};
     LLVMValueRef offsets = tl_llvm_lanes(e, varying, access->lanes);
     return (place){LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, buffer->type, 1), address,
                                  &offsets, 1, ""),
-                   false};
+                   false, varying};
 }
 
 /* Before LLVM 22 these intrinsics take the alignment after the address. */
@@ -279,6 +280,12 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
         LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
         const char *name = from.is_run ? "llvm.masked.load" : "llvm.masked.gather";
         mask = opaque_mask(e, element, mask);
+        if (!from.is_run && element == load->type && tl_llvm_suits_window(e, load, from.by_lane)) {
+            tl_llvm_window window = tl_llvm_try_window(e, load, from.by_lane, mask);
+            return tl_llvm_join_window(
+                e, window,
+                tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask)));
+        }
         return tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask));
     }
     if (masked)

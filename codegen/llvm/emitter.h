@@ -44,6 +44,18 @@ LLVMValueRef tl_llvm_int(tl_emitter *e, tl_type type, int64_t value);
 LLVMValueRef tl_llvm_intrinsic(tl_emitter *e, const char *name, LLVMTypeRef *types, int type_count);
 LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *arguments);
 
+/* window.c. `by_lane` is the part of a load's offset that differs between lanes. The plain gather
+ * goes between the last two calls, and must evaluate no node. */
+typedef struct tl_llvm_window {
+    LLVMBasicBlockRef near, after;
+    LLVMValueRef value;
+} tl_llvm_window;
+
+bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load, const tl_node *by_lane);
+tl_llvm_window tl_llvm_try_window(tl_emitter *e, tl_node *load, tl_node *by_lane,
+                                  LLVMValueRef mask);
+LLVMValueRef tl_llvm_join_window(tl_emitter *e, tl_llvm_window w, LLVMValueRef gathered);
+
 /* access.c */
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
 /* A wider `type` than the load's takes in the elements that follow. */

@@ -334,6 +334,13 @@ static LLVMValueRef dot(tl_emitter *e, tl_node *node)
     return call_dot(e, &tl_dot_instructions[node->arg], in[2], in[0], in[1]);
 }
 
+static LLVMValueRef root_estimate(tl_emitter *e, tl_node *node)
+{
+    LLVMValueRef x = tl_llvm_value(e, node->src[0]), all_lanes = tl_llvm_int(e, TL_I16, -1);
+    return tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.avx512.rsqrt14.ps.512", NULL, 0),
+                        (LLVMValueRef[]){x, x, all_lanes});
+}
+
 static bool is_undefined(tl_node *node, void *e)
 {
     return !tl_map_get(&((tl_emitter *)e)->values, node);
@@ -373,6 +380,7 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
     case TL_IR_LOAD: return load(e, node, node->type);
     case TL_IR_WORD: return load(e, node->src[0], node->type);
     case TL_IR_PERMUTE: return permute(e, node);
+    case TL_IR_ROOT_ESTIMATE: return root_estimate(e, node);
     case TL_IR_DOT: return dot(e, node);
     default:
         TL_ASSERT(&e->ir->arena,

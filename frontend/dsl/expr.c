@@ -49,6 +49,49 @@ tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position)
                     (tl_request){.name = "at", .inputs = TL_LIST(x), .indices = position});
 }
 
+static tl_node *brought_inside(tl_ir *ir, tl_border border, tl_node *index, tl_node *extent)
+{
+    tl_node *first = tl_ix(ir, 0), *last = tl_ix_affine(ir, 1, extent, -1);
+    if (tl_ix_prove_le(ir, first, index) && tl_ix_prove_le(ir, index, last))
+        return index;
+    return border == TL_BORDER_CLAMP    ? tl_ix_min(ir, tl_ix_max(ir, index, first), last)
+           : border == TL_BORDER_MIRROR ? tl_ix_mirror(ir, index, extent)
+                                        : tl_ix_mod(ir, index, extent);
+}
+
+/* The second input, if there is one, is the fill. */
+static tl_node *build_at_border(tl_request *r)
+{
+    tl_ir *ir = r->ir;
+    if (r->integer < TL_BORDER_CONSTANT || r->integer > TL_BORDER_WRAP)
+        tl_refuse(r, TL_ERR_ARGUMENT, "%d is no border", (int)r->integer);
+    if ((r->integer == TL_BORDER_CONSTANT) != (r->inputs.count == 2))
+        tl_refuse(r, TL_ERR_ARGUMENT, "a constant border needs a fill, and no other takes one");
+    tl_node *x = r->inputs.at[0];
+    tl_axes position = position_in(r, x, r->indices);
+    if (r->integer != TL_BORDER_CONSTANT) {
+        for (int axis = 0; axis < position.count; axis++)
+            position.at[axis] =
+                brought_inside(ir, (tl_border)r->integer, position.at[axis], tl_dims(x).at[axis]);
+        return tl_element(ir, x, TL_ITEMS(position));
+    }
+    tl_type type = tl_common_type(r, r->inputs);
+    tl_node *fill = tl_settle(r, tl_as_scalar(r, r->inputs.at[1]), type);
+    x = tl_settle(r, x, type);
+    return tl_ir_select(ir, tl_ir_inside(ir, x, TL_ITEMS(position)),
+                        tl_element(ir, x, TL_ITEMS(position)), fill);
+}
+
+tl_tensor *tl_at_border(tl_context *cx, tl_tensor *x, tl_list position, tl_border border,
+                        tl_tensor *fill)
+{
+    return tl_build(cx, build_at_border,
+                    (tl_request){.name = "at_border",
+                                 .inputs = fill ? TL_LIST(x, fill) : TL_LIST(x),
+                                 .indices = position,
+                                 .integer = border});
+}
+
 /* Copies of the request's indices, so that the host can bind those again. */
 static tl_list fresh_ranges(tl_request *r)
 {

@@ -18,6 +18,19 @@ TL_API tl_tensor *tl_index(tl_context *cx, const char *name, tl_extent extent);
 /* One element of x, for one integer scalar per axis. Outside x, the element is zero. */
 TL_API tl_tensor *tl_at(tl_context *cx, tl_tensor *x, tl_list position);
 
+/* What lies outside a tensor. The comments show a row  a b c  and two places on either side. */
+typedef enum tl_border {
+    TL_BORDER_CONSTANT, /* f f a b c f f, for a fill f */
+    TL_BORDER_CLAMP,    /* a a a b c c c */
+    TL_BORDER_MIRROR,   /* c b a b c b a */
+    TL_BORDER_WRAP      /* b c a b c a b */
+} tl_border;
+
+/* As tl_at, with such a border at any distance. `fill` is a scalar for TL_BORDER_CONSTANT, and
+ * otherwise NULL. Those other borders of a tensor with no elements are zero. */
+TL_API tl_tensor *tl_at_border(tl_context *cx, tl_tensor *x, tl_list position, tl_border border,
+                               tl_tensor *fill);
+
 /* Combines a scalar over all values of the given indices, in an unspecified but repeatable order.
  * 16-bit floats accumulate in f32. */
 TL_API tl_tensor *tl_fold(tl_context *cx, tl_reducer reducer, tl_list indices, tl_tensor *element);

@@ -91,6 +91,7 @@ tl_interval tl_bounds_of(const tl_node *node)
     case TL_IR_FLOORDIV: return of_quotient(a, b);
     case TL_IR_FLOORMOD:
         return (tl_interval){0, a.lo >= 0 ? tl_min64(a.hi, last_below(b.hi)) : last_below(b.hi)};
+    case TL_IR_BOUNDED: return (tl_interval){b.lo, node->src[2]->hi};
     case TL_IR_MIN: return (tl_interval){tl_min64(a.lo, b.lo), tl_min64(a.hi, b.hi)};
     case TL_IR_MAX: return (tl_interval){tl_max64(a.lo, b.lo), tl_max64(a.hi, b.hi)};
     case TL_IR_SELECT:

@@ -17,7 +17,7 @@ typedef enum tl_opcode {
 
 /* The `kind` of a float op whose result may differ a little from what ir/scalar/scalar.c gives: a
  * MIN or a MAX may take either of two zeros, and a POW, whose base is then 2, may give 0 for a
- * subnormal.
+ * subnormal. The DIV of  1 / sqrt(x)  may be off by a rounding more.
  */
 enum { TL_OP_RELAXED = 1 };
 

@@ -49,6 +49,7 @@ static tl_node *of_indices(tl_ir *ir, tl_head head, tl_list sources)
     case TL_IR_PRODUCT: return tl_ix_product(ir, sources);
     case TL_IR_FLOORDIV: return tl_ix_div(ir, a, b);
     case TL_IR_FLOORMOD: return tl_ix_mod(ir, a, b);
+    case TL_IR_BOUNDED: return tl_is_const(a) ? a : NULL;
     case TL_IR_ADD: return tl_ix_add(ir, a, b);
     case TL_IR_SUB: return tl_ix_sub(ir, a, b);
     case TL_IR_MUL: return tl_ix_mul(ir, a, b);

@@ -2,7 +2,7 @@
  *
  * An index is a polynomial with integer coefficients: a CONST, a term, or a SUM of scaled terms. A
  * term is an atom or a PRODUCT of atoms. An atom is a RANGE, SYMBOL, LANE, FLOORDIV, FLOORMOD, MIN,
- * MAX, SELECT or CAST. A comparison is LT or EQ between an index and a CONST.
+ * MAX, SELECT, BOUNDED or CAST. A comparison is LT or EQ between an index and a CONST.
  *
  * All that is known about a range is in its extent, so no simplification needs a context. */
 #ifndef TL_IR_INDEX_INDEX_H
@@ -34,6 +34,12 @@ bool tl_ix_is_true_divisor(tl_ir *ir, const tl_node *x, tl_node *divisor);
 tl_node *tl_ix_digit(tl_ir *ir, tl_node *index, int64_t divisor, int64_t radix);
 tl_node *tl_ix_min(tl_ir *ir, tl_node *a, tl_node *b);
 tl_node *tl_ix_max(tl_ir *ir, tl_node *a, tl_node *b);
+
+/* The place among n to which a position comes, if it turns back at the first and at the last. */
+tl_node *tl_ix_mirror(tl_ir *ir, tl_node *position, tl_node *n);
+
+/* An `after` that drops each BOUNDED. */
+tl_node *tl_ix_forget_bounds(tl_ir *ir, tl_node *node, void *state);
 
 tl_node *tl_ix_lt(tl_ir *ir, tl_node *a, tl_node *b);
 tl_node *tl_ix_le(tl_ir *ir, tl_node *a, tl_node *b);

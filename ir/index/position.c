@@ -58,3 +58,16 @@ tl_node *tl_ix_flatten(tl_ir *ir, tl_list dims, tl_list position)
         offset = tl_ix_add(ir, tl_ix_mul(ir, offset, dims.at[axis]), position.at[axis]);
     return offset;
 }
+
+tl_node *tl_ix_mirror(tl_ir *ir, tl_node *position, tl_node *n)
+{
+    tl_node *period = tl_ix_max(ir, tl_ix_affine(ir, 2, n, -2), tl_ix(ir, 1));
+    tl_node *phase = tl_ix_mod(ir, position, period);
+    return tl_ix_min(ir, phase, tl_ix_sub(ir, period, phase));
+}
+
+tl_node *tl_ix_forget_bounds(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)ir, (void)state;
+    return node->op == TL_IR_BOUNDED ? tl_bounded_index(node) : node;
+}

@@ -19,6 +19,7 @@ const tl_costs tl_cpu_costs = {
     .serial_chunk = 4096,
     .private_tables = 64,
     .sum_chain = 256,
+    .stencil_bytes = 256 << 10,
 };
 
 /* Every launch is spread over all blocks, so tasks have no least size. */
@@ -38,4 +39,5 @@ const tl_costs tl_gpu_costs = {
     .serial_chunk = 256,
     .private_tables = 4096,
     .sum_chain = 256,
+    .stencil_bytes = 256 << 10,
 };

@@ -10,6 +10,9 @@
 /* On a CPU, a block of a chain's rows is a multiple of this, which is one of a register tile's. */
 enum { TL_CHAIN_ROWS = 12, TL_SYMBOLIC_CHAIN_ROWS = 24 };
 
+/* Tiles of a stencil leave an axis whole if it is no longer than this. */
+enum { TL_SHORT_AXIS = 8 };
+
 /* A fold at least `length` long, with at most `results` results, has too little to share out. So
  * pieces of it become tasks, and a second launch folds those. */
 typedef struct tl_split_k {
@@ -40,7 +43,8 @@ typedef struct tl_costs {
     int64_t private_tables; /* the most that a histogram is spread over */
 
     /* Sums */
-    int64_t sum_chain; /* additions in a row, before rounding errors call for a fresh start */
+    int64_t sum_chain;     /* additions in a row, before rounding errors call for a fresh start */
+    int64_t stencil_bytes; /* of an image, from which on the stages of a stencil go tile by tile */
 } tl_costs;
 
 extern const tl_costs tl_cpu_costs, tl_gpu_costs;

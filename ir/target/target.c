@@ -13,8 +13,10 @@
 #define CPU(bytes, registers, l2)                                                                  \
     .vector_bytes = (bytes), .vector_registers = (registers), .l1_bytes = 32 * KIB,                \
     .l2_bytes = (l2)*KIB, .l3_bytes = 32768 * KIB
-#define AVX2 CPU(32, 16, 512), .has_fma = true, .has_f16_casts = true
-#define AVX512 CPU(64, 32, 1024), .has_fma = true, .has_f16_casts = true
+#define AVX2 CPU(32, 16, 512), .has_permutes = true, .has_fma = true, .has_f16_casts = true
+#define AVX512                                                                                     \
+    CPU(64, 32, 1024), .has_permutes = true, .has_root_estimate = true, .has_fma = true,           \
+                       .has_f16_casts = true
 #define NEON CPU(16, 32, 512), .has_fma = true, .has_f16_casts = true, .family = TL_FAMILY_AARCH64
 
 /* Worst first. */

@@ -21,8 +21,10 @@ typedef struct tl_target {
     unsigned needs; /* the set of tl_cpu_feature that its code may use */
     bool is_gpu;
     bool has_fma;
-    bool has_f16_casts; /* between f16 and f32 */
-    bool has_math;      /* exp and its kin are best left to the back end */
+    bool has_f16_casts;     /* between f16 and f32 */
+    bool has_math;          /* exp and its kin are best left to the back end */
+    bool has_permutes;      /* of the words in a register, by another */
+    bool has_root_estimate; /* of 1 / sqrt(x), to 14 bits, for a whole vector of f32 */
     bool has_async_copies;
     bool has_bf16_rounding;
     bool has_nan_extremes; /* an f32 minimum and maximum in which NaN wins */

@@ -59,6 +59,7 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_PRODUCT] = {"i:i*", EVERY_LEVEL, tl_verify_product},
     [TL_IR_FLOORDIV] = {"i:ii", EVERY_LEVEL, NULL},
     [TL_IR_FLOORMOD] = {"i:ii", EVERY_LEVEL, NULL},
+    [TL_IR_BOUNDED] = {"i:iii", LEVELS(FUSED, NESTS), NULL},
     [TL_IR_MIN] = {"o:==", EVERY_LEVEL, NULL},
     [TL_IR_MAX] = {"o:==", EVERY_LEVEL, NULL},
     [TL_IR_LT] = {"b:oo", EVERY_LEVEL, tl_verify_comparison},
@@ -67,6 +68,7 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_CAST] = {"v:v", EVERY_LEVEL, NULL},
     [TL_IR_BITCAST] = {"d:d", EVERY_LEVEL, tl_verify_bitcast},
 
+    [TL_IR_ROOT_ESTIMATE] = {"f:=", LEVELS(FINISHED, FINISHED), NULL},
     [TL_IR_WORD] = {"z:d*", LEVELS(NESTS, FINISHED), NULL},
     [TL_IR_DOT] = {"n:zz=", LEVELS(NESTS, FINISHED), NULL},
 

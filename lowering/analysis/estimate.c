@@ -39,19 +39,29 @@ int64_t tl_estimate_least(tl_ir *ir, tl_node *extent)
     return estimate_with(ir, extent, (tl_rewriter){.before = least_size});
 }
 
+/* With a state, symbols are large. */
 static tl_node *typical_index(tl_ir *ir, tl_node *node, void *state)
 {
     if (node->op == TL_IR_LANE)
         return tl_ix(ir, node->arg / 2);
+    if (node->op == TL_IR_SYMBOL && state)
+        return tl_ix(ir, LARGEST_GUESS);
     if (node->op != TL_IR_RANGE)
         return node->op == TL_IR_LOAD || node->op == TL_IR_READ ? node
                                                                 : typical_size(ir, node, state);
-    return tl_ix_div(ir, tl_typical_value(ir, tl_extent_of(node)), tl_ix(ir, 2));
+    tl_node *extent = tl_ir_rewrite(ir, tl_extent_of(node),
+                                    (tl_rewriter){.before = typical_index, .state = state});
+    return tl_ix_div(ir, extent, tl_ix(ir, 2));
 }
 
 tl_node *tl_typical_value(tl_ir *ir, tl_node *value)
 {
     return tl_ir_rewrite(ir, value, (tl_rewriter){.before = typical_index});
+}
+
+tl_node *tl_value_when_large(tl_ir *ir, tl_node *value)
+{
+    return tl_ir_rewrite(ir, value, (tl_rewriter){.before = typical_index, .state = ir});
 }
 
 /* The one symbol of an extent that grows with it without bound, or NULL. */

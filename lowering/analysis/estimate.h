@@ -17,6 +17,8 @@ int64_t tl_estimate_least(tl_ir *ir, tl_node *extent);
 
 /* A value at typical sizes, halfway through every loop. A constant, unless it depends on data. */
 tl_node *tl_typical_value(tl_ir *ir, tl_node *value);
+/* The same with every symbol large. */
+tl_node *tl_value_when_large(tl_ir *ir, tl_node *value);
 
 /* The product of some extents, or of the extents of some ranges. */
 double tl_estimate_volume(tl_ir *ir, tl_list extents_or_ranges);

@@ -11,7 +11,9 @@ enum {
     VIEW_SITES = 16, /* stops views of views from multiplying */
     SHORTEST_RUN = 8,
     DECODING_STEPS = 3,
-    DECODINGS = 3
+    DECODINGS = 3,
+    PAIRINGS = 8,
+    FEW_COMPONENTS = 4
 };
 
 static tl_scope scope_at(const tl_fusion *f, tl_site site)
@@ -163,6 +165,22 @@ int tl_row_axes(const tl_fusion *f, const tl_fusion_tensor *tensor)
                : -1;
 }
 
+/* How many results of a reader's fold share each element: see lowering/strategy/cpu/rows.c. */
+static double folds_abreast(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    const tl_group *group = tensor->sites.at[0].group;
+    const tl_node *last = group->ranges.count ? group->ranges.at[group->ranges.count - 1] : NULL;
+    if (f->target->is_gpu || !last || last->hi >= FEW_COMPONENTS || group->is_full)
+        return 1;
+    for (int i = 0; i < tensor->sites.count; i++) {
+        tl_site site = tensor->sites.at[i];
+        tl_scope scope = scope_at(f, site);
+        if (site.group != group || scope.depth == scope.row_depth || tl_depends_on(site.read, last))
+            return 1;
+    }
+    return (double)last->hi + 1;
+}
+
 static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     double evaluations = 0;
@@ -173,11 +191,14 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
         by_rows &= site.group == tensor->sites.at[0].group &&
                    scope_at(f, site).evaluations <= budget(f, tensor);
     }
-    if (evaluations <= budget(f, tensor))
+    if (evaluations <= budget(f, tensor) * folds_abreast(f, tensor))
         return inlined;
-    /* Bytes are worth decoding a few times, as they take a quarter of the room. */
-    if (tensor->decoding > 1 && tensor->decoding <= DECODING_STEPS &&
-        evaluations <= DECODINGS * budget(f, tensor))
+    /* A step or two are worth repeating from sources that take far less room: bytes, or the two
+     * lists behind a table of differences. */
+    double repeats = tensor->decoding > 1 && tensor->decoding <= DECODING_STEPS       ? DECODINGS
+                     : tensor->is_pairwise && tensor->cost == 1 && !f->target->is_gpu ? PAIRINGS
+                                                                                      : 0;
+    if (evaluations <= repeats * budget(f, tensor))
         return inlined;
     if (!by_rows)
         return stored_because("its readers would compute each element several times");

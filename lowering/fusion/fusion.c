@@ -10,6 +10,8 @@
 
 #include <math.h>
 
+enum { FAR_SMALLER = 16 };
+
 static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
 {
     tl_ir *ir = f->ir;
@@ -25,6 +27,7 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
         return tensor;
     }
 
+    double largest = 0;
     int varying = 0, decoded = 0;
     tl_nodes parts = tl_ir_postorder(ir, tl_element_of(node), tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
@@ -36,11 +39,13 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
         tensor->largest_constant = fmax(tensor->largest_constant, source->largest_constant);
         tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
         tensor->follows_fold |= source->follows_fold;
+        largest = fmax(largest, tl_estimate_volume(ir, tl_dims(source->node)));
         if (tl_estimate_volume(ir, tl_dims(source->node)) > 1 && !source->node->is_constant)
             decoded = varying++ ? 0 : source->decoding;
     }
     if (decoded && !is_bytes && tl_element_of(node)->op != TL_IR_PICK)
         tensor->decoding = decoded + tensor->cost;
+    tensor->is_pairwise = largest * FAR_SMALLER <= elements;
     tensor->size = parts.count;
     TL_VEC_RELEASE(&ir->arena, &parts);
     return tensor;

@@ -2,8 +2,8 @@
  *
  * Tensors are visited from the outputs back, so each knows every place where it is read, in terms
  * of the loops of the kernels that read it. fusion.c does the bookkeeping, and choice.c and
- * pieces.c make the decisions. Then chain.c, attention.c, siblings.c and results.c join the groups
- * that belong together, and kernels.c turns them into kernels. */
+ * pieces.c make the decisions. Then chain.c, attention.c, siblings.c, stencils.c and results.c join
+ * the groups that belong together, and kernels.c turns them into kernels. */
 #ifndef TL_LOWERING_FUSION_FUSION_H
 #define TL_LOWERING_FUSION_FUSION_H
 
@@ -16,7 +16,8 @@
  * same leading ranges; a contraction is the only fold in its kernel. The exception is a chain, in
  * which a contraction reads a tile that is a kernel of that form itself.
  *
- * A kernel may have several results, or write one piece of a concatenation.
+ * A kernel may hold whole tensors, marked TL_HINT_STORE, which are the earlier stages of a stencil.
+ * It may have several results, or write one piece of a concatenation.
  *
  * The last outputs may be the faults of checks, whose kernels come after all others. */
 tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_target *target);

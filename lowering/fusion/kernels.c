@@ -297,6 +297,7 @@ tl_launches tl_groups_to_launches(tl_fusion *f)
     assemble_live(f);
     tl_join_chains(f);
     tl_stack_siblings(f);
+    tl_join_stencils(f);
     tl_merge_groups(f);
     for (int i = f->groups.count - 1; i >= 0; i--)
         if (f->groups.at[i]->body || f->groups.at[i]->communicates)

@@ -21,8 +21,9 @@ typedef struct candidate {
     int turn;     /* its place in the order of the run */
     bool is_read; /* by a group that has had its turn */
     bool may_merge;
-    tl_node *elements; /* a TUPLE, with one for each result */
-    tl_nodes reads;    /* of stored tensors */
+    tl_node *elements;  /* a TUPLE, with one for each result */
+    tl_nodes reads;     /* of stored tensors */
+    tl_nodes shareable; /* those, and the costly steps of its folds */
     tl_nodes folds;
     bool has_tiles;
 } candidate;
@@ -47,7 +48,7 @@ static void take_apart(merger *m, candidate *c, tl_node *elements)
 {
     tl_ir *ir = m->fusion->ir;
     c->elements = elements;
-    c->reads.count = c->folds.count = c->has_tiles = 0;
+    c->reads.count = c->shareable.count = c->folds.count = c->has_tiles = 0;
     tl_nodes parts = tl_kernel_parts(m->fusion, elements);
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op == TL_IR_FOLD)
@@ -57,6 +58,10 @@ static void take_apart(merger *m, candidate *c, tl_node *elements)
         else
             c->has_tiles |= part->op == TL_IR_READ;
     }
+    TL_EACH(part, TL_ITEMS(parts))
+        if ((c->folds.count && tl_op_cost(part) > 1) ||
+            (part->op == TL_IR_READ && tl_map_get(&m->fusion->tensors, tl_read_tensor(part))))
+            TL_PUSH(&ir->arena, &c->shareable, part);
     TL_VEC_RELEASE(&ir->arena, &parts);
 }
 
@@ -76,7 +81,7 @@ static bool is_one_pass(tl_ir *ir, const candidate *c, tl_list *ranges)
     return !c->has_tiles && c->folds.count <= 1;
 }
 
-/* What stands for a read that every iteration of a pass makes anew; NULL for any other. */
+/* What stands for a value that every iteration of a pass makes anew; NULL for any other. */
 static tl_node *key_of(tl_ir *ir, const candidate *c, tl_node *read)
 {
     tl_list ranges;
@@ -326,7 +331,7 @@ static candidate *merge(merger *m, candidate *early, candidate *late, bool are_s
 /* Whether a candidate still makes a read, which a merge may have put into a tile. */
 static bool makes_read(tl_ir *ir, const candidate *c, const tl_node *key)
 {
-    TL_EACH(read, TL_ITEMS(c->reads))
+    TL_EACH(read, TL_ITEMS(c->shareable))
         if (key_of(ir, c, read) == key)
             return true;
     return false;
@@ -335,10 +340,11 @@ static bool makes_read(tl_ir *ir, const candidate *c, const tl_node *key)
 static candidate *merge_with_any(merger *m, candidate *late)
 {
     tl_ir *ir = m->fusion->ir;
-    TL_EACH(read, TL_ITEMS(late->reads)) {
-        const tl_fusion_tensor *source = tl_map_get(&m->fusion->tensors, tl_read_tensor(read));
-        bool is_needed_anyway = source->output >= 0 || source->feeds_update;
-        for (int i = 1; i < source->sites.count; i++)
+    TL_EACH(read, TL_ITEMS(late->shareable)) {
+        const tl_fusion_tensor *source =
+            read->op == TL_IR_READ ? tl_map_get(&m->fusion->tensors, tl_read_tensor(read)) : NULL;
+        bool is_needed_anyway = source && (source->output >= 0 || source->feeds_update);
+        for (int i = 1; source && i < source->sites.count; i++)
             is_needed_anyway |= source->sites.at[i].group != source->sites.at[0].group;
         candidate *host = is_needed_anyway
                               ? merge(m, tl_map_get(&m->writer_of, source->node), late, false)
@@ -359,18 +365,19 @@ static void take_turn(merger *m, tl_group *group, int turn)
     candidate *c = TL_NEW(&ir->arena, candidate, 1);
     *c = (candidate){group, turn,
                      .may_merge = result->node->op == TL_IR_COMPUTE && !group->has_contraction &&
-                                  !tl_is_setup(result) && !result->is_in_pieces &&
-                                  result->output < m->fusion->first_fault};
+                                  !group->has_stages && !tl_is_setup(result) &&
+                                  !result->is_in_pieces && result->output < m->fusion->first_fault};
     if (group->body)
         take_apart(m, c, tl_ir_tuple(ir, TL_LIST(tl_element_of(group->body))));
     c = c->may_merge ? merge_with_any(m, c) : c;
 
-    TL_EACH(read, TL_ITEMS(c->reads)) {
-        tl_node *key = c->may_merge ? key_of(ir, c, read) : NULL;
+    TL_EACH(value, c->may_merge ? TL_ITEMS(c->shareable) : TL_NO_NODES) {
+        tl_node *key = key_of(ir, c, value);
         if (key)
             tl_map_put(&ir->arena, &m->reader_of, key, c);
-        note_reader(m, tl_read_tensor(read));
     }
+    TL_EACH(read, TL_ITEMS(c->reads))
+        note_reader(m, tl_read_tensor(read));
     tl_nodes sources =
         result->node->op == TL_IR_UPDATE ? tl_update_sources(ir, result->node) : (tl_nodes){0};
     TL_EACH(source,

@@ -26,7 +26,7 @@ typedef struct tl_group {
     TL_VEC(const char *) ops;
     int size;      /* in nodes */
     int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
-    bool has_contraction;
+    bool has_contraction, has_stages;
     bool is_full;      /* its loops are spoken for, so it takes no further fold */
     bool communicates; /* its result is a COLLECTIVE that an output depends on */
 } tl_group;
@@ -50,6 +50,7 @@ typedef struct tl_fusion_tensor {
     int size, cost;          /* of its element, in nodes and by tl_op_cost */
     int wide_reads;          /* of tensors no smaller than itself */
     int decoding;      /* if it just widens and rescales bytes: the steps from those, plus 1 */
+    bool is_pairwise;  /* all that it reads is far smaller than itself */
     bool feeds_update; /* or a collective, and so must be stored */
     bool follows_fold; /* it is one, or is computed from one */
     bool is_in_pieces; /* each of which has a group */
@@ -137,6 +138,9 @@ bool tl_join_attention(tl_fusion *f, tl_group *group, int weights, tl_node *row,
 
 /* Contractions that differ only in their weights and epilogues become one. */
 void tl_stack_siblings(tl_fusion *f);
+
+/* A stencil takes in the stages before it. */
+void tl_join_stencils(tl_fusion *f);
 
 /* Groups that pass over the same memory become one with several results. */
 void tl_merge_groups(tl_fusion *f);

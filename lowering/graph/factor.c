@@ -13,6 +13,8 @@ enum { STORING = 8 };
 /* And what a read costs whose lanes lie too far apart for a shuffle. */
 enum { GATHER = 8, WIDEST_SHUFFLE = 4 };
 
+enum { COORDINATES = 4 };
+
 static tl_list without(tl_ir *ir, tl_list ranges, tl_list dropped)
 {
     tl_nodes rest = {0};
@@ -104,6 +106,35 @@ static tl_node *separate_window(tl_ir *ir, const tl_node *compute, const tl_node
     return NULL;
 }
 
+/* Whether a tensor pairs up the elements of smaller ones, as a table of distances does. */
+static bool is_pairwise(tl_ir *ir, tl_node *tensor, int depth)
+{
+    if (tensor->op != TL_IR_COMPUTE || !depth)
+        return false;
+    double volume = tl_estimate_volume(ir, tl_dims(tensor));
+    tl_nodes reads = tl_reads_in(ir, tl_element_of(tensor));
+    TL_EACH(read, TL_ITEMS(reads))
+        if (tl_estimate_volume(ir, tl_dims(tl_read_tensor(read))) * STORING > volume &&
+            !is_pairwise(ir, tl_read_tensor(read), depth - 1))
+            return false;
+    return reads.count > 0;
+}
+
+/* A sum over the coordinates of such pairs is written out, and so needs no table of its own. */
+static tl_node *write_out(tl_ir *ir, tl_node *compute, const tl_node *fold)
+{
+    tl_node *k = tl_bound_ranges(fold).at[0], *terms = tl_fold_elements_tuple(fold);
+    if (tl_bound_ranges(fold).count > 1 || !tl_is_const(tl_extent_of(k)) || k->hi >= COORDINATES ||
+        tl_is_contraction(ir, compute) || !is_pairwise(ir, compute, COORDINATES))
+        return NULL;
+    tl_list state = tl_identities(tl_fold_combiner(fold));
+    for (int64_t i = 0; i <= k->hi; i++)
+        state = tl_ir_combine(
+            ir, tl_fold_combiner(fold), state,
+            tl_sources(tl_ir_substitute(ir, terms, TL_LIST(k), TL_LIST(tl_ix(ir, i)))));
+    return state.at[tl_element_of(compute)->arg];
+}
+
 static tl_node *factor(tl_ir *ir, tl_node *node, void *target)
 {
     if (node->op != TL_IR_COMPUTE || tl_element_of(node)->op != TL_IR_PICK)
@@ -113,6 +144,7 @@ static tl_node *factor(tl_ir *ir, tl_node *node, void *target)
         !tl_is_float(node->type) || (node->type == TL_F32 && !((const tl_target *)target)->strict);
     tl_node *element = distributes ? sum_private_axes(ir, node, fold) : NULL;
     element = element ? element : separate_window(ir, node, fold, target);
+    element = element ? element : write_out(ir, node, fold);
     return element ? tl_ir_compute(ir, node->data, tl_bound_ranges(node), element) : node;
 }
 

@@ -43,6 +43,16 @@ static tl_node *select_extreme(tl_ir *ir, const tl_node *node)
     return tl_ir_select(ir, is_nan(ir, second), second, tl_ir_select(ir, wins, second, first));
 }
 
+/* One step of Newton's, which gives NaN just where the estimate is already right: at 0 and
+ * infinity. */
+static tl_node *reciprocal_root(tl_ir *ir, tl_node *x)
+{
+    tl_node *y = tl_ir_make(ir, (tl_head){.op = TL_IR_ROOT_ESTIMATE, .type = TL_F32}, TL_LIST(x));
+    tl_node *error = tl_ir_fma(ir, multiply(ir, x, y), y, like(ir, x, -1));
+    tl_node *better = tl_ir_fma(ir, with_number(ir, TL_IR_MUL, y, -0.5), error, y);
+    return tl_ir_select(ir, is_nan(ir, error), y, better);
+}
+
 /* ---- 16-bit floats ---- */
 
 /* bits / 2^count, to nearest even. */
@@ -212,6 +222,10 @@ static tl_node *legalize_op(tl_ir *ir, tl_node *node, void *state)
     const tl_target *target = state;
     switch (node->op) {
     case TL_IR_DIV:
+        if (node->kind == TL_OP_RELAXED && tl_divisor(node)->op == TL_IR_SQRT &&
+            node->lanes * 4 == target->vector_bytes)
+            return reciprocal_root(ir, tl_operand(tl_divisor(node)));
+        /* fall through */
     case TL_IR_REM: return tl_is_float(node->type) ? node : guard_division(ir, node);
     case TL_IR_SHL:
     case TL_IR_SHR: return guard_shift(ir, node);

@@ -120,9 +120,23 @@ tl_node *tl_repeat_components(tl_ir *ir, tl_accumulator state)
 
 /* ---- Merging ---- */
 
+static tl_node *relax_root(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    bool is_reciprocal_root = node->op == TL_IR_DIV && node->type == TL_F32 &&
+                              tl_dividend(node) == tl_ir_float(ir, TL_F32, 1) &&
+                              tl_divisor(node)->op == TL_IR_SQRT;
+    return is_reciprocal_root ? tl_ir_with_kind(ir, node, TL_OP_RELAXED) : node;
+}
+
 tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_node *guard,
                        const tl_target *target)
 {
+    /* A wide vector waits longer for a root and a division than for a dozen multiplications. */
+    if (target->has_root_estimate && !target->strict &&
+        tl_merged_state(state.combiner).at[0]->op == TL_IR_ADD)
+        elements = tl_sources(
+            tl_ir_rewrite(ir, tl_ir_tuple(ir, elements), (tl_rewriter){.after = relax_root}));
     tl_list old = load_state(ir, state);
     tl_list merged = tl_ir_combine(ir, state.combiner, old, elements);
     tl_nodes values = {0};

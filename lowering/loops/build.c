@@ -71,9 +71,8 @@ static tl_node *tile_to_buffer(tl_ir *ir, tl_node *node, void *b)
 
 static tl_node *read_to_load(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)state;
     if (node->op != TL_IR_READ)
-        return node;
+        return tl_ix_forget_bounds(ir, node, state);
     tl_node *buffer = tl_read_tensor(node);
     tl_list position = tl_read_position(node);
     if (position.count < tl_dims(buffer).count) /* lanes that folded apart meet in lane 0 */

@@ -3,9 +3,7 @@
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
-#include "lowering/loops/gpu/tma.h"
 #include "lowering/loops/loops.h"
-#include "support/integer.h"
 
 /* ---- Vectorize ---- */
 
@@ -86,44 +84,4 @@ tl_node *tl_unroll(tl_ir *ir, tl_node *kernel, const tl_target *target)
     if (!target->is_gpu)
         kernel = tl_unswitch(ir, tl_rewrite_statements(ir, kernel, unroll_loop, NULL));
     return tl_rewrite_statements(ir, kernel, drop_hint, NULL);
-}
-
-/* ---- Allocate ---- */
-
-typedef struct local_memory {
-    tl_map offsets; /* in blocks. The copies that peeling and unrolling make share one. */
-    int64_t blocks;
-} local_memory;
-
-static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
-{
-    local_memory *memory = state;
-    if (node->op != TL_IR_ALLOC || tl_buffer_of(node)->kind == TL_SPACE_PRIVATE)
-        return node;
-    tl_node *buffer = tl_buffer_of(node);
-    if (tl_map_get_int(&memory->offsets, buffer) < 0) {
-        if (node->kind == TL_ALLOC_STAGES) /* which may hold tiles */
-            memory->blocks = tl_round_up(memory->blocks, TL_TMA_ALIGNMENT / TL_BUFFER_ALIGNMENT);
-        tl_map_put_int(&ir->arena, &memory->offsets, buffer, (int)memory->blocks);
-        memory->blocks += tl_div_up(tl_tensor_bytes(ir, buffer)->arg, TL_BUFFER_ALIGNMENT);
-        if (memory->blocks > INT32_MAX)
-            tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: the tile %s is too large",
-                     (const char *)buffer->data);
-    }
-    return tl_ir_alloc(ir, buffer,
-                       (int64_t)tl_map_get_int(&memory->offsets, buffer) * TL_BUFFER_ALIGNMENT,
-                       tl_body_of(node));
-}
-
-tl_node *tl_allocate_locals(tl_ir *ir, tl_node *kernel, const tl_target *target)
-{
-    local_memory memory = {0};
-    tl_node *body = tl_rewrite_statements(ir, tl_body_of(kernel), assign_offset, &memory);
-    int64_t bytes = memory.blocks * TL_BUFFER_ALIGNMENT;
-    if (target->is_gpu && bytes > target->shared_bytes)
-        tl_raise(&ir->arena, TL_ERR_ARGUMENT,
-                 "schedule: the shared tiles take %lld bytes, but a block has %lld",
-                 (long long)bytes, (long long)target->shared_bytes);
-    return tl_ir_kernel(ir, tl_kernel_parameters(kernel), tl_kernel_task(kernel),
-                        tl_kernel_thread(kernel), body, bytes);
 }

@@ -3,6 +3,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "lowering/fusion/hint.h"
 #include "lowering/schedule/guards.h"
 #include "lowering/schedule/steps.h"
 
@@ -56,13 +57,14 @@ static tl_node *binder_to_nest(tl_ir *ir, tl_node *node, void *state)
     conversion *c = state;
     tl_schedule *s = c->s;
     if (node->op == TL_IR_COMPUTE || node->op == TL_IR_UPDATE) {
-        tl_nest nest = {.identity = s->nest_count++,
-                        .space = TL_SPACE_SCRATCH,
-                        .shape = tl_dims(node),
-                        .loops = only_loops(ir, tl_bound_ranges_tuple(node)),
-                        .position = node->op == TL_IR_UPDATE ? tl_update_position(node)
-                                                             : tl_bound_ranges(node),
-                        .values = tl_elements_of(node)};
+        tl_nest nest = {
+            .identity = s->nest_count++,
+            .space = node->op == TL_IR_COMPUTE && tl_must_store(node) ? TL_SPACE_OUTPUT
+                                                                      : TL_SPACE_SCRATCH,
+            .shape = tl_dims(node),
+            .loops = only_loops(ir, tl_bound_ranges_tuple(node)),
+            .position = node->op == TL_IR_UPDATE ? tl_update_position(node) : tl_bound_ranges(node),
+            .values = tl_elements_of(node)};
         return tl_nest_tile(ir, tl_nest_close(ir, &nest), 0);
     }
     if (node->op != TL_IR_PICK)

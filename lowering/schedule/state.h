@@ -33,7 +33,8 @@ typedef enum tl_step_kind {
      *     g(nest(i, j))     for j                          axes that should come first.
      *                         g(t[j])
      * Creates a copy, like c, of each loop inside i that the nest depends on. A tile in
-     * TL_SPACE_OUTPUT is outside all loops, gets a launch of its own, and creates a nest for it. */
+     * TL_SPACE_OUTPUT is outside all loops, gets a launch of its own, and creates a nest for it.
+     * A global nest can move in, and then fills its readers' footprint: see footprint.h. */
     TL_STEP_COMPUTE_AT,
     /* Creates a nest for operand `amount` of a nest's value, and does the same with it. This is
      * packing on a CPU, and the copy to shared memory on a GPU. */

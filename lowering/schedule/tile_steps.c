@@ -5,6 +5,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "lowering/schedule/footprint.h"
 #include "lowering/schedule/relax.h"
 #include "lowering/schedule/steps.h"
 
@@ -198,8 +199,10 @@ void tl_step_compute_at(tl_schedule *s, const tl_step *step)
 {
     tl_node *nest = tl_schedule_nest(s, step->nest);
     tl_nest contents = tl_nest_open(nest);
-    if (contents.space == TL_SPACE_OUTPUT)
-        tl_refuse_step(s, "n%d is global, and cannot move", step->nest);
+    if (contents.space == TL_SPACE_OUTPUT) {
+        tl_compute_footprint(s, step);
+        return;
+    }
     if (step->space == TL_SPACE_OUTPUT) {
         /* The nest stays in registers, inside a new one that stores its results. */
         if (contents.shape.count)

@@ -36,6 +36,9 @@ void tl_schedule_link(tl_schedule *s, int nest, tl_loops loops, const tl_target 
 /* For a kernel that updates its result in place. */
 void tl_schedule_update(tl_schedule *s, const tl_target *target);
 
+/* Schedules a global nest if it reads others, and moves into it those that it can. */
+bool tl_tile_stencils(tl_schedule *s, int nest, const tl_target *target);
+
 /* These schedule a kernel if it is a chain of contractions. */
 bool tl_cpu_chain(tl_schedule *s, const tl_target *target);
 bool tl_gpu_attention(tl_schedule *s, const tl_target *target);

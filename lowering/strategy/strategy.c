@@ -56,15 +56,19 @@ static bool untangle_once(tl_schedule *s, int nest)
     return false;
 }
 
+static bool has_blocks(const tl_schedule *s, const tl_kernel_shape *shape)
+{
+    return shape->inner.count == 2 && sums_blocks(tl_schedule_nest(s, shape->inner.at[0]),
+                                                  tl_schedule_nest(s, shape->inner.at[1]));
+}
+
 /* On a CPU, weights that are decoded need a contraction's packing even for one row. */
 static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape,
                               const tl_target *target, tl_contraction *match)
 {
     tl_node *nest = tl_schedule_nest(s, shape->inner.at[0]);
-    bool has_blocks =
-        shape->inner.count == 2 && sums_blocks(nest, tl_schedule_nest(s, shape->inner.at[1]));
     tl_nest fold = tl_nest_open(nest);
-    if ((shape->inner.count != 1 && !has_blocks) || !fold.combiner)
+    if ((shape->inner.count != 1 && !has_blocks(s, shape)) || !fold.combiner)
         return false;
     return tl_match_contraction(s->ir, tl_ranges_of(s, shape->loops), fold.values, match) ||
            (!target->is_gpu && decodes_weights(s->ir, nest) && match->only[1].count);
@@ -125,6 +129,8 @@ static tl_kernel_shape classify_loops(tl_schedule *s, int nest, tl_loops loops, 
         shape.pattern = TL_PATTERN_MAP;
     else if (match_contraction(s, &shape, target, &match))
         shape.pattern = TL_PATTERN_CONTRACTION;
+    else if (has_blocks(s, &shape)) /* of which a reader takes a single column, say */
+        shape.pattern = TL_PATTERN_MAP;
     else if (has_tiles || !shape.loops.count || shape.row_loops < shape.loops.count ||
              folds_run_along_memory(s, &shape))
         shape.pattern = TL_PATTERN_ROWS;
@@ -235,13 +241,29 @@ static bool is_long_fold(const tl_schedule *s, const tl_kernel_shape *shape,
            (!shape->loops.count && !tl_has_fixed_trips(s, folded));
 }
 
+/* The stages that stay global head pipelines of their own. */
+static bool schedule_stencils(tl_schedule *s, const tl_target *target)
+{
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    if (!tl_tile_stencils(s, 0, target))
+        return false;
+    for (int i = nests.count - 2; i >= 0; i--) {
+        int nest = (int)nests.at[i]->arg;
+        if (tl_schedule_nest(s, nest)->kind == TL_SPACE_OUTPUT &&
+            !tl_tile_stencils(s, nest, target))
+            schedule(s, classify(s, nest, target), target);
+    }
+    return true;
+}
+
 void tl_auto_schedule(tl_schedule *s, const tl_target *target)
 {
     if (s->updates) {
         tl_schedule_update(s, target);
         return;
     }
-    if ((target->is_gpu ? tl_gpu_attention : tl_cpu_chain)(s, target))
+    if (schedule_stencils(s, target) ||
+        (target->is_gpu ? tl_gpu_attention : tl_cpu_chain)(s, target))
         return;
     while (untangle_once(s, 0))
         continue;

@@ -177,6 +177,33 @@ TRIAL(eight_bit_floats_stay_bytes)
     assert_int_equal(occurrences(KERNELS(), "\nonce "), 0);
 }
 
+TRIAL(a_reader_may_take_one_column_of_a_sum_of_blocks)
+{
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(48, 64)), *i = tl_index(cx, "i", 48);
+    tl_tensor *y = tl_einsum(cx, "ik,jk->ij", TL_LIST(x, nibbles(t)));
+    EXPECT_AS_INTERPRETED(tl_slice(cx, y, 1, 3, 4, 1));
+    y = tl_einsum(cx, "ik,jk->ij", TL_LIST(x, nibbles(t)));
+    EXPECT_AS_INTERPRETED(tl_compute(cx, TL_LIST(i), tl_at(cx, y, TL_LIST(i, i))));
+    y = tl_einsum(cx, "ik,jk->ij", TL_LIST(x, nibbles(t)));
+    EXPECT_AS_INTERPRETED(tl_fold(cx, TL_SUM, TL_LIST(i), tl_at(cx, y, TL_LIST(i, i))));
+}
+
+TRIAL(a_scale_that_is_masked_out_does_no_harm)
+{
+    tl_tensor *q = tl_cast(cx, unknown(t, TL_I8, TL_SHAPE(4, 16)), TL_F32);
+    tl_tensor *x = tl_mul(cx, q, given(t, TL_F32, TL_SHAPE(4, 1), VALUES(1, 2, NAN, INFINITY)));
+    x = tl_pad(cx, tl_slice(cx, x, 0, 0, 2, 1), TL_INTS(0, 0), TL_INTS(2, 0), tl_float(cx, 0));
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, x, tl_cast(cx, bytes_up_to(t, TL_I8, 16, 8, 9), TL_F32)));
+}
+
+TRIAL(a_level_may_come_from_two_tensors)
+{
+    tl_tensor *q = tl_cast(cx, unknown(t, TL_I8, TL_SHAPE(5, 16)), TL_I32);
+    tl_tensor *mask = tl_gt(cx, unknown(t, TL_F32, TL_SHAPE(5, 16)), tl_int(cx, 0));
+    tl_tensor *w = tl_cast(cx, bytes_up_to(t, TL_I8, 16, 8, 9), TL_I32);
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, tl_where(cx, mask, q, tl_int(cx, 0)), w));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +216,9 @@ int main(void)
         cmocka_unit_test(approximate_products_keep_their_bound),
         cmocka_unit_test(layers_that_differ_only_in_a_scale_share_a_kernel),
         cmocka_unit_test(eight_bit_floats_stay_bytes),
+        cmocka_unit_test(a_reader_may_take_one_column_of_a_sum_of_blocks),
+        cmocka_unit_test(a_scale_that_is_masked_out_does_no_harm),
+        cmocka_unit_test(a_level_may_come_from_two_tensors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -199,6 +199,22 @@ static tl_quantized take_shift(tl_ir *ir, tl_node *sum, tl_list ranges, int dept
     return x;
 }
 
+/* What is masked out may have any scale, even NaN. So a mask must cover the scale too, or else have
+ * nothing to do with it. */
+static tl_quantized take_mask(tl_ir *ir, tl_node *select, tl_list ranges, int depth)
+{
+    tl_node *mask = tl_condition_of(select), *zero = tl_ir_bits(ir, select->type, 0);
+    tl_quantized x = take_apart(ir, tl_if_true(select), ranges, depth);
+    if (tl_if_false(select) != zero || !tl_has_levels(&x) || x.offset ||
+        tl_reads_in(ir, mask).count ||
+        (x.scale && varies(mask, ranges) && varies(mask, x.scale->free)))
+        return as_it_is(ir, select);
+    if (x.scale && !varies(mask, ranges))
+        x.scale = tl_ir_select(ir, mask, x.scale, zero);
+    x.inside = tl_ir_and(ir, mask, x.inside);
+    return x;
+}
+
 static void rescale(tl_ir *ir, tl_quantized *x, tl_node *factor)
 {
     x->scale = tl_scaled(ir, x->scale, factor);
@@ -226,13 +242,7 @@ static tl_quantized take_apart(tl_ir *ir, tl_node *value, tl_list ranges, int de
         x = take_apart(ir, value->src[side], ranges, depth);
         rescale(ir, &x, value->src[!side]);
         return x;
-    case TL_IR_SELECT:
-        x = take_apart(ir, tl_if_true(value), ranges, depth);
-        if (tl_if_false(value) != tl_ir_bits(ir, value->type, 0) || !tl_has_levels(&x) ||
-            x.offset || tl_reads_in(ir, tl_condition_of(value)).count)
-            break;
-        x.inside = tl_ir_and(ir, tl_condition_of(value), x.inside);
-        return x;
+    case TL_IR_SELECT: return take_mask(ir, value, ranges, depth);
     default: break;
     }
     return as_it_is(ir, value);

@@ -151,12 +151,12 @@ static tl_node *as_tensor(tl_ir *ir, tl_node *value)
         return value;
     tl_node *source = tl_read_tensor(read);
     tl_list ranges = tl_ir_numbered_ranges(ir, tl_ir_ranges(ir, tl_dims(source)));
-    tl_node *outside = tl_ir_replace_value(ir, value, read, tl_ir_bits(ir, read->type, 0));
-    if (outside->free.count)
-        return value;
     tl_node *tensor =
         tl_ir_compute(ir, "requantize", ranges,
                       tl_ir_replace_value(ir, value, read, tl_ir_read(ir, source, ranges)));
+    if (tensor->free.count)
+        return value;
+    tl_node *outside = tl_ir_replace_value(ir, value, read, tl_ir_bits(ir, read->type, 0));
     return tl_ir_select(ir, tl_ir_inside(ir, source, tl_read_position(read)),
                         tl_ir_read(ir, tensor, tl_read_position(read)), outside);
 }

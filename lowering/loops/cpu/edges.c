@@ -13,7 +13,7 @@
 #include "lowering/schedule/relax.h"
 
 /* Each level that is split adds two copies of the body. */
-enum { LARGEST_BODY = 400, LEVELS = 2 };
+enum { LARGEST_BODY = 400, LARGEST_INNERMOST_BODY = 2000, LEVELS = 2 };
 
 typedef struct span {
     tl_node *first, *end;
@@ -24,14 +24,14 @@ typedef struct interior {
     tl_list outside; /* the ranges that its span may depend on, and its own */
     span trips;
     tl_nodes assumed;
-    bool may_narrow;
+    bool may_narrow, is_innermost;
 } interior;
 
 static bool is_most_of_loop(tl_ir *ir, const interior *in, span part)
 {
     tl_node *length = tl_ix_sub(ir, part.end, part.first);
-    tl_node *is_most =
-        tl_typical_value(ir, tl_ix_le(ir, tl_extent_of(in->range), tl_ix_affine(ir, 2, length, 0)));
+    tl_node *is_most = tl_value_when_large(
+        ir, tl_ix_le(ir, tl_extent_of(in->range), tl_ix_affine(ir, 2, length, 0)));
     return tl_is_value(is_most, true);
 }
 
@@ -97,7 +97,8 @@ static tl_node *decide(tl_ir *ir, tl_node *node, void *state)
                                                                             : tl_ir_bool(ir, false);
     case TL_IR_MIN:
     case TL_IR_MAX:
-        for (int side = 0; side < 2; side++) {
+        /* A clamp that is worked out once for a whole inner loop costs nothing. */
+        for (int side = 0; side < 2 && (in->is_innermost || node->lanes > 1); side++) {
             tl_node *own = node->src[side], *other = node->src[!side];
             tl_node *wins =
                 node->op == TL_IR_MIN ? tl_ix_le(ir, own, other) : tl_ix_le(ir, other, own);
@@ -127,7 +128,12 @@ static interior find_interior(tl_ir *ir, tl_node *loop)
                    {tl_ix(ir, 0), tl_extent_of(range)},
                    .may_narrow = true};
     tl_nodes parts = tl_ir_postorder(ir, tl_body_of(loop), NULL, NULL);
-    TL_EACH(part, parts.count <= LARGEST_BODY ? TL_ITEMS(parts) : TL_NO_NODES)
+    in.is_innermost = true;
+    TL_EACH(part, TL_ITEMS(parts))
+        in.is_innermost &= part->op != TL_IR_FOR || part->kind != TL_LOOP_SERIAL;
+    TL_EACH(part, parts.count <= (in.is_innermost ? LARGEST_INNERMOST_BODY : LARGEST_BODY)
+                      ? TL_ITEMS(parts)
+                      : TL_NO_NODES)
         if (part->op == TL_IR_LOAD)
             in_interior(ir, &in, part);
     TL_VEC_RELEASE(&ir->arena, &parts);

@@ -1,4 +1,6 @@
 /* Folds across memory on a CPU, of which each lane does its own. */
+#include "ir/core/build.h"
+#include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
@@ -7,6 +9,7 @@ enum {
     WINDOW_TRIPS = 64, /* a fold this short stays inside the vector loop */
     WINDOWS_ABREAST = 4,
     UNROLLED_TRIPS = 16,
+    LONG_FORMULA = 16,
     STRIP_ROWS = 8 /* read side by side, and folded in a register before the strip is updated */
 };
 
@@ -81,6 +84,18 @@ static tl_split copy_of_tile(const tl_schedule *s, tl_split tile)
     return (tl_split){tl_copy_of(s, tile.outer), tl_copy_of(s, tile.inner)};
 }
 
+/* Whether some read moves both with the fold and with a loop over its results. */
+static bool reads_a_matrix(const tl_schedule *s, int fold, int loop)
+{
+    tl_nest nest = tl_nest_open(tl_schedule_nest(s, fold));
+    tl_nodes reads = tl_reads_in(s->ir, tl_ir_tuple(s->ir, nest.values));
+    TL_EACH(read, TL_ITEMS(reads))
+        TL_EACH(range, nest.loops)
+            if (tl_depends_on(read, range) && tl_depends_on(read, tl_schedule_range(s, loop)))
+                return true;
+    return false;
+}
+
 /* Keeps a strip of results in L1, so that memory is read in long runs. */
 static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
@@ -95,6 +110,10 @@ static void fold_in_strips(tl_schedule *s, const tl_kernel_shape *shape, const t
         vectors > TL_REGISTER_VECTORS)
         strips = tl_round_up(strips, target->workers);
     vectors = tl_div_up(vectors, strips);
+    /* A long formula waits for no memory, and needs the registers itself. */
+    if (tl_iteration_cost(s, shape->inner.at[0]) > LONG_FORMULA &&
+        !reads_a_matrix(s, shape->inner.at[0], j))
+        vectors = tl_min64(vectors, 2);
     tl_space space = vectors <= TL_REGISTER_VECTORS ? TL_SPACE_PRIVATE : TL_SPACE_SCRATCH;
 
     tl_split strip = tl_split_loop(s, j, vectors * width),

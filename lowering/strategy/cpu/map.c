@@ -6,7 +6,7 @@
 #include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
 
-enum { TRANSPOSE_TILE = 128, CHOICES = 8, LONGEST_PERIOD = 12 };
+enum { TRANSPOSE_TILE = 128, CHOICES = 8, LONGEST_PERIOD = 12, SHARED_ROWS = 16 };
 
 /* Where the last loop strides across what another runs along, both advance in small tiles. */
 static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
@@ -117,6 +117,44 @@ static int64_t period_of(const tl_schedule *s, int nest, int loop)
     return period;
 }
 
+/* Whether some read's place within a row follows from the column alone, but not by any steady rule,
+ * as in resampling. */
+static bool resamples(const tl_schedule *s, int nest, int row, int column)
+{
+    tl_nodes reads = tl_reads_in(s->ir, tl_nest_values_tuple(tl_schedule_nest(s, nest)));
+    tl_node *down = tl_schedule_range(s, row), *across = tl_schedule_range(s, column);
+    TL_EACH(read, TL_ITEMS(reads)) {
+        TL_EACH(index, tl_depends_on(read, down) ? tl_read_position(read) : TL_NO_NODES) {
+            tl_nodes parts = tl_ir_postorder(s->ir, index, tl_ir_outside_tensors, NULL);
+            TL_EACH(part, tl_depends_on(index, down) ? TL_NO_NODES : TL_ITEMS(parts))
+                if (tl_depends_on(part, across) &&
+                    (part->op == TL_IR_CAST ||
+                     (part->op == TL_IR_FLOORDIV && tl_divisor(part)->hi > LONGEST_PERIOD &&
+                      tl_dividend(part) != across)))
+                    return true;
+        }
+    }
+    return false;
+}
+
+/* A few rows go inside each vector of columns, whose places are then worked out once for them all.
+ */
+static bool share_columns(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
+{
+    int j = tl_last_loop(loops), i = loops.count > 1 ? loops.at[loops.count - 2] : TL_NO_LOOP;
+    if (tl_trips(s, i) < SHARED_ROWS / 2 || !resamples(s, nest, i, j))
+        return false;
+    int64_t lanes = tl_width_for(s, j, tl_lanes_of(target));
+    tl_split rows = tl_split_loop(s, i, SHARED_ROWS), columns = tl_split_loop(s, j, lanes);
+    tl_reorder_loops(s, TL_LOOPS(columns.outer, rows.inner));
+    tl_mark_loop(s, columns.inner, TL_LOOP_VECTOR);
+    loops.at[loops.count - 2] = rows.outer;
+    loops.at[loops.count - 1] = columns.outer;
+    tl_spread_over_tasks(s, loops, (double)(SHARED_ROWS * lanes) * tl_iteration_cost(s, nest),
+                         target);
+    return true;
+}
+
 /* Unrolls as many vectors as make a whole number of periods, so that each is a fixed shuffle. */
 static bool unroll_period(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
 {
@@ -137,7 +175,8 @@ void tl_cpu_map(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *t
 {
     tl_loops loops = tl_lengthen(s, separate_digits(s, shape->nest, shape->loops, target));
     tl_loops choosers = take_choosers(s, shape->nest, &loops);
-    if (!choosers.count && (tile_transpose(s, shape->nest, loops, target) ||
+    if (!choosers.count && (share_columns(s, shape->nest, loops, target) ||
+                            tile_transpose(s, shape->nest, loops, target) ||
                             unroll_period(s, shape->nest, loops, target)))
         return;
     int64_t width = tl_vectorize_last(s, &loops, tl_map_width(s, shape->nest, loops, target));

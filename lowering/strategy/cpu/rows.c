@@ -1,4 +1,6 @@
 /* Folds along memory on a CPU, each of which the lanes share. */
+#include "ir/core/walk.h"
+#include "lowering/analysis/cost.h"
 #include "lowering/strategy/cpu/cpu.h"
 
 enum { ROWS_ABREAST = 8 };
@@ -48,16 +50,32 @@ static bool give_each_lane_a_row(tl_schedule *s, const tl_kernel_shape *shape,
     return true;
 }
 
+/* Whether the few results along a loop have costly work in common, as the parts of a force do. */
+static bool share_work(const tl_schedule *s, int fold, int loop)
+{
+    tl_node *range = loop == TL_NO_LOOP ? NULL : tl_schedule_range(s, loop);
+    if (!range || !tl_is_const(tl_extent_of(range)) || range->hi >= TL_SHORT_AXIS)
+        return false;
+    tl_node *values = tl_nest_values_tuple(tl_schedule_nest(s, fold));
+    tl_nodes parts = tl_ir_postorder(s->ir, values, tl_ir_outside_tensors, NULL);
+    TL_EACH(part, TL_ITEMS(parts))
+        if (tl_op_cost(part) > 1 && part->free.count && !tl_depends_on(part, range))
+            return true;
+    return false;
+}
+
 /* Long rows that give one result each go several at a time, since memory serves several runs at
  * once faster than one, and a vector that they share is read once. */
 static bool fold_rows_abreast(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
 {
     int fold = shape->inner.at[0], row = tl_last_loop(shape->loops);
     tl_loops folded = tl_loops_of(s, fold, true);
-    int64_t abreast = ROWS_ABREAST, width = tl_lanes_of(target);
-    if (shape->inner.count > 1 || shape->row_loops < shape->loops.count || folded.count != 1 ||
-        tl_trips(s, row) < 4 * abreast || tl_trips(s, folded.at[0]) < 32 * width ||
-        tl_nest_open(tl_schedule_nest(s, fold)).values.count > 1)
+    if (shape->inner.count > 1 || shape->row_loops < shape->loops.count || folded.count != 1)
+        return false;
+    bool shares = share_work(s, fold, row);
+    int64_t abreast = shares ? tl_trips(s, row) : ROWS_ABREAST, width = tl_lanes_of(target);
+    if (!shares && (tl_trips(s, row) < 4 * abreast || tl_trips(s, folded.at[0]) < 32 * width ||
+                    tl_nest_open(tl_schedule_nest(s, fold)).values.count > 1))
         return false;
     double work = tl_work_per_row(s, shape);
     int block = tl_block_sum(s, fold, target->costs->sum_chain * width);

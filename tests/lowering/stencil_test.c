@@ -1,0 +1,275 @@
+/* Borders, and pipelines of stencils that go tile by tile. */
+#include "tests/common/dice.h"
+#include "tests/common/ptx.h"
+#include "tests/common/trial.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define KERNELS() printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS)
+
+static tl_tensor *plus(tl_context *cx, tl_tensor *index, int step)
+{
+    return tl_add(cx, index, tl_int(cx, step));
+}
+
+static tl_tensor *around(tl_context *cx, tl_tensor *row, tl_border border, tl_tensor *fill)
+{
+    tl_tensor *i = tl_index(cx, "i", 11);
+    return tl_compute(cx, TL_LIST(i),
+                      tl_at_border(cx, row, TL_LIST(plus(cx, i, -4)), border, fill));
+}
+
+TRIAL(borders_go_on_at_any_distance)
+{
+    tl_tensor *row = given(t, TL_I32, TL_SHAPE(given_symbol(t, "n", 3)), VALUES(1, 2, 3));
+    EXPECT(around(cx, row, TL_BORDER_CONSTANT, tl_int(cx, 9)), TL_I32, TL_SHAPE(11),
+           VALUES(9, 9, 9, 9, 1, 2, 3, 9, 9, 9, 9));
+    EXPECT(around(cx, row, TL_BORDER_CLAMP, NULL), TL_I32, TL_SHAPE(11),
+           VALUES(1, 1, 1, 1, 1, 2, 3, 3, 3, 3, 3));
+    EXPECT(around(cx, row, TL_BORDER_MIRROR, NULL), TL_I32, TL_SHAPE(11),
+           VALUES(1, 2, 3, 2, 1, 2, 3, 2, 1, 2, 3));
+    EXPECT(around(cx, row, TL_BORDER_WRAP, NULL), TL_I32, TL_SHAPE(11),
+           VALUES(3, 1, 2, 3, 1, 2, 3, 1, 2, 3, 1));
+    tl_tensor *one = given(t, TL_I32, TL_SHAPE(given_symbol(t, "one", 1)), VALUES(7));
+    tl_tensor *none = given(t, TL_I32, TL_SHAPE(given_symbol(t, "none", 0)), NO_VALUES);
+    for (tl_border border = TL_BORDER_CLAMP; border <= TL_BORDER_WRAP; border++) {
+        EXPECT(tl_sum(cx, around(cx, one, border, NULL), TL_ALL_AXES, false), TL_I32, TL_NONE,
+               VALUES(77));
+        EXPECT(tl_sum(cx, around(cx, none, border, NULL), TL_ALL_AXES, false), TL_I32, TL_NONE,
+               VALUES(0));
+    }
+}
+
+static void a_fill_goes_with_a_constant_border(void **state)
+{
+    (void)state;
+    for (tl_border border = TL_BORDER_CONSTANT; border <= TL_BORDER_CLAMP; border++) {
+        tl_context *cx = tl_context_create();
+        tl_tensor *row = tl_input(cx, "row", TL_F32, TL_SHAPE(3));
+        assert_null(around(cx, row, border, border ? tl_float(cx, 1) : NULL));
+        assert_int_equal(tl_context_status(cx), TL_ERR_ARGUMENT);
+        tl_context_free(cx);
+    }
+}
+
+static tl_tensor *smoothed(tl_context *cx, tl_tensor *image, tl_border border, int stages)
+{
+    tl_tensor *fill = border == TL_BORDER_CONSTANT ? tl_float(cx, 1) : NULL;
+    while (stages--) {
+        tl_tensor *y = tl_index(cx, "y", tl_dim(cx, image, 0)),
+                  *x = tl_index(cx, "x", tl_dim(cx, image, 1));
+        tl_tensor *sum = tl_add(
+            cx, tl_at_border(cx, image, TL_LIST(plus(cx, y, -1), plus(cx, x, 1)), border, fill),
+            tl_at_border(cx, image, TL_LIST(plus(cx, y, 1), plus(cx, x, -1)), border, fill));
+        image = tl_compute(cx, TL_LIST(y, x), tl_sub(cx, sum, tl_at(cx, image, TL_LIST(y, x))));
+    }
+    return image;
+}
+
+static tl_tensor *any_image(trial *t)
+{
+    tl_extent height = given_symbol(t, "h", 70);
+    return unknown(t, TL_F32, TL_SHAPE(height, given_symbol(t, "w", 530)));
+}
+
+TRIAL(a_pipeline_stores_nothing_between_its_stages)
+{
+    tl_tensor *image = any_image(t);
+    for (tl_border border = TL_BORDER_CONSTANT; border <= TL_BORDER_MIRROR; border++)
+        EXPECT_AS_INTERPRETED(smoothed(cx, image, border, 3));
+    EXPECT_LAUNCHES(3);
+}
+
+static void take_no_steps(tl_schedule *s, const tl_target *target, void *state)
+{
+    (void)s, (void)target, (void)state;
+}
+
+TRIAL(a_stage_is_stored_whole_unless_a_step_moves_it)
+{
+    t->scheduler.schedule = take_no_steps;
+    EXPECT_AS_INTERPRETED(
+        smoothed(cx, unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "h", 5), 9)), TL_BORDER_CLAMP, 3));
+    EXPECT_LAUNCHES(2);
+}
+
+/* ---- Random pipelines ---- */
+
+typedef struct pipeline {
+    trial *t;
+    dice d;
+    int row_axis; /* and the columns come next */
+} pipeline;
+
+/* The borders as a host might spell them. */
+static tl_tensor *by_hand(tl_context *cx, tl_tensor *i, tl_tensor *n, int way)
+{
+    tl_tensor *zero = tl_int(cx, 0), *last = plus(cx, n, -1);
+    switch (way) {
+    case 0: return tl_maximum(cx, tl_minimum(cx, i, last), zero);
+    case 1: return tl_where(cx, tl_lt(cx, i, zero), zero, tl_where(cx, tl_lt(cx, i, n), i, last));
+    case 2: return tl_sub(cx, last, tl_abs(cx, tl_sub(cx, last, tl_abs(cx, i))));
+    default: return i;
+    }
+}
+
+static tl_tensor *tap(pipeline *p, tl_tensor *image, tl_list at, int mode, tl_tensor *dy,
+                      tl_tensor *dx)
+{
+    tl_context *cx = p->t->cx;
+    tl_tensor *position[3];
+    for (int axis = 0; axis < at.count; axis++) {
+        int which = axis - p->row_axis;
+        position[axis] =
+            which == 0 || which == 1 ? tl_add(cx, at.at[axis], which ? dx : dy) : at.at[axis];
+        if (mode > TL_BORDER_WRAP)
+            position[axis] =
+                by_hand(cx, position[axis], tl_extent_value(cx, tl_dim(cx, image, axis)), mode - 4);
+    }
+    tl_list all = {position, at.count};
+    return mode > TL_BORDER_WRAP ? tl_at(cx, image, all)
+                                 : tl_at_border(cx, image, all, mode, mode ? NULL : tl_int(cx, 3));
+}
+
+/* With `scale` 1 it halves the image, and with 2 it doubles it. */
+static tl_tensor *next_stage(pipeline *p, tl_tensor *image, tl_tensor *older, int mode, int scale)
+{
+    tl_context *cx = p->t->cx;
+    tl_tensor *indices[3], *places[3], *two = tl_int(cx, 2);
+    int rank = tl_rank(image);
+    for (int axis = 0; axis < rank; axis++) {
+        int own = axis == p->row_axis || axis == p->row_axis + 1 ? scale : 0;
+        tl_tensor *n = tl_extent_value(cx, tl_dim(cx, image, axis));
+        n = own == 1 ? tl_floor_div(cx, plus(cx, n, 1), two) : own ? tl_mul(cx, n, two) : n;
+        indices[axis] = tl_index(cx, "i", tl_as_extent(cx, n));
+        places[axis] = own == 1 ? tl_mul(cx, indices[axis], two)
+                       : own    ? tl_floor_div(cx, indices[axis], two)
+                                : indices[axis];
+    }
+    tl_list at = {places, rank};
+    tl_tensor *k = tl_index(cx, "k", roll(&p->d, 2, 5)), *zero = tl_int(cx, 0), *value;
+    switch (roll(&p->d, 0, 3)) {
+    case 0:
+        value = tl_fold(cx, TL_SUM, TL_LIST(k), tap(p, image, at, mode, plus(cx, k, -2), zero));
+        break;
+    case 1:
+        value = tl_fold(cx, TL_MAX, TL_LIST(k), tap(p, image, at, mode, zero, plus(cx, k, -1)));
+        break;
+    default: value = tap(p, image, at, mode, zero, zero);
+    }
+    for (int taps = roll(&p->d, 1, 2); taps--;) {
+        tl_tensor *dy = tl_int(cx, roll(&p->d, -3, 3)), *dx = tl_int(cx, roll(&p->d, -3, 3));
+        value = tl_sub(cx, value, tap(p, older && taps ? older : image, at, mode, dy, dx));
+    }
+    return tl_compute(cx, (tl_list){indices, rank}, value);
+}
+
+/* Some images are smaller than a stencil, and some larger than a tile. All sums are exact. */
+static void check_pipeline(uint64_t seed)
+{
+    static const int heights[] = {1, 2, 5, 17, 37}, widths[] = {1, 2, 3, 20, 70, 530, 1100};
+    static const tl_dtype dtypes[] = {TL_F32, TL_F32, TL_U8, TL_I16, TL_F64};
+    pipeline p = {begin_trial(), .d = {seed}};
+    trial *t = p.t;
+    tl_extent height = given_symbol(t, "h", ONE_OF(&p.d, heights)), width = ONE_OF(&p.d, widths);
+    width = one_in(&p.d, 4) ? width : given_symbol(t, "w", width);
+    int layout = roll(&p.d, 0, 4);
+    p.row_axis = layout == 0;
+    tl_shape shape = layout == 0   ? TL_SHAPE(2, height, width)
+                     : layout == 1 ? TL_SHAPE(height, width, 3)
+                                   : TL_SHAPE(height, width);
+    tl_tensor *image = unknown(t, ONE_OF(&p.d, dtypes), shape), *older = NULL;
+    for (int stages = roll(&p.d, 2, 4), mode = (int)(seed % 8); stages--;) {
+        int scale = one_in(&p.d, 5) ? roll(&p.d, 1, 2) : 0;
+        tl_tensor *next =
+            next_stage(&p, image, older, one_in(&p.d, 4) ? roll(&p.d, 0, 7) : mode, scale);
+        older = scale ? NULL : image;
+        image = next;
+    }
+    t->arch = seed % 3 ? NULL : "x86-64";
+    printf("seed %d\n", (int)seed);
+    EXPECT_AS_INTERPRETED(image);
+    end_trial(t);
+}
+
+static void random_pipelines_match_the_interpreter(void **state)
+{
+    (void)state;
+    seed_range seeds = seeds_to_try(32);
+    for (uint64_t i = 0; i < seeds.count; i++)
+        check_pipeline(seeds.first + i);
+}
+
+/* ---- Resampling, and sums over pairs ---- */
+
+TRIAL(resampling_reads_near_and_far)
+{
+    static const tl_dtype dtypes[] = {TL_U8, TL_I16, TL_F32};
+    static const double steps[] = {0.6, 1.5, 14};
+    for (int i = 0; i < TL_COUNT(dtypes) * TL_COUNT(steps); i++) {
+        tl_tensor *image = unknown(t, dtypes[i % 3], TL_SHAPE(9, i == 4 ? 3 : 150, 3));
+        tl_tensor *y = tl_index(cx, "y", 10), *x = tl_index(cx, "x", 110),
+                  *c = tl_index(cx, "c", 3);
+        tl_tensor *place =
+            tl_mul(cx, tl_cast(cx, plus(cx, x, -2), TL_F32), tl_float(cx, steps[i / 3]));
+        EXPECT_AS_INTERPRETED(tl_compute(
+            cx, TL_LIST(y, x, c), tl_at(cx, image, TL_LIST(y, tl_cast(cx, place, TL_I32), c))));
+    }
+}
+
+TRIAL(the_parts_of_a_force_share_one_pass)
+{
+    t->closeness = ROUGH;
+    tl_extent n = given_symbol(t, "n", 100);
+    tl_tensor *i = tl_index(cx, "i", n), *j = tl_index(cx, "j", n), *gaps[2],
+              *square = tl_float(cx, 0.5);
+    for (int c = 0; c < 2; c++) {
+        tl_tensor *places = unknown(t, TL_F32, TL_SHAPE(n));
+        gaps[c] = tl_sub(cx, tl_at(cx, places, TL_LIST(j)), tl_at(cx, places, TL_LIST(i)));
+        square = tl_add(cx, square, tl_mul(cx, gaps[c], gaps[c]));
+    }
+    for (int c = 0; c < 2; c++)
+        EXPECT_AS_INTERPRETED(
+            tl_compute(cx, TL_LIST(i),
+                       tl_fold(cx, TL_SUM, TL_LIST(j), tl_mul(cx, gaps[c], tl_rsqrt(cx, square)))));
+    assert_int_equal(occurrences(KERNELS(), "\nrun "), 1);
+}
+
+TRIAL(a_table_of_distances_is_never_stored)
+{
+    t->closeness = ROUGH;
+    tl_tensor *p = unknown(t, TL_F32, TL_SHAPE(given_symbol(t, "n", 50), 3));
+    tl_tensor *gap = tl_sub(cx, tl_unsqueeze(cx, p, 0), tl_unsqueeze(cx, p, 1));
+    tl_tensor *square =
+        tl_add(cx, tl_sum(cx, tl_mul(cx, gap, gap), TL_INTS(2), true), tl_float(cx, 0.5));
+    EXPECT_AS_INTERPRETED(tl_sum(cx, tl_mul(cx, gap, tl_rsqrt(cx, square)), TL_INTS(1), false));
+    assert_int_equal(occurrences(KERNELS(), "\nrun "), 1);
+}
+
+TRIAL(a_reciprocal_root_in_a_sum_keeps_its_corners)
+{
+    t->closeness = RELATIVE;
+    static const double corners[] = {0, -0.0, INFINITY, -1, NAN, 1e-44, 3e38, 2};
+    double *values = new_values(t, 64);
+    for (int i = 0; i < 64; i++)
+        values[i] = corners[i % TL_COUNT(corners)];
+    tl_tensor *x = given(t, TL_F32, TL_SHAPE(2, 32), (numbers){values, 64});
+    EXPECT_AS_INTERPRETED(tl_sum(cx, tl_rsqrt(cx, x), TL_INTS(0), false));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(borders_go_on_at_any_distance),
+        cmocka_unit_test(a_fill_goes_with_a_constant_border),
+        cmocka_unit_test(a_pipeline_stores_nothing_between_its_stages),
+        cmocka_unit_test(a_stage_is_stored_whole_unless_a_step_moves_it),
+        cmocka_unit_test(random_pipelines_match_the_interpreter),
+        cmocka_unit_test(resampling_reads_near_and_far),
+        cmocka_unit_test(the_parts_of_a_force_share_one_pass),
+        cmocka_unit_test(a_table_of_distances_is_never_stored),
+        cmocka_unit_test(a_reciprocal_root_in_a_sum_keeps_its_corners),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
