@@ -17,6 +17,7 @@ MAX_RANK = 16
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 # Each is in the order of its C enumeration.
+Border = Literal["constant", "clamp", "mirror", "wrap"]
 Device = Literal["cpu", "cuda", "reference"]
 Reducer = Literal["sum", "prod", "max", "min"]
 Storage = Literal["u4", "i4", "u2", "i2", "f8_e4m3fn", "f8_e4m3fnuz", "f8_e5m2", "f8_e5m2fnuz"]

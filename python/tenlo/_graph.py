@@ -158,6 +158,7 @@ _PARAMETERS: dict[str, Callable[[Graph, Any], Any]] = {
     "y": lambda _, dtype: _capi.dtype_code(dtype),
     "r": lambda _, reducer: _capi.choice(_capi.Reducer, reducer),
     "f": lambda _, storage: _capi.choice(_capi.Storage, storage),
+    "B": lambda _, border: _capi.choice(_capi.Border, border),
     "p": lambda _, address: c_void_p(address),
     "w": lambda _, window: byref(window),
 }
@@ -251,6 +252,17 @@ class Tensor:
 
     def unsqueeze(self, axis: int) -> Tensor:
         return build("unsqueeze", "ti", self, axis)
+
+    def at(
+        self,
+        position: Sequence[Operand],
+        border: _capi.Border = "constant",
+        fill: Operand | None = None,
+    ) -> Tensor:
+        """One element, where the border says what lies outside. A constant one is `fill`, or 0."""
+        if border == "constant" and fill is None:
+            fill = 0
+        return self.graph._build("at_border", "tTBo", self, position, border, fill)
 
     def __getitem__(self, key: Any) -> Tensor:
         """NumPy's basic indexing. With a tensor in the key, it reads one element as tl_at does."""

@@ -204,6 +204,12 @@ class Program:
         """Describes the outputs, given the size of each symbol."""
         return self._ports("output", sizes or {})
 
+    def workspace_bytes(self, sizes: Mapping[str, int] | None = None) -> int:
+        """The memory that a run's intermediate tensors take, given the size of each symbol."""
+        symbols, count = _capi.ints(self._sizes(sizes or {})), ctypes.c_size_t()
+        _capi.check("program_workspace_bytes", self._handle, symbols.at, byref(count))
+        return count.value
+
     def __reduce__(self) -> Any:
         raise TypeError("a Program cannot be copied or pickled")
 

@@ -21,6 +21,7 @@ STRUCTURES: dict[str, Any] = {
 ENUMERATIONS = [
     ("TL_DEVICE_", get_args(_capi.Device)),
     ("TL_STAGE_", get_args(_capi.Stage)),
+    ("TL_BORDER_", get_args(_capi.Border)),
     ("TL_", get_args(_capi.Reducer)),
     ("TL_", get_args(_capi.Storage)),
 ]

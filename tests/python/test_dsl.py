@@ -159,6 +159,42 @@ def test_index_expressions_with_a_symbolic_size() -> None:
         assert_allclose(program(data), data[: n // 2 * 2].reshape(-1, 2).sum(1))
 
 
+@pytest.mark.parametrize(
+    ("border", "padding"),
+    [
+        ({}, {"mode": "constant"}),
+        ({"fill": 7}, {"mode": "constant", "constant_values": 7}),
+        ({"border": "clamp"}, {"mode": "edge"}),
+        ({"border": "mirror"}, {"mode": "reflect"}),
+        ({"border": "wrap"}, {"mode": "wrap"}),
+    ],
+)
+def test_borders_are_numpys(border: dict[str, Any], padding: dict[str, Any]) -> None:
+    graph = tenlo.Graph()
+    image = graph.input("image", "float32", ["h", "w"])
+    y, x = graph.index("y", image.shape[0] + 6), graph.index("x", image.shape[1] + 6)
+    graph.output("padded", tenlo.compute([y, x], image.at([y - 3, x - 3], **border)))
+    program = graph.compile()
+    for data in A, A[:1, :2].copy():
+        assert_array_equal(program(data), np.pad(data, 3, **padding), strict=True)
+
+
+def test_a_border_is_checked() -> None:
+    with pytest.raises(tenlo.ArgumentError, match="not one of constant, clamp, mirror, wrap"):
+        tenlo.Graph().constant(A).at([0, 0], "edge")  # type: ignore[arg-type]
+    with pytest.raises(tenlo.ArgumentError, match="no other takes one"):
+        tenlo.Graph().constant(A).at([0, 0], "clamp", fill=1)
+
+
+def test_the_workspace_holds_what_is_stored() -> None:
+    graph = tenlo.Graph()
+    x = graph.input("x", "float32", ["n", "n"])
+    product = x @ x
+    graph.output("y", product + product.T)
+    assert graph.compile().workspace_bytes({"n": 100}) >= 4 * 100 * 100
+    assert program_of(lambda a: [-a], A).workspace_bytes() == 0
+
+
 def test_a_size_that_no_input_shows() -> None:
     graph = tenlo.Graph()
     i = graph.index("i", graph.symbol("n"))
