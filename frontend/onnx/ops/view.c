@@ -269,22 +269,7 @@ static tl_tensor *gather(tl_onnx_call *call)
     return tl_gather(call->cx, x, tl_onnx_arg(call, 1), axis);
 }
 
-typedef enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
-
-/* Which of n elements stands at a position that may lie outside them. */
-static tl_tensor *fold_inside(tl_context *cx, pad_mode mode, tl_tensor *position, tl_tensor *n)
-{
-    tl_tensor *last = tl_sub(cx, n, tl_int(cx, 1));
-    if (mode == PAD_EDGE)
-        return tl_minimum(cx, tl_maximum(cx, position, tl_int(cx, 0)), last);
-    if (mode == PAD_WRAP)
-        return tl_remainder(cx, position, n);
-    tl_tensor *period = tl_maximum(cx, tl_add(cx, last, last), tl_int(cx, 1));
-    tl_tensor *phase = tl_remainder(cx, position, period);
-    return tl_minimum(cx, phase, tl_sub(cx, period, phase));
-}
-
-static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *x, int axis,
+static tl_tensor *pad_from_itself(tl_onnx_call *call, tl_border border, tl_tensor *x, int axis,
                                   int64_t before, int64_t after)
 {
     tl_context *cx = call->cx;
@@ -305,8 +290,8 @@ static tl_tensor *pad_from_itself(tl_onnx_call *call, pad_mode mode, tl_tensor *
     tl_position at = tl_indices_of(cx, x);
     at.at[axis] = tl_index(cx, "i", tl_as_extent(cx, padded));
     tl_position from = at;
-    from.at[axis] = fold_inside(cx, mode, tl_sub(cx, at.at[axis], amounts[0]), n);
-    return tl_compute(cx, TL_ITEMS(at), tl_at(cx, x, TL_ITEMS(from)));
+    from.at[axis] = tl_sub(cx, at.at[axis], amounts[0]);
+    return tl_compute(cx, TL_ITEMS(at), tl_at_border(cx, x, TL_ITEMS(from), border, NULL));
 }
 
 static tl_tensor *pad_value(tl_onnx_call *call, tl_dtype dtype)
@@ -321,7 +306,9 @@ static tl_tensor *pad(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0), *value = pad_value(call, tl_dtype_of(x));
     int rank = tl_rank(x);
-    pad_mode mode = tl_onnx_attr_choice(call, "mode", "constant|reflect|edge|wrap");
+    static const tl_border borders[] = {TL_BORDER_CONSTANT, TL_BORDER_MIRROR, TL_BORDER_CLAMP,
+                                        TL_BORDER_WRAP};
+    tl_border border = borders[tl_onnx_attr_choice(call, "mode", "constant|reflect|edge|wrap")];
     tl_ints pads = tl_onnx_moved_amounts(call, call->opset < 2 ? "paddings" : "pads", 1, 11);
     tl_ints axes = tl_onnx_has_arg(call, 3) ? tl_onnx_axes(call, tl_onnx_arg_ints(call, 3), rank)
                                             : tl_onnx_axis_range(call, 0, rank);
@@ -332,11 +319,11 @@ static tl_tensor *pad(tl_onnx_call *call)
         before[axes.at[i]] = pads.at[i];
         after[axes.at[i]] = pads.at[axes.count + i];
     }
-    if (mode == PAD_CONSTANT)
+    if (border == TL_BORDER_CONSTANT)
         return tl_pad(call->cx, x, (tl_ints){before, rank}, (tl_ints){after, rank}, value);
     for (int d = 0; d < rank; d++)
         if (before[d] || after[d])
-            x = pad_from_itself(call, mode, x, d, before[d], after[d]);
+            x = pad_from_itself(call, border, x, d, before[d], after[d]);
     return x;
 }
 
