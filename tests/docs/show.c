@@ -6,12 +6,27 @@
 #include <string.h>
 #include <tenlo/tenlo.h>
 
+/* The sum of a pixel and its four neighbours. */
+static tl_tensor *cross(tl_context *cx, tl_tensor *image)
+{
+    tl_tensor *i = tl_index(cx, "i", tl_dim(cx, image, 0));
+    tl_tensor *j = tl_index(cx, "j", tl_dim(cx, image, 1));
+    tl_tensor *sum = tl_at(cx, image, TL_LIST(i, j));
+    for (int step = -1; step <= 1; step += 2) {
+        sum = tl_add(cx, sum, tl_at(cx, image, TL_LIST(tl_add(cx, i, tl_int(cx, step)), j)));
+        sum = tl_add(cx, sum, tl_at(cx, image, TL_LIST(i, tl_add(cx, j, tl_int(cx, step)))));
+    }
+    return tl_compute(cx, TL_LIST(i, j), sum);
+}
+
 static void build(tl_context *cx, const char *name)
 {
     if (strcmp(name, "negate") == 0) {
         tl_output(cx, "y", tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(6, 10))));
     } else if (strcmp(name, "softmax") == 0) {
         tl_output(cx, "y", tl_softmax(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(4, 100)), -1));
+    } else if (strcmp(name, "stencil") == 0) {
+        tl_output(cx, "y", cross(cx, cross(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(512, 512)))));
     } else if (strcmp(name, "matmul") == 0 || strcmp(name, "matmul_bf16") == 0) {
         tl_dtype type = strcmp(name, "matmul") == 0 ? TL_F32 : TL_BF16;
         tl_tensor *a = tl_input(cx, "a", type, TL_SHAPE(64, 100));

@@ -49,5 +49,13 @@ def test_one_wrong_element_fails_a_race(tmp_path: Path, change: float) -> None:
     assert run("race.py", tmp_path, *BRIEFLY, status=1).split()[:3] == ["symbolic_tile", "0", "wrong"]
 
 
+def test_stencils_are_right() -> None:
+    for module in "halide", "cv2":
+        pytest.importorskip(module)
+    names = "gauss5", "resize_up", "nbody"
+    rows = run("stencils.py", *names, "--size", 64, 96, "--bodies=50", *BRIEFLY).splitlines()
+    assert [row.split()[:2] for row in rows[1:4]] == [[name, "ok"] for name in names]
+
+
 def test_appending_is_right() -> None:
     assert "copy / in place" in run("append.py", "--width=8", *BRIEFLY)
