@@ -23,13 +23,13 @@ TRIAL(gathers_nest_deeply)
 
 TRIAL(a_temporary_may_have_more_axes_than_a_port)
 {
-    enum { KEPT = 10, AXES = TL_MAX_RANK + 1 };
-    tl_tensor *indices[AXES], *sum = tl_int(cx, 0), *k = tl_index(cx, "k", 3);
+    enum { KEPT = 10, AXES = TL_MAX_RANK + 1, TERMS = 40 };
+    tl_tensor *indices[AXES], *sum = tl_int(cx, 0), *k = tl_index(cx, "k", TERMS);
     for (int axis = 0; axis < AXES; axis++) {
         indices[axis] = tl_index(cx, "i", 2);
         sum = tl_add(cx, sum, indices[axis]);
     }
-    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(AXES + 1, 3));
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(AXES + 1, TERMS));
     tl_tensor *most = tl_fold(cx, TL_MAX, TL_LIST(k), tl_at(cx, x, TL_LIST(sum, k)));
     tl_tensor *total = tl_fold(cx, TL_SUM, (tl_list){indices + KEPT, AXES - KEPT}, most);
     EXPECT_AS_INTERPRETED(tl_compute(cx, (tl_list){indices, KEPT}, total));
@@ -38,7 +38,7 @@ TRIAL(a_temporary_may_have_more_axes_than_a_port)
 
     tl_program *program;
     tl_launch_profile launches[2];
-    float zeros[AXES + 1][3] = {{0}}, result[1 << KEPT];
+    float zeros[AXES + 1][TERMS] = {{0}}, result[1 << KEPT];
     assert_int_equal(tl_compile(cx, NULL, &program), TL_OK);
     assert_int_equal(tl_program_launch_count(program), 2);
     assert_int_equal(

@@ -301,10 +301,6 @@ static void strided_output_takes_over_pieces(void **state)
 static void strided_output_takes_over_a_collective(void **state)
 {
     (void)state;
-    if (tested_device() == TL_DEVICE_CUDA) {
-        print_message("a collective on a GPU needs NCCL\n");
-        skip();
-    }
     tl_context *cx = tl_context_create();
     tl_output(cx, "y", tl_all_reduce(cx, tl_neg(cx, tl_input(cx, "x", TL_F32, TL_SHAPE(40)))));
     compare_strided(cx, TL_INTS(2));
@@ -350,9 +346,13 @@ int main(void)
         cmocka_unit_test(row_sums_accumulate_in_place_without_a_race),
         cmocka_unit_test(strided_reversal_in_place),
         cmocka_unit_test(strided_output_takes_over_pieces),
-        cmocka_unit_test(strided_output_takes_over_a_collective),
         cmocka_unit_test(strided_map_in_place),
         cmocka_unit_test(a_strided_cache_grows_by_one_row),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    /* A collective on a GPU needs NCCL, which the emulator lacks. */
+    const struct CMUnitTest on_cpu[] = {cmocka_unit_test(strided_output_takes_over_a_collective)};
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    if (tested_device() != TL_DEVICE_CUDA)
+        failed += cmocka_run_group_tests(on_cpu, NULL, NULL);
+    return failed;
 }

@@ -316,7 +316,7 @@ TRIAL(an_illegal_step_is_refused_with_the_reason)
         {"i0 has extent 6, which is no power of two", {MARK(0, VECTOR)}},
         {"cannot rfactor j1, which is not folded over", {ON(RFACTOR, 1)}},
         {"n1 is not used inside k2", {AT(COMPUTE_AT, 1, 2, PRIVATE)}},
-        {"n0 is global, and cannot move", {AT(COMPUTE_AT, 0, 0, SCRATCH)}},
+        {"n0 is global, and can move only into", {AT(COMPUTE_AT, 0, 0, SCRATCH)}},
         {"n1 is a fold, which cannot be shared", {AT(COMPUTE_AT, 1, 0, SHARED)}},
         {"n0 has no operand 0 to stage", {AT(STAGE, 0, 0, SCRATCH)}},
         {"n0 has a parallel loop inside another kind", {MARK(1, PARALLEL)}},

@@ -34,7 +34,7 @@ typedef struct random_graph {
     uint64_t seed;
     int steps;
     bool is_large; /* enough to be threaded, blocked or split */
-    bool strict;   /* or else approximate, and the models allow for Winograd's algorithm */
+    bool strict;   /* or else approximate, and the models allow for its errors */
     int run_count; /* 1 without symbols */
     int64_t symbols[RUNS][SYMBOLS];
     int input_count, output_count;

@@ -224,8 +224,10 @@ static value projection(generator *g, value x, tl_extent width, bool is_constant
                                                             (filling){.reach = 2, .grid = 0.5});
     if (is_stored_across)
         weight.tensor = tl_transpose(g->cx, weight.tensor, 0, 1);
-    value y = summed(tl_matmul(g->cx, x.tensor, weight.tensor), product_of(x.model, weight.model),
-                     longest(g, depth));
+    tl_tensor *product = tl_matmul(g->cx, x.tensor, weight.tensor);
+    model term = product_of(x.model, weight.model);
+    value y = is_constant ? weighted(g, product, term, longest(g, depth))
+                          : summed(product, term, longest(g, depth));
     if (one_in(&g->dice, 2))
         return y;
     value bias =

@@ -44,6 +44,14 @@ value summed(tl_tensor *tensor, model term, int64_t count)
     return rounded(tensor, term, fold_roundings(count));
 }
 
+value weighted(generator *g, tl_tensor *tensor, model term, int64_t count)
+{
+    enum { FEWEST_TERMS_IN_INTEGERS = 64 };
+    if (!g->graph->strict && tl_dtype_of(tensor) == TL_F32 && count >= FEWEST_TERMS_IN_INTEGERS)
+        term.error += sqrt((double)count) / 32000 * term.limit;
+    return summed(tensor, term, count);
+}
+
 /* An empty maximum is infinite, and which of two zeros wins depends on the order. */
 value folded_extreme(tl_tensor *tensor, value x)
 {

@@ -114,6 +114,8 @@ model product_of(model a, model b);
 value rounded(tl_tensor *tensor, model m, double roundings);
 /* The same for a fold that adds up so many terms. */
 value summed(tl_tensor *tensor, model term, int64_t count);
+/* The same for a matrix product whose weights may be constant, and so rounded to 16 bits. */
+value weighted(generator *g, tl_tensor *tensor, model term, int64_t count);
 /* The same for a convolution. Unless the graph is strict it is inexact, and would spread a NaN. */
 value convolved(generator *g, tl_tensor *tensor, model term, int64_t count);
 value finite_unless_strict(generator *g, value x);

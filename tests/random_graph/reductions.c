@@ -149,13 +149,13 @@ value matmul(generator *g, value x)
     model term = product_of(x.model, y.model);
     if (one_in(&g->dice, 5)) {
         tl_tensor *left = swap_last_axes(g, y.tensor);
-        return summed(tl_matmul(g->cx, left, swap_last_axes(g, x.tensor)), term, depth);
+        return weighted(g, tl_matmul(g->cx, left, swap_last_axes(g, x.tensor)), term, depth);
     }
     if (is_vector || one_in(&g->dice, 2))
-        return summed(tl_matmul(g->cx, x.tensor, y.tensor), term, depth);
+        return weighted(g, tl_matmul(g->cx, x.tensor, y.tensor), term, depth);
     value bias = small_leaf(g, x, (shape){{width}, 1});
     tl_tensor *result = tl_addmm(g->cx, bias.tensor, x.tensor, y.tensor, 1, 1);
-    return summed(result, either(term, bias.model), depth + 1);
+    return weighted(g, result, either(term, bias.model), depth + 1);
 }
 
 /* Labels, in a random order. */
@@ -201,8 +201,8 @@ value einsum(generator *g, value x)
     char equation[4 * TL_MAX_RANK];
     snprintf(equation, sizeof equation, "%.*s,%s->%s", s.count, "abcdefgh", other.letters,
              result.letters);
-    return summed(tl_einsum(g->cx, equation, TL_LIST(x.tensor, y.tensor)),
-                  product_of(x.model, y.model), depth);
+    return weighted(g, tl_einsum(g->cx, equation, TL_LIST(x.tensor, y.tensor)),
+                    product_of(x.model, y.model), depth);
 }
 
 /* x serves as queries, keys and values. */
