@@ -198,6 +198,7 @@ static const struct pass {
     /* Once buffers have their lanes and stages. */
     {"allocate", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_allocate_locals},
     {"edges", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_split_off_edges},
+    {"tabulate", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_tabulate},
     {"stream", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_stream_stores},
     {"prefetch", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_prefetch},
     /* While the gathers of a square are still one loop. */

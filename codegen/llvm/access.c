@@ -54,15 +54,18 @@ static LLVMValueRef step(tl_emitter *e, tl_type type, LLVMValueRef address, tl_n
 typedef struct place {
     LLVMValueRef address;
     bool is_run;
-    tl_node *by_lane; /* the part of the offset that differs between lanes */
 } place;
+
+static bool is_one_run(tl_ir *ir, const tl_node *access, int elements)
+{
+    return access->lanes == 1 || tl_ix_stride(ir, tl_access_offset(ir, access),
+                                              tl_ir_lane(ir, access->lanes)) == tl_ix(ir, elements);
+}
 
 static place locate(tl_emitter *e, tl_node *access, int elements)
 {
     tl_ir *ir = e->ir;
     tl_node *buffer = tl_buffer_of(access), *offset = tl_access_offset(ir, access);
-    tl_node *lane = tl_ir_lane(ir, access->lanes);
-    bool is_run = access->lanes == 1 || tl_ix_stride(ir, offset, lane) == tl_ix(ir, elements);
 
     /* The constant stays apart, so that the copies of an unrolled access share the rest. So does
      * what the innermost loop adds, which leaves it one index to advance. */
@@ -81,12 +84,12 @@ static place locate(tl_emitter *e, tl_node *access, int elements)
     LLVMValueRef address = step(e, buffer->type, tl_llvm_value(e, buffer), outer);
     address = step(e, buffer->type, address, inner);
     address = step(e, buffer->type, address, constant);
-    if (is_run)
-        return (place){address, true, varying};
+    if (is_one_run(ir, access, elements))
+        return (place){address, true};
     LLVMValueRef offsets = tl_llvm_lanes(e, varying, access->lanes);
     return (place){LLVMBuildGEP2(e->builder, tl_llvm_stored_type(e, buffer->type, 1), address,
                                  &offsets, 1, ""),
-                   false, varying};
+                   false};
 }
 
 /* Before LLVM 22 these intrinsics take the alignment after the address. */
@@ -265,29 +268,34 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
     return LLVMBuildSelect(e->builder, mask, all, none, "");
 }
 
+LLVMValueRef tl_llvm_load_masked(tl_emitter *e, tl_node *load, tl_type element)
+{
+    place from = locate(e, load, tl_type_bytes(element) / tl_type_bytes(load->type));
+    LLVMValueRef mask = opaque_mask(e, element, tl_llvm_lanes(e, tl_mask_of(load), load->lanes));
+    return tell_apart(e, tl_buffer_of(load),
+                      masked_load(e, from.is_run ? "llvm.masked.load" : "llvm.masked.gather",
+                                  tl_llvm_stored_type(e, element, load->lanes), from.address,
+                                  mask));
+}
+
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
 {
-    LLVMTypeRef type = tl_llvm_stored_type(e, element, load->lanes);
-    place from = locate(e, load, tl_type_bytes(element) / tl_type_bytes(load->type));
-    bool masked = !tl_is_value(tl_mask_of(load), true);
-    LLVMValueRef shuffled = from.is_run || element != load->type ? NULL : shuffled_load(e, load);
-    if (shuffled)
-        return shuffled;
+    int elements = tl_type_bytes(element) / tl_type_bytes(load->type);
+    bool is_run = is_one_run(e->ir, load, elements), masked = !tl_is_value(tl_mask_of(load), true);
+    if (!is_run && element == load->type) {
+        LLVMValueRef shuffled = shuffled_load(e, load);
+        if (shuffled)
+            return shuffled;
+        if (tl_llvm_suits_window(e, load))
+            return tl_llvm_load_windows(e, load);
+    }
     /* An empty mask over memory that is not mapped costs a processor hundreds of cycles. */
     bool all_or_none =
         tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(element) <= ZERO_BYTES;
-    if (load->lanes > 1 && ((masked && !all_or_none) || !from.is_run)) {
-        LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(load), load->lanes);
-        const char *name = from.is_run ? "llvm.masked.load" : "llvm.masked.gather";
-        mask = opaque_mask(e, element, mask);
-        if (!from.is_run && element == load->type && tl_llvm_suits_window(e, load, from.by_lane)) {
-            tl_llvm_window window = tl_llvm_try_window(e, load, from.by_lane, mask);
-            return tl_llvm_join_window(
-                e, window,
-                tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask)));
-        }
-        return tell_apart(e, tl_buffer_of(load), masked_load(e, name, type, from.address, mask));
-    }
+    if (load->lanes > 1 && ((masked && !all_or_none) || !is_run))
+        return tl_llvm_load_masked(e, load, element);
+    LLVMTypeRef type = tl_llvm_stored_type(e, element, load->lanes);
+    place from = locate(e, load, elements);
     if (masked)
         from.address = LLVMBuildSelect(e->builder, tl_llvm_value(e, tl_mask_of(load)), from.address,
                                        zeros(e), "");

@@ -25,6 +25,8 @@ typedef struct tl_emitter {
 enum { TL_ARGUMENTS, TL_SYMBOLS, TL_FIRST_TASK, TL_END_TASK, TL_SCRATCH, TL_PARAMETER_COUNT };
 
 /* statement.c */
+/* Forgets the values defined since a mark: all of them, or those that a store may have outdated. */
+void tl_llvm_forget(tl_emitter *e, int mark, bool only_mutable);
 LLVMBasicBlockRef tl_llvm_new_block(tl_emitter *e, const char *name);
 void tl_llvm_continue_in(tl_emitter *e, LLVMBasicBlockRef block);
 void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name);
@@ -44,22 +46,16 @@ LLVMValueRef tl_llvm_int(tl_emitter *e, tl_type type, int64_t value);
 LLVMValueRef tl_llvm_intrinsic(tl_emitter *e, const char *name, LLVMTypeRef *types, int type_count);
 LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *arguments);
 
-/* window.c. `by_lane` is the part of a load's offset that differs between lanes. The plain gather
- * goes between the last two calls, and must evaluate no node. */
-typedef struct tl_llvm_window {
-    LLVMBasicBlockRef near, after;
-    LLVMValueRef value;
-} tl_llvm_window;
-
-bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load, const tl_node *by_lane);
-tl_llvm_window tl_llvm_try_window(tl_emitter *e, tl_node *load, tl_node *by_lane,
-                                  LLVMValueRef mask);
-LLVMValueRef tl_llvm_join_window(tl_emitter *e, tl_llvm_window w, LLVMValueRef gathered);
+/* window.c */
+bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load);
+LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load);
 
 /* access.c */
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
 /* A wider `type` than the load's takes in the elements that follow. */
 LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type type);
+/* The same, as stored, by a masked load or a gather. */
+LLVMValueRef tl_llvm_load_masked(tl_emitter *e, tl_node *load, tl_type element);
 /* The value and the mask come evaluated, so that several stores can act as one. */
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask);
 void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch);

@@ -21,8 +21,9 @@
 
 /* Loops arrive tiled, vectorised and unrolled. What is left is to put private buffers in registers
  * and to hoist what does not change. */
-static const char passes[] = "function(sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm),"
-                             "instcombine<no-verify-fixpoint>,adce)";
+static const char passes[] =
+    "function(lower-expect,sroa,early-cse<memssa>,simplifycfg,loop-mssa(licm),"
+    "instcombine<no-verify-fixpoint>,adce)";
 
 static const struct {
     const char *triple, *features;

@@ -8,8 +8,7 @@
 
 static void emit(tl_emitter *e, tl_node *statement);
 
-/* Forgets the values defined since a mark: all of them, or those that a store may have outdated. */
-static void forget(tl_emitter *e, int mark, bool only_mutable)
+void tl_llvm_forget(tl_emitter *e, int mark, bool only_mutable)
 {
     int kept = mark;
     for (int i = mark; i < e->defined.count; i++) {
@@ -28,7 +27,7 @@ static void emit_bound(tl_emitter *e, tl_node *name, LLVMValueRef value, tl_node
     if (name)
         tl_llvm_define(e, name, value);
     emit(e, body);
-    forget(e, mark, false);
+    tl_llvm_forget(e, mark, false);
 }
 
 LLVMBasicBlockRef tl_llvm_new_block(tl_emitter *e, const char *name)
@@ -83,7 +82,7 @@ static void emit_stores(tl_emitter *e, tl_list stores)
         LLVMValueRef mask = tl_llvm_lanes(e, tl_mask_of(store), store->lanes);
         tl_llvm_store_to(e, store, tl_llvm_lanes(e, tl_stored_value(store), store->lanes), mask);
     }
-    forget(e, mark, true);
+    tl_llvm_forget(e, mark, true);
 }
 
 static LLVMValueRef allocate(tl_emitter *e, tl_node *alloc)
@@ -166,5 +165,5 @@ void tl_llvm_add_kernel(tl_emitter *e, tl_node *kernel, const char *name)
     e->has_streamed = false;
     LLVMBuildRetVoid(e->builder);
     LLVMBuildBr(e->entry, start);
-    forget(e, 0, false);
+    tl_llvm_forget(e, 0, false);
 }

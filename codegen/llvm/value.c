@@ -3,6 +3,7 @@
 
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "ir/loop/loop.h"
 #include "ir/target/instructions.h"
 
 #include <string.h>
@@ -159,6 +160,31 @@ static LLVMValueRef floor_division(tl_emitter *e, tl_node *node, tl_type type, L
                : LLVMBuildSub(b, a, LLVMBuildMul(b, quotient, divisor, ""), "");
 }
 
+/* Vectors multiply only 32 bits by a reciprocal. So where the lanes add little to a scalar s,
+ * (s + lanes) / d = s / d + (s % d + lanes) / d. NULL for any other division. */
+static LLVMValueRef divide_near_scalar(tl_emitter *e, tl_node *node)
+{
+    tl_ir *ir = e->ir;
+    LLVMBuilderRef b = e->builder;
+    tl_node *x = tl_dividend(node), *d = tl_divisor(node);
+    if (node->lanes == 1 || tl_ix_fits_32(x) || !tl_is_const(d) || d->arg < 1 ||
+        !(d->arg & (d->arg - 1)))
+        return NULL;
+    tl_node *s =
+        tl_ir_substitute(ir, x, TL_LIST(tl_ir_lane(ir, node->lanes)), TL_LIST(tl_ix(ir, 0)));
+    tl_node *added = tl_ix_sub(ir, x, s);
+    if (s->lo < 0 || added->lo < 0 || !tl_ix_fits_32(tl_ix_add(ir, added, d)))
+        return NULL;
+    LLVMValueRef near = LLVMBuildAdd(b, operand(e, tl_ix_mod(ir, s, d), TL_I32, node->lanes),
+                                     operand(e, added, TL_I32, node->lanes), "");
+    LLVMValueRef part = LLVMBuildBinOp(b, node->op == TL_IR_FLOORDIV ? LLVMUDiv : LLVMURem, near,
+                                       operand(e, d, TL_I32, node->lanes), "");
+    part = resize(e, part, held_as(node), node->lanes);
+    if (node->op == TL_IR_FLOORMOD)
+        return part;
+    return LLVMBuildAdd(b, part, operand(e, tl_ix_div(ir, s, d), held_as(node), node->lanes), "");
+}
+
 /* ---- Ops ---- */
 
 typedef enum family { SIGNED, UNSIGNED, FLOATING, FAMILY_COUNT } family;
@@ -209,6 +235,11 @@ static LLVMValueRef cast(tl_emitter *e, tl_type type, tl_type from, int lanes, L
         return LLVMBuildFPCast(b, value, result, "");
     if (tl_is_float(from))
         return LLVMBuildCast(b, tl_is_signed(type) ? LLVMFPToSI : LLVMFPToUI, value, result, "");
+    /* LLVM 19 would clear the bits that a truncation has promised to be zero. */
+    if (!tl_is_signed(from) && LLVMIsATruncInst(value) && LLVMGetNUW(value)) {
+        value = LLVMGetOperand(value, 0);
+        from = TL_I32;
+    }
     if (tl_is_float(type))
         return LLVMBuildCast(b, tl_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value, result, "");
     return LLVMBuildIntCast2(b, value, result, tl_is_signed(from), "");
@@ -377,6 +408,10 @@ static LLVMValueRef translate(tl_emitter *e, tl_node *node)
             value =
                 LLVMBuildMul(e->builder, value, operand(e, factor, held_as(node), node->lanes), "");
         return value;
+    case TL_IR_FLOORDIV:
+    case TL_IR_FLOORMOD:
+        value = divide_near_scalar(e, node);
+        return value ? value : operation(e, node);
     case TL_IR_LOAD: return load(e, node, node->type);
     case TL_IR_WORD: return load(e, node->src[0], node->type);
     case TL_IR_PERMUTE: return permute(e, node);

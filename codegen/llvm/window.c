@@ -1,13 +1,30 @@
 /* The lanes of a gather that resamples mostly lie close together. A run that finds them so loads
- * the window around them, and permutes its words. */
+ * the few windows that cover them, each a register wide, and permutes their words. */
 #include "codegen/llvm/emitter.h"
 
+#include "ir/core/walk.h"
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+
+enum { MOST_WINDOWS = 8 };
+
+/* What follows from the lanes alone, and so leaves the innermost loop. */
+typedef struct spread {
+    LLVMValueRef least;   /* of the lanes' offsets */
+    LLVMValueRef bytes;   /* from there to each lane's element */
+    LLVMValueRef windows; /* that cover them */
+    LLVMValueRef
+        starts; /* the offsets from which those lie in the buffer; 0 if they do not serve */
+} spread;
 
 static LLVMValueRef each(tl_emitter *e, int64_t value, int lanes)
 {
     return tl_llvm_broadcast(e, tl_llvm_int(e, TL_I32, value), lanes);
+}
+
+static LLVMValueRef number(tl_emitter *e, int64_t value)
+{
+    return tl_llvm_int(e, TL_I64, value);
 }
 
 static LLVMValueRef reduce(tl_emitter *e, const char *name, LLVMValueRef vector)
@@ -17,87 +34,188 @@ static LLVMValueRef reduce(tl_emitter *e, const char *name, LLVMValueRef vector)
     return LLVMBuildIntCast2(e->builder, result, tl_llvm_type(e, TL_I64, 1), true, "");
 }
 
-/* For each lane, a word out of two registers' worth. */
-static LLVMValueRef pick_words(tl_emitter *e, LLVMValueRef address, LLVMValueRef which, int lanes)
+/* Lays the code out for a condition that mostly holds. */
+static LLVMValueRef likely(tl_emitter *e, LLVMValueRef condition)
 {
-    LLVMBuilderRef b = e->builder;
-    LLVMTypeRef words = tl_llvm_type(e, TL_I32, lanes);
-    LLVMValueRef halves[2];
-    for (int i = 0; i < 2; i++) {
-        LLVMValueRef at = tl_llvm_int(e, TL_I64, i);
-        halves[i] = LLVMBuildLoad2(b, words, LLVMBuildGEP2(b, words, address, &at, 1, ""), "");
-        LLVMSetAlignment(halves[i], 1);
+    LLVMTypeRef type = LLVMTypeOf(condition);
+    return tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.expect", &type, 1),
+                        (LLVMValueRef[]){condition, tl_llvm_int(e, TL_BOOL, true)});
+}
+
+/* The part of a load's offset that differs between lanes. */
+static tl_node *by_lane(tl_ir *ir, const tl_node *load)
+{
+    tl_node *offset = tl_access_offset(ir, load), *part = tl_ix(ir, 0);
+    for (int i = 0; i < tl_ix_term_count(offset); i++) {
+        tl_term term = tl_ix_term(offset, i);
+        if (term.term->lanes > 1)
+            part = tl_ix_add(ir, part, tl_ix_affine(ir, term.scale, term.term, 0));
     }
-    if (lanes == 16)
-        return tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.avx512.vpermi2var.d.512", NULL, 0),
-                            (LLVMValueRef[]){halves[0], which, halves[1]});
-    for (int i = 0; i < 2; i++)
-        halves[i] = tl_llvm_call(e, tl_llvm_intrinsic(e, "llvm.x86.avx2.permd", NULL, 0),
-                                 (LLVMValueRef[]){halves[i], which});
-    return LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntSLT, which, each(e, lanes, lanes), ""),
-                           halves[0], halves[1], "");
+    return part;
 }
 
-bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load, const tl_node *by_lane)
+bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load)
 {
-    return e->target->has_permutes && load->lanes * 4 == e->target->vector_bytes &&
-           tl_type_bytes(load->type) <= 4 && tl_buffer_of(load)->kind < TL_SPACE_OUTPUT &&
-           !by_lane->reads_mutable && tl_llvm_depth(e, by_lane) < e->loops.count &&
-           !tl_ix_stride(e->ir, (tl_node *)by_lane, tl_ir_lane(e->ir, load->lanes));
+    if (!e->target->has_permutes || load->lanes * 4 != e->target->vector_bytes ||
+        tl_type_bytes(load->type) > 4 || tl_buffer_of(load)->kind >= TL_SPACE_OUTPUT)
+        return false;
+    tl_node *offsets = by_lane(e->ir, load);
+    return !offsets->reads_mutable && tl_llvm_depth(e, offsets) < e->loops.count &&
+           !tl_ix_stride(e->ir, offsets, tl_ir_lane(e->ir, load->lanes));
 }
 
-tl_llvm_window tl_llvm_try_window(tl_emitter *e, tl_node *load, tl_node *by_lane, LLVMValueRef mask)
+static bool joins_conditions(tl_node *node, void *state)
+{
+    (void)state;
+    return node->op == TL_IR_AND;
+}
+
+/* Whether a mask's conditions hold in every lane: either the vector ones, or the scalar ones. */
+static LLVMValueRef all_hold(tl_emitter *e, tl_node *mask, bool vectors)
+{
+    LLVMValueRef all = tl_llvm_int(e, TL_BOOL, true);
+    tl_nodes parts = tl_ir_postorder(e->ir, mask, joins_conditions, NULL);
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op == TL_IR_AND || (part->lanes > 1) != vectors)
+            continue;
+        LLVMValueRef holds = tl_llvm_value(e, part);
+        if (vectors)
+            holds = LLVMBuildIsNotNull(e->builder, reduce(e, "llvm.vector.reduce.and", holds), "");
+        all = LLVMBuildAnd(e->builder, all, holds, "");
+    }
+    TL_VEC_RELEASE(&e->ir->arena, &parts);
+    return all;
+}
+
+static spread spread_of(tl_emitter *e, const tl_node *load)
 {
     LLVMBuilderRef b = e->builder;
-    tl_node *buffer = tl_buffer_of(load);
     int lanes = load->lanes, bytes = tl_type_bytes(load->type);
-    LLVMValueRef length = tl_llvm_int(e, TL_I64, 2 * e->target->vector_bytes / bytes);
-
-    /* What follows from the lanes alone leaves the innermost loop. */
-    LLVMValueRef offsets = tl_llvm_value(e, by_lane),
-                 least = reduce(e, "llvm.vector.reduce.smin", offsets);
-    LLVMValueRef spread = LLVMBuildSub(b, reduce(e, "llvm.vector.reduce.smax", offsets), least, "");
+    LLVMValueRef offsets = tl_llvm_value(e, by_lane(e->ir, load));
+    spread s = {.least = reduce(e, "llvm.vector.reduce.smin", offsets)};
     LLVMValueRef places = LLVMBuildSub(
         b, LLVMBuildIntCast2(b, offsets, tl_llvm_type(e, TL_I32, lanes), true, ""),
-        tl_llvm_broadcast(e, LLVMBuildTrunc(b, least, tl_llvm_type(e, TL_I32, 1), ""), lanes), "");
-    places = LLVMBuildMul(b, places, each(e, bytes, lanes), "");
-    LLVMValueRef which = LLVMBuildLShr(b, places, each(e, 2, lanes), "");
-    LLVMValueRef shift =
-        LLVMBuildShl(b, LLVMBuildAnd(b, places, each(e, 3, lanes), ""), each(e, 3, lanes), "");
-    LLVMValueRef room =
-        LLVMBuildSub(b, tl_llvm_value(e, tl_ix_product(e->ir, tl_dims(buffer))), length, "");
+        tl_llvm_broadcast(e, LLVMBuildTrunc(b, s.least, tl_llvm_type(e, TL_I32, 1), ""), lanes),
+        "");
+    s.bytes = LLVMBuildMul(b, places, each(e, bytes, lanes), "");
 
-    LLVMValueRef start = LLVMBuildAdd(
-        b, tl_llvm_value(e, tl_ix_sub(e->ir, tl_access_offset(e->ir, load), by_lane)), least, "");
-    LLVMValueRef fits =
-        LLVMBuildAnd(b, LLVMBuildICmp(b, LLVMIntULT, spread, length, ""),
-                     LLVMBuildICmp(b, LLVMIntSGE, room, LLVMConstNull(LLVMTypeOf(room)), ""), "");
-    fits = LLVMBuildAnd(b, fits, LLVMBuildICmp(b, LLVMIntULE, start, room, ""), "");
-    tl_llvm_window w = {.near = tl_llvm_new_block(e, "near"),
-                        .after = tl_llvm_new_block(e, "gathered")};
-    LLVMBasicBlockRef far = tl_llvm_new_block(e, "far");
-    LLVMValueRef base = tl_llvm_value(e, buffer);
-    LLVMBuildCondBr(b, fits, w.near, far);
-
-    tl_llvm_continue_in(e, w.near);
-    LLVMValueRef address =
-        LLVMBuildGEP2(b, tl_llvm_stored_type(e, load->type, 1), base, &start, 1, "");
-    LLVMValueRef words = LLVMBuildLShr(b, pick_words(e, address, which, lanes), shift, "");
-    w.value = LLVMBuildSelect(b, mask, words, LLVMConstNull(LLVMTypeOf(words)), "");
-    LLVMBuildBr(b, w.after);
-    tl_llvm_continue_in(e, far);
-    return w;
+    LLVMValueRef length = number(e, e->target->vector_bytes / bytes);
+    LLVMValueRef span = LLVMBuildSub(b, reduce(e, "llvm.vector.reduce.smax", offsets), s.least, "");
+    s.windows = LLVMBuildAdd(b, LLVMBuildUDiv(b, span, length, ""), number(e, 1), "");
+    LLVMValueRef size = tl_llvm_value(e, tl_ix_product(e->ir, tl_dims(tl_buffer_of(load))));
+    LLVMValueRef room = LLVMBuildSub(b, size, LLVMBuildMul(b, s.windows, length, ""), "");
+    LLVMValueRef serve =
+        LLVMBuildAnd(b, LLVMBuildICmp(b, LLVMIntULE, s.windows, number(e, MOST_WINDOWS), ""),
+                     LLVMBuildICmp(b, LLVMIntSGE, room, number(e, 0), ""), "");
+    s.starts = LLVMBuildSelect(b, LLVMBuildAnd(b, serve, all_hold(e, tl_mask_of(load), true), ""),
+                               LLVMBuildAdd(b, room, number(e, 1), ""), number(e, 0), "");
+    return s;
 }
 
-/* The two meet as words, since narrow elements are mostly widened next. */
-LLVMValueRef tl_llvm_join_window(tl_emitter *e, tl_llvm_window w, LLVMValueRef gathered)
+/* For each lane, the word of a window that the low bits of `which` name. */
+static LLVMValueRef pick_words(tl_emitter *e, LLVMValueRef address, LLVMValueRef window,
+                               LLVMValueRef which)
 {
-    LLVMBasicBlockRef far = LLVMGetInsertBlock(e->builder);
-    LLVMValueRef words = LLVMBuildZExtOrBitCast(e->builder, gathered, LLVMTypeOf(w.value), "");
-    LLVMBuildBr(e->builder, w.after);
-    tl_llvm_continue_in(e, w.after);
-    LLVMValueRef either = LLVMBuildPhi(e->builder, LLVMTypeOf(words), "");
-    LLVMAddIncoming(either, (LLVMValueRef[]){w.value, words}, (LLVMBasicBlockRef[]){w.near, far},
-                    2);
-    return LLVMBuildTruncOrBitCast(e->builder, either, LLVMTypeOf(gathered), "");
+    LLVMBuilderRef b = e->builder;
+    LLVMTypeRef words = LLVMTypeOf(which);
+    int lanes = (int)LLVMGetVectorSize(words);
+    LLVMValueRef all =
+        LLVMBuildLoad2(b, words, LLVMBuildGEP2(b, words, address, &window, 1, ""), "");
+    LLVMSetAlignment(all, 1);
+    const char *name = lanes == 16 ? "llvm.x86.avx512.permvar.si.512" : "llvm.x86.avx2.permd";
+    return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), (LLVMValueRef[]){all, which});
+}
+
+/* Each window after the first replaces the words of the lanes that lie in it or beyond. */
+static LLVMValueRef read_windows(tl_emitter *e, LLVMValueRef address, spread s, int lanes)
+{
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef which = LLVMBuildLShr(b, s.bytes, each(e, 2, lanes), "");
+    LLVMValueRef first = pick_words(e, address, number(e, 0), which);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(b), loop = tl_llvm_new_block(e, "window"),
+                      after = tl_llvm_new_block(e, "windows");
+    LLVMBuildCondBr(b, likely(e, LLVMBuildICmp(b, LLVMIntEQ, s.windows, number(e, 1), "")), after,
+                    loop);
+
+    tl_llvm_continue_in(e, loop);
+    LLVMValueRef window = LLVMBuildPhi(b, LLVMTypeOf(s.windows), ""),
+                 left = LLVMBuildPhi(b, LLVMTypeOf(which), ""),
+                 so_far = LLVMBuildPhi(b, LLVMTypeOf(first), "");
+    LLVMValueRef length = each(e, lanes, lanes);
+    LLVMValueRef words = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntSGE, left, length, ""),
+                                         pick_words(e, address, window, which), so_far, "");
+    LLVMValueRef next = LLVMBuildAdd(b, window, number(e, 1), "");
+    LLVMBasicBlockRef from[] = {before, loop};
+    LLVMAddIncoming(window, (LLVMValueRef[]){number(e, 1), next}, from, 2);
+    LLVMAddIncoming(left, (LLVMValueRef[]){which, LLVMBuildSub(b, left, length, "")}, from, 2);
+    LLVMAddIncoming(so_far, (LLVMValueRef[]){first, words}, from, 2);
+    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntEQ, next, s.windows, ""), after, loop);
+
+    tl_llvm_continue_in(e, after);
+    LLVMValueRef all = LLVMBuildPhi(b, LLVMTypeOf(first), "");
+    LLVMAddIncoming(all, (LLVMValueRef[]){first, words}, from, 2);
+    return all;
+}
+
+/* Moves each lane's element to the bottom of its word, and clears the rest. */
+static LLVMValueRef isolate(tl_emitter *e, LLVMValueRef words, spread s, const tl_node *load)
+{
+    LLVMBuilderRef b = e->builder;
+    int lanes = load->lanes, bytes = tl_type_bytes(load->type);
+    if (bytes == 4)
+        return words;
+    /* A byte shuffle counts within 16 bytes, and a pick with its top bit set gives zero. */
+    LLVMValueRef own =
+        LLVMBuildShl(b, LLVMBuildAnd(b, tl_llvm_lane_numbers(e, lanes), each(e, 3, lanes), ""),
+                     each(e, 2, lanes), "");
+    LLVMValueRef low = LLVMBuildOr(b, own, LLVMBuildAnd(b, s.bytes, each(e, 3, lanes), ""), "");
+    LLVMValueRef picks =
+        LLVMBuildAdd(b, LLVMBuildMul(b, low, each(e, bytes == 1 ? 1 : 0x101, lanes), ""),
+                     each(e, bytes == 1 ? 0x80808000 : 0x80800100, lanes), "");
+    LLVMTypeRef as_bytes = tl_llvm_type(e, TL_U8, 4 * lanes);
+    const char *name = lanes == 16 ? "llvm.x86.avx512.pshuf.b.512" : "llvm.x86.avx2.pshuf.b";
+    LLVMValueRef in[] = {LLVMBuildBitCast(b, words, as_bytes, ""),
+                         LLVMBuildBitCast(b, picks, as_bytes, "")};
+    return LLVMBuildBitCast(b, tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), in),
+                            LLVMTypeOf(words), "");
+}
+
+LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load)
+{
+    tl_ir *ir = e->ir;
+    LLVMBuilderRef b = e->builder;
+    spread s = spread_of(e, load);
+    LLVMValueRef start =
+        tl_llvm_value(e, tl_ix_sub(ir, tl_access_offset(ir, load), by_lane(ir, load)));
+    start = LLVMBuildAdd(b, start, s.least, "");
+    LLVMValueRef fits = LLVMBuildAnd(b, all_hold(e, tl_mask_of(load), false),
+                                     LLVMBuildICmp(b, LLVMIntULT, start, s.starts, ""), "");
+    LLVMValueRef base = tl_llvm_value(e, tl_buffer_of(load)), ways[2];
+    LLVMBasicBlockRef ends[] = {tl_llvm_new_block(e, "near"), tl_llvm_new_block(e, "far")},
+                      after = tl_llvm_new_block(e, "gathered");
+    LLVMBuildCondBr(b, likely(e, fits), ends[0], ends[1]);
+
+    tl_llvm_continue_in(e, ends[0]);
+    LLVMValueRef address =
+        LLVMBuildGEP2(b, tl_llvm_stored_type(e, load->type, 1), base, &start, 1, "");
+    ways[0] = isolate(e, read_windows(e, address, s, load->lanes), s, load);
+    ends[0] = LLVMGetInsertBlock(b);
+    LLVMBuildBr(b, after);
+
+    tl_llvm_continue_in(e, ends[1]);
+    int mark = e->defined.count;
+    LLVMValueRef gathered = tl_llvm_load_masked(e, load, load->type);
+    tl_llvm_forget(e, mark, false);
+    ways[1] = LLVMBuildZExtOrBitCast(b, gathered, LLVMTypeOf(ways[0]), "");
+    ends[1] = LLVMGetInsertBlock(b);
+    LLVMBuildBr(b, after);
+
+    /* The two meet as words, since narrow elements are mostly widened next. */
+    tl_llvm_continue_in(e, after);
+    LLVMValueRef either = LLVMBuildPhi(b, LLVMTypeOf(ways[0]), "");
+    LLVMAddIncoming(either, ways, ends, 2);
+    LLVMValueRef value = LLVMBuildTruncOrBitCast(b, either, LLVMTypeOf(gathered), "");
+    if (LLVMIsATruncInst(value))
+        LLVMSetNUW(value, true);
+    return value;
 }

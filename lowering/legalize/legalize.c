@@ -167,8 +167,10 @@ static tl_node *float_to_integer(tl_ir *ir, tl_type type, tl_node *x)
     int excess = 64 - __builtin_clzll(highest) - (tl_fraction_bits(x->type) + 1);
     tl_bits reachable = excess > 0 ? highest >> excess << excess : highest; /* by the float type */
 
-    tl_node *safe = tl_ir_select(ir, is_nan(ir, x), like(ir, x, 0), x);
-    safe = at_least(ir, safe, tl_scalar_to_double(type, tl_scalar_lowest(type)));
+    tl_node *zero = like(ir, x, 0);
+    tl_node *safe = tl_is_signed(type) ? at_least(ir, tl_ir_select(ir, is_nan(ir, x), zero, x),
+                                                  tl_scalar_to_double(type, tl_scalar_lowest(type)))
+                                       : tl_ir_select(ir, less(ir, zero, x), x, zero);
     safe = at_most(ir, safe, (double)reachable);
     tl_node *result = tl_ir_cast(ir, type == TL_INDEX ? TL_I64 : type, safe);
     if (reachable == highest)

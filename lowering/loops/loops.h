@@ -23,6 +23,8 @@ tl_loop_pass tl_vectorize;
 /* On a CPU: gives the first and last few iterations of a loop their own copies of its body, if
  * that frees the rest from masks. This is where padding goes. */
 tl_loop_pass tl_split_off_edges;
+/* On a CPU: keeps in tables what a short inner loop would compute again for each outer round. */
+tl_loop_pass tl_tabulate;
 /* On a CPU: marks the long runs of stores in a kernel that overflows L3. */
 tl_loop_pass tl_stream_stores;
 /* On a CPU: while a panel is reused or a row is worked on, fetches the next. */

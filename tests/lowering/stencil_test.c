@@ -206,7 +206,7 @@ static void random_pipelines_match_the_interpreter(void **state)
 TRIAL(resampling_reads_near_and_far)
 {
     static const tl_dtype dtypes[] = {TL_U8, TL_I16, TL_F32};
-    static const double steps[] = {0.6, 1.5, 14};
+    static const double steps[] = {0.6, 1.5, 5, 14, 40};
     for (int i = 0; i < TL_COUNT(dtypes) * TL_COUNT(steps); i++) {
         tl_tensor *image = unknown(t, dtypes[i % 3], TL_SHAPE(9, i == 4 ? 3 : 150, 3));
         tl_tensor *y = tl_index(cx, "y", 10), *x = tl_index(cx, "x", 110),
@@ -258,6 +258,23 @@ TRIAL(a_reciprocal_root_in_a_sum_keeps_its_corners)
     EXPECT_AS_INTERPRETED(tl_sum(cx, tl_rsqrt(cx, x), TL_INTS(0), false));
 }
 
+TRIAL(resampled_rows_come_from_tables)
+{
+    static const tl_dtype dtypes[] = {TL_U8, TL_I8, TL_U16, TL_F32};
+    tl_extent rows = given_symbol(t, "rows", 37), columns = given_symbol(t, "columns", 45);
+    for (int i = 0; i < TL_COUNT(dtypes); i++) {
+        tl_tensor *image = unknown(t, dtypes[i], TL_SHAPE(20, 60, 3));
+        tl_tensor *y = tl_index(cx, "y", rows), *x = tl_index(cx, "x", columns),
+                  *c = tl_index(cx, "c", 3);
+        tl_tensor *down = tl_mul(cx, tl_cast(cx, plus(cx, y, -3), TL_F32), tl_float(cx, 0.75));
+        tl_tensor *across = tl_mul(cx, tl_cast(cx, x, TL_F32), tl_float(cx, 1.25));
+        tl_tensor *pixel =
+            tl_at(cx, image, TL_LIST(tl_cast(cx, down, TL_I32), tl_cast(cx, across, TL_I32), c));
+        EXPECT_AS_INTERPRETED(
+            tl_compute(cx, TL_LIST(y, x, c), tl_add(cx, tl_cast(cx, pixel, TL_F32), down)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -270,6 +287,7 @@ int main(void)
         cmocka_unit_test(the_parts_of_a_force_share_one_pass),
         cmocka_unit_test(a_table_of_distances_is_never_stored),
         cmocka_unit_test(a_reciprocal_root_in_a_sum_keeps_its_corners),
+        cmocka_unit_test(resampled_rows_come_from_tables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,7 +6,13 @@
 #include "lowering/strategy/cpu/cpu.h"
 #include "support/integer.h"
 
-enum { TRANSPOSE_TILE = 128, CHOICES = 8, LONGEST_PERIOD = 12, SHARED_ROWS = 16 };
+enum {
+    TRANSPOSE_TILE = 128,
+    CHOICES = 8,
+    LONGEST_PERIOD = 12,
+    SHARED_ROWS = 16,
+    SHARING_VECTORS = 64
+};
 
 /* Where the last loop strides across what another runs along, both advance in small tiles. */
 static bool tile_transpose(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
@@ -142,16 +148,17 @@ static bool resamples(const tl_schedule *s, int nest, int row, int column)
 static bool share_columns(tl_schedule *s, int nest, tl_loops loops, const tl_target *target)
 {
     int j = tl_last_loop(loops), i = loops.count > 1 ? loops.at[loops.count - 2] : TL_NO_LOOP;
-    if (tl_trips(s, i) < SHARED_ROWS / 2 || !resamples(s, nest, i, j))
+    if (tl_trips(s, i) < SHARED_ROWS / 4 || !resamples(s, nest, i, j))
         return false;
     int64_t lanes = tl_width_for(s, j, tl_lanes_of(target));
     tl_split rows = tl_split_loop(s, i, SHARED_ROWS), columns = tl_split_loop(s, j, lanes);
     tl_reorder_loops(s, TL_LOOPS(columns.outer, rows.inner));
     tl_mark_loop(s, columns.inner, TL_LOOP_VECTOR);
     loops.at[loops.count - 2] = rows.outer;
-    loops.at[loops.count - 1] = columns.outer;
-    tl_spread_over_tasks(s, loops, (double)(SHARED_ROWS * lanes) * tl_iteration_cost(s, nest),
-                         target);
+    int64_t vectors = tl_min64(tl_trips(s, columns.outer), SHARING_VECTORS);
+    loops.at[loops.count - 1] = tl_split_loop(s, columns.outer, vectors).outer;
+    tl_spread_over_tasks(
+        s, loops, (double)(SHARED_ROWS * vectors * lanes) * tl_iteration_cost(s, nest), target);
     return true;
 }
 
