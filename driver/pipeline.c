@@ -186,6 +186,7 @@ static const struct pass {
     {"gaps", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_kernel = tl_step_over_gaps},
     {"groups", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_place_group_tiles},
     {"peel", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_peel_loops},
+    {"ragged", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_trim_ragged_loops},
     {"vectorize", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_vectorize},
     /* While pipelined loops are still whole. */
     {"unmask", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_unmask_whole_blocks},

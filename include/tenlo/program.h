@@ -40,7 +40,8 @@ typedef struct tl_options {
     const char *cache_folder; /* default: tenlo/programs in the user's cache folder */
     size_t cache_limit;       /* on that folder's entries, in bytes; default: 256 MiB */
     /* Allows faster algorithms that do more than round, such as Winograd's convolutions and
-     * products in 16-bit integers, in which zeros become noise and a NaN spreads. It is an error together with `strict`. */
+     * products in 16-bit integers, in which zeros become noise and a NaN spreads. It is an error
+     * together with `strict`. */
     bool approximate;
     /* Lets a CPU program read large weights in place from a model's files of external data, or
      * those of tl_file_constant, where it would keep a copy. Nothing may then change those files

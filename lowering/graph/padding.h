@@ -7,8 +7,8 @@
 /* Whether a read moves steadily with its ranges, and leaves its tensor by no more than a border. */
 bool tl_can_pad(tl_ir *ir, const tl_node *read);
 
-/* The same read, from a tensor that is large enough for it to need no mask. The border has `fill`, or zeros for NULL. `copies` holds those
- * made so far, for like windows to share. */
+/* The same read, from a tensor that is large enough for it to need no mask. The border has `fill`,
+ * or zeros for NULL. `copies` holds those made so far, for like windows to share. */
 tl_node *tl_read_padded_copy(tl_ir *ir, tl_node *read, tl_node *fill, tl_map *copies);
 
 /* Turns all other readers of a padded tensor to its padded copy. That is then its only reader, and

@@ -18,6 +18,8 @@ typedef tl_node *tl_loop_pass(tl_ir *ir, tl_node *kernel, const tl_target *targe
 
 /* On a GPU: keeps a scratch tile in registers, or shares it if threads read each other's part. */
 tl_loop_pass tl_place_group_tiles;
+/* On a CPU: shortens a fold's loop to the terms that bounds in the data let through. */
+tl_loop_pass tl_trim_ragged_loops;
 /* Vector loops become LANEs, and a buffer inside one gets an axis for the lanes. */
 tl_loop_pass tl_vectorize;
 /* On a CPU: gives the first and last few iterations of a loop their own copies of its body, if

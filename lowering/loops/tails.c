@@ -12,15 +12,6 @@ typedef struct trips {
     tl_node *some, *whole, *tail;
 } trips;
 
-/* The iterations before the margin stops being negative; NULL unless it rises steadily. */
-static tl_node *trips_within(tl_ir *ir, tl_node *margin, tl_node *range)
-{
-    tl_node *stride = margin ? tl_ix_stride(ir, margin, range) : NULL;
-    if (!stride || !tl_is_const(stride) || stride->arg < 1)
-        return NULL;
-    return tl_ix_div_up(ir, tl_ix_sub(ir, tl_ix_mul(ir, stride, range), margin), stride);
-}
-
 /* A serial loop further in will stop by itself. */
 static bool is_left_to_inner_loop(const tl_node *condition, tl_list kept)
 {
@@ -37,8 +28,8 @@ static trips count_trips(tl_ir *ir, const tl_tailed_loop *loop)
     TL_EACH(condition, loop->conditions) {
         tl_node *best = tl_relax(ir, condition, kept, TL_FOR_SOME),
                 *worst = tl_relax(ir, condition, kept, TL_FOR_ALL);
-        tl_node *some = trips_within(ir, best, loop->range),
-                *full = trips_within(ir, worst, loop->range);
+        tl_node *some = tl_trips_within(ir, best, loop->range),
+                *full = tl_trips_within(ir, worst, loop->range);
         if (!some)
             continue;
         count.some = tl_ix_min(ir, count.some, some);

@@ -23,3 +23,19 @@ tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how
     }
     return relaxed;
 }
+
+tl_node *tl_trips_within(tl_ir *ir, tl_node *margin, tl_node *range)
+{
+    tl_node *stride = margin ? tl_ix_stride(ir, margin, range) : NULL;
+    if (!stride || !tl_is_const(stride) || stride->arg < 1)
+        return NULL;
+    return tl_ix_div_up(ir, tl_ix_sub(ir, tl_ix_mul(ir, stride, range), margin), stride);
+}
+
+tl_node *tl_counter_in(tl_node *value, const tl_node *range)
+{
+    bool is_wide_cast = value->op == TL_IR_CAST && (value->type == TL_I32 || value->type == TL_I64);
+    tl_node *index = is_wide_cast ? tl_operand(value) : NULL;
+    return index && index->type == TL_INDEX && index->lo >= 0 && tl_depends_on(index, range) ? index
+                                                                                             : NULL;
+}

@@ -13,4 +13,12 @@ typedef enum tl_relaxation {
  * the condition has another form. */
 tl_node *tl_relax(tl_ir *ir, tl_node *condition, tl_list kept, tl_relaxation how);
 
+/* The iterations before a margin stops being negative; NULL unless it is one that rises steadily.
+ */
+tl_node *tl_trips_within(tl_ir *ir, tl_node *margin, tl_node *range);
+
+/* The index behind an integer that counts along a range, as one that is compared with data does.
+ * NULL for any other value. */
+tl_node *tl_counter_in(tl_node *value, const tl_node *range);
+
 #endif

@@ -5,6 +5,7 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/estimate.h"
+#include "lowering/schedule/relax.h"
 #include "lowering/strategy/analysis.h"
 #include "lowering/strategy/shape.h"
 #include "support/integer.h"
@@ -74,6 +75,19 @@ static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape
            (!target->is_gpu && decodes_weights(s->ir, nest) && match->only[1].count);
 }
 
+/* Whether each result has bounds of its own on the fold, as the rows of a sparse matrix do. */
+static bool is_ragged(const tl_schedule *s, tl_node *fold, int k, int j)
+{
+    tl_node *term = tl_schedule_range(s, k), *result = tl_schedule_range(s, j);
+    tl_nodes parts = tl_local_nodes(s->ir, fold);
+    TL_EACH(part, TL_ITEMS(parts))
+        for (int side = 0; side < 2 && (part->op == TL_IR_LT || part->op == TL_IR_LE); side++)
+            if (tl_counter_in(part->src[side], term) && !tl_depends_on(part->src[!side], term) &&
+                tl_depends_on(part->src[!side], result))
+                return true;
+    return false;
+}
+
 static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
 {
     int j = tl_last_loop(shape->loops);
@@ -83,7 +97,8 @@ static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
         tl_motion along_k = tl_motion_of(s, fold, k), along_j = tl_motion_of(s, fold, j);
         bool k_is_short =
             tl_trips(s, k) < 2 * (int64_t)FEW_TRIPS && tl_trips(s, k) < tl_trips(s, j);
-        if (!k_is_short && (along_k.scattered < along_j.scattered || tl_trips(s, j) < FEW_TRIPS))
+        if (!k_is_short && (along_k.scattered < along_j.scattered || tl_trips(s, j) < FEW_TRIPS ||
+                            is_ragged(s, fold, k, j)))
             return true;
     }
     return false;

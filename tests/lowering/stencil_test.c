@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #define KERNELS() printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS)
 
@@ -275,6 +276,55 @@ TRIAL(resampled_rows_come_from_tables)
     }
 }
 
+/* ---- Ragged folds ---- */
+
+static tl_tensor *between_bounds(tl_context *cx, tl_tensor *k, tl_tensor *start, tl_tensor *end,
+                                 int form)
+{
+    tl_tensor *after = form & 1 ? tl_lt(cx, start, k) : tl_le(cx, start, k);
+    tl_tensor *before = form & 2 ? tl_le(cx, k, end) : tl_lt(cx, k, end);
+    return form & 4 ? tl_or(cx, after, before) : tl_and(cx, after, before);
+}
+
+TRIAL(ragged_folds_take_the_terms_between_their_bounds)
+{
+    t->closeness = ROUGH;
+    tl_extent n = given_symbol(t, "n", 333);
+    for (int form = 0; form < 10; form++) {
+        tl_tensor *bounds =
+            given(t, form % 3 ? TL_I32 : TL_I64, TL_SHAPE(12),
+                  VALUES(-70, 0, 1, 63, 64, 65, 65, 200, 130, 332, 2147483647, -2147483648.0));
+        tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(n, form & 8 ? 20 : 1));
+        tl_tensor *i = tl_index(cx, "i", 11), *k = tl_index(cx, "k", n),
+                  *c = tl_index(cx, "c", tl_dim(cx, x, 1));
+        tl_tensor *counts = between_bounds(cx, k, tl_at(cx, bounds, TL_LIST(i)),
+                                           tl_at(cx, bounds, TL_LIST(plus(cx, i, 1))), form);
+        static const struct {
+            tl_reducer reducer;
+            double otherwise;
+        } folds[] = {{TL_SUM, 0}, {TL_MAX, -INFINITY}, {TL_SUM, 1}};
+        for (int f = 0; f < TL_COUNT(folds); f++) {
+            tl_tensor *term =
+                tl_where(cx, counts, tl_at(cx, x, TL_LIST(k, c)), tl_float(cx, folds[f].otherwise));
+            EXPECT_AS_INTERPRETED(
+                tl_compute(cx, TL_LIST(i, c), tl_fold(cx, folds[f].reducer, TL_LIST(k), term)));
+        }
+    }
+}
+
+TRIAL(a_ragged_fold_starts_its_loop_at_the_bound)
+{
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(500)),
+              *bounds = given(t, TL_I32, TL_SHAPE(5), VALUES(0, 9, 9, 300, 500));
+    tl_tensor *i = tl_index(cx, "i", 4), *k = tl_index(cx, "k", 500);
+    tl_tensor *counts = between_bounds(cx, k, tl_at(cx, bounds, TL_LIST(i)),
+                                       tl_at(cx, bounds, TL_LIST(plus(cx, i, 1))), 0);
+    tl_tensor *term = tl_where(cx, counts, tl_at(cx, x, TL_LIST(k)), tl_float(cx, -INFINITY));
+    EXPECT_AS_INTERPRETED(tl_compute(cx, TL_LIST(i), tl_fold(cx, TL_MAX, TL_LIST(k), term)));
+    const char *loops = printed_stage(t, "x86-64-v3", TL_STAGE_LOOPS);
+    assert_non_null(strstr(loops, "max(index("));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -288,6 +338,8 @@ int main(void)
         cmocka_unit_test(a_table_of_distances_is_never_stored),
         cmocka_unit_test(a_reciprocal_root_in_a_sum_keeps_its_corners),
         cmocka_unit_test(resampled_rows_come_from_tables),
+        cmocka_unit_test(ragged_folds_take_the_terms_between_their_bounds),
+        cmocka_unit_test(a_ragged_fold_starts_its_loop_at_the_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

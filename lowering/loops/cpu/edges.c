@@ -143,6 +143,15 @@ static interior find_interior(tl_ir *ir, tl_node *loop)
     return in;
 }
 
+/* Its first and last tile are wide, and have an interior too, which the loops inside them find. */
+static bool is_over_tiles(const tl_node *loop)
+{
+    const tl_node *body = tl_body_of(loop);
+    while (body->op == TL_IR_FOR)
+        body = tl_body_of(body);
+    return body->op == TL_IR_ALLOC && tl_buffer_of(body)->kind == TL_SPACE_SCRATCH;
+}
+
 static tl_node *split(tl_ir *ir, tl_node *statement, int levels);
 
 static tl_node *part_of(tl_ir *ir, tl_node *whole, tl_node *body, span part, int levels)
@@ -160,7 +169,8 @@ static tl_node *split(tl_ir *ir, tl_node *statement, int levels)
     if (!levels || tl_class_of(statement) != TL_CLASS_STATEMENT)
         return statement;
     bool is_serial = statement->op == TL_IR_FOR && statement->kind == TL_LOOP_SERIAL;
-    interior in = is_serial ? find_interior(ir, statement) : (interior){0};
+    interior in =
+        is_serial && !is_over_tiles(statement) ? find_interior(ir, statement) : (interior){0};
     if (in.assumed.count) {
         tl_node *body = tl_body_of(statement);
         tl_node *head = part_of(ir, in.range, body, (span){tl_ix(ir, 0), in.trips.first}, 0);
