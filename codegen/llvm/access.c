@@ -133,8 +133,8 @@ static LLVMValueRef opaque_mask(tl_emitter *e, tl_type element, LLVMValueRef mas
     return LLVMBuildOr(e->builder, mask, tl_llvm_broadcast(e, never, lanes), "");
 }
 
-static LLVMValueRef masked_load(tl_emitter *e, const char *name, LLVMTypeRef vector,
-                                LLVMValueRef address, LLVMValueRef mask)
+LLVMValueRef tl_llvm_masked_load(tl_emitter *e, const char *name, LLVMTypeRef vector,
+                                 LLVMValueRef address, LLVMValueRef mask)
 {
     return call_masked(e, name, vector, (LLVMValueRef[]){address, mask, LLVMConstNull(vector)}, 0);
 }
@@ -202,8 +202,9 @@ static LLVMValueRef load_run(tl_emitter *e, tl_node *load, LLVMValueRef mask, ru
     if (length * tl_type_bytes(load->type) <= e->target->vector_bytes) {
         LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
                                     tl_ix_affine(e->ir, 1, r.anchor, r.first + start));
-        return masked_load(e, "llvm.masked.load", tl_llvm_stored_type(e, load->type, length),
-                           address, mask_of_run(e, mask, r, start, length));
+        return tl_llvm_masked_load(e, "llvm.masked.load",
+                                   tl_llvm_stored_type(e, load->type, length), address,
+                                   mask_of_run(e, mask, r, start, length));
     }
     LLVMValueRef low = load_run(e, load, mask, r, start, length / 2),
                  high = load_run(e, load, mask, r, start + length / 2, length / 2);
@@ -268,14 +269,14 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
     return LLVMBuildSelect(e->builder, mask, all, none, "");
 }
 
-LLVMValueRef tl_llvm_load_masked(tl_emitter *e, tl_node *load, tl_type element)
+LLVMValueRef tl_llvm_load_lanes(tl_emitter *e, tl_node *load, tl_type element)
 {
     place from = locate(e, load, tl_type_bytes(element) / tl_type_bytes(load->type));
     LLVMValueRef mask = opaque_mask(e, element, tl_llvm_lanes(e, tl_mask_of(load), load->lanes));
-    return tell_apart(e, tl_buffer_of(load),
-                      masked_load(e, from.is_run ? "llvm.masked.load" : "llvm.masked.gather",
-                                  tl_llvm_stored_type(e, element, load->lanes), from.address,
-                                  mask));
+    return tell_apart(
+        e, tl_buffer_of(load),
+        tl_llvm_masked_load(e, from.is_run ? "llvm.masked.load" : "llvm.masked.gather",
+                            tl_llvm_stored_type(e, element, load->lanes), from.address, mask));
 }
 
 static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
@@ -286,6 +287,8 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
         LLVMValueRef shuffled = shuffled_load(e, load);
         if (shuffled)
             return shuffled;
+        if (tl_llvm_is_small_table(e, load))
+            return tl_llvm_load_table(e, load);
         if (tl_llvm_suits_window(e, load))
             return tl_llvm_load_windows(e, load);
     }
@@ -293,7 +296,7 @@ static LLVMValueRef load_stored(tl_emitter *e, tl_node *load, tl_type element)
     bool all_or_none =
         tl_mask_of(load)->lanes == 1 && load->lanes * tl_type_bytes(element) <= ZERO_BYTES;
     if (load->lanes > 1 && ((masked && !all_or_none) || !is_run))
-        return tl_llvm_load_masked(e, load, element);
+        return tl_llvm_load_lanes(e, load, element);
     LLVMTypeRef type = tl_llvm_stored_type(e, element, load->lanes);
     place from = locate(e, load, elements);
     if (masked)

@@ -47,6 +47,8 @@ LLVMValueRef tl_llvm_intrinsic(tl_emitter *e, const char *name, LLVMTypeRef *typ
 LLVMValueRef tl_llvm_call(tl_emitter *e, LLVMValueRef function, LLVMValueRef *arguments);
 
 /* window.c */
+bool tl_llvm_is_small_table(const tl_emitter *e, const tl_node *load);
+LLVMValueRef tl_llvm_load_table(tl_emitter *e, tl_node *load);
 bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load);
 LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load);
 
@@ -55,7 +57,10 @@ LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
 /* A wider `type` than the load's takes in the elements that follow. */
 LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type type);
 /* The same, as stored, by a masked load or a gather. */
-LLVMValueRef tl_llvm_load_masked(tl_emitter *e, tl_node *load, tl_type element);
+LLVMValueRef tl_llvm_load_lanes(tl_emitter *e, tl_node *load, tl_type element);
+/* Calls one of those two intrinsics. */
+LLVMValueRef tl_llvm_masked_load(tl_emitter *e, const char *name, LLVMTypeRef vector,
+                                 LLVMValueRef address, LLVMValueRef mask);
 /* The value and the mask come evaluated, so that several stores can act as one. */
 void tl_llvm_store_to(tl_emitter *e, tl_node *store, LLVMValueRef value, LLVMValueRef mask);
 void tl_llvm_prefetch(tl_emitter *e, tl_node *prefetch);

@@ -1,5 +1,5 @@
-/* The lanes of a gather that resamples mostly lie close together. A run that finds them so loads
- * the few windows that cover them, each a register wide, and permutes their words. */
+/* Gathers that load a few windows, each a register wide, and permute their words: those from a
+ * small table, and those that resample, whose lanes mostly lie close together. */
 #include "codegen/llvm/emitter.h"
 
 #include "ir/core/walk.h"
@@ -54,10 +54,15 @@ static tl_node *by_lane(tl_ir *ir, const tl_node *load)
     return part;
 }
 
+static bool may_permute(const tl_emitter *e, const tl_node *load)
+{
+    return e->target->has_permutes && tl_type_bytes(load->type) <= 4 &&
+           tl_buffer_of(load)->kind < TL_SPACE_OUTPUT;
+}
+
 bool tl_llvm_suits_window(const tl_emitter *e, const tl_node *load)
 {
-    if (!e->target->has_permutes || load->lanes * 4 != e->target->vector_bytes ||
-        tl_type_bytes(load->type) > 4 || tl_buffer_of(load)->kind >= TL_SPACE_OUTPUT)
+    if (!may_permute(e, load) || load->lanes * 4 != e->target->vector_bytes)
         return false;
     tl_node *offsets = by_lane(e->ir, load);
     return !offsets->reads_mutable && tl_llvm_depth(e, offsets) < e->loops.count &&
@@ -112,18 +117,22 @@ static spread spread_of(tl_emitter *e, const tl_node *load)
     return s;
 }
 
-/* For each lane, the word of a window that the low bits of `which` name. */
+/* For each lane, the word that the low bits of `which` name. */
+static LLVMValueRef permute(tl_emitter *e, LLVMValueRef words, LLVMValueRef which)
+{
+    const char *name =
+        e->target->vector_bytes == 64 ? "llvm.x86.avx512.permvar.si.512" : "llvm.x86.avx2.permd";
+    return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), (LLVMValueRef[]){words, which});
+}
+
 static LLVMValueRef pick_words(tl_emitter *e, LLVMValueRef address, LLVMValueRef window,
                                LLVMValueRef which)
 {
-    LLVMBuilderRef b = e->builder;
-    LLVMTypeRef words = LLVMTypeOf(which);
-    int lanes = (int)LLVMGetVectorSize(words);
-    LLVMValueRef all =
-        LLVMBuildLoad2(b, words, LLVMBuildGEP2(b, words, address, &window, 1, ""), "");
-    LLVMSetAlignment(all, 1);
-    const char *name = lanes == 16 ? "llvm.x86.avx512.permvar.si.512" : "llvm.x86.avx2.permd";
-    return tl_llvm_call(e, tl_llvm_intrinsic(e, name, NULL, 0), (LLVMValueRef[]){all, which});
+    LLVMTypeRef type = LLVMTypeOf(which);
+    LLVMValueRef words = LLVMBuildLoad2(
+        e->builder, type, LLVMBuildGEP2(e->builder, type, address, &window, 1, ""), "");
+    LLVMSetAlignment(words, 1);
+    return permute(e, words, which);
 }
 
 /* Each window after the first replaces the words of the lanes that lie in it or beyond. */
@@ -204,7 +213,7 @@ LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load)
 
     tl_llvm_continue_in(e, ends[1]);
     int mark = e->defined.count;
-    LLVMValueRef gathered = tl_llvm_load_masked(e, load, load->type);
+    LLVMValueRef gathered = tl_llvm_load_lanes(e, load, load->type);
     tl_llvm_forget(e, mark, false);
     ways[1] = LLVMBuildZExtOrBitCast(b, gathered, LLVMTypeOf(ways[0]), "");
     ends[1] = LLVMGetInsertBlock(b);
@@ -218,4 +227,76 @@ LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load)
     if (LLVMIsATruncInst(value))
         LLVMSetNUW(value, true);
     return value;
+}
+
+/* ---- Tables ---- */
+
+static int64_t bytes_in(tl_ir *ir, const tl_node *buffer)
+{
+    tl_node *size = tl_ix_product(ir, tl_dims(buffer));
+    return tl_is_const(size) ? size->arg * tl_type_bytes(buffer->type) : 0;
+}
+
+bool tl_llvm_is_small_table(const tl_emitter *e, const tl_node *load)
+{
+    int64_t bytes = bytes_in(e->ir, tl_buffer_of(load));
+    return may_permute(e, load) && load->lanes * 4 >= e->target->vector_bytes && bytes &&
+           bytes <= (int64_t)MOST_WINDOWS * e->target->vector_bytes;
+}
+
+/* A window of a table, as words. What lies past the table's end is not read. */
+static LLVMValueRef table_window(tl_emitter *e, const tl_node *buffer, int window)
+{
+    int bytes = e->target->vector_bytes, size = tl_type_bytes(buffer->type);
+    int64_t left = (bytes_in(e->ir, buffer) - (int64_t)window * bytes) / size;
+    LLVMValueRef inside =
+        LLVMBuildICmp(e->builder, LLVMIntSLT, tl_llvm_lane_numbers(e, bytes / size),
+                      each(e, left, bytes / size), "");
+    LLVMTypeRef type = tl_llvm_stored_type(e, buffer->type, bytes / size);
+    LLVMValueRef address = LLVMBuildGEP2(e->builder, type, tl_llvm_value(e, (tl_node *)buffer),
+                                         (LLVMValueRef[]){number(e, window)}, 1, "");
+    return LLVMBuildBitCast(e->builder,
+                            tl_llvm_masked_load(e, "llvm.masked.load", type, address, inside),
+                            tl_llvm_type(e, TL_I32, bytes / 4), "");
+}
+
+/* A register's worth of elements at a time, each at the bottom of a word. */
+static LLVMValueRef look_up(tl_emitter *e, const tl_node *buffer, LLVMValueRef bytes)
+{
+    LLVMBuilderRef b = e->builder;
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(bytes)), half = lanes / 2;
+    if (lanes * 4 > e->target->vector_bytes) {
+        LLVMValueRef low = tl_llvm_lane_numbers(e, half), halves[2];
+        for (int i = 0; i < 2; i++)
+            halves[i] =
+                look_up(e, buffer,
+                        LLVMBuildShuffleVector(
+                            b, bytes, bytes,
+                            LLVMBuildAdd(b, low, each(e, (int64_t)i * half, half), ""), ""));
+        return LLVMBuildShuffleVector(b, halves[0], halves[1], tl_llvm_lane_numbers(e, lanes), "");
+    }
+    LLVMValueRef which = LLVMBuildLShr(b, bytes, each(e, 2, lanes), "");
+    LLVMValueRef words = permute(e, table_window(e, buffer, 0), which);
+    for (int window = 1; (int64_t)window * 4 * lanes < bytes_in(e->ir, buffer); window++)
+        words = LLVMBuildSelect(
+            b, LLVMBuildICmp(b, LLVMIntSGE, which, each(e, (int64_t)window * lanes, lanes), ""),
+            permute(e, table_window(e, buffer, window), which), words, "");
+    return LLVMBuildLShr(
+        b, words,
+        LLVMBuildShl(b, LLVMBuildAnd(b, bytes, each(e, 3, lanes), ""), each(e, 3, lanes), ""), "");
+}
+
+LLVMValueRef tl_llvm_load_table(tl_emitter *e, tl_node *load)
+{
+    LLVMBuilderRef b = e->builder;
+    int lanes = load->lanes;
+    LLVMValueRef offsets =
+        LLVMBuildIntCast2(b, tl_llvm_lanes(e, tl_access_offset(e->ir, load), lanes),
+                          tl_llvm_type(e, TL_I32, lanes), true, "");
+    LLVMValueRef words =
+        look_up(e, tl_buffer_of(load),
+                LLVMBuildMul(b, offsets, each(e, tl_type_bytes(load->type), lanes), ""));
+    words = LLVMBuildSelect(b, tl_llvm_lanes(e, tl_mask_of(load), lanes), words,
+                            LLVMConstNull(LLVMTypeOf(words)), "");
+    return LLVMBuildTruncOrBitCast(b, words, tl_llvm_stored_type(e, load->type, lanes), "");
 }

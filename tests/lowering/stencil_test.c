@@ -325,6 +325,23 @@ TRIAL(a_ragged_fold_starts_its_loop_at_the_bound)
     assert_non_null(strstr(loops, "max(index("));
 }
 
+/* ---- Tables ---- */
+
+TRIAL(a_small_table_gives_its_entries_and_zero_outside)
+{
+    static const tl_dtype dtypes[] = {TL_BOOL, TL_U8, TL_I8, TL_I16, TL_F16, TL_F32};
+    static const int lengths[] = {3, 16, 61, 256};
+    tl_tensor *keys = unknown(t, TL_I8, TL_SHAPE(75)), *i = tl_index(cx, "i", 75);
+    for (int n = 0; n < TL_COUNT(dtypes) * TL_COUNT(lengths); n++) {
+        int length = lengths[n % TL_COUNT(lengths)];
+        tl_tensor *table = unknown(t, dtypes[n / TL_COUNT(lengths)], TL_SHAPE(length));
+        tl_tensor *scattered = tl_add(cx, tl_cast(cx, tl_at(cx, keys, TL_LIST(i)), TL_I32),
+                                      tl_mul(cx, i, tl_int(cx, 37)));
+        tl_tensor *key = plus(cx, tl_remainder(cx, scattered, tl_int(cx, length + 2)), -1);
+        EXPECT_AS_INTERPRETED(tl_compute(cx, TL_LIST(i), tl_at(cx, table, TL_LIST(key))));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +357,7 @@ int main(void)
         cmocka_unit_test(resampled_rows_come_from_tables),
         cmocka_unit_test(ragged_folds_take_the_terms_between_their_bounds),
         cmocka_unit_test(a_ragged_fold_starts_its_loop_at_the_bound),
+        cmocka_unit_test(a_small_table_gives_its_entries_and_zero_outside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
