@@ -312,9 +312,11 @@ static void add_launches(builder *b, tl_plan *plan, const tl_launches *launches)
             continue;
         }
         int threads = (int)tl_extent_of(tl_kernel_thread(kernel->body))->arg;
-        kernels[i] = (tl_plan_kernel){.name = kernel->name,
-                                      .block_threads = threads,
-                                      .local_bytes = (size_t)kernel->body->arg};
+        kernels[i] = (tl_plan_kernel){
+            .name = kernel->name,
+            .block_threads = threads,
+            .local_bytes = (size_t)kernel->body->arg,
+            .awaits_earlier = tl_kernel_uses(b->ir, kernel->body, TL_INTRINSIC_AWAIT_EARLIER)};
         add_tensor_maps(b, &kernels[i], kernel);
     }
     plan->kernels = kernels;

@@ -208,7 +208,7 @@ static void collective(codec *c, void *row)
 
 static void kernel(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_kernel, 0, 0, 0, 0, 0, 0, 0, 0, 0);
     tl_plan_kernel *k = row;
     text(c, &k->name);
     NUMBER(c, k->block_threads);
@@ -217,6 +217,7 @@ static void kernel(codec *c, void *row)
     ROWS(c, k->tensor_maps, k->tensor_map_count, tensor_map);
     ROWS(c, k->product, 1, product);
     NUMBER(c, k->collective);
+    NUMBER(c, k->awaits_earlier);
 }
 
 static void launch(codec *c, void *row)

@@ -132,7 +132,8 @@ typedef struct tl_plan_kernel {
     int tensor_map_count;
     const tl_plan_tensor_map *tensor_maps;
     const tl_plan_product *product; /* if not NULL, the kernel has no code: cuBLASLt does this */
-    int collective; /* if not 0, it has none either: it is the plan's collective - 1 */
+    int collective;      /* if not 0, it has none either: it is the plan's collective - 1 */
+    bool awaits_earlier; /* by itself, so it may start before the kernel before it has ended */
 } tl_plan_kernel;
 
 typedef struct tl_plan_launch {

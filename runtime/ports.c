@@ -134,7 +134,7 @@ tl_status tl_ports_check(const tl_plan *plan, const tl_call *call, tl_span *span
         if (status)
             return status;
         const tl_plan_port *facts = &plan->inputs[port];
-        if (facts->is_in_place && inputs[port] != outputs[facts->partner])
+        if (facts->is_in_place && outputs && inputs[port] != outputs[facts->partner])
             return tl_fail(TL_ERR_ARGUMENT,
                            TL_PORT " updates " TL_PORT " in place, so both must be the same memory",
                            TL_PORT_WORDS(plan, input_count + facts->partner),

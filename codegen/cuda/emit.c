@@ -123,15 +123,18 @@ static void emit_signature(tl_cuda_emitter *e, tl_node *kernel, const char *name
     TL_ASSERT(&e->ir->arena, tl_is_const(threads) && is_identifier(name));
     /* Registers can change hands only if the block is sure to start with all of them. */
     bool is_alone = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_CLAIM_REGISTERS);
-    tl_text_add(e->text, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 "%s) %s(",
-                threads->arg, is_alone ? ", 1" : "", name);
+    bool is_clustered = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_CLUSTER_BARRIER);
+    tl_text_add(e->text, "\nextern \"C\" __global__ void __launch_bounds__(%" PRId64 "%s) %s%s(",
+                threads->arg, is_alone ? ", 1" : "", is_clustered ? "TL_CLUSTER " : "", name);
     const char *separator = "";
-    /* An output is not __restrict__: threads may read each other's elements after a barrier. */
+    /* An output is not __restrict__: threads may read each other's elements after a barrier. Nor is
+     * what an earlier kernel may still be writing, whose loads would move above the wait. */
+    bool starts_early = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_AWAIT_EARLIER);
     TL_EACH(buffer, tl_kernel_parameters(kernel)) {
-        tl_text_add(e->text,
-                    buffer->kind == TL_SPACE_OUTPUT ? "%s\n    %s *%s"
-                                                    : "%s\n    const %s *__restrict__ %s",
-                    separator, tl_cuda_element_type(buffer), tl_cuda_declare(e, buffer));
+        bool is_steady = buffer->kind != TL_SPACE_OUTPUT && !starts_early;
+        tl_text_add(e->text, "%s\n    %s%s *%s%s", separator,
+                    buffer->kind == TL_SPACE_OUTPUT ? "" : "const ", tl_cuda_element_type(buffer),
+                    is_steady ? "__restrict__ " : "", tl_cuda_declare(e, buffer));
         separator = ",";
     }
     for (int i = 0; i < symbol_count; i++, separator = ",")

@@ -29,6 +29,10 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
     [TL_INTRINSIC_AWAIT] = "tl_barrier_wait($0, $1)",
     [TL_INTRINSIC_RELEASE_REGISTERS] = "tl_registers_release<$0>()",
     [TL_INTRINSIC_CLAIM_REGISTERS] = "tl_registers_claim<$0>()",
+    [TL_INTRINSIC_TMA_MULTICAST] = "tl_tma_multicast($0, &$1, $2$*)",
+    [TL_INTRINSIC_ARRIVE_AT] = "tl_barrier_arrive_at($0, $1)",
+    [TL_INTRINSIC_CLUSTER_BARRIER] = "tl_cluster_barrier()",
+    [TL_INTRINSIC_AWAIT_EARLIER] = "tl_await_earlier()",
     [TL_INTRINSIC_STORE_MATRICES] = "tl_stmatrix($0, $1)",
     [TL_INTRINSIC_ASYNC_FENCE] = "tl_async_fence()",
     [TL_INTRINSIC_WARP_BARRIER] = "__syncwarp()",
@@ -38,7 +42,7 @@ static const char *const calls[TL_INTRINSIC_COUNT] = {
 
 const char *tl_cuda_format(tl_type type)
 {
-    return tl_find_instruction(TL_UNIT_MMA, (tl_type)type)->spellings[0];
+    return tl_find_instruction(TL_UNIT_MMA, type, type)->spellings[0];
 }
 
 static const char *argument(tl_cuda_emitter *e, tl_node *source)
@@ -68,7 +72,7 @@ void tl_cuda_intrinsic(tl_cuda_emitter *e, tl_node *node)
         if (!*at)
             break;
         if (at[1] == 'f') {
-            tl_text_add(&call, "%s", tl_cuda_format((tl_type)node->arg));
+            tl_text_add(&call, "%s", tl_dot_instructions[node->arg].spellings[0]);
         } else if (at[1] == 'm') {
             tl_text_add(&call, "%s", tl_cuda_evaluate(e, tl_mask_of(node->src[node->count - 1])));
         } else if (at[1] == '@') {

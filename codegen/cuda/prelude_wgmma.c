@@ -9,9 +9,12 @@
 
 enum { WIDTH_STEP = 8, MAX_WIDTH = 256 };
 
-static const struct {
-    const char *name, *type;
-} formats[] = {{"TL_F16", "f16"}, {"TL_BF16", "bf16"}};
+static const struct format {
+    const char *name, *types;
+    bool has_integers; /* which can be neither negated nor transposed */
+} formats[] = {{"TL_F16", "k16.f32.f16.f16", false}, {"TL_BF16", "k16.f32.bf16.bf16", false},
+               {"TL_S8_S8", "k32.s32.s8.s8", true},  {"TL_S8_U8", "k32.s32.s8.u8", true},
+               {"TL_U8_S8", "k32.s32.u8.s8", true},  {"TL_U8_U8", "k32.s32.u8.u8", true}};
 
 typedef struct uses {
     bool any, at[TL_COUNT(formats)][MAX_WIDTH + 1];
@@ -45,29 +48,34 @@ static const struct form {
      "\"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])", 4},
 };
 
-static void add_instruction(tl_text *text, const struct form *form, const char *type, int width)
+static void add_instruction(tl_text *text, const struct form *form, const struct format *format,
+                            int width)
 {
     int count = width / 2, b = count, accumulate = b + 1, trans_b = b + 2, a = b + 3;
     tl_text_add(text,
                 "        asm volatile(\n"
                 "            \"{ .reg .pred p; setp.ne.b32 p, %%%d, 0; \"\n"
-                "            \"wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s {",
-                accumulate, width, type, type);
+                "            \"wgmma.mma_async.sync.aligned.m64n%d%s {",
+                accumulate, width, format->types);
     for (int i = 0; i < count; i++)
         tl_text_add(text, "%s%%%d%s", i % 16 ? "" : "\"\n            \"", i,
                     i + 1 < count ? "," : "}, \"\n");
     if (form->a_operands == 1)
-        tl_text_add(text, "            \"%%%d, %%%d, p, 1, 1, %%%d, %%%d; }\"", a, b, a + 1,
-                    trans_b);
+        tl_text_add(text, "            \"%%%d, %%%d, p", a, b);
     else
-        tl_text_add(text, "            \"{%%%d, %%%d, %%%d, %%%d}, %%%d, p, 1, 1, %%%d; }\"", a,
-                    a + 1, a + 2, a + 3, b, trans_b);
+        tl_text_add(text, "            \"{%%%d, %%%d, %%%d, %%%d}, %%%d, p", a, a + 1, a + 2, a + 3,
+                    b);
+    if (!format->has_integers && form->a_operands == 1)
+        tl_text_add(text, ", 1, 1, %%%d, %%%d", a + 1, trans_b);
+    else if (!format->has_integers)
+        tl_text_add(text, ", 1, 1, %%%d", trans_b);
+    tl_text_add(text, "; }\"");
     for (int i = 0; i < count; i += 4)
-        tl_text_add(text, "%sTL_FOUR(%d)",
+        tl_text_add(text, "%sTL_FOUR(\"+%c\", %d)",
                     !i       ? "\n            : "
                     : i % 24 ? ", "
                              : ",\n              ",
-                    i);
+                    format->has_integers ? 'r' : 'f', i);
     tl_text_add(text, "\n            : \"l\"(b), \"r\"((int)accumulate), \"n\"(TRANS_B), %s);\n",
                 form->constraints);
 }
@@ -76,15 +84,15 @@ static void add_function(tl_text *text, const struct form *form, const uses *use
 {
     tl_text_add(text,
                 "\n// Starts d = a b, or d += a b, for a warpgroup's 64xN tile.\n"
-                "template <tl_format FORMAT, int N, %s>\n"
-                "TL_INLINE void %s(float *d, %s, unsigned long long b, bool accumulate)\n{\n    ",
+                "template <tl_format FORMAT, int N, %s, class Sum>\n"
+                "TL_INLINE void %s(Sum *d, %s, unsigned long long b, bool accumulate)\n{\n    ",
                 form->flags, form->call, form->a);
     for (int f = 0; f < TL_COUNT(formats); f++) {
         for (int width = WIDTH_STEP; width <= MAX_WIDTH; width += WIDTH_STEP) {
             if (!used->at[f][width])
                 continue;
             tl_text_add(text, "if constexpr (FORMAT == %s && N == %d)\n", formats[f].name, width);
-            add_instruction(text, form, formats[f].type, width);
+            add_instruction(text, form, &formats[f], width);
             tl_text_add(text, "    else ");
         }
     }
@@ -101,8 +109,8 @@ void tl_cuda_define_wgmma(tl_text *text, const char *kernels)
             if (at[length] == '<')
                 note_call(&used, at + length + 1);
         if (used.any && text->length == start)
-            tl_text_add(text, "\n#define TL_FOUR(i) \"+f\"(d[i]), \"+f\"(d[i + 1]), "
-                              "\"+f\"(d[i + 2]), \"+f\"(d[i + 3])\n");
+            tl_text_add(text,
+                        "\n#define TL_FOUR(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])\n");
         if (used.any)
             add_function(text, form, &used);
     }

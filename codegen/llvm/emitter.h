@@ -54,8 +54,8 @@ LLVMValueRef tl_llvm_load_windows(tl_emitter *e, tl_node *load);
 
 /* access.c */
 LLVMTypeRef tl_llvm_stored_type(tl_emitter *e, tl_type type, int lanes);
-/* A wider `type` than the load's takes in the elements that follow. */
-LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type type);
+/* A wider `element` than the load's takes in those that follow. */
+LLVMValueRef tl_llvm_load_from(tl_emitter *e, tl_node *load, tl_type element);
 /* The same, as stored, by a masked load or a gather. */
 LLVMValueRef tl_llvm_load_lanes(tl_emitter *e, tl_node *load, tl_type element);
 /* Calls one of those two intrinsics. */

@@ -52,8 +52,8 @@ static tl_status judge(const tl_options *options, const tl_gpu_info *gpu, int le
         unsigned use = tl_instruction_bit(&tl_dot_instructions[i]) & instructions_of(level);
         if (*v->warning || !(uses & use & ~v->passed))
             continue;
-        tl_status status = tl_self_test_trial(options, (tl_matrix_level)level,
-                                              (tl_dtype)tl_dot_instructions[i].operands[0], use);
+        tl_status status =
+            tl_self_test_trial(options, (tl_matrix_level)level, &tl_dot_instructions[i]);
         if (status == TL_ERR_MEMORY)
             return status;
         if (status == TL_OK) {

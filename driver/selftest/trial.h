@@ -2,13 +2,14 @@
 #ifndef TL_DRIVER_SELFTEST_TRIAL_H
 #define TL_DRIVER_SELFTEST_TRIAL_H
 
+#include "ir/target/instructions.h"
 #include "ir/target/target.h"
 
 #include <tenlo/program.h>
 
-/* Compiles them at a level, for the architecture and through the cache that the options name. f32
- * stands for tf32. Fails, with the reason, unless the code has the matrix use and is right. */
-tl_status tl_self_test_trial(const tl_options *options, tl_matrix_level level, tl_dtype dtype,
-                             unsigned use);
+/* Compiles them at a level, for the architecture and through the cache that the options name.
+ * Fails, with the reason, unless the code has the instruction and is right. */
+tl_status tl_self_test_trial(const tl_options *options, tl_matrix_level level,
+                             const tl_dot_instruction *instruction);
 
 #endif

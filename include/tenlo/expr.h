@@ -26,7 +26,7 @@ typedef enum tl_border {
     TL_BORDER_WRAP      /* b c a b c a b */
 } tl_border;
 
-/* As tl_at, with such a border at any distance. `fill` is a scalar for TL_BORDER_CONSTANT, and
+/* As tl_at, with such a border for 2^48 places. `fill` is a scalar for TL_BORDER_CONSTANT, and
  * otherwise NULL. Those other borders of a tensor with no elements are zero. */
 TL_API tl_tensor *tl_at_border(tl_context *cx, tl_tensor *x, tl_list position, tl_border border,
                                tl_tensor *fill);

@@ -24,7 +24,7 @@ const char *tl_space_name(tl_space space)
 
 const char *tl_loop_kind_name(tl_loop_kind kind)
 {
-    static const char *const names[] = {"serial", "unrolled", "vector", "parallel",
+    static const char *const names[] = {"serial", "unrolled", "vector", "parallel", "cluster",
                                         "thread", "mma",      "wgmma",  "tma"};
     return names[kind];
 }
@@ -116,14 +116,15 @@ tl_node *tl_ir_masked_address(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list
     return tl_ir_intern(ir, head, tl_ir_concat(ir, TL_LIST(buffer, mask), position));
 }
 
-tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list sources)
-{
-    return statement(ir, TL_IR_INTRINSIC, (int)which, type, sources);
-}
-
 tl_node *tl_ir_call(tl_ir *ir, tl_intrinsic which, tl_list sources)
 {
-    return tl_ir_intrinsic(ir, which, TL_VOID, sources);
+    return statement(ir, TL_IR_INTRINSIC, (int)which, 0, sources);
+}
+
+tl_node *tl_ir_multiply(tl_ir *ir, tl_intrinsic which, const tl_dot_instruction *row,
+                        tl_list sources)
+{
+    return statement(ir, TL_IR_INTRINSIC, (int)which, row - tl_dot_instructions, sources);
 }
 
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
@@ -188,8 +189,7 @@ unsigned tl_matrix_instructions(tl_ir *ir, tl_node *kernel)
     tl_nodes parts = tl_ir_postorder(ir, kernel, is_statement, NULL);
     TL_EACH(part, TL_ITEMS(parts))
         if (tl_is_wgmma(part) || tl_is_intrinsic(part, TL_INTRINSIC_MMA))
-            used |= tl_instruction_bit(tl_find_instruction(
-                tl_is_wgmma(part) ? TL_UNIT_WGMMA : TL_UNIT_MMA, (tl_type)part->arg));
+            used |= tl_instruction_bit(&tl_dot_instructions[part->arg]);
     TL_VEC_RELEASE(&ir->arena, &parts);
     return used;
 }

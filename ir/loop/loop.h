@@ -16,16 +16,20 @@
 #define TL_IR_LOOP_LOOP_H
 
 #include "ir/core/node.h"
+#include "ir/target/instructions.h"
 
 /* Scratch and shared buffers start on a multiple of this, and so does all that a program owns. */
 enum { TL_BUFFER_ALIGNMENT = 64 };
+
+enum { TL_CLUSTER_BLOCKS = 2 };
 
 typedef enum tl_loop_kind {
     TL_LOOP_SERIAL,
     TL_LOOP_UNROLLED,
     TL_LOOP_VECTOR,
     TL_LOOP_PARALLEL, /* spread over tasks */
-    TL_LOOP_THREAD,   /* spread over the threads of a GPU block */
+    TL_LOOP_CLUSTER, /* the same, over the blocks of a GPU's cluster, which share what TMA copies */
+    TL_LOOP_THREAD,  /* spread over the threads of a GPU block */
     /* These become one instruction together with the loops inside them. */
     TL_LOOP_MMA, /* see lowering/loops/gpu/matrix.h */
     TL_LOOP_WGMMA,
@@ -72,10 +76,10 @@ tl_node *tl_ir_shuffle(tl_ir *ir, tl_node *value, int distance);
 tl_node *tl_ir_pack(tl_ir *ir, tl_type type, tl_list values);
 tl_node *tl_ir_address(tl_ir *ir, tl_node *buffer, tl_list position);
 tl_node *tl_ir_masked_address(tl_ir *ir, tl_node *buffer, tl_node *mask, tl_list position);
-/* `type` is that of a matrix instruction's operands, or else TL_VOID. */
-tl_node *tl_ir_intrinsic(tl_ir *ir, tl_intrinsic which, tl_type type, tl_list sources);
-/* An intrinsic that has no such type. */
 tl_node *tl_ir_call(tl_ir *ir, tl_intrinsic which, tl_list sources);
+/* An intrinsic that multiplies matrices, by a row of ir/target/instructions.h. */
+tl_node *tl_ir_multiply(tl_ir *ir, tl_intrinsic which, const tl_dot_instruction *row,
+                        tl_list sources);
 tl_node *tl_ir_kernel(tl_ir *ir, tl_list parameters, tl_node *task, tl_node *thread, tl_node *body,
                       int64_t local_bytes);
 

@@ -6,6 +6,11 @@
 #define BY_WIDTH(name) .spellings = {name ".128", name ".256", name ".512"}
 #define BYTES TL_UNIT_DOT, {TL_U8, TL_I8}, TL_I32, 1, 1, 4, 1, 1
 #define SHORTS TL_UNIT_DOT, {TL_I16, TL_I16}, TL_I32, 1, 1, 2, 1, 1
+#define INTEGERS(a, b, name)                                                                       \
+    {TL_UNIT_MMA, {a, b}, TL_I32, 16, 8, 32, 8, 32, .spellings = {name}},                          \
+    {                                                                                              \
+        TL_UNIT_WGMMA, {a, b}, TL_I32, 64, 8, 32, 256, 128, .spellings = { name }                  \
+    }
 
 /* Within a GPU's unit the more exact come first, and on a CPU the faster. */
 const tl_dot_instruction tl_dot_instructions[] = {
@@ -23,6 +28,10 @@ const tl_dot_instruction tl_dot_instructions[] = {
      .spellings = {"TL_TF32"}},
     {TL_UNIT_WGMMA, {TL_F16, TL_F16}, TL_F32, 64, 8, 16, 256, 128, .spellings = {"TL_F16"}},
     {TL_UNIT_WGMMA, {TL_BF16, TL_BF16}, TL_F32, 64, 8, 16, 256, 128, .spellings = {"TL_BF16"}},
+    INTEGERS(TL_I8, TL_I8, "TL_S8_S8"),
+    INTEGERS(TL_I8, TL_U8, "TL_S8_U8"),
+    INTEGERS(TL_U8, TL_I8, "TL_U8_S8"),
+    INTEGERS(TL_U8, TL_U8, "TL_U8_U8"),
     {TL_UNIT_DOT,
      {TL_BF16, TL_BF16},
      TL_F32,
@@ -58,10 +67,11 @@ const tl_dot_instruction tl_dot_instructions[] = {
 
 const int tl_dot_instruction_count = TL_COUNT(tl_dot_instructions);
 
-const tl_dot_instruction *tl_find_instruction(tl_unit unit, tl_type operands)
+const tl_dot_instruction *tl_find_instruction(tl_unit unit, tl_type a, tl_type b)
 {
     for (int i = 0; i < tl_dot_instruction_count; i++)
-        if (tl_dot_instructions[i].unit == unit && tl_dot_instructions[i].operands[0] == operands)
+        if (tl_dot_instructions[i].unit == unit && tl_dot_instructions[i].operands[0] == a &&
+            tl_dot_instructions[i].operands[1] == b)
             return &tl_dot_instructions[i];
     return NULL;
 }

@@ -37,7 +37,7 @@ extern const tl_dot_instruction tl_dot_instructions[];
 extern const int tl_dot_instruction_count;
 
 /* NULL if the unit has none for such operands. */
-const tl_dot_instruction *tl_find_instruction(tl_unit unit, tl_type operands);
+const tl_dot_instruction *tl_find_instruction(tl_unit unit, tl_type a, tl_type b);
 
 /* The best that a CPU may use for two types; or NULL. `are_small` tells that any
  * two products add up to a 16-bit integer. */

@@ -27,18 +27,16 @@ typedef struct tl_target {
     bool has_root_estimate; /* of 1 / sqrt(x), to 14 bits, for a whole vector of f32 */
     bool has_async_copies;
     bool has_bf16_rounding;
-    bool has_nan_extremes; /* an f32 minimum and maximum in which NaN wins */
+    bool has_nan_extremes;          /* an f32 minimum and maximum in which NaN wins */
+    bool strict, tf32, approximate; /* what the host allows, from tl_options */
+    tl_matrix_level matrix;
     int vector_bytes;
     int vector_registers;
     int workers; /* threads, or multiprocessors. Shapes the tasks, never the order of a sum. */
     int warp_threads;
     int64_t l1_bytes, l2_bytes, l3_bytes;
     int64_t shared_bytes; /* per block */
-    tl_matrix_level matrix;
     const tl_costs *costs;
-
-    /* What the host allows, from tl_options. */
-    bool strict, tf32, approximate;
 } tl_target;
 
 /* The description of a named architecture; false if there is none. `arch` must outlive it. */

@@ -35,7 +35,8 @@ static bool is_choice(const tl_node *node)
 {
     return node->type == TL_INDEX && node->free.count &&
            (node->op == TL_IR_MIN || node->op == TL_IR_MAX ||
-            (node->op == TL_IR_SELECT && tl_condition_of(node)->op == TL_IR_LT));
+            (node->op == TL_IR_SELECT && tl_condition_of(node)->op == TL_IR_LT &&
+             tl_left(tl_condition_of(node))->type == TL_INDEX));
 }
 
 /* Goes through the cases of each minimum, maximum and select, from the inside out. */

@@ -42,7 +42,7 @@ static groups groups_behind(tl_fusion *f, tl_node *value)
     groups found = {0};
     add_writers(f, value, &found);
     for (int i = 0; i < found.count && found.count <= MOST_GROUPS; i++)
-        if (!found.at[i]->has_contraction)
+        if (!found.at[i]->has_contraction && !tl_product_of_group(f, found.at[i]))
             add_writers(f, found.at[i]->body, &found);
     return found;
 }
@@ -58,7 +58,8 @@ static bool find_members(region *r, groups behind, tl_group *scores, const tl_gr
             tl_group *reader = result->sites.at[k].group;
             if (reader == last || has(found, reader))
                 continue;
-            if (!has(behind, reader) || reader->has_contraction)
+            if (!has(behind, reader) || reader->has_contraction ||
+                tl_product_of_group(r->fusion, reader))
                 return false;
             TL_PUSH(&r->fusion->ir->arena, &found, reader);
         }
@@ -99,13 +100,13 @@ static bool reads_a_member(const region *r, tl_node *value)
 bool tl_join_attention(tl_fusion *f, tl_group *group, int weights, tl_node *row, tl_list columns)
 {
     tl_ir *ir = f->ir;
-    tl_node *fold = tl_fold_of_group(f, group), *term = tl_fold_elements(fold).at[0];
+    tl_node *fold = tl_product_of_group(f, group), *term = tl_fold_elements(fold).at[0];
     if (term->op != TL_IR_MUL || tl_fold_combiner(fold) != tl_ir_reducer(ir, TL_SUM, term->type))
         return false;
     groups behind = groups_behind(f, term->src[weights]);
     for (int i = 0; i < behind.count && behind.count <= MOST_GROUPS; i++) {
         region r = {.fusion = f};
-        tl_node *scores = tl_fold_of_group(f, behind.at[i]);
+        tl_node *scores = tl_product_of_group(f, behind.at[i]);
         if (!scores || tl_reads_constants(f, scores) ||
             !find_members(&r, behind, behind.at[i], group))
             continue;
@@ -120,6 +121,7 @@ bool tl_join_attention(tl_fusion *f, tl_group *group, int weights, tl_node *row,
         if (reads_a_member(&r, element))
             continue;
         group->body = tl_ir_compute(ir, NULL, group->ranges, element);
+        group->has_contraction = group->is_full = true;
         for (int k = 0; k < r.members.count; k++)
             tl_absorb_group(f, group, r.members.at[k]);
         return true;

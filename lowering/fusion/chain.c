@@ -8,7 +8,13 @@
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/state.h"
 
-enum { LONGEST_ROW = 1 << 16, FEWEST_ROWS = 12, LONGEST_CHAIN = 4, MANY_COLUMNS = 256 };
+enum {
+    LONGEST_ROW = 1 << 16,
+    FEWEST_ROWS = 12,
+    LONGEST_CHAIN = 4,
+    MANY_COLUMNS = 256,
+    LONG_CACHE = 128
+};
 
 typedef struct chain {
     tl_fusion *fusion;
@@ -150,8 +156,29 @@ static void join(tl_fusion *f, tl_group *group)
         join_rows(f, group, fold, rows[0]);
 }
 
+/* A few queries over a long cache, whose keys a GPU's strategy splits among its blocks. */
+static void join_decoding(tl_fusion *f, tl_group *group)
+{
+    tl_node *fold = tl_product_of_group(f, group);
+    if (!fold || tl_bound_ranges(fold).count != 1 || tl_reads_constants(f, fold) ||
+        tl_extent_of(tl_bound_ranges(fold).at[0])->hi < LONG_CACHE)
+        return;
+    tl_contraction match;
+    tl_match_contraction(f->ir, group->ranges, tl_fold_elements(fold), &match);
+    for (int side = 0; side < 2; side++) {
+        tl_list rows = TL_ITEMS(match.only[side]), columns = TL_ITEMS(match.only[!side]);
+        tl_node *row = rows.count ? rows.at[rows.count - 1] : NULL;
+        if (columns.count && (!row || tl_estimate_volume(f->ir, TL_LIST(row)) < FEWEST_ROWS) &&
+            tl_join_attention(f, group, side, row, columns))
+            return;
+    }
+}
+
 void tl_join_chains(tl_fusion *f)
 {
-    for (int i = 0; i < f->groups.count; i++)
+    for (int i = 0; i < f->groups.count; i++) {
         join(f, f->groups.at[i]);
+        if (f->target->is_gpu)
+            join_decoding(f, f->groups.at[i]);
+    }
 }

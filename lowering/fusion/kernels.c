@@ -78,7 +78,7 @@ static tl_kernel abstract(tl_fusion *f, tl_node *compute, tl_list results, tl_no
     }
     TL_EACH(result, results)
         TL_PUSH(&ir->arena, &parameters, parameter_for(ir, result, parameters.count, true));
-    if (self) {
+    if (self && parameters.count) {
         TL_PUSH(&ir->arena, &from, self);
         TL_PUSH(&ir->arena, &to, parameters.at[parameters.count - 1]);
     }

@@ -16,10 +16,14 @@ enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS
 
 enum { DIAGONAL_KEYS = 64 };
 
-enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128 };
+enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128, WIDEST_GPU_HEAD = 256 };
 
 /* Blocks of twice that length halve the rescaling, which is what keeps wgmma waiting. */
-enum { ROOM_FOR_LONG_BLOCKS = 224 << 10 /* shared bytes */, MANY_KEYS = 256 };
+enum {
+    ROOM_FOR_WIDE_HEADS = 99 << 10,
+    ROOM_FOR_LONG_BLOCKS = 224 << 10 /* shared bytes */,
+    MANY_KEYS = 256
+};
 
 /* One fold for each row and k, and nothing that needs the whole row. */
 static bool is_one_contraction(tl_ir *ir, tl_node *score, const tl_node *row, const tl_node *k)
@@ -28,8 +32,8 @@ static bool is_one_contraction(tl_ir *ir, tl_node *score, const tl_node *row, co
     tl_nodes parts = tl_ir_postorder(ir, score, tl_ir_outside_tensors, NULL);
     TL_EACH(part, TL_ITEMS(parts)) {
         bool is_tile = part->op == TL_IR_COMPUTE && part->free.count;
-        if (is_tile ||
-            (part->op == TL_IR_FOLD && !(tl_depends_on(part, k) && tl_depends_on(part, row))))
+        if (is_tile || (part->op == TL_IR_FOLD &&
+                        !(tl_depends_on(part, k) && (!row || tl_depends_on(part, row)))))
             return false;
         folds += part->op == TL_IR_FOLD;
     }
@@ -181,8 +185,9 @@ static const tl_node *fold_in(tl_ir *ir, tl_node *score)
 
 /* A GPU's strategy takes f32 products of two matrices, whose heads fit a warp's registers. */
 static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_node *row,
-                      tl_list columns)
+                      tl_list columns, const tl_target *target)
 {
+    int64_t widest = target->shared_bytes >= ROOM_FOR_WIDE_HEADS ? WIDEST_GPU_HEAD : GPU_HEAD;
     const tl_node *fold = fold_in(ir, score);
     if (!tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)))
         return false;
@@ -190,9 +195,10 @@ static bool suits_gpu(tl_ir *ir, tl_node *score, const tl_node *key, const tl_no
                   *head = tl_extent_of(tl_bound_ranges(fold).at[0]);
     int keys = tl_depends_on(tl_right(product), key);
     return score->type == TL_F32 && product->type == TL_F32 &&
-           !tl_depends_on(product->src[!keys], key) && !tl_depends_on(product->src[keys], row) &&
-           tl_bound_ranges(fold).count == 1 && tl_is_const(head) && head->arg <= GPU_HEAD &&
-           columns.count == 1 && tl_extent_of(columns.at[0])->arg <= GPU_HEAD;
+           !tl_depends_on(product->src[!keys], key) &&
+           !(row && tl_depends_on(product->src[keys], row)) && tl_bound_ranges(fold).count == 1 &&
+           tl_is_const(head) && head->arg <= widest && columns.count == 1 &&
+           tl_extent_of(columns.at[0])->arg <= widest;
 }
 
 /* The unit that multiplies has no say, so a kernel stays the same if that fails its self-test. */
@@ -201,7 +207,9 @@ static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score
 {
     bool is_narrow =
         tl_is_half(operands) && tl_multiplies(tl_fold_elements(fold_in(ir, score)).at[0], operands);
-    if (is_narrow && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS && length->hi >= MANY_KEYS)
+    int64_t head = tl_extent_of(tl_bound_ranges(fold_in(ir, score)).at[0])->arg;
+    if (is_narrow && head <= GPU_HEAD && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS &&
+        length->hi >= MANY_KEYS)
         return 2 * (int64_t)GPU_BLOCK;
     return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
 }
@@ -279,7 +287,7 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
     tl_node *score = tl_score_of_softmax(&search, softmax);
     if (!score || score->type != written->type || !is_one_contraction(ir, score, sum->row, key) ||
         (filtered.peak && !tl_is_reduction_of(&search, filtered.peak, TL_MAX, score)) ||
-        (target->is_gpu && !suits_gpu(ir, score, key, sum->row, columns)))
+        (target->is_gpu && !suits_gpu(ir, score, key, sum->row, columns, target)))
         return NULL;
 
     int64_t keys = target->is_gpu ? gpu_block_length(ir, length, score, operands, target)

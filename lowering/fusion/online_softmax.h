@@ -11,8 +11,9 @@
 /* sum(key) weight * value */
 typedef struct tl_weighted_sum {
     tl_node *weight, *value;
-    tl_node *key, *row; /* ranges, of which only the weight uses the second */
-    tl_list columns;    /* and only the value these */
+    tl_node *key,
+        *row; /* ranges, of which only the weight uses the second; NULL for one query on a GPU */
+    tl_list columns; /* and only the value these */
 } tl_weighted_sum;
 
 /* The same sum if the weights are the softmax of a contraction, and otherwise NULL. */

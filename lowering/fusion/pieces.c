@@ -45,6 +45,7 @@ static tl_list with_item(tl_ir *ir, tl_list list, int which, tl_node *item)
 
 static tl_piece side_of(tl_ir *ir, tl_piece whole, tl_node *element, boundary b, bool is_before)
 {
+    TL_ASSERT(&ir->arena, whole.start.at);
     tl_list ranges = tl_bound_ranges(whole.compute);
     tl_node *old = ranges.at[b.axis], *first = is_before ? tl_ix(ir, 0) : b.at;
     tl_node *range =

@@ -2,6 +2,7 @@
 
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
+#include "lowering/analysis/contraction.h"
 
 tl_scope tl_scope_of(const tl_fusion *f, tl_list nodes)
 {
@@ -32,17 +33,30 @@ tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f)
     return is_computed_here(node, f) ? NULL : node;
 }
 
-tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group)
+static tl_node *only_fold(tl_fusion *f, const tl_group *group)
 {
     tl_node *fold = NULL;
-    tl_nodes parts =
-        group->has_contraction && group->body ? tl_kernel_parts(f, group->body) : (tl_nodes){0};
+    tl_nodes parts = group->body ? tl_kernel_parts(f, group->body) : (tl_nodes){0};
     TL_EACH(part, TL_ITEMS(parts)) {
         if (part->op == TL_IR_FOLD && fold)
             return NULL;
         fold = part->op == TL_IR_FOLD ? part : fold;
     }
     return fold;
+}
+
+tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group)
+{
+    return group->has_contraction ? only_fold(f, group) : NULL;
+}
+
+tl_node *tl_product_of_group(tl_fusion *f, const tl_group *group)
+{
+    if (group->has_contraction || !f->target->is_gpu)
+        return tl_fold_of_group(f, group);
+    tl_node *fold = group->body && group->body->op == TL_IR_COMPUTE ? only_fold(f, group) : NULL;
+    return fold && tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)) ? fold
+                                                                                         : NULL;
 }
 
 bool tl_reads_constants(tl_fusion *f, tl_node *value)

@@ -121,6 +121,8 @@ tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f);
 
 /* The fold of a group's contraction, or NULL if it has none, or a whole chain. */
 tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group);
+/* The same, but on a GPU also the product of a matrix and a vector. */
+tl_node *tl_product_of_group(tl_fusion *f, const tl_group *group);
 
 /* Whether a value reads a tensor that is computed before the first run, or is a constant. */
 bool tl_reads_constants(tl_fusion *f, tl_node *value);

@@ -77,7 +77,7 @@ static int64_t reach_of(pipelines *p, const tl_group *reader, tl_node *read)
             index = index == range || (tl_is_const(index) && tl_ix_is_fixed(range)) ? index : NULL;
         else if (dims.at[axis]->hi > TL_SHORT_AXIS || tl_extent_of(range)->hi > TL_SHORT_AXIS)
             index = tl_as_local_index(ir, index, range, &reach);
-        if (!index)
+        if (!index || tl_reads_in(ir, index).count)
             return -1;
         furthest = tl_max64(furthest, reach);
         TL_PUSH(&ir->arena, &local, index);

@@ -157,9 +157,26 @@ static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_
     return !sums_pixels && tl_can_pad(ir, conv->image);
 }
 
+/* Tensor cores are fed in runs of 16 bytes, which only the channels offer at every tap. */
+static bool suits_tensor_cores(const tl_convolution *conv)
+{
+    enum { FEWEST_CHANNELS = 32, RUN = 8 };
+    const tl_node *weights =
+        conv->weight->op == TL_IR_CAST ? tl_operand(conv->weight) : conv->weight;
+    const tl_node *channels = conv->input_channel ? tl_extent_of(conv->input_channel) : NULL;
+    return channels && tl_is_const(channels) && channels->arg >= FEWEST_CHANNELS &&
+           channels->arg % RUN == 0 && !conv->has_groups &&
+           tl_extent_of(conv->output_channel)->lo >= FEWEST_CHANNELS &&
+           tl_is_half(conv->image->type) && weights->op == TL_IR_READ &&
+           weights->type == conv->image->type &&
+           tl_list_find(tl_read_position(weights), conv->input_channel) >= 0;
+}
+
 /* Lanes take the output channels if those fill half of them, or more than a row of pixels would. */
 static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolution *conv)
 {
+    if (l->target->is_gpu)
+        return l->target->has_async_copies && suits_tensor_cores(conv);
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(conv->image));
     int64_t channels = tl_extent_of(conv->output_channel)->lo, lanes = l->target->vector_bytes / 4;
     if (conv->has_groups &&
@@ -178,7 +195,7 @@ static tl_node *sum_over_padded(tl_ir *ir, layouts *l, const tl_convolution *con
     tl_node *weight = conv->weight, *last = folded.at[folded.count - 1];
     /* Narrow integers are multiplied a word at a time, so a pixel gets whole words. */
     int64_t per_word = tl_is_integer(image->type) ? tl_max64(4 / tl_type_bytes(image->type), 1) : 1;
-    if (last == conv->input_channel && tl_is_const(tl_extent_of(last)) &&
+    if (conv->input_channel && last == conv->input_channel && tl_is_const(tl_extent_of(last)) &&
         tl_extent_of(last)->arg % per_word) {
         tl_node *wider =
             tl_ir_range(ir, last->data, tl_ix(ir, tl_round_up(tl_extent_of(last)->arg, per_word)));
@@ -192,9 +209,26 @@ static tl_node *sum_over_padded(tl_ir *ir, layouts *l, const tl_convolution *con
     return tl_ir_reduce(ir, TL_SUM, folded, tl_ir_binary(ir, TL_IR_MUL, factor, weight));
 }
 
+/* Both operands have the channels last. The border is left to the copies, which fill in zeros. */
+static tl_node *sum_for_tensor_cores(tl_ir *ir, layouts *l, const tl_convolution *conv)
+{
+    tl_node *weights = tl_operand(conv->weight);
+    int axis = tl_list_find(tl_read_position(weights), conv->input_channel);
+    tl_node *factors[] = {read_with_last(ir, l, conv->image, conv->channel_axis, TL_HINT_STORE),
+                          read_with_last(ir, l, weights, axis, TL_HINT_STORE)};
+    for (int i = 0; i < 2; i++)
+        factors[i] = tl_ir_cast(ir, conv->weight->type, factors[i]);
+    return tl_ir_reduce(
+        ir, TL_SUM, with_last(ir, conv->folded, tl_list_find(conv->folded, conv->input_channel)),
+        tl_ir_binary(ir, TL_IR_MUL, factors[0], factors[1]));
+}
+
 static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution *conv)
 {
     int axis = tl_list_find(conv->ranges, conv->output_channel);
+    if (l->target->is_gpu)
+        return move_last(ir, l, conv->compute, axis, sum_for_tensor_cores(ir, l, conv),
+                         TL_HINT_KEEP_ORDER);
     int tile = l->target->approximate && !conv->has_groups && tl_is_float(conv->compute->type)
                    ? tl_winograd_tile(ir, conv, l->target)
                    : 0;
@@ -340,7 +374,7 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     tl_convolution conv;
     if (node->op != TL_IR_COMPUTE || node->is_constant)
         return node;
-    if (puts_channels_first(ir, node) &&
+    if ((!l->target->is_gpu || tl_is_half(node->type)) && puts_channels_first(ir, node) &&
         !tl_map_get(&l->moved, tl_read_tensor(tl_element_of(node)))) {
         remember(ir, &l->moved, node, (moved){tl_read_tensor(tl_element_of(node)), 1});
         return node;
@@ -348,7 +382,7 @@ static tl_node *lay_out(tl_ir *ir, tl_node *node, void *state)
     if (match_convolution(ir, l, node, &conv) && suits_channels_last(ir, l, &conv))
         return lay_out_convolution(ir, l, &conv);
     node = follow_sources(ir, l, node);
-    if (!match_convolution(ir, l, node, &conv) || !tl_has_window(conv.image))
+    if (l->target->is_gpu || !match_convolution(ir, l, node, &conv) || !tl_has_window(conv.image))
         return node;
     return tl_ir_compute(ir, node->data, conv.ranges,
                          sum_over_padded(ir, l, &conv, conv.image, conv.folded));
@@ -369,9 +403,9 @@ static bool has_windows(tl_ir *ir, tl_node *tensors)
 
 tl_node *tl_choose_layouts(tl_ir *ir, tl_node *tensors, const tl_target *target)
 {
-    if (target->is_gpu || !has_windows(ir, tensors))
+    if (!has_windows(ir, tensors))
         return tensors;
     layouts l = {.target = target};
     tensors = tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = lay_out, .state = &l});
-    return tl_read_padded_copies(ir, tensors, &l.physical);
+    return target->is_gpu ? tensors : tl_read_padded_copies(ir, tensors, &l.physical);
 }

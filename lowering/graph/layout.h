@@ -1,8 +1,9 @@
-/* Layouts for convolutions on a CPU.
+/* Layouts for convolutions.
  *
  * A convolution with constant weights runs best with its vectors along the output channels, so its
- * result is stored with that axis last. Maps, pools and further convolutions carry the layout on,
- * and views restore the order that the graph asked for. */
+ * result is stored with that axis last. On a GPU, so is that of one on tensor cores. Maps, pools
+ * and further convolutions carry the layout on, and views restore the order that the graph asked
+ * for. */
 #ifndef TL_LOWERING_GRAPH_LAYOUT_H
 #define TL_LOWERING_GRAPH_LAYOUT_H
 

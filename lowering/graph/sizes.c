@@ -32,7 +32,7 @@ void tl_assume_some_work(tl_ir *ir, tl_kernel *kernel)
         int least = 0;
         TL_EACH(extent, symbol->op == TL_IR_SYMBOL ? extents : TL_NO_NODES)
             least = least_size(ir, extent, symbol, least);
-        if (!least)
+        if (!least || least <= symbol->lo)
             continue;
         TL_PUSH(&ir->arena, &from, symbol);
         TL_PUSH(&ir->arena, &to, tl_ix_at_least(ir, symbol, least));

@@ -120,25 +120,39 @@ tl_node *tl_repeat_components(tl_ir *ir, tl_accumulator state)
 
 /* ---- Merging ---- */
 
+/* Only where the sum follows the root smoothly: a comparison or a rounding would show its error. */
 static tl_node *relax_root(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
-    bool is_reciprocal_root = node->op == TL_IR_DIV && node->type == TL_F32 &&
-                              tl_dividend(node) == tl_ir_float(ir, TL_F32, 1) &&
-                              tl_divisor(node)->op == TL_IR_SQRT;
-    return is_reciprocal_root ? tl_ir_with_kind(ir, node, TL_OP_RELAXED) : node;
+    switch (node->type == TL_F32 ? node->op : TL_IR_CONST) {
+    case TL_IR_ADD:
+    case TL_IR_SUB:
+    case TL_IR_MUL:
+    case TL_IR_NEG:
+    case TL_IR_SELECT: return NULL;
+    case TL_IR_DIV:
+        return tl_dividend(node) == tl_ir_float(ir, TL_F32, 1) && tl_divisor(node)->op == TL_IR_SQRT
+                   ? tl_ir_with_kind(ir, node, TL_OP_RELAXED)
+                   : node;
+    default: return node;
+    }
 }
 
 tl_node *tl_accumulate(tl_ir *ir, tl_accumulator state, tl_list elements, tl_node *guard,
                        const tl_target *target)
 {
     /* A wide vector waits longer for a root and a division than for a dozen multiplications. */
-    if (target->has_root_estimate && !target->strict &&
-        tl_merged_state(state.combiner).at[0]->op == TL_IR_ADD)
-        elements = tl_sources(
-            tl_ir_rewrite(ir, tl_ir_tuple(ir, elements), (tl_rewriter){.after = relax_root}));
+    tl_nodes terms = {0};
+    for (int i = 0; i < elements.count; i++) {
+        bool relaxes = target->has_root_estimate && !target->strict &&
+                       tl_merged_state(state.combiner).at[i]->op == TL_IR_ADD &&
+                       tl_left(tl_merged_state(state.combiner).at[i])->op == TL_IR_STATE;
+        TL_PUSH(&ir->arena, &terms,
+                relaxes ? tl_ir_rewrite(ir, elements.at[i], (tl_rewriter){.before = relax_root})
+                        : elements.at[i]);
+    }
     tl_list old = load_state(ir, state);
-    tl_list merged = tl_ir_combine(ir, state.combiner, old, elements);
+    tl_list merged = tl_ir_combine(ir, state.combiner, old, TL_ITEMS(terms));
     tl_nodes values = {0};
     for (int i = 0; i < old.count; i++) {
         tl_node *value = merged.at[i];

@@ -22,7 +22,6 @@ static void grow(tl_ir *ir, local_memory *memory, const tl_node *buffer, int64_t
     if (memory->blocks > INT32_MAX)
         tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: the tile %s is too large",
                  (const char *)buffer->data);
-    tl_map_put_int(&ir->arena, &memory->offsets, buffer, (int)start);
 }
 
 /* The statements of a sequence that use a buffer, and the blocks that it has. */
@@ -50,18 +49,8 @@ static void find_uses(tl_ir *ir, tl_list statements, tenancies *all)
     }
 }
 
-/* Tiles that are allocated around one sequence share memory if their uses do not overlap, which
- * keeps a pipeline's stages in the cache. */
-static void take_turns(tl_ir *ir, local_memory *memory, const tl_node *alloc)
+static void place_apart(tl_ir *ir, local_memory *memory, tenancies all)
 {
-    tenancies all = {0};
-    for (; alloc->op == TL_IR_ALLOC; alloc = tl_body_of(alloc))
-        if (tl_buffer_of(alloc)->kind == TL_SPACE_SCRATCH &&
-            tl_map_get_int(&memory->offsets, tl_buffer_of(alloc)) < 0)
-            TL_PUSH(&ir->arena, &all, (tenancy){tl_buffer_of(alloc), .first = INT32_MAX});
-    if (alloc->op != TL_IR_SEQ || all.count < 3)
-        return;
-    find_uses(ir, tl_sources(alloc), &all);
     int64_t base = memory->blocks;
     for (tenancy *own = all.at; own < all.at + all.count; own++) {
         own->start = base;
@@ -77,10 +66,34 @@ static void take_turns(tl_ir *ir, local_memory *memory, const tl_node *alloc)
     }
 }
 
-static bool is_statement(tl_node *node, void *state)
+static tl_node *assign_offsets(tl_ir *ir, tl_node *statement, local_memory *memory);
+
+/* Tiles that are allocated around one sequence share memory if their uses do not overlap, which
+ * keeps a pipeline's stages in the cache. Each copy of the sequence has uses of its own. */
+static tl_node *take_turns(tl_ir *ir, tl_node *node, void *memory)
 {
-    (void)state;
-    return tl_class_of(node) == TL_CLASS_STATEMENT;
+    if (tl_class_of(node) != TL_CLASS_STATEMENT)
+        return node;
+    tenancies all = {0};
+    tl_nodes others = {0};
+    for (; node->op == TL_IR_ALLOC; node = tl_body_of(node)) {
+        if (tl_buffer_of(node)->kind == TL_SPACE_SCRATCH)
+            TL_PUSH(&ir->arena, &all, (tenancy){tl_buffer_of(node), .first = INT32_MAX});
+        else if (tl_buffer_of(node)->kind == TL_SPACE_PRIVATE)
+            TL_PUSH(&ir->arena, &others, tl_buffer_of(node));
+        else
+            return NULL;
+    }
+    if (node->op != TL_IR_SEQ || all.count < 3)
+        return NULL;
+    find_uses(ir, tl_sources(node), &all);
+    place_apart(ir, memory, all);
+    node = assign_offsets(ir, node, memory);
+    while (others.count)
+        node = tl_ir_alloc(ir, others.at[--others.count], 0, node);
+    for (int i = all.count - 1; i >= 0; i--)
+        node = tl_ir_alloc(ir, all.at[i].buffer, all.at[i].start * TL_BUFFER_ALIGNMENT, node);
+    return node;
 }
 
 static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
@@ -92,21 +105,26 @@ static tl_node *assign_offset(tl_ir *ir, tl_node *node, void *state)
     if (tl_map_get_int(&memory->offsets, buffer) < 0) {
         if (node->kind == TL_ALLOC_STAGES) /* which may hold tiles */
             memory->blocks = tl_round_up(memory->blocks, TL_TMA_ALIGNMENT / TL_BUFFER_ALIGNMENT);
-        grow(ir, memory, buffer, memory->blocks);
+        int64_t start = memory->blocks;
+        grow(ir, memory, buffer, start);
+        tl_map_put_int(&ir->arena, &memory->offsets, buffer, (int)start);
     }
     return tl_ir_alloc(ir, buffer,
                        (int64_t)tl_map_get_int(&memory->offsets, buffer) * TL_BUFFER_ALIGNMENT,
                        tl_body_of(node));
 }
 
+static tl_node *assign_offsets(tl_ir *ir, tl_node *statement, local_memory *memory)
+{
+    return tl_ir_rewrite(
+        ir, statement,
+        (tl_rewriter){.before = take_turns, .after = assign_offset, .state = memory});
+}
+
 tl_node *tl_allocate_locals(tl_ir *ir, tl_node *kernel, const tl_target *target)
 {
     local_memory memory = {0};
-    tl_nodes statements =
-        target->is_gpu ? (tl_nodes){0} : tl_ir_postorder(ir, kernel, is_statement, NULL);
-    while (statements.count)
-        take_turns(ir, &memory, statements.at[--statements.count]);
-    tl_node *body = tl_rewrite_statements(ir, tl_body_of(kernel), assign_offset, &memory);
+    tl_node *body = assign_offsets(ir, tl_body_of(kernel), &memory);
     int64_t bytes = memory.blocks * TL_BUFFER_ALIGNMENT;
     if (target->is_gpu && bytes > target->shared_bytes)
         tl_raise(&ir->arena, TL_ERR_ARGUMENT,

@@ -56,7 +56,8 @@ static tl_list uniform_ranges(const builder *b)
 {
     tl_nodes uniform = {0};
     TL_EACH(range, TL_ITEMS(b->open))
-        if (tl_loop_kind_of(range) != TL_LOOP_VECTOR && tl_loop_kind_of(range) != TL_LOOP_THREAD)
+        if (tl_loop_kind_of(range) != TL_LOOP_VECTOR && tl_loop_kind_of(range) != TL_LOOP_THREAD &&
+            tl_loop_kind_of(range) != TL_LOOP_CLUSTER)
             TL_PUSH(&b->ir->arena, &uniform, range);
     return TL_ITEMS(uniform);
 }
@@ -181,7 +182,8 @@ static tl_node *build_level(builder *b, const sweep *w, int depth, int64_t threa
 static int count_parallel(tl_list loops)
 {
     int count = 0;
-    while (count < loops.count && tl_loop_kind_of(loops.at[count]) == TL_LOOP_PARALLEL)
+    while (count < loops.count && (tl_loop_kind_of(loops.at[count]) == TL_LOOP_PARALLEL ||
+                                   tl_loop_kind_of(loops.at[count]) == TL_LOOP_CLUSTER))
         count++;
     return count;
 }
@@ -218,7 +220,8 @@ static tl_node *build_loop(builder *b, const sweep *w, int depth, int64_t thread
         return tl_ir_let(ir, range,
                          tl_ix_mod(ir, tl_ix_div(ir, b->thread, tl_ix(ir, threads)), extent),
                          loop.body);
-    case TL_LOOP_PARALLEL: {
+    case TL_LOOP_PARALLEL:
+    case TL_LOOP_CLUSTER: {
         tl_list lower = {w->loops.at + depth + 1, count_parallel(w->loops) - depth - 1};
         tl_node *digit = tl_ix_div(ir, b->task, tl_ix_product(ir, tl_ir_extents(ir, lower)));
         /* A GPU predicates for free, and would pay for a second copy in compile time. */

@@ -252,7 +252,7 @@ static bool attempt(rewrite *r, pair *pairs, int count)
 {
     bool all_succeed = true;
     for (pair *p = pairs; p < pairs + count; p++) {
-        if (p->why_apart) {
+        if (p->output && p->why_apart) {
             compute_apart(r, *p);
         } else if (p->output && !write_over_input(r, *p)) {
             p->why_apart = "its kernel reads other elements of the input that it replaces";

@@ -41,6 +41,14 @@ static void check_nest(tl_ir *ir, const tl_node *node, const tl_target *target)
             "has a parallel loop, but is not global");
     require(ir, count_kind((tl_list){nest.loops.at, parallel}, TL_LOOP_PARALLEL) == parallel, node,
             "has a parallel loop inside another kind");
+    for (int i = 0; i < nest.loops.count; i++)
+        require(
+            ir,
+            tl_loop_kind_of(nest.loops.at[i]) != TL_LOOP_CLUSTER ||
+                (target->matrix == TL_MATRIX_WARPGROUP && nest.space == TL_SPACE_OUTPUT &&
+                 i == parallel && tl_is_value(tl_extent_of(nest.loops.at[i]), TL_CLUSTER_BLOCKS)),
+            node,
+            "has a cluster loop, which needs sm_90a, an extent of 2, and the place after the parallel loops of a global nest");
     require(ir, nest.space != TL_SPACE_SHARED || !count_kind(node->free, TL_LOOP_THREAD), node,
             "is shared, but differs between threads; mark thread loops before you stage");
     int folded_vectors = 0;

@@ -8,19 +8,20 @@
 
 enum { LONGEST_SIDE = 1 << 20 };
 
-static bool stays(const tl_node *index, tl_list outside)
+/* Whether an index is its own bound. One with proved limits is better bounded by those. */
+static bool stays(tl_ir *ir, tl_node *index, tl_list outside)
 {
     TL_EACH(range, index->free)
         if (tl_list_find(outside, range) < 0)
             return false;
-    return true;
+    return tl_ir_rewrite(ir, index, (tl_rewriter){.after = tl_ix_forget_bounds}) == index;
 }
 
 /* A bound on an index, in terms of the ranges outside; or NULL. A clamp bounds one side by itself,
  * and there it is passed over, so that tiles at an edge lie as the others do. */
 static tl_node *bound(tl_ir *ir, tl_node *index, tl_list outside, bool upper)
 {
-    if (stays(index, outside))
+    if (stays(ir, index, outside))
         return index;
     if (index->op == TL_IR_SUM) {
         tl_node *total = tl_ix(ir, tl_ix_constant(index));
@@ -35,7 +36,7 @@ static tl_node *bound(tl_ir *ir, tl_node *index, tl_list outside, bool upper)
         tl_node *dividend = bound(ir, tl_dividend(index), outside, upper);
         return dividend ? tl_ix_div(ir, dividend, tl_divisor(index)) : NULL;
     }
-    if (index->op == TL_IR_MAX && stays(tl_right(index), outside)) {
+    if (index->op == TL_IR_MAX && stays(ir, tl_right(index), outside)) {
         tl_node *inner = bound(ir, tl_left(index), outside, upper);
         return inner && upper ? tl_ix_max(ir, inner, tl_right(index)) : inner;
     }

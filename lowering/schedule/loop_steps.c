@@ -180,7 +180,7 @@ void tl_step_mark(tl_schedule *s, const tl_step *step)
     if (kind > TL_LOOP_THREAD && tl_loop_folds(range) != (kind != TL_LOOP_TMA))
         tl_refuse_step(s, "%s is %sfolded over, so it cannot be %s", name,
                        tl_loop_folds(range) ? "" : "not ", tl_loop_kind_name(kind));
-    if (kind == TL_LOOP_PARALLEL && tl_loop_folds(range))
+    if ((kind == TL_LOOP_PARALLEL || kind == TL_LOOP_CLUSTER) && tl_loop_folds(range))
         tl_refuse_step(s, "%s is folded over, so it cannot be parallel; rfactor it first", name);
     if (kind != TL_LOOP_PARALLEL && kind != TL_LOOP_SERIAL &&
         (!tl_is_const(extent) || extent->arg > LONGEST))

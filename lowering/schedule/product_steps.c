@@ -58,6 +58,7 @@ static tl_node *field_start(const tl_node *part, tl_node **word, tl_node **mask)
 /* Fields of one word that lie as far apart as the parts do are all cut out at once. */
 static tl_node *join_parts(tl_ir *ir, tl_list parts)
 {
+    TL_ASSERT(&ir->arena, parts.count > 0);
     tl_node *word, *mask, *start = field_start(parts.at[0], &word, &mask);
     int64_t bits = 32 / parts.count, masks = 0;
     for (int i = 0; start && i < parts.count; i++) {

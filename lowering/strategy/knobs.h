@@ -15,6 +15,7 @@ typedef enum tl_knob {
     TL_KNOB_ROW_BLOCK,
     TL_KNOB_BLOCK_TILE,
     TL_KNOB_STAGES,
+    TL_KNOB_CLUSTER,
     TL_KNOB_ROW_THREADS,
     TL_KNOB_COUNT
 } tl_knob;

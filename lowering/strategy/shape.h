@@ -39,9 +39,14 @@ void tl_schedule_update(tl_schedule *s, const tl_target *target);
 /* Schedules a global nest if it reads others, and moves into it those that it can. */
 bool tl_tile_stencils(tl_schedule *s, int nest, const tl_target *target);
 
-/* These schedule a kernel if it is a chain of contractions. */
+/* Schedules a kernel if it is a chain of contractions. */
 bool tl_cpu_chain(tl_schedule *s, const tl_target *target);
-bool tl_gpu_attention(tl_schedule *s, const tl_target *target);
+/* Gives the global nest that it has scheduled, or -1 if the kernel is no attention. */
+int tl_gpu_attention(tl_schedule *s, const tl_target *target);
+
+/* Before the rows of a GPU's convolution are fused: pads each line of pixels to whole boxes for
+ * TMA, if that wastes little. */
+tl_loops tl_align_rows(tl_schedule *s, int fold, tl_loops rows, const tl_target *target);
 
 tl_strategy tl_cpu_map, tl_cpu_rows, tl_cpu_columns, tl_cpu_contraction;
 tl_strategy tl_gpu_map, tl_gpu_rows, tl_gpu_columns, tl_gpu_contraction;

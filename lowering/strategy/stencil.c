@@ -60,8 +60,8 @@ static void schedule_stage(tl_schedule *s, int nest, tl_loops loops, const tl_ta
         tl_max64(target->vector_bytes / element_bytes(s, nest), TL_BUFFER_ALIGNMENT / 8));
 }
 
-/* On a CPU, two stages at a time should fill about a third of L2, and more stages need more rows to
- * repay their halos. */
+/* On a CPU, rows are long enough to stream, and more stages need more of them to repay their halos.
+ */
 static void choose_tile(tl_schedule *s, tl_loops stages, double per_pixel, int64_t *rows,
                         int64_t *columns, const tl_target *target)
 {

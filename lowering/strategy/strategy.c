@@ -75,17 +75,23 @@ static bool match_contraction(const tl_schedule *s, const tl_kernel_shape *shape
            (!target->is_gpu && decodes_weights(s->ir, nest) && match->only[1].count);
 }
 
-/* Whether each result has bounds of its own on the fold, as the rows of a sparse matrix do. */
+/* Whether each result has bounds of its own on the fold, as the rows of a sparse matrix do, and no
+ * matrix lies across those rows. */
 static bool is_ragged(const tl_schedule *s, tl_node *fold, int k, int j)
 {
     tl_node *term = tl_schedule_range(s, k), *result = tl_schedule_range(s, j);
     tl_nodes parts = tl_local_nodes(s->ir, fold);
-    TL_EACH(part, TL_ITEMS(parts))
+    bool found = false;
+    TL_EACH(part, TL_ITEMS(parts)) {
+        if (part->op == TL_IR_READ && tl_depends_on(part, term) &&
+            tl_read_stride(s, part, j) == tl_ix(s->ir, 1))
+            return false;
         for (int side = 0; side < 2 && (part->op == TL_IR_LT || part->op == TL_IR_LE); side++)
-            if (tl_counter_in(part->src[side], term) && !tl_depends_on(part->src[!side], term) &&
-                tl_depends_on(part->src[!side], result))
-                return true;
-    return false;
+            found |= tl_counter_in(part->src[side], term) &&
+                     !tl_depends_on(part->src[!side], term) &&
+                     tl_depends_on(part->src[!side], result);
+    }
+    return found;
 }
 
 static bool folds_run_along_memory(tl_schedule *s, const tl_kernel_shape *shape)
@@ -215,7 +221,8 @@ static void normalize_contraction(tl_schedule *s, tl_kernel_shape *shape, const 
     tl_loops m = take_tail(s, match.only[!side], 0, &shape->batch);
     tl_loops n = take_tail(s, columns, first, &shape->batch);
     tl_reorder_loops(s, tl_join_loops(s, shape->batch, tl_join_loops(s, m, n)));
-    shape->m = tl_fuse_loops(s, m);
+    shape->m =
+        tl_fuse_loops(s, target->is_gpu ? tl_align_rows(s, shape->inner.at[0], m, target) : m);
     shape->n = tl_fuse_loops(s, n);
 
     shape->n_operand = side;
@@ -277,8 +284,12 @@ void tl_auto_schedule(tl_schedule *s, const tl_target *target)
         tl_schedule_update(s, target);
         return;
     }
-    if (schedule_stencils(s, target) ||
-        (target->is_gpu ? tl_gpu_attention : tl_cpu_chain)(s, target))
+    if (schedule_stencils(s, target) || (!target->is_gpu && tl_cpu_chain(s, target)))
+        return;
+    int attention = target->is_gpu ? tl_gpu_attention(s, target) : -1;
+    if (attention > 0) /* the root merges its splits */
+        schedule(s, classify(s, 0, target), target);
+    if (attention >= 0)
         return;
     while (untangle_once(s, 0))
         continue;

@@ -79,7 +79,6 @@ class _NumpyOutputs:
     """Allocates aligned arrays. A very large one leaves its memory to a later call, since malloc would give that back
     to the system, and fresh pages cost more than most kernels do."""
 
-    SMALL = 48 << 10  # Below this, aligning an array takes longer than it saves.
     LARGE = 32 << 20
     PATIENCE = 256  # The smaller outputs after which spare memory is given up.
 
@@ -108,8 +107,6 @@ class _NumpyOutputs:
             self._idle += 1
             if self._idle > self.PATIENCE:
                 self._spare.clear()
-        if size < self.SMALL:
-            return np.empty(shape, dtype)
         memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
         offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
         return np.ndarray(shape, dtype, memory, offset)

@@ -44,6 +44,8 @@ static tl_status open_driver(void)
     const char *missing = tl_library_bind(library, imports, TL_COUNT(imports), &driver.api);
     if (missing)
         return tl_fail(TL_ERR_DEVICE, "the CUDA driver is too old: it lacks %s", missing);
+    static const tl_import later[] = {IMPORT(cuGraphAddDependencies_v2)};
+    tl_library_bind(library, later, TL_COUNT(later), &driver.api);
     CUdevice first;
     tl_status status = TL_CUDA(cuInit, 0);
     return status ? status : TL_CUDA(cuDeviceGet, &first, 0);

@@ -75,6 +75,7 @@ CUresult cuStreamGetCaptureInfo(CUstream, CUstreamCaptureStatus *, cuuint64_t *,
 
 typedef struct tl_cuda_api {
     TL_CUDA_FUNCTIONS(TL_IMPORT_FIELD)
+    TL_IMPORT_FIELD(cuGraphAddDependencies_v2) /* NULL before CUDA 12.3 */
 } tl_cuda_api;
 
 /* Filled once tl_cuda_context has succeeded. */

@@ -43,11 +43,33 @@ static CUgraph record(const chain *c, const tl_cuda_step *step)
     return status ? NULL : child;
 }
 
+/* Programmatic dependent launch. A node that is disabled would not pass on the wait for the one
+ * before it, so this is for programs whose grids never change. */
+static bool starts_early(const chain *c, const tl_cuda_step *step)
+{
+    return tl_cuda->cuGraphAddDependencies_v2 && !c->program->plan.symbol_count &&
+           step > c->steps && step->kernel->awaits_earlier && step->blocks && step[-1].function &&
+           step[-1].blocks;
+}
+
+static CUresult add_early_node(const chain *c, tl_cuda_step *step)
+{
+    CUDA_KERNEL_NODE_PARAMS node = kernel_node(step);
+    CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                            .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    CUresult result = tl_cuda->cuGraphAddKernelNode(&step->node, c->f->graph, NULL, 0, &node);
+    return result ? result
+                  : tl_cuda->cuGraphAddDependencies_v2(c->f->graph, &step[-1].node, &step->node,
+                                                       &edge, 1);
+}
+
 static CUresult add_node(const chain *c, tl_cuda_step *step)
 {
     size_t is_later = step > c->steps;
     const CUgraphNode *before = is_later ? &step[-1].node : NULL;
     step->has_moved = step->is_disabled = false;
+    if (starts_early(c, step))
+        return add_early_node(c, step);
     if (step->function) {
         CUDA_KERNEL_NODE_PARAMS node = kernel_node(step);
         return tl_cuda->cuGraphAddKernelNode(&step->node, c->f->graph, before, is_later, &node);

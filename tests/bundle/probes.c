@@ -39,6 +39,10 @@ const probe probes[] = {
     {"mma_f16", &ampere, "mma", 32, 0, .input = F16_NUMBERS},
     {"mma_bf16", &ampere, "mma", 32, 1, .input = BF16_NUMBERS},
     {"mma_tf32", &ampere, "mma", 32, 2, .input = F32_NUMBERS},
+    {"mma_s8_s8", &ampere, "mma_bytes", 32, .form = 0},
+    {"mma_s8_u8", &ampere, "mma_bytes", 32, .form = 1},
+    {"mma_u8_s8", &ampere, "mma_bytes", 32, .form = 2},
+    {"mma_u8_u8", &ampere, "mma_bytes", 32, .form = 3},
     {"barrier", &hopper, "barrier", .threads = 64},
     {"registers", &hopper, "registers", .threads = 384},
     {"tma_load_1d", &hopper, "tma_load", 32, 1, .has_map = true, .plain = true},
@@ -47,6 +51,7 @@ const probe probes[] = {
     {"tma_load_3d", &hopper, "tma_load", 32, 3, .has_map = true},
     {"tma_load_4d", &hopper, "tma_load", 32, 4, .has_map = true},
     {"tma_load_5d", &hopper, "tma_load", 32, 5, .has_map = true},
+    {"cluster", &hopper, "cluster", 128, 2, .has_map = true, .is_cluster = true},
     {"tma_store_2d", &hopper, "tma_store", 32, 2, .has_map = true, .stores = true},
     {"tma_store_3d", &hopper, "tma_store", 32, 3, .has_map = true, .stores = true},
     {"tma_store_4d", &hopper, "tma_store", 32, 4, .has_map = true, .stores = true},
@@ -58,6 +63,10 @@ const probe probes[] = {
     {"wgmma_f16_256", &hopper, "wgmma", 128, 4, .input = F16_NUMBERS},
     {"wgmma_bf16_128_registers", &hopper, "wgmma", 128, 5, .input = BF16_NUMBERS},
     {"wgmma_f16_64_registers", &hopper, "wgmma", 128, 6, .input = F16_NUMBERS},
+    {"wgmma_s8_s8", &hopper, "wgmma", 128, .form = 7},
+    {"wgmma_s8_u8_registers", &hopper, "wgmma", 128, .form = 8},
+    {"wgmma_u8_s8", &hopper, "wgmma", 128, .form = 9},
+    {"wgmma_u8_u8", &hopper, "wgmma", 128, .form = 10},
     {"give_up", &give_up, "give_up", .threads = 1},
 };
 const int probe_count = TL_COUNT(probes);
@@ -192,7 +201,7 @@ bool run_probe(const probe *p, uint32_t output[PROBE_WORDS])
     int form = p->form, box_bytes = p->has_map ? encode_map(p, &map) : 0;
     CUfunction function;
     CALL(cuModuleGetFunction, &function, gpu.module, p->kernel);
-    CALL(cuLaunchKernel, function, 1, 1, 1, p->threads, 1, 1, SHARED_BYTES, NULL,
+    CALL(cuLaunchKernel, function, 1 + p->is_cluster, 1, 1, p->threads, 1, 1, SHARED_BYTES, NULL,
          (void *[]){&gpu.input, &gpu.output, &form, &map, &box_bytes}, NULL);
     CALL(cuMemcpyDtoH, output, gpu.output, BYTES);
     return true;

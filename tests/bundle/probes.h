@@ -25,6 +25,7 @@ typedef struct probe {
     bool has_map; /* of its input, or else of its output: */
     bool stores;
     bool plain; /* the map has no swizzle */
+    bool is_cluster;
 } probe;
 
 extern const probe probes[];

@@ -98,3 +98,17 @@ extern "C" __global__ void __launch_bounds__(32) mma(const unsigned *in, unsigne
     }
     tl_store<4>((float *)out + 4 * threadIdx.x, d);
 }
+
+extern "C" __global__ void __launch_bounds__(32) mma_bytes(const unsigned *in, unsigned *out, int form)
+{
+    auto a = tl_load<4>(in + 4 * threadIdx.x);
+    auto b = tl_load<2>(in + 128 + 2 * threadIdx.x);
+    tl_vec<int, 4> d = {{1000, 2000, 0x7fffffff, -0x7fffffff}}; // some of which wrap
+    switch (form) {
+    case 0: tl_mma<TL_S8_S8>(d.at, a.at, b.at); break;
+    case 1: tl_mma<TL_S8_U8>(d.at, a.at, b.at); break;
+    case 2: tl_mma<TL_U8_S8>(d.at, a.at, b.at); break;
+    case 3: tl_mma<TL_U8_U8>(d.at, a.at, b.at); break;
+    }
+    tl_store<4>((int *)out + 4 * threadIdx.x, d);
+}

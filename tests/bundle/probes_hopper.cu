@@ -63,6 +63,33 @@ extern "C" __global__ void __launch_bounds__(32)
         out[i] = ((unsigned *)shared)[i];
 }
 
+/* Block 0 copies a box into both, once each has said that it is ready. */
+extern "C" __global__ void __launch_bounds__(128) TL_CLUSTER
+    cluster(const unsigned *, unsigned *out, int, const __grid_constant__ tl_tensor_map map, int bytes)
+{
+    TL_SHARED_MEMORY(shared);
+    unsigned char *full = shared + BARRIER_AT, *empty = full + 8;
+    if (threadIdx.x == 0) {
+        tl_barrier_init(full, 1);
+        tl_barrier_init(empty, 2);
+        tl_barrier_init_fence();
+    }
+    tl_cluster_barrier();
+    tl_await_earlier();
+    if (threadIdx.x == 0) {
+        tl_barrier_expect(full, bytes);
+        tl_barrier_arrive_at(empty, 0);
+    }
+    if (threadIdx.x == 0 && blockIdx.x == 0) {
+        tl_barrier_wait(empty, 0);
+        tl_tma_multicast(shared, &map, full, 16, -1);
+    }
+    tl_barrier_wait(full, 0);
+    for (int i = threadIdx.x; i < bytes / 4; i += 128)
+        out[blockIdx.x * bytes / 4 + i] = ((unsigned *)shared)[i];
+    tl_cluster_barrier();
+}
+
 /* stmatrix fills a box, and TMA stores it over the end of each dimension. */
 extern "C" __global__ void __launch_bounds__(32)
     tma_store(const unsigned *in, unsigned *, int rank, const __grid_constant__ tl_tensor_map map, int bytes)
@@ -95,10 +122,10 @@ template <int LAYOUT> TL_INLINE unsigned long long operand(const unsigned char *
 }
 
 /* The first of the four steps overwrites the accumulators. */
-template <tl_format FORMAT, int N, int A, int B>
-TL_INLINE void product(const unsigned char *shared, unsigned *out)
+template <tl_format FORMAT, int N, int A, int B, class Sum = float>
+TL_INLINE void product(const unsigned char *shared, Sum *out)
 {
-    float d[N / 2];
+    Sum d[N / 2];
 #pragma unroll
     for (int i = 0; i < N / 2; i++)
         d[i] = 1000;
@@ -121,10 +148,10 @@ TL_INLINE void product(const unsigned char *shared, unsigned *out)
     tl_pin<N / 2>(d);
 #pragma unroll
     for (int i = 0; i < N / 2; i++)
-        out[threadIdx.x * (N / 2) + i] = __float_as_uint(d[i] + 0.0f); // no sign of zero is promised
+        out[threadIdx.x * (N / 2) + i] = d[i] + 0; // no sign of zero is promised
 }
 
-extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, unsigned *out, int form)
+extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, float *out, int form)
 {
     TL_SHARED_MEMORY(shared);
     for (int i = 4 * threadIdx.x; i < BARRIER_AT / 4; i += 512)
@@ -139,5 +166,9 @@ extern "C" __global__ void __launch_bounds__(128) wgmma(const unsigned *in, unsi
     case 4: return product<TL_F16, 256, K_MAJOR, K_MAJOR>(shared, out);
     case 5: return product<TL_BF16, 128, REGISTERS, MN_MAJOR>(shared, out);
     case 6: return product<TL_F16, 64, REGISTERS, K_MAJOR>(shared, out);
+    case 7: return product<TL_S8_S8, 64, K_MAJOR, K_MAJOR>(shared, (int *)out);
+    case 8: return product<TL_S8_U8, 64, REGISTERS, K_MAJOR>(shared, (int *)out);
+    case 9: return product<TL_U8_S8, 128, K_MAJOR, K_MAJOR>(shared, (int *)out);
+    case 10: return product<TL_U8_U8, 64, K_MAJOR, K_MAJOR>(shared, (int *)out);
     }
 }

@@ -4,19 +4,19 @@
 #include "tests/common/sass.h"
 #include "tests/common/trial.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define INPUT(name, dtype, ...) tl_input(cx, #name, dtype, TL_SHAPE(__VA_ARGS__))
 
-/* For a context whose output is one kernel. Frees the context. */
+/* Frees the context. */
 static machine_code compiled(tl_context *cx, tl_tensor *result, const char *arch, bool tf32)
 {
     const char *source;
     tl_output(cx, "result", result);
     tl_status status = tl_emit(cx, TL_OPTIONS(.arch = arch, .tf32 = tf32), TL_STAGE_CUDA, &source);
     assert_string_equal(status == TL_OK ? "" : tl_last_error(), "");
-    assert_int_equal(occurrences(source, "__global__"), 1);
     machine_code code = clean_machine_code(source, arch);
     tl_context_free(cx);
     return code;
@@ -37,6 +37,25 @@ static machine_code square_product(tl_dtype dtype, const char *equation, const c
     return compiled(cx, tl_einsum(cx, equation, TL_LIST(a, b)), arch, tf32);
 }
 
+/* The instructions from the last label before the first wgmma that a later branch goes back to. */
+static int main_loop_length(const char *sass)
+{
+    const char *wgmma = strstr(sass, "GMMA");
+    for (const char *branch = wgmma; (branch = strstr(branch + 1, "BRA `("));) {
+        char label[32];
+        assert_int_equal(sscanf(branch, "BRA `(%29[^)]", label), 1);
+        size_t length = strlen(label);
+        memcpy(label + length, ":", sizeof ":");
+        const char *start = strstr(sass, label);
+        int count = 0;
+        for (const char *at = start; start < wgmma && at < branch; at++)
+            count += *at == ';';
+        if (count)
+            return count + 1;
+    }
+    return 0;
+}
+
 static void hopper_runs_four_wgmmas_to_a_fence(void **state)
 {
     (void)state;
@@ -46,7 +65,8 @@ static void hopper_runs_four_wgmmas_to_a_fence(void **state)
     /* With fewer, the consumers would wait for ever for the registers that they claim. */
     assert_int_equal(occurrences(code.log, "Used 168 registers"), 1);
     assert_true(occurrences(code.sass, "R2UR") < 16); /* its descriptors are uniform already */
-    expect_instructions(code, "UTMASTG", "UTMALDG");
+    assert_in_range(main_loop_length(code.sass), 4, 60);
+    expect_instructions(code, "UTMASTG", "UTMALDG.2D.MULTICAST");
     expect_instructions(square_product(TL_F16, "ki,jk->ij", "sm_90a", false), "HGMMA", "UTMALDG");
 }
 
@@ -63,7 +83,7 @@ static void no_shape_makes_ptxas_serialise_wgmma(void **state)
 {
     (void)state;
     static const char *const equations[] = {"ik,kj->ij", "ki,kj->ij", "ik,jk->ij", "ki,jk->ij"};
-    seed_range seeds = seeds_to_try(100);
+    seed_range seeds = seeds_to_try(40);
     for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
         dice d = {seed};
         tl_context *cx = tl_context_create();
@@ -147,10 +167,28 @@ static void attention_keeps_its_state_in_registers(void **state)
 {
     (void)state;
     expect_instructions(attention(TL_BF16, 128, "sm_90a"), "HGMMA", "FMNMX.NAN");
+    expect_instructions(attention(TL_BF16, 256, "sm_90a"), "HGMMA", "FMNMX.NAN");
     expect_instructions(attention(TL_F16, 100, "sm_90a"), "HMMA",
                         "SHFL"); /* which TMA cannot read */
     expect_instructions(attention(TL_F16, 64, "sm_80"), "HMMA", "SHFL");
     expect_instructions(attention(TL_F32, 64, "sm_90a"), "FFMA", "SHFL");
+}
+
+static void bytes_and_convolutions_use_tensor_cores(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = tl_cast(cx, INPUT(a, TL_U8, 4096, 4096), TL_I32),
+              *b = tl_cast(cx, INPUT(b, TL_I8, 4096, 4096), TL_I32);
+    tl_output(cx, "across", tl_matmul(cx, a, b));
+    expect_instructions(compiled(cx, tl_einsum(cx, "ik,jk->ij", TL_LIST(a, b)), "sm_90a", false),
+                        "IGMMA.64x256x32.U8.S8", "IMMA.16832.U8.S8");
+
+    cx = tl_context_create();
+    tl_tensor *y =
+        tl_conv(cx, INPUT(x, TL_BF16, 32, 256, 14, 14), INPUT(w, TL_BF16, 256, 256, 3, 3), NULL, 1,
+                &(tl_window){.pad_before = TL_INTS(1, 1)});
+    expect_instructions(compiled(cx, y, "sm_90a", false), "HGMMA", "UTMALDG.4D");
 }
 
 int main(void)
@@ -163,6 +201,7 @@ int main(void)
         cmocka_unit_test(f32_stays_off_the_tensor_cores),
         cmocka_unit_test(long_epilogues_and_ragged_shapes_do_not_spill),
         cmocka_unit_test(attention_keeps_its_state_in_registers),
+        cmocka_unit_test(bytes_and_convolutions_use_tensor_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -160,6 +160,43 @@ TRIAL(transposes_go_through_shared_memory)
     assert_int_equal(COUNT(" shared at "), 3);
 }
 
+TRIAL(a_head_of_256_is_one_kernel)
+{
+    EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_BF16, 20, 260, 256), 256));
+    EXPECT_AS_INTERPRETED(attend(t, scores(t, TL_F32, 16, 200, 192), 160));
+    assert_int_equal(COUNT("\nrun "), 2);
+    assert_int_equal(COUNT(" wgmma("), 1);
+}
+
+static tl_tensor *decode(trial *t, tl_dtype dtype, int group, tl_extent queries, tl_extent keys,
+                         int head)
+{
+    t->closeness = ROUGH;
+    tl_tensor *q = unknown(t, dtype, TL_SHAPE(2 * (int64_t)group, queries, head));
+    tl_tensor *k = unknown(t, dtype, TL_SHAPE(2, keys, head)),
+              *v = unknown(t, dtype, TL_SHAPE(2, keys, head));
+    return tl_attention(t->cx, q, k, v, TL_ATTENTION_OPTIONS(.causal = true, .scale = 1.0 / 32));
+}
+
+TRIAL(decoding_splits_the_keys_and_merges_once)
+{
+    tl_extent keys = given_symbol(t, "keys", 530), none = given_symbol(t, "none", 0);
+    EXPECT_AS_INTERPRETED(decode(t, TL_BF16, 3, 1, keys, 16));
+    EXPECT_AS_INTERPRETED(decode(t, TL_F16, 2, 3, 300, 24));
+    assert_int_equal(COUNT(" wgmma("), 2); /* whose rows are the heads of a group */
+    EXPECT_AS_INTERPRETED(decode(t, TL_BF16, 1, 1, 300, 40));
+    EXPECT_AS_INTERPRETED(decode(t, TL_F32, 1, 1, keys, 19));
+    EXPECT_AS_INTERPRETED(decode(t, TL_F32, 2, 1, none, 8));
+    assert_int_equal(COUNT("\nrun "), 2 * 5);
+}
+
+TRIAL(symbolic_queries_have_a_variant_for_decoding)
+{
+    tl_extent queries = given_symbol(t, "queries", 1);
+    EXPECT_AS_INTERPRETED(decode(t, TL_BF16, 2, queries, given_symbol(t, "keys", 600), 16));
+    assert_int_equal(COUNT("if queries = 1"), 2);
+}
+
 int main(void)
 {
     setenv("TENLO_TEST_DEVICE", "cuda", 1);
@@ -176,6 +213,9 @@ int main(void)
         cmocka_unit_test(softmax_and_the_norms_read_each_row_once),
         cmocka_unit_test(a_row_that_is_read_out_of_step_is_read_again),
         cmocka_unit_test(transposes_go_through_shared_memory),
+        cmocka_unit_test(a_head_of_256_is_one_kernel),
+        cmocka_unit_test(decoding_splits_the_keys_and_merges_once),
+        cmocka_unit_test(symbolic_queries_have_a_variant_for_decoding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -136,6 +136,103 @@ TRIAL(a_long_k_is_split_on_each_unit)
     assert_int_equal(COUNT(" mma("), 1);
 }
 
+TRIAL(a_cluster_shares_the_copies_of_its_columns)
+{
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 2);
+    EXPECT_AS_INTERPRETED(product(t, TL_BF16, 400, 328, 72, 2));
+    assert_int_equal(COUNT("tma_multicast("), 1);
+    EXPECT_AS_INTERPRETED(product(t, TL_F16, 300, 136, 72, 0)); /* whose tiles make no pairs */
+    assert_int_equal(COUNT("cluster_barrier("), 1);
+}
+
+/* With one value in all of them, or with all sorts if `fill` is negative. */
+static tl_tensor *bytes(trial *t, tl_dtype dtype, tl_shape shape, int fill, bool is_constant)
+{
+    size_t count = 1;
+    for (int axis = 0; axis < shape.count; axis++)
+        count *= (size_t)shape.at[axis];
+    uint8_t *data = TL_NEW(&t->arena, uint8_t, count);
+    for (size_t i = 0; i < count; i++)
+        data[i] = (uint8_t)(fill < 0 ? (i * 2654435761U + count) >> 13 : (size_t)fill);
+    return is_constant ? tl_constant(t->cx, NULL, dtype, shape, data)
+                       : given_bytes(t, dtype, shape, data);
+}
+
+static tl_tensor *wide_bytes(trial *t, tl_dtype dtype, tl_shape shape, bool is_constant)
+{
+    return tl_cast(t->cx, bytes(t, dtype, shape, -1, is_constant), TL_I32);
+}
+
+TRIAL(bytes_of_either_sign_use_integer_tensor_cores)
+{
+    pretend_gpu(t, TL_MATRIX_WARPGROUP, 1);
+    for (int signs = 0; signs < 4; signs++) {
+        tl_dtype first = signs & 1 ? TL_U8 : TL_I8, second = signs & 2 ? TL_U8 : TL_I8;
+        tl_tensor *a = wide_bytes(t, first, TL_SHAPE(70, 272), false);
+        EXPECT_AS_INTERPRETED(tl_einsum(
+            cx, "ik,jk->ij", TL_LIST(a, wide_bytes(t, second, TL_SHAPE(72, 272), false))));
+        EXPECT_AS_INTERPRETED(tl_matmul(cx, a, wide_bytes(t, second, TL_SHAPE(272, 21), false)));
+    }
+    assert_int_equal(COUNT(" wgmma("), 4);
+    assert_int_equal(COUNT(" mma("), 4);
+}
+
+TRIAL(zero_points_leave_the_sum_and_constant_weights_are_turned_for_wgmma)
+{
+    tl_tensor *a = tl_sub(cx, wide_bytes(t, TL_U8, TL_SHAPE(40, 256), false),
+                          wide_bytes(t, TL_U8, TL_SHAPE(1), false));
+    tl_tensor *b = tl_sub(cx, wide_bytes(t, TL_I8, TL_SHAPE(256, 48), true),
+                          wide_bytes(t, TL_I8, TL_SHAPE(48), true));
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, a, b));
+    assert_int_equal(COUNT(" wgmma("), 1);
+}
+
+TRIAL(integer_sums_wrap_and_never_saturate)
+{
+    enum { TERMS = 34000 };
+    tl_tensor *a = tl_cast(cx, bytes(t, TL_U8, TL_SHAPE(4, TERMS), 255, false), TL_I32);
+    EXPECT_AS_INTERPRETED(tl_einsum(cx, "ik,jk->ij", TL_LIST(a, a)));
+    assert_int_equal(COUNT(" mma("), 1);
+}
+
+TRIAL(packed_weights_are_decoded_as_they_are_loaded)
+{
+    t->closeness = ROUGH;
+    tl_tensor *levels =
+        tl_cast(cx, tl_unpack(cx, bytes(t, TL_U8, TL_SHAPE(96, 20), -1, true), TL_I4), TL_F32);
+    tl_tensor *weights =
+        tl_cast(cx, tl_mul(cx, levels, known(t, "scales", TL_SHAPE(40), 0.25)), TL_BF16);
+    EXPECT_AS_INTERPRETED(tl_matmul(cx, unknown(t, TL_BF16, TL_SHAPE(20, 96)), weights));
+    assert_int_equal(COUNT(" mma("), 1);
+    assert_int_equal(COUNT("bf16[96, 40]"), 0);
+}
+
+TRIAL(a_convolution_with_its_channels_last_uses_wgmma)
+{
+    tl_window same = {.pad_before = TL_INTS(1, 1)}, halving = {.stride = TL_INTS(2, 2)};
+    tl_tensor *y = tl_conv(cx, unknown(t, TL_F16, TL_SHAPE(2, 64, 5, 7)),
+                           unknown(t, TL_F16, TL_SHAPE(40, 64, 3, 3)), NULL, 1, &same);
+    EXPECT_AS_INTERPRETED(tl_relu(cx, y));
+    tl_extent width = given_symbol(t, "width", 18);
+    EXPECT_AS_INTERPRETED(tl_conv(cx, unknown(t, TL_BF16, TL_SHAPE(1, 64, 3, width)),
+                                  unknown(t, TL_BF16, TL_SHAPE(40, 64, 2, 2)), NULL, 1, NULL));
+    assert_int_equal(COUNT(" wgmma("), 2);
+    EXPECT_AS_INTERPRETED(
+        tl_conv(cx, tl_sign(cx, y), unknown(t, TL_F16, TL_SHAPE(32, 40, 2, 2)), NULL, 1, &halving));
+    assert_int_equal(COUNT(" mma("), 1);
+}
+
+TRIAL(symbolic_rows_choose_among_three_kernels)
+{
+    tl_tensor *weights = unknown(t, TL_BF16, TL_SHAPE(512, 512));
+    EXPECT_AS_INTERPRETED(
+        tl_matmul(cx, unknown(t, TL_BF16, TL_SHAPE(given_symbol(t, "one", 1), 512)), weights));
+    assert_int_equal(COUNT(" wgmma("), 2);
+    assert_int_equal(COUNT("if one >= 1024"), 1);
+    EXPECT_AS_INTERPRETED(
+        tl_matmul(cx, unknown(t, TL_BF16, TL_SHAPE(given_symbol(t, "few", 3), 512)), weights));
+}
+
 int main(void)
 {
     setenv("TENLO_TEST_DEVICE", "cuda", 1);
@@ -151,6 +248,13 @@ int main(void)
         cmocka_unit_test(wgmma_takes_every_transposition),
         cmocka_unit_test(wgmma_takes_batches_symbolic_rows_and_an_epilogue),
         cmocka_unit_test(a_long_k_is_split_on_each_unit),
+        cmocka_unit_test(a_cluster_shares_the_copies_of_its_columns),
+        cmocka_unit_test(bytes_of_either_sign_use_integer_tensor_cores),
+        cmocka_unit_test(zero_points_leave_the_sum_and_constant_weights_are_turned_for_wgmma),
+        cmocka_unit_test(integer_sums_wrap_and_never_saturate),
+        cmocka_unit_test(packed_weights_are_decoded_as_they_are_loaded),
+        cmocka_unit_test(a_convolution_with_its_channels_last_uses_wgmma),
+        cmocka_unit_test(symbolic_rows_choose_among_three_kernels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

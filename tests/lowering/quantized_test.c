@@ -11,7 +11,7 @@
 static tl_tensor *bytes_up_to(trial *t, tl_dtype dtype, int rows, int columns, int most)
 {
     dice d = {(uint64_t)most};
-    int8_t *bytes = TL_NEW(&t->arena, int8_t, rows * columns);
+    int8_t *bytes = TL_NEW(&t->arena, int8_t, (size_t)rows * columns);
     for (int i = 0; i < rows * columns; i++)
         bytes[i] = (int8_t)roll(&d, -most, most);
     return tl_constant(t->cx, "q", dtype, TL_SHAPE(rows, columns), bytes);
@@ -84,7 +84,7 @@ TRIAL(a_sum_that_could_leave_32_bits_stays_in_floats)
     for (int i = 0; i < TERMS; i++)
         ones[i] = 255;
     tl_tensor *x = tl_cast(cx, given(t, TL_U8, TL_SHAPE(1, TERMS), (numbers){ones, TERMS}), TL_F32);
-    uint8_t *bytes = memset(TL_NEW(&t->arena, uint8_t, 2 * TERMS), 255, 2 * (size_t)TERMS);
+    uint8_t *bytes = memset(TL_NEW(&t->arena, uint8_t, 2 * (size_t)TERMS), 255, 2 * (size_t)TERMS);
     tl_tensor *w = tl_cast(cx, tl_constant(cx, "w", TL_U8, TL_SHAPE(TERMS, 2), bytes), TL_F32);
     t->closeness = ROUGH;
     EXPECT(tl_matmul(cx, x, w), TL_F32, TL_SHAPE(1, 2),
@@ -120,7 +120,7 @@ TRIAL(approximate_products_keep_their_bound)
     enum { ROWS = 8, DEPTH = 300, COLUMNS = 64 };
     dice d = {1};
     double *a = new_values(t, ROWS * DEPTH);
-    float *b = TL_NEW(&t->arena, float, DEPTH *COLUMNS);
+    float *b = TL_NEW(&t->arena, float, (size_t)DEPTH *COLUMNS);
     for (int k = 0; k < DEPTH; k++) {
         double x = roll(&d, -999, 999) / 1e3;
         const double rows[ROWS] = {x,         k ? x : 1e4,      1,          0, x * 1e25,

@@ -1,4 +1,6 @@
 /* Borders, and pipelines of stencils that go tile by tile. */
+#include "lowering/strategy/analysis.h"
+#include "lowering/strategy/strategy.h"
 #include "tests/common/dice.h"
 #include "tests/common/ptx.h"
 #include "tests/common/trial.h"
@@ -342,6 +344,89 @@ TRIAL(a_small_table_gives_its_entries_and_zero_outside)
     }
 }
 
+TRIAL(bounds_that_differ_between_lanes_stay_masks)
+{
+    tl_extent n = given_symbol(t, "n", 50);
+    tl_tensor *x = unknown(t, TL_F32, TL_SHAPE(n, 20, 3)),
+              *lengths = unknown(t, TL_I32, TL_SHAPE(n));
+    tl_tensor *i = tl_index(cx, "i", n), *k = tl_index(cx, "k", 20), *c = tl_index(cx, "c", 3);
+    tl_tensor *term = tl_where(cx, tl_lt(cx, k, tl_at(cx, lengths, TL_LIST(i))),
+                               tl_at(cx, x, TL_LIST(i, k, c)), tl_float(cx, 0));
+    EXPECT_AS_INTERPRETED(tl_compute(cx, TL_LIST(i), tl_fold(cx, TL_SUM, TL_LIST(k, c), term)));
+}
+
+/* ---- Corners of fusion ---- */
+
+static tl_tensor *beside(tl_context *cx, tl_tensor *image, tl_tensor *y, tl_tensor *x, tl_tensor *c)
+{
+    tl_tensor *sum = tl_int(cx, 0);
+    for (int i = 0; i < 5; i++)
+        sum = tl_add(cx, sum,
+                     tl_at_border(cx, image,
+                                  TL_LIST(plus(cx, y, i % 3 - 1), plus(cx, x, i / 2 - 1), c),
+                                  TL_BORDER_CLAMP, NULL));
+    return sum;
+}
+
+TRIAL(a_stage_may_be_read_in_a_position_or_along_a_longer_axis)
+{
+    tl_extent height = given_symbol(t, "h", 20), width = given_symbol(t, "w", 30);
+    tl_tensor *y = tl_index(cx, "y", height), *x = tl_index(cx, "x", width),
+              *c = tl_index(cx, "c", 8), *wide = tl_index(cx, "c", 16), *stages[3];
+    for (int i = 0; i < TL_COUNT(stages); i++)
+        stages[i] = tl_compute(cx, TL_LIST(y, x, c),
+                               beside(cx, unknown(t, TL_I32, TL_SHAPE(height, width, 8)), y, x, c));
+    tl_tensor *chosen = tl_remainder(cx, tl_at(cx, stages[0], TL_LIST(y, x, c)), tl_int(cx, 8));
+    EXPECT_AS_INTERPRETED(tl_compute(
+        cx, TL_LIST(y, x, c),
+        tl_add(cx, beside(cx, stages[0], y, x, c), tl_at(cx, stages[0], TL_LIST(y, x, chosen)))));
+    EXPECT_AS_INTERPRETED(
+        tl_compute(cx, TL_LIST(y, x, wide),
+                   beside(cx, stages[1], y, x, tl_floor_div(cx, wide, tl_int(cx, 2)))));
+    tl_tensor *is_left =
+        tl_lt(cx, tl_mul(cx, tl_cast(cx, x, TL_F64), tl_float(cx, 0.5)), tl_float(cx, 7));
+    EXPECT_AS_INTERPRETED(
+        tl_compute(cx, TL_LIST(y, x, c),
+                   beside(cx, stages[2], y, tl_where(cx, is_left, x, plus(cx, x, -3)), c)));
+}
+
+/* Moves every stage into the loop over rows, and peels that. */
+static void by_peeled_rows(tl_schedule *s, const tl_target *target, void *state)
+{
+    (void)state;
+    if (target->is_gpu) {
+        tl_auto_schedule(s, target);
+        return;
+    }
+    int rows = tl_loops_of(s, 0, false).at[0];
+    tl_nodes nests = tl_nests_under(s->ir, s->root);
+    for (int i = nests.count - 2; i >= 0; i--)
+        tl_compute_at(s, (int)nests.at[i]->arg, rows, TL_SPACE_SCRATCH, TL_NO_LOOPS);
+    tl_schedule_apply(s,
+                      (tl_step){.kind = TL_STEP_PEEL_TAIL, .loops = TL_LOOPS(rows), .amount = 1});
+}
+
+TRIAL(each_copy_of_a_tile_keeps_the_stages_that_it_reads)
+{
+    t->scheduler.schedule = by_peeled_rows;
+    tl_tensor *first = smoothed(cx, unknown(t, TL_F32, TL_SHAPE(130, 600)), TL_BORDER_CLAMP, 1);
+    tl_tensor *y = tl_index(cx, "y", 130), *x = tl_index(cx, "x", 600);
+    tl_tensor *upper = tl_where(cx, tl_lt(cx, y, tl_int(cx, 100)), tl_at(cx, first, TL_LIST(y, x)),
+                                tl_float(cx, 0));
+    EXPECT_AS_INTERPRETED(
+        tl_add(cx, smoothed(cx, first, TL_BORDER_CLAMP, 5), tl_compute(cx, TL_LIST(y, x), upper)));
+}
+
+TRIAL(a_root_that_is_compared_or_rounded_is_exact)
+{
+    tl_tensor *x = tl_add(cx, tl_abs(cx, unknown(t, TL_F32, TL_SHAPE(64, 32))),
+                          known(t, "offsets", TL_SHAPE(64, 1), 0.013));
+    tl_tensor *root = tl_div(cx, tl_float(cx, 1), tl_sqrt(cx, tl_add(cx, x, tl_float(cx, 0.25))));
+    tl_tensor *is_greatest = tl_eq(cx, root, tl_max(cx, root, TL_INTS(1), true));
+    EXPECT_AS_INTERPRETED(tl_sum(cx, tl_cast(cx, is_greatest, TL_F32), TL_INTS(1), false));
+    EXPECT_AS_INTERPRETED(tl_sum(cx, tl_cast(cx, root, TL_I32), TL_INTS(1), false));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -358,6 +443,10 @@ int main(void)
         cmocka_unit_test(ragged_folds_take_the_terms_between_their_bounds),
         cmocka_unit_test(a_ragged_fold_starts_its_loop_at_the_bound),
         cmocka_unit_test(a_small_table_gives_its_entries_and_zero_outside),
+        cmocka_unit_test(bounds_that_differ_between_lanes_stay_masks),
+        cmocka_unit_test(a_stage_may_be_read_in_a_position_or_along_a_longer_axis),
+        cmocka_unit_test(each_copy_of_a_tile_keeps_the_stages_that_it_reads),
+        cmocka_unit_test(a_root_that_is_compared_or_rounded_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

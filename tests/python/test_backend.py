@@ -323,12 +323,12 @@ def test_scatters_into_an_expanded_tensor() -> None:
 def test_missing_ops_run_in_pytorch() -> None:
     def function(x: Any) -> Any:
         y = x.exp()
-        return y.t().sort().values.t() * 2 + y, torch.fft.rfft(y).real + 1
+        return y.t().cummax(1).values.t() * 2 + y, torch.fft.rfft(y).real + 1
 
     ours, theirs = compiled(function)(x := randn(4, 6)), function(x)
     assert_close(ours, theirs)
     found = tenlo.torch.fallbacks(clear=True)
-    assert tenlo.torch.Fallback("aten.sort.default", "tenlo has no rule for it", 1) in found
+    assert tenlo.torch.Fallback("aten.cummax.default", "tenlo has no rule for it", 1) in found
     assert not tenlo.torch.fallbacks()
 
 

@@ -71,8 +71,8 @@ def test_refusals() -> None:
         tenlo.torch.compile(nn.BatchNorm1d(3), [randn(2, 3)])
     with pytest.raises(tenlo.ArgumentError, match="sequence of tensors"):
         tenlo.torch.compile(torch.tanh, randn(2, 3))
-    with pytest.raises(tenlo.UnsupportedError, match="aten.sort.default: tenlo has no rule"):
-        tenlo.torch.lower(lambda x: x.sort().values, [randn(3)])
+    with pytest.raises(tenlo.UnsupportedError, match="aten.cummax.default: tenlo has no rule"):
+        tenlo.torch.lower(lambda x: x.cummax(0).values, [randn(3)])
 
 
 @pytest.mark.parametrize("keywords", [{}, {"is_causal": True}, {"attn_mask": randn(128, 128)}])

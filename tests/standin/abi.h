@@ -17,6 +17,7 @@ typedef struct tl_emu_parameter {
 typedef struct tl_emu_kernel {
     const char *name;
     int max_threads;
+    int cluster_blocks;
     int parameter_count;
     const tl_emu_parameter *parameters;
     void (*invoke)(void *const *arguments);
@@ -29,7 +30,11 @@ typedef struct tl_emu_dim {
 typedef enum tl_emu_matrix_format {
     TL_EMU_MATRIX_F16,
     TL_EMU_MATRIX_BF16,
-    TL_EMU_MATRIX_TF32
+    TL_EMU_MATRIX_TF32,
+    TL_EMU_MATRIX_S8_S8,
+    TL_EMU_MATRIX_S8_U8,
+    TL_EMU_MATRIX_U8_S8,
+    TL_EMU_MATRIX_U8_U8
 } tl_emu_matrix_format;
 
 /* What all the threads of a wgmma must agree on. It has no padding. */
@@ -51,6 +56,7 @@ TL_EMU_API unsigned char *tl_emu_shared_memory(void) __attribute__((const));
 
 /* Meeting points. `line` tells one from another. */
 TL_EMU_API void tl_emu_barrier(int line);
+TL_EMU_API void tl_emu_cluster_barrier(int line);
 TL_EMU_API void tl_emu_sync_warp(int line, unsigned mask);
 TL_EMU_API unsigned long long tl_emu_shuffle(int line, unsigned mask, unsigned long long bits,
                                              unsigned lane);
@@ -69,20 +75,23 @@ TL_EMU_API void tl_emu_copy_wait(int keep);
 
 TL_EMU_API void tl_emu_ldmatrix(int line, unsigned *to, const void *row, int count, int trans);
 TL_EMU_API void tl_emu_stmatrix(int line, void *row, const unsigned *from);
-TL_EMU_API void tl_emu_mma(int line, tl_emu_matrix_format format, float *d, const unsigned *a,
+TL_EMU_API void tl_emu_mma(int line, tl_emu_matrix_format format, void *d, const unsigned *a,
                            const unsigned *b);
+
+TL_EMU_API void tl_emu_await_earlier(void);
 
 TL_EMU_API void tl_emu_async_fence(void);
 TL_EMU_API void tl_emu_barrier_init(void *at, int count);
 TL_EMU_API void tl_emu_barrier_arrive(void *at, int bytes);
+TL_EMU_API void tl_emu_barrier_arrive_at(void *at, int block);
 TL_EMU_API void tl_emu_barrier_wait(int line, void *at, int parity, int may_give_up);
 
 TL_EMU_API void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank,
-                                const int *start);
+                                const int *start, int is_multicast);
 TL_EMU_API void tl_emu_tma_store(const void *shared, const void *map, int rank, const int *start);
 TL_EMU_API void tl_emu_tma_store_wait(int keep);
 
-TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a);
+TL_EMU_API void tl_emu_wgmma(int line, const tl_emu_product *product, void *d, const unsigned *a);
 TL_EMU_API void tl_emu_wgmma_fence(int line);
 TL_EMU_API void tl_emu_wgmma_commit(int line);
 TL_EMU_API void tl_emu_wgmma_wait(int line, int keep);

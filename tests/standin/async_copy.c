@@ -37,7 +37,7 @@ void tl_emu_copy_wait(int keep)
 {
     static const unsigned char zeros[16];
     for (const copy *c; (c = tl_emu_queue_take(&queues[tl_emu_running()], sizeof *c, keep));) {
-        memcpy(tl_emu_shared_memory() + c->offset, c->source ? c->source : zeros, c->bytes);
+        memcpy(tl_emu_cluster_memory() + c->offset, c->source ? c->source : zeros, c->bytes);
         tl_emu_shared_end_fill(c->offset, c->bytes, 0);
     }
 }

@@ -1,5 +1,6 @@
 /* What the models of instructions share. All of it is called on a thread of the running block, and
- * `caller` is a return address in the kernel. */
+ * `caller` is a return address in the kernel. The blocks of a cluster run as one: threads are
+ * numbered on through them all, and so are the offsets in their shared memory. */
 #ifndef TL_STANDIN_BLOCK_H
 #define TL_STANDIN_BLOCK_H
 
@@ -23,6 +24,12 @@ static inline size_t tl_emu_swizzle(size_t offset, unsigned span)
 const tl_emu_grid *tl_emu_the_grid(void);
 int tl_emu_running(void);
 int tl_emu_thread_count(void);
+/* The running thread's block within its cluster, and where a block's shared memory starts. */
+int tl_emu_cluster_rank(void);
+size_t tl_emu_shared_origin(int block);
+unsigned char *tl_emu_cluster_memory(void);
+/* Traps unless a block is in this cluster, and has a thread left. */
+void tl_emu_need_block(int block, const void *caller);
 
 /* Ends the launch with a report. Without a caller, that quotes the line of the last wait. */
 _Noreturn void tl_emu_trap(CUresult error, const void *caller, const char *format, ...)
@@ -46,7 +53,12 @@ void *tl_emu_grow(void *items, int *capacity, size_t item_bytes);
 bool tl_emu_sleep(const void *place, const char *what, int line);
 void tl_emu_wake(const void *place);
 
-typedef enum tl_emu_team { TL_EMU_BY_WARP, TL_EMU_BY_WARPGROUP, TL_EMU_BY_BLOCK } tl_emu_team;
+typedef enum tl_emu_team {
+    TL_EMU_BY_WARP,
+    TL_EMU_BY_WARPGROUP,
+    TL_EMU_BY_BLOCK,
+    TL_EMU_BY_CLUSTER
+} tl_emu_team;
 
 /* The threads that have met, and what each of them brought. */
 typedef struct tl_emu_party {
@@ -81,6 +93,9 @@ void tl_emu_check_end(void);
 /* Lets the kernel use a buffer that it reaches through a tensor map. */
 void tl_emu_check_grant(const tl_emu_buffer *buffer);
 
+/* Traps if the kernel before this one may still be running. */
+void tl_emu_check_earlier_ended(const void *caller);
+
 void tl_emu_check_aligned(const void *at, unsigned alignment, const void *caller);
 /* Traps unless the bytes are in shared memory, and returns their offset there. */
 size_t tl_emu_shared_offset(const void *at, size_t bytes, unsigned alignment, const void *caller);
@@ -113,8 +128,8 @@ void tl_emu_shared_end_read(size_t offset, size_t bytes, tl_emu_stamp span);
 
 typedef struct tl_emu_mbarrier tl_emu_mbarrier;
 
-/* Counts a load that is to complete on the mbarrier at the given address. */
-tl_emu_mbarrier *tl_emu_barrier_add_load(void *at, const void *caller);
+/* Counts a load that is to complete on the mbarrier that a block has at the given address. */
+tl_emu_mbarrier *tl_emu_barrier_add_load(void *at, int block, const void *caller);
 /* Counts that load's bytes, and returns the span in which they were written. */
 tl_emu_stamp tl_emu_barrier_end_load(tl_emu_mbarrier *barrier, size_t bytes);
 
@@ -130,6 +145,16 @@ void tl_emu_tma_deliver(const tl_emu_mbarrier *barrier);
 
 /* The value of each of the 65536 bit patterns of a 16-bit format. */
 const float *tl_emu_values_of(tl_emu_matrix_format format);
+
+static inline bool tl_emu_has_bytes(tl_emu_matrix_format format)
+{
+    return format >= TL_EMU_MATRIX_S8_S8;
+}
+
+/* The value of a byte of A (side 0) or B, and a sum of such products added to an accumulator's
+ * bits. */
+float tl_emu_byte_value(tl_emu_matrix_format format, int side, unsigned byte);
+void tl_emu_accumulate(tl_emu_matrix_format format, float *accumulator, float sum);
 
 /* ---- Each unit starts a block afresh, and some check what a thread leaves as it ends ---- */
 

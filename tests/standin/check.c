@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef tl_emu_stamp stamp;
 
@@ -20,7 +21,8 @@ typedef struct region {
 
 static struct {
     const unsigned char *shared, *stack;
-    size_t shared_bytes;
+    size_t shared_bytes, origin;         /* of the running block's, in its cluster's */
+    bool has_waited[TL_EMU_MAX_THREADS]; /* for the kernel before this one */
     region regions[TL_EMU_MAX_PARAMETERS];
     int region_count, thread;
     stamp block_start;
@@ -28,7 +30,6 @@ static struct {
 
 void tl_emu_check_launch(const tl_emu_grid *grid)
 {
-    now.shared = tl_emu_shared_memory();
     now.shared_bytes = grid->shared_bytes;
     now.region_count = 0;
     for (int i = 0; i < grid->kernel->parameter_count; i++) {
@@ -60,12 +61,15 @@ void tl_emu_check_block(void)
     if (tl_emu_order_block(tl_emu_thread_count()))
         forget_global_writes();
     now.block_start = tl_emu_order_stretch();
+    memset(now.has_waited, !tl_emu_the_grid()->starts_early, tl_emu_thread_count());
 }
 
 void tl_emu_check_thread(int thread, const unsigned char *stack)
 {
     now.thread = thread;
     now.stack = stack;
+    now.shared = tl_emu_shared_memory();
+    now.origin = tl_emu_shared_origin(tl_emu_cluster_rank());
     tl_emu_shared_thread(thread);
 }
 
@@ -147,8 +151,21 @@ static void check_writer(access a, const region *in, size_t offset)
                   verb(a), offset, name_of(in), who);
 }
 
+void tl_emu_await_earlier(void)
+{
+    now.has_waited[now.thread] = true;
+}
+
+void tl_emu_check_earlier_ended(const void *caller)
+{
+    if (!now.has_waited[now.thread])
+        tl_emu_misuse(caller,
+                      "race: it uses global memory, but has not waited for the kernel before it");
+}
+
 static void check_global(access a, region *in, size_t offset)
 {
+    tl_emu_check_earlier_ended(a.caller);
     if (a.writes && !in->writers && !(in->writers = calloc(in->bytes, sizeof(stamp))))
         tl_emu_trap(CUDA_ERROR_OUT_OF_MEMORY, a.caller, "the host has no memory to check it");
     if (!in->writers)
@@ -175,7 +192,8 @@ static inline void check(access a)
     if (lies_in(a, now.stack, TL_EMU_STACK_BYTES))
         return;
     if (lies_in(a, now.shared, now.shared_bytes)) {
-        (a.writes ? tl_emu_shared_write : tl_emu_shared_read)(a.at - now.shared, a.bytes, a.caller);
+        (a.writes ? tl_emu_shared_write : tl_emu_shared_read)(now.origin + (a.at - now.shared),
+                                                              a.bytes, a.caller);
         return;
     }
     for (region *r = now.regions; r < now.regions + now.region_count; r++) {
@@ -214,12 +232,12 @@ size_t tl_emu_shared_offset(const void *at, size_t bytes, unsigned alignment, co
             "out of bounds: it uses %zu bytes at offset %td of shared memory, which has %zu", bytes,
             (ptrdiff_t)((uintptr_t)at - (uintptr_t)now.shared), now.shared_bytes);
     tl_emu_check_aligned(at, alignment, caller);
-    return a.at - now.shared;
+    return now.origin + (a.at - now.shared);
 }
 
 unsigned tl_emu_shared_address(const void *shared)
 {
-    return TL_EMU_SHARED_BASE + tl_emu_shared_offset(shared, 1, 1, TL_EMU_CALLER);
+    return TL_EMU_SHARED_BASE + tl_emu_shared_offset(shared, 1, 1, TL_EMU_CALLER) - now.origin;
 }
 
 void tl_emu_check_global_read(const void *at, size_t bytes, const void *caller)

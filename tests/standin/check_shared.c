@@ -8,6 +8,7 @@
 
 typedef tl_emu_stamp stamp;
 
+enum { MOST_BYTES = TL_EMU_MAX_CLUSTER * TL_EMU_MAX_SHARED };
 enum { CHUNK = 16, IN_FLIGHT = INT32_MAX /* the writer while a copy is under way */ };
 
 /* A thread's next proxy fence, which its stores point at before it has happened. */
@@ -17,9 +18,9 @@ typedef struct fence {
 } fence;
 
 static struct {
-    stamp writers[TL_EMU_MAX_SHARED], readers[TL_EMU_MAX_SHARED];
-    int32_t fence_of[TL_EMU_MAX_SHARED];        /* zero if none is needed */
-    int32_t reading[TL_EMU_MAX_SHARED / CHUNK]; /* how many reads are under way */
+    stamp writers[MOST_BYTES], readers[MOST_BYTES];
+    int32_t fence_of[MOST_BYTES];        /* zero if none is needed */
+    int32_t reading[MOST_BYTES / CHUNK]; /* how many reads are under way */
     fence *fences;
     int fence_count, fence_capacity, next_fence[TL_EMU_MAX_THREADS];
     int thread;
@@ -35,7 +36,7 @@ static void plan_fence(int thread)
 
 void tl_emu_shared_block(void)
 {
-    size_t bytes = tl_emu_the_grid()->shared_bytes;
+    size_t bytes = tl_emu_shared_origin(tl_emu_the_grid()->kernel->cluster_blocks);
     memset(now.writers, 0, bytes * sizeof *now.writers);
     memset(now.readers, 0, bytes * sizeof *now.readers);
     memset(now.fence_of, 0, bytes * sizeof *now.fence_of);
@@ -158,7 +159,7 @@ void tl_emu_shared_start_fill(size_t offset, size_t bytes, const void *caller)
 {
     check_write((access){offset, bytes, "writes", caller});
     fill(now.writers + offset, bytes, IN_FLIGHT);
-    memset(tl_emu_shared_memory() + offset, TL_EMU_NAN_BYTE, bytes);
+    memset(tl_emu_cluster_memory() + offset, TL_EMU_NAN_BYTE, bytes);
 }
 
 void tl_emu_shared_end_fill(size_t offset, size_t bytes, stamp tma_span)

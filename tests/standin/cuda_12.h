@@ -1,5 +1,5 @@
 /* cuda.h, with the forms of CUDA 12.0 where later headers rename a function. The stand-in has only
- * those, so whatever runs on it needs no later driver. */
+ * those, so whatever runs on it needs no later driver, unless it starts kernels early. */
 #ifndef TL_STANDIN_CUDA_12_H
 #define TL_STANDIN_CUDA_12_H
 

@@ -18,6 +18,7 @@ enum {
     TL_EMU_MAX_BLOCK_Z = 64,
     TL_EMU_DEFAULT_SHARED = 48 << 10,
     TL_EMU_MAX_SHARED = 227 << 10,
+    TL_EMU_MAX_CLUSTER = 2,
     TL_EMU_NAN_BYTE = 0xff /* repeated, a NaN in every float type */
 };
 
@@ -129,6 +130,8 @@ void tl_emu_reset_streams(void);
 /* Checks a launch, and makes the data of its work, which the caller frees. */
 CUresult tl_emu_pack_launch(const CUDA_KERNEL_NODE_PARAMS *given, void **data, size_t *bytes);
 tl_emu_work tl_emu_run_launch;
+/* The same, as if the kernel before it were still running. */
+tl_emu_work tl_emu_run_launch_early;
 
 void tl_emu_reset_modules(void);
 

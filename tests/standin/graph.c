@@ -14,7 +14,7 @@ struct CUgraphNode_st {
     tl_emu_work *work;
     void *data;
     size_t bytes;
-    bool is_disabled;
+    bool is_disabled, starts_early;
     size_t waiting; /* during a walk */
 };
 
@@ -277,6 +277,27 @@ CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph,
     return result;
 }
 
+CUresult cuGraphAddDependencies_v2(CUgraph hGraph, const CUgraphNode *from, const CUgraphNode *to,
+                                   const CUgraphEdgeData *edgeData, size_t numDependencies)
+{
+    TL_EMU_ENTER(INIT);
+    for (size_t i = 0; i < numDependencies; i++) {
+        if (!*find_graph(hGraph) || !has_node(hGraph, from[i]) || !has_node(hGraph, to[i]))
+            return CUDA_ERROR_INVALID_VALUE;
+        if (from[i]->index >= to[i]->index || to[i]->after_count == TL_EMU_MAX_DEPENDENCIES)
+            return tl_emu_report(CUDA_ERROR_NOT_SUPPORTED,
+                                 "only a few edges to a later node are modelled");
+        bool is_programmatic =
+            edgeData && edgeData[i].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+        if (is_programmatic &&
+            (from[i]->work != tl_emu_run_launch || to[i]->work != tl_emu_run_launch))
+            return CUDA_ERROR_INVALID_VALUE;
+        to[i]->after[to[i]->after_count++] = from[i]->index;
+        to[i]->starts_early |= is_programmatic;
+    }
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph,
                                   const CUgraphNode *dependencies, size_t numDependencies,
                                   CUgraph childGraph)
@@ -400,7 +421,7 @@ static CUresult run_graph(CUgraph graph)
         if (node->child)
             TL_EMU_REQUIRE(run_graph(node->child));
         else if (node->work && !node->is_disabled)
-            TL_EMU_REQUIRE(node->work(node->data));
+            TL_EMU_REQUIRE((node->starts_early ? tl_emu_run_launch_early : node->work)(node->data));
         for (size_t i = ready + 1; i < graph->count; i++)
             for (size_t k = 0; k < graph->nodes[i]->after_count; k++)
                 graph->nodes[i]->waiting -= graph->nodes[i]->after[k] == ready;

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WARPS = TL_EMU_MAX_THREADS / TL_EMU_WARP, SHARED_ALIGNMENT = 1024, TEAMS = 3 };
+enum { MAX_WARPS = TL_EMU_MAX_THREADS / TL_EMU_WARP, SHARED_ALIGNMENT = 1024, TEAMS = 4 };
 
 /* A place where a team of consecutive threads wait for each other. */
 typedef struct meeting {
@@ -35,11 +35,11 @@ static struct {
     pthread_t host_thread;
     bool reversed, gave_up;
     unsigned defects; /* a bit for each */
-    int thread_count, warp_count;
+    int block_threads, thread_count, warp_count;
     unsigned char *shared;
 
     uint64_t block;
-    int running, started, ended;
+    int running, started, ended, ended_in[TL_EMU_MAX_CLUSTER];
     uint32_t ready[MAX_WARPS]; /* a bit per thread */
     thread threads[TL_EMU_MAX_THREADS];
     void *operands[TL_EMU_MAX_THREADS]; /* what each brought to its meeting */
@@ -67,7 +67,7 @@ static tl_emu_dim position(uint64_t index, tl_emu_dim size)
 
 tl_emu_dim tl_emu_thread_index(void)
 {
-    return position(now.running, now.grid->threads);
+    return position(now.running % now.block_threads, now.grid->threads);
 }
 
 int tl_emu_lane(void)
@@ -77,7 +77,7 @@ int tl_emu_lane(void)
 
 tl_emu_dim tl_emu_block_index(void)
 {
-    return position(now.block, now.grid->blocks);
+    return position(now.block + tl_emu_cluster_rank(), now.grid->blocks);
 }
 
 tl_emu_dim tl_emu_block_size(void)
@@ -90,9 +90,33 @@ tl_emu_dim tl_emu_grid_size(void)
     return now.grid->blocks;
 }
 
-unsigned char *tl_emu_shared_memory(void)
+int tl_emu_cluster_rank(void)
+{
+    return now.running / now.block_threads;
+}
+
+size_t tl_emu_shared_origin(int block)
+{
+    return (size_t)block * ((now.grid->shared_bytes + SHARED_ALIGNMENT - 1) & -SHARED_ALIGNMENT);
+}
+
+unsigned char *tl_emu_cluster_memory(void)
 {
     return now.shared;
+}
+
+unsigned char *tl_emu_shared_memory(void)
+{
+    return now.shared + tl_emu_shared_origin(tl_emu_cluster_rank());
+}
+
+void tl_emu_need_block(int block, const void *caller)
+{
+    if (block < 0 || block >= now.grid->kernel->cluster_blocks)
+        tl_emu_trap(CUDA_ERROR_ILLEGAL_ADDRESS, caller, "its cluster has no block %d", block);
+    if (now.ended_in[block] == now.block_threads)
+        tl_emu_misuse(
+            caller, "it uses the shared memory of block %d of its cluster, which has ended", block);
 }
 
 const tl_emu_grid *tl_emu_the_grid(void)
@@ -232,7 +256,8 @@ static void report(void)
 {
     const tl_emu_object *object = now.grid->object;
     tl_emu_report(now.error, "kernel %s, block %llu, thread %d: %s", now.grid->kernel->name,
-                  (unsigned long long)now.block, now.running, now.message);
+                  (unsigned long long)now.block + tl_emu_cluster_rank(),
+                  now.running % now.block_threads, now.message);
     tl_emu_object_quote(object, now.error_instruction
                                     ? tl_emu_object_line(object, now.error_instruction)
                                     : now.error_line);
@@ -270,8 +295,8 @@ void tl_emu_wake(const void *place)
 void tl_emu_meet(tl_emu_team team, const char *what, int line, void *operands,
                  void (*act)(tl_emu_party party))
 {
-    static const int sizes[TEAMS] = {TL_EMU_WARP, TL_EMU_WARPGROUP, TL_EMU_MAX_THREADS};
-    int size = sizes[team], first = now.running & -size, left = now.thread_count - first;
+    const int sizes[TEAMS] = {TL_EMU_WARP, TL_EMU_WARPGROUP, now.block_threads, now.thread_count};
+    int size = sizes[team], first = now.running / size * size, left = now.thread_count - first;
     tl_emu_party party = {first, left < size ? left : size, &now.operands[first]};
     meeting *place = &now.meetings[team][first / TL_EMU_WARP];
     now.error_line = line;
@@ -308,7 +333,7 @@ static void return_stack(thread *t)
 /* This is the first thread's work, so that it can trap. */
 static void start_block(void)
 {
-    memset(now.shared, TL_EMU_NAN_BYTE, now.grid->shared_bytes);
+    memset(now.shared, TL_EMU_NAN_BYTE, tl_emu_shared_origin(now.grid->kernel->cluster_blocks));
     tl_emu_check_block();
     tl_emu_shared_block();
     tl_emu_sync_block();
@@ -325,6 +350,7 @@ static void thread_main(void)
         start_block();
     now.grid->kernel->invoke(now.grid->arguments);
     now.error_line = 0;
+    now.ended_in[tl_emu_cluster_rank()]++;
     tl_emu_tma_exit(++now.ended == now.thread_count);
     tl_emu_wgmma_exit();
     return_stack(&now.threads[now.running]);
@@ -406,6 +432,7 @@ static void report_deadlock(void)
 static void run_block(void)
 {
     now.started = now.ended = 0;
+    memset(now.ended_in, 0, sizeof now.ended_in);
     make_ready(0, now.thread_count);
     while (now.error == CUDA_SUCCESS && now.ended < now.thread_count) {
         int next = take_ready_thread();
@@ -427,8 +454,9 @@ static void run_block(void)
 
 CUresult tl_emu_run_grid(const tl_emu_grid *grid)
 {
+    enum { ROOM = TL_EMU_MAX_CLUSTER * TL_EMU_MAX_SHARED + (2 << 10) };
     static unsigned char *shared_pages;
-    if (!shared_pages && !(shared_pages = tl_emu_guarded_pages(TL_EMU_MAX_SHARED)))
+    if (!shared_pages && !(shared_pages = tl_emu_guarded_pages(ROOM)))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     memset(&now, 0, sizeof now);
@@ -436,15 +464,17 @@ CUresult tl_emu_run_grid(const tl_emu_grid *grid)
     now.host_thread = pthread_self();
     now.reversed = tl_emu_switch("TENLO_STANDIN_ORDER", "reverse");
     now.defects = planted_defects();
-    now.thread_count = (int)(grid->threads.x * grid->threads.y * grid->threads.z);
+    int together = grid->kernel->cluster_blocks;
+    now.block_threads = (int)(grid->threads.x * grid->threads.y * grid->threads.z);
+    now.thread_count = together * now.block_threads;
     now.warp_count = (now.thread_count + TL_EMU_WARP - 1) / TL_EMU_WARP;
-    now.shared = shared_pages + ((TL_EMU_MAX_SHARED - grid->shared_bytes) & -SHARED_ALIGNMENT);
+    now.shared = shared_pages + ROOM - tl_emu_shared_origin(together);
 
     catch_signals();
     tl_emu_check_launch(grid);
     uint64_t blocks = (uint64_t)grid->blocks.x * grid->blocks.y * grid->blocks.z;
-    for (uint64_t i = 0; i < blocks && now.error == CUDA_SUCCESS; i++) {
-        now.block = now.reversed ? blocks - 1 - i : i;
+    for (uint64_t i = 0; i < blocks && now.error == CUDA_SUCCESS; i += together) {
+        now.block = now.reversed ? blocks - together - i : i;
         run_block();
     }
     tl_emu_check_end();

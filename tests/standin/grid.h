@@ -1,4 +1,4 @@
-/* Runs a kernel: blocks one after another, and the threads of a block as fibers. */
+/* Runs a kernel: blocks or clusters one after another, and the threads of a block as fibers. */
 #ifndef TL_STANDIN_GRID_H
 #define TL_STANDIN_GRID_H
 
@@ -17,6 +17,7 @@ typedef struct tl_emu_grid {
     const tl_emu_kernel *kernel;
     tl_emu_dim blocks, threads;
     unsigned shared_bytes;
+    bool starts_early;      /* before the kernel before it has ended */
     void *const *arguments; /* pointers among them already point to the real bytes */
     /* By parameter: the buffer that it points into, or NULL. */
     const tl_emu_buffer *const *buffers;

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { ROWS = 16, COLUMNS = 8, MAX_DEPTH = 16, PATTERNS = 1 << 16 };
+enum { ROWS = 16, COLUMNS = 8, MAX_DEPTH = 32, PATTERNS = 1 << 16 };
 
 /* ---- Formats ---- */
 
@@ -23,6 +23,26 @@ const float *tl_emu_values_of(tl_emu_matrix_format format)
         for (uint32_t bits = 0; bits < PATTERNS; bits++)
             values[bits] = (float)tl_emu_decode(layout_of(format), bits);
     return values;
+}
+
+float tl_emu_byte_value(tl_emu_matrix_format format, int side, unsigned byte)
+{
+    bool is_unsigned = (format - TL_EMU_MATRIX_S8_S8) >> !side & 1;
+    byte &= UINT8_MAX;
+    return (float)byte - (is_unsigned || byte <= INT8_MAX ? 0.0F : 256.0F);
+}
+
+/* One instruction's products of bytes are exact in a float. */
+void tl_emu_accumulate(tl_emu_matrix_format format, float *accumulator, float sum)
+{
+    if (!tl_emu_has_bytes(format)) {
+        *accumulator += sum;
+        return;
+    }
+    uint32_t bits;
+    memcpy(&bits, accumulator, sizeof bits);
+    bits += (uint32_t)(int32_t)sum;
+    memcpy(accumulator, &bits, sizeof bits);
 }
 
 float tl_emu_f16_to_f32(unsigned short bits)
@@ -100,7 +120,7 @@ void tl_emu_stmatrix(int line, void *row, const unsigned *from)
     offset = tl_emu_swizzle(offset, 128);
     tl_emu_meet(TL_EMU_BY_WARP, "an stmatrix", line, &own, gather_rows);
     tl_emu_shared_write(offset, sizeof own.row, TL_EMU_CALLER);
-    memcpy(tl_emu_shared_memory() + offset, own.row, sizeof own.row);
+    memcpy(tl_emu_cluster_memory() + offset, own.row, sizeof own.row);
 }
 
 /* ---- mma.sync ---- */
@@ -111,9 +131,16 @@ typedef struct fragments {
     const unsigned *a, *b;
 } fragments;
 
-/* Register `r` along K holds two 16-bit elements or one of tf32, whose low 13 bits are ignored. */
-static void unpack(float *along_k, tl_emu_matrix_format format, unsigned bits, int t, int r)
+/* Register `r` along K holds four bytes, two 16-bit elements or one of tf32, whose low 13 bits are
+ * ignored. */
+static void unpack(float *along_k, tl_emu_matrix_format format, int side, unsigned bits, int t,
+                   int r)
 {
+    if (tl_emu_has_bytes(format)) {
+        for (int i = 0; i < 4; i++)
+            along_k[4 * t + 16 * r + i] = tl_emu_byte_value(format, side, bits >> 8 * i);
+        return;
+    }
     if (format == TL_EMU_MATRIX_TF32) {
         bits &= ~0x1fffU;
         memcpy(&along_k[t + 4 * r], &bits, sizeof bits);
@@ -131,9 +158,9 @@ static void multiply(tl_emu_party warp)
     for (int lane = 0; lane < TL_EMU_WARP; lane++) {
         const fragments *own = warp.operands[lane];
         for (int r = 0; r < 4; r++)
-            unpack(a[lane / 4 + 8 * (r % 2)], own->format, own->a[r], lane % 4, r / 2);
+            unpack(a[lane / 4 + 8 * (r % 2)], own->format, 0, own->a[r], lane % 4, r / 2);
         for (int r = 0; r < 2; r++)
-            unpack(b[lane / 4], own->format, own->b[r], lane % 4, r);
+            unpack(b[lane / 4], own->format, 1, own->b[r], lane % 4, r);
     }
     float error = tl_emu_has_defect(TL_EMU_BAD_MMA) ? 1 : 0;
     for (int lane = 0; lane < TL_EMU_WARP; lane++) {
@@ -141,14 +168,14 @@ static void multiply(tl_emu_party warp)
         for (int r = 0; r < 4; r++) {
             const float *row = a[lane / 4 + 8 * (r / 2)], *column = b[2 * (lane % 4) + r % 2];
             float sum = error;
-            for (int k = 0; k < MAX_DEPTH; k++)
+            for (int k = 0; k < (tl_emu_has_bytes(own->format) ? MAX_DEPTH : MAX_DEPTH / 2); k++)
                 sum += row[k] * column[k];
-            own->d[r] += sum;
+            tl_emu_accumulate(own->format, &own->d[r], sum);
         }
     }
 }
 
-void tl_emu_mma(int line, tl_emu_matrix_format format, float *d, const unsigned *a,
+void tl_emu_mma(int line, tl_emu_matrix_format format, void *d, const unsigned *a,
                 const unsigned *b)
 {
     tl_emu_meet(TL_EMU_BY_WARP, "an mma", line, &(fragments){format, d, a, b}, multiply);

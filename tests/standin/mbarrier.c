@@ -45,12 +45,15 @@ void tl_emu_barrier_init(void *at, int count)
         (tl_emu_mbarrier){.offset = offset, .count = count, .pending_arrivals = count};
 }
 
-static tl_emu_mbarrier *find(const void *at, const void *caller)
+/* The one that a block has at the place of this block's `at`. */
+static tl_emu_mbarrier *find(const void *at, int block, const void *caller)
 {
-    size_t offset = tl_emu_shared_offset(at, BYTES, BYTES, caller);
+    tl_emu_need_block(block, caller);
+    size_t offset = tl_emu_shared_offset(at, BYTES, BYTES, caller) -
+                    tl_emu_shared_origin(tl_emu_cluster_rank()) + tl_emu_shared_origin(block);
     tl_emu_shared_peek(offset, BYTES, caller);
     uint64_t index;
-    memcpy(&index, at, BYTES);
+    memcpy(&index, tl_emu_cluster_memory() + offset, BYTES);
     index -= first_tag;
     if (index >= (uint64_t)barrier_count || barriers[index].offset != offset)
         tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, caller,
@@ -70,13 +73,12 @@ static void end_phase_if_due(tl_emu_mbarrier *barrier)
     tl_emu_wake(barrier);
 }
 
-void tl_emu_barrier_arrive(void *at, int bytes)
+static void arrive(tl_emu_mbarrier *barrier, int bytes, const void *caller)
 {
-    tl_emu_mbarrier *barrier = find(at, TL_EMU_CALLER);
     if (bytes < 0 || bytes > MAX_COUNT)
-        tl_emu_misuse(TL_EMU_CALLER, "an mbarrier cannot expect %d bytes", bytes);
+        tl_emu_misuse(caller, "an mbarrier cannot expect %d bytes", bytes);
     if (!barrier->pending_arrivals)
-        tl_emu_misuse(TL_EMU_CALLER,
+        tl_emu_misuse(caller,
                       "too many arrivals: the mbarrier at byte %zu has had its %d, and still waits "
                       "for %d bytes",
                       barrier->offset, barrier->count, barrier->pending_bytes);
@@ -86,9 +88,19 @@ void tl_emu_barrier_arrive(void *at, int bytes)
     end_phase_if_due(barrier);
 }
 
+void tl_emu_barrier_arrive(void *at, int bytes)
+{
+    arrive(find(at, tl_emu_cluster_rank(), TL_EMU_CALLER), bytes, TL_EMU_CALLER);
+}
+
+void tl_emu_barrier_arrive_at(void *at, int block)
+{
+    arrive(find(at, block, TL_EMU_CALLER), 0, TL_EMU_CALLER);
+}
+
 void tl_emu_barrier_wait(int line, void *at, int parity, int may_give_up)
 {
-    tl_emu_mbarrier *barrier = find(at, TL_EMU_CALLER);
+    tl_emu_mbarrier *barrier = find(at, tl_emu_cluster_rank(), TL_EMU_CALLER);
     if (parity != 0 && parity != 1)
         tl_emu_misuse(TL_EMU_CALLER, "a parity is 0 or 1, not %d", parity);
     barrier->may_give_up = may_give_up;
@@ -110,9 +122,9 @@ void tl_emu_barrier_wait(int line, void *at, int parity, int may_give_up)
     tl_emu_order_acquire(tl_emu_running(), &barrier->released);
 }
 
-tl_emu_mbarrier *tl_emu_barrier_add_load(void *at, const void *caller)
+tl_emu_mbarrier *tl_emu_barrier_add_load(void *at, int block, const void *caller)
 {
-    tl_emu_mbarrier *barrier = find(at, caller);
+    tl_emu_mbarrier *barrier = find(at, block, caller);
     tl_emu_shared_check_fenced(barrier->offset, BYTES, tl_emu_running(), 1, caller);
     barrier->pending_loads++;
     return barrier;

@@ -201,6 +201,12 @@ CUresult tl_emu_run_launch(void *data)
     return tl_emu_run_grid(&queued->grid);
 }
 
+CUresult tl_emu_run_launch_early(void *data)
+{
+    ((launch *)data)->grid.starts_early = true;
+    return tl_emu_run_launch(data);
+}
+
 static bool fits(tl_emu_dim size, unsigned x, unsigned y, unsigned z)
 {
     return size.x && size.y && size.z && size.x <= x && size.y <= y && size.z <= z;
@@ -221,6 +227,16 @@ static CUresult check_limits(const tl_emu_grid *grid, int max_shared)
         return tl_emu_report(CUDA_ERROR_INVALID_VALUE,
                              "kernel %s: a block cannot have %u x %u x %u threads; its bound is %u",
                              name, threads.x, threads.y, threads.z, max_threads);
+    unsigned together = grid->kernel->cluster_blocks;
+    if (blocks.x % together)
+        return tl_emu_report(CUDA_ERROR_INVALID_CLUSTER_SIZE,
+                             "kernel %s: %u blocks are no whole number of clusters", name,
+                             blocks.x);
+    if (together > 1 && (threads.x % (4 * TL_EMU_WARP) || threads.y * threads.z > 1 ||
+                         together * threads.x > TL_EMU_MAX_THREADS))
+        return tl_emu_report(CUDA_ERROR_NOT_SUPPORTED,
+                             "kernel %s: only clusters of up to 8 whole warpgroups are modelled",
+                             name);
     if (grid->shared_bytes > (unsigned)max_shared)
         return tl_emu_report(CUDA_ERROR_INVALID_VALUE,
                              "kernel %s: %u bytes of shared memory need an opt-in beyond %d", name,

@@ -110,8 +110,11 @@ static char *with_table(const char *source)
         const char *rest = at + skipped;
         if (skipped && strchr(",) ", *rest))
             rest = strchr(rest, ')') + 1;
-        if (skipped && sscanf(rest, " %255[A-Za-z0-9_] %1[(]", name, parenthesis) == 2)
-            fprintf(out, "    tl_emu_entry<%s>::row(\"%s\", %s),\n", name, name, bound);
+        int clustered = 0;
+        sscanf(rest, " TL_CLUSTER %n", &clustered);
+        if (skipped && sscanf(rest + clustered, " %255[A-Za-z0-9_] %1[(]", name, parenthesis) == 2)
+            fprintf(out, "    tl_emu_entry<%s>::row(\"%s\", %s, %d),\n", name, name, bound,
+                    clustered ? TL_EMU_MAX_CLUSTER : 1);
     }
     fputs("    {}};\n", out);
     fclose(out);

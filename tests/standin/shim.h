@@ -126,9 +126,9 @@ template <class... Types, void (*kernel)(Types...)> struct tl_emu_entry<kernel> 
         call{Types(*(Types *)*arguments++)...};
     }
 
-    static constexpr tl_emu_kernel row(const char *name, int max_threads)
+    static constexpr tl_emu_kernel row(const char *name, int max_threads, int cluster_blocks)
     {
-        return {name, max_threads, sizeof...(Types), parameters, invoke};
+        return {name, max_threads, cluster_blocks, sizeof...(Types), parameters, invoke};
     }
 };
 

@@ -5,7 +5,7 @@ enum { REGISTER_FILE = 65536, REGISTER_STEP = 8, MAX_REGISTERS = 256 };
 
 /* In registers a thread. */
 static struct {
-    int held[TL_EMU_MAX_WARPGROUPS], spare;
+    int held[TL_EMU_MAX_WARPGROUPS], spare[TL_EMU_MAX_CLUSTER];
 } pool;
 
 void tl_emu_sync_block(void)
@@ -15,29 +15,33 @@ void tl_emu_sync_block(void)
     int share = REGISTER_FILE / tl_emu_the_grid()->kernel->max_threads & -REGISTER_STEP;
     for (int i = 0; i < TL_EMU_MAX_WARPGROUPS; i++)
         pool.held[i] = share < MAX_REGISTERS ? share : MAX_REGISTERS;
-    pool.spare = 0;
+    for (int i = 0; i < TL_EMU_MAX_CLUSTER; i++)
+        pool.spare[i] = 0;
 }
 
 /* ---- Barriers ---- */
 
-static void order_block(tl_emu_party party)
-{
-    (void)party;
-    tl_emu_order_barrier();
-}
-
-void tl_emu_barrier(int line)
-{
-    tl_emu_meet(TL_EMU_BY_BLOCK, "a barrier", line, NULL, order_block);
-}
-
 static void order_party(tl_emu_party party)
 {
+    if (party.count == tl_emu_thread_count()) {
+        tl_emu_order_barrier();
+        return;
+    }
     tl_emu_clock all = {0};
     for (int i = 0; i < party.count; i++)
         tl_emu_order_release(party.first + i, &all);
     for (int i = 0; i < party.count; i++)
         tl_emu_order_acquire(party.first + i, &all);
+}
+
+void tl_emu_barrier(int line)
+{
+    tl_emu_meet(TL_EMU_BY_BLOCK, "a barrier", line, NULL, order_party);
+}
+
+void tl_emu_cluster_barrier(int line)
+{
+    tl_emu_meet(TL_EMU_BY_CLUSTER, "a cluster's barrier", line, NULL, order_party);
 }
 
 static void need_whole_warp(unsigned mask, const void *caller)
@@ -85,13 +89,14 @@ void tl_emu_set_registers(int line, int count, int grows)
 {
     static const char what[] = "a setmaxnreg";
     tl_emu_meet(TL_EMU_BY_WARPGROUP, what, line, NULL, NULL);
-    int *held = &pool.held[tl_emu_running() / TL_EMU_WARPGROUP];
+    int *held = &pool.held[tl_emu_running() / TL_EMU_WARPGROUP],
+        *spare = &pool.spare[tl_emu_cluster_rank()];
     if (!grows && count > *held)
         tl_emu_misuse(TL_EMU_CALLER, "it has %d registers, and cannot shrink to %d", *held, count);
-    while (count - *held > pool.spare)
+    while (count - *held > *spare)
         tl_emu_sleep(&pool, "a claim for more registers than are free", line);
     if (count != *held) {
-        pool.spare -= count - *held;
+        *spare -= count - *held;
         *held = count;
         tl_emu_wake(&pool);
     }

@@ -56,6 +56,7 @@ static transfer describe(const void *map, const void *shared, int rank, const in
         tl_emu_trap(CUDA_ERROR_LAUNCH_FAILED, caller, "it has no encoded tensor map of rank %d",
                     rank);
     check_tensor(&t.map, caller);
+    tl_emu_check_earlier_ended(caller);
     if (start[0] % (CHUNK / t.map.element_bytes))
         tl_emu_trap(
             CUDA_ERROR_MISALIGNED_ADDRESS, caller,
@@ -95,7 +96,7 @@ static void move_box(const transfer *t, bool is_store)
     unsigned char *tensor = tl_emu_resolve(t->map.address, 0);
     for (size_t position = 0; position < t->bytes; position += CHUNK) {
         unsigned char *chunk =
-            tl_emu_shared_memory() + tl_emu_swizzle(t->offset + position, t->map.span);
+            tl_emu_cluster_memory() + tl_emu_swizzle(t->offset + position, t->map.span);
         uint64_t offset;
         size_t inside = locate(t, position, &offset);
         if (!is_store)
@@ -107,14 +108,23 @@ static void move_box(const transfer *t, bool is_store)
     }
 }
 
-void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank, const int *start)
+static void start_load(transfer t, void *barrier, int block)
 {
-    transfer t = describe(map, shared, rank, start, TL_EMU_CALLER);
-    t.barrier = tl_emu_barrier_add_load(barrier, t.caller);
+    t.barrier = tl_emu_barrier_add_load(barrier, block, t.caller);
+    t.offset += tl_emu_shared_origin(block) - tl_emu_shared_origin(tl_emu_cluster_rank());
     tl_emu_shared_start_fill(t.offset, t.bytes, t.caller);
     if (loads.count == loads.capacity)
         loads.at = tl_emu_grow(loads.at, &loads.capacity, sizeof t);
     loads.at[loads.count++] = t;
+}
+
+void tl_emu_tma_load(void *shared, const void *map, void *barrier, int rank, const int *start,
+                     int is_multicast)
+{
+    transfer t = describe(map, shared, rank, start, TL_EMU_CALLER);
+    for (int block = 0; block < TL_EMU_MAX_CLUSTER; block++)
+        if (is_multicast || block == tl_emu_cluster_rank())
+            start_load(t, barrier, block);
 }
 
 void tl_emu_tma_deliver(const tl_emu_mbarrier *barrier)

@@ -12,7 +12,9 @@ template <class T, int N> struct tl_vec;
 
 typedef tl_emu_matrix_format tl_format;
 constexpr tl_format TL_F16 = TL_EMU_MATRIX_F16, TL_BF16 = TL_EMU_MATRIX_BF16,
-                    TL_TF32 = TL_EMU_MATRIX_TF32;
+                    TL_TF32 = TL_EMU_MATRIX_TF32, TL_S8_S8 = TL_EMU_MATRIX_S8_S8,
+                    TL_S8_U8 = TL_EMU_MATRIX_S8_U8, TL_U8_S8 = TL_EMU_MATRIX_U8_S8,
+                    TL_U8_U8 = TL_EMU_MATRIX_U8_U8;
 
 /* ---- Conversions ---- */
 
@@ -68,7 +70,7 @@ TL_TWIN tl_vec<unsigned, COUNT> tl_ldmatrix(const void *row, TL_LINE)
 }
 
 template <tl_format FORMAT>
-TL_TWIN void tl_mma(float *d, const unsigned *a, const unsigned *b, TL_LINE)
+TL_TWIN void tl_mma(void *d, const unsigned *a, const unsigned *b, TL_LINE)
 {
     tl_emu_mma(line, FORMAT, d, a, b);
 }
@@ -80,6 +82,10 @@ TL_TWIN void tl_mma(float *d, const unsigned *a, const unsigned *b, TL_LINE)
 #define tl_barrier_init_fence tl_emu_async_fence
 #define tl_barrier_arrive(...) tl_emu_barrier_arrive(__VA_ARGS__, 0)
 #define tl_barrier_expect tl_emu_barrier_arrive
+#define tl_barrier_arrive_at tl_emu_barrier_arrive_at
+#define tl_cluster_barrier() tl_emu_cluster_barrier(__LINE__)
+#define tl_await_earlier tl_emu_await_earlier
+#define TL_CLUSTER /* which the driver finds in the text */
 
 /* The source defines TL_SELF_TEST only after this file was read. Undefined, it is spelt as itself.
  */
@@ -93,11 +99,14 @@ struct tl_tensor_map {
     unsigned long long opaque[16];
 };
 
-template <class... Ints>
-TL_TWIN void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier, Ints... start)
+#define tl_tma_load tl_tma_copy<0>
+#define tl_tma_multicast tl_tma_copy<3>
+
+template <int BLOCKS, class... Ints>
+TL_TWIN void tl_tma_copy(void *shared, const tl_tensor_map *map, void *barrier, Ints... start)
 {
     const int coordinates[] = {(int)start...};
-    tl_emu_tma_load(shared, map, barrier, sizeof...(start), coordinates);
+    tl_emu_tma_load(shared, map, barrier, sizeof...(start), coordinates, BLOCKS);
 }
 
 template <class... Ints>
@@ -115,15 +124,14 @@ template <int N> TL_TWIN void tl_tma_store_wait()
 #define tl_stmatrix(...) tl_emu_stmatrix(__LINE__, __VA_ARGS__)
 
 template <tl_format FORMAT, int N, int TRANS_A, int TRANS_B>
-TL_TWIN void tl_wgmma(float *d, unsigned long long a, unsigned long long b, bool accumulate,
-                      TL_LINE)
+TL_TWIN void tl_wgmma(void *d, unsigned long long a, unsigned long long b, bool accumulate, TL_LINE)
 {
     tl_emu_product product = {a, b, FORMAT, N, TRANS_A, TRANS_B, accumulate};
     tl_emu_wgmma(line, &product, d, nullptr);
 }
 
 template <tl_format FORMAT, int N, int TRANS_B>
-TL_TWIN void tl_wgmma_registers(float *d, const unsigned *a, unsigned long long b, bool accumulate,
+TL_TWIN void tl_wgmma_registers(void *d, const unsigned *a, unsigned long long b, bool accumulate,
                                 TL_LINE)
 {
     tl_emu_product product = {0, b, FORMAT, N, false, TRANS_B, accumulate};

@@ -4,7 +4,15 @@
 
 #include <string.h>
 
-enum { ROWS = 64, DEPTH = 16, MAX_WIDTH = 256, MAX_TILES = 8, SPAN = 128, CHUNK = 16 };
+enum {
+    ROWS = 64,
+    DEPTH = 16,
+    MAX_DEPTH = 32,
+    MAX_WIDTH = 256,
+    MAX_TILES = 8,
+    SPAN = 128,
+    CHUNK = 16
+};
 
 /* The accumulators of products that are under way. */
 typedef struct tile {
@@ -49,7 +57,7 @@ void tl_emu_wgmma_block(void)
     }
 }
 
-/* ---- Operands in shared memory: `count` rows of A or columns of B, by 16 along K ---- */
+/* ---- Operands in shared memory: `count` rows of A or columns of B, by 32 bytes along K ---- */
 
 typedef struct operand {
     size_t start, lbo, sbo; /* the start is an offset in shared memory, before the swizzle */
@@ -71,6 +79,7 @@ static operand decode(unsigned long long descriptor, int count, bool trans)
         tl_emu_trap(CUDA_ERROR_MISALIGNED_ADDRESS, NULL,
                     "misaligned: a wgmma's operand starts %zu bytes into its swizzle of 1024",
                     o.start % 1024);
+    o.start += tl_emu_shared_origin(tl_emu_cluster_rank());
     return o;
 }
 
@@ -93,16 +102,20 @@ static chunk chunk_of(operand o, size_t index)
     return (chunk){mn, k, tl_emu_swizzle(o.start + offset, SPAN)};
 }
 
-static void start_reading(float to[DEPTH][MAX_WIDTH], operand o, const float *values, int first)
+static void start_reading(float to[MAX_DEPTH][MAX_WIDTH], operand o, tl_emu_matrix_format format,
+                          int side, int first)
 {
+    const float *values = tl_emu_values_of(format);
     for (int index = 0; index < chunk_count(o); index++) {
         chunk c = chunk_of(o, index);
-        const unsigned char *at = tl_emu_shared_memory() + c.offset;
+        const unsigned char *at = tl_emu_cluster_memory() + c.offset;
         tl_emu_shared_start_read(tl_emu_shared_offset(at, CHUNK, CHUNK, NULL), CHUNK, first,
                                  TL_EMU_WARPGROUP, NULL);
         uint16_t bits[8];
         memcpy(bits, at, CHUNK);
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; tl_emu_has_bytes(format) && i < CHUNK; i++)
+            to[2 * c.k + i][c.mn] = tl_emu_byte_value(format, side, at[i]);
+        for (int i = 0; !tl_emu_has_bytes(format) && i < 8; i++)
             to[o.trans ? c.k : c.k + i][o.trans ? c.mn + i : c.mn] = values[bits[i]];
     }
 }
@@ -132,14 +145,18 @@ static float *value_of(tile *d, int thread, int i)
     return &d->values[first_row(thread) + i / 2 % 2 * 8][i / 4 * 8 + thread % 4 * 2 + i % 2];
 }
 
-static void take_fragments(float to[DEPTH][MAX_WIDTH], started *s, tl_emu_party party,
-                           const float *values)
+static void take_fragments(float to[MAX_DEPTH][MAX_WIDTH], started *s, tl_emu_party party,
+                           tl_emu_matrix_format format)
 {
+    const float *values = tl_emu_values_of(format);
     for (int thread = 0; thread < TL_EMU_WARPGROUP; thread++) {
         fragment *own = &s->a[thread];
         own->registers = ((const arguments *)party.operands[thread])->a;
         memcpy(own->words, own->registers, sizeof own->words);
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; tl_emu_has_bytes(format) && i < 16; i++)
+            to[i / 8 * 16 + thread % 4 * 4 + i % 4][first_row(thread) + i / 4 % 2 * 8] =
+                tl_emu_byte_value(format, 0, own->words[i / 4] >> i % 4 * 8);
+        for (int i = 0; !tl_emu_has_bytes(format) && i < 8; i++)
             to[i / 4 * 8 + thread % 4 * 2 + i % 2][first_row(thread) + i / 2 % 2 * 8] =
                 values[own->words[i / 2] >> i % 2 * 16 & 0xffff];
     }
@@ -193,16 +210,21 @@ static void return_accumulators(tile *d)
 
 /* ---- The instructions ---- */
 
-static void multiply(tile *d, float a[DEPTH][MAX_WIDTH], float b[DEPTH][MAX_WIDTH], bool adds)
+static void multiply(tile *d, float a[MAX_DEPTH][MAX_WIDTH], float b[MAX_DEPTH][MAX_WIDTH],
+                     const tl_emu_product *p)
 {
     float error = tl_emu_has_defect(TL_EMU_BAD_WGMMA) ? 1 : 0;
     for (int row = 0; row < ROWS; row++) {
-        for (int column = 0; column < d->width; column++) {
-            float sum = error;
-            for (int k = 0; k < DEPTH; k++)
-                sum += a[k][row] * b[k][column];
-            d->values[row][column] = adds ? d->values[row][column] + sum : sum;
-        }
+        float sums[MAX_WIDTH];
+        for (int column = 0; column < d->width; column++)
+            sums[column] = error;
+        for (int k = 0; k < (tl_emu_has_bytes(p->format) ? MAX_DEPTH : DEPTH); k++)
+            for (int column = 0; column < d->width; column++)
+                sums[column] += a[k][row] * b[k][column];
+        if (!p->accumulates)
+            memset(d->values[row], 0, sizeof d->values[row]);
+        for (int column = 0; column < d->width; column++)
+            tl_emu_accumulate(p->format, &d->values[row][column], sums[column]);
     }
 }
 
@@ -218,21 +240,22 @@ static void start(tl_emu_party party)
     if (!w->fenced)
         tl_emu_misuse(NULL, "missing fence: a batch of wgmmas must start with wgmma.fence");
 
-    static float a[DEPTH][MAX_WIDTH], b[DEPTH][MAX_WIDTH];
-    const float *values = tl_emu_values_of(p->format);
+    static float a[MAX_DEPTH][MAX_WIDTH], b[MAX_DEPTH][MAX_WIDTH];
+    if (tl_emu_has_bytes(p->format) && (p->trans_a || p->trans_b))
+        tl_emu_trap(CUDA_ERROR_ILLEGAL_INSTRUCTION, NULL, "a wgmma cannot transpose bytes");
     started s = {.product = *p};
     if (p->a)
-        start_reading(a, decode(p->a, ROWS, p->trans_a), values, party.first);
+        start_reading(a, decode(p->a, ROWS, p->trans_a), p->format, 0, party.first);
     else
-        take_fragments(a, &s, party, values);
-    start_reading(b, decode(p->b, p->width, p->trans_b), values, party.first);
+        take_fragments(a, &s, party, p->format);
+    start_reading(b, decode(p->b, p->width, p->trans_b), p->format, 1, party.first);
     s.d = take_accumulators(w, party);
     s.d->products++;
-    multiply(s.d, a, b, p->accumulates);
+    multiply(s.d, a, b, p);
     tl_emu_queue_add(&w->queue, &s, sizeof s);
 }
 
-void tl_emu_wgmma(int line, const tl_emu_product *product, float *d, const unsigned *a)
+void tl_emu_wgmma(int line, const tl_emu_product *product, void *d, const unsigned *a)
 {
     tl_emu_meet(TL_EMU_BY_WARPGROUP, "a wgmma", line, &(arguments){product, d, a}, start);
 }

@@ -4,8 +4,8 @@
 // No kernel has static shared memory, so this starts a block's share, at a multiple of 1024.
 #define TL_SHARED_MEMORY(name) extern __shared__ __align__(1024) unsigned char name[]
 
-//: tl_format TL_F16 TL_BF16 TL_TF32
-enum tl_format { TL_F16, TL_BF16, TL_TF32 };
+//: tl_format TL_F16 TL_BF16 TL_TF32 TL_S8_S8 TL_S8_U8 TL_U8_S8 TL_U8_U8
+enum tl_format { TL_F16, TL_BF16, TL_TF32, TL_S8_S8, TL_S8_U8, TL_U8_S8, TL_U8_U8 };
 
 //: tl_f16_to_f32
 TL_INLINE float tl_f16_to_f32(unsigned short half)
@@ -128,4 +128,23 @@ template <tl_format FORMAT> TL_INLINE void tl_mma(float *d, const unsigned *a, c
         TL_MMA("m16n8k16", "bf16");
     else
         TL_MMA("m16n8k8", "tf32");
+}
+
+#define TL_INTEGER_MMA(types) \
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types ".s32 " \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                 : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]) \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+
+// The same for bytes, whose sums wrap.
+template <tl_format FORMAT> TL_INLINE void tl_mma(int *d, const unsigned *a, const unsigned *b)
+{
+    if constexpr (FORMAT == TL_S8_S8)
+        TL_INTEGER_MMA("s8.s8");
+    else if constexpr (FORMAT == TL_S8_U8)
+        TL_INTEGER_MMA("s8.u8");
+    else if constexpr (FORMAT == TL_U8_S8)
+        TL_INTEGER_MMA("u8.s8");
+    else
+        TL_INTEGER_MMA("u8.u8");
 }

@@ -26,6 +26,31 @@ TL_INLINE void tl_barrier_arrive(void *barrier)
                  :: "r"(tl_shared_address(barrier)) : "memory");
 }
 
+//: tl_barrier_arrive_at
+// At the barrier that has the same place in one of the cluster's blocks.
+TL_INLINE void tl_barrier_arrive_at(void *barrier, int block)
+{
+    asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; "
+                 "mbarrier.arrive.shared::cluster.b64 _, [at]; }"
+                 :: "r"(tl_shared_address(barrier)), "r"(block) : "memory");
+}
+
+//: TL_CLUSTER
+#define TL_CLUSTER __cluster_dims__(2, 1, 1)
+
+//: tl_cluster_barrier
+TL_INLINE void tl_cluster_barrier()
+{
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+//: tl_await_earlier
+// Waits for the kernel before this one and its stores, and lets the blocks of the next one start.
+TL_INLINE void tl_await_earlier()
+{
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+}
+
 //: tl_barrier_expect
 // Arrives, and makes the phase wait for that many more bytes from TMA.
 TL_INLINE void tl_barrier_expect(void *barrier, int bytes)
@@ -55,14 +80,12 @@ TL_INLINE void tl_barrier_wait(void *barrier, int parity)
 #else
     const int tick_bits = 32, faults = true;
 #endif
-    unsigned last = 0, ticks = 0;
+    unsigned ticks = 0;
 #pragma unroll 1
     while (!tl_barrier_try(barrier, parity)) {
         unsigned long long nanoseconds;
         asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
-        unsigned tick = nanoseconds >> tick_bits;
-        ticks += tick != last;
-        last = tick;
+        ticks += ((unsigned)(nanoseconds >> tick_bits) ^ ticks) & 1;
         if (ticks > 4 && faults)
             asm volatile("st.global.u32 [%0], 0;" :: "l"(0ll));
         if (ticks > 4)
@@ -74,31 +97,45 @@ TL_INLINE void tl_barrier_wait(void *barrier, int parity)
 // Made by cuTensorMapEncodeTiled. A kernel takes it as a const __grid_constant__ parameter.
 struct alignas(128) tl_tensor_map { unsigned long long opaque[16]; };
 
-//: tl_tma_load
-#define TL_TMA_LOAD(rank, coordinates, ...) \
+//: tl_tma_copy
+#define TL_TMA_COPY(rank, multicast, coordinates, mask, ...) \
     asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.tile" \
-                 ".mbarrier::complete_tx::bytes [%0], [%1, {" coordinates "}], [%2];" \
+                 ".mbarrier::complete_tx::bytes" multicast " [%0], [%1, {" coordinates "}], [%2]" mask ";" \
                  :: "r"(tl_shared_address(shared)), "l"(map), "r"(tl_shared_address(barrier)), \
-                    __VA_ARGS__ : "memory")
+                    "h"((unsigned short)BLOCKS), __VA_ARGS__ : "memory")
+#define TL_TMA_LOAD(rank, coordinates, ...) \
+    if constexpr (BLOCKS) \
+        TL_TMA_COPY(rank, ".multicast::cluster", coordinates, ", %3", __VA_ARGS__); \
+    else \
+        TL_TMA_COPY(rank, "", coordinates, "", __VA_ARGS__)
 
-// Loads the box that starts at the given element, innermost coordinate first. What lies outside the
-// tensor is zero, and counts towards the barrier's bytes.
-template <class... Ints>
-TL_INLINE void tl_tma_load(void *shared, const tl_tensor_map *map, void *barrier, Ints... start)
+// BLOCKS has a bit for each block of the cluster that gets the box, or is 0 for this block alone.
+template <int BLOCKS, class... Ints>
+TL_INLINE void tl_tma_copy(void *shared, const tl_tensor_map *map, void *barrier, Ints... start)
 {
     const int RANK = sizeof...(start), c[5] = {(int)start...};
-    if constexpr (RANK == 1)
-        TL_TMA_LOAD("1d", "%3", "r"(c[0]));
-    else if constexpr (RANK == 2)
-        TL_TMA_LOAD("2d", "%3, %4", "r"(c[0]), "r"(c[1]));
-    else if constexpr (RANK == 3)
-        TL_TMA_LOAD("3d", "%3, %4, %5", "r"(c[0]), "r"(c[1]), "r"(c[2]));
-    else if constexpr (RANK == 4)
-        TL_TMA_LOAD("4d", "%3, %4, %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
-    else
-        TL_TMA_LOAD("5d", "%3, %4, %5, %6, %7",
+    if constexpr (RANK == 1) {
+        TL_TMA_LOAD("1d", "%4", "r"(c[0]));
+    } else if constexpr (RANK == 2) {
+        TL_TMA_LOAD("2d", "%4, %5", "r"(c[0]), "r"(c[1]));
+    } else if constexpr (RANK == 3) {
+        TL_TMA_LOAD("3d", "%4, %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]));
+    } else if constexpr (RANK == 4) {
+        TL_TMA_LOAD("4d", "%4, %5, %6, %7", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
+    } else {
+        TL_TMA_LOAD("5d", "%4, %5, %6, %7, %8",
                     "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+    }
 }
+
+//: tl_tma_load
+// Loads the box that starts at the given element, innermost coordinate first. What lies outside the
+// tensor is zero, and counts towards the barrier's bytes.
+#define tl_tma_load tl_tma_copy<0>
+
+//: tl_tma_multicast
+// The same into both blocks of a cluster, at the same places in each.
+#define tl_tma_multicast tl_tma_copy<3>
 
 //: tl_tma_store
 #define TL_TMA_STORE(rank, coordinates, ...) \
@@ -160,7 +197,7 @@ template <int COUNT> TL_INLINE void tl_pin(float *d)
         asm volatile("" : "+f"(d[i]) :: "memory");
 }
 
-template <int COUNT> TL_INLINE void tl_pin(unsigned *a)
+template <int COUNT, class Integer> TL_INLINE void tl_pin(Integer *a)
 {
 #pragma unroll
     for (int i = 0; i < COUNT; i++)

@@ -4,6 +4,7 @@
 #include "ir/index/index.h"
 #include "ir/target/instructions.h"
 #include "lowering/analysis/values.h"
+#include "lowering/fusion/hint.h"
 #include "lowering/graph/outline.h"
 #include "lowering/shorthand.h"
 
@@ -182,8 +183,34 @@ static int cost_of(const tl_quantized_sum *sum, fit input, fit weights)
            (weights.bias != sum->weights.zero) * 2;
 }
 
+/* Matrix instructions take bytes of either sign, so the input need not change. They read the
+ * weights fastest if the terms lie side by side. */
+static bool fit_matrix(tl_ir *ir, tl_quantized_sum *sum)
+{
+    tl_quantized *operands[] = {&sum->input, &sum->weights};
+    fit fits[2];
+    for (int i = 0; i < 2; i++) {
+        tl_interval levels = tl_value_bounds(operands[i]->level, 0);
+        bool packs = i && field_bits(sum, levels, 8);
+        fits[i] = fit_into(ir, operands[i], levels, levels.lo < 0 && !packs ? TL_I8 : TL_U8, packs);
+        if (!fits[i].bias)
+            return false;
+    }
+    for (int i = 0; i < 2; i++)
+        apply(ir, operands[i], fits[i]);
+    if (sum->weights.level->is_constant && !field_bits(sum, fits[1].levels, 8)) {
+        tl_node *read =
+            tl_outline(ir, "pack", tl_ir_concat(ir, sum->ranges, sum->terms), sum->weights.level);
+        sum->weights.level = tl_ir_read(
+            ir, tl_ir_with_kind(ir, tl_read_tensor(read), TL_HINT_STORE), tl_read_position(read));
+    }
+    return true;
+}
+
 bool tl_fit_dot(tl_ir *ir, tl_quantized_sum *sum, const tl_target *target)
 {
+    if (target->is_gpu)
+        return fit_matrix(ir, sum);
     for (int i = 0; i < tl_dot_instruction_count; i++) {
         const tl_dot_instruction *row = &tl_dot_instructions[i];
         if (row->unit != TL_UNIT_DOT || row->sums != TL_I32 || !tl_may_use(target, row))

@@ -1,4 +1,4 @@
-/* Gives the levels of a sum of products the types and the storage that suit a CPU. */
+/* Gives the levels of a sum of products the types and the storage that suit a target. */
 #ifndef TL_LOWERING_GRAPH_QUANTIZED_LEVELS_H
 #define TL_LOWERING_GRAPH_QUANTIZED_LEVELS_H
 

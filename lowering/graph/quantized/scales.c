@@ -11,7 +11,7 @@
 #include "lowering/graph/quantized/rounding.h"
 #include "lowering/shorthand.h"
 
-enum { SHORTEST_BLOCK = 8, LONGEST_DECODING = 8 };
+enum { SHORTEST_BLOCK = 8, LONGEST_DECODING = 8, MANY_ROWS = 256 };
 
 typedef struct hoisting {
     const tl_target *target;
@@ -151,7 +151,7 @@ static tl_node *with_integers(tl_ir *ir, const tl_target *target, const tl_node 
         (compute->type != TL_I32 && !fits_32_bits(ir, &sum)))
         return NULL;
     bool fits = is_contraction(ir, &sum) ? tl_fit_dot(ir, &sum, target)
-                                         : sum.weights.level->is_constant &&
+                                         : !target->is_gpu && sum.weights.level->is_constant &&
                                                has_windows(ir, sum.input.level, sum.terms) &&
                                                !sum.blocks.count && tl_fit_lanes(ir, &sum);
     return fits ? in_integers(ir, &sum, compute) : NULL;
@@ -221,7 +221,8 @@ static int64_t next_block(tl_ir *ir, tl_node *product, const tl_node *range, int
                                   tl_is_const(tl_divisor(part))
                               ? tl_divisor(part)->arg
                               : 0;
-        if (divisor > longest && divisor < limit && tl_extent_of(range)->arg % divisor == 0)
+        if (divisor && divisor > longest && divisor < limit &&
+            tl_extent_of(range)->arg % divisor == 0)
             longest = divisor;
     }
     TL_VEC_RELEASE(&ir->arena, &parts);
@@ -233,7 +234,7 @@ static tl_node *rewrite_in_blocks(tl_ir *ir, hoisting *h, const tl_node *compute
                                   tl_quantized_sum sum, tl_node *product, method *how)
 {
     tl_node *value = rewrite(ir, h, compute, sum, product, how);
-    if (value || compute->type != TL_F32 ||
+    if (value || compute->type != TL_F32 || h->target->is_gpu || !sum.terms.at ||
         !tl_is_const(tl_ix_product(ir, tl_ir_extents(ir, sum.terms))))
         return value;
     tl_list outer = {sum.terms.at, sum.terms.count - 1};
@@ -254,6 +255,26 @@ static tl_node *rewrite_in_blocks(tl_ir *ir, hoisting *h, const tl_node *compute
     return NULL;
 }
 
+/* A GPU decodes weights as it loads them, unless there are rows enough to repay a copy that TMA can
+ * read. The sum stays as it is written. */
+static tl_node *with_decoding(tl_ir *ir, const hoisting *h, tl_quantized_sum sum, tl_node *written)
+{
+    if (written->op != TL_IR_MUL || has_windows(ir, written, sum.terms))
+        return NULL;
+    int side = tl_right(written)->is_constant;
+    tl_node *operands[] = {tl_left(written), tl_right(written)};
+    tl_contraction match;
+    tl_match_contraction(ir, sum.ranges, TL_LIST(written), &match);
+    tl_node *rows = tl_ix_product(ir, tl_ir_extents(ir, TL_ITEMS(match.only[!side])));
+    if (!operands[side]->is_constant || !tl_reads_codes(ir, &h->decoded, operands[side]) ||
+        rows->lo >= MANY_ROWS)
+        return NULL;
+    operands[side] = tl_inline_dequantized(ir, &h->decoded, operands[side]);
+    return tl_value_cost(ir, operands[side]) > 2 * LONGEST_DECODING
+               ? NULL
+               : tl_ir_reduce(ir, TL_SUM, sum.terms, multiply(ir, operands[0], operands[1]));
+}
+
 /* Tries the methods from the fastest on. */
 static tl_node *rewrite_any(tl_ir *ir, hoisting *h, const tl_node *compute, tl_quantized_sum sum,
                             tl_node *written)
@@ -262,6 +283,8 @@ static tl_node *rewrite_any(tl_ir *ir, hoisting *h, const tl_node *compute, tl_q
     tl_node *value = rewrite_in_blocks(ir, h, compute, sum, product, with_integers);
     if (value || compute->type != TL_F32)
         return value;
+    if (h->target->is_gpu)
+        return with_decoding(ir, h, sum, written);
     value = rewrite_in_blocks(ir, h, compute, sum, product, with_floats);
     if (!value && tl_reads_codes(ir, &h->decoded, written))
         value = rewrite_in_blocks(ir, h, compute, sum,
@@ -309,6 +332,5 @@ static tl_node *hoist(tl_ir *ir, tl_node *node, void *state)
 tl_node *tl_hoist_scales(tl_ir *ir, tl_node *tensors, const tl_target *target)
 {
     hoisting h = {.target = target};
-    return target->is_gpu ? tensors
-                          : tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = hoist, .state = &h});
+    return tl_ir_rewrite(ir, tensors, (tl_rewriter){.after = hoist, .state = &h});
 }

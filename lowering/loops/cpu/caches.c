@@ -40,7 +40,7 @@ tl_node *tl_stream_stores(tl_ir *ir, tl_node *kernel, const tl_target *target)
     int64_t bytes = 0, written = 0;
     TL_EACH(parameter, tl_kernel_parameters(kernel)) {
         /* A symbolic size counts as its least. */
-        int64_t size = tl_min64(tl_tensor_bytes(ir, parameter)->lo, target->l3_bytes);
+        int64_t size = tl_min64(tl_max64(tl_tensor_bytes(ir, parameter)->lo, 0), target->l3_bytes);
         bytes += size;
         written += parameter->kind == TL_SPACE_OUTPUT ? size : 0;
     }

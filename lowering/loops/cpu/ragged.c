@@ -6,7 +6,7 @@
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
-#include "ir/loop/loop.h"
+#include "ir/loop/nest.h"
 #include "lowering/loops/loops.h"
 #include "lowering/schedule/relax.h"
 
@@ -31,6 +31,16 @@ static bool is_idle_unless(tl_ir *ir, tl_node *store, tl_node *condition)
            tl_access_offset(ir, value) == tl_access_offset(ir, store);
 }
 
+/* The ranges around a loop on which all lanes agree. */
+static tl_list uniform_ranges(tl_ir *ir, const tl_node *loop)
+{
+    tl_nodes uniform = {0};
+    TL_EACH(range, loop->free)
+        if (tl_loop_kind_of(range) != TL_LOOP_VECTOR)
+            TL_PUSH(&ir->arena, &uniform, range);
+    return TL_ITEMS(uniform);
+}
+
 /* Whether a rising counter fits 32 bits to the end. One that wraps is below its limit again. */
 static tl_node *never_wraps(tl_ir *ir, const tl_node *loop, tl_node *counter)
 {
@@ -38,14 +48,15 @@ static tl_node *never_wraps(tl_ir *ir, const tl_node *loop, tl_node *counter)
     tl_node *last = tl_ir_substitute(ir, counter, TL_LIST(range),
                                      TL_LIST(tl_ix_affine(ir, 1, tl_extent_of(range), -1)));
     tl_node *fits = tl_ix_le(ir, last, tl_ix(ir, INT32_MAX));
-    tl_node *margin = tl_relax(ir, fits, loop->free, TL_FOR_ALL);
+    tl_node *margin = tl_relax(ir, fits, uniform_ranges(ir, loop), TL_FOR_ALL);
     return margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : tl_ir_bool(ir, tl_is_value(fits, true));
 }
 
-static bool is_known_outside(const tl_node *value, const tl_node *loop)
+static bool is_known_outside(tl_ir *ir, const tl_node *value, const tl_node *loop)
 {
+    tl_list uniform = uniform_ranges(ir, loop);
     TL_EACH(range, value->free)
-        if (tl_list_find(loop->free, range) < 0)
+        if (tl_list_find(uniform, range) < 0)
             return false;
     return !value->reads_mutable;
 }
@@ -60,13 +71,13 @@ static span narrow(tl_ir *ir, tl_node *loop, span trips, tl_node *comparison)
     bool is_end = tl_counter_in(tl_left(comparison), range);
     tl_node *counter = tl_counter_in(comparison->src[!is_end], range),
             *bound = comparison->src[is_end];
-    if (!counter || !is_known_outside(bound, loop))
+    if (!counter || !is_known_outside(ir, bound, loop))
         return trips;
     tl_node *limit = tl_ix_affine(ir, 1, tl_ir_cast(ir, TL_INDEX, bound),
                                   is_end == (comparison->op == TL_IR_LE));
-    tl_node *margin =
-        tl_relax(ir, tl_ix_lt(ir, counter, limit), tl_ir_concat(ir, loop->free, TL_LIST(range)),
-                 is_end ? TL_FOR_SOME : TL_FOR_ALL);
+    tl_node *margin = tl_relax(ir, tl_ix_lt(ir, counter, limit),
+                               tl_ir_concat(ir, uniform_ranges(ir, loop), TL_LIST(range)),
+                               is_end ? TL_FOR_SOME : TL_FOR_ALL);
     tl_node *below = tl_trips_within(ir, margin, range);
     if (!below)
         return trips;

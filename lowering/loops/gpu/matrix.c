@@ -5,6 +5,7 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/loops/gpu/tma.h"
+#include "lowering/shorthand.h"
 #include "support/integer.h"
 
 enum { A, B, WARP = 32 };
@@ -120,6 +121,9 @@ static void sort_operands(product *p, int64_t span)
         TL_PUSH(&p->ir->arena, &p->repeats[side], range);
     }
     require(p, apart, "one operand that is the same along rows, and one along columns");
+    if (p->instruction->sums == TL_I32)
+        p->instruction = tl_find_instruction(p->instruction->unit, tl_operand(written[first])->type,
+                                             tl_operand(written[!first])->type);
 }
 
 /* ---- Building blocks ---- */
@@ -139,10 +143,15 @@ static tl_node *unrolled_over(tl_ir *ir, tl_list ranges, tl_node *body)
     return body;
 }
 
+static int element_bytes(const product *p)
+{
+    return tl_type_bytes(p->instruction->operands[0]);
+}
+
 /* The plain LOAD from shared memory that an operand widens, or NULL. */
 static tl_node *shared_load(const product *p, int side)
 {
-    tl_node *load = is_widened(p->operand[side], p->instruction->operands[0])
+    tl_node *load = is_widened(p->operand[side], p->instruction->operands[side])
                         ? tl_operand(p->operand[side])
                         : NULL;
     return load && load->op == TL_IR_LOAD && tl_buffer_of(load)->kind == TL_SPACE_SHARED &&
@@ -178,40 +187,54 @@ static tl_node *load_matrices(const product *p, int side, tl_node *fragment)
     tl_node *offset = tl_access_offset(ir, load), *row = digit_of(p, 1, 8);
     bool transposed = side == A ? has_stride(p, offset, p->g, 1)
                                 : has_stride(p, offset, p->e, 1) && has_stride(p, offset, p->t, 2);
-    if (!transposed && !has_stride(p, offset, p->k, 1))
+    if (transposed ? element_bytes(p) != 2 : !has_stride(p, offset, p->k, 1))
         return NULL;
+    int run = 16 / element_bytes(p);
 
     /* Each 8 threads point at the rows of one 8x8 matrix. Those of A go down first. */
     tl_node *line = side == A ? tl_ix_affine(ir, 8, digit_of(p, 8, 2), 0) : tl_ix(ir, 0);
-    tl_node *k = tl_ix_affine(ir, 8, digit_of(p, side == A ? 16 : 8, 2), 0);
+    tl_node *k = tl_ix_affine(ir, run, digit_of(p, side == A ? 16 : 8, 2), 0);
     tl_node *address = tl_ir_address(ir, tl_buffer_of(load), tl_access_position(load));
     address = transposed ? at(p, side, address, line, tl_ix_add(ir, k, row))
                          : at(p, side, address, tl_ix_add(ir, line, row), k);
-    if (tl_ix_multiple(tl_access_offset(ir, address)) % 8)
+    if (tl_ix_multiple(tl_access_offset(ir, address)) % run)
         return NULL;
-    return tl_ir_intrinsic(
-        ir, TL_INTRINSIC_LOAD_MATRICES, p->instruction->operands[0],
+    return tl_ir_call(
+        ir, TL_INTRINSIC_LOAD_MATRICES,
         TL_LIST(tl_ix(ir, fragment_words(side)), tl_ix(ir, transposed), fragment, address));
+}
+
+static tl_node *pack_bytes(tl_ir *ir, tl_node *const bytes[4])
+{
+    tl_node *word = tl_ir_int(ir, TL_U32, 0);
+    for (int i = 0; i < 4; i++) {
+        tl_node *byte = with_number(ir, TL_IR_AND, tl_ir_cast(ir, TL_U32, bytes[i]), UINT8_MAX);
+        word = either(ir, with_number(ir, TL_IR_SHL, byte, 8 * i), word);
+    }
+    return word;
 }
 
 /* One word of this thread's fragment, from the operand's own elements. */
 static tl_node *fragment_word(const product *p, int side, int word)
 {
     tl_ir *ir = p->ir;
-    int64_t per_word = 4 / tl_type_bytes(p->instruction->operands[0]);
+    int64_t per_word = 4 / element_bytes(p);
     tl_node *value = p->operand[side];
     if (side == A) /* under wgmma, each warp has rows of its own */
         value = tl_ir_substitute(ir, value, TL_LIST(p->warp), TL_LIST(digit_of(p, WARP, 4)));
     /* PACK rounds as the casts would. */
-    if (is_widened(value, p->instruction->operands[0]) && is_widened(tl_operand(value), TL_F32))
+    if (per_word == 2 && is_widened(value, p->instruction->operands[0]) &&
+        is_widened(tl_operand(value), TL_F32))
         value = tl_operand(tl_operand(value));
     tl_node *line = tl_ix_affine(ir, 1, digit_of(p, 4, 8), side == A ? word % 2 * 8 : 0);
     int64_t first = (side == A ? word / 2 : word) * (4 * per_word);
-    tl_node *parts[2];
+    tl_node *parts[4];
     for (int i = 0; i < per_word; i++)
         parts[i] =
             at(p, side, value, line, tl_ix_affine(ir, per_word, digit_of(p, 1, 4), first + i));
-    return tl_ir_pack(ir, p->instruction->operands[0], (tl_list){parts, (int)per_word});
+    return per_word == 4
+               ? pack_bytes(ir, parts)
+               : tl_ir_pack(ir, p->instruction->operands[0], (tl_list){parts, (int)per_word});
 }
 
 /* The loops in each turn of which an operand has another fragment. */
@@ -256,8 +279,8 @@ static tl_node *build_mma(const product *p)
         fragments[side] = tl_ir_address(ir, buffers[side], word_position(p, side, 0));
         steps[side] = fill_fragments(p, side, buffers[side]);
     }
-    tl_node *mma = tl_ir_intrinsic(
-        ir, TL_INTRINSIC_MMA, p->instruction->operands[0],
+    tl_node *mma = tl_ir_multiply(
+        ir, TL_INTRINSIC_MMA, p->instruction,
         TL_LIST(address_of_sums(p, TL_LIST(p->h, p->e)), fragments[A], fragments[B]));
     steps[2] =
         unrolled_over(ir, tl_ir_concat(ir, TL_ITEMS(p->repeats[A]), TL_ITEMS(p->repeats[B])), mma);
@@ -276,26 +299,30 @@ typedef struct shared_operand {
 /* `lines` are the modes of the instruction's row or column, the highest first. */
 static shared_operand find_operand(const product *p, int side, tl_list lines)
 {
-    enum { WIDTH = TL_TMA_ROW_BYTES / 2, SWIZZLED = TL_TMA_ALIGNMENT / 2 };
     tl_ir *ir = p->ir;
-    const char *need = "operands in shared tiles whose rows are 64 elements long";
+    int64_t width = TL_TMA_ROW_BYTES / element_bytes(p),
+            swizzled = TL_TMA_ALIGNMENT / element_bytes(p);
+    const char *need = element_bytes(p) == 1
+                           ? "operands in shared tiles whose rows are 128 terms long"
+                           : "operands in shared tiles whose rows are 64 elements long";
     tl_node *load = shared_load(p, side);
     require(p, load, need);
     tl_node *offset = tl_access_offset(ir, load), *zero = tl_ix(ir, 0);
     shared_operand found = {tl_ir_address(ir, tl_buffer_of(load), tl_access_position(load)),
                             !has_stride(p, offset, p->k, 1), 0};
-    require(p, !found.transposed || has_stride(p, offset, p->k, WIDTH), need);
+    require(p, !found.transposed || (element_bytes(p) == 2 && has_stride(p, offset, p->k, width)),
+            need);
 
     int64_t weight = 1, panel = 0;
     for (int i = lines.count - 1; i >= 0; weight *= tl_extent_of(lines.at[i--])->arg) {
         tl_node *stride = tl_ix_stride(ir, offset, lines.at[i]);
         require(p, stride && tl_is_const(stride), need);
-        panel = found.transposed && weight == WIDTH ? stride->arg : panel;
-        int64_t expected = !found.transposed ? weight * WIDTH
-                           : weight < WIDTH  ? weight
-                                             : weight / WIDTH * panel;
-        require(p, stride->arg == expected && panel % SWIZZLED == 0, need);
-        require(p, !found.transposed || panel || weight * tl_extent_of(lines.at[i])->arg <= WIDTH,
+        panel = found.transposed && weight == width ? stride->arg : panel;
+        int64_t expected = !found.transposed ? weight * width
+                           : weight < width  ? weight
+                                             : weight / width * panel;
+        require(p, stride->arg == expected && panel % swizzled == 0, need);
+        require(p, !found.transposed || panel || weight * tl_extent_of(lines.at[i])->arg <= width,
                 need);
         found.start = tl_ir_substitute(ir, found.start, TL_LIST(lines.at[i]), TL_LIST(zero));
     }
@@ -303,8 +330,10 @@ static shared_operand find_operand(const product *p, int side, tl_list lines)
     found.panel_bytes = 2 * panel;
 
     /* The swizzle repeats every 8 rows, so a start lies in the first of those. */
-    tl_node *within = tl_ix_mod(ir, tl_access_offset(ir, found.start), tl_ix(ir, SWIZZLED));
-    require(p, within->hi < (found.transposed ? 1 : WIDTH) && tl_ix_multiple(within) % 16 == 0,
+    tl_node *within = tl_ix_mod(ir, tl_access_offset(ir, found.start), tl_ix(ir, swizzled));
+    require(p,
+            within->hi < (found.transposed ? 1 : width) &&
+                tl_ix_multiple(within) % p->instruction->depth == 0,
             need);
     return found;
 }
@@ -329,17 +358,16 @@ static tl_node *build_wgmma(const product *p)
     if (shared_load(p, A)) {
         shared_operand a = find_operand(p, A, TL_LIST(p->warp, p->h, p->g));
         sources = tl_ir_concat(ir, sources, TL_LIST(a.start, tl_ix(ir, a.transposed)));
-        return unrolled_over(
-            ir, fragment_loops(p, A),
-            tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA, p->instruction->operands[0], sources));
+        return unrolled_over(ir, fragment_loops(p, A),
+                             tl_ir_multiply(ir, TL_INTRINSIC_WGMMA, p->instruction, sources));
     }
     /* Registers may not change during a batch, so the fragments of all steps come first. */
     tl_node *fragments = new_fragments(p, A);
     sources =
         tl_ir_concat(ir, sources, TL_LIST(tl_ir_address(ir, fragments, word_position(p, A, 0))));
-    tl_node *batch = unrolled_over(
-        ir, fragment_loops(p, A),
-        tl_ir_intrinsic(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->instruction->operands[0], sources));
+    tl_node *batch =
+        unrolled_over(ir, fragment_loops(p, A),
+                      tl_ir_multiply(ir, TL_INTRINSIC_WGMMA_REGISTERS, p->instruction, sources));
     return tl_ir_alloc(ir, fragments, 0,
                        tl_ir_seq(ir, TL_LIST(fill_fragments(p, A, fragments), batch)));
 }
@@ -376,10 +404,11 @@ tl_node *tl_build_matrix_product(tl_ir *ir, const tl_matrix_site *site, const tl
     require(&p, target->matrix >= (is_wide ? TL_MATRIX_WARPGROUP : TL_MATRIX_WARP),
             is_wide ? "sm_90a" : "sm_80 or later");
     require(&p, tl_may_use(target, p.instruction),
-            is_wide ? "a sum of products of f16 or of bf16"
-                    : "a sum of products of f16, of bf16, or of f32 with the tf32 option");
+            is_wide
+                ? "a sum of products of f16, of bf16 or of bytes"
+                : "a sum of products of f16, of bf16, of bytes, or of f32 with the tf32 option");
     require(&p, tl_is_value(tl_extent_of(p.k), p.instruction->depth),
-            "an extent of 16, or 8 for tf32");
+            "an extent of 16, or 8 for tf32 and 32 for bytes");
     require(&p, !site->nest->guards.count, "a fold without guards; pad it first");
     require(&p, site->nest->space == TL_SPACE_PRIVATE, "private sums");
     require(&p, tl_extent_of(site->thread)->arg % p.instruction->threads == 0,

@@ -6,26 +6,34 @@
  *       expect bytes at full[stage]          work, in batches of wgmmas (wgmma_batch.h)
  *       start the copies                     arrive at empty[stage], once its wgmmas are over
  *
- * Turns are counted on through the loops further out, so the copies for a block's next tile
- * overlap the stores of this one. A tile that is copied once, before the loop, has just a `full`
- * mbarrier. */
+ * Each side goes round the stages on its own, and on through the loops further out, so the copies
+ * for a block's next tile overlap the stores of this one. A tile that is copied once, before the
+ * loop, has just a `full` mbarrier.
+ *
+ * The blocks of a cluster take turns to copy a tile that is the same for them all, into each one's
+ * memory. So a stage is empty only once the consumers of every block have left it. */
 #include "ir/core/build.h"
 #include "ir/core/walk.h"
 #include "ir/index/index.h"
+#include "ir/loop/nest.h"
 #include "lowering/loops/gpu/stages.h"
 #include "lowering/loops/gpu/wgmma_batch.h"
 #include "lowering/loops/loops.h"
+#include "lowering/shorthand.h"
 
 enum { WARP = 32, WARPGROUP = 128, MOST_CONSUMERS = 256 };
 
 /* Three warpgroups start with 168 registers a thread, which this shares out again. */
 enum { PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232 };
 
+enum { STAGE, PARITY, STAGE_BEFORE, RING_FIELDS };
+
 typedef struct handover {
     tl_ir *ir;
     tl_node *kernel, *node; /* the pipelined FOR */
     tl_pipelined_loop loop;
-    tl_node *first_turn;
+    tl_node *ring; /* a thread's place among the stages */
+    tl_node *rank; /* the range over a cluster's blocks, or NULL */
     tl_node *full, *empty;
     tl_nodes early, early_tiles; /* the copies before the loop, and what each fills */
     tl_node *arrived;            /* an mbarrier for each of those */
@@ -75,21 +83,14 @@ static tl_node *towards_loop(const handover *h, const tl_node *statement)
     return NULL;
 }
 
-/* How many turns the loops further out have taken. Only the outermost of all may vary in length. */
-static tl_node *count_earlier_turns(const handover *h)
+/* Also finds the cluster's loop. */
+static void check_way_to_loop(handover *h)
 {
-    tl_ir *ir = h->ir;
-    tl_nodes loops = {0};
-    for (tl_node *at = h->kernel; at; at = at == h->node ? NULL : towards_loop(h, at)) {
-        require(ir, at->op != TL_IR_IF, "a pipelined loop that runs unconditionally");
-        TL_EACH(outer, at->op == TL_IR_FOR ? TL_ITEMS(loops) : TL_NO_NODES)
-            require(ir, !tl_depends_on(tl_extent_of(tl_range_of(at)), outer),
-                    "loops of a steady length");
-        if (at->op == TL_IR_FOR)
-            TL_PUSH(&ir->arena, &loops, tl_range_of(at));
+    for (tl_node *at = h->kernel; at != h->node; at = towards_loop(h, at)) {
+        require(h->ir, at->op != TL_IR_IF, "a pipelined loop that runs unconditionally");
+        if (at->op == TL_IR_LET && tl_loop_kind_of(tl_range_of(at)) == TL_LOOP_CLUSTER)
+            h->rank = tl_range_of(at);
     }
-    tl_node *turn = tl_ix_flatten(ir, tl_ir_extents(ir, TL_ITEMS(loops)), TL_ITEMS(loops));
-    return tl_ix_sub(ir, turn, h->loop.range);
 }
 
 /* The copies on the way to the pipelined loop that no serial loop repeats. */
@@ -111,29 +112,56 @@ static void find_early_copies(handover *h)
 
 /* ---- The two sides ---- */
 
-static tl_node *turn_of(const handover *h, tl_node *iteration)
+static int64_t blocks_of(const handover *h)
 {
-    return tl_ix_add(h->ir, h->first_turn, iteration);
+    return h->rank ? TL_CLUSTER_BLOCKS : 1;
 }
 
-static tl_node *stage_of(const handover *h, tl_node *iteration)
+static tl_node *ring_field(const handover *h, int field)
 {
-    return tl_ix_mod(h->ir, turn_of(h, iteration), tl_extent_of(h->loop.stage));
+    return tl_ir_load(h->ir, h->ring, tl_ir_bool(h->ir, true), TL_LIST(tl_ix(h->ir, field)));
 }
 
-static tl_node *mbarrier_of(const handover *h, tl_node *mbarriers, tl_node *iteration)
-{
-    return tl_ir_address(h->ir, mbarriers, TL_LIST(stage_of(h, iteration)));
-}
-
-/* A fresh mbarrier lets a wait for the round before the first pass. */
-static tl_node *await(const handover *h, tl_node *mbarriers, int64_t rounds_back)
+static tl_node *set_ring(const handover *h, tl_node *const fields[RING_FIELDS])
 {
     tl_ir *ir = h->ir;
-    tl_node *round = tl_ix_div(ir, turn_of(h, h->loop.range), tl_extent_of(h->loop.stage));
-    tl_node *parity = tl_ix_mod(ir, tl_ix_affine(ir, 1, round, rounds_back), tl_ix(ir, 2));
-    return tl_ir_call(ir, TL_INTRINSIC_AWAIT,
-                      TL_LIST(mbarrier_of(h, mbarriers, h->loop.range), parity));
+    tl_node *stores[RING_FIELDS];
+    for (int i = 0; i < RING_FIELDS; i++)
+        stores[i] =
+            tl_ir_store(ir, h->ring, tl_ir_bool(ir, true), fields[i], TL_LIST(tl_ix(ir, i)));
+    return tl_ir_together(ir, (tl_list){stores, RING_FIELDS});
+}
+
+/* A fresh mbarrier lets a wait for parity 1 pass, which is how the producer starts. */
+static tl_node *with_ring(const handover *h, int parity, tl_node *body)
+{
+    tl_node *zero = tl_ir_int(h->ir, TL_I32, 0);
+    tl_node *start = set_ring(h, (tl_node *[]){zero, tl_ir_int(h->ir, TL_I32, parity), zero});
+    return tl_ir_alloc(h->ir, h->ring, 0, tl_ir_seq(h->ir, TL_LIST(start, body)));
+}
+
+static tl_node *at_stage_in(const handover *h, int field, tl_node *body)
+{
+    return tl_ir_let(h->ir, h->loop.stage, tl_ir_cast(h->ir, TL_INDEX, ring_field(h, field)), body);
+}
+
+static tl_node *mbarrier_of(const handover *h, tl_node *mbarriers)
+{
+    return tl_ir_address(h->ir, mbarriers, TL_LIST(h->loop.stage));
+}
+
+/* Awaits the next stage, works on it, does what should follow, and moves on. */
+static tl_node *take_turn(const handover *h, tl_node *mbarriers, tl_node *work, tl_list after)
+{
+    tl_ir *ir = h->ir;
+    tl_node *stage = ring_field(h, STAGE), *parity = ring_field(h, PARITY);
+    tl_node *await = tl_ir_call(ir, TL_INTRINSIC_AWAIT, TL_LIST(mbarrier_of(h, mbarriers), parity));
+    tl_node *is_last = with_number(ir, TL_IR_EQ, stage, (double)h->loop.stages - 1);
+    tl_node *next[] = {
+        tl_ir_select(ir, is_last, like(ir, stage, 0), with_number(ir, TL_IR_ADD, stage, 1)),
+        tl_ir_select(ir, is_last, with_number(ir, TL_IR_XOR, parity, 1), parity), stage};
+    return tl_ir_seq(ir, TL_LIST(at_stage_in(h, STAGE, tl_ir_seq(ir, TL_LIST(await, work))),
+                                 tl_ir_seq(ir, after), set_ring(h, next)));
 }
 
 static tl_node *add_mbarrier(tl_ir *ir, tl_node *node, void *mbarrier)
@@ -157,17 +185,49 @@ static tl_node *mbarrier_of_early(const handover *h, int which)
     return tl_ir_address(h->ir, h->arrived, TL_LIST(tl_ix(h->ir, which)));
 }
 
+static tl_node *to_all_blocks(tl_ir *ir, tl_node *node, void *state)
+{
+    (void)state;
+    return tl_is_intrinsic(node, TL_INTRINSIC_TMA_LOAD)
+               ? tl_ir_call(ir, TL_INTRINSIC_TMA_MULTICAST, tl_sources(node))
+               : node;
+}
+
+static tl_node *share_copies(const handover *h, tl_node *copies)
+{
+    tl_ir *ir = h->ir;
+    if (copies->op == TL_IR_SEQ) {
+        tl_nodes each = {0};
+        TL_EACH(copy, tl_sources(copies))
+            TL_PUSH(&ir->arena, &each, share_copies(h, copy));
+        return tl_ir_seq(ir, TL_ITEMS(each));
+    }
+    if (tl_depends_on(copies, h->rank) || !tl_only_intrinsic(copies, TL_INTRINSIC_TMA_LOAD))
+        return copies;
+    tl_node *whose_turn = tl_ix_mod(ir, h->loop.range, tl_extent_of(h->rank));
+    return tl_ir_if(ir, tl_ix_eq(ir, whose_turn, h->rank),
+                    tl_rewrite_statements(ir, copies, to_all_blocks, NULL));
+}
+
 static tl_node *produce(const handover *h)
 {
     tl_ir *ir = h->ir;
-    tl_node *i = h->loop.range, *full = mbarrier_of(h, h->full, i);
     int64_t bytes = 0;
     TL_EACH(buffer, TL_ITEMS(h->loop.staged))
         bytes += tl_tensor_bytes(ir, buffer)->arg / h->loop.stages;
-    tl_node *copies = tl_at_stage(ir, &h->loop, h->loop.fill, i, stage_of(h, i));
+    tl_node *copies = copy_to(ir, mbarrier_of(h, h->full), h->loop.fill, bytes);
     return tl_ir_for(
-        ir, TL_LOOP_SERIAL, i,
-        tl_ir_seq(ir, TL_LIST(await(h, h->empty, 1), copy_to(ir, full, copies, bytes))));
+        ir, TL_LOOP_SERIAL, h->loop.range,
+        take_turn(h, h->empty, h->rank ? share_copies(h, copies) : copies, TL_NO_NODES));
+}
+
+/* A block must outlast the arrivals of the others at its mbarriers. */
+static tl_node *await_all_stages(const handover *h)
+{
+    tl_ir *ir = h->ir;
+    tl_node *turn = tl_ir_range(ir, "turn", tl_ix(ir, h->rank ? h->loop.stages : 0));
+    return tl_ir_for(ir, TL_LOOP_SERIAL, turn,
+                     take_turn(h, h->empty, tl_ir_seq(ir, TL_NO_NODES), TL_NO_NODES));
 }
 
 /* The loops of a statement that lead to the pipelined one, the early copies, and nothing else. */
@@ -191,35 +251,35 @@ static tl_node *producer_of(const handover *h, tl_node *statement)
     return inside;
 }
 
-/* One thread of each warp frees the stage of the iteration before this one, if there was any. */
-static tl_node *free_stage_before(const handover *h, tl_node *iteration)
+/* For each warp, one thread tells each block. */
+static tl_node *free_stage(const handover *h, int field, tl_node *condition)
 {
     tl_ir *ir = h->ir;
-    tl_node *zero = tl_ix(ir, 0),
-            *lane = tl_ix_mod(ir, tl_kernel_thread(h->kernel), tl_ix(ir, WARP));
-    tl_node *mbarrier =
-        mbarrier_of(h, h->empty, tl_ix_affine(ir, 1, iteration, h->loop.stages - 1));
-    return tl_ir_if(ir, tl_ir_and(ir, tl_ix_lt(ir, zero, iteration), tl_ix_eq(ir, lane, zero)),
-                    tl_ir_call(ir, TL_INTRINSIC_ARRIVE, TL_LIST(mbarrier)));
+    tl_node *lane = tl_ix_mod(ir, tl_kernel_thread(h->kernel), tl_ix(ir, WARP)),
+            *empty = mbarrier_of(h, h->empty);
+    tl_node *arrive = h->rank ? tl_ir_call(ir, TL_INTRINSIC_ARRIVE_AT, TL_LIST(empty, lane))
+                              : tl_ir_call(ir, TL_INTRINSIC_ARRIVE, TL_LIST(empty));
+    return tl_ir_if(ir, tl_ir_and(ir, condition, tl_ix_lt(ir, lane, tl_ix(ir, blocks_of(h)))),
+                    at_stage_in(h, field, arrive));
 }
 
 /* Work that is a single batch is left running, and the turn after it frees its stage. */
 static tl_node *consume(const handover *h)
 {
     tl_ir *ir = h->ir;
-    tl_node *i = h->loop.range, *work = tl_at_stage(ir, &h->loop, h->loop.work, i, stage_of(h, i));
+    tl_node *i = h->loop.range, *work = h->loop.work, *zero = tl_ix(ir, 0);
     if (!tl_only_intrinsic(work, TL_INTRINSIC_WGMMA))
         return tl_ir_for(ir, TL_LOOP_SERIAL, i,
-                         tl_ir_seq(ir, TL_LIST(await(h, h->full, 0), tl_wait_for_batches(ir, work),
-                                               free_stage_before(h, tl_ix_affine(ir, 1, i, 1)))));
-    tl_node *steps[] = {await(h, h->full, 0), tl_start_batch(ir, work),
-                        tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(tl_ix(ir, 1))),
-                        free_stage_before(h, i)};
+                         take_turn(h, h->full, tl_wait_for_batches(ir, work),
+                                   TL_LIST(free_stage(h, STAGE, tl_ir_bool(ir, true)))));
+    tl_node *turn =
+        take_turn(h, h->full, tl_start_batch(ir, work),
+                  TL_LIST(tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(tl_ix(ir, 1))),
+                          free_stage(h, STAGE_BEFORE, tl_ix_lt(ir, zero, i))));
     tl_node *pin = tl_pin_registers(ir, work);
-    tl_node *all[] = {
-        pin, tl_ir_for(ir, TL_LOOP_SERIAL, i, tl_ir_seq(ir, (tl_list){steps, TL_COUNT(steps)})),
-        tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(tl_ix(ir, 0))), pin,
-        free_stage_before(h, tl_extent_of(i))};
+    tl_node *all[] = {pin, tl_ir_for(ir, TL_LOOP_SERIAL, i, turn),
+                      tl_ir_call(ir, TL_INTRINSIC_WGMMA_WAIT, TL_LIST(zero)), pin,
+                      free_stage(h, STAGE_BEFORE, tl_ix_lt(ir, zero, tl_extent_of(i)))};
     return tl_ir_seq(ir, (tl_list){all, TL_COUNT(all)});
 }
 
@@ -261,7 +321,9 @@ static tl_node *consumer_of(handover *h, tl_node *thread, tl_node *warp)
     tl_node *own = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(consumer), warp_size));
     tl_node *number =
         tl_ix_add(ir, tl_ix_mul(ir, own, warp_size), tl_ix_mod(ir, thread, warp_size));
-    return tl_ir_let(ir, own, warp, tl_ir_substitute(ir, body, TL_LIST(consumer), TL_LIST(number)));
+    return tl_ir_let(
+        ir, own, warp,
+        tl_ir_substitute(ir, with_ring(h, 0, body), TL_LIST(consumer), TL_LIST(number)));
 }
 
 /* ---- The whole kernel ---- */
@@ -278,12 +340,14 @@ static tl_node *init_mbarriers(tl_ir *ir, tl_node *mbarriers, int64_t arrivals)
 static tl_node *prepare_mbarriers(const handover *h, tl_node *thread, int64_t consumers)
 {
     tl_ir *ir = h->ir;
-    tl_node *all = tl_ir_seq(ir, TL_LIST(init_mbarriers(ir, h->full, 1),
-                                         init_mbarriers(ir, h->empty, consumers / WARP),
-                                         init_mbarriers(ir, h->arrived, 1),
-                                         tl_ir_call(ir, TL_INTRINSIC_MBARRIER_FENCE, TL_NO_NODES)));
-    return tl_ir_seq(
-        ir, TL_LIST(tl_ir_if(ir, tl_ix_eq(ir, thread, tl_ix(ir, 0)), all), tl_ir_barrier(ir)));
+    tl_node *all =
+        tl_ir_seq(ir, TL_LIST(init_mbarriers(ir, h->full, 1),
+                              init_mbarriers(ir, h->empty, blocks_of(h) * consumers / WARP),
+                              init_mbarriers(ir, h->arrived, 1),
+                              tl_ir_call(ir, TL_INTRINSIC_MBARRIER_FENCE, TL_NO_NODES)));
+    tl_node *barrier =
+        h->rank ? tl_ir_call(ir, TL_INTRINSIC_CLUSTER_BARRIER, TL_NO_NODES) : tl_ir_barrier(ir);
+    return tl_ir_seq(ir, TL_LIST(tl_ir_if(ir, tl_ix_eq(ir, thread, tl_ix(ir, 0)), all), barrier));
 }
 
 static tl_node *allocate(tl_ir *ir, int kind, tl_list buffers, tl_node *body)
@@ -305,7 +369,8 @@ static tl_node *split_roles(handover *h)
     tl_node *warp = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(thread), warp_size));
     tl_node *consuming = consumer_of(h, thread, warp);
     tl_node *producing =
-        tl_ir_if(ir, tl_ix_eq(ir, thread, count), producer_of(h, tl_body_of(h->kernel)));
+        tl_ir_seq(ir, TL_LIST(producer_of(h, tl_body_of(h->kernel)), await_all_stages(h)));
+    producing = tl_ir_if(ir, tl_ix_eq(ir, thread, count), with_ring(h, 1, producing));
     if (shares_registers) {
         producing = tl_ir_seq(ir, TL_LIST(tl_ir_call(ir, TL_INTRINSIC_RELEASE_REGISTERS,
                                                      TL_LIST(tl_ix(ir, PRODUCER_REGISTERS))),
@@ -319,7 +384,9 @@ static tl_node *split_roles(handover *h)
                                            tl_ir_if(ir, tl_ix_le(ir, warps, warp), producing)));
     roles = tl_ir_make(ir, (tl_head){.op = TL_IR_LET, .type = TL_VOID, .kind = TL_LET_UNIFORM},
                        TL_LIST(warp, tl_ix_div(ir, thread, warp_size), roles));
-    tl_node *body = tl_ir_seq(ir, TL_LIST(prepare_mbarriers(h, thread, count->arg), roles));
+    tl_node *body =
+        tl_ir_seq(ir, TL_LIST(prepare_mbarriers(h, thread, count->arg),
+                              tl_ir_call(ir, TL_INTRINSIC_AWAIT_EARLIER, TL_NO_NODES), roles));
     body = allocate(ir, TL_ALLOC_STAGES, TL_ITEMS(h->early_tiles),
                     tl_allocate_stages(ir, &h->loop, body));
     body = allocate(ir, TL_ALLOC_MBARRIERS, TL_LIST(h->empty, h->full, h->arrived), body);
@@ -354,7 +421,11 @@ tl_node *tl_add_producer(tl_ir *ir, tl_node *kernel, const tl_target *target)
             "a pipelined loop in which tma copies the tiles, and wgmma reads them");
     check_sharing(&h);
 
-    h.first_turn = count_earlier_turns(&h);
+    check_way_to_loop(&h);
+    require(ir, !h.rank || tl_extent_of(tl_kernel_thread(kernel))->arg == MOST_CONSUMERS,
+            "256 threads in a cluster's block");
+    h.ring = tl_ir_buffer(ir, "ring", ir->next_identity++, TL_SPACE_PRIVATE, TL_I32,
+                          TL_LIST(tl_ix(ir, RING_FIELDS)));
     find_early_copies(&h);
     h.full = new_mbarriers(ir, "full", h.loop.stages);
     h.empty = new_mbarriers(ir, "empty", h.loop.stages);

@@ -72,8 +72,8 @@ tl_pipelined_loop tl_open_pipelined_loop(tl_ir *ir, tl_node *node)
     return loop;
 }
 
-tl_node *tl_at_stage(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *statement,
-                     tl_node *iteration, tl_node *stage)
+static tl_node *at_stage(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *statement,
+                         tl_node *iteration, tl_node *stage)
 {
     return tl_ir_substitute(ir, statement, TL_LIST(loop->range, loop->stage),
                             TL_LIST(iteration, stage));
@@ -120,9 +120,8 @@ static tl_node *copy_asynchronously(tl_ir *ir, tl_node *store, void *any)
     if (!to || !from)
         return store;
     *(bool *)any = true;
-    return tl_ir_if(
-        ir, tl_mask_of(store),
-        tl_ir_intrinsic(ir, TL_INTRINSIC_COPY_ASYNC, TL_VOID, TL_LIST(tl_ix(ir, bytes), to, from)));
+    return tl_ir_if(ir, tl_mask_of(store),
+                    tl_ir_call(ir, TL_INTRINSIC_COPY_ASYNC, TL_LIST(tl_ix(ir, bytes), to, from)));
 }
 
 /* ---- The pass, for loops in which all threads copy ----
@@ -137,7 +136,7 @@ static tl_node *copy_asynchronously(tl_ir *ir, tl_node *store, void *any)
 /* An intrinsic that manages groups of asynchronous copies, or nothing if there are none. */
 static tl_node *on_groups(tl_ir *ir, bool is_async, tl_intrinsic which, tl_list sources)
 {
-    return is_async ? tl_ir_intrinsic(ir, which, TL_VOID, sources) : tl_ir_seq(ir, TL_NO_NODES);
+    return is_async ? tl_ir_call(ir, which, sources) : tl_ir_seq(ir, TL_NO_NODES);
 }
 
 static tl_node *fill_if_needed(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *iteration,
@@ -145,7 +144,7 @@ static tl_node *fill_if_needed(tl_ir *ir, const tl_pipelined_loop *loop, tl_node
 {
     tl_node *stage = tl_ix_mod(ir, iteration, tl_extent_of(loop->stage));
     tl_node *fill = tl_ir_if(ir, tl_ix_lt(ir, iteration, tl_extent_of(loop->range)),
-                             tl_at_stage(ir, loop, loop->fill, iteration, stage));
+                             at_stage(ir, loop, loop->fill, iteration, stage));
     /* An empty group too, so that waiting can count them. */
     return tl_ir_seq(ir,
                      TL_LIST(fill, on_groups(ir, is_async, TL_INTRINSIC_COPY_COMMIT, TL_NO_NODES)));
@@ -169,8 +168,8 @@ static tl_node *run_ahead(tl_ir *ir, tl_node *node, void *has_async_copies)
         on_groups(ir, is_async, TL_INTRINSIC_COPY_WAIT, TL_LIST(tl_ix(ir, loop.stages - 2))),
         tl_ir_barrier(ir),
         fill_if_needed(ir, &loop, tl_ix_affine(ir, 1, loop.range, loop.stages - 1), is_async),
-        tl_at_stage(ir, &loop, loop.work, loop.range,
-                    tl_ix_mod(ir, loop.range, tl_extent_of(loop.stage))),
+        at_stage(ir, &loop, loop.work, loop.range,
+                 tl_ix_mod(ir, loop.range, tl_extent_of(loop.stage))),
     };
     tl_node *steady =
         tl_ir_for(ir, TL_LOOP_SERIAL, loop.range, tl_ir_seq(ir, (tl_list){steps, TL_COUNT(steps)}));

@@ -20,10 +20,6 @@ static inline bool tl_is_pipelined(const tl_node *node)
 
 tl_pipelined_loop tl_open_pipelined_loop(tl_ir *ir, tl_node *node);
 
-/* One of its statements, for a given iteration and stage. */
-tl_node *tl_at_stage(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *statement,
-                     tl_node *iteration, tl_node *stage);
-
 tl_node *tl_allocate_stages(tl_ir *ir, const tl_pipelined_loop *loop, tl_node *body);
 
 #endif

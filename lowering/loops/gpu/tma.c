@@ -56,8 +56,9 @@ static bool fits_coordinate(tl_ir *ir, tl_node *index)
 const char *tl_find_tma_tile(tl_ir *ir, tl_node *buffer, tl_list indices, tl_node *row,
                              tl_node *column, tl_tma_tile *tile)
 {
-    if (!tl_is_half(buffer->type) || depends_on_data(ir, indices))
-        return "f16 or bf16 elements, at places that do not depend on data";
+    if (!(tl_is_half(buffer->type) || buffer->type == TL_I8 || buffer->type == TL_U8) ||
+        depends_on_data(ir, indices))
+        return "f16, bf16, i8 or u8 elements, at places that do not depend on data";
     int64_t bytes = tl_type_bytes(buffer->type), rows = tl_extent_of(row)->arg;
     if (!tl_is_value(tl_extent_of(column), TL_TMA_ROW_BYTES / bytes) || rows > MOST_ROWS ||
         rows % 8)
@@ -125,6 +126,6 @@ tl_node *tl_build_tma_load(tl_ir *ir, const tl_nest *nest, tl_list loops, tl_nod
         tl_raise(&ir->arena, TL_ERR_ARGUMENT, "schedule: the tma loop %s needs %s",
                  (const char *)row->data, need);
     tl_node *to = at_corner(ir, tl_ir_address(ir, shared, nest->position), row, column);
-    return tl_ir_intrinsic(ir, TL_INTRINSIC_TMA_LOAD, TL_VOID,
-                           tl_ir_concat(ir, TL_LIST(to, tile.view), tile.start));
+    return tl_ir_call(ir, TL_INTRINSIC_TMA_LOAD,
+                      tl_ir_concat(ir, TL_LIST(to, tile.view), tile.start));
 }

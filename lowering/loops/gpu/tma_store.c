@@ -37,6 +37,8 @@ static const char *match(tl_ir *ir, const tl_nest *nest, tl_node *buffer, modes 
         return "an extent of 2, and loops of 8 and 2 inside it";
     if (nest->values.count != 1 || nest->values.at[0]->reads_mutable)
         return "one result, which is no update";
+    if (!tl_is_half(buffer->type))
+        return "f16 or bf16 elements";
     tl_node *row = tl_ir_range(ir, "row", tl_ix(ir, ROWS)),
             *column = tl_ir_range(ir, "column", tl_ix(ir, COLUMNS));
     tl_node *indices =

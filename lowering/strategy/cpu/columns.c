@@ -37,9 +37,10 @@ static int64_t jam_windows(tl_schedule *s, int fold, tl_loops *loops, int lane)
     if (pixel == TL_NO_LOOP || !windows_overlap(s, fold, pixel))
         return 1;
     int64_t trips = tl_trips(s, pixel);
-    int64_t abreast = trips <= 2 * WINDOWS_ABREAST && tl_has_fixed_trips(s, TL_LOOPS(pixel))
-                          ? trips
-                          : WINDOWS_ABREAST;
+    int64_t abreast =
+        trips <= 2 * (int64_t)WINDOWS_ABREAST && tl_has_fixed_trips(s, TL_LOOPS(pixel))
+            ? trips
+            : WINDOWS_ABREAST;
     tl_split pixels = tl_split_loop(s, pixel, abreast);
     int vector = tl_last_loop(*loops);
     loops->at[loops->count - 2] = pixels.outer;

@@ -69,6 +69,7 @@ static void join_taps_and_channels(tl_schedule *s, const tl_kernel_shape *shape)
     int fold = shape->inner.at[0];
     tl_loops depth = tl_loops_of(s, fold, true);
     tl_loops last = tl_loops_between(depth, depth.count - 2, depth.count);
+    TL_ASSERT(&s->ir->arena, last.count == 2);
     tl_node *slow = tl_stride_of_a(s, shape, last.at[0]),
             *fast = tl_stride_of_a(s, shape, last.at[1]);
     if (slow && fast && slow == tl_ix_affine(s->ir, tl_trips(s, last.at[1]), fast, 0) &&

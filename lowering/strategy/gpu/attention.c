@@ -8,7 +8,10 @@
  *         copy the keys and the values
  *         scores, their peak, weights, their total       in registers, merged by shuffles
  *         weights * values                               tensor cores take the weights as they lie
- *         rescale and add to the state                                                           */
+ *         rescale and add to the state
+ *
+ * Few queries leave too few blocks. Then the heads that share their keys count as rows, the keys
+ * are split among blocks, and a second kernel merges their states. */
 #include "lowering/loops/gpu/tma.h"
 #include "lowering/strategy/gpu/gpu.h"
 #include "support/integer.h"
@@ -16,6 +19,9 @@
 enum {
     WARPS = 4,
     WIDE_HEAD = 64,
+    MOST_COLUMNS = 128, /* whose sums fit the registers. A wider head takes several blocks. */
+    FEW_QUERIES = 16,
+    KEYS_IN_SPLIT = 512,
     WARPGROUP_ROWS = 64,
     PANEL = TL_TMA_ROW_BYTES / 2,
     TMA_STAGES = 4
@@ -29,7 +35,8 @@ typedef struct link {
 typedef struct attention {
     link score, peak, total, weighted;
     int weight;
-    int state; /* the fold over blocks of keys, or -1 if there is one block */
+    int state;  /* the fold over blocks of keys, or -1 if there is one block */
+    int result; /* the global nest that reads it */
 } attention;
 
 /* ---- Finding the parts ---- */
@@ -81,15 +88,68 @@ static tl_node *operand_of(const tl_schedule *s, int fold, int which)
     return tl_nest_open(tl_schedule_nest(s, fold)).values.at[0]->src[which];
 }
 
-/* The last of the result's loops that just one operand of the second product uses. */
-static int loop_of_operand(const tl_schedule *s, const attention *a, int which)
+/* Those of the result's loops that just one operand of the second product uses. */
+static tl_loops loops_of_operand(const tl_schedule *s, const attention *a, int which)
 {
-    int found = TL_NO_LOOP;
-    TL_EACH(range, tl_nest_open(s->root).loops)
+    tl_loops found = {0};
+    TL_EACH(range, tl_nest_open(tl_schedule_nest(s, a->result)).loops)
         if (tl_depends_on(operand_of(s, a->weighted.fold, which), range) &&
             !tl_depends_on(operand_of(s, a->weighted.fold, !which), range))
-            found = (int)range->arg;
+            TL_PUSH(&s->ir->arena, &found, (int)range->arg);
     return found;
+}
+
+/* The rows must leave the keys alone too. */
+static tl_loops row_loops(const tl_schedule *s, const attention *a)
+{
+    tl_node *key = tl_schedule_range(s, tl_loops_of(s, a->score.tile, false).at[0]);
+    tl_node *keys =
+        operand_of(s, a->score.fold, tl_depends_on(operand_of(s, a->score.fold, 1), key));
+    tl_loops rows = {0}, candidates = loops_of_operand(s, a, 0);
+    for (int i = 0; i < candidates.count; i++)
+        if (!tl_depends_on(keys, tl_schedule_range(s, candidates.at[i])))
+            TL_PUSH(&s->ir->arena, &rows, candidates.at[i]);
+    return rows;
+}
+
+/* ---- Decoding ---- */
+
+static void group_heads(tl_schedule *s, const attention *a)
+{
+    tl_loops loops = tl_loops_of(s, 0, false);
+    for (int i = 0; i < loops.count; i++)
+        if (tl_loop_divisor(s, loops.at[i]))
+            tl_unfuse_loop(s, loops.at[i]);
+    tl_loops rows = row_loops(s, a), all = tl_loops_of(s, 0, false), others = {0};
+    if (rows.count < 2 || !tl_has_fixed_trips(s, rows))
+        return;
+    tl_list ranges = tl_ranges_of(s, rows);
+    for (int i = 0; i < all.count; i++)
+        if (tl_list_find(ranges, tl_schedule_range(s, all.at[i])) < 0)
+            TL_PUSH(&s->ir->arena, &others, all.at[i]);
+    int column = others.count ? others.at[--others.count] : TL_NO_LOOP;
+    tl_reorder_loops(s, tl_join_loops(s, tl_join_loops(s, others, rows), TL_LOOPS(column)));
+    tl_fuse_loops(s, rows);
+}
+
+static void split_keys(tl_schedule *s, attention *a, const tl_target *target)
+{
+    int blocks = tl_loops_of(s, a->state, true).at[0];
+    double tasks = tl_least_trips(s, tl_loops_of(s, 0, false)) /
+                   (double)(tl_trips(s, tl_last_loop(row_loops(s, a))) *
+                            tl_trips(s, tl_last_loop(loops_of_operand(s, a, 1))));
+    int64_t length =
+        tl_div_up(KEYS_IN_SPLIT, tl_trips(s, tl_loops_of(s, a->score.tile, false).at[0]));
+    if (tl_has_fixed_trips(s, TL_LOOPS(blocks)))
+        length = tl_max64(tl_div_up(tl_trips(s, blocks) * (int64_t)tasks, target->workers), 2);
+    int piece = tasks < target->workers
+                    ? tl_cut_fold(s, a->state, tl_turn_knob(s, TL_KNOB_K_BLOCK, length))
+                    : a->state;
+    if (piece == a->state)
+        return;
+    a->result =
+        tl_compute_at(s, piece, TL_NO_LOOP, TL_SPACE_OUTPUT, tl_loops_of(s, a->state, true));
+    a->state = piece;
 }
 
 /* ---- The schedule ---- */
@@ -138,10 +198,11 @@ static void distribute_result(tl_schedule *s, const attention *a, int row, int c
                               tl_thread_layout *columns)
 {
     tl_loops blocks = {0};
-    TL_EACH(range, tl_nest_open(s->root).loops)
+    TL_EACH(range, tl_nest_open(tl_schedule_nest(s, a->result)).loops)
         if (range->arg != row && range->arg != column)
             TL_PUSH(&s->ir->arena, &blocks, (int)range->arg);
-    blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_distribute(s, row, &l->rows)));
+    if (row != TL_NO_LOOP)
+        blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_distribute(s, row, &l->rows)));
     blocks = tl_join_loops(s, blocks, TL_LOOPS(tl_distribute(s, column, columns)));
     l->place = tl_arrange_layouts(s, blocks, &l->rows, columns);
     for (int i = 0; i < blocks.count; i++)
@@ -160,12 +221,16 @@ static void distribute_result(tl_schedule *s, const attention *a, int row, int c
 
 static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_target *target)
 {
-    int row = loop_of_operand(s, a, 0), column = loop_of_operand(s, a, 1),
+    int row = tl_last_loop(row_loops(s, a)), column = tl_last_loop(loops_of_operand(s, a, 1)),
         key = tl_loops_of(s, a->score.tile, false).at[0];
     int by_keys = tl_depends_on(operand_of(s, a->score.fold, 1), tl_schedule_range(s, key));
     bool is_wgmma = unit == TL_UNIT_WGMMA; /* whose `warps` are groups of four */
-    int64_t warps = is_wgmma ? 1 + (tl_trips(s, row) > WARPGROUP_ROWS)
-                             : tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
+    bool is_one_row = row == TL_NO_LOOP;
+    if (is_one_row && unit != TL_UNIT_SCALAR)
+        return false;
+    int64_t warps = is_wgmma     ? 1 + (tl_trips(s, row) > WARPGROUP_ROWS)
+                    : is_one_row ? 1
+                                 : tl_turn_knob(s, TL_KNOB_BLOCK_TILE, WARPS),
             threads = warps * target->warp_threads * (is_wgmma ? 4 : 1);
     tl_block_gemm scores = {unit,
                             a->score.fold,
@@ -180,7 +245,12 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
                             .rows = {.runs_along_k = true, .is_near = true},
                             .columns = tl_inspect_factor(s, a->weighted.fold, 1)};
 
-    int64_t width = tl_round_up(tl_trips(s, column), is_wgmma ? PANEL : 8), keys = tl_trips(s, key);
+    int64_t width =
+                tl_round_up(tl_min64(tl_trips(s, column), is_one_row ? INT64_MAX : MOST_COLUMNS),
+                            is_wgmma     ? PANEL
+                            : is_one_row ? target->warp_threads
+                                         : 8),
+            keys = tl_trips(s, key);
     if (is_wgmma && (a->state < 0 || keys % PANEL))
         return false;
     bool is_wide = tl_max64(width, tl_trips(s, scores.depth)) > WIDE_HEAD;
@@ -190,6 +260,12 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     placement l = {tl_layout_for(unit, true, &scores.rows, height, warps),
                    tl_layout_for(unit, false, &scores.columns, keys, 1), TL_NO_LOOP};
     result.columns.layout = tl_layout_for(unit, false, &result.columns, width, 1);
+    if (is_one_row) {
+        l.rows.count = 0;
+        l.keys = tl_lane_layout(&scores.columns, keys, tl_gcd(keys, target->warp_threads));
+        result.columns.layout =
+            tl_lane_layout(&result.columns, width, tl_gcd(keys, target->warp_threads));
+    }
     distribute_result(s, a, row, column, &l, &result.columns.layout);
 
     scores.place = keep_in_group(s, a->score.tile, &l, &scores.rows.layout, &scores.columns.layout);
@@ -209,7 +285,8 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
         return false;
 
     /* Scalar units share the weights too. Stages start on a round address. */
-    int64_t weights = unit == TL_UNIT_SCALAR ? height * keys * tl_type_bytes(TL_F32) : 0;
+    int64_t weights =
+        unit == TL_UNIT_SCALAR ? tl_layout_size(&l.rows) * keys * tl_type_bytes(TL_F32) : 0;
     int64_t fixed = scores.staged_bytes[0] + weights + 2 * (int64_t)TL_TMA_ALIGNMENT;
     int64_t stages =
         tl_min64(is_wgmma ? TMA_STAGES : 2, (target->shared_bytes - fixed) /
@@ -219,20 +296,27 @@ static bool try_unit(tl_schedule *s, const attention *a, tl_unit unit, const tl_
     return true;
 }
 
-bool tl_gpu_attention(tl_schedule *s, const tl_target *target)
+int tl_gpu_attention(tl_schedule *s, const tl_target *target)
 {
-    attention a;
+    attention a = {0};
     if (!find_attention(s, &a))
-        return false;
+        return -1;
     tl_inline_nest(s, a.weighted.tile);
+    int queries = tl_last_loop(row_loops(s, &a));
+    if (tl_trips(s, queries) < FEW_QUERIES) {
+        group_heads(s, &a);
+        if (a.state >= 0)
+            split_keys(s, &a, target);
+    }
     tl_unit unit =
         tl_min64(tl_unit_for(s, a.score.fold, target), tl_unit_for(s, a.weighted.fold, target));
     for (; unit != TL_UNIT_SCALAR; unit--) {
         tl_schedule attempt = tl_schedule_copy(s);
         if (try_unit(&attempt, &a, unit, target)) {
             *s = attempt;
-            return true;
+            return a.result;
         }
     }
-    return try_unit(s, &a, unit, target);
+    try_unit(s, &a, unit, target);
+    return a.result;
 }

@@ -51,6 +51,13 @@ static void add_scalar_modes(tl_thread_layout *layout, const tl_factor *factor, 
     tl_add_mode(layout, TL_MODE_REGISTERS, neighbours);
 }
 
+tl_thread_layout tl_lane_layout(const tl_factor *factor, int64_t size, int64_t lanes)
+{
+    tl_thread_layout layout = {.count = 0};
+    add_scalar_modes(&layout, factor, size, lanes);
+    return layout;
+}
+
 tl_thread_layout tl_layout_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t size,
                                int64_t warps)
 {
@@ -95,14 +102,23 @@ static tl_loops modes_between(tl_schedule *s, const tl_thread_layout *layout, in
 /* Makes a tile that was just staged arrive by TMA. False if TMA cannot read its operand. */
 static bool load_by_tma(tl_schedule *s, int tile, tl_loops panels, tl_loops rows, tl_loops columns)
 {
-    panels = tl_copies_of(s, panels);
-    int row = tl_fuse_loops(s, tl_copies_of(s, rows)),
-        column = tl_fuse_loops(s, tl_copies_of(s, columns));
-    if (row == TL_NO_LOOP || column == TL_NO_LOOP ||
-        tl_match_tma_tile(s->ir, tl_nest_open(tl_schedule_nest(s, tile)).values.at[0],
-                          tl_schedule_range(s, row), tl_schedule_range(s, column),
-                          &(tl_tma_tile){0}))
+    int column = tl_fuse_loops(s, tl_copies_of(s, columns)), row = TL_NO_LOOP;
+    rows = tl_copies_of(s, rows);
+    /* Rows that are not all in one line, as the pixels of an image, take several boxes. */
+    int boxes = 0;
+    for (; boxes < rows.count && column != TL_NO_LOOP; boxes++) {
+        tl_schedule attempt = tl_schedule_copy(s);
+        row = tl_fuse_loops(&attempt, tl_loops_between(rows, boxes, rows.count));
+        if (tl_match_tma_tile(s->ir, tl_nest_open(tl_schedule_nest(&attempt, tile)).values.at[0],
+                              tl_schedule_range(&attempt, row), tl_schedule_range(&attempt, column),
+                              &(tl_tma_tile){0}))
+            continue;
+        *s = attempt;
+        break;
+    }
+    if (column == TL_NO_LOOP || boxes == rows.count)
         return false;
+    panels = tl_join_loops(s, tl_copies_of(s, panels), tl_loops_between(rows, 0, boxes));
     for (int i = 0; i < panels.count; i++)
         tl_mark_loop(s, panels.at[i], TL_LOOP_UNROLLED);
     tl_mark_loop(s, row, TL_LOOP_TMA);
@@ -185,9 +201,14 @@ static bool pad(tl_schedule *s, const tl_block_gemm *p)
 
 bool tl_multiply_in_block(tl_schedule *s, tl_block_gemm *p, const tl_target *target)
 {
-    int64_t step = p->unit == TL_UNIT_SCALAR ? PATCH : instruction_of(s, p->fold, p->unit)->depth;
-    tl_split panels = p->unit == TL_UNIT_WGMMA && tl_trips(s, p->depth) != PANEL
-                          ? tl_split_loop(s, p->depth, PANEL)
+    const tl_dot_instruction *row = instruction_of(s, p->fold, p->unit);
+    int64_t step = row ? row->depth : PATCH,
+            panel = row ? TL_TMA_ROW_BYTES / tl_type_bytes(row->operands[0]) : 0;
+    if (row && p->unit == TL_UNIT_WGMMA && row->sums == TL_I32 &&
+        !(p->rows.runs_along_k && p->columns.runs_along_k))
+        return false;
+    tl_split panels = p->unit == TL_UNIT_WGMMA && tl_trips(s, p->depth) != panel
+                          ? tl_split_loop(s, p->depth, panel)
                           : (tl_split){TL_NO_LOOP, p->depth};
     tl_split k = tl_split_loop(s, panels.inner, step);
     bool is_padded = pad(s, p);

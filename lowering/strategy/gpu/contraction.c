@@ -6,6 +6,8 @@
  *       epilogue, from the registers; with wgmma, through shared memory and TMA
  *
  * With wgmma there is one block per multiprocessor, which takes tile after tile. */
+#include "ir/core/walk.h"
+#include "ir/index/index.h"
 #include "lowering/analysis/cost.h"
 #include "lowering/loops/gpu/tma_store.h"
 #include "lowering/strategy/gpu/gpu.h"
@@ -13,7 +15,13 @@
 
 #include <math.h>
 
-enum { MBARRIER_BYTES = 256, NEIGHBOURING_ROWS = 16, MOST_TILES = 8, OPEN_SIDE = 128 };
+enum {
+    MBARRIER_BYTES = 256,
+    NEIGHBOURING_ROWS = 16,
+    MOST_TILES = 8,
+    MANY_ROW_TILES = 8,
+    OPEN_SIDE = 128
+};
 
 typedef struct tile {
     int64_t m, n;
@@ -122,10 +130,10 @@ static tile choose_tile(const tl_schedule *s, const tl_kernel_shape *shape, tl_u
 }
 
 /* Tiles that run at the same time should cover a square, whose operands then stay in the cache. */
-static tl_loops order_tiles(tl_schedule *s, tl_loops batch, int m, int n)
+static tl_loops order_tiles(tl_schedule *s, tl_loops batch, int m, int n, int64_t band)
 {
     int64_t rows = tl_has_fixed_trips(s, TL_LOOPS(m)) && tl_trips(s, n) > 1
-                       ? tl_min64(tl_trips(s, m), NEIGHBOURING_ROWS)
+                       ? tl_min64(tl_trips(s, m), band)
                        : 1;
     while (tl_trips(s, m) % rows)
         rows--;
@@ -135,42 +143,61 @@ static tl_loops order_tiles(tl_schedule *s, tl_loops batch, int m, int n)
     return tl_join_loops(s, batch, TL_LOOPS(bands.outer, n, bands.inner));
 }
 
-static void spread_tiles(tl_schedule *s, tl_loops tiles, tl_unit unit, const tl_target *target)
+/* Blocks in a cluster take tiles above one another, and share the copies of their columns' operand.
+ * That pays once there are enough tiles for L2 to be the limit. */
+static bool wants_clusters(tl_schedule *s, tl_unit unit, tile size, tl_loops batch, int m, int n,
+                           const tl_target *target)
 {
+    if (unit != TL_UNIT_WGMMA || size.m_warps < 2 || m == TL_NO_LOOP)
+        return false;
+    bool has_pairs = tl_has_fixed_trips(s, TL_LOOPS(m))
+                         ? tl_trips(s, m) % TL_CLUSTER_BLOCKS == 0
+                         : tl_least_trips(s, TL_LOOPS(m)) >= MANY_ROW_TILES;
+    return has_pairs &&
+           2 * tl_total_trips(s, tl_join_loops(s, batch, TL_LOOPS(m, n))) > target->workers &&
+           tl_turn_knob(s, TL_KNOB_CLUSTER, TL_CLUSTER_BLOCKS) > 1;
+}
+
+/* `rank` is the loop over a cluster's blocks, if there is one. */
+static void spread_tiles(tl_schedule *s, tl_loops tiles, int rank, tl_unit unit,
+                         const tl_target *target)
+{
+    int64_t at_once = tl_max64(target->workers / tl_trips(s, rank), 1);
     if (unit == TL_UNIT_WGMMA &&
-        (!tl_has_fixed_trips(s, tiles) || tl_total_trips(s, tiles) > target->workers)) {
-        tl_split rounds = tl_split_loop(s, tl_fuse_loops(s, tiles), target->workers);
-        tl_reorder_loops(s, TL_LOOPS(rounds.inner, rounds.outer));
+        (!tl_has_fixed_trips(s, tiles) || tl_total_trips(s, tiles) > (double)at_once)) {
+        tl_split rounds = tl_split_loop(s, tl_fuse_loops(s, tiles), at_once);
+        tl_reorder_loops(s, tl_join_loops(s, TL_LOOPS(rounds.inner, rank), TL_LOOPS(rounds.outer)));
         tiles = tl_join_loops(s, TL_LOOPS(rounds.inner), TL_NO_LOOPS);
     }
     for (int i = 0; i < tiles.count; i++)
         tl_mark_loop(s, tiles.at[i], TL_LOOP_PARALLEL);
+    tl_mark_loop(s, rank, TL_LOOP_CLUSTER);
 }
 
 static int64_t block_of_k(const tl_schedule *s, const tl_kernel_shape *shape, int depth,
                           tl_unit unit)
 {
-    if (unit == TL_UNIT_WGMMA)
-        return units[unit].block_bytes / 2;
     tl_node *product = product_of(s, shape);
-    int bytes = tl_type_bytes(unit == TL_UNIT_MMA ? before_widening(tl_left(product))->type
-                                                  : product->type);
-    int64_t length = tl_turn_knob(s, TL_KNOB_K_BLOCK, units[unit].block_bytes / tl_max64(bytes, 2));
+    int bytes = unit == TL_UNIT_SCALAR ? (int)tl_max64(tl_type_bytes(product->type), 2)
+                                       : tl_type_bytes(before_widening(tl_left(product))->type);
+    if (unit == TL_UNIT_WGMMA)
+        return units[unit].block_bytes / bytes;
+    int64_t length = tl_turn_knob(s, TL_KNOB_K_BLOCK, units[unit].block_bytes / bytes);
     if (tl_has_fixed_trips(s, TL_LOOPS(depth)))
         length = tl_min64(length, tl_power_of_two_above(tl_trips(s, depth)));
-    return tl_max64(length, unit == TL_UNIT_SCALAR ? 4 : 16);
+    return tl_max64(length, unit == TL_UNIT_SCALAR ? 4 : bytes == 1 ? 32 : 16);
 }
 
 static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
                      const tl_target *target)
 {
     int fold = shape->inner.at[0], depth = tl_loops_of(s, fold, true).at[0];
+    tl_split k = tl_split_loop(s, depth, block_of_k(s, shape, depth, unit));
     tile size = choose_tile(s, shape, unit, target);
     tl_block_gemm p = {unit, fold,
                        .threads = size.m_warps * size.n_warps * units[unit].warp_threads,
                        .rows = tl_inspect_factor(s, fold, !shape->n_operand),
                        .columns = tl_inspect_factor(s, fold, shape->n_operand)};
-    tl_split k = tl_split_loop(s, depth, block_of_k(s, shape, depth, unit));
     if (unit == TL_UNIT_WGMMA && tl_has_fixed_trips(s, TL_LOOPS(k.outer)) &&
         tl_trips(s, k.outer) < 2)
         return false;
@@ -180,9 +207,14 @@ static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
     tl_thread_layout columns = p.columns.layout =
         tl_layout_for(unit, false, &p.columns, size.n, size.n_warps);
     int m = tl_distribute(s, shape->m, &rows), n = tl_distribute(s, shape->n, &columns);
-    tl_loops tiles = order_tiles(s, shape->batch, m, n);
-    p.place = tl_arrange_layouts(s, tiles, &rows, &columns);
-    spread_tiles(s, tiles, unit, target);
+    tl_split pairs = wants_clusters(s, unit, size, shape->batch, m, n, target)
+                         ? tl_split_loop(s, m, TL_CLUSTER_BLOCKS)
+                         : (tl_split){m, TL_NO_LOOP};
+    tl_loops tiles =
+        order_tiles(s, shape->batch, pairs.outer, n, NEIGHBOURING_ROWS / tl_trips(s, pairs.inner));
+    p.place =
+        tl_arrange_layouts(s, tl_join_loops(s, tiles, TL_LOOPS(pairs.inner)), &rows, &columns);
+    spread_tiles(s, tiles, pairs.inner, unit, target);
 
     p.rows.layout = rows;
     p.columns.layout = columns;
@@ -204,6 +236,40 @@ static bool try_unit(tl_schedule *s, const tl_kernel_shape *shape, tl_unit unit,
     tl_pipeline_loop(s, k.outer, tl_min64(stages, TL_MOST_STAGES));
     tl_unroll_layout(s, &columns, true);
     return true;
+}
+
+/* Whether some index moves by one both with a loop and with a folded one. */
+static bool slides_window(const tl_schedule *s, int fold, int loop)
+{
+    tl_nodes reads = tl_reads_in(s->ir, tl_nest_values_tuple(tl_schedule_nest(s, fold)));
+    TL_EACH(read, TL_ITEMS(reads))
+        TL_EACH(index, tl_read_position(read))
+            if (index->free.count > 1 &&
+                tl_ix_stride(s->ir, index, tl_schedule_range(s, loop)) == tl_ix(s->ir, 1))
+                return true;
+    return false;
+}
+
+tl_loops tl_align_rows(tl_schedule *s, int fold, tl_loops rows, const tl_target *target)
+{
+    enum { SYMBOLIC_BOX = 16 };
+    static const int boxes[] = {64, 16, 8};
+    int last = tl_last_loop(rows);
+    if (rows.count < 2 || tl_unit_for(s, fold, target) != TL_UNIT_WGMMA ||
+        !slides_window(s, fold, last))
+        return rows;
+    int64_t length = tl_trips(s, last);
+    for (int i = 0; i < TL_COUNT(boxes); i++) {
+        bool suits = tl_has_fixed_trips(s, TL_LOOPS(last))
+                         ? 7 * tl_round_up(length, boxes[i]) <= 8 * length
+                         : boxes[i] == SYMBOLIC_BOX;
+        if (!suits)
+            continue;
+        tl_split parts = tl_split_loop(s, last, boxes[i]);
+        return tl_join_loops(s, tl_loops_between(rows, 0, rows.count - 1),
+                             TL_LOOPS(parts.outer, parts.inner));
+    }
+    return rows;
 }
 
 void tl_gpu_contraction(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)

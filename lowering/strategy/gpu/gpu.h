@@ -68,6 +68,8 @@ tl_factor tl_inspect_factor(const tl_schedule *s, int fold, int operand);
 /* How a unit distributes `size` rows or columns over `warps` warps, or groups of four for wgmma. */
 tl_thread_layout tl_layout_for(tl_unit unit, bool is_rows, const tl_factor *factor, int64_t size,
                                int64_t warps);
+/* For a product with a single row: its columns over some lanes. */
+tl_thread_layout tl_lane_layout(const tl_factor *factor, int64_t size, int64_t lanes);
 
 /* False if the operands do not suit the unit after all, which spoils the schedule. */
 bool tl_multiply_in_block(tl_schedule *s, tl_block_gemm *p, const tl_target *target);

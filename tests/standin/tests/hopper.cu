@@ -176,3 +176,40 @@ extern "C" __global__ void __launch_bounds__(32)
     if (fault != NO_LAST_WAIT)
         tl_tma_store_wait<0>();
 }
+
+/* ---- Two blocks take turns to copy a box of 8 rows into both, and each stores half of it ---- */
+
+extern "C" __global__ void __launch_bounds__(128) TL_CLUSTER
+    paired(const __grid_constant__ tl_tensor_map b, unsigned *c, int planted)
+{
+    const int fault = FAULT(planted), rank = blockIdx.x, TURNS = 8, BOX = 1024;
+    TL_SHARED_MEMORY(shared);
+    unsigned char *full = shared + BOX, *empty = full + 8;
+    if (threadIdx.x == 0) {
+        tl_barrier_init(full, 1);
+        tl_barrier_init(empty, fault == LOCAL_RELEASE ? 32 : 64);
+        tl_barrier_init_fence();
+    }
+    if (fault == NO_BARRIER)
+        __syncthreads();
+    else
+        tl_cluster_barrier();
+    if (fault != NO_EARLIER_WAIT)
+        tl_await_earlier();
+    for (int i = 0; i < TURNS && threadIdx.x == 32; i++) {
+        tl_barrier_wait(empty, i % 2 ^ 1);
+        tl_barrier_expect(full, BOX);
+        if (i % 2 == rank || fault == BOTH_COPY)
+            tl_tma_multicast(shared, &b, full, 0, 8 * i);
+    }
+    for (int i = 0; i < TURNS && threadIdx.x < 32; i++) {
+        tl_barrier_wait(full, i % 2);
+        for (int row = 4 * rank; row < 4 * rank + 4; row++)
+            c[(8 * i + row) * 32 + threadIdx.x] = ((unsigned *)shared)[32 * row + (threadIdx.x ^ 4 * row)];
+        for (int block = 0; block < 2; block++)
+            if (fault != LOCAL_RELEASE || block == rank)
+                tl_barrier_arrive_at(empty, block);
+    }
+    if (threadIdx.x == 32 && fault != NO_LAST_WAIT)
+        tl_barrier_wait(empty, TURNS % 2 ^ 1);
+}

@@ -16,7 +16,7 @@
     LANE_SKIPS, NO_INIT_FENCE, WRONG_PARITY, NO_EMPTY_WAIT, NO_FULL_WAIT, FEW_BYTES, MANY_BYTES,   \
     FEW_ARRIVALS, EARLY_RELEASE, BOX_MISALIGNED, ODD_START, GREEDY_CLAIM, NO_WGMMA_FENCE,          \
     WRONG_STRIDE, TOUCHED_ACCUMULATOR, NO_LAST_WAIT, NO_ASYNC_FENCE, LATE_ASYNC_FENCE,             \
-    NO_STORE_WAIT
+    NO_STORE_WAIT, LOCAL_RELEASE, BOTH_COPY, NO_EARLIER_WAIT
 // clang-format on
 enum { FAULTS };
 
@@ -128,7 +128,24 @@ typedef struct job {
     shape shape;
     CUdeviceptr c;
     size_t element_bytes;
+    bool starts_early;
 } job;
+
+/* Twice in a graph, where the second may start before the first has ended. */
+static void launch_early(CUDA_KERNEL_NODE_PARAMS kernel)
+{
+    CUgraph graph;
+    CUgraphExec executable;
+    CUgraphNode nodes[2];
+    CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                            .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    assert_cuda(cuGraphCreate(&graph, 0));
+    for (int i = 0; i < 2; i++)
+        assert_cuda(cuGraphAddKernelNode(&nodes[i], graph, NULL, 0, &kernel));
+    assert_cuda(cuGraphAddDependencies(graph, &nodes[0], &nodes[1], &edge, 1));
+    assert_cuda(cuGraphInstantiate(&executable, graph, 0));
+    assert_cuda(cuGraphLaunch(executable, NULL));
+}
 
 static const char *run(job j, void **arguments)
 {
@@ -138,8 +155,12 @@ static const char *run(job j, void **arguments)
     assert_cuda(cuModuleGetFunction(&function, module, j.kernel));
     assert_cuda(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                    j.shared_bytes));
-    assert_cuda(cuLaunchKernel(function, j.blocks, 1, 1, j.threads, 1, 1, j.shared_bytes, NULL,
-                               arguments, NULL));
+    if (j.starts_early)
+        launch_early((CUDA_KERNEL_NODE_PARAMS){function, j.blocks, 1, 1, j.threads, 1, 1,
+                                               j.shared_bytes, .kernelParams = arguments});
+    else
+        assert_cuda(cuLaunchKernel(function, j.blocks, 1, 1, j.threads, 1, 1, j.shared_bytes, NULL,
+                                   arguments, NULL));
     size_t bytes = j.element_bytes * j.shape.m * j.shape.n;
     char *c = malloc(bytes);
     start_listening();
@@ -158,7 +179,8 @@ static const char *run_ampere(shape s, int fault)
     CUdeviceptr a = matrix(SEED_A, s.m, s.k, BF16, false),
                 b = matrix(SEED_B, s.k, s.n, BF16, false);
     CUdeviceptr c = allocate(sizeof(float) * s.m * s.n);
-    return run((job){ampere_cubin, "ampere", (s.m + 63) / 64 * (s.n / 64), 128, 29184, s, c, F32},
+    return run((job){ampere_cubin, "ampere", (s.m + 63) / 64 * (s.n / 64), 128, 29184, s, c,
+                     .element_bytes = F32},
                (void *[]){&a, &b, &c, &s.m, &s.n, &s.k, &fault});
 }
 
@@ -167,7 +189,8 @@ static const char *run_warp(const char *kernel, int fault)
     shape s = {16, 8, 16};
     CUdeviceptr a = matrix(SEED_A, s.m, s.k, F32, false), b = matrix(SEED_B, s.k, s.n, F32, false);
     CUdeviceptr c = allocate(sizeof(float) * s.m * s.n);
-    return run((job){ampere_cubin, kernel, 1, 32, 768, s, c, F32}, (void *[]){&a, &b, &c, &fault});
+    return run((job){ampere_cubin, kernel, 1, 32, 768, s, c, .element_bytes = F32},
+               (void *[]){&a, &b, &c, &fault});
 }
 
 enum { RING_BYTES = 18 * 8192 + 48 };
@@ -177,7 +200,7 @@ static const char *run_ring(const char *cubin, shape s, int blocks, int fault)
     CUdeviceptr c = allocate((size_t)BF16 * s.m * s.n);
     CUtensorMap a = map_of(matrix(SEED_A, s.m, s.k, BF16, false), s.m, s.k, 128);
     CUtensorMap b = map_of(matrix(SEED_B, s.k, s.n, BF16, false), s.k, s.n, 64);
-    return run((job){cubin, "hopper", blocks, 384, RING_BYTES, s, c, BF16},
+    return run((job){cubin, "hopper", blocks, 384, RING_BYTES, s, c, .element_bytes = BF16},
                (void *[]){&a, &b, &c, &s.m, &s.n, &s.k, &fault});
 }
 
@@ -198,22 +221,36 @@ static const char *run_tile(bool transposed, int fault)
                      3 * 8192 + 8,
                      {64, 64, 64},
                      c,
-                     F32},
+                     .element_bytes = F32},
                (void *[]){&a, &b, &c, &fault});
 }
 
-/* What it copies is the product itself. */
-static const char *run_store(shape unused, int fault)
+/* For kernels that only copy: the product itself. */
+static CUdeviceptr finished_product(void)
 {
-    (void)unused;
     uint16_t product[64][64];
     for (int i = 0; i < 64 * 64; i++) {
         float x = element(SEED_A, i / 64, 0) * element(SEED_B, 0, i % 64);
         memcpy(&product[i / 64][i % 64], (char *)&x + sizeof x - BF16, BF16);
     }
-    CUdeviceptr from = upload(product, sizeof product), c = allocate(sizeof product);
+    return upload(product, sizeof product);
+}
+
+static const char *run_paired(shape unused, int fault)
+{
+    (void)unused;
+    CUtensorMap from = map_of(finished_product(), 64, 64, 8);
+    CUdeviceptr c = allocate(sizeof(uint16_t[64][64]));
+    return run((job){hopper_cubin, "paired", 2, 128, 1024 + 16, {64, 64, 1}, c, BF16, true},
+               (void *[]){&from, &c, &fault});
+}
+
+static const char *run_store(shape unused, int fault)
+{
+    (void)unused;
+    CUdeviceptr from = finished_product(), c = allocate(sizeof(uint16_t[64][64]));
     CUtensorMap to = map_of(c, 64, 64, 16);
-    return run((job){hopper_cubin, "stored", 1, 32, 4096, {64, 64, 1}, c, BF16},
+    return run((job){hopper_cubin, "stored", 1, 32, 4096, {64, 64, 1}, c, .element_bytes = BF16},
                (void *[]){&from, &to, &fault});
 }
 
@@ -235,6 +272,7 @@ static void products_are_exact_in_both_orders(void **state)
         assert_string_equal(run_tile(true, SOUND), "");
         assert_string_equal(run_tile(false, SOUND), "");
         assert_string_equal(run_store(cube, SOUND), "");
+        assert_string_equal(run_paired(cube, SOUND), "");
     }
 }
 
@@ -271,6 +309,11 @@ static const struct {
     {run_store, NO_ASYNC_FENCE, "missing fence", "tl_tma_store("},
     {run_store, NO_BARRIER, "", "tl_"},
     {run_store, NO_LAST_WAIT, "without having waited for a TMA store", "tl_tma_store("},
+    {run_paired, NO_BARRIER, "", "tl_tma_multicast"},
+    {run_paired, LOCAL_RELEASE, "race", "tl_"},
+    {run_paired, BOTH_COPY, "is still writing", "tl_tma_multicast"},
+    {run_paired, NO_LAST_WAIT, "which has ended", "tl_barrier_arrive_at"},
+    {run_paired, NO_EARLIER_WAIT, "has not waited for the kernel before it", "tl_tma_multicast"},
 };
 
 static void faults_are_caught_in_both_orders(void **state)
@@ -344,7 +387,7 @@ static const char *load_from(layout l)
     CUdeviceptr c = allocate((size_t)BF16 * s.m * s.n);
     l.data = matrix(SEED_B, 64, 64, BF16, false);
     assert_cuda(encode(&b, l));
-    return run((job){hopper_cubin, "hopper", 1, 384, RING_BYTES, s, c, BF16},
+    return run((job){hopper_cubin, "hopper", 1, 384, RING_BYTES, s, c, .element_bytes = BF16},
                (void *[]){&a, &b, &c, &s.m, &s.n, &s.k, &fault});
 }
 
