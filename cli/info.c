@@ -9,7 +9,7 @@
 static const char help[] =
     "Usage: tenlo info [MODEL.onnx] [OPTION]...\n"
     "Describes this build and its devices, or else a model's inputs, outputs and operators.\n"
-    "The exit status is 1 for a model that cannot run.\n";
+    "For a model that cannot run, it lists all that stops it, and the exit status is 1.\n";
 
 static const char *on_or_off(bool on)
 {
@@ -95,11 +95,16 @@ static bool guess_sizes(const cli_job *job)
     enum { TYPICAL_SIZE = 64 };
     bool any = false;
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
-        for (int d = 0; d < port.rank; d++)
+    for (int k = 0; k < job->input_count; k++)
+        for (int d = 0; tl_onnx_input(job->model, k, &port) == TL_OK && d < port.rank; d++)
             if (port.dims[d] < 0)
                 any |= tl_onnx_fix_dim(job->model, port.dim_names[d], TYPICAL_SIZE) == TL_OK;
     return any;
+}
+
+static bool may_be_guess(tl_status status)
+{
+    return status == TL_ERR_SHAPE || status == TL_ERR_ARGUMENT;
 }
 
 static bool blame_same_node(const char *message, const char *other)
@@ -108,26 +113,66 @@ static bool blame_same_node(const char *message, const char *other)
     return end && strncmp(message, other, (size_t)(end - message)) == 0;
 }
 
+typedef struct listing {
+    bool has_guessed_sizes;
+    char *first; /* certain obstacle */
+} listing;
+
+static void print_obstacle(void *state, const tl_onnx_obstacle *obstacle)
+{
+    listing *list = state;
+    if (list->has_guessed_sizes && may_be_guess(obstacle->status))
+        return;
+    tool_print("obstacle  %s%s\n", obstacle->message,
+               obstacle->is_certain ? "" : " (if its branch is taken)");
+    if (obstacle->is_certain && !list->first)
+        list->first = tool_format("%s", obstacle->message);
+}
+
 /* A model may need fixed sizes. Then a size that does not fit is the fault of the guess, unless the
  * same node fails either way. */
-static bool check_model(cli_job *job)
+static bool check_model(cli_job *job, bool *is_complete)
 {
-    bool is_complete;
-    if (!cli_job_check_operators(job) || !check_ports(job, &is_complete))
+    if (!cli_job_check_operators(job) || !check_ports(job, is_complete))
         return false;
     tl_status open = cli_job_try_import(job);
-    if (open == TL_OK || (!is_complete && open == TL_ERR_ARGUMENT))
+    if (open == TL_OK || (!*is_complete && open == TL_ERR_ARGUMENT))
         return true;
-    if (!is_complete || !guess_sizes(job))
+    if (!*is_complete || !guess_sizes(job))
         return false;
     char *obstacle = tool_format("%s", tool_error());
     tl_status fixed = cli_job_try_import(job);
-    bool may_be_guess = fixed == TL_ERR_SHAPE || fixed == TL_ERR_ARGUMENT;
     bool ok = fixed == TL_OK ||
-              (may_be_guess && !(fixed == open && blame_same_node(obstacle, tool_error())));
-    if (!ok && may_be_guess)
+              (may_be_guess(fixed) && !(fixed == open && blame_same_node(obstacle, tool_error())));
+    if (!ok && may_be_guess(fixed))
         tool_fail("%s", obstacle);
     free(obstacle);
+    return ok;
+}
+
+static bool has_open_sizes(const cli_job *job)
+{
+    tl_onnx_port port;
+    for (int k = 0; k < job->input_count; k++)
+        for (int d = 0; tl_onnx_input(job->model, k, &port) == TL_OK && d < port.rank; d++)
+            if (port.dims[d] < 0)
+                return true;
+    return false;
+}
+
+/* An import stops at its first failure, or at an input that waits for a value. The list goes on. */
+static bool list_obstacles(cli_job *job)
+{
+    listing list = {.has_guessed_sizes = has_open_sizes(job)};
+    bool is_complete = false, ok = check_model(job, &is_complete);
+    if (ok && is_complete)
+        return true;
+    list.first = ok ? NULL : tool_format("%s", tool_error());
+    guess_sizes(job);
+    ok = tool_ok(tl_onnx_diagnose(job->model, print_obstacle, &list)) && !list.first;
+    if (list.first)
+        tool_fail("%s", list.first);
+    free(list.first);
     return ok;
 }
 
@@ -140,7 +185,7 @@ int cli_info_command(int argc, char **argv)
         ok = cli_job_load(&job, cli_model_operand(&options, "info"), &options);
         if (ok)
             print_model(&job);
-        ok = ok && check_model(&job);
+        ok = ok && list_obstacles(&job);
         cli_job_close(&job);
     } else {
         print_machine(&options);

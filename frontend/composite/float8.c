@@ -80,3 +80,50 @@ tl_tensor *tl_encode_float8(tl_context *cx, tl_tensor *x, const tl_float8 *f, bo
         is_negative = tl_and(cx, is_negative, tl_ne(cx, code, tl_int(cx, 0)));
     return tl_where(cx, is_negative, tl_or(cx, code, tl_int(cx, SIGN)), code);
 }
+
+tl_tensor *tl_decode_finite_float(tl_context *cx, tl_tensor *codes, const tl_finite_float *f)
+{
+    tl_tensor *sign = tl_int(cx, 1 << (f->bits - 1));
+    tl_tensor *magnitude = tl_and(cx, codes, tl_int(cx, (1 << (f->bits - 1)) - 1));
+    tl_tensor *bits = as_f16_bits(cx, magnitude, &(tl_float8){.fraction_bits = f->fraction_bits});
+    tl_tensor *value = scaled_f16(cx, bits, F16_BIAS - f->bias);
+    return tl_where(cx, tl_eq(cx, tl_and(cx, codes, sign), sign), tl_neg(cx, value), value);
+}
+
+tl_tensor *tl_encode_finite_float(tl_context *cx, tl_tensor *x, const tl_finite_float *f)
+{
+    int sign = 1 << (f->bits - 1);
+    x = tl_widened(cx, x);
+    tl_tensor *largest = tl_int(cx, sign - 1);
+    tl_tensor *code = unbounded_code(
+        cx, tl_abs(cx, x), &(tl_float8){.fraction_bits = f->fraction_bits, .bias = f->bias});
+    code = tl_cast(cx, tl_minimum(cx, code, largest), TL_U8);
+    code = tl_where(cx, tl_lt(cx, bits_of(cx, x), tl_int(cx, 0)), tl_or(cx, code, tl_int(cx, sign)),
+                    code);
+    return tl_where(cx, tl_isnan(cx, x), largest, code);
+}
+
+enum { POWER_BIAS = 127, POWER_NAN = 255 };
+
+tl_tensor *tl_decode_power_of_two(tl_context *cx, tl_tensor *codes)
+{
+    tl_tensor *bits = tl_shift_left(cx, tl_cast(cx, codes, TL_I32), tl_int(cx, 23));
+    tl_tensor *value =
+        tl_maximum(cx, tl_bitcast(cx, bits, TL_F32), tl_float(cx, ldexp(1, -POWER_BIAS)));
+    return tl_where(cx, tl_eq(cx, codes, tl_int(cx, POWER_NAN)), tl_float(cx, NAN), value);
+}
+
+/* In f64, where the least of these powers is a normal number. */
+tl_tensor *tl_encode_power_of_two(tl_context *cx, tl_tensor *x, tl_power_rounding rounding,
+                                  bool saturates)
+{
+    static const int64_t carries[] = {
+        [TL_NEXT_POWER] = (INT64_C(1) << 52) - 1, [TL_NEAREST_POWER] = INT64_C(1) << 51};
+    x = tl_abs(cx, tl_cast(cx, x, TL_F64));
+    tl_tensor *bits = tl_add(cx, bits_of(cx, x), tl_int(cx, carries[rounding]));
+    tl_tensor *code =
+        tl_sub(cx, tl_shift_right(cx, bits, tl_int(cx, 52)), tl_int(cx, 1023 - POWER_BIAS));
+    tl_tensor *nearest = tl_clamp(cx, code, tl_int(cx, 0), tl_int(cx, POWER_NAN - 1));
+    tl_tensor *is_nan = saturates ? tl_isnan(cx, x) : tl_ne(cx, code, nearest);
+    return tl_where(cx, is_nan, tl_int(cx, POWER_NAN), tl_cast(cx, nearest, TL_U8));
+}

@@ -36,6 +36,11 @@ tl_tensor *tl_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times, t
     return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
 }
 
+tl_tensor *tl_shared(tl_context *cx, tl_list indices, tl_tensor *scalar)
+{
+    return tl_at(cx, tl_compute(cx, indices, scalar), indices);
+}
+
 tl_tensor *tl_widened(tl_context *cx, tl_tensor *x)
 {
     tl_dtype dtype = tl_dtype_of(x);

@@ -28,6 +28,9 @@ tl_tensor *tl_along(tl_context *cx, tl_tensor *values, int axis, int rank);
 /* x with each position on an axis repeated `times` times, until the axis has the given extent. */
 tl_tensor *tl_repeat(tl_context *cx, tl_tensor *x, int axis, tl_tensor *times, tl_extent extent);
 
+/* The scalar, read from a tensor over just these indices. Its readers can then share the work. */
+tl_tensor *tl_shared(tl_context *cx, tl_list indices, tl_tensor *scalar);
+
 /* x in a type to do a formula's steps in: f32 for 16-bit floats, and f64 for integers. */
 tl_tensor *tl_widened(tl_context *cx, tl_tensor *x);
 

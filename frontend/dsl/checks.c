@@ -165,6 +165,21 @@ void tl_check_indices(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis
              (tl_request){.op = TL_OP_GATHER, .inputs = TL_LIST(indices, x), .axis = axis});
 }
 
+static tl_node *demand_positions(tl_request *r)
+{
+    tl_node *positions = tl_as_operand(r, r->inputs.at[0]);
+    tl_axes at = tl_axis_ranges(r->ir, tl_dims(positions));
+    tl_check_position(r, TL_ITEMS(at), tl_element(r->ir, positions, TL_ITEMS(at)), r->inputs.at[1],
+                      r->axis);
+    return NULL;
+}
+
+void tl_check_positions(tl_context *cx, tl_tensor *positions, tl_tensor *x, int axis)
+{
+    tl_build(cx, demand_positions,
+             (tl_request){.op = TL_OP_GATHER, .inputs = TL_LIST(positions, x), .axis = axis});
+}
+
 /* ---- Bound inputs ---- */
 
 static tl_node *differs(tl_ir *ir, tl_node *a, tl_node *b)

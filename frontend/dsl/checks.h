@@ -16,6 +16,9 @@ void tl_check_gathered(tl_request *r, tl_node *indices, tl_node *x, int axis);
 /* tl_check_gathered as a builder. */
 void tl_check_indices(tl_context *cx, tl_tensor *indices, tl_tensor *x, int axis);
 
+/* The same where a negative index is out of range. */
+void tl_check_positions(tl_context *cx, tl_tensor *positions, tl_tensor *x, int axis);
+
 /* tl_scatter_reduce, or with a NULL reducer tl_scatter, for positions that have their checks. */
 tl_tensor *tl_scatter_unchecked(tl_context *cx, const tl_reducer *reducer, tl_tensor *x,
                                 tl_list indices, tl_list position, tl_tensor *element);

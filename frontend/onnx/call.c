@@ -26,15 +26,25 @@ bool tl_onnx_has_arg(const tl_onnx_call *call, int k)
     return k < call->input_count && call->node->inputs[k] != TL_ONNX_ABSENT;
 }
 
-static int take_input(tl_onnx_call *call, int k)
+tl_onnx_slot *tl_onnx_slot_arg(tl_onnx_call *call, int k)
 {
     if (!tl_onnx_has_arg(call, k))
         tl_onnx_refuse(call, TL_ERR_FILE, "input %d is missing", k);
-    const tl_onnx_slot *slot = &call->importer->slots[call->node->inputs[k]];
-    if (!slot->known && !slot->tensor)
+    tl_onnx_slot *slot = &call->importer->slots[call->node->inputs[k]];
+    if (!tl_onnx_is_set(slot))
         tl_onnx_refuse(call, TL_ERR_FILE, "input %d ('%s') belongs to a branch that is not taken",
                        k, call->node->proto->input[k]);
     call->input_taken[k] = true;
+    return slot;
+}
+
+static int take_input(tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = tl_onnx_slot_arg(call, k);
+    if (!tl_onnx_is_tensor(slot))
+        tl_onnx_refuse(call, TL_ERR_TYPE, "input %d ('%s') must be a tensor, but is %s", k,
+                       call->node->proto->input[k],
+                       slot->sequence ? "a sequence" : "an empty optional");
     return call->node->inputs[k];
 }
 
@@ -216,6 +226,11 @@ void tl_onnx_require_attr(tl_onnx_call *call, const char *name)
         tl_onnx_refuse(call, TL_ERR_FILE, "attribute '%s' is missing", name);
 }
 
+void tl_onnx_ignore_attr(tl_onnx_call *call, const char *name)
+{
+    take_attribute(call, name, ANY);
+}
+
 int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback)
 {
     const TlPb__Attribute *attribute = take_attribute(call, name, INT);
@@ -370,7 +385,7 @@ tl_tensor *tl_onnx_known_result(tl_onnx_call *call, const tl_array *value)
 
 void tl_onnx_forward(tl_onnx_call *call, int input, int output)
 {
-    int value = take_input(call, input);
+    const tl_onnx_slot *slot = tl_onnx_slot_arg(call, input);
     if (tl_onnx_wants(call, output))
-        call->importer->slots[call->node->outputs[output]] = call->importer->slots[value];
+        call->importer->slots[call->node->outputs[output]] = *slot;
 }

@@ -15,7 +15,7 @@ typedef struct binding {
     const char *inner, *outer;
 } binding;
 
-/* The main graph, a function's body or a branch. */
+/* The main graph, a function's body or a subgraph. */
 typedef struct scope {
     const struct scope *parent; /* of a branch, which may read its values */
     const char *prefix;
@@ -24,6 +24,7 @@ typedef struct scope {
     const TlPb__Node *call;         /* of that function */
     int64_t opset;
     tl_onnx_guard guard;
+    bool is_in_body;
     int depth;
 } scope;
 
@@ -146,7 +147,7 @@ static void add_node(flattener *f, const scope *s, const TlPb__Node *proto, cons
                      const tl_onnx_rule *rule)
 {
     TL_PUSH(f->arena, &f->model->nodes,
-            {proto, f->model->nodes.count, kind, rule, s->opset, s->guard,
+            {proto, f->model->nodes.count, kind, rule, s->opset, s->guard, s->is_in_body,
              .input_count = (int)proto->n_input, .output_count = (int)proto->n_output});
 }
 
@@ -179,6 +180,7 @@ static scope inner_scope(flattener *f, const scope *s, const TlPb__Node *node, c
     return (scope){.prefix = prefixed(f, label, tl_format(f->arena, "#%d/", f->inner_nodes++)),
                    .opset = s->opset,
                    .guard = s->guard,
+                   .is_in_body = s->is_in_body,
                    .depth = s->depth + 1};
 }
 
@@ -221,35 +223,82 @@ static void add_graph(flattener *f, const scope *s, const TlPb__Graph *graph)
     add_nodes(f, s, graph->node, graph->n_node);
 }
 
+/* NULL unless the node has a graph of that name. */
+static const TlPb__Graph *graph_attribute(flattener *f, const scope *s, const TlPb__Node *node,
+                                          const char *name)
+{
+    const TlPb__Attribute *attribute = find_attribute(node->attribute, node->n_attribute, name);
+    if (!attribute)
+        return NULL;
+    ProtobufCBinaryData bytes = tl_onnx_place(attribute->g);
+    if (s->function)
+        tl_onnx_count_fields(f->arena, &f->inner_fields, bytes.len / FIELD_BYTES);
+    return (TlPb__Graph *)tl_onnx_unpack(f->arena, &tl_pb__graph__descriptor, bytes,
+                                         &f->inner_fields);
+}
+
+static scope subgraph_scope(flattener *f, const scope *s, const TlPb__Node *node, const char *name)
+{
+    scope inner = inner_scope(f, s, node, name);
+    inner.parent = s;
+    inner.function = s->function;
+    inner.call = s->call;
+    return inner;
+}
+
+static void add_subgraph(flattener *f, scope *s, const TlPb__Graph *graph, char **results)
+{
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        define(f, s, graph->initializer[i]->name);
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t k = 0; k < graph->node[i]->n_output; k++)
+            define(f, s, graph->node[i]->output[k]);
+    sort_bindings(s);
+    add_graph(f, s, graph);
+    for (size_t k = 0; k < graph->n_output; k++)
+        results[k] = outer_name(f, s, graph->output[k]->name);
+}
+
 static void add_branch(flattener *f, const scope *s, const TlPb__Node *node, tl_onnx_guard guard,
                        char **results)
 {
     const char *name = guard.when ? "then_branch" : "else_branch";
-    const TlPb__Attribute *attribute = find_attribute(node->attribute, node->n_attribute, name);
-    const TlPb__Graph *graph =
-        attribute ? (TlPb__Graph *)tl_onnx_unpack(f->arena, &tl_pb__graph__descriptor,
-                                                  tl_onnx_place(attribute->g), &f->inner_fields)
-                  : NULL;
+    const TlPb__Graph *graph = graph_attribute(f, s, node, name);
     if (!graph || graph->n_output != node->n_output)
         tl_raise(f->arena, TL_ERR_FILE, "%s: attribute '%s' must be a graph with %zu output%s",
                  title(f, node), name, node->n_output, node->n_output == 1 ? "" : "s");
-    if (s->function)
-        tl_onnx_count_fields(f->arena, &f->inner_fields,
-                             tl_onnx_place(attribute->g).len / FIELD_BYTES);
-    scope branch = inner_scope(f, s, node, name);
-    branch.parent = s;
-    branch.function = s->function;
-    branch.call = s->call;
+    scope branch = subgraph_scope(f, s, node, name);
     branch.guard = guard;
-    for (size_t i = 0; i < graph->n_initializer; i++)
-        define(f, &branch, graph->initializer[i]->name);
-    for (size_t i = 0; i < graph->n_node; i++)
-        for (size_t k = 0; k < graph->node[i]->n_output; k++)
-            define(f, &branch, graph->node[i]->output[k]);
-    sort_bindings(&branch);
-    add_graph(f, &branch, graph);
-    for (size_t k = 0; k < graph->n_output; k++)
-        results[k] = outer_name(f, &branch, graph->output[k]->name);
+    add_subgraph(f, &branch, graph, results);
+}
+
+/* Returns the node with the results of its body, if it has one, as further inputs. */
+static const TlPb__Node *add_body(flattener *f, const scope *s, const TlPb__Node *node)
+{
+    const TlPb__Graph *graph = graph_attribute(f, s, node, "body");
+    if (!graph)
+        return node;
+    scope body = subgraph_scope(f, s, node, "body");
+    body.is_in_body = true;
+    for (size_t i = 0; i < graph->n_input; i++)
+        define(f, &body, graph->input[i]->name);
+    for (int i = 0; i < body.bindings.count; i++)
+        TL_PUSH(f->arena, &f->model->values,
+                {body.bindings.at[i].outer, .producer = TL_ONNX_ABSENT});
+    TlPb__Node *reader = TL_NEW(f->arena, TlPb__Node, 1);
+    *reader = *node;
+    reader->n_input += graph->n_output;
+    reader->input = TL_NEW(f->arena, char *, reader->n_input + 1);
+    for (size_t k = 0; k < node->n_input; k++)
+        reader->input[k] = node->input[k];
+    add_subgraph(f, &body, graph, reader->input + node->n_input);
+    return reader;
+}
+
+static void add_standard(flattener *f, const scope *s, const TlPb__Node *node)
+{
+    const tl_onnx_rule *rule = tl_onnx_find_rule("", node->op_type);
+    add_node(f, s, rule ? node : add_body(f, s, node), node->op_type, rule);
 }
 
 static void add_if(flattener *f, const scope *s, const TlPb__Node *node)
@@ -295,7 +344,7 @@ static void add_nodes(flattener *f, const scope *s, TlPb__Node *const *nodes, si
         else if (strcmp(node->op_type, "If") == 0)
             add_if(f, s, node);
         else
-            add_node(f, s, node, node->op_type, tl_onnx_find_rule("", node->op_type));
+            add_standard(f, s, node);
     }
 }
 

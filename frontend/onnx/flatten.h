@@ -9,6 +9,9 @@
  * A call gives way to its function's nodes. An If becomes a gate, which holds its condition; the
  * nodes of both branches, each guarded by the gate; and the If itself, which now reads the gate,
  * the results of the first branch and those of the second. Inner names get a prefix of their own.
+ *
+ * The body of an unsupported node, such as a Loop, is listed too, so that messages can name its
+ * nodes.
  */
 void tl_onnx_flatten(tl_onnx_model *model);
 

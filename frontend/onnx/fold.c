@@ -27,7 +27,9 @@ static knowledge knowledge_of_inputs(const tl_onnx_importer *importer, const tl_
 
 bool tl_onnx_is_interpreted(const tl_onnx_importer *importer, const tl_onnx_node *node)
 {
+    /* A sequence would outlive the scratch context that its tensors belong to. */
     return tl_onnx_decides_shape(importer->model, node) &&
+           tl_onnx_family_of(node->rule)->rules != tl_onnx_sequence_rules &&
            (node->input_count == 0 || knowledge_of_inputs(importer, node) == KNOWN);
 }
 
@@ -122,16 +124,18 @@ static void evaluate(tl_onnx_call *call, tl_onnx_slot *slot)
 
 /* What decides no shape is still worth knowing: it spares a kernel, and feeds the simplifier. But
  * to take other types than i64 for extents costs a check at each run, so they are left alone. */
-void tl_onnx_store_results(tl_onnx_call *call)
+void tl_onnx_store(tl_onnx_call *call, tl_onnx_slot *slot, tl_tensor *result)
 {
     knowledge inputs = knowledge_of_inputs(call->importer, call->node);
     bool decides = tl_onnx_decides_shape(call->importer->model, call->node);
-    for (int k = 0; k < call->output_count; k++) {
-        if (!tl_onnx_wants(call, k) || !call->results[k])
-            continue;
-        tl_onnx_slot *slot = &call->importer->slots[call->node->outputs[k]];
-        slot->tensor = call->results[k];
-        if (decides || inputs >= (tl_dtype_of(slot->tensor) == TL_I64 ? SYMBOLIC : KNOWN))
-            evaluate(call, slot);
-    }
+    slot->tensor = result;
+    if (decides || inputs >= (tl_dtype_of(result) == TL_I64 ? SYMBOLIC : KNOWN))
+        evaluate(call, slot);
+}
+
+void tl_onnx_store_results(tl_onnx_call *call)
+{
+    for (int k = 0; k < call->output_count; k++)
+        if (tl_onnx_wants(call, k) && call->results[k])
+            tl_onnx_store(call, &call->importer->slots[call->node->outputs[k]], call->results[k]);
 }

@@ -9,63 +9,6 @@
 #include "support/integer.h"
 #include "support/text.h"
 
-static bool is_reached(const tl_onnx_importer *importer, const tl_onnx_node *node)
-{
-    tl_onnx_guard guard = node->guard;
-    if (!node->is_needed || guard.gate == TL_ONNX_ABSENT)
-        return node->is_needed;
-    const tl_array *gate = importer->slots[importer->model->nodes.at[guard.gate].outputs[0]].known;
-    return gate && (*(const uint8_t *)gate->data != 0) == guard.when;
-}
-
-/* How many nodes of an operator are known to run, and the first of them. */
-static int count_reached(const tl_onnx_importer *importer, const char *kind,
-                         const tl_onnx_node **first)
-{
-    int count = 0;
-    for (int i = 0; i < importer->model->nodes.count; i++) {
-        const tl_onnx_node *node = &importer->model->nodes.at[i];
-        if (!node->rule && is_reached(importer, node) && strcmp(node->kind, kind) == 0 && !count++)
-            *first = node;
-    }
-    return count;
-}
-
-static tl_text list_unsupported(tl_onnx_importer *importer, bool with_nodes)
-{
-    const tl_onnx_model *model = importer->model;
-    tl_text list = {.arena = &importer->arena};
-    for (int i = 0; i < model->operators.count && list.length < TL_MESSAGE_CAPACITY; i++) {
-        const tl_onnx_operator *op = &model->operators.at[i];
-        const tl_onnx_node *node = NULL;
-        int count = op->supported ? 0 : count_reached(importer, op->name, &node);
-        if (!node)
-            continue;
-        tl_text_add(&list, "%s%s", list.length ? ", " : "", op->name);
-        if (!with_nodes)
-            continue;
-        if (*node->proto->name)
-            tl_text_add(&list, " (node '%s'", node->proto->name);
-        else
-            tl_text_add(&list, " (node %d", node->position);
-        if (count > 1)
-            tl_text_add(&list, " and %d more", count - 1);
-        tl_text_add(&list, ")");
-    }
-    return list;
-}
-
-/* Covers the branches whose conditions are known so far. */
-static void check_support(tl_onnx_importer *importer)
-{
-    tl_text list = list_unsupported(importer, true);
-    if (list.length > TL_MESSAGE_CAPACITY * 3 / 4)
-        list = list_unsupported(importer, false);
-    if (list.length)
-        tl_raise(&importer->arena, TL_ERR_UNSUPPORTED, "unsupported operators: %s",
-                 tl_text_string(&list));
-}
-
 /* ONNX Runtime has only ever had one version of its domain. */
 static void check_microsoft_opset(tl_onnx_importer *importer)
 {
@@ -79,7 +22,7 @@ static void check_microsoft_opset(tl_onnx_importer *importer)
     }
 }
 
-static void check_opsets(tl_onnx_importer *importer)
+void tl_onnx_check_opsets(tl_onnx_importer *importer)
 {
     const tl_onnx_model *model = importer->model;
     int64_t newest = model->opset;
@@ -98,24 +41,29 @@ static void check_opsets(tl_onnx_importer *importer)
                  TL_ONNX_NEWEST_OPSET);
 }
 
-tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int value)
+tl_tensor *tl_onnx_slot_tensor(tl_onnx_importer *importer, tl_context *cx, tl_onnx_slot *slot,
+                               const char *name)
 {
-    tl_onnx_slot *slot = &importer->slots[value];
     if (slot->tensor && cx == importer->cx)
         return slot->tensor;
     const tl_array *known = slot->known;
     TL_ASSERT(&importer->arena, known);
     tl_mapping *file = tl_onnx_file_holding(importer->model, known->data);
-    tl_tensor *tensor =
-        tl_constant_from(cx, file, importer->model->values.at[value].name, known->dtype,
-                         (tl_shape){known->dims, known->rank}, known->data);
+    tl_tensor *tensor = tl_constant_from(cx, file, name, known->dtype,
+                                         (tl_shape){known->dims, known->rank}, known->data);
     if (cx == importer->cx)
         slot->tensor = tensor;
     return tensor;
 }
 
+tl_tensor *tl_onnx_tensor_of(tl_onnx_importer *importer, tl_context *cx, int value)
+{
+    return tl_onnx_slot_tensor(importer, cx, &importer->slots[value],
+                               importer->model->values.at[value].name);
+}
+
 /* Only once it is read, since one that nothing reads may be of a type that tenlo lacks. */
-static void decode_initializer(tl_onnx_importer *importer, int which)
+void tl_onnx_decode_initializer(tl_onnx_importer *importer, int which)
 {
     tl_arena *arena = &importer->arena;
     const tl_onnx_value *value = &importer->model->values.at[which];
@@ -134,7 +82,7 @@ static void decode_initializer(tl_onnx_importer *importer, int which)
     }
 }
 
-static void declare_input(tl_onnx_importer *importer, int which)
+void tl_onnx_declare_graph_input(tl_onnx_importer *importer, int which)
 {
     const tl_onnx_end *input = &importer->model->inputs.at[which];
     tl_onnx_port port;
@@ -166,12 +114,14 @@ static void declare_input(tl_onnx_importer *importer, int which)
     }
 }
 
-static void declare_output(tl_onnx_importer *importer, int which)
+void tl_onnx_declare_graph_output(tl_onnx_importer *importer, int which)
 {
     tl_onnx_port port;
     tl_raise_if(&importer->arena, tl_onnx_output(importer->model, which, &port));
     int value = importer->model->outputs.at[which].value;
-    decode_initializer(importer, value);
+    tl_onnx_decode_initializer(importer, value);
+    if (!tl_onnx_is_tensor(&importer->slots[value]))
+        tl_raise(&importer->arena, TL_ERR_UNSUPPORTED, "output '%s' is not a tensor", port.name);
     tl_tensor *tensor = tl_onnx_tensor_of(importer, importer->cx, value);
     /* A model may list an output twice, but a program's outputs have distinct names. */
     bool repeated = importer->slots[value].is_output;
@@ -190,39 +140,48 @@ static void declare_output(tl_onnx_importer *importer, int which)
                  port.name, tl_onnx_type_name(declared), tl_onnx_type_name(computed));
 }
 
-static bool is_set(const tl_onnx_call *call, int k)
-{
-    const tl_onnx_slot *slot = &call->importer->slots[call->node->outputs[k]];
-    return slot->known || slot->tensor;
-}
-
 /* The first was a hint on memory until opset 6, and the others are tools' own notes. */
 static bool is_annotation(const char *attribute)
 {
     return strcmp(attribute, "consumed_inputs") == 0 || strncmp(attribute, "__", 2) == 0;
 }
 
+static void check_attributes_taken(tl_onnx_call *call)
+{
+    const TlPb__Node *proto = call->node->proto;
+    tl_text text = {.arena = call->arena};
+    for (size_t i = 0; i < proto->n_attribute && text.length < TL_MESSAGE_CAPACITY; i++) {
+        const char *name = proto->attribute[i]->name;
+        if (call->attribute_taken[i] || is_annotation(name))
+            continue;
+        if (text.length)
+            tl_text_add(&text, ", nor is '%s'", name);
+        else
+            tl_text_add(&text, "attribute '%s' is not supported here, in opset %d", name,
+                        call->opset);
+    }
+    if (text.length)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "%s", tl_text_string(&text));
+}
+
 static void check_honoured(tl_onnx_call *call)
 {
     const TlPb__Node *proto = call->node->proto;
     tl_raise_if(call->arena, tl_context_status(call->cx));
-    for (size_t i = 0; i < proto->n_attribute; i++)
-        if (!call->attribute_taken[i] && !is_annotation(proto->attribute[i]->name))
-            tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
-                           "attribute '%s' is not supported here, in opset %d",
-                           proto->attribute[i]->name, call->opset);
+    check_attributes_taken(call);
     for (int k = 0; k < call->input_count; k++)
         if (tl_onnx_has_arg(call, k) && !call->input_taken[k])
             tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
                            "input %d ('%s') is not supported here, in opset %d", k, proto->input[k],
                            call->opset);
     for (int k = 0; k < call->output_count; k++)
-        if (tl_onnx_wants(call, k) && !call->results[k] && !is_set(call, k))
+        if (tl_onnx_wants(call, k) && !call->results[k] &&
+            !tl_onnx_is_set(&call->importer->slots[call->node->outputs[k]]))
             tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "output %d ('%s') is not supported", k,
                            proto->output[k]);
 }
 
-static void release_scratch(tl_onnx_importer *importer)
+void tl_onnx_release_scratch(tl_onnx_importer *importer)
 {
     tl_program_free(importer->program);
     tl_context_free(importer->scratch);
@@ -230,12 +189,12 @@ static void release_scratch(tl_onnx_importer *importer)
     importer->scratch = NULL;
 }
 
-static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
+void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
 {
     tl_arena *arena = &importer->arena;
     for (int k = 0; k < node->input_count; k++)
         if (node->inputs[k] != TL_ONNX_ABSENT)
-            decode_initializer(importer, node->inputs[k]);
+            tl_onnx_decode_initializer(importer, node->inputs[k]);
     bool folding = tl_onnx_is_interpreted(importer, node);
     if (folding)
         importer->scratch = tl_context_create();
@@ -267,7 +226,7 @@ static void import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
         tl_onnx_interpret(&call);
     else
         tl_onnx_store_results(&call);
-    release_scratch(importer);
+    tl_onnx_release_scratch(importer);
 }
 
 static void import_nodes(void *state)
@@ -275,12 +234,20 @@ static void import_nodes(void *state)
     tl_onnx_importer *importer = state;
     for (int i = 0; i < importer->model->order.count; i++) {
         importer->node = importer->model->order.at[i];
-        if (!is_reached(importer, importer->node))
+        if (importer->node->is_in_body ||
+            tl_onnx_reach_of(importer, importer->node) != TL_ONNX_SURELY)
             continue;
         if (!importer->node->rule)
-            check_support(importer);
-        import_node(importer, importer->node);
+            tl_onnx_check_support(importer);
+        tl_onnx_import_node(importer, importer->node);
     }
+}
+
+void tl_onnx_begin_import(tl_onnx_importer *importer)
+{
+    tl_onnx_check_files(&importer->arena, importer->model);
+    importer->model->result_types = 0;
+    importer->slots = TL_NEW(&importer->arena, tl_onnx_slot, importer->model->values.count);
 }
 
 static void import_model(void *state)
@@ -291,20 +258,18 @@ static void import_model(void *state)
     tl_raise_if(arena, tl_context_status(importer->cx));
     if (!model)
         tl_raise(arena, TL_ERR_ARGUMENT, "tl_onnx_import: the model is NULL");
-    tl_onnx_check_files(arena, model);
-    importer->model->result_types = 0;
-    importer->slots = TL_NEW(arena, tl_onnx_slot, model->values.count);
-    check_support(importer);
-    check_opsets(importer);
+    tl_onnx_begin_import(importer);
+    tl_onnx_check_support(importer);
+    tl_onnx_check_opsets(importer);
     for (int i = 0; i < model->inputs.count; i++)
-        declare_input(importer, i);
+        tl_onnx_declare_graph_input(importer, i);
     tl_begin_assuming(importer->cx);
     tl_status status = tl_protect(arena, import_nodes, importer);
     if (status != TL_OK)
         tl_raise(arena, status, "%s: %s", tl_onnx_node_title(arena, importer->node),
                  tl_last_error());
     for (int i = 0; i < model->outputs.count; i++)
-        declare_output(importer, i);
+        tl_onnx_declare_graph_output(importer, i);
     tl_end_assuming(importer->cx);
     tl_raise_if(arena, tl_context_status(importer->cx));
 }
@@ -313,7 +278,7 @@ tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx)
 {
     tl_onnx_importer importer = {.model = model, .cx = cx};
     tl_status status = tl_protect(&importer.arena, import_model, &importer);
-    release_scratch(&importer);
+    tl_onnx_release_scratch(&importer);
     tl_arena_free(&importer.arena);
     if (status == TL_OK)
         return TL_OK;

@@ -154,7 +154,7 @@ static void mark_shape_deciders(tl_onnx_model *model)
 {
     for (int i = model->order.count - 1; i >= 0; i--) {
         const tl_onnx_node *node = model->order.at[i];
-        if (!node->rule || !node->is_needed)
+        if (!node->rule || !node->is_needed || node->is_in_body)
             continue;
         bool decides = tl_onnx_decides_shape(model, node);
         for (int k = 0; k < node->input_count; k++) {

@@ -30,6 +30,7 @@ typedef struct tl_onnx_node {
     const struct tl_onnx_rule *rule; /* NULL if it is not supported */
     int64_t opset;
     tl_onnx_guard guard;
+    bool is_in_body;       /* of an unsupported node, such as a Loop, and so never imported */
     bool is_needed;        /* by some output, in some branch */
     int *inputs, *outputs; /* values; an optional one may be absent */
     int input_count, output_count;

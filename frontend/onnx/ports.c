@@ -52,10 +52,16 @@ void tl_onnx_read_ports(tl_onnx_model *model)
     }
 }
 
-/* A sequence, a map and so on are fields that the schema leaves out. */
-static bool is_other_than_tensor(const TlPb__Type *type)
+/* NULL for a dense tensor, and for a port that does not say. */
+static const char *other_than_tensor(const TlPb__Type *type)
 {
-    return type && !type->tensor_type && type->base.n_unknown_fields;
+    if (!type || type->tensor_type)
+        return NULL;
+    return type->has_sequence_type        ? "a sequence"
+           : type->has_map_type           ? "a map"
+           : type->has_optional_type      ? "an optional"
+           : type->has_sparse_tensor_type ? "a sparse tensor"
+                                          : NULL;
 }
 
 static tl_status describe_port(const tl_onnx_model *model, const tl_onnx_end *end, bool is_input,
@@ -63,8 +69,9 @@ static tl_status describe_port(const tl_onnx_model *model, const tl_onnx_end *en
 {
     char what[TL_MESSAGE_CAPACITY / 2];
     snprintf(what, sizeof what, "%s '%s'", is_input ? "input" : "output", end->proto->name);
-    if (is_other_than_tensor(end->proto->type))
-        return tl_fail(TL_ERR_UNSUPPORTED, "%s is not declared as a dense tensor", what);
+    if (other_than_tensor(end->proto->type))
+        return tl_fail(TL_ERR_UNSUPPORTED, "%s is %s, but a program's ports are dense tensors",
+                       what, other_than_tensor(end->proto->type));
     if (end->rank > TL_MAX_RANK)
         return tl_fail(TL_ERR_UNSUPPORTED, "%s has %d axes, and the limit is %d", what, end->rank,
                        TL_MAX_RANK);

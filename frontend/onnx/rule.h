@@ -58,7 +58,9 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_window_rules[], tl_onnx_resize_rules[], tl_onnx_attention_rules[],
     tl_onnx_quantize_rules[], tl_onnx_control_rules[], tl_onnx_retired_rules[],
     tl_onnx_block_rules[], tl_onnx_qlinear_rules[], tl_onnx_fused_rules[],
-    tl_onnx_fused_attention_rules[];
+    tl_onnx_fused_attention_rules[], tl_onnx_unpool_rules[], tl_onnx_grid_rules[],
+    tl_onnx_region_rules[], tl_onnx_signal_rules[], tl_onnx_random_rules[], tl_onnx_loss_rules[],
+    tl_onnx_packing_rules[], tl_onnx_ngram_rules[], tl_onnx_sequence_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
@@ -119,6 +121,7 @@ bool tl_onnx_has_attr(const tl_onnx_call *call, const char *name);
 /* Takes a list of integers, and tells whether it has any: exporters write an empty one for none. */
 bool tl_onnx_has_entries(tl_onnx_call *call, const char *name);
 void tl_onnx_require_attr(tl_onnx_call *call, const char *name);
+void tl_onnx_ignore_attr(tl_onnx_call *call, const char *name);
 int64_t tl_onnx_attr_int(tl_onnx_call *call, const char *name, int64_t fallback);
 double tl_onnx_attr_float(tl_onnx_call *call, const char *name, double fallback);
 const char *tl_onnx_attr_string(tl_onnx_call *call, const char *name, const char *fallback);

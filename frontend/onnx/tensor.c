@@ -77,10 +77,17 @@ static void *narrow(tl_arena *arena, storage from, size_t width)
     return to;
 }
 
+/* For each byte that holds elements. A typed field does not pack elements of 6 bits. */
+static size_t stored_bits(const TlPb__Tensor *tensor)
+{
+    const tl_onnx_narrow *narrow = tl_onnx_narrow_of(tensor->data_type);
+    return !narrow || (narrow->bits == 6 && tensor->n_int32_data) ? 8 : (size_t)narrow->bits;
+}
+
 static size_t packed_bytes(const TlPb__Tensor *tensor, size_t unpacked)
 {
-    size_t per_byte = (size_t)tl_onnx_per_byte(tl_onnx_narrow_of(tensor->data_type));
-    return unpacked / per_byte + (unpacked % per_byte != 0);
+    size_t bits = stored_bits(tensor);
+    return unpacked / 8 * bits + (unpacked % 8 * bits + 7) / 8;
 }
 
 size_t tl_onnx_stored_bytes(const TlPb__Tensor *tensor)
@@ -131,15 +138,17 @@ tl_array tl_onnx_decode_packed(tl_arena *arena, const TlPb__Tensor *tensor, cons
 tl_array tl_onnx_decode(tl_arena *arena, const TlPb__Tensor *tensor, const char *what)
 {
     tl_array array = tl_onnx_decode_packed(arena, tensor, what);
-    int per_byte = tl_onnx_per_byte(tl_onnx_narrow_of(tensor->data_type)), bits = 8 / per_byte;
-    if (per_byte == 1)
+    size_t bits = stored_bits(tensor);
+    if (bits == 8)
         return array;
     const uint8_t *packed = array.data;
     count_bytes(&array, &array.bytes);
     uint8_t *elements = array.data = tl_alloc(arena, array.bytes, 1);
     int sign = array.dtype == TL_I8 ? 1 << (bits - 1) : 0;
     for (size_t i = 0; i < array.bytes; i++) {
-        int field = packed[i / per_byte] >> (i % per_byte * bits) & ((1 << bits) - 1);
+        size_t byte = i * bits / 8, shift = i * bits % 8;
+        int pair = packed[byte] | (shift + bits > 8 ? packed[byte + 1] << 8 : 0);
+        int field = pair >> shift & ((1 << bits) - 1);
         elements[i] = (uint8_t)((field ^ sign) - sign);
     }
     return array;

@@ -2,26 +2,27 @@
 
 #include <inttypes.h>
 
-#include "frontend/composite/storage.h"
 #include "support/arena.h"
 #include "support/types.h"
 #include "support/vec.h"
 
 static const tl_onnx_narrow narrow_types[] = {
-    {17, "float8e4m3fn", TL_F8_E4M3FN, TL_U8},
-    {18, "float8e4m3fnuz", TL_F8_E4M3FNUZ, TL_U8},
-    {19, "float8e5m2", TL_F8_E5M2, TL_U8},
-    {20, "float8e5m2fnuz", TL_F8_E5M2FNUZ, TL_U8},
-    {21, "uint4", TL_U4, TL_U8},
-    {22, "int4", TL_I4, TL_I8},
-    {25, "uint2", TL_U2, TL_U8},
-    {26, "int2", TL_I2, TL_I8},
+    {17, "float8e4m3fn", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FN},
+    {18, "float8e4m3fnuz", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FNUZ},
+    {19, "float8e5m2", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2},
+    {20, "float8e5m2fnuz", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2FNUZ},
+    {21, "uint4", 4, TL_U8, TL_ONNX_INTEGER, .format = TL_U4},
+    {22, "int4", 4, TL_I8, TL_ONNX_INTEGER, .format = TL_I4},
+    {23, "float4e2m1", 4, TL_U8, TL_ONNX_FINITE_FLOAT, TL_U4, {4, 1, 1}},
+    {24, "float8e8m0", 8, TL_U8, .coding = TL_ONNX_POWER_OF_TWO},
+    {25, "uint2", 2, TL_U8, TL_ONNX_INTEGER, .format = TL_U2},
+    {26, "int2", 2, TL_I8, TL_ONNX_INTEGER, .format = TL_I2},
+    {27, "float6e2m3", 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 3, 1}},
+    {28, "float6e3m2", 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 2, 3}},
 };
 
 static const char *const unsupported_types[] = {
-    [8] = "string",      [14] = "complex64",  [15] = "complex128", [23] = "float4e2m1",
-    [24] = "float8e8m0", [27] = "float6e2m3", [28] = "float6e3m2",
-};
+    [8] = "string", [14] = "complex64", [15] = "complex128"};
 
 const tl_onnx_narrow *tl_onnx_narrow_of(int64_t code)
 {
@@ -33,7 +34,7 @@ const tl_onnx_narrow *tl_onnx_narrow_of(int64_t code)
 
 int tl_onnx_per_byte(const tl_onnx_narrow *narrow)
 {
-    return narrow ? 8 / tl_storage_info_of(narrow->format)->bits : 1;
+    return narrow ? 8 / narrow->bits : 1;
 }
 
 int tl_onnx_type_code(tl_dtype dtype)
@@ -57,6 +58,11 @@ tl_status tl_onnx_dtype(int64_t code, const char *what, tl_dtype *dtype)
         return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unsupported element type %s", what,
                        unsupported_types[code]);
     return tl_fail(TL_ERR_UNSUPPORTED, "%s has the unknown element type %" PRId64, what, code);
+}
+
+int tl_onnx_type_bits(tl_onnx_type type)
+{
+    return type.narrow ? type.narrow->bits : 8 * (int)tl_dtype_size(type.dtype);
 }
 
 const char *tl_onnx_type_name(tl_onnx_type type)

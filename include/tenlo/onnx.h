@@ -36,8 +36,8 @@ TL_API void tl_onnx_free(tl_onnx_model *model);
 /* The type of a port that declares none. That of an output is known after an import. */
 #define TL_ONNX_UNDECLARED ((tl_dtype)-1)
 
-/* An input or output, as the model declares it. A type of 4 or 2 bits is given as i8 or u8, with a
- * byte for each element, and an 8-bit float as the u8 of its bits. */
+/* An input or output, as the model declares it. An integer of 4 or 2 bits is given as i8 or u8,
+ * with a byte for each element, and a float of up to 8 bits as the u8 of its bits. */
 typedef struct tl_onnx_port {
     const char *name;
     tl_dtype dtype;
@@ -80,6 +80,19 @@ TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *v
 /* Declares the model's inputs and outputs in the context, in order. A dimension that is not fixed
  * becomes the tl_symbol of its name. A failure also sticks to the context. */
 TL_API tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx);
+
+/* Something that stops a model from being imported. */
+typedef struct tl_onnx_obstacle {
+    tl_status status;
+    bool is_certain;     /* false in a branch whose condition is not known */
+    const char *message; /* valid only during the report */
+} tl_onnx_obstacle;
+
+/* Tries an import that goes on past its failures, and reports each of the first 256 obstacles. To
+ * find some is no failure of this call. It counts as an import for tl_onnx_computes_in. */
+TL_API tl_status tl_onnx_diagnose(tl_onnx_model *model,
+                                  void (*report)(void *state, const tl_onnx_obstacle *obstacle),
+                                  void *state);
 
 /* Whether a node gave a result of this type in the last import. */
 TL_API bool tl_onnx_computes_in(const tl_onnx_model *model, tl_dtype dtype);

@@ -76,6 +76,13 @@ tl_status tl_onnx_import(tl_onnx_model *model, tl_context *cx)
     return absent();
 }
 
+tl_status tl_onnx_diagnose(tl_onnx_model *model,
+                           void (*report)(void *state, const tl_onnx_obstacle *obstacle),
+                           void *state)
+{
+    return absent();
+}
+
 bool tl_onnx_computes_in(const tl_onnx_model *model, tl_dtype dtype)
 {
     return false;

@@ -104,9 +104,20 @@ static tl_tensor *gelu(tl_onnx_call *call, tl_tensor *x)
     return tl_onnx_tanh_gelu(cx, x);
 }
 
+/* The row's formula of input 0, times input 1. */
+static tl_tensor *gated(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *gate = call->rule->formula(call, tl_onnx_float_arg(call, 0, 0, TL_MAX_RANK));
+    tl_tensor *value = tl_onnx_with_shape(call, tl_onnx_float_arg(call, 1, 0, TL_MAX_RANK),
+                                          tl_shape_of(cx, gate), "B");
+    return tl_cast(cx, tl_mul(cx, gate, value), tl_dtype_of(tl_onnx_arg(call, 0)));
+}
+
 const tl_onnx_rule tl_onnx_activation_rules[] = {
     {"Celu", tl_onnx_wide, .formula = celu},
     {"Elu", tl_onnx_wide, .formula = elu},
+    {"GeGLU", gated, .formula = gelu},
     {"Gelu", tl_onnx_wide, .formula = gelu},
     {"HardSigmoid", tl_onnx_wide, .formula = hard_sigmoid},
     {"HardSwish", tl_onnx_unary, .unary = tl_hardswish},
@@ -119,6 +130,7 @@ const tl_onnx_rule tl_onnx_activation_rules[] = {
     {"Sigmoid", tl_onnx_unary, .unary = tl_sigmoid},
     {"Softplus", tl_onnx_wide, .formula = softplus},
     {"Softsign", tl_onnx_wide, .formula = softsign},
+    {"SwiGLU", gated, .formula = swish},
     {"Swish", tl_onnx_wide, .formula = swish},
     {"ThresholdedRelu", tl_onnx_wide, .formula = thresholded_relu},
     {0},

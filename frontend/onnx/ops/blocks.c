@@ -223,7 +223,7 @@ static gathering read_gathering(tl_onnx_call *call)
     g.blocked_axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "quantize_axis", 1), rank);
     g.bits = read_bits(call);
     g.block = tl_onnx_attr_int(call, "block_size", 128);
-    if (g.block == 0 && tl_onnx_is_float8(type))
+    if (g.block == 0 && tl_onnx_is_narrow_float(type))
         g.block = INT32_MAX; /* the whole axis */
     else if (tl_onnx_has_attr(call, "block_size"))
         g.block = tl_onnx_attr_count(call, "block_size");
@@ -240,7 +240,7 @@ static tl_tensor *gather_block_quantized(tl_onnx_call *call)
     tl_onnx_type type = tl_onnx_arg_type(call, DATA);
     tl_tensor *scales = tl_onnx_ranked_arg(call, SCALES, tl_rank(g.table), tl_rank(g.table));
     tl_tensor *q = gathered_levels(call, &g);
-    tl_tensor *level = tl_onnx_is_float8(type)
+    tl_tensor *level = tl_onnx_is_narrow_float(type)
                            ? tl_onnx_numbers_in(cx, q, type)
                            : tl_onnx_centre(call, q, gathered_zeros(call, &g, scales));
     tl_tensor *y = tl_onnx_scaled(cx, level, gathered_parameter(call, scales, &g, "scales"));

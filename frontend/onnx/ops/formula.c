@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "frontend/dsl/checks.h"
 #include "ir/scalar/scalar.h"
 
 tl_tensor *tl_onnx_unary(tl_onnx_call *call)
@@ -66,6 +67,31 @@ tl_tensor *tl_onnx_split_axis(tl_onnx_call *call, tl_tensor *x, int axis, int64_
     return tl_reshape(cx, x, (tl_shape){extents, tl_rank(x) + 1});
 }
 
+tl_tensor *tl_onnx_shifted(tl_context *cx, tl_tensor *x, int axis, tl_tensor *start,
+                           tl_extent extent)
+{
+    tl_position to = tl_indices_of(cx, x), from = to;
+    to.at[axis] = tl_index(cx, "i", extent);
+    from.at[axis] = tl_add(cx, to.at[axis], start);
+    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
+}
+
+tl_tensor *tl_onnx_as_batch(tl_context *cx, tl_tensor *x, int kept)
+{
+    return tl_rank(x) == kept ? tl_unsqueeze(cx, x, 0) : tl_flatten(cx, x, 0, -1 - kept);
+}
+
+tl_tensor *tl_onnx_from_batch(tl_context *cx, tl_tensor *y, tl_tensor *x, int kept)
+{
+    tl_extent extents[2 * TL_MAX_RANK];
+    int rank = 0;
+    for (int d = 0; d < tl_rank(x) - kept; d++)
+        extents[rank++] = tl_dim(cx, x, d);
+    for (int d = 1; d < tl_rank(y); d++)
+        extents[rank++] = tl_dim(cx, y, d);
+    return tl_reshape(cx, y, (tl_shape){extents, rank});
+}
+
 tl_tensor *tl_onnx_take_along(tl_context *cx, tl_tensor *x, tl_tensor *indices, int axis)
 {
     tl_position to = tl_indices_of(cx, indices), from = to;
@@ -78,6 +104,22 @@ tl_tensor *tl_onnx_from_front(tl_context *cx, tl_tensor *indices, tl_tensor *x, 
     indices = tl_cast(cx, indices, TL_I64);
     tl_tensor *wrapped = tl_add(cx, indices, tl_length(cx, x, axis));
     return tl_where(cx, tl_lt(cx, indices, tl_int(cx, 0)), wrapped, indices);
+}
+
+tl_tensor *tl_onnx_as_indices(tl_onnx_call *call, tl_tensor *indices)
+{
+    tl_dtype dtype = tl_dtype_of(indices);
+    if (dtype != TL_I32 && dtype != TL_I64)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "the indices must be i32 or i64, not %s",
+                       tl_dtype_name(dtype));
+    return tl_cast(call->cx, indices, TL_I64);
+}
+
+tl_tensor *tl_onnx_positions(tl_onnx_call *call, tl_tensor *indices, tl_tensor *x, int axis)
+{
+    indices = tl_onnx_as_indices(call, indices);
+    tl_check_positions(call->cx, indices, x, axis);
+    return indices;
 }
 
 void tl_onnx_need_elements(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent wanted)
@@ -99,6 +141,15 @@ tl_tensor *tl_onnx_ranked_arg(tl_onnx_call *call, int k, int least, int most)
     return x;
 }
 
+tl_tensor *tl_onnx_float_arg(tl_onnx_call *call, int k, int least, int most)
+{
+    tl_tensor *x = tl_onnx_ranked_arg(call, k, least, most);
+    if (!tl_onnx_is_float(tl_dtype_of(x)))
+        tl_onnx_refuse(call, TL_ERR_TYPE, "input %d must hold floats, not %s", k,
+                       tl_dtype_name(tl_dtype_of(x)));
+    return tl_widened(call->cx, x);
+}
+
 tl_tensor *tl_onnx_with_extent(tl_onnx_call *call, tl_tensor *x, int axis, tl_extent extent,
                                const char *what)
 {
@@ -107,6 +158,18 @@ tl_tensor *tl_onnx_with_extent(tl_onnx_call *call, tl_tensor *x, int axis, tl_ex
     tl_assume_equal(cx, what, own, extent);
     tl_raise_if(call->arena, tl_context_status(cx));
     return own == extent ? x : tl_repeat(cx, x, axis, tl_int(cx, 1), extent);
+}
+
+tl_tensor *tl_onnx_with_shape(tl_onnx_call *call, tl_tensor *x, tl_shape shape, const char *name)
+{
+    if (tl_rank(x) != shape.count)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "%s must have %d axes, not %d", name, shape.count,
+                       tl_rank(x));
+    for (int d = 0; d < shape.count; d++)
+        x = tl_onnx_with_extent(
+            call, x, d, shape.at[d],
+            tl_format(call->arena, "axis %d of %s, and what it must be", d, name));
+    return x;
 }
 
 tl_tensor *tl_onnx_vector_arg(tl_onnx_call *call, int k, tl_extent length)
@@ -131,6 +194,40 @@ int64_t tl_onnx_attr_count(tl_onnx_call *call, const char *name)
     if (count < 1 || count > INT32_MAX)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "attribute '%s' cannot be %" PRId64, name, count);
     return count;
+}
+
+int64_t tl_onnx_attr_positive(tl_onnx_call *call, const char *name, int64_t fallback)
+{
+    return tl_onnx_has_attr(call, name) ? tl_onnx_attr_count(call, name) : fallback;
+}
+
+tl_shape tl_onnx_attr_shape(tl_onnx_call *call, const char *name)
+{
+    tl_onnx_require_attr(call, name);
+    tl_shape shape = tl_onnx_attr_ints(call, name);
+    for (int d = 0; d < shape.count; d++)
+        if (shape.at[d] < 0 || shape.at[d] > TL_INDEX_LIMIT)
+            tl_onnx_refuse(call, TL_ERR_SHAPE, "attribute '%s' cannot hold %" PRId64, name,
+                           shape.at[d]);
+    return shape;
+}
+
+static int64_t only_entry(tl_onnx_call *call, int k, tl_ints entries)
+{
+    if (entries.count != 1)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "input %d must hold one element, but has %d", k,
+                       entries.count);
+    return entries.at[0];
+}
+
+int64_t tl_onnx_arg_int(tl_onnx_call *call, int k)
+{
+    return only_entry(call, k, tl_onnx_arg_ints(call, k));
+}
+
+tl_extent tl_onnx_arg_size(tl_onnx_call *call, int k)
+{
+    return only_entry(call, k, tl_onnx_arg_sizes(call, k));
 }
 
 tl_onnx_numbers tl_onnx_numbers_of(tl_onnx_call *call, const tl_array *array, const char *what)

@@ -7,10 +7,7 @@
 static tl_tensor *indices_arg(tl_onnx_call *call, int least_rank, int most_rank)
 {
     tl_tensor *indices = tl_onnx_ranked_arg(call, 1, least_rank, most_rank);
-    tl_dtype dtype = tl_dtype_of(indices);
-    if (dtype != TL_I32 && dtype != TL_I64)
-        tl_onnx_refuse(call, TL_ERR_TYPE, "the indices must be i32 or i64, not %s",
-                       tl_dtype_name(dtype));
+    tl_onnx_as_indices(call, indices); /* for its check: a narrower index is cheaper to read */
     return indices;
 }
 
@@ -95,6 +92,37 @@ static tl_tensor *gather_nd(tl_onnx_call *call)
     return gather_slices(call->cx, data, &s);
 }
 
+static tl_tensor *add_into(tl_context *cx, tl_tensor *x, const slices *s, tl_tensor *element)
+{
+    return tl_scatter_unchecked(cx, &(tl_reducer){TL_SUM}, x, s->indices, TL_ITEMS(s->position),
+                                element);
+}
+
+/* The mean of an element and its updates. Integers are divided first, so that no sum overflows, and
+ * their remainders are then summed and divided too. */
+static tl_tensor *scatter_mean(tl_onnx_call *call, tl_tensor *data, const slices *s,
+                               tl_tensor *update)
+{
+    tl_context *cx = call->cx;
+    tl_dtype dtype = tl_dtype_of(data);
+    if (dtype == TL_BOOL || tl_dtype_of(update) != dtype)
+        tl_onnx_refuse(call, TL_ERR_TYPE, "there is no mean of %s and %s", tl_dtype_name(dtype),
+                       tl_dtype_name(tl_dtype_of(update)));
+    tl_dtype wide = tl_onnx_is_float(dtype) ? TL_F64 : dtype == TL_U64 ? TL_U64 : TL_I64;
+    tl_tensor *one = tl_cast(cx, tl_int(cx, 1), wide);
+    tl_tensor *counts = add_into(cx, tl_expand(cx, one, tl_shape_of(cx, data)), s, one);
+    data = tl_cast(cx, data, wide);
+    update = tl_cast(cx, update, wide);
+    if (wide == TL_F64)
+        return tl_cast(cx, tl_div(cx, add_into(cx, data, s, update), counts), dtype);
+    tl_tensor *count = tl_at(cx, counts, TL_ITEMS(s->position));
+    tl_tensor *whole =
+        add_into(cx, tl_floor_div(cx, data, counts), s, tl_floor_div(cx, update, count));
+    tl_tensor *rest =
+        add_into(cx, tl_remainder(cx, data, counts), s, tl_remainder(cx, update, count));
+    return tl_cast(cx, tl_add(cx, whole, tl_floor_div(cx, rest, counts)), dtype);
+}
+
 /* Puts the elements of input 2 where a gather would take them from. */
 static tl_tensor *scatter(tl_onnx_call *call, tl_tensor *data, const slices *s)
 {
@@ -103,7 +131,9 @@ static tl_tensor *scatter(tl_onnx_call *call, tl_tensor *data, const slices *s)
     tl_tensor *updates = tl_onnx_ranked_arg(call, 2, s->indices.count, s->indices.count);
     updates = tl_expand(cx, updates, tl_shape_of(cx, gather_slices(cx, data, s)));
     tl_tensor *element = tl_at(cx, updates, s->indices);
-    int choice = tl_onnx_attr_choice(call, "reduction", "none|add|mul|max|min");
+    int choice = tl_onnx_attr_choice(call, "reduction", "none|add|mul|max|min|mean");
+    if (choice > TL_COUNT(reducers))
+        return scatter_mean(call, data, s, element);
     if (choice == 0)
         return tl_scatter_unchecked(cx, NULL, data, s->indices, TL_ITEMS(s->position), element);
     tl_reducer reducer = reducers[choice - 1];
@@ -126,6 +156,52 @@ static tl_tensor *scatter_elements(tl_onnx_call *call)
     slices s = {TL_ITEMS(at), at};
     s.position.at[e.axis] = tl_at(call->cx, e.indices, s.indices);
     return scatter(call, e.data, &s);
+}
+
+/* Writes a run of positions into a cache, from a start for each batch. */
+static tl_tensor *tensor_scatter(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    bool wraps = tl_onnx_attr_choice(call, "mode", "linear|circular");
+    tl_tensor *cache = tl_onnx_ranked_arg(call, 0, 2, TL_MAX_RANK);
+    int rank = tl_rank(cache), axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", -2), rank);
+    if (axis == 0)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT, "axis 0 is the batch, and cannot be the sequence");
+    tl_tensor *update = tl_onnx_ranked_arg(call, 1, rank, rank);
+    for (int d = 0; d < rank; d++)
+        if (d != axis)
+            update = tl_onnx_with_extent(call, update, d, tl_dim(cx, cache, d),
+                                         "the update and the cache");
+    tl_assume_at_most(cx, "the update and the cache", tl_dim(cx, update, axis),
+                      tl_dim(cx, cache, axis));
+    tl_position from = tl_indices_of(cx, update), to = from;
+    if (tl_onnx_has_arg(call, 2)) {
+        tl_tensor *starts =
+            tl_onnx_as_indices(call, tl_onnx_vector_arg(call, 2, tl_dim(cx, cache, 0)));
+        to.at[axis] = tl_add(cx, tl_at(cx, starts, TL_LIST(from.at[0])), from.at[axis]);
+    }
+    if (wraps)
+        to.at[axis] = tl_remainder(cx, to.at[axis], tl_length(cx, cache, axis));
+    return tl_scatter(cx, cache, TL_ITEMS(from), TL_ITEMS(to), tl_at(cx, update, TL_ITEMS(from)));
+}
+
+static tl_tensor *reverse_sequence(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    int64_t batch = tl_onnx_attr_int(call, "batch_axis", 1),
+            time = tl_onnx_attr_int(call, "time_axis", 0);
+    if ((batch != 0 && batch != 1) || time != 1 - batch)
+        tl_onnx_refuse(call, TL_ERR_ARGUMENT,
+                       "of batch_axis and time_axis, one must be 0 and the other 1");
+    tl_tensor *x = tl_onnx_ranked_arg(call, 0, 2, TL_MAX_RANK), *one = tl_int(cx, 1);
+    tl_extent possible = tl_as_extent(cx, tl_add(cx, tl_length(cx, x, (int)time), one));
+    tl_tensor *lengths =
+        tl_onnx_positions(call, tl_onnx_vector_arg(call, 1, tl_dim(cx, x, (int)batch)),
+                          tl_onnx_count_up(cx, possible), 0);
+    tl_position to = tl_indices_of(cx, x), from = to;
+    tl_tensor *length = tl_at(cx, lengths, TL_LIST(to.at[batch])), *t = to.at[time];
+    from.at[time] = tl_where(cx, tl_lt(cx, t, length), tl_sub(cx, tl_sub(cx, length, one), t), t);
+    return tl_compute(cx, TL_ITEMS(to), tl_at(cx, x, TL_ITEMS(from)));
 }
 
 static tl_tensor *one_hot(tl_onnx_call *call)
@@ -179,8 +255,10 @@ const tl_onnx_rule tl_onnx_indexing_rules[] = {
     {"GatherElements", .build = gather_elements},
     {"GatherND", .build = gather_nd},
     {"OneHot", one_hot, .known = TL_ARG(1)},
+    {"ReverseSequence", .build = reverse_sequence},
     {"ScatterElements", .build = scatter_elements},
     {"ScatterND", .build = scatter_nd},
+    {"TensorScatter", .build = tensor_scatter},
     {"Trilu", .build = trilu},
     {0},
 };

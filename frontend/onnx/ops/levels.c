@@ -6,25 +6,36 @@
 
 /* ---- Narrow types ---- */
 
-bool tl_onnx_is_float8(tl_onnx_type type)
+bool tl_onnx_is_narrow_float(tl_onnx_type type)
 {
-    return type.narrow && tl_onnx_per_byte(type.narrow) == 1;
+    return type.narrow && type.narrow->coding != TL_ONNX_INTEGER;
 }
 
 tl_tensor *tl_onnx_numbers_in(tl_context *cx, tl_tensor *x, tl_onnx_type type)
 {
-    return tl_onnx_is_float8(type) ? tl_unpack(cx, x, type.narrow->format) : x;
+    switch (type.narrow ? type.narrow->coding : TL_ONNX_INTEGER) {
+    case TL_ONNX_FLOAT8: return tl_unpack(cx, x, type.narrow->format);
+    case TL_ONNX_FINITE_FLOAT: return tl_decode_finite_float(cx, x, &type.narrow->finite);
+    case TL_ONNX_POWER_OF_TWO: return tl_decode_power_of_two(cx, x);
+    default: return x;
+    }
 }
 
-/* Before opset 24, the formats without -0 turn an infinity into NaN even if they saturate. */
-tl_tensor *tl_onnx_to_float8(tl_onnx_call *call, tl_tensor *x, tl_onnx_type type)
+tl_tensor *tl_onnx_to_narrow_float(tl_onnx_call *call, tl_tensor *x, tl_onnx_type type)
 {
     tl_context *cx = call->cx;
+    bool saturates = tl_onnx_attr_int(call, "saturate", 1);
+    tl_power_rounding rounding = tl_onnx_attr_choice(call, "round_mode", "up|down|nearest");
+    if (type.narrow->coding == TL_ONNX_POWER_OF_TWO)
+        return tl_encode_power_of_two(cx, x, rounding, saturates);
+    if (type.narrow->coding == TL_ONNX_FINITE_FLOAT)
+        return tl_encode_finite_float(cx, x, &type.narrow->finite);
     const tl_float8 *format = &tl_storage_info_of(type.narrow->format)->float8;
     x = tl_widened(cx, x);
+    /* Before opset 24, the formats without -0 turn an infinity into NaN even if they saturate. */
     if (call->opset < 24 && format->specials == TL_NAN_FOR_MINUS_ZERO)
         x = tl_where(cx, tl_eq(cx, tl_abs(cx, x), tl_float(cx, INFINITY)), tl_float(cx, NAN), x);
-    return tl_encode_float8(cx, x, format, tl_onnx_attr_int(call, "saturate", 1));
+    return tl_encode_float8(cx, x, format, saturates);
 }
 
 /* ---- Levels ---- */

@@ -7,11 +7,11 @@
 
 /* ---- Narrow types ---- */
 
-bool tl_onnx_is_float8(tl_onnx_type type);
-/* The numbers that a tensor of the type holds: f32 for 8-bit floats, and else x itself. */
+bool tl_onnx_is_narrow_float(tl_onnx_type type);
+/* The numbers that a tensor of the type holds: f32 for narrow floats, and else x itself. */
 tl_tensor *tl_onnx_numbers_in(tl_context *cx, tl_tensor *x, tl_onnx_type type);
-/* The codes of an 8-bit float, by the node's attribute `saturate`. */
-tl_tensor *tl_onnx_to_float8(tl_onnx_call *call, tl_tensor *x, tl_onnx_type type);
+/* The codes of a narrow float, by the node's attributes `saturate` and `round_mode`. */
+tl_tensor *tl_onnx_to_narrow_float(tl_onnx_call *call, tl_tensor *x, tl_onnx_type type);
 
 /* ---- Levels ---- */
 

@@ -59,30 +59,6 @@ static tl_tensor *identity(tl_onnx_call *call)
     return NULL;
 }
 
-/* The share of the elements that it drops, which is none outside training. */
-static double dropout_ratio(tl_onnx_call *call)
-{
-    if (call->opset < 12) {
-        double ratio = tl_onnx_attr_float(call, "ratio", 0.5);
-        return call->opset < 7 && !tl_onnx_attr_int(call, "is_test", 0) ? ratio : 0;
-    }
-    tl_onnx_attr_int(call, "seed", 0);
-    double ratio = tl_onnx_has_arg(call, 1) ? tl_onnx_arg_number(call, 1) : 0.5;
-    return tl_onnx_has_arg(call, 2) && tl_onnx_arg_number(call, 2) != 0 ? ratio : 0;
-}
-
-static tl_tensor *dropout(tl_onnx_call *call)
-{
-    tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_arg(call, 0);
-    if (dropout_ratio(call) != 0)
-        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
-                       "in training mode it needs random numbers: export the model for inference");
-    tl_tensor *kept = tl_cast(cx, tl_int(cx, 1), call->opset < 10 ? tl_dtype_of(x) : TL_BOOL);
-    tl_onnx_set_result(call, 1, tl_expand(cx, kept, tl_shape_of(cx, x)));
-    return identity(call);
-}
-
 static tl_tensor *is_inf(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
@@ -112,8 +88,8 @@ static tl_tensor *cast_to(tl_onnx_call *call, tl_onnx_type type)
     tl_onnx_set_narrow(call, type.narrow);
     if (!type.narrow)
         return tl_cast(cx, x, type.dtype);
-    if (tl_onnx_is_float8(type))
-        return tl_onnx_to_float8(call, x, type);
+    if (tl_onnx_is_narrow_float(type))
+        return tl_onnx_to_narrow_float(call, x, type);
     return to_narrow_integer(cx, x, type.narrow->format);
 }
 
@@ -211,7 +187,6 @@ const tl_onnx_rule tl_onnx_pointwise_rules[] = {
     {"Cos", tl_onnx_unary, .unary = tl_cos},
     {"Cosh", tl_onnx_unary, .unary = tl_cosh},
     {"Div", binary, .binary = tl_div},
-    {"Dropout", dropout, .known = TL_ARG(1) | TL_ARG(2)},
     {"Equal", binary, .binary = tl_eq},
     {"Erf", unary_as_float, .unary = tl_erf},
     {"Exp", tl_onnx_unary, .unary = tl_exp},

@@ -1,5 +1,4 @@
 /* ONNX's own operators of linear quantisation. */
-#include "frontend/composite/storage.h"
 #include "frontend/onnx/ops/levels.h"
 #include "frontend/onnx/ops/window.h"
 
@@ -33,6 +32,15 @@ static tl_tensor *spread_arg(tl_onnx_call *call, int k, tl_tensor *x)
     return tl_expand(cx, values, tl_shape_of(cx, x));
 }
 
+static tl_tensor *spread_scale(tl_onnx_call *call, tl_tensor *x)
+{
+    tl_onnx_type type = tl_onnx_arg_type(call, 1);
+    if (type.narrow && type.narrow->coding != TL_ONNX_POWER_OF_TWO)
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "the scale has the unsupported element type %s",
+                       type.narrow->name);
+    return tl_onnx_numbers_in(call->cx, spread_arg(call, 1, x), type);
+}
+
 static tl_onnx_type quantized_type(tl_onnx_call *call)
 {
     tl_onnx_type type = {.dtype = TL_U8};
@@ -48,7 +56,7 @@ static tl_onnx_type quantized_type(tl_onnx_call *call)
 
 static tl_tensor *saturate(tl_context *cx, tl_tensor *level, const tl_onnx_narrow *narrow)
 {
-    int count = 1 << tl_storage_info_of(narrow->format)->bits;
+    int count = 1 << narrow->bits;
     int lowest = narrow->held_in == TL_I8 ? -count / 2 : 0;
     return tl_clamp(cx, level, tl_int(cx, lowest), tl_int(cx, lowest + count - 1));
 }
@@ -56,7 +64,7 @@ static tl_tensor *saturate(tl_context *cx, tl_tensor *level, const tl_onnx_narro
 tl_tensor *tl_onnx_quantize_linear(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *x = tl_onnx_arg(call, 0), *scale = spread_arg(call, 1, x);
+    tl_tensor *x = tl_onnx_arg(call, 0), *scale = spread_scale(call, x);
     tl_tensor *zero = tl_onnx_has_arg(call, 2) ? spread_arg(call, 2, x) : NULL;
     tl_onnx_attr_int(call, "saturate", 1); /* it governs only 8-bit floats */
     tl_onnx_type type = quantized_type(call);
@@ -65,7 +73,7 @@ tl_tensor *tl_onnx_quantize_linear(tl_onnx_call *call)
     if (!tl_onnx_is_float(precision))
         precision = TL_F64;
     tl_tensor *steps = tl_div(cx, tl_cast(cx, x, precision), tl_cast(cx, scale, precision));
-    if (!tl_onnx_is_float8(type)) {
+    if (!tl_onnx_is_narrow_float(type)) {
         tl_tensor *level = tl_onnx_to_levels(cx, steps, zero, type.dtype);
         return type.narrow ? saturate(cx, level, type.narrow) : level;
     }
@@ -73,18 +81,18 @@ tl_tensor *tl_onnx_quantize_linear(tl_onnx_call *call)
     if (zero)
         steps =
             tl_add(cx, steps, tl_cast(cx, tl_onnx_numbers_in(cx, zero, type), tl_dtype_of(steps)));
-    return tl_onnx_to_float8(call, steps, type);
+    return tl_onnx_to_narrow_float(call, steps, type);
 }
 
 tl_tensor *tl_onnx_dequantize_linear(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
-    tl_tensor *q = tl_onnx_arg(call, 0), *scale = spread_arg(call, 1, q);
+    tl_tensor *q = tl_onnx_arg(call, 0), *scale = spread_scale(call, q);
     tl_tensor *zero = tl_onnx_has_arg(call, 2) ? spread_arg(call, 2, q) : NULL;
     tl_onnx_type type = tl_onnx_arg_type(call, 0);
     tl_onnx_check_zero_type(call, 2, type);
     tl_tensor *level = tl_onnx_numbers_in(cx, q, type);
-    if (!tl_onnx_is_float8(type))
+    if (!tl_onnx_is_narrow_float(type))
         level = tl_onnx_centre(call, q, zero);
     else if (zero)
         level = tl_sub(cx, level, tl_onnx_numbers_in(cx, zero, type));
@@ -165,11 +173,11 @@ static tl_tensor *qlinear_conv(tl_onnx_call *call)
 
 const tl_onnx_rule tl_onnx_quantize_rules[] = {
     {"ConvInteger", .build = conv_integer},
-    {"DequantizeLinear", tl_onnx_dequantize_linear, .narrow = TL_ARG(0) | TL_ARG(2)},
+    {"DequantizeLinear", tl_onnx_dequantize_linear, .narrow = TL_ALL_ARGS},
     {"DynamicQuantizeLinear", .build = dynamic_quantize},
     {"MatMulInteger", .build = matmul_integer},
     {"QLinearConv", .build = qlinear_conv},
     {"QLinearMatMul", .build = qlinear_matmul},
-    {"QuantizeLinear", tl_onnx_quantize_linear, .narrow = TL_ARG(2)},
+    {"QuantizeLinear", tl_onnx_quantize_linear, .narrow = TL_ARG(1) | TL_ARG(2)},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Reductions, and other operators that run along an axis. */
 #include <math.h>
 
+#include "frontend/composite/log_scan.h"
 #include "frontend/onnx/ops/formula.h"
 
 static tl_tensor *reduce_over_axes(tl_onnx_call *call, tl_tensor *x)
@@ -74,12 +75,9 @@ static tl_tensor *top_k(tl_onnx_call *call)
     tl_context *cx = call->cx;
     tl_tensor *x = tl_onnx_arg(call, 0);
     int axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", -1), tl_rank(x));
-    tl_shape k =
-        call->opset < 10 ? TL_SHAPE(tl_onnx_attr_count(call, "k")) : tl_onnx_arg_sizes(call, 1);
-    if (k.count != 1)
-        tl_onnx_refuse(call, TL_ERR_SHAPE, "input 1 must hold one element, but has %d", k.count);
+    tl_extent k = call->opset < 10 ? tl_onnx_attr_count(call, "k") : tl_onnx_arg_size(call, 1);
     tl_onnx_attr_int(call, "sorted", 1); /* without it any order will do */
-    tl_tensor *places = tl_argtopk(cx, x, k.at[0], axis, tl_onnx_attr_int(call, "largest", 1));
+    tl_tensor *places = tl_argtopk(cx, x, k, axis, tl_onnx_attr_int(call, "largest", 1));
     tl_onnx_set_result(call, 1, places);
     return tl_onnx_take_along(cx, x, places, axis);
 }
@@ -113,6 +111,17 @@ static tl_tensor *cumulative_product(tl_onnx_call *call)
     return accumulate(call, TL_PROD, 1);
 }
 
+static tl_tensor *log_cumulative_sum(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_float_arg(call, 0, 1, TL_MAX_RANK);
+    int last = tl_rank(x) - 1,
+        axis = tl_onnx_axis(call, tl_onnx_attr_int(call, "axis", 0), last + 1);
+    x = tl_onnx_move_axis(cx, x, axis, last);
+    tl_tensor *y = tl_onnx_from_batch(cx, tl_log_cumsum_exp(cx, tl_onnx_as_batch(cx, x, 1)), x, 1);
+    return tl_cast(cx, tl_onnx_move_axis(cx, y, last, axis), tl_dtype_of(tl_onnx_arg(call, 0)));
+}
+
 static tl_tensor *hardmax(tl_context *cx, tl_tensor *x, int axis)
 {
     tl_tensor *places = tl_along(cx, tl_onnx_count_up(cx, tl_dim(cx, x, axis)), axis, tl_rank(x));
@@ -138,6 +147,7 @@ const tl_onnx_rule tl_onnx_reduction_rules[] = {
     {"CumProd", cumulative_product, .known = TL_ARG(1)},
     {"CumSum", cumulative_sum, .known = TL_ARG(1)},
     {"Hardmax", softmax, .along = hardmax},
+    {"LogCumSumExp", .build = log_cumulative_sum},
     {"LogSoftmax", softmax, .along = tl_log_softmax},
     {"ReduceL1", reduce, .reduce = sum_of_magnitudes, .known = TL_ARG(1)},
     {"ReduceL2", reduce_wide, .reduce = length, .known = TL_ARG(1)},

@@ -327,7 +327,30 @@ static tl_tensor *pad(tl_onnx_call *call)
     return x;
 }
 
+/* An odd surplus or shortfall has its larger half at the end. */
+static tl_tensor *center_crop_pad(tl_onnx_call *call)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *x = tl_onnx_arg(call, 0), *zero = tl_int(cx, 0), *two = tl_int(cx, 2);
+    tl_ints axes = tl_onnx_axes(call, tl_onnx_attr_ints(call, "axes"), tl_rank(x));
+    if (!axes.count)
+        axes = tl_onnx_axis_range(call, 0, tl_rank(x));
+    tl_shape sizes = tl_onnx_arg_sizes(call, 1);
+    if (sizes.count != axes.count)
+        tl_onnx_refuse(call, TL_ERR_SHAPE, "there are %d sizes for %d axes", sizes.count,
+                       axes.count);
+    for (int i = 0; i < axes.count; i++) {
+        tl_tensor *surplus =
+            tl_sub(cx, tl_length(cx, x, (int)axes.at[i]), tl_extent_value(cx, sizes.at[i]));
+        tl_tensor *cropped = tl_floor_div(cx, tl_maximum(cx, surplus, zero), two);
+        tl_tensor *padded = tl_floor_div(cx, tl_maximum(cx, tl_sub(cx, zero, surplus), zero), two);
+        x = tl_onnx_shifted(cx, x, (int)axes.at[i], tl_sub(cx, cropped, padded), sizes.at[i]);
+    }
+    return x;
+}
+
 const tl_onnx_rule tl_onnx_view_rules[] = {
+    {"CenterCropPad", center_crop_pad, .known = TL_ARG(1)},
     {"Concat", .build = concat},
     {"Expand", expand, .known = TL_ARG(1)},
     {"Flatten", .build = flatten},

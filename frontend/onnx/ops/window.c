@@ -44,11 +44,42 @@ typedef struct settings {
     auto_pad mode;
 } settings;
 
-static settings read_settings(tl_onnx_call *call, int n)
+static settings read_lists(tl_onnx_call *call, int n)
 {
     settings s = {n, read_list(call, "strides", n, 1), .before = read_list(call, "pads", 2 * n, 0)};
     s.after = s.before + n;
     s.dilation = read_list(call, "dilations", n, 1);
+    return s;
+}
+
+static tl_window window_of(const settings *s)
+{
+    int n = s->count;
+    return (tl_window){
+        {s->stride, n}, {s->dilation, n}, {s->before, n}, .pad_after = {s->after, n}};
+}
+
+tl_window tl_onnx_plain_window(tl_onnx_call *call, int n)
+{
+    settings s = read_lists(call, n);
+    return window_of(&s);
+}
+
+tl_extent tl_onnx_window_count(tl_context *cx, const tl_window *window, int d, tl_extent extent,
+                               tl_extent size)
+{
+    tl_tensor *one = tl_int(cx, 1),
+              *padding = tl_int(cx, window->pad_before.at[d] + window->pad_after.at[d]);
+    tl_tensor *last = tl_sub(cx, tl_add(cx, tl_extent_value(cx, extent), padding), one);
+    tl_tensor *reach =
+        tl_mul(cx, tl_sub(cx, tl_extent_value(cx, size), one), tl_int(cx, window->dilation.at[d]));
+    tl_tensor *steps = tl_floor_div(cx, tl_sub(cx, last, reach), tl_int(cx, window->stride.at[d]));
+    return tl_as_extent(cx, tl_add(cx, steps, one));
+}
+
+static settings read_settings(tl_onnx_call *call, int n)
+{
+    settings s = read_lists(call, n);
     s.mode = tl_onnx_attr_choice(call, "auto_pad", "NOTSET|VALID|SAME_UPPER|SAME_LOWER");
     for (int d = 0; d < n && s.mode != NOTSET; d++) /* some exporters write both */
         s.before[d] = s.after[d] = 0;
@@ -94,13 +125,12 @@ static tl_window read_window(tl_onnx_call *call, tl_tensor **x, tl_ints size, tl
         *x = tl_pad(cx, *x, (tl_ints){sides[0], rank}, (tl_ints){sides[1], rank},
                     tl_cast(cx, filler, tl_dtype_of(*x)));
     }
-    return (tl_window){{s.stride, n}, {s.dilation, n}, {s.before, n}, .pad_after = {s.after, n}};
+    return window_of(&s);
 }
 
 /* ---- Convolution ---- */
 
-/* The spatial extents of the weight. */
-static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight)
+tl_ints tl_onnx_kernel_size(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight)
 {
     int n = spatial_rank(call, x);
     if (tl_rank(weight) != tl_rank(x))
@@ -116,7 +146,8 @@ static tl_ints kernel_size(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight)
 
 tl_tensor *tl_onnx_convolve(tl_onnx_call *call, tl_tensor *x, tl_tensor *weight, tl_tensor *bias)
 {
-    tl_window window = read_window(call, &x, kernel_size(call, x, weight), tl_int(call->cx, 0));
+    tl_window window =
+        read_window(call, &x, tl_onnx_kernel_size(call, x, weight), tl_int(call->cx, 0));
     return tl_conv(call->cx, x, weight, bias, tl_onnx_attr_int(call, "group", 1), &window);
 }
 
@@ -124,6 +155,44 @@ static tl_tensor *conv(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0), *weight = tl_onnx_arg(call, 1);
     return tl_onnx_convolve(call, x, weight, tl_onnx_optional_arg(call, 2));
+}
+
+/* A depthwise convolution over the samples of a state and then of x. The last ones are the next
+ * state. */
+static tl_tensor *causal_conv(tl_onnx_call *call)
+{
+    enum { INPUT, WEIGHT, BIAS, PAST };
+    tl_context *cx = call->cx;
+    int64_t dilation = tl_onnx_attr_positive(call, "dilation", 1);
+    bool activates = tl_onnx_attr_choice(call, "activation", "none|silu|swish");
+    tl_tensor *x = tl_onnx_float_arg(call, INPUT, 3, 3),
+              *weight = tl_onnx_float_arg(call, WEIGHT, 3, 3);
+    tl_extent channels = tl_dim(cx, x, 1), taps = tl_dim(cx, weight, 2);
+    weight = tl_onnx_with_shape(call, weight, TL_SHAPE(channels, 1, taps), "the weight");
+    tl_tensor *zero = tl_int(cx, 0), *spacing = tl_int(cx, dilation);
+    tl_extent history =
+        tl_as_extent(cx, tl_mul(cx, tl_sub(cx, tl_length(cx, weight, 2), tl_int(cx, 1)), spacing));
+    tl_tensor *all = tl_pad(cx, x, TL_SHAPE(0, 0, history), TL_SHAPE(0, 0, 0), zero);
+    if (tl_onnx_has_arg(call, PAST)) {
+        tl_tensor *past =
+            tl_onnx_with_shape(call, tl_onnx_float_arg(call, PAST, 3, 3),
+                               TL_SHAPE(tl_dim(cx, x, 0), channels, history), "the state");
+        all = tl_concat(cx, TL_LIST(past, x), 2);
+    }
+    tl_dtype dtype = tl_dtype_of(tl_onnx_arg(call, INPUT));
+    tl_onnx_set_result(
+        call, 1, tl_cast(cx, tl_onnx_shifted(cx, all, 2, tl_length(cx, x, 2), history), dtype));
+
+    tl_position to = tl_indices_of(cx, x), from = to;
+    tl_tensor *k = tl_index(cx, "k", taps);
+    from.at[2] = tl_add(cx, to.at[2], tl_mul(cx, k, spacing));
+    tl_tensor *term =
+        tl_mul(cx, tl_at(cx, all, TL_ITEMS(from)), tl_at(cx, weight, TL_LIST(to.at[1], zero, k)));
+    tl_tensor *y = tl_compute(cx, TL_ITEMS(to), tl_fold(cx, TL_SUM, TL_LIST(k), term));
+    if (tl_onnx_has_arg(call, BIAS))
+        y = tl_add(cx, y,
+                   tl_along(cx, tl_widened(cx, tl_onnx_vector_arg(call, BIAS, channels)), 1, 3));
+    return tl_cast(cx, activates ? tl_mul(cx, y, tl_sigmoid(cx, y)) : y, dtype);
 }
 
 /* ---- Transposed convolution ----
@@ -237,10 +306,10 @@ static void settle_padding(tl_onnx_call *call, tl_tensor *x, tl_ints size, const
 static tl_tensor *conv_transpose(tl_onnx_call *call, tl_tensor *x)
 {
     tl_context *cx = call->cx;
-    tl_ints size = kernel_size(call, x, tl_onnx_arg(call, 1));
+    tl_ints size = tl_onnx_kernel_size(call, x, tl_onnx_arg(call, 1));
     settings s = read_settings(call, size.count);
     settle_padding(call, x, size, &s);
-    int64_t groups = tl_onnx_has_attr(call, "group") ? tl_onnx_attr_count(call, "group") : 1;
+    int64_t groups = tl_onnx_attr_positive(call, "group", 1);
     tl_tensor *weight = tl_onnx_split_axis(call, tl_widened(cx, tl_onnx_arg(call, 1)), 0, groups);
 
     /* The mirrored kernel would mostly meet padding on an input that is smaller than itself. */
@@ -370,7 +439,7 @@ static double exponent_of(tl_onnx_call *call)
 {
     if (call->opset < 2)
         return tl_onnx_attr_float(call, "p", 2);
-    return tl_onnx_has_attr(call, "p") ? (double)tl_onnx_attr_count(call, "p") : 2;
+    return (double)tl_onnx_attr_positive(call, "p", 2);
 }
 
 static tl_tensor *lp_pool(tl_onnx_call *call, tl_tensor *x)
@@ -392,11 +461,22 @@ static tl_tensor *global_pool(tl_onnx_call *call)
     return call->rule->reduce(call->cx, x, tl_onnx_axis_range(call, FIRST_SPATIAL, end), true);
 }
 
+static tl_tensor *global_lp_pool(tl_onnx_call *call, tl_tensor *x)
+{
+    tl_context *cx = call->cx;
+    double power = exponent_of(call);
+    tl_ints axes = tl_onnx_axis_range(call, FIRST_SPATIAL, FIRST_SPATIAL + spatial_rank(call, x));
+    tl_tensor *sums = tl_sum(cx, tl_pow(cx, tl_abs(cx, x), tl_float(cx, power)), axes, true);
+    return tl_pow(cx, sums, tl_float(cx, 1 / power));
+}
+
 const tl_onnx_rule tl_onnx_window_rules[] = {
     {"AveragePool", .build = average_pool},
+    {"CausalConvWithState", .build = causal_conv},
     {"Conv", conv, .multiplies = true},
     {"ConvTranspose", tl_onnx_wide, .formula = conv_transpose, .multiplies = true},
     {"GlobalAveragePool", global_pool, .reduce = tl_mean},
+    {"GlobalLpPool", tl_onnx_wide, .formula = global_lp_pool},
     {"GlobalMaxPool", global_pool, .reduce = tl_max},
     {"LpPool", tl_onnx_wide, .formula = lp_pool},
     {"MaxPool", .build = max_pool},
