@@ -4,22 +4,45 @@
 #include "frontend/composite/fft.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "frontend/composite/steps.h"
+#include "support/heap.h"
 
 /* Factors are merged up to the first. A prime past the second needs Bluestein's algorithm. */
 enum { USUAL_RADIX = 32, LARGEST_RADIX = 127 };
 
-/* exp(sign * 2 pi i * steps / period), as part 0 or 1. The angle is reduced exactly. */
-static tl_tensor *root_of_unity(tl_context *cx, tl_tensor *part, tl_tensor *steps, int64_t period,
-                                int sign, tl_dtype dtype)
+/* [2, rows, columns]: the parts of exp(2 pi i * exponent(row, column) / period). A negative period
+ * gives the conjugates. It is a constant, since fusion might repeat a formula at each run. */
+static tl_tensor *roots_of_unity(tl_context *cx, tl_dtype dtype, int64_t rows, int64_t columns,
+                                 int64_t period, int64_t (*exponent)(int64_t, int64_t))
 {
-    /* A sine is the cosine a quarter of a turn earlier. */
-    tl_tensor *quarters = tl_mul(cx, tl_remainder(cx, steps, tl_int(cx, period)), tl_int(cx, 4));
-    quarters = tl_sub(cx, quarters, tl_mul(cx, part, tl_int(cx, sign * period)));
-    tl_tensor *angle =
-        tl_mul(cx, tl_cast(cx, quarters, TL_F64), tl_float(cx, M_PI_2 / (double)period));
-    return tl_cast(cx, tl_cos(cx, angle), dtype);
+    int64_t count = rows * columns;
+    double *parts = tl_context_status(cx) ? NULL : tl_heap_alloc(2 * (size_t)count * sizeof *parts);
+    if (!parts)
+        return tl_reject(cx, TL_ERR_MEMORY, "out of memory for the tables of a Fourier transform");
+    for (int64_t i = 0; i < count; i++) {
+        int64_t steps = exponent(i / columns, i % columns) % period;
+        double angle = 2 * M_PI * (double)steps / (double)period;
+        bool is_on_axis = 4 * steps % period == 0;
+        parts[i] = is_on_axis ? round(cos(angle)) : cos(angle);
+        parts[count + i] = is_on_axis ? round(sin(angle)) : sin(angle);
+    }
+    for (int64_t i = 0; dtype == TL_F32 && i < 2 * count; i++)
+        memcpy((char *)parts + i * sizeof(float), &(float){(float)parts[i]}, sizeof(float));
+    tl_tensor *table = tl_constant(cx, NULL, dtype, TL_SHAPE(2, rows, columns), parts);
+    tl_heap_free(parts);
+    return table;
+}
+
+static int64_t product(int64_t row, int64_t column)
+{
+    return row * column;
+}
+
+static int64_t square(int64_t row, int64_t column)
+{
+    (void)row;
+    return column * column;
 }
 
 /* One part of a complex product, from the real and imaginary parts of its factors. */
@@ -46,12 +69,14 @@ static tl_tensor *multiply(tl_context *cx, tl_tensor *x, tl_tensor *table)
 /* [2 * radix, parts * radix], which multiplies by complex numbers in real arithmetic. */
 static tl_tensor *dft_matrix(tl_context *cx, int64_t radix, int64_t parts, int sign, tl_dtype dtype)
 {
-    tl_tensor *to = tl_index(cx, "c", 2), *q = tl_index(cx, "q", radix);
-    tl_tensor *from = tl_index(cx, "d", parts), *r = tl_index(cx, "r", radix);
-    tl_tensor *entry =
-        root_of_unity(cx, tl_sub(cx, to, from), tl_mul(cx, q, r), radix, sign, dtype);
-    return tl_reshape(cx, tl_compute(cx, TL_LIST(to, q, from, r), entry),
-                      TL_SHAPE(2 * radix, parts * radix));
+    tl_tensor *roots = roots_of_unity(cx, dtype, radix, radix, sign * radix, product);
+    if (parts == 2) {
+        tl_tensor *real = tl_slice(cx, roots, 0, 0, 1, 1),
+                  *imaginary = tl_slice(cx, roots, 0, 1, 2, 1);
+        tl_tensor *times_i = tl_concat(cx, TL_LIST(tl_neg(cx, imaginary), real), 0);
+        roots = tl_concat(cx, TL_LIST(roots, times_i), 2);
+    }
+    return tl_flatten(cx, roots, 0, 1);
 }
 
 /* x holds the transforms of length `done` of `left` interleaved subsequences, as [done, left] along
@@ -68,8 +93,8 @@ static tl_tensor *stage(tl_context *cx, tl_tensor *x, int64_t done, int64_t left
     tl_tensor *from = tl_add(cx, tl_mul(cx, row, tl_int(cx, rest)), m);
     tl_tensor *element = tl_at(cx, x, TL_LIST(b, part, from));
     if (done > 1) {
-        tl_tensor *root = root_of_unity(cx, part, tl_mul(cx, r, k), done * radix, sign, dtype);
-        tl_tensor *twiddles = tl_compute(cx, TL_LIST(part, r, k), root), *value[2], *twiddle[2];
+        tl_tensor *twiddles = roots_of_unity(cx, dtype, radix, done, sign * done * radix, product);
+        tl_tensor *value[2], *twiddle[2];
         for (int c = 0; c < 2; c++) {
             value[c] = tl_at(cx, x, TL_LIST(b, tl_int(cx, c), from));
             twiddle[c] = tl_at(cx, twiddles, TL_LIST(tl_int(cx, c), r, k));
@@ -123,12 +148,10 @@ static tl_tensor *bluestein(tl_context *cx, tl_tensor *x, int64_t length, int si
     int64_t padded = 1;
     while (padded < 2 * length - 1)
         padded *= 2;
-    tl_tensor *part = tl_index(cx, "c", 2), *j = tl_index(cx, "j", length);
-    tl_tensor *square = tl_mul(cx, tl_cast(cx, j, TL_I64), j);
-    tl_tensor *chirp = tl_compute(
-        cx, TL_LIST(part, j), root_of_unity(cx, part, square, 2 * length, sign, tl_dtype_of(x)));
+    tl_tensor *chirp = roots_of_unity(cx, tl_dtype_of(x), 1, length, 2 * length * sign, square);
+    chirp = tl_squeeze(cx, chirp, 1);
 
-    tl_tensor *i = tl_index(cx, "i", padded);
+    tl_tensor *part = tl_index(cx, "c", 2), *i = tl_index(cx, "i", padded);
     tl_tensor *distance = tl_minimum(cx, i, tl_sub(cx, tl_int(cx, padded), i));
     tl_tensor *tap = tl_div(cx, tl_at(cx, chirp, TL_LIST(part, distance)), tl_int(cx, padded));
     tap = tl_where(cx, tl_eq(cx, part, tl_int(cx, 0)), tap, tl_neg(cx, tap));

@@ -4,7 +4,8 @@
 
 #include <tenlo/tenlo.h>
 
-enum { TL_LONGEST_FFT = 1 << 30 };
+/* The program holds tables of a few times the length. */
+enum { TL_LONGEST_FFT = 1 << 24 };
 
 /* x is f32 or f64 [batch, parts, samples], with one part if it is real and two if it is complex. It
  * is cut or filled with zeros to `length`, which is from 1 to TL_LONGEST_FFT. The result is

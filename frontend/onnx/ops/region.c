@@ -37,21 +37,36 @@ static tl_tensor *side_of(const regions *r, int d, int side)
     return tl_at(r->cx, r->boxes, TL_LIST(r->region, tl_int(r->cx, AXES * side + 1 - d)));
 }
 
-/* The steps that a bin takes on an axis. Only the first `count` of them matter, unless it is NULL.
- */
+/* How many steps a bin of this region takes on an axis. If `count` is NULL, it takes the most. */
 typedef struct walk {
-    tl_tensor *step, *count;
+    tl_extent most;
+    tl_tensor *count;
 } walk;
 
-static tl_tensor *fold_walks(tl_context *cx, tl_reducer reducer, const walk *walks, tl_tensor *term)
+/* The steps on both axes. One index runs over all pairs, as only a fold's innermost loop can stop
+ * at a bound from data. */
+typedef struct tour {
+    tl_tensor *step[AXES], *index, *is_needed;
+} tour;
+
+static tour tour_of(const regions *r, const walk *w)
 {
+    tl_context *cx = r->cx;
+    if (!w[0].count)
+        return (tour){.step = {tl_index(cx, "s", w[0].most), tl_index(cx, "s", w[1].most)}};
+    tl_tensor *most = tl_mul(cx, tl_extent_value(cx, w[0].most), tl_extent_value(cx, w[1].most));
+    tl_tensor *k = tl_index(cx, "s", tl_as_extent(cx, most));
+    tl_tensor *count = tl_shared(cx, TL_LIST(r->region), tl_mul(cx, w[0].count, w[1].count));
+    tl_tensor *across = tl_shared(cx, TL_LIST(r->region), w[1].count);
+    return (tour){{tl_div(cx, k, across), tl_fmod(cx, k, across)}, k, tl_lt(cx, k, count)};
+}
+
+static tl_tensor *fold_tour(tl_context *cx, tl_reducer reducer, const tour *t, tl_tensor *term)
+{
+    if (!t->index)
+        return tl_fold(cx, reducer, (tl_list){t->step, AXES}, term);
     tl_tensor *identity = tl_float(cx, reducer == TL_MAX ? -INFINITY : 0);
-    for (int d = AXES - 1; d >= 0; d--) {
-        if (walks[d].count)
-            term = tl_where(cx, tl_lt(cx, walks[d].step, walks[d].count), term, identity);
-        term = tl_fold(cx, reducer, TL_LIST(walks[d].step), term);
-    }
-    return term;
+    return tl_fold(cx, reducer, TL_LIST(t->index), tl_where(cx, t->is_needed, term, identity));
 }
 
 static tl_tensor *pooled(const regions *r, tl_tensor *is_empty, tl_tensor *element)
@@ -63,7 +78,8 @@ static tl_tensor *pooled(const regions *r, tl_tensor *is_empty, tl_tensor *eleme
 
 /* ---- RoiAlign ---- */
 
-/* The samples of a bin on one axis, and the two pixels between which one of them lies. */
+/* How many samples a bin has on one axis. For each of them, tensors [region, step, bin] hold the
+ * two pixels between which it lies. */
 typedef struct samples {
     tl_tensor *count, *pixel[2], *weight[2];
 } samples;
@@ -77,11 +93,11 @@ static void interpolate(const regions *r, int d, tl_tensor *step, tl_tensor *x, 
     x = tl_clamp(cx, x, zero, last);
     tl_tensor *low = tl_floor(cx, x), *fraction = tl_sub(cx, x, low);
     tl_list indices = TL_LIST(r->region, step, r->bin[d]);
-    s->pixel[0] = tl_shared(cx, indices, tl_cast(cx, low, TL_I64));
+    s->pixel[0] = tl_compute(cx, indices, tl_cast(cx, low, TL_I64));
     s->pixel[1] = tl_minimum(cx, tl_add(cx, s->pixel[0], one), last);
     s->weight[0] =
-        tl_shared(cx, indices, tl_where(cx, is_outside, zero, tl_sub(cx, one, fraction)));
-    s->weight[1] = tl_shared(cx, indices, tl_where(cx, is_outside, zero, fraction));
+        tl_compute(cx, indices, tl_where(cx, is_outside, zero, tl_sub(cx, one, fraction)));
+    s->weight[1] = tl_compute(cx, indices, tl_where(cx, is_outside, zero, fraction));
 }
 
 /* With a `ratio` of 0 a bin has a sample for each pixel that it spans, and a box may be of any
@@ -105,17 +121,17 @@ static samples sample_axis(const regions *r, int d, int64_t ratio, bool is_centr
     tl_tensor *length = tl_length(cx, r->image, 2 + d);
     tl_tensor *most =
         ratio ? tl_int(cx, ratio) : tl_add(cx, tl_add(cx, length, length), tl_int(cx, MARGIN));
-    *w = (walk){.step = tl_index(cx, "s", tl_as_extent(cx, most))};
+    *w = (walk){.most = tl_as_extent(cx, most)};
     if (!ratio) {
         tl_tensor *spare = tl_sub(cx, s.count, most);
         tl_tensor *missing = tl_floor(cx, tl_div(cx, tl_sub(cx, tl_int(cx, -2), start), spacing));
         missing = tl_clamp(cx, tl_sub(cx, missing, one), zero, spare);
         first = tl_add(cx, tl_where(cx, tl_gt(cx, spare, zero), missing, zero), half);
-        w->count =
-            tl_shared(cx, TL_LIST(r->region), tl_cast(cx, tl_minimum(cx, s.count, most), TL_I64));
+        w->count = tl_cast(cx, tl_clamp(cx, s.count, zero, most), TL_I64);
     }
-    tl_tensor *place = tl_add(cx, tl_cast(cx, w->step, tl_dtype_of(size)), first);
-    interpolate(r, d, w->step, tl_addcmul(cx, start, place, spacing, 1), &s);
+    tl_tensor *step = tl_index(cx, "s", w->most);
+    tl_tensor *place = tl_add(cx, tl_cast(cx, step, tl_dtype_of(size)), first);
+    interpolate(r, d, step, tl_addcmul(cx, start, place, spacing, 1), &s);
     return s;
 }
 
@@ -138,15 +154,21 @@ static tl_tensor *roi_align(tl_onnx_call *call)
     walk walks[AXES];
     samples y = sample_axis(&r, 0, ratio, is_centred, &walks[0]);
     samples x = sample_axis(&r, 1, ratio, is_centred, &walks[1]);
+    tour t = tour_of(&r, walks);
+    tl_list row = TL_LIST(r.region, t.step[0], r.bin[0]),
+            column = TL_LIST(r.region, t.step[1], r.bin[1]);
     /* ONNX takes the maximum of the four weighted pixels, and not of their sum. */
     tl_tensor *term = NULL, *zero = tl_int(cx, 0);
     for (int corner = 0; corner < 4; corner++) {
         int i = corner / 2, j = corner % 2;
-        tl_tensor *pixel = tl_at(cx, image, TL_LIST(r.batch, r.channel, y.pixel[i], x.pixel[j]));
-        pixel = tl_mul(cx, tl_mul(cx, y.weight[i], x.weight[j]), pixel);
+        tl_tensor *pixel = tl_at(
+            cx, image,
+            TL_LIST(r.batch, r.channel, tl_at(cx, y.pixel[i], row), tl_at(cx, x.pixel[j], column)));
+        tl_tensor *weight = tl_mul(cx, tl_at(cx, y.weight[i], row), tl_at(cx, x.weight[j], column));
+        pixel = tl_mul(cx, weight, pixel);
         term = corner ? (takes_max ? tl_maximum : tl_add)(cx, term, pixel) : pixel;
     }
-    tl_tensor *total = fold_walks(cx, takes_max ? TL_MAX : TL_SUM, walks, term);
+    tl_tensor *total = fold_tour(cx, takes_max ? TL_MAX : TL_SUM, &t, term);
     if (!takes_max)
         total = tl_div(cx, total, tl_mul(cx, y.count, x.count));
     tl_tensor *is_empty = tl_le(cx, tl_minimum(cx, y.count, x.count), zero);
@@ -179,8 +201,7 @@ static walk cover_axis(const regions *r, int d, tl_tensor **edge)
         edge[side] = tl_shared(cx, TL_LIST(r->region, r->bin[d]), tl_cast(cx, x, TL_I64));
     }
     tl_tensor *widest = tl_fold(cx, TL_MAX, TL_LIST(r->bin[d]), tl_sub(cx, edge[1], edge[0]));
-    return (walk){tl_index(cx, "s", tl_dim(cx, r->image, 2 + d)),
-                  tl_shared(cx, TL_LIST(r->region), widest)};
+    return (walk){tl_dim(cx, r->image, 2 + d), widest};
 }
 
 static tl_tensor *max_roi_pool(tl_onnx_call *call)
@@ -194,19 +215,17 @@ static tl_tensor *max_roi_pool(tl_onnx_call *call)
     rows = tl_onnx_with_extent(call, rows, 1, 5, "the numbers in a region, and what they must be");
     regions r = regions_of(call, image, tl_slice(cx, rows, 1, 1, 5, 1),
                            tl_cast(cx, tl_onnx_pick(cx, rows, 1, 0), TL_I64), bins.at);
-    walk walks[AXES];
-    tl_tensor *pixel[AXES], *is_empty = NULL;
+    tl_tensor *edges[AXES][2], *pixel[AXES], *is_empty = NULL;
+    tour t = tour_of(&r, (walk[]){cover_axis(&r, 0, edges[0]), cover_axis(&r, 1, edges[1])});
     for (int d = 0; d < AXES; d++) {
-        tl_tensor *edge[2];
-        walks[d] = cover_axis(&r, d, edge);
-        /* A narrower bin reads its last pixel again. */
-        pixel[d] =
-            tl_minimum(cx, tl_add(cx, edge[0], walks[d].step), tl_sub(cx, edge[1], tl_int(cx, 1)));
-        tl_tensor *has_none = tl_le(cx, edge[1], edge[0]);
+        /* A bin that is narrower than the widest reads its last pixel again. */
+        pixel[d] = tl_minimum(cx, tl_add(cx, edges[d][0], t.step[d]),
+                              tl_sub(cx, edges[d][1], tl_int(cx, 1)));
+        tl_tensor *has_none = tl_le(cx, edges[d][1], edges[d][0]);
         is_empty = d ? tl_or(cx, is_empty, has_none) : has_none;
     }
     tl_tensor *term = tl_at(cx, image, TL_LIST(r.batch, r.channel, pixel[0], pixel[1]));
-    return tl_cast(cx, pooled(&r, is_empty, fold_walks(cx, TL_MAX, walks, term)),
+    return tl_cast(cx, pooled(&r, is_empty, fold_tour(cx, TL_MAX, &t, term)),
                    tl_dtype_of(tl_onnx_arg(call, 0)));
 }
 
