@@ -44,6 +44,9 @@ if(TENLO_WITH_LLVM)
 endif()
 
 add_test(NAME onnx_control_test COMMAND ${run_cases} ${here}/control.txt ref)
+# On the other devices, the node tests run these operators.
+add_test(NAME onnx_special_test COMMAND ${run_cases} ${here}/special.txt ref ${closely})
+add_test(NAME onnx_random_test COMMAND ${run_cases} ${here}/random.txt ref)
 add_test(NAME onnx_files_test COMMAND ${here}/files_test.sh ${programs})
 set(run_symbolic ${here}/symbolic_test.sh ${programs} ${here}/symbolic.txt)
 add_test(NAME onnx_symbolic_ref_test COMMAND ${run_symbolic} ref)
@@ -81,6 +84,7 @@ add_test(NAME onnx_table_test COMMAND ${here}/table_test.sh $<TARGET_FILE:operat
 
 set(stages graph matmul expr sum dot digraph cuda __global__)
 if(TENLO_WITH_LLVM)
+  add_test(NAME onnx_random_cpu_test COMMAND ${here}/random_test.sh ${programs})
   add_test(NAME cli_schedule_test COMMAND ${here}/schedule_test.sh ${programs})
   list(APPEND stages kernels sum schedule split loops for llvm define asm ret)
 endif()

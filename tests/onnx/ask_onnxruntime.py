@@ -1,5 +1,6 @@
 """ask_onnxruntime.py WRITE_CASES TEXT: rewrites the outputs in a text as ONNX Runtime computes them.
 
+A model of an opset that the runtime lacks goes to the reference evaluator of ONNX.
 It needs the packages onnx and onnxruntime. The tests read the text, and do not run this.
 """
 
@@ -16,6 +17,9 @@ import numpy as np
 # Loaded by name, so that checking this file's types does not need the packages.
 onnx: Any = importlib.import_module("onnx")
 runtime: Any = importlib.import_module("onnxruntime")
+reference: Any = importlib.import_module("onnx.reference")
+
+NEWEST_OPSET_OF_THE_RUNTIME = 24
 
 
 def run(case: Path) -> dict[str, Any]:
@@ -30,7 +34,11 @@ def run(case: Path) -> dict[str, Any]:
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
-    results = runtime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+    if model.opset_import[0].version > NEWEST_OPSET_OF_THE_RUNTIME:
+        session = reference.ReferenceEvaluator(model)
+    else:
+        session = runtime.InferenceSession(model.SerializeToString(), options)
+    results = session.run(None, feed)
     return {port.name: result for port, result in zip(model.graph.output, results, strict=True)}
 
 

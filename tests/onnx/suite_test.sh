@@ -33,7 +33,7 @@ while read -r name; do
     ! grep -Eq '\<b?f16\[' described || echo "$name"
 done <wrong >coarse
 check 1e-2 1e-3 <coarse
-lacking='unsupported operators|unsupported element type|must be one of|needs random numbers'
+lacking='unsupported operators|unsupported element type|must be one of'
 sed -En "s/^tenlo: ([^:]+): .*($lacking).*/\\1/p" stderr >refused
 echo "$(wc -l <passed) passed, $(wc -l <refused) were refused, and $(wc -l <wrong) gave other values"
 
@@ -48,7 +48,7 @@ holds_exactly() {
 
 status=0
 grep '^test_' "$here/suite_refusals.list" | holds_exactly refused suite_refusals.list || status=1
-sed -n '/^## ONNX.s own tests/,/^## /s/^| .\(test_\w*\).*/\1/p' "$here/../../docs/onnx.md" |
+sed -n '/^## ONNX.s own tests/,/^## /s/^|\([^|]*\).*/\1/p' "$here/../../docs/onnx.md" | grep -o 'test_\w*' |
     holds_exactly wrong docs/onnx.md || status=1
 if grep -vxF -f passed -f refused -f wrong chosen >broken; then
     sed 's/.*/tenlo: &:/' broken | grep -F -f - stderr >&2 || true

@@ -10,7 +10,9 @@
  *     y,z = Op x - w @name axis=1 alpha=0.5 pads=[1,1] mode=edge value=f32[1] VALUES
  *     y = Constant sparse_value=[2,3]:i64[2]:f32[2] INDICES / VALUES
  *     function F a,b y k=2        up to "end", the body of local:F; k=$k passes an attribute on
+ *     sequence s                  an input that is a sequence, and has no data
  *     branch B y,z                up to "end", a graph, which then_branch={B} uses, once
+ *     branch B y,z a,b            the same with inputs, as the body of a loop has
  *     output y f32[2,3] VALUES    with a bare type, the test takes the interpreter's output
  *     refused TEXT                the import must fail with a message that holds TEXT
  *
@@ -26,7 +28,15 @@
 #include <sys/stat.h>
 
 enum { VARINT = 0, BYTES = 2, FIXED32 = 5 };
-enum { FLOAT = 1, DOUBLE = 11, UINT4 = 21, INT4 = 22, MOST_AXES = 20, PATH_CAPACITY = 4096 };
+enum {
+    FLOAT = 1,
+    DOUBLE = 11,
+    UINT4 = 21,
+    INT4 = 22,
+    FLOAT4 = 23,
+    MOST_AXES = 20,
+    PATH_CAPACITY = 4096
+};
 
 static _Noreturn void die(const char *problem, const char *text)
 {
@@ -101,7 +111,8 @@ static const element_type types[] = {
     {"i16", 5, 2, 5},     {"i32", 6, 4, 5},       {"i64", 7, 8, 7},       {"string", 8, 1, 6},
     {"bool", 9, 1, 5},    {"f16", 10, 2, 5},      {"u32", 12, 4, 11},     {"u64", 13, 8, 11},
     {"bf16", 16, 2, 5},   {"f64", DOUBLE, 8, 10}, {"f8e4m3fn", 17, 1, 5}, {"f8e5m2", 19, 1, 5},
-    {"u4", UINT4, 1, 5},  {"i4", INT4, 1, 5},
+    {"u4", UINT4, 1, 5},  {"i4", INT4, 1, 5},     {"f4", FLOAT4, 1, 5},   {"e8m0", 24, 1, 5},
+    {"f6e2m3", 27, 1, 5},
 };
 
 typedef struct tensor_type {
@@ -192,7 +203,7 @@ static message make_tensor(const char *name, const tensor_type *type, char **val
 {
     static unsigned short state[3] = {1, 2, 3};
     const element_type *element = type->element;
-    bool nibbles = element->code == UINT4 || element->code == INT4;
+    bool nibbles = element->code >= UINT4 && element->code <= FLOAT4;
     bool varints = typed && element->code != FLOAT && element->code != DOUBLE && !nibbles;
     message tensor = start_tensor(name, type), data = {0};
     for (const char *word; (word = next_word(values));) {
@@ -433,6 +444,24 @@ static void put_names(message *m, int field, char *names)
         put_string(m, field, name);
 }
 
+static void put_ports(message *graph, int field, char *names)
+{
+    while (names) {
+        message port = {0};
+        put_string(&port, 1, strsep(&names, ","));
+        put_message(graph, field, port);
+    }
+}
+
+static void add_sequence_input(test_case *c, const char *name)
+{
+    message port = {0}, type = {0};
+    put_string(&type, 4, "");
+    put_string(&port, 1, name);
+    put_message(&port, 2, type);
+    put_message(&c->graph, 11, port);
+}
+
 static void start_body(test_case *c, bool is_function, char **line)
 {
     const char *name = need_word(line);
@@ -450,11 +479,8 @@ static void start_body(test_case *c, bool is_function, char **line)
     }
     c->branch = find_branch("");
     snprintf(branches[c->branch].name, sizeof branches->name, "%s", name);
-    for (char *names = need_word(line); names;) {
-        message port = {0};
-        put_string(&port, 1, strsep(&names, ","));
-        put_message(&c->graph, 12, port);
-    }
+    put_ports(&c->graph, 12, need_word(line));
+    put_ports(&c->graph, 11, next_word(line));
 }
 
 static void end_body(test_case *c)
@@ -477,6 +503,8 @@ static void add_statement(test_case *c, const char *root, char *line)
         start_case(c, root, &line);
     } else if (strcmp(word, "input") == 0) {
         add_port(c, word, 11, &c->input_count, &line);
+    } else if (strcmp(word, "sequence") == 0) {
+        add_sequence_input(c, need_word(&line));
     } else if (strcmp(word, "output") == 0) {
         add_port(c, word, 12, &c->output_count, &line);
     } else if (!strcmp(word, "const") || !strcmp(word, "typed") || !strcmp(word, "external")) {
