@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 
 static const char help[] =
-    "Usage: tenlo aot MODEL.onnx --name NAME --out DIR [OPTION]...\n"
+    "Usage: tenlo aot MODEL --name NAME --out DIR [OPTION]...\n"
     "Compiles a model to DIR/NAME.h and DIR/libNAME.a, which need only the C library. The code is\n"
     "for this machine, unless --arch names another. A dimension that no --dim fixes is given at\n"
     "each run.\n"

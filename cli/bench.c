@@ -7,9 +7,10 @@
 #include "cli/commands.h"
 
 static const char help[] =
-    "Usage: tenlo bench [CASE | MODEL.onnx | SUITE]... [OPTION]...\n"
+    "Usage: tenlo bench [CASE | MODEL | SUITE]... [OPTION]...\n"
     "Checks results and times the run call. A case is checked against its expected outputs, and a\n"
-    "model, on random inputs, against the interpreter.\n"
+    "model, on random inputs, against the interpreter. A .tl file that is one matrix product\n"
+    "races the baselines of gemm.\n"
     "\n"
     "Suites:\n"
     "  gemm (the default)  matrix products against OpenBLAS and oneDNN, or cuBLAS and cuBLASLt\n"

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/find_gemm.h"
+
 static bool call_program(const void *state)
 {
     const cli_job *job = state;
@@ -129,14 +131,31 @@ static void measure(const bench_settings *settings, cli_job *job, bench_row *row
     }
 }
 
+/* Returns whether there was a race, which adds the rows. */
+static bool race_if_gemm(const bench_settings *settings, cli_job *job, const bench_row *row,
+                         bench_report *report)
+{
+    bench_own_gemm gemm;
+    if (!job->formula || job->folder || job->input_count != 2 || !cli_job_run(job) ||
+        !cli_find_gemm(settings, job, &gemm))
+        return false;
+    gemm.name = job->name;
+    gemm.compile_s = row->compile_s;
+    bench_race_own_gemm(settings, report, &gemm);
+    return true;
+}
+
 void cli_bench_model(const bench_settings *settings, const char *path, const cli_options *options,
                      bench_report *report)
 {
     cli_job job;
     bench_row row = bench_row_start(path, BENCH_TENLO);
-    if (first_result(settings, path, options, &job, &row))
-        measure(settings, &job, &row);
-    row.threads = bench_threads(settings, job.program);
-    bench_report_add(report, &row);
+    bool runs = first_result(settings, path, options, &job, &row);
+    if (!runs || !race_if_gemm(settings, &job, &row, report)) {
+        if (runs)
+            measure(settings, &job, &row);
+        row.threads = bench_threads(settings, job.program);
+        bench_report_add(report, &row);
+    }
     cli_job_close(&job);
 }

@@ -2,6 +2,7 @@
 #ifndef TL_CLI_CLI_H
 #define TL_CLI_CLI_H
 
+#include "cli/formula.h"
 #include "tool/argument.h"
 #include "tool/compare.h"
 #include "tool/compile.h"
@@ -49,7 +50,8 @@ typedef struct cli_job {
     char *name;   /* the case's folder name, or the model's file name without its ending */
     char *folder; /* NULL for a model that is not given as a case */
     const cli_options *options;
-    tl_onnx_model *model;
+    tl_onnx_model *model; /* NULL for a formula */
+    cli_formula *formula; /* NULL for an ONNX model */
     int input_count, output_count;
     tl_array *inputs, *outputs, *expected; /* on the host; data is NULL until a step provides it */
     tl_program *program;
@@ -67,6 +69,10 @@ typedef struct cli_job {
  * are borrowed. Close the job even after a failure. */
 bool cli_job_open(cli_job *job, const char *path, const cli_options *options);
 void cli_job_close(cli_job *job);
+
+/* As tl_onnx_input and tl_onnx_output, for either kind of model. */
+tl_status cli_job_input(const cli_job *job, int k, tl_onnx_port *port);
+tl_status cli_job_output(const cli_job *job, int k, tl_onnx_port *port);
 
 /* Reads the inputs and expected outputs in a case's test_data_set_N. */
 bool cli_job_read_data_set(cli_job *job, int set);

@@ -25,6 +25,12 @@ typedef struct cli_sources {
 /* Exits on wrong usage. */
 void cli_check_sources(const cli_sources *sources);
 
+/* Reads a model's file, or that of the job's folder, and counts the ports. */
+bool cli_job_read_model(cli_job *job, const char *path);
+/* As tl_onnx_fix_dim and tl_onnx_import, for either kind of model. A failure sets tool_error. */
+bool cli_job_fix_dim(const cli_job *job, const char *name, int64_t size);
+tl_status cli_job_build(const cli_job *job, tl_context *cx);
+
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
 bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
@@ -36,6 +42,8 @@ bool cli_job_declare_inputs(cli_job *job);
 bool cli_is_fixed_by_option(const cli_job *job, const char *name);
 /* Checks and converts the inputs that the job has, and fixes and binds what they decide. */
 bool cli_job_fit(cli_job *job);
+/* The same, where no input or size may be missing. */
+bool cli_job_fit_for_run(cli_job *job);
 /* Imports the model for those inputs. Named dimensions stay symbolic if the model allows. */
 bool cli_job_import(cli_job *job, tl_context *cx);
 /* Imports the model as it stands into a context that is then dropped. A failure sets tool_error. */

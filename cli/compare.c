@@ -74,7 +74,7 @@ bool cli_job_compare(const cli_job *job, tool_tolerance tolerance, double *error
     for (int k = 0; k < job->output_count; k++) {
         tl_onnx_port port = {.name = ""};
         double worst = INFINITY;
-        tl_onnx_output(job->model, k, &port);
+        cli_job_output(job, k, &port);
         bool has_both = job->expected[k].data && job->outputs[k].data;
         bool agrees = has_both && compare_output(job, k, tolerance, &worst);
         if (!agrees && !first)

@@ -49,7 +49,7 @@ static const char *name_for(const cli_job *job, const named_axis *axes, int whic
         is_first = false;
     }
     tl_onnx_port port;
-    if (is_first || tl_onnx_input(job->model, own->place.input, &port) != TL_OK)
+    if (is_first || cli_job_input(job, own->place.input, &port) != TL_OK)
         return own->name;
     return *made = tool_format("%s.%d", port.name, own->place.d);
 }
@@ -57,7 +57,7 @@ static const char *name_for(const cli_job *job, const named_axis *axes, int whic
 static bool separate_sizes(cli_job *job, int k, named_axis *axes, int *count)
 {
     tl_onnx_port port;
-    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(cli_job_input(job, k, &port)))
         return false;
     char *made[TL_MAX_RANK] = {0};
     bool renames = false;
@@ -71,7 +71,7 @@ static bool separate_sizes(cli_job *job, int k, named_axis *axes, int *count)
         renames |= strcmp(port.dim_names[d], name) != 0;
         ++*count;
     }
-    bool ok = !renames || (declare(job, k, &port) && tool_ok(tl_onnx_input(job->model, k, &port)));
+    bool ok = !renames || (declare(job, k, &port) && tool_ok(cli_job_input(job, k, &port)));
     for (int i = first; i < *count; i++) /* the model's copies */
         axes[i].new_name = port.dim_names[axes[i].place.d];
     for (int d = 0; d < TL_MAX_RANK; d++)
@@ -83,7 +83,7 @@ static bool complete_port(cli_job *job, int k)
 {
     const tl_array *value = &job->inputs[k];
     tl_onnx_port port;
-    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(cli_job_input(job, k, &port)))
         return false;
     bool takes_type = port.dtype == TL_ONNX_UNDECLARED;
     job->lacks_rank[k] |= port.rank < 0;

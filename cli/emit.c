@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 
 static const char help[] =
-    "Usage: tenlo emit MODEL.onnx (--stage STAGE | --after PASS | --timings) [OPTION]...\n"
+    "Usage: tenlo emit MODEL (--stage STAGE | --after PASS | --timings) [OPTION]...\n"
     "Prints one stage of a model's compilation. Needs no GPU.\n"
     "\n"
     "  --stage STAGE          graph, expr, kernels, schedule or loops; llvm or asm for the CPU;\n"

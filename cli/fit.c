@@ -65,12 +65,12 @@ static bool reopen_dims(cli_job *job)
 {
     bool any = false;
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++) {
+    for (int k = 0; k < job->input_count && cli_job_input(job, k, &port) == TL_OK; k++) {
         for (int d = 0; d < port.rank; d++) {
             if (!port.dim_names[d] || cli_is_fixed_by_option(job, port.dim_names[d]))
                 continue;
             any |= port.dims[d] >= 0;
-            tl_onnx_fix_dim(job->model, port.dim_names[d], -1);
+            cli_job_fix_dim(job, port.dim_names[d], -1);
         }
     }
     return any;
@@ -80,7 +80,7 @@ static bool fit_input(cli_job *job, int k)
 {
     tl_array *value = &job->inputs[k];
     tl_onnx_port port;
-    if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+    if (!tool_ok(cli_job_input(job, k, &port)))
         return false;
     if (!value->data)
         return !port.needs_value ||
@@ -90,10 +90,10 @@ static bool fit_input(cli_job *job, int k)
                 (value->dtype == port.dtype || is_default_for(value->dtype, port.dtype));
     for (int d = 0; fits && d < port.rank; d++) {
         if (port.dims[d] < 0) {
-            tl_onnx_fix_dim(job->model, port.dim_names[d], value->dims[d]);
-            tl_onnx_input(job->model, k, &port);
+            cli_job_fix_dim(job, port.dim_names[d], value->dims[d]);
+            cli_job_input(job, k, &port);
         }
-        fits = port.dims[d] == value->dims[d];
+        fits = port.dims[d] == value->dims[d] || port.dims[d] < 0; /* see cli_job_fit_for_run */
     }
     if (!fits)
         return tool_fail("input '%s' must be %s, but the file holds %s", port.name,
@@ -102,21 +102,34 @@ static bool fit_input(cli_job *job, int k)
            (!port.needs_value || tool_ok(tl_onnx_bind(job->model, k, value)));
 }
 
-bool cli_job_fit(cli_job *job)
+static bool fit_inputs(cli_job *job)
 {
-    if (!cli_job_declare_inputs(job))
-        return false;
-    reopen_dims(job);
     for (int k = 0; k < job->input_count; k++)
         if (!fit_input(job, k))
             return false;
     return true;
 }
 
+/* In a formula, what the inputs declare is no mere hint. */
+bool cli_job_fit(cli_job *job)
+{
+    if (!job->formula && !cli_job_declare_inputs(job))
+        return false;
+    reopen_dims(job);
+    return fit_inputs(job);
+}
+
+/* An extent such as n + 1 can be checked only once a formula has all its sizes. */
+bool cli_job_fit_for_run(cli_job *job)
+{
+    return cli_job_has_inputs(job) && cli_job_fit(job) &&
+           (!job->formula || (cli_formula_has_sizes(job->formula) && fit_inputs(job)));
+}
+
 static bool binds_values(const cli_job *job)
 {
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+    for (int k = 0; k < job->input_count && cli_job_input(job, k, &port) == TL_OK; k++)
         if (port.needs_value)
             return true;
     return false;
@@ -125,8 +138,7 @@ static bool binds_values(const cli_job *job)
 tl_status cli_job_try_import(const cli_job *job)
 {
     tl_context *cx = tl_context_create();
-    tl_status status = tl_onnx_import(job->model, cx);
-    tool_ok(status);
+    tl_status status = cli_job_build(job, cx);
     tl_context_free(cx);
     return status;
 }
@@ -140,7 +152,7 @@ bool cli_job_import(cli_job *job, tl_context *cx)
     char *obstacle = may_stay_open && reopen_dims(job) && cli_job_try_import(job) != TL_OK
                          ? tool_format("%s", tool_error())
                          : NULL;
-    bool ok = (!obstacle || cli_job_fit(job)) && tool_ok(tl_onnx_import(job->model, cx));
+    bool ok = (!obstacle || cli_job_fit(job)) && cli_job_build(job, cx) == TL_OK;
     if (ok && obstacle)
         cli_note_fixed_sizes(obstacle);
     free(obstacle);
@@ -155,7 +167,7 @@ void cli_note_fixed_sizes(const char *obstacle)
 static int64_t size_named(const cli_job *job, const char *name)
 {
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+    for (int k = 0; k < job->input_count && cli_job_input(job, k, &port) == TL_OK; k++)
         for (int d = 0; d < port.rank; d++)
             if (port.dim_names[d] && strcmp(port.dim_names[d], name) == 0)
                 return job->inputs[k].dims[d];

@@ -7,7 +7,7 @@
 #include "tool/array.h"
 
 static const char help[] =
-    "Usage: tenlo info [MODEL.onnx] [OPTION]...\n"
+    "Usage: tenlo info [MODEL] [OPTION]...\n"
     "Describes this build and its devices, or else a model's inputs, outputs and operators.\n"
     "The exit status is 1 for a model that cannot run.\n";
 
@@ -62,9 +62,9 @@ static void print_model(const cli_job *job)
 {
     tl_onnx_port port;
     for (int k = 0; k < job->input_count; k++)
-        print_port("input", tl_onnx_input(job->model, k, &port), &port);
+        print_port("input", cli_job_input(job, k, &port), &port);
     for (int k = 0; k < job->output_count; k++)
-        print_port("output", tl_onnx_output(job->model, k, &port), &port);
+        print_port("output", cli_job_output(job, k, &port), &port);
     for (int i = 0; i < tl_onnx_operator_count(job->model); i++) {
         tl_onnx_operator op;
         tl_onnx_operator_at(job->model, i, &op);
@@ -79,12 +79,12 @@ static bool check_ports(const cli_job *job, bool *is_complete)
     tl_onnx_port port;
     *is_complete = true;
     for (int k = 0; k < job->input_count; k++) {
-        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(cli_job_input(job, k, &port)))
             return false;
         *is_complete &= !port.needs_value && port.rank >= 0 && port.dtype != TL_ONNX_UNDECLARED;
     }
     for (int k = 0; k < job->output_count; k++)
-        if (!tool_ok(tl_onnx_output(job->model, k, &port)))
+        if (!tool_ok(cli_job_output(job, k, &port)))
             return false;
     return true;
 }
@@ -95,10 +95,10 @@ static bool guess_sizes(const cli_job *job)
     enum { TYPICAL_SIZE = 64 };
     bool any = false;
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+    for (int k = 0; k < job->input_count && cli_job_input(job, k, &port) == TL_OK; k++)
         for (int d = 0; d < port.rank; d++)
             if (port.dims[d] < 0)
-                any |= tl_onnx_fix_dim(job->model, port.dim_names[d], TYPICAL_SIZE) == TL_OK;
+                any |= cli_job_fix_dim(job, port.dim_names[d], TYPICAL_SIZE);
     return any;
 }
 
@@ -118,7 +118,7 @@ static bool check_model(cli_job *job)
     tl_status open = cli_job_try_import(job);
     if (open == TL_OK || (!is_complete && open == TL_ERR_ARGUMENT))
         return true;
-    if (!is_complete || !guess_sizes(job))
+    if (job->formula || !is_complete || !guess_sizes(job))
         return false;
     char *obstacle = tool_format("%s", tool_error());
     tl_status fixed = cli_job_try_import(job);

@@ -21,8 +21,8 @@ typedef struct tensor_file {
 
 /* The inputs or the outputs of a model, and the files for them. */
 typedef struct side {
-    const tl_onnx_model *model;
-    tl_status (*port_at)(const tl_onnx_model *, int, tl_onnx_port *);
+    const cli_job *job;
+    tl_status (*port_at)(const cli_job *, int, tl_onnx_port *);
     const char *stem, *folder;
     tl_array *arrays;
     int count;
@@ -46,7 +46,7 @@ static bool read_numbered(const side *s, int k, tensor_file *file)
 static bool is_named(const side *s, int k, const char *name)
 {
     tl_onnx_port port;
-    return name && s->port_at(s->model, k, &port) == TL_OK && strcmp(port.name, name) == 0;
+    return name && s->port_at(s->job, k, &port) == TL_OK && strcmp(port.name, name) == 0;
 }
 
 static void place(const side *s, tensor_file *file, int k)
@@ -75,7 +75,7 @@ static bool place_by_name(const side *s, tensor_file *file, int number)
 static bool place_by_number(const side *s, tensor_file *file, int k)
 {
     tl_onnx_port port;
-    if (!tool_ok(s->port_at(s->model, k, &port)))
+    if (!tool_ok(s->port_at(s->job, k, &port)))
         return false;
     if (file->array.data && s->arrays[k].data)
         return tool_fail("%s: %s_%d names no %s of the model, and another file is named '%s'",
@@ -90,7 +90,7 @@ static bool check_filled(const side *s, int k, int number)
 {
     tl_onnx_port port;
     return s->arrays[k].data ||
-           (tool_ok(s->port_at(s->model, k, &port)) &&
+           (tool_ok(s->port_at(s->job, k, &port)) &&
             tool_fail("%s has no %s_%d.npy or %s_%d.pb for the %s '%s', %s", s->folder, s->stem,
                       number, s->stem, number, s->stem, port.name, tool_describe_port(&port).text));
 }
@@ -104,7 +104,7 @@ static bool read_all(const side *s)
     for (int k = 0; k < s->count; k++)
         tool_array_free(&s->arrays[k]);
     for (int k = 0; ok && k < s->count; k++)
-        ok = tool_ok(s->port_at(s->model, k, &port)) && read_numbered(s, k, &files[k]) &&
+        ok = tool_ok(s->port_at(s->job, k, &port)) && read_numbered(s, k, &files[k]) &&
              place_by_name(s, &files[k], k);
     for (int k = 0; ok && k < s->count; k++)
         ok = place_by_number(s, &files[k], k);
@@ -130,16 +130,16 @@ static bool read_folder(cli_job *job, const char *folder)
     struct stat facts;
     if (stat(folder, &facts) != 0 || !S_ISDIR(facts.st_mode))
         return tool_fail("there is no folder %s", folder);
-    return read_all(
-        &(side){job->model, tl_onnx_input, "input", folder, job->inputs, job->input_count});
+    return read_all(&(side){job, cli_job_input, "input", folder, job->inputs, job->input_count});
 }
 
 static bool read_set(cli_job *job, int set, bool with_outputs)
 {
     if (!job->folder)
-        return tool_fail("a case is a folder with model.onnx and test_data_set_0, not a file");
+        return tool_fail(
+            "a case is a folder with model.onnx or model.tl, and test_data_set_0, not a file");
     char *folder = tool_format("%s/test_data_set_%d", job->folder, set);
-    side outputs = {job->model, tl_onnx_output, "output", folder, job->expected, job->output_count};
+    side outputs = {job, cli_job_output, "output", folder, job->expected, job->output_count};
     bool ok = read_folder(job, folder) && (!with_outputs || read_all(&outputs));
     free(folder);
     return ok;
@@ -160,7 +160,7 @@ static bool no_such_input(const cli_job *job, const char *assignment)
     tool_fail("the model has no input '%.*s'; it takes%s", (int)strcspn(assignment, "="),
               assignment, job->input_count ? "" : " none");
     tl_onnx_port port;
-    for (int k = 0; k < job->input_count && tl_onnx_input(job->model, k, &port) == TL_OK; k++)
+    for (int k = 0; k < job->input_count && cli_job_input(job, k, &port) == TL_OK; k++)
         tool_fail("%s%s '%s' %s", tool_error(), k ? "," : "", port.name,
                   tool_describe_port(&port).text);
     return false;
@@ -173,7 +173,7 @@ static bool read_named(cli_job *job, const char *assignment)
     size_t longest = 0;
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(cli_job_input(job, k, &port)))
             return false;
         size_t length = strlen(port.name);
         if (length > longest && strncmp(assignment, port.name, length) == 0 &&
@@ -212,7 +212,7 @@ bool cli_job_has_inputs(const cli_job *job)
 {
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(cli_job_input(job, k, &port)))
             return false;
         if (!job->inputs[k].data)
             return tool_fail("input '%s' is missing: the model expects %s", port.name,
@@ -245,9 +245,11 @@ static void fill_at_random(tl_array *array, unsigned short state[3])
 bool cli_job_random_inputs(cli_job *job)
 {
     unsigned short state[3] = {1, 2, 3};
+    if (job->formula && !cli_formula_has_sizes(job->formula))
+        return false;
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;
-        if (!tool_ok(tl_onnx_input(job->model, k, &port)))
+        if (!tool_ok(cli_job_input(job, k, &port)))
             return false;
         if (port.rank < 0 || port.dtype == TL_ONNX_UNDECLARED)
             return tool_fail(

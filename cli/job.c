@@ -26,17 +26,13 @@ bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
     *job = (cli_job){name_of(path, is_folder), is_folder ? tool_format("%s", path) : NULL,
                      .options = options};
-    char *file = tool_format("%s%s", path, is_folder ? "/model.onnx" : "");
-    bool ok = tool_ok(tl_onnx_load(file, &job->model));
-    free(file);
-    job->input_count = tl_onnx_input_count(job->model);
-    job->output_count = tl_onnx_output_count(job->model);
+    bool ok = cli_job_read_model(job, path);
     job->inputs = tool_alloc((size_t)job->input_count, sizeof *job->inputs);
     job->lacks_rank = tool_alloc((size_t)job->input_count, sizeof *job->lacks_rank);
     job->outputs = tool_alloc((size_t)job->output_count, sizeof *job->outputs);
     job->expected = tool_alloc((size_t)job->output_count, sizeof *job->expected);
     for (int i = 0; ok && i < options->dim_count; i++)
-        ok = tool_ok(tl_onnx_fix_dim(job->model, options->dims[i].name, options->dims[i].size));
+        ok = cli_job_fix_dim(job, options->dims[i].name, options->dims[i].size);
     return ok;
 }
 
@@ -103,6 +99,7 @@ void cli_job_close(cli_job *job)
     free_arrays(job->outputs, job->output_count);
     free_arrays(job->expected, job->output_count);
     tl_onnx_free(job->model);
+    cli_formula_free(job->formula);
     free(job->lacks_rank);
     free(job->name);
     free(job->folder);
@@ -133,7 +130,7 @@ bool cli_import(tl_context *cx, const char *path, const cli_options *options,
 bool cli_job_compile(cli_job *job)
 {
     release_buffers(job);
-    if (!cli_job_has_inputs(job) || !cli_job_fit(job))
+    if (!cli_job_fit_for_run(job))
         return false;
     bool serves = job->program && tl_program_symbol_count(job->program) && !job->is_program_stale;
     if (!serves && !compile_anew(job))
@@ -243,6 +240,7 @@ bool cli_job_interpret(cli_job *job)
         .options = &options,
         .fixes_sizes = true,
         .model = job->model,
+        .formula = job->formula,
         .input_count = job->input_count,
         .output_count = job->output_count,
         .inputs = job->inputs,

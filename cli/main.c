@@ -6,15 +6,16 @@
 
 static const char help[] =
     "Usage: tenlo COMMAND [ARGUMENT]... [OPTION]...\n"
-    "Compiles ONNX models to CPU and GPU code, and runs them.\n"
+    "Compiles models to CPU and GPU code, and runs them. A MODEL is an ONNX file, or a .tl file of\n"
+    "index notation.\n"
     "\n"
-    "  tenlo run   MODEL.onnx (--input NAME=FILE ... | --inputs DIR) --out DIR [--format npy|pb]\n"
-    "  tenlo run   (CASE | MODEL.onnx --inputs DIR) --profile\n"
+    "  tenlo run   MODEL (--input NAME=FILE ... | --inputs DIR) --out DIR [--format npy|pb]\n"
+    "  tenlo run   (CASE | MODEL --inputs DIR) --profile\n"
     "  tenlo check CASE...\n"
-    "  tenlo bench [CASE | MODEL.onnx | SUITE]... [--json FILE] [--html FILE]\n"
-    "  tenlo emit  MODEL.onnx --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
-    "  tenlo aot   MODEL.onnx --name NAME --out DIR [--external-weights] [--unchecked-tensor-cores]\n"
-    "  tenlo info  [MODEL.onnx]\n"
+    "  tenlo bench [CASE | MODEL | SUITE]... [--json FILE] [--html FILE]\n"
+    "  tenlo emit  MODEL --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
+    "  tenlo aot   MODEL --name NAME --out DIR [--external-weights] [--unchecked-tensor-cores]\n"
+    "  tenlo info  [MODEL]\n"
     "\n"
     "'tenlo COMMAND --help' says more. The exit status is 0 on success, 1 for bad input or a\n"
     "failed check, and 2 for wrong usage.\n";

@@ -1,11 +1,11 @@
 /* The command line's options. */
-#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/commands.h"
+#include "tool/text.h"
 
 enum { OPERAND = 1, FIRST_FLAG = 256, MOST_THREADS = 1024, TUNE_SECONDS = 30 };
 
@@ -116,28 +116,11 @@ static void choose_device(cli_options *options, const char *device)
     options->build.compile.device = TL_DEVICE_CUDA;
 }
 
-/* The caller frees the text, even after a failure. */
-static bool read_text(const char *path, char **text)
-{
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return tool_fail("cannot read %s: %s", path, strerror(errno));
-    size_t capacity = 0;
-    ssize_t length = getdelim(text, &capacity, '\0', file);
-    int error = ferror(file) ? errno : 0;
-    fclose(file);
-    if (error)
-        return tool_fail("cannot read %s: %s", path, strerror(error));
-    if (length <= 0)
-        return tool_fail("%s is empty", path);
-    return (*text)[length - 1] || tool_fail("%s is not plain text; save it as UTF-8", path);
-}
-
 /* cli_options_free frees the text. */
 static bool read_schedule(cli_options *options, const char *path)
 {
     char *text = NULL;
-    bool ok = read_text(path, &text);
+    bool ok = tool_read_text(path, &text);
     options->build.compile.schedule = text;
     return ok;
 }

@@ -124,7 +124,7 @@ static bool write_draft(const cli_job *job, int k, const output_file *file, cli_
     if (form == CLI_NPY)
         return tool_npy_write(file->draft, &job->outputs[k]);
     tl_onnx_port port;
-    return tool_ok(tl_onnx_output(job->model, k, &port)) &&
+    return tool_ok(cli_job_output(job, k, &port)) &&
            tool_ok(tl_onnx_write_tensor(file->draft, port.name, &job->outputs[k]));
 }
 

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 
 static const char help[] =
-    "Usage: tenlo run MODEL.onnx (--input NAME=FILE ... | --inputs DIR) --out DIR [OPTION]...\n"
+    "Usage: tenlo run MODEL (--input NAME=FILE ... | --inputs DIR) --out DIR [OPTION]...\n"
     "Compiles a model for the given inputs, and runs it once.\n"
     "\n"
     "  --input NAME=FILE      an input, as a .npy or .pb file; repeatable\n"

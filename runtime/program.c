@@ -64,20 +64,54 @@ static tl_status measure(const tl_program *program, const int64_t *symbols,
     return status;
 }
 
+/* NULL for a wrong argument, which tl_last_error then names. */
+static const tl_plan_port *find_port(const tl_program *program, bool is_input, int which,
+                                     const void *result)
+{
+    const char *role = is_input ? "input" : "output";
+    int count = is_input ? tl_program_input_count(program) : tl_program_output_count(program);
+    if (!program || !result)
+        tl_fail(TL_ERR_ARGUMENT, "tl_program_%s: the %s is NULL", role,
+                program ? "port" : "program");
+    else if (which < 0 || which >= count)
+        tl_fail(TL_ERR_ARGUMENT, "there is no %s %d: the program has %d", role, which, count);
+    else
+        return is_input ? &program->plan.inputs[which] : &program->plan.outputs[which];
+    return NULL;
+}
+
 static tl_status describe_port(const tl_program *program, bool is_input, int which,
                                const int64_t *symbols, tl_port *port)
 {
-    const char *role = is_input ? "input" : "output";
-    if (!program || !port)
-        return tl_fail(TL_ERR_ARGUMENT, "tl_program_%s: the %s is NULL", role,
-                       program ? "port" : "program");
-    const tl_plan *plan = &program->plan;
-    int count = is_input ? plan->input_count : plan->output_count;
-    if (which < 0 || which >= count)
-        return tl_fail(TL_ERR_ARGUMENT, "there is no %s %d: the program has %d", role, which,
-                       count);
-    const tl_plan_port *facts = is_input ? &plan->inputs[which] : &plan->outputs[which];
-    return measure(program, symbols, facts, port);
+    const tl_plan_port *facts = find_port(program, is_input, which, port);
+    return facts ? measure(program, symbols, facts, port) : TL_ERR_ARGUMENT;
+}
+
+static tl_status describe_signature(const tl_program *program, bool is_input, int which,
+                                    tl_signature *signature)
+{
+    const tl_plan_port *facts = find_port(program, is_input, which, signature);
+    if (!facts)
+        return TL_ERR_ARGUMENT;
+    *signature =
+        (tl_signature){facts->name, facts->dtype, facts->rank, .is_strided = facts->is_strided};
+    for (int axis = 0; axis < facts->rank; axis++) {
+        tl_formula extent = program->plan.formulas[facts->dims[axis]];
+        signature->dims[axis] = extent.op == TL_FORMULA_CONSTANT ? extent.a : -1;
+        if (extent.op == TL_FORMULA_SYMBOL)
+            signature->dim_names[axis] = program->plan.symbols[extent.a];
+    }
+    return TL_OK;
+}
+
+tl_status tl_program_input_signature(const tl_program *program, int which, tl_signature *signature)
+{
+    return describe_signature(program, true, which, signature);
+}
+
+tl_status tl_program_output_signature(const tl_program *program, int which, tl_signature *signature)
+{
+    return describe_signature(program, false, which, signature);
 }
 
 tl_status tl_program_input(const tl_program *program, int which, const int64_t *symbols,

@@ -31,7 +31,7 @@ typedef struct tl_frame {
     char *scratch;    /* CPU: for every thread */
     tl_fault *faults; /* one per check, in the host's memory */
     void **dense;     /* the interpreter: where it writes each output and fault */
-    void **addresses; /* DLPack: inputs, then outputs */
+    void **addresses; /* DLPack and named ports: inputs, then outputs */
     int64_t *symbols; /* DLPack: as the tensors show them */
 
     char *workspace; /* on the program's device */

@@ -13,6 +13,10 @@ enum {
      */
     TL_MOST_ONNX_FIELDS = 2000000,
 
+    TL_LONGEST_NOTATION = 1 << 20, /* bytes in one text */
+    TL_LONGEST_NOTATION_NAME = 128,
+    TL_DEEPEST_NOTATION = 64, /* the parser recurses on the nesting of expressions */
+
     TL_DEEPEST_FOLD = 32,         /* passes recurse on the nesting of folds */
     TL_DEEPEST_SCALAR = 8192,     /* LLVM's time grows with the square of a basic block */
     TL_DEEPEST_EXTENT = 512,      /* each op that uses an extent walks all of it */

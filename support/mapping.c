@@ -100,6 +100,19 @@ tl_status tl_mapping_open(const char *path, const char *what, tl_mapping **mappi
     return status;
 }
 
+tl_mapping *tl_mapping_copy(const void *bytes, size_t size)
+{
+    void *copy = tl_heap_alloc(size);
+    tl_mapping *mapping = copy ? tl_heap_alloc(sizeof *mapping + 1) : NULL;
+    if (!mapping) {
+        tl_heap_free(copy);
+        return NULL;
+    }
+    *mapping = (tl_mapping){memcpy(copy, bytes, size), size, .owners = 1, .is_copy = true};
+    mapping->path[0] = '\0';
+    return mapping;
+}
+
 void tl_mapping_retain(tl_mapping *mapping)
 {
     atomic_fetch_add(&mapping->owners, 1);
@@ -109,7 +122,10 @@ void tl_mapping_release(tl_mapping *mapping)
 {
     if (!mapping || atomic_fetch_sub(&mapping->owners, 1) > 1)
         return;
-    munmap((void *)mapping->bytes, mapping->size);
+    if (mapping->is_copy)
+        tl_heap_free((void *)mapping->bytes);
+    else
+        munmap((void *)mapping->bytes, mapping->size);
     tl_heap_free(mapping);
 }
 
@@ -134,6 +150,8 @@ bool tl_mapping_holds(const tl_mapping *mapping, const void *address)
 
 void tl_mapping_drop(const tl_mapping *mapping, const void *at, size_t bytes)
 {
+    if (mapping->is_copy)
+        return;
     size_t offset = (size_t)((const unsigned char *)at - mapping->bytes);
     size_t start = offset - offset % HUGE_PAGE;
     size_t end = (offset + bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;

@@ -15,6 +15,7 @@ typedef struct tl_mapping {
     size_t size;
     atomic_int owners;
     bool serves_programs; /* those with `map_weights` may own it too, and read it in place */
+    bool is_copy;         /* the bytes are on the heap, and there is no file */
     struct stat facts;    /* of the file, when it was mapped */
     bool has_checksum;    /* if a write might leave those as they are */
     uint64_t checksum;
@@ -26,6 +27,8 @@ tl_mapping *tl_mapping_create(int file, size_t size, const char *path);
 /* The same for a path, with a message in which `what` says what the file should be. The caller
  * releases *mapping even after a failure. */
 tl_status tl_mapping_open(const char *path, const char *what, tl_mapping **mapping);
+/* A copy of some bytes that stands in for a file. NULL if memory runs out. */
+tl_mapping *tl_mapping_copy(const void *bytes, size_t size);
 void tl_mapping_retain(tl_mapping *mapping);
 void tl_mapping_release(tl_mapping *mapping); /* accepts NULL */
 

@@ -51,6 +51,20 @@ void bench_fused(const bench_settings *settings, bench_report *report);
 void bench_gemm(const bench_settings *settings, bench_report *report);
 void bench_gemm_sweep(const bench_settings *settings, bench_report *report);
 
+/* A user's program that computes c = a b, and has no symbols. */
+typedef struct bench_own_gemm {
+    const char *name;
+    tl_program *program;
+    double compile_s;
+    tl_dtype dtype;
+    bench_shape shape;
+    bool b_is_first; /* among its inputs */
+} bench_own_gemm;
+
+/* As bench_gemm, for that one product. */
+void bench_race_own_gemm(const bench_settings *settings, bench_report *report,
+                         const bench_own_gemm *gemm);
+
 typedef struct bench_type {
     tl_dtype dtype;
     bool tf32;

@@ -65,6 +65,7 @@ typedef struct suite {
     int rounds, side_count;
     baseline baselines[BENCH_MOST_SIDES];
     geometric_mean over_each[BENCH_MOST_SIDES], over_faster;
+    const bench_own_gemm *own; /* if not NULL, tenlo's side */
 } suite;
 
 /* The three matrices of one product. */
@@ -131,6 +132,18 @@ static void enter_baseline(const baseline *base, int threads, bench_entrant *e)
     e->row.compile_s = bench_now() - start;
 }
 
+static void enter_own(const suite *s, const bench_product *product, bench_program *program,
+                      bench_entrant *e)
+{
+    program->program = s->own->program;
+    program->inputs[s->own->b_is_first] = product->a;
+    program->inputs[!s->own->b_is_first] = product->b;
+    e->row.compile_s = s->own->compile_s;
+    e->row.threads = bench_threads(s->settings, program->program);
+    e->call = bench_run_program;
+    e->state = program;
+}
+
 static void add_ratio(geometric_mean *mean, double ratio)
 {
     if (isnan(ratio))
@@ -147,7 +160,10 @@ static void compete(suite *s, bench_shape shape, const matrices *data, bench_ent
                              data->b.memory,  data->c.memory};
     bench_program program = {.inputs = {product.a, product.b}, .output = product.c};
     bench_answer answer = solve(shape, data);
-    bench_enter_program(settings, product_graph(&product), &program, &entrants[0]);
+    if (s->own)
+        enter_own(s, &product, &program, &entrants[0]);
+    else
+        bench_enter_program(settings, product_graph(&product), &program, &entrants[0]);
     for (int who = 0; who < s->side_count; who++) {
         entrants[who].answer = &answer;
         s->baselines[who].product = product;
@@ -160,7 +176,8 @@ static void compete(suite *s, bench_shape shape, const matrices *data, bench_ent
     for (int who = 1; who < s->side_count; who++)
         add_ratio(&s->over_each[who], speedups[who]);
     add_ratio(&s->over_faster, entrants[0].row.speedup);
-    tl_program_free(program.program);
+    if (!s->own)
+        tl_program_free(program.program);
     bench_answer_free(&answer);
 }
 
@@ -180,7 +197,7 @@ static void measure(suite *s, bench_shape shape)
     for (int who = 0; who < s->side_count; who++) {
         const baseline *base = &s->baselines[who];
         bench_row *row = &entrants[who].row;
-        *row = bench_row_start(name, who ? base->blas->name : BENCH_TENLO);
+        *row = bench_row_start(s->own ? s->own->name : name, who ? base->blas->name : BENCH_TENLO);
         row->flops = 2 * (double)(m * k) * (double)n;
         row->bytes = (double)((m * k + k * n + m * n) * tl_dtype_size(settings->dtype));
         if (base->state)
@@ -244,7 +261,10 @@ static void run_suite(suite *s, const bench_shape *shapes, int count)
     open_baseline(s, device == TL_DEVICE_CUDA ? &bench_cublas : &bench_openblas);
     open_baseline(s, device == TL_DEVICE_CUDA ? &bench_cublaslt : &bench_onednn);
 
-    if (settings->shape_count) {
+    if (s->own) {
+        shapes = &s->own->shape;
+        count = 1;
+    } else if (settings->shape_count) {
         shapes = settings->shapes;
         count = settings->shape_count;
     } else if (bench_wants_small_sizes(settings)) {
@@ -277,6 +297,15 @@ void bench_gemm(const bench_settings *settings, bench_report *report)
     static const bench_type on_a_gpu[] = {
         {TL_BF16, false}, {TL_F32, false}, {TL_F16, false}, {TL_F32, true}};
     bench_for_each_type(settings, report, on_a_gpu, COUNT(on_a_gpu), run_usual_shapes);
+}
+
+void bench_race_own_gemm(const bench_settings *settings, bench_report *report,
+                         const bench_own_gemm *gemm)
+{
+    bench_settings typed = *settings;
+    typed.dtype = gemm->dtype;
+    suite s = {&typed, report, settings->seconds, .rounds = BENCH_MOST_ROUNDS, .own = gemm};
+    run_suite(&s, NULL, 0);
 }
 
 /* Each shape gets less time, since the mean evens out their noise. */

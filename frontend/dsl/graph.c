@@ -115,6 +115,16 @@ void tl_output(tl_context *cx, const char *name, tl_tensor *value)
              (tl_request){.name = "output", .text = name, .inputs = TL_LIST(value)});
 }
 
+int tl_input_count(const tl_context *cx)
+{
+    return cx ? cx->inputs.count : 0;
+}
+
+int tl_output_count(const tl_context *cx)
+{
+    return cx ? cx->outputs.count : 0;
+}
+
 typedef struct constant_source {
     const void *data;
     tl_mapping *file; /* or NULL */

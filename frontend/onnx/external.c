@@ -50,6 +50,11 @@ static bool climbs_out(const char *location)
 static const char *confined_path(finder *f, const char *location)
 {
     tl_arena *arena = f->arena;
+    if (!f->model_path)
+        tl_raise(arena, TL_ERR_FILE,
+                 "a model that is given as bytes has no folder in which to find '%s'; load it from "
+                 "its file",
+                 location);
     if (!*location)
         tl_raise(arena, TL_ERR_FILE, "it names no file");
     if (climbs_out(location))

@@ -4,7 +4,8 @@
 
 #include "frontend/onnx/model.h"
 
-/* Maps the files that the model's tensors name, and points each tensor's raw data into its file. */
+/* Maps the files that the model's tensors name, and points each tensor's raw data into its file.
+ * A model without a path may name none. */
 void tl_onnx_map_external_data(tl_onnx_model *model, const char *model_path);
 
 /* Raises if the model's file, or one of those, has changed since it was mapped. */

@@ -73,14 +73,19 @@ ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
                                tl_mapping **mapping)
 {
     tl_raise_if(arena, tl_mapping_open(path, what, mapping));
-    const tl_mapping *file = *mapping;
-    TL_ASSERT(arena, file);
+    TL_ASSERT(arena, *mapping);
+    return tl_onnx_parse(arena, *mapping, path, type, what);
+}
+
+ProtobufCMessage *tl_onnx_parse(tl_arena *arena, const tl_mapping *file, const char *name,
+                                const ProtobufCMessageDescriptor *type, const char *what)
+{
     ProtobufCMessage *message = tl_onnx_unpack(
         arena, type, (ProtobufCBinaryData){file->size, (uint8_t *)file->bytes}, &(size_t){0});
     tl_mapping_drop(file, file->bytes, file->size);
     if (!message)
         tl_raise(arena, TL_ERR_FILE, "%s is truncated, or is not %s: its %zu bytes do not parse",
-                 path, what, file->size);
+                 name, what, file->size);
     return message;
 }
 

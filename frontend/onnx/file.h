@@ -12,6 +12,9 @@
 ProtobufCMessage *tl_onnx_open(tl_arena *arena, const char *path,
                                const ProtobufCMessageDescriptor *type, const char *what,
                                tl_mapping **mapping);
+/* The same for a file that is open, and has that name in a message. */
+ProtobufCMessage *tl_onnx_parse(tl_arena *arena, const tl_mapping *file, const char *name,
+                                const ProtobufCMessageDescriptor *type, const char *what);
 /* A message that lies within such a file. NULL if the bytes are malformed. */
 ProtobufCMessage *tl_onnx_unpack(tl_arena *arena, const ProtobufCMessageDescriptor *type,
                                  ProtobufCBinaryData bytes, size_t *total_fields);

@@ -194,7 +194,9 @@ static void count_operators(tl_onnx_model *model)
 }
 
 typedef struct loading {
-    const char *path;
+    const char *path; /* or NULL for bytes */
+    const void *bytes;
+    size_t count;
     tl_onnx_model *model;
 } loading;
 
@@ -224,11 +226,29 @@ static void load(void *state)
 {
     loading *l = state;
     tl_onnx_model *model = l->model;
-    model->proto = (TlPb__Model *)tl_onnx_open(&model->arena, l->path, &tl_pb__model__descriptor,
-                                               "an ONNX model", &model->file);
+    const char *name = l->path ? l->path : "the data", *what = "an ONNX model";
+    if (l->path)
+        tl_raise_if(&model->arena, tl_mapping_open(l->path, what, &model->file));
+    else
+        model->file = tl_mapping_copy(l->bytes, l->count);
+    if (!model->file)
+        tl_raise(&model->arena, TL_ERR_MEMORY, "out of memory for a model of %zu bytes", l->count);
+    model->proto = (TlPb__Model *)tl_onnx_parse(&model->arena, model->file, name,
+                                                &tl_pb__model__descriptor, what);
     tl_status status = tl_protect(&model->arena, analyse, l);
     if (status != TL_OK)
-        tl_raise(&model->arena, status, "%s: %s", l->path, tl_last_error());
+        tl_raise(&model->arena, status, "%s: %s", name, tl_last_error());
+}
+
+static tl_status load_new(loading l, tl_onnx_model **model)
+{
+    l.model = tl_heap_zeroed(1, sizeof *l.model);
+    tl_status status = l.model ? tl_protect(&l.model->arena, load, &l) : TL_ERR_MEMORY;
+    if (status == TL_OK)
+        *model = l.model;
+    else
+        tl_onnx_free(l.model);
+    return status;
 }
 
 tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
@@ -237,13 +257,18 @@ tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
         *model = NULL;
     if (!path || !model)
         return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_load: the path or the result is NULL");
-    loading l = {path, tl_heap_zeroed(1, sizeof *l.model)};
-    tl_status status = l.model ? tl_protect(&l.model->arena, load, &l) : TL_ERR_MEMORY;
-    if (status == TL_OK)
-        *model = l.model;
-    else
-        tl_onnx_free(l.model);
-    return status;
+    return load_new((loading){.path = path}, model);
+}
+
+tl_status tl_onnx_load_bytes(const void *bytes, size_t count, tl_onnx_model **model)
+{
+    if (model)
+        *model = NULL;
+    if ((count && !bytes) || !model)
+        return tl_fail(TL_ERR_ARGUMENT, "tl_onnx_load_bytes: the bytes or the result is NULL");
+    if (!count)
+        return tl_fail(TL_ERR_FILE, "the data is empty, so it is not an ONNX model");
+    return load_new((loading){.bytes = bytes, .count = count}, model);
 }
 
 void tl_onnx_free(tl_onnx_model *model)

@@ -81,6 +81,9 @@ TL_API tl_extent tl_symbol(tl_context *cx, const char *name);
 /* A run takes inputs and outputs in the order of these calls, dense and row-major by default. */
 TL_API tl_tensor *tl_input(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape);
 TL_API void tl_output(tl_context *cx, const char *name, tl_tensor *value);
+/* How many have been declared so far, whether by those calls, by a text or by a model. */
+TL_API int tl_input_count(const tl_context *cx);
+TL_API int tl_output_count(const tl_context *cx);
 
 /* Makes later compiles read an input or write an output in place, with these strides: one per axis,
  * in elements. A stride is an extent or a negative number. TL_NONE makes the tensor dense again.

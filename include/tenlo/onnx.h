@@ -31,6 +31,8 @@ typedef struct tl_onnx_model tl_onnx_model;
  * be renamed or deleted. The same holds for files of external data. A program needs none of them,
  * unless it has `map_weights`. */
 TL_API tl_status tl_onnx_load(const char *path, tl_onnx_model **model);
+/* The same for the contents of such a file, which it copies. External data is refused. */
+TL_API tl_status tl_onnx_load_bytes(const void *bytes, size_t count, tl_onnx_model **model);
 TL_API void tl_onnx_free(tl_onnx_model *model);
 
 /* The type of a port that declares none. That of an output is known after an import. */

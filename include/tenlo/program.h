@@ -115,6 +115,21 @@ TL_API tl_status tl_run(const tl_program *program, const void *const *inputs, vo
 TL_API tl_status tl_run_with(const tl_program *program, const void *const *inputs,
                              void *const *outputs, const tl_run_options *options);
 
+typedef struct tl_named_input {
+    const char *name;
+    const void *data;
+} tl_named_input;
+
+typedef struct tl_named_output {
+    const char *name;
+    void *data;
+} tl_named_output;
+
+/* As tl_run_with, for lists in any order that each end with a NULL name. Each must name all its
+ * ports, once. A list that is NULL is empty. */
+TL_API tl_status tl_run_named(const tl_program *program, const tl_named_input *inputs,
+                              const tl_named_output *outputs, const tl_run_options *options);
+
 /* An input or output of a program. The name lives as long as the program. */
 typedef struct tl_port {
     const char *name;
@@ -136,6 +151,22 @@ TL_API tl_status tl_program_input(const tl_program *program, int which, const in
                                   tl_port *port);
 TL_API tl_status tl_program_output(const tl_program *program, int which, const int64_t *symbols,
                                    tl_port *port);
+
+/* What is known of a port without the symbols' sizes. The names live as long as the program. */
+typedef struct tl_signature {
+    const char *name;
+    tl_dtype dtype;
+    int rank;
+    int64_t dims[TL_MAX_RANK];          /* -1 for an extent that depends on symbols */
+    const char *dim_names[TL_MAX_RANK]; /* the symbol that an extent is, or NULL */
+    bool is_strided;                    /* or else dense and row-major */
+} tl_signature;
+
+TL_API tl_status tl_program_input_signature(const tl_program *program, int which,
+                                            tl_signature *signature);
+TL_API tl_status tl_program_output_signature(const tl_program *program, int which,
+                                             tl_signature *signature);
+
 /* What a run with these symbols needs as tl_run_options.workspace. */
 TL_API tl_status tl_program_workspace_bytes(const tl_program *program, const int64_t *symbols,
                                             size_t *bytes);

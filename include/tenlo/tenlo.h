@@ -23,6 +23,7 @@
 #include <tenlo/expr.h>
 #include <tenlo/graph.h>
 #include <tenlo/host.h>
+#include <tenlo/notation.h>
 #include <tenlo/onnx.h>
 #include <tenlo/ops.h>
 #include <tenlo/program.h>

@@ -27,6 +27,13 @@ from tenlo._graph import Graph, Tensor
 from tenlo._onnx import load_onnx
 from tenlo._ops import *  # noqa: F403
 from tenlo._program import Options, Port, Program
+from tenlo._session import InferenceSession, NodeArg
+from tenlo._session_options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    SessionOptions,
+    get_available_providers,
+)
 
 __version__ = _capi.text("version")
 __all__ = [
@@ -34,16 +41,22 @@ __all__ = [
     "DTypeError",
     "DeviceError",
     "Error",
+    "ExecutionMode",
     "FileError",
     "Graph",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "NodeArg",
     "Options",
     "OutOfMemoryError",
     "OutOfRangeError",
     "Port",
     "Program",
+    "SessionOptions",
     "ShapeError",
     "Tensor",
     "UnsupportedError",
+    "get_available_providers",
     "load_onnx",
 ]
 __all__ += _ops.__all__

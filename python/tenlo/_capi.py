@@ -87,6 +87,17 @@ class Port(Structure):
     ]
 
 
+class Signature(Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("rank", c_int),
+        ("dims", c_int64 * MAX_RANK),
+        ("dim_names", c_char_p * MAX_RANK),
+        ("is_strided", c_bool),
+    ]
+
+
 class OnnxPort(Structure):
     _fields_ = [
         ("name", c_char_p),
@@ -96,6 +107,10 @@ class OnnxPort(Structure):
         ("dim_names", c_char_p * MAX_RANK),
         ("needs_value", c_bool),
     ]
+
+
+class OnnxOperator(Structure):
+    _fields_ = [("name", c_char_p), ("node_count", c_int), ("supported", c_bool)]
 
 
 class Array(Structure):
@@ -129,10 +144,14 @@ def check(name: str, *arguments: Any) -> None:
         raise error_for(status, text("last_error"))
 
 
-def free_with(owner: object, name: str, handle: c_void_p) -> None:
-    """Calls tl_NAME once the owner is gone, but not at exit, when a daemon thread may use it."""
+def free_with(owner: object, name: str, handle: c_void_p) -> Any:
+    """Calls tl_NAME once the owner is gone, but not at exit, when a daemon thread may use it.
+
+    Returns a function that makes that call sooner.
+    """
     finalizer: Any = weakref.finalize(owner, call, name, None, handle)
     finalizer.atexit = False
+    return finalizer
 
 
 def decode(data: bytes) -> str:

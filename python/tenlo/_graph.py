@@ -29,8 +29,6 @@ class Graph:
     def __init__(self) -> None:
         self._context = c_void_p(_capi.call("context_create", c_void_p))
         self._lock = threading.RLock()
-        self._input_count = 0
-        self._output_dtypes: list[str] = []
         self._input_numbers: dict[int | None, int] = {}  # by handle
         self._updated_inputs: dict[int, int] = {}  # by output
         _capi.free_with(self, "context_free", self._context)
@@ -49,11 +47,10 @@ class Graph:
         """The next input. A string in the shape names a symbol. Strides count elements."""
         extents = [self.symbol(size) if isinstance(size, str) else size for size in shape]
         with self._lock:
-            x = self._build("input", "syE", name, dtype, extents)
+            number, x = self._count("input"), self._build("input", "syE", name, dtype, extents)
             if strides is not None:
-                self._call("set_input_strides", None, "iE", self._input_count, strides)
-            self._input_numbers[x._handle.value] = self._input_count
-            self._input_count += 1
+                self._call("set_input_strides", None, "iE", number, strides)
+            self._input_numbers[x._handle.value] = number
         return x
 
     def constant(self, value: Any, name: str | None = None) -> Tensor:
@@ -66,17 +63,24 @@ class Graph:
         """An integer that runs from 0 to extent - 1, for compute, fold and scatter to bind."""
         return self._build("index", "se", name, extent)
 
+    def notation(self, text: str, /, **values: Operand) -> Tensor:
+        """Builds a text of index notation, and returns the value of its last statement.
+
+        The text may declare inputs and outputs. It knows each keyword as a name: of a tensor, an
+        array or a number. An integer under the name of a size fixes that size.
+        """
+        return self._build("notation", "ssT", text, ",".join(values), list(values.values()))
+
     def output(self, name: str, value: Tensor, in_place: Tensor | None = None) -> None:
         """Makes a tensor the next output. A run writes it over the input `in_place`, if given."""
         with self._lock:
-            number, updated = len(self._output_dtypes), None
+            number, updated = self._count("output"), None
             if in_place is not None:
                 if isinstance(in_place, Tensor):
                     updated = self._input_numbers.get(in_place._handle.value)
                 if updated is None:
                     raise ArgumentError(f"output {name}: in_place must be an input of this graph")
             self._call("output", None, "st", name, value)
-            self._output_dtypes.append(self._operand(value).dtype)
             if updated is not None:
                 self._call("set_output_in_place", None, "ii", number, updated)
                 self._updated_inputs[number] = updated
@@ -87,7 +91,7 @@ class Graph:
         with self._lock:
             _capi.check("compile", self._context, byref(c_options(options)), byref(handle))
             on_gpu = options.get("device") == "cuda"
-            return Program(handle, on_gpu, self._output_dtypes, self._updated_inputs)
+            return Program(handle, on_gpu, self._updated_inputs)
 
     def emit(self, stage: _capi.Stage, **options: Unpack[Options]) -> str:
         """Lowers as far as a stage, and prints it. Needs no GPU."""
@@ -98,6 +102,9 @@ class Graph:
 
     def __reduce__(self) -> Any:
         raise TypeError("a Graph cannot be copied or pickled")
+
+    def _count(self, kind: str) -> int:
+        return int(_capi.call(f"{kind}_count", c_int, self._context))
 
     def _operand(self, value: Operand) -> Tensor:
         if isinstance(value, Tensor):

@@ -4,6 +4,7 @@ import collections
 import ctypes
 import functools
 import math
+import operator
 import os
 import sys
 import weakref
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from tenlo import _capi
-from tenlo._errors import ArgumentError, error_for
+from tenlo._errors import ArgumentError, Error, error_for
 from tenlo._native import Runner
 
 UNKNOWN = -1
@@ -55,12 +56,58 @@ def c_options(options: Mapping[str, Any]) -> _capi.Options:
 
 
 class Port(NamedTuple):
-    """An input or an output. Strides count elements."""
+    """An input or an output. Strides count elements.
+
+    Where the symbols have no sizes, an extent that is a symbol is its name. Any other extent or
+    stride that may depend on them is None.
+    """
 
     name: str
     dtype: str
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
+
+
+def _open_port(port: _capi.Signature) -> Port:
+    dims, names = port.dims[: port.rank], port.dim_names[: port.rank]
+    shape = tuple(
+        size if size != UNKNOWN else name and _capi.decode(name)
+        for size, name in zip(dims, names, strict=True)
+    )
+    inner = (dims[axis + 1 :] for axis in range(port.rank))
+    strides = tuple(None if port.is_strided or UNKNOWN in d else math.prod(d) for d in inner)
+    return Port(_capi.decode(port.name), _capi.DTYPES[port.dtype], shape, strides)
+
+
+def in_order(given: Mapping[str, Any], names: Sequence[str], kind: str) -> tuple[Any, ...]:
+    """The values for these ports. Each must have one, and there may be no others."""
+    if len(given) == len(names) and all(name in given for name in names):
+        return tuple(given[name] for name in names)
+    for name in given:
+        if name not in names:
+            raise ArgumentError(f"there is no {kind} {name!r}; there are {list(names)}")
+    missing = next(name for name in names if name not in given)
+    raise ArgumentError(f"the {kind} {missing!r} is missing")
+
+
+class _Outputs(tuple[Any, ...]):
+    """A tuple that the names of the outputs index too."""
+
+    names: Sequence[str]
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(f"there is no output {key!r}; there are {list(self.names)}")
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
+def _row_major(value: Any) -> Any:
+    """A NumPy array or scalar as DLPack and a dense port need it. Anything else stays as it is."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.dtype.isnative:
+        return value
+    return np.array(value, value.dtype.newbyteorder("="), order="C")
 
 
 class _Owner:
@@ -144,16 +191,16 @@ class Program:
     warning: str
     """Why the program is slower than it might be, or nothing."""
 
-    def __init__(
-        self,
-        handle: c_void_p,
-        on_gpu: bool,
-        output_dtypes: Sequence[str],
-        updated_inputs: Mapping[int, int],
-    ):
+    def __init__(self, handle: c_void_p, on_gpu: bool, updated_inputs: Mapping[int, int]):
         self._updated_inputs = dict(updated_inputs)
         self._handle, self._owner = handle, _Owner(handle)
-        self._on_gpu, self._output_dtypes = on_gpu, tuple(output_dtypes)
+        self._on_gpu = on_gpu
+        inputs, outputs = self._signatures("input"), self._signatures("output")
+        self._input_names = [_capi.decode(port.name) for port in inputs]
+        self._output_names = [_capi.decode(port.name) for port in outputs]
+        self._output_dtypes = tuple(_capi.DTYPES[port.dtype] for port in outputs)
+        dense = {k for k, port in enumerate(inputs) if not port.is_strided}
+        self._copyable_inputs = dense - set(updated_inputs.values())
         self._runners: dict[object, Runner] = {}
         count = _capi.call("program_symbol_count", c_int, handle)
         self.symbols = tuple(_capi.text("program_symbol", handle, k) for k in range(count))
@@ -166,26 +213,46 @@ class Program:
         sizes: Mapping[str, int] | None = None,
         stream: int | None = None,
     ) -> Any:
-        """Runs on DLPack tensors, in place. Returns the one output, or a tuple of several.
+        """Runs on DLPack tensors. Returns the one output, or a tuple of several.
 
-        The outputs are `out`, which is a tensor or a sequence of them. By default they are new:
+        The inputs come in order, or in one dict by name, and then names index the tuple too. A
+        NumPy array that is not row-major is copied first, unless its input was given strides.
+
+        The outputs are `out`: a tensor, or a sequence or dict of them. By default they are new:
         PyTorch tensors if the first input is one, and otherwise NumPy arrays. An output in place is
         its input. `sizes` gives the symbols that no tensor shows. `stream` is a CUDA stream's
         address; the default is the current stream for PyTorch tensors, and otherwise CUDA's default
         stream, for which the call then waits.
         """
+        is_named = len(inputs) == 1 and isinstance(inputs[0], dict)
+        if is_named:
+            inputs = in_order(inputs[0], self._input_names, "input")
         device = inputs[0].device if inputs and _capi.is_torch(inputs[0]) else None
         if device not in self._runners:
             self._runners[device] = self._runner(device, unwraps=True)
         if out is not None and not isinstance(out, tuple | list):
-            out = (out,)
+            out = in_order(out, self._output_names, "output") if isinstance(out, dict) else (out,)
         updated = [inputs[k] for k in self._updated_inputs.values() if k < len(inputs)]
         for tensor in filter(_capi.is_torch, out or updated):
             # So that backward() notices if it had saved the old contents.
             sys.modules["torch"].autograd.graph.increment_version(tensor)
-        results = self._runners[device].run(inputs, self._sizes(sizes or {}), out, stream)
+        runner, symbols = self._runners[device], self._sizes(sizes or {})
+        try:
+            results = runner.run(inputs, symbols, out, stream)
+        except (Error, BufferError, TypeError):
+            # A layout is refused before anything runs, so a call that needs no copy pays nothing.
+            copyable = self._copyable_inputs
+            copies = tuple(_row_major(x) if k in copyable else x for k, x in enumerate(inputs))
+            if all(map(operator.is_, copies, inputs)):
+                raise
+            results = None
+        if results is None:
+            results = runner.run(copies, symbols, out, stream)
         if self._on_gpu and stream is None and not any(map(_has_stream, (*inputs, *(out or ())))):
             self.wait()  # or their library could reuse the memory of a tensor that the caller drops
+        if is_named and len(self._output_names) > 1:
+            results = _Outputs(results)
+            results.names = self._output_names
         return results
 
     def wait(self, stream: int | None = None) -> None:
@@ -197,11 +264,11 @@ class Program:
             _capi.check("device_wait", _capi.choice(_capi.Device, "cuda"), c_void_p(stream))
 
     def inputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:
-        """Describes the inputs, given the size of each symbol."""
+        """Describes the inputs, for any sizes or given the size of each symbol."""
         return self._ports("input", sizes or {})
 
     def outputs(self, sizes: Mapping[str, int] | None = None) -> list[Port]:
-        """Describes the outputs, given the size of each symbol."""
+        """Describes the outputs, for any sizes or given the size of each symbol."""
         return self._ports("output", sizes or {})
 
     def workspace_bytes(self, sizes: Mapping[str, int] | None = None) -> int:
@@ -219,7 +286,16 @@ class Program:
                 raise ArgumentError(f"there is no symbol {name!r}; there are {list(self.symbols)}")
         return tuple(sizes.get(name, UNKNOWN) for name in self.symbols)
 
+    def _signatures(self, kind: str) -> list[_capi.Signature]:
+        count = _capi.call(f"program_{kind}_count", c_int, self._handle)
+        ports = [_capi.Signature() for _ in range(count)]
+        for k, port in enumerate(ports):
+            _capi.check(f"program_{kind}_signature", self._handle, k, byref(port))
+        return ports
+
     def _ports(self, kind: str, sizes: Mapping[str, int]) -> list[Port]:
+        if self.symbols and not sizes:
+            return [_open_port(port) for port in self._signatures(kind)]
         symbols, port, ports = _capi.ints(self._sizes(sizes)), _capi.Port(), []
         for k in range(_capi.call(f"program_{kind}_count", c_int, self._handle)):
             _capi.check(f"program_{kind}", self._handle, k, symbols.at, byref(port))

@@ -15,7 +15,9 @@ STRUCTURES: dict[str, Any] = {
     "tl_attention_options": _capi.AttentionOptions,
     "tl_options": _capi.Options,
     "tl_port": _capi.Port,
+    "tl_signature": _capi.Signature,
     "tl_onnx_port": _capi.OnnxPort,
+    "tl_onnx_operator": _capi.OnnxOperator,
     "tl_array": _capi.Array,
 }
 ENUMERATIONS = [

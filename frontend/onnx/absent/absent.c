@@ -21,6 +21,11 @@ tl_status tl_onnx_load(const char *path, tl_onnx_model **model)
     return absent();
 }
 
+tl_status tl_onnx_load_bytes(const void *bytes, size_t count, tl_onnx_model **model)
+{
+    return tl_onnx_load(NULL, model);
+}
+
 void tl_onnx_free(tl_onnx_model *model)
 {
 }

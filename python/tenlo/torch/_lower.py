@@ -142,7 +142,7 @@ class Lowering:
         """Views that PyTorch takes of it later count on the strides that it was traced with."""
         self.graph.output(name, self.value(node))
         if keep_strides and (strides := self._strides(node)):
-            which = len(self.graph._output_dtypes) - 1
+            which = self.graph._count("output") - 1
             self.graph._call("set_output_strides", None, "iE", which, strides)
 
     def _argument(self, argument: Any) -> Any:
