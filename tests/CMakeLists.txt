@@ -87,4 +87,7 @@ add_subdirectory(plugin)
 add_subdirectory(released)
 add_subdirectory(standin)
 
+add_test(NAME cli_notation_test
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/frontend/notation_cli_test.sh $<TARGET_FILE:tenlo_cli>
+                 $<IF:$<BOOL:${TENLO_WITH_LLVM}>,cpu,ref>)
 add_test(NAME check_includes_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.sh)

@@ -73,6 +73,8 @@ static inline bool tl_is_weak(const tl_node *x)
 }
 
 double tl_literal_value(const tl_node *literal);
+/* Whether an integer literal may take a type. */
+bool tl_type_holds(tl_type type, int64_t value);
 void tl_check_dtype(tl_request *r, tl_dtype dtype);
 
 /* The type that operands share, which the op must accept. NULL operands are skipped. */

@@ -9,7 +9,7 @@ static tl_type_set set_of(tl_type type)
     return tl_is_float(type) ? TL_SET_FLOATS : type == TL_BOOL ? TL_SET_BOOL : TL_SET_INTEGERS;
 }
 
-static bool holds(tl_type type, int64_t value)
+bool tl_type_holds(tl_type type, int64_t value)
 {
     if (tl_is_float(type))
         return true;
@@ -35,7 +35,7 @@ static void check_meets(tl_request *r, tl_node *x, tl_node *typed)
         if (!fits)
             tl_refuse(r, TL_ERR_TYPE, "types differ: %s and %s; convert one with tl_cast",
                       tl_describe(r, typed), tl_describe(r, x));
-    } else if (tl_is_const(x) ? !holds(typed->type, x->arg) : typed->type == TL_BOOL) {
+    } else if (tl_is_const(x) ? !tl_type_holds(typed->type, x->arg) : typed->type == TL_BOOL) {
         tl_refuse(r, TL_ERR_TYPE, "%s does not fit the type of %s", tl_describe(r, x),
                   tl_describe(r, typed));
     }

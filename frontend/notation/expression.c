@@ -137,15 +137,28 @@ static tl_tensor *build_call(tl_env *env, const tl_syntax *call)
     return tl_call_function(env, call->token, arguments, call->parts.count);
 }
 
-/* a < b < c  means  a < b and b < c. */
-static tl_tensor *build_chain(tl_env *env, const tl_syntax *chain)
+/* A product of 16-bit floats in f32, and NULL for any other step of a chain. */
+static tl_tensor *unrounded_step(tl_context *cx, const tl_token *joint, tl_dtype dtype,
+                                 tl_tensor *a, tl_tensor *b)
+{
+    if (!tl_token_is(joint, "*") || (dtype != TL_F16 && dtype != TL_BF16))
+        return NULL;
+    return tl_mul(cx, tl_cast(cx, a, TL_F32), tl_cast(cx, b, TL_F32));
+}
+
+/* a < b < c  means  a < b and b < c. If `unrounded` is not NULL, it gets that of the last step. */
+static tl_tensor *build_chain(tl_env *env, const tl_syntax *chain, tl_tensor **unrounded)
 {
     bool compares = tl_precedence_of(chain->token) == TL_PRECEDENCE_COMPARISON;
     tl_argument sides[2] = {build_argument(env, chain->parts.at[0])};
     tl_tensor *result = NULL;
     for (int i = 1; i < chain->parts.count; i++) {
         sides[1] = build_argument(env, chain->parts.at[i]);
-        tl_tensor *step = tl_call_function(env, chain->parts.at[i]->joint, sides, 2);
+        const tl_token *joint = chain->parts.at[i]->joint;
+        tl_tensor *step = tl_call_function(env, joint, sides, 2);
+        if (unrounded)
+            *unrounded = unrounded_step(env->cx, joint, tl_dtype_of(step),
+                                        *unrounded ? *unrounded : sides[0].value, sides[1].value);
         result = compares && result ? tl_and(env->cx, result, step) : step;
         tl_env_check(env, chain->at);
         sides[0] =
@@ -200,7 +213,16 @@ static tl_tensor *build_fold(tl_env *env, const tl_syntax *fold)
         [TL_SUM] = "sum", [TL_PROD] = "prod", [TL_MAX] = "max", [TL_MIN] = "min"};
     if (env->is_in_size)
         refuse_in_size(env, fold);
-    tl_argument term = build_argument(env, fold->parts.at[0]);
+    /* As tl_matmul, a sum does not round 16-bit products, which lets tensor cores compute it. */
+    const tl_syntax *body = fold->parts.at[0];
+    tl_tensor *unrounded = NULL;
+    tl_argument term = body->kind == TL_SYNTAX_CHAIN && tl_token_is(fold->token, "sum")
+                           ? (tl_argument){build_chain(env, body, &unrounded), body->at}
+                           : build_argument(env, body);
+    if (unrounded)
+        return tl_cast(env->cx,
+                       tl_fold(env->cx, TL_SUM, tl_index_values(env, fold->indices), unrounded),
+                       tl_dtype_of(term.value));
     for (int i = 0; i < TL_COUNT(reducers); i++) {
         if (!tl_token_is(fold->token, reducers[i]))
             continue;
@@ -223,7 +245,7 @@ tl_tensor *tl_build_expression(tl_env *env, const tl_syntax *node)
     case TL_SYNTAX_NAME: value = build_name(env, node); break;
     case TL_SYNTAX_READ: value = build_read(env, node); break;
     case TL_SYNTAX_CALL: value = build_call(env, node); break;
-    case TL_SYNTAX_CHAIN: value = build_chain(env, node); break;
+    case TL_SYNTAX_CHAIN: value = build_chain(env, node, NULL); break;
     case TL_SYNTAX_FOLD: value = build_fold(env, node); break;
     }
     tl_env_check(env, node->at);

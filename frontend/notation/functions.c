@@ -50,9 +50,13 @@ static tl_tensor *multiply(tl_context *cx, tl_tensor *a, tl_tensor *b)
 /* 2 ** -1 is a half, where the DSL's integers would give 0. */
 static tl_tensor *power(tl_context *cx, tl_tensor *a, tl_tensor *b)
 {
-    bool is_fraction = is_number(a) && is_number(b) && number_of(b) < 0;
-    return gives_float_literal(a, b) || is_fraction ? tl_float(cx, pow(number_of(a), number_of(b)))
-                                                    : tl_pow(cx, a, b);
+    if (!is_number(a) || !is_number(b))
+        return tl_pow(cx, a, b);
+    double result = pow(number_of(a), number_of(b));
+    if (gives_float_literal(a, b) || number_of(b) < 0)
+        return tl_float(cx, result);
+    bool is_exact = fabs(result) < 0x1p53 && number_of(b) < 0x1p53;
+    return is_exact ? tl_int(cx, llround(result)) : tl_pow(cx, a, b);
 }
 
 /* It never truncates, so indices and sizes become floats, and other integers are refused. */
@@ -122,6 +126,18 @@ static const char *type_text(const tl_tensor *x)
                                   : tl_dtype_name(tl_dtype_of(x));
 }
 
+/* Whether an argument is a literal that is out of the range of another's integer type. */
+static bool has_oversized_literal(const tl_argument *arguments, int count)
+{
+    for (int i = 0; i < count * count; i++) {
+        const tl_tensor *x = arguments[i / count].value, *typed = arguments[i % count].value;
+        if (x->type == TL_INDEX && tl_is_const(x) && !tl_is_weak(typed) &&
+            tl_is_integer(typed->type) && !tl_type_holds(typed->type, x->arg))
+            return true;
+    }
+    return false;
+}
+
 void tl_refuse_types(tl_env *env, const tl_token *name, const tl_argument *arguments, int count)
 {
     tl_text list = {.arena = env->arena};
@@ -140,6 +156,8 @@ void tl_refuse_types(tl_env *env, const tl_token *name, const tl_argument *argum
         hint = "the condition must be bool";
     else if (tl_token_is(name, "/") && !has_float)
         hint = "divide integers with '//', or convert with a cast, such as f32(...)";
+    else if (has_oversized_literal(arguments, count))
+        hint = "the number does not fit that type, so cast to a wider one";
     tl_source_fail(env->source, name->at, TL_ERR_TYPE, "'%s' cannot take %s: %s; %s", name->word,
                    count == 1 ? "this type" : "these types", tl_text_string(&list), hint);
 }

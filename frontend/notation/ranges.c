@@ -203,16 +203,22 @@ void tl_infer_ranges(tl_env *env)
     }
     for (int i = 0; i < all.count; i++) {
         tl_index_syntax *index = all.at[i];
-        const char *name = index->name->word;
         take_from_axes(env, index, is_shifted_with_border);
         take_from_windows(env, index);
+        index->value = tl_index(env->cx, index->name->word, index->has_extent ? index->extent : 1);
         tl_env_check(env, index->name->at);
-        if (!index->has_extent)
-            tl_source_fail(env->source, index->name->at, TL_ERR_SHAPE,
+    }
+}
+
+void tl_demand_ranges(tl_env *env)
+{
+    tl_index_syntaxes all = env->statement->indices;
+    for (int i = 0; i < all.count; i++) {
+        const tl_token *name = all.at[i]->name;
+        if (!all.at[i]->has_extent)
+            tl_source_fail(env->source, name->at, TL_ERR_SHAPE,
                            "the range of %s does not follow from the subscripts; state it, as in "
                            "%s < 10",
-                           name, name);
-        index->value = tl_index(env->cx, name, index->extent);
-        tl_env_check(env, index->name->at);
+                           name->word, name->word);
     }
 }

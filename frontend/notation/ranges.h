@@ -4,7 +4,11 @@
 
 #include "frontend/notation/env.h"
 
-/* Gives each index of the current statement its extent and its value. */
+/* Gives each index of the current statement its value, and its extent if that can be found. */
 void tl_infer_ranges(tl_env *env);
+
+/* Raises if one was not. This comes after the element is built, since a mistake there, such as
+ * x(i) for x[i], is often the cause. */
+void tl_demand_ranges(tl_env *env);
 
 #endif

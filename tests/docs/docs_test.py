@@ -19,6 +19,18 @@ ROOT = HERE.parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^```(.*)\n((?s:.*?))^```$", re.M)
 HEADING = "tenlo schedule 1\nkernel0\n"
+FORMULA_HOST = """#include <stdio.h>
+#include <tenlo/tenlo.h>
+int main(int argc, char **argv)
+{
+    tl_context *cx = tl_context_create();
+    tl_notation(cx, argv[argc - 1], NULL, (tl_list){0});
+    tl_status status = tl_context_status(cx);
+    fputs(tl_last_error(), stderr);
+    tl_context_free(cx);
+    return status;
+}
+"""
 
 # The part of the build that an example needs, by a line of its text.
 NEEDS = {
@@ -27,7 +39,7 @@ NEEDS = {
     "#include <tenlo/mpi.h>": "MPI",
     '#include "ranker.h"': "LLVM",
 }
-CHECKED = {"c", "output", "steps", "stage", "schedule"}
+CHECKED = {"c", "output", "steps", "stage", "schedule", "tl"}
 UNCHECKED = {"", "sh", "cmake", "python", "pycon"}  # tests/python/test_docs.py runs the last two
 
 
@@ -137,6 +149,14 @@ class Manual(unittest.TestCase):
                 compile_c(block.text, library, f"-Wl,-rpath,{library.parent}", "-o", program)
                 if not skipped(block, "running", "LLVM"):
                     self.assertEqual(run(program), output.text)
+
+    def test_formulas_build(self) -> None:
+        program, library = self.folder / "formula", OPTIONS.library
+        compile_c(FORMULA_HOST, library, f"-Wl,-rpath,{library.parent}", "-o", program)
+        for block in self.all("tl"):
+            with self.subTest(block):
+                run(program, block.text)
+        self.assertRaises(AssertionError, run, program, "output y[i] = absent[i]")
 
     def test_steps_give_the_loops_shown(self) -> None:
         for block in self.all("steps"):

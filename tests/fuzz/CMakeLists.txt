@@ -1,7 +1,7 @@
 # One libFuzzer program for each parser; scripts/fuzz runs them. Other builds only compile them.
 option(TENLO_FUZZ "Link the fuzzers, which takes the flags of the fuzz preset" OFF)
 
-set(fuzzers npy schedule weights)
+set(fuzzers notation npy schedule weights)
 if(TENLO_WITH_ONNX)
   list(APPEND fuzzers model tensor)
 endif()

@@ -131,6 +131,16 @@ SWEEP(interpreting_with_strides)
     return status;
 }
 
+SWEEP(reading_notation)
+{
+    tl_context *cx = tl_context_create();
+    tl_notation(cx, "input x: f32[n, 3]; output y[i] = argmax(k) x[2 * i + 1, k] / dim(x, 0)", "c",
+                TL_LIST(tl_int(cx, 1)));
+    tl_status status = tl_context_status(cx);
+    tl_context_free(cx);
+    return status;
+}
+
 SWEEP(device_prints_and_schedules)
 {
     bool on_gpu = tested_device() == TL_DEVICE_CUDA;
@@ -224,6 +234,7 @@ int main(void)
         cmocka_unit_test(compiling_into_the_cache),
         cmocka_unit_test(compiling_ahead_of_time),
         cmocka_unit_test(interpreting_with_strides),
+        cmocka_unit_test(reading_notation),
         cmocka_unit_test(profiling_and_tuning),
         cmocka_unit_test(importing),
     };

@@ -107,6 +107,30 @@ static void one_program_serves_every_size_of_an_open_dimension(void **state)
     tl_program_free(program);
 }
 
+static void a_model_in_memory_is_copied(void **state)
+{
+    (void)state;
+    char bytes[4096];
+    FILE *file = fopen("scale/model.onnx", "rb");
+    assert_non_null(file);
+    size_t count = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    tl_onnx_model *model;
+    expect(tl_onnx_load_bytes(bytes, 0, &model), TL_ERR_FILE, "the data is empty");
+    expect(tl_onnx_load_bytes(bytes, count / 2, &model), TL_ERR_FILE, "the data is truncated");
+    assert_null(model);
+    OK(tl_onnx_load_bytes(bytes, count, &model));
+    memset(bytes, 0, sizeof bytes);
+    tl_program *program = compile(model);
+    const float x[] = {1, 2}, factor[] = {2, -1};
+    float y[2];
+    int64_t shape[2];
+    OK(tl_run_with(program, (const void *[]){x, x, factor}, (void *[]){y, shape},
+                   TL_RUN_OPTIONS(.symbols = (int64_t[]){1, 1})));
+    assert_true(y[0] == 102 && y[1] == 198);
+    tl_program_free(program);
+}
+
 static void an_input_that_decides_a_shape_must_be_bound(void **state)
 {
     (void)state;
@@ -360,6 +384,7 @@ static void mistakes_are_reported(void **state)
 static const struct CMUnitTest tests[] = {
     cmocka_unit_test(ports_and_operators_are_listed),
     cmocka_unit_test(one_program_serves_every_size_of_an_open_dimension),
+    cmocka_unit_test(a_model_in_memory_is_copied),
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
     cmocka_unit_test(computed_shapes_are_checked_at_each_run),
     cmocka_unit_test(sizes_that_meet_must_be_equal_or_1_at_each_run),
@@ -383,6 +408,7 @@ static void a_build_without_onnx_says_so(void **state)
     tl_array array;
     expect(tl_onnx_load("scale/model.onnx", &model), TL_ERR_UNSUPPORTED, "TENLO_WITH_ONNX");
     assert_null(model);
+    expect(tl_onnx_load_bytes("", 1, &model), TL_ERR_UNSUPPORTED, "TENLO_WITH_ONNX");
     expect(tl_onnx_read_tensor("tensor.pb", &array), TL_ERR_UNSUPPORTED, "TENLO_WITH_ONNX");
 }
 

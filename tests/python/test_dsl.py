@@ -229,7 +229,7 @@ def test_arrays_are_used_in_place() -> None:
         ((), None, tenlo.ArgumentError, "takes 1 inputs, but got 0"),
         ((A,), [], tenlo.ArgumentError, "takes 1 outputs, but got 0"),
         ((A[1:],), None, tenlo.ShapeError, r"has the shape \[4, 7\], but must have \[5, 7\]"),
-        ((np.asfortranarray(A),), None, tenlo.ShapeError, r"has the strides \[1, 5\]"),
+        ((A,), np.asfortranarray(A), tenlo.ShapeError, r"has the strides \[1, 5\]"),
         ((INTEGERS,), None, tenlo.DTypeError, "is i64, but must be f32"),
         (([1.0],), None, TypeError, "this list is no tensor"),
         ((A,), np.broadcast_to(B, B.shape), BufferError, "read-only"),
