@@ -30,6 +30,8 @@ static const char help[] =
     "  --dtype TYPE        gemm, fused: f32, f64, f16, bf16, or tf32 on a GPU. Default: f32, and\n"
     "                      on a GPU several in turn\n"
     "  --small             gemm, fused: tiny sizes, for a quick check of the results\n"
+    "  --symbolic          gemm: compile tenlo's product for any M\n"
+    "  --replay            gemm, fused: on a GPU, time each side as a CUDA graph of one call\n"
     "  --baseline FILE     gemm, fused: the OpenBLAS or cuBLAS to load. For oneDNN, set\n"
     "                      TENLO_ONEDNN or LD_LIBRARY_PATH\n"
     "  --size N            compile: the steps, layers or ports of the smaller graphs (default 50)\n";
@@ -93,15 +95,20 @@ static cli_options parse_settings(int argc, char **argv, bench_settings *setting
         {"shape", .values = &shapes},
         {"dtype", .value = &dtype},
         {"small", .given = &settings->small},
+        {"symbolic", .given = &settings->symbolic},
+        {"replay", .given = &settings->replays},
         {"size", .value = &size},
         {"baseline", .value = &settings->baseline},
         {0},
     };
     cli_options options = cli_parse(argc, argv, help, flags);
-    if ((shapes.count || dtype || settings->small || size || settings->baseline) &&
+    if ((shapes.count || dtype || settings->small || settings->symbolic || settings->replays ||
+         size || settings->baseline) &&
         !runs_a_suite(options.operands))
         tool_usage_error(
-            "--shape, --dtype, --small, --size and --baseline are for a suite, such as gemm");
+            "--shape, --dtype, --small, --symbolic, --replay, --size and --baseline are for a suite, such as gemm");
+    if (settings->replays && options.build.compile.device != TL_DEVICE_CUDA)
+        tool_usage_error("--replay is for --device cuda");
 
     settings->seconds = seconds ? tool_parse_number("--seconds", seconds) : 0.5;
     settings->seconds_given = seconds != NULL;

@@ -11,8 +11,9 @@
 
 #include "cli/find_gemm.h"
 
-static bool call_program(const void *state)
+static bool call_program(const void *state, void *stream)
 {
+    (void)stream;
     const cli_job *job = state;
     return tool_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run));
 }

@@ -25,6 +25,7 @@ void cli_print_help(const char *help)
         "  --tf32                 let tensor cores multiply f32, rounded to 10 bits of fraction\n"
         "  --schedule FILE        use these steps, in the form of emit --stage schedule\n"
         "  --tune [SECONDS]       search for faster schedules (default 30 s), and keep them\n"
+        "  --trials               with --tune: list each candidate with its speed\n"
         "  --library-calls        let --tune and --schedule hand matrix products to cuBLASLt\n"
         "  --no-cache             neither read nor write compiled programs and tuned schedules\n"
         "  --help, --version\n",
@@ -146,6 +147,7 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
         {"no-cache", .given = &options.build.no_cache},
         {"schedule", .value = &schedule},
         {"tune", .value = &seconds, .given = &options.build.tunes},
+        {"trials", .given = &options.build.lists_trials},
     };
     int own = count_flags(flags), shared = sizeof common / sizeof *common;
     cli_flag *all = tool_alloc((size_t)shared + (size_t)own + 1, sizeof *all);
@@ -170,6 +172,8 @@ cli_options cli_parse(int argc, char **argv, const char *help, const cli_flag *f
     read_dims(&options, dims);
     free(dims.at);
     options.build.tune_seconds = seconds ? tool_parse_number("--tune", seconds) : TUNE_SECONDS;
+    if (options.build.lists_trials && !options.build.tunes)
+        tool_usage_error("--trials is for --tune");
     if (options.build.tunes && options.build.compile.device == TL_DEVICE_REFERENCE)
         tool_usage_error("--tune is for --device cpu or cuda");
     if (schedule && !read_schedule(&options, schedule))

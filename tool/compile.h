@@ -6,7 +6,7 @@
 
 typedef struct tool_options {
     tl_options compile;
-    bool no_cache, tunes;
+    bool no_cache, tunes, lists_trials;
     double tune_seconds;
 } tool_options;
 

@@ -15,8 +15,8 @@ typedef struct bench_blas {
     int (*set_threads)(void *state, int threads);
     /* Comes before the first `multiply` of a product. May be NULL. */
     bool (*prepare)(void *state, const bench_product *product, bench_row *row);
-    /* Queues the product on the default stream. */
-    bool (*multiply)(const void *state, const bench_product *product);
+    /* On a GPU, this queues the product on the stream. */
+    bool (*multiply)(const void *state, const bench_product *product, void *stream);
     void (*close)(void *state);
 } bench_blas;
 

@@ -23,6 +23,7 @@ static void add_precision(const bench_settings *settings, char *description, siz
     X(cublasDestroy)                                                                               \
     X(cublasGetVersion)                                                                            \
     X(cublasGetStatusString)                                                                       \
+    X(cublasSetStream)                                                                             \
     X(cublasSetWorkspace)                                                                          \
     X(cublasSetMathMode)                                                                           \
     X(cublasGemmEx)
@@ -30,7 +31,7 @@ static void add_precision(const bench_settings *settings, char *description, siz
 typedef struct cublas {
     FUNCTIONS(BENCH_FIELD)
     cublasHandle_t handle;
-    void *workspace;
+    void *workspace, *stream;
 } cublas;
 
 static bool succeeded(const cublas *blas, const char *function, cublasStatus_t status)
@@ -40,6 +41,14 @@ static bool succeeded(const cublas *blas, const char *function, cublasStatus_t s
 
 #define CALL(blas, function, ...) succeeded(blas, #function, (blas)->function(__VA_ARGS__))
 #define SYMBOL(function) BENCH_SYMBOL(*blas, function)
+
+/* A change of stream makes cuBLAS forget its workspace. */
+static bool use_stream(cublas *blas, void *stream)
+{
+    blas->stream = stream;
+    return CALL(blas, cublasSetStream, blas->handle, stream) &&
+           CALL(blas, cublasSetWorkspace, blas->handle, blas->workspace, BENCH_WORKSPACE_BYTES);
+}
 
 static void close_cublas(void *state)
 {
@@ -60,7 +69,7 @@ static void *open_cublas(const bench_settings *settings, char *description, size
     if (!bench_load(settings->baseline, usual, symbols) ||
         !CALL(blas, cublasCreate, &blas->handle) ||
         !tool_ok(tl_device_alloc(TL_DEVICE_CUDA, BENCH_WORKSPACE_BYTES, &blas->workspace)) ||
-        !CALL(blas, cublasSetWorkspace, blas->handle, blas->workspace, BENCH_WORKSPACE_BYTES) ||
+        !use_stream(blas, NULL) ||
         !CALL(blas, cublasSetMathMode, blas->handle,
               CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
         !CALL(blas, cublasGetVersion, blas->handle, &version)) {
@@ -74,9 +83,11 @@ static void *open_cublas(const bench_settings *settings, char *description, size
 }
 
 /* cuBLAS is column-major, and so sees each of our matrices transposed: c' = b' a'. */
-static bool multiply(const void *state, const bench_product *p)
+static bool multiply(const void *state, const bench_product *p, void *stream)
 {
-    const cublas *blas = state;
+    cublas *blas = (cublas *)state;
+    if (stream != blas->stream && !use_stream(blas, stream))
+        return false;
     bench_shape s = p->shape;
     bench_precision precision = bench_precision_of(p->dtype, p->tf32);
     bench_scalar one = bench_scalar_of(p->dtype, 1), zero = {0};
@@ -117,10 +128,10 @@ static bool tune(void *state, const bench_product *product, bench_row *row)
     return t->plan;
 }
 
-static bool multiply_as_tuned(const void *state, const bench_product *product)
+static bool multiply_as_tuned(const void *state, const bench_product *product, void *stream)
 {
     (void)product;
-    return bench_lt_queue(((const tuned *)state)->plan, NULL);
+    return bench_lt_queue(((const tuned *)state)->plan, stream);
 }
 
 static void close_tuned(void *state)

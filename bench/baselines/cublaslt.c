@@ -138,7 +138,7 @@ static bool propose(bench_lt_plan *plan)
                 &plan->a, &plan->c, &plan->c, &wish, PROPOSALS, plan->proposals, &plan->count);
 }
 
-bool bench_lt_queue(const bench_lt_plan *plan, void *stream)
+bool bench_lt_queue(const void *plan, void *stream)
 {
     bench_lt_plan *p = (bench_lt_plan *)plan; /* descriptors have no const form */
     bench_scalar alpha = bench_scalar_of(p->product.dtype, p->alpha),
@@ -146,11 +146,6 @@ bool bench_lt_queue(const bench_lt_plan *plan, void *stream)
     return CALL(p->lt, cublasLtMatmul, p->lt->handle, &p->operation, &alpha, p->product.b, &p->b,
                 p->product.a, &p->a, &beta, p->addend, &p->c, p->product.c, &p->c, &p->algorithm,
                 p->lt->workspace, BENCH_WORKSPACE_BYTES, stream);
-}
-
-static bool queue_on_default_stream(const void *plan)
-{
-    return bench_lt_queue(plan, NULL);
 }
 
 bench_lt_plan *bench_lt_prepare(const bench_lt *lt, const bench_layer *layer)
@@ -181,7 +176,7 @@ void bench_lt_choose(bench_lt_plan *plan, int algorithm)
 double bench_lt_time(bench_lt_plan *plan, int algorithm, double seconds)
 {
     bench_lt_choose(plan, algorithm);
-    bench_side side = {queue_on_default_stream, plan, NULL};
+    bench_side side = {bench_lt_queue, plan, NULL};
     double once, all;
     if (plan->proposals[algorithm].state || !bench_gpu_time(side, 1, &once) ||
         !bench_gpu_time(side, 1, &once))

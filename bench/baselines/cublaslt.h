@@ -37,6 +37,6 @@ double bench_lt_time(bench_lt_plan *plan, int algorithm, double seconds);
 bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, double seconds,
                              bench_row *row);
 /* The plans of one library share its workspace, and so belong on one stream. */
-bool bench_lt_queue(const bench_lt_plan *plan, void *stream);
+bool bench_lt_queue(const void *plan, void *stream);
 
 #endif

@@ -88,8 +88,9 @@ static int set_threads(void *state, int threads)
     return blas->threads();
 }
 
-static bool multiply(const void *state, const bench_product *p)
+static bool multiply(const void *state, const bench_product *p, void *stream)
 {
+    (void)stream;
     const onednn *blas = state;
     bench_shape s = p->shape;
     int status =

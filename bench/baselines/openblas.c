@@ -128,8 +128,9 @@ void bench_openblas_gemm(const void *state, const bench_product *p, double alpha
         blas->dgemm(ROW_MAJOR, a_op, b_op, m, n, k, alpha, p->a, lda, p->b, ldb, beta, p->c, n);
 }
 
-static bool multiply(const void *state, const bench_product *p)
+static bool multiply(const void *state, const bench_product *p, void *stream)
 {
+    (void)stream;
     bench_openblas_gemm(state, p, 1, 0);
     return true;
 }

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-tl_tensor *bench_operand(tl_context *cx, const char *name, tl_dtype dtype, int batch, int rows,
-                         int columns, bool transposed)
+tl_tensor *bench_operand(tl_context *cx, const char *name, tl_dtype dtype, int batch,
+                         tl_extent rows, int columns, bool transposed)
 {
     tl_extent dims[] = {batch, transposed ? columns : rows, transposed ? rows : columns};
     tl_tensor *x =
@@ -90,12 +90,13 @@ bool bench_steps_layer(bench_steps *steps, const bench_layer *layer)
     return sums && add_product(steps, layer, sums) && add_epilogue(steps, layer, sums);
 }
 
-bool bench_steps_run(const void *steps)
+bool bench_steps_run(const void *steps, void *stream)
 {
     const bench_steps *s = steps;
     bool ok = true;
     for (const struct bench_step *step = s->at; ok && step < s->at + s->count; step++)
-        ok = step->plan ? bench_lt_queue(step->plan, NULL) : bench_run_program(&step->program);
+        ok = step->plan ? bench_lt_queue(step->plan, stream)
+                        : bench_run_program(&step->program, stream);
     return ok;
 }
 

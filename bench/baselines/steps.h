@@ -32,12 +32,12 @@ bool bench_steps_layer(bench_steps *steps, const bench_layer *layer);
 bool bench_steps_map(bench_steps *steps, bench_map *op, tl_shape shape, const void *from, void *to);
 
 /* The `call` of an entrant. */
-bool bench_steps_run(const void *steps);
+bool bench_steps_run(const void *steps, void *stream);
 void bench_steps_free(bench_steps *steps);
 
 /* The input [batch, rows, columns], which may be stored transposed. A batch of 1 has no axis. */
-tl_tensor *bench_operand(tl_context *cx, const char *name, tl_dtype dtype, int batch, int rows,
-                         int columns, bool transposed);
+tl_tensor *bench_operand(tl_context *cx, const char *name, tl_dtype dtype, int batch,
+                         tl_extent rows, int columns, bool transposed);
 tl_tensor *bench_activate(tl_context *cx, tl_tensor *x, bench_activation activation);
 
 #endif

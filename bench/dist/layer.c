@@ -134,8 +134,9 @@ static bool run_program(const dist_layer *l, tl_launch_profile *profile)
                            : tl_run_with(l->program, inputs, &l->g.memory, &l->run));
 }
 
-static bool queue_layers(const void *layer)
+static bool queue_layers(const void *layer, void *stream)
 {
+    (void)stream; /* which is the layer's own */
     const dist_layer *l = layer;
     bool ok = true;
     for (int i = 0; ok && i < l->options->layers; i++)
@@ -145,7 +146,9 @@ static bool queue_layers(const void *layer)
 
 bool dist_step(const dist_layer *l)
 {
-    return (l->graph ? bench_gpu_replay(l->graph, l->run.stream) : queue_layers(l)) && finish(l);
+    return (l->graph ? bench_gpu_replay(l->graph, l->run.stream)
+                     : queue_layers(l, l->run.stream)) &&
+           finish(l);
 }
 
 bool dist_capture(dist_layer *l)

@@ -7,7 +7,8 @@
 
 typedef struct bench_entrant {
     bench_row row;
-    bool (*call)(const void *state); /* NULL if it cannot run, and then its row says why */
+    /* As a side's. NULL if it cannot run, and then its row says why. */
+    bool (*call)(const void *state, void *stream);
     const void *state;
     const bench_answer *answer;
 } bench_entrant;
@@ -23,10 +24,11 @@ typedef struct bench_program {
     tl_program *program;
     const void *inputs[BENCH_MOST_INPUTS];
     void *output;
+    int64_t size; /* of its symbol, if it has one */
 } bench_program;
 
 /* The `call` of one. */
-bool bench_run_program(const void *program);
+bool bench_run_program(const void *program, void *stream);
 
 /* Compiles the context, which it frees, and makes the entrant run the program. */
 void bench_enter_program(const bench_settings *settings, tl_context *cx, bench_program *program,

@@ -67,7 +67,7 @@ bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
 {
     bool ok = bench_gpu_open(0) && CALL(cuEventRecord, driver.start, NULL);
     for (int64_t i = 0; ok && i < calls; i++)
-        ok = side.call(side.state);
+        ok = side.call(side.state, NULL);
     float milliseconds = 0;
     ok = ok && CALL(cuEventRecord, driver.end, NULL) && CALL(cuEventSynchronize, driver.end) &&
          CALL(cuEventElapsedTime, &milliseconds, driver.start, driver.end);
@@ -75,10 +75,10 @@ bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
     return ok;
 }
 
-bool bench_gpu_copy(void *to, const void *from, size_t bytes)
+bool bench_gpu_copy(void *to, const void *from, size_t bytes, void *stream)
 {
     return bench_gpu_open(0) &&
-           CALL(cuMemcpyDtoDAsync, (uintptr_t)to, (uintptr_t)from, bytes, NULL);
+           CALL(cuMemcpyDtoDAsync, (uintptr_t)to, (uintptr_t)from, bytes, stream);
 }
 
 bool bench_gpu_stream(void **stream)
@@ -93,7 +93,7 @@ bool bench_gpu_capture(bench_side side, void *stream, void **graph)
 {
     if (!CALL(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL))
         return false;
-    bool ok = side.call(side.state);
+    bool ok = side.call(side.state, stream);
     CUgraph captured = NULL;
     CUgraphExec executable = NULL;
     CUresult ended = driver.cuStreamEndCapture(stream, &captured);
@@ -105,9 +105,9 @@ bool bench_gpu_capture(bench_side side, void *stream, void **graph)
     return ok;
 }
 
-bool bench_gpu_replay(void *graph, void *stream)
+bool bench_gpu_replay(const void *graph, void *stream)
 {
-    return CALL(cuGraphLaunch, graph, stream);
+    return CALL(cuGraphLaunch, (CUgraphExec)graph, stream);
 }
 
 void bench_gpu_release(void *stream, void *graph)

@@ -18,13 +18,13 @@ bool bench_gpu_open(int which);
 bool bench_gpu_time(bench_side side, int64_t calls, double *seconds);
 
 /* Queues a copy within the device. */
-bool bench_gpu_copy(void *to, const void *from, size_t bytes);
+bool bench_gpu_copy(void *to, const void *from, size_t bytes, void *stream);
 
 /* A stream that does not wait for the default one. */
 bool bench_gpu_stream(void **stream);
 /* Makes a graph of what one call queues on that stream. */
 bool bench_gpu_capture(bench_side side, void *stream, void **graph);
-bool bench_gpu_replay(void *graph, void *stream);
+bool bench_gpu_replay(const void *graph, void *stream);
 void bench_gpu_release(void *stream, void *graph); /* either may be NULL */
 
 #endif

@@ -17,7 +17,7 @@ bool bench_gpu_time(bench_side side, int64_t calls, double *seconds)
     return refuse();
 }
 
-bool bench_gpu_copy(void *to, const void *from, size_t bytes)
+bool bench_gpu_copy(void *to, const void *from, size_t bytes, void *stream)
 {
     return refuse();
 }
@@ -37,7 +37,7 @@ bool bench_gpu_capture(bench_side side, void *stream, void **graph)
     return refuse();
 }
 
-bool bench_gpu_replay(void *graph, void *stream)
+bool bench_gpu_replay(const void *graph, void *stream)
 {
     return refuse();
 }
@@ -118,7 +118,7 @@ bench_lt_plan *bench_lt_tune(const bench_lt *lt, const bench_layer *layer, doubl
     return NULL;
 }
 
-bool bench_lt_queue(const bench_lt_plan *plan, void *stream)
+bool bench_lt_queue(const void *plan, void *stream)
 {
     return refuse();
 }

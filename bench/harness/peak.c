@@ -159,16 +159,16 @@ typedef struct gpu_trial {
     void *cublas;
 } gpu_trial;
 
-static bool call_cublas(const void *state)
+static bool call_cublas(const void *state, void *stream)
 {
     const gpu_trial *t = state;
-    return bench_cublas.multiply(t->cublas, &t->product);
+    return bench_cublas.multiply(t->cublas, &t->product, stream);
 }
 
-static bool call_copy(const void *state)
+static bool call_copy(const void *state, void *stream)
 {
     const gpu_trial *t = state;
-    return bench_gpu_copy(t->product.c, t->product.a, sizeof(float) * SIDE * SIDE);
+    return bench_gpu_copy(t->product.c, t->product.a, sizeof(float) * SIDE * SIDE, stream);
 }
 
 bool bench_gpu_peak(const bench_settings *settings, bench_peak *peak)

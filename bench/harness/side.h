@@ -10,7 +10,8 @@ typedef struct bench_times {
 } bench_times;
 
 typedef struct bench_side {
-    bool (*call)(const void *state); /* queues the work, or fails with tool_error */
+    /* Queues the work, or fails with tool_error. The stream is a GPU's, and NULL is its default. */
+    bool (*call)(const void *state, void *stream);
     const void *state;
     bench_times *times; /* written on success */
 } bench_side;

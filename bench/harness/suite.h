@@ -35,7 +35,9 @@ typedef struct bench_settings {
     const char *baseline; /* a library file, or NULL for the usual ones */
     tl_dtype dtype;
     bool dtype_given;
-    bool small; /* sizes, whatever the device */
+    bool small;    /* sizes, whatever the device */
+    bool symbolic; /* tenlo's product learns its M at run time */
+    bool replays;  /* on a GPU, each side is timed as a CUDA graph of one call */
     bench_shape *shapes;
     int shape_count;
     int graph_size; /* of the smaller graphs that are compiled */

@@ -57,7 +57,7 @@ bool bench_time_batch(tl_device device, bench_side side, int64_t calls, double *
         ok = bench_gpu_time(side, calls, seconds);
     else
         for (int64_t i = 0; ok && i < calls; i++)
-            ok = side.call(side.state);
+            ok = side.call(side.state, NULL);
     if (*seconds == 0) /* no time passes between an emulated GPU's events either */
         *seconds = bench_now() - start;
     return ok;

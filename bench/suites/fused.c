@@ -62,11 +62,11 @@ static void enter_ours(const bench_job *job, bench_program *program, bench_entra
     bench_enter_program(job->settings, cx, program, entrant);
 }
 
-static bool copy_on_gpu(const void *state)
+static bool copy_on_gpu(const void *state, void *stream)
 {
     const bench_job *job = state;
     return bench_gpu_copy(job->result.memory, job->inputs[0].data.memory,
-                          job->result.count * tl_dtype_size(job->result.dtype));
+                          job->result.count * tl_dtype_size(job->result.dtype), stream);
 }
 
 static tl_tensor *unchanged(tl_context *cx, tl_tensor *x)

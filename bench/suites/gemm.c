@@ -19,7 +19,7 @@ static const bench_shape usual_shapes[] = {
 /* NT is the layout of a linear layer, and the one that tensor cores like best. */
 static const bench_shape gpu_shapes[] = {
     {1024, 1024, 1024, NN}, {4096, 4096, 4096, NN}, {4096, 4096, 4096, NT}, {8192, 8192, 8192, NT},
-    {3000, 2999, 3001, NN}, {16, 4096, 11008, NT},
+    {3000, 2999, 3001, NN}, {16, 4096, 11008, NT},  {128, 4096, 4096, NT},  {512, 4096, 4096, NT},
 };
 
 static const bench_shape sweep_shapes[] = {
@@ -93,20 +93,21 @@ static bench_answer solve(bench_shape shape, const matrices *data)
 }
 
 /* Both operands are inputs, so tenlo can no more pack one beforehand than a baseline can. */
-static tl_context *product_graph(const bench_product *p)
+static tl_context *product_graph(const bench_product *p, bool symbolic)
 {
     bench_shape s = p->shape;
     tl_context *cx = tl_context_create();
-    tl_tensor *a = bench_operand(cx, "a", p->dtype, 1, s.m, s.k, bench_transposes_a(s));
+    tl_extent m = symbolic ? tl_symbol(cx, "m") : s.m;
+    tl_tensor *a = bench_operand(cx, "a", p->dtype, 1, m, s.k, bench_transposes_a(s));
     tl_tensor *b = bench_operand(cx, "b", p->dtype, 1, s.k, s.n, bench_transposes_b(s));
     tl_output(cx, "c", tl_matmul(cx, a, b));
     return cx;
 }
 
-static bool call_baseline(const void *state)
+static bool call_baseline(const void *state, void *stream)
 {
     const baseline *base = state;
-    return base->blas->multiply(base->state, &base->product);
+    return base->blas->multiply(base->state, &base->product, stream);
 }
 
 static void enter_baseline(const baseline *base, int threads, bench_entrant *e)
@@ -158,12 +159,14 @@ static void compete(suite *s, bench_shape shape, const matrices *data, bench_ent
     bench_product product = {settings->dtype, bench_uses_tf32(settings),
                              shape,           data->a.memory,
                              data->b.memory,  data->c.memory};
-    bench_program program = {.inputs = {product.a, product.b}, .output = product.c};
+    bench_program program = {
+        .inputs = {product.a, product.b}, .output = product.c, .size = shape.m};
     bench_answer answer = solve(shape, data);
     if (s->own)
         enter_own(s, &product, &program, &entrants[0]);
     else
-        bench_enter_program(settings, product_graph(&product), &program, &entrants[0]);
+        bench_enter_program(settings, product_graph(&product, settings->symbolic), &program,
+                            &entrants[0]);
     for (int who = 0; who < s->side_count; who++) {
         entrants[who].answer = &answer;
         s->baselines[who].product = product;

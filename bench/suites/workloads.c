@@ -135,14 +135,20 @@ static bool split_mlp(const bench_job *job, bench_steps *steps)
 /* ---- Attention: heads x tokens x depth ---- */
 
 enum { QUERIES, KEYS, VALUES };
-enum { CAUSAL = 1 };
+enum { CAUSAL = 1, DECODING };
+
+static int queries_of(const bench_job *job)
+{
+    return job->workload->variant == DECODING ? 1 : job->sizes[1];
+}
 
 static void outline_attention(bench_job *job)
 {
     int heads = job->sizes[0], tokens = job->sizes[1], depth = job->sizes[2];
-    for (int input = QUERIES; input <= VALUES; input++) /* for weights that are far from even */
-        add_input(job, input == QUERIES ? 2 : 0, TL_SHAPE(heads, tokens, depth));
-    job->rows = (size_t)heads * tokens;
+    add_input(job, 2, TL_SHAPE(heads, queries_of(job), depth)); /* for weights far from even */
+    for (int input = KEYS; input <= VALUES; input++)
+        add_input(job, 0, TL_SHAPE(heads, tokens, depth));
+    job->rows = (size_t)heads * queries_of(job);
     job->columns = depth;
     job->row_flops = (job->workload->variant == CAUSAL ? 2.0 : 4.0) * tokens * depth;
 }
@@ -176,7 +182,7 @@ static tl_tensor *build_attention(tl_context *cx, const bench_job *job, tl_tenso
 
 static void solve_attention(const bench_job *job, size_t row, double *values)
 {
-    size_t tokens = job->sizes[1], depth = job->columns, first = row - row % tokens;
+    size_t tokens = job->sizes[1], depth = job->columns, first = row / queries_of(job) * tokens;
     if (job->workload->variant == CAUSAL)
         tokens = row - first + 1;
     double *weights = tool_alloc(tokens, sizeof *weights);
@@ -195,18 +201,76 @@ static void solve_attention(const bench_job *job, size_t row, double *values)
 static bool split_attention(const bench_job *job, bench_steps *steps)
 {
     int heads = job->sizes[0], tokens = job->sizes[1], depth = job->sizes[2];
+    int queries = queries_of(job);
     void *scores = bench_steps_buffer(steps, job->rows * tokens);
     void *weights = bench_steps_buffer(steps, job->rows * tokens);
-    bench_layer compare = layer_of(job, (bench_shape){tokens, depth, tokens, BENCH_NT},
+    bench_layer compare = layer_of(job, (bench_shape){queries, depth, tokens, BENCH_NT},
                                    memory_of(job, QUERIES), memory_of(job, KEYS), scores);
-    bench_layer mix = layer_of(job, (bench_shape){tokens, tokens, depth, BENCH_NN}, weights,
+    bench_layer mix = layer_of(job, (bench_shape){queries, tokens, depth, BENCH_NN}, weights,
                                memory_of(job, VALUES), job->result.memory);
     compare.batch = mix.batch = heads;
     compare.alpha = 1 / sqrt(depth);
     return scores && weights && bench_steps_layer(steps, &compare) &&
-           bench_steps_map(steps, softmax_of(job), TL_SHAPE(heads, tokens, tokens), scores,
+           bench_steps_map(steps, softmax_of(job), TL_SHAPE(heads, queries, tokens), scores,
                            weights) &&
            bench_steps_layer(steps, &mix);
+}
+
+/* ---- A padded 3x3 convolution, with channels last: images x side x channels ---- */
+
+enum { FILTERS = 1 };
+enum { WINDOW = 3, TAPS = WINDOW * WINDOW };
+
+static void outline_conv(bench_job *job)
+{
+    int images = job->sizes[0], side = job->sizes[1], channels = job->sizes[2];
+    add_input(job, 0, TL_SHAPE(images, side, side, channels));
+    add_input(job, weight_scale(TAPS * channels), TL_SHAPE(channels, WINDOW, WINDOW, channels));
+    job->rows = (size_t)images * side * side;
+    job->columns = channels;
+    job->row_flops = 2.0 * TAPS * channels * channels;
+}
+
+static tl_tensor *windows_of(tl_context *cx, tl_tensor *x)
+{
+    return tl_notation(cx,
+                       "windows[n, i < dim(x, 1), j < dim(x, 2), r < 3, s < 3, c] = "
+                       "x[n, i + r - 1, j + s - 1, c]",
+                       "x", TL_LIST(x));
+}
+
+static tl_tensor *build_conv(tl_context *cx, const bench_job *job, tl_tensor *const *in)
+{
+    (void)job;
+    return tl_einsum(cx, "nijrsc,frsc->nijf", TL_LIST(windows_of(cx, in[X]), in[FILTERS]));
+}
+
+static void solve_conv(const bench_job *job, size_t row, double *values)
+{
+    size_t side = job->sizes[1], channels = job->columns;
+    double *window = tool_alloc(TAPS * channels, sizeof *window);
+    for (size_t tap = 0; tap < TAPS; tap++) {
+        size_t i = row / side % side + tap / WINDOW - 1, j = row % side + tap % WINDOW - 1;
+        if (i < side && j < side)
+            load_row(job, X, (row / side / side * side + i) * side + j, channels,
+                     window + tap * channels);
+    }
+    for (size_t f = 0; f < channels; f++)
+        values[f] = dot_row(job, FILTERS, f, TAPS * channels, window);
+    free(window);
+}
+
+static bool split_conv(const bench_job *job, bench_steps *steps)
+{
+    int images = job->sizes[0], side = job->sizes[1], channels = job->sizes[2];
+    void *windows = bench_steps_buffer(steps, job->rows * TAPS * channels);
+    bench_layer product =
+        layer_of(job, (bench_shape){(int)job->rows, TAPS * channels, channels, BENCH_NT}, windows,
+                 memory_of(job, FILTERS), job->result.memory);
+    return windows &&
+           bench_steps_map(steps, windows_of, TL_SHAPE(images, side, side, channels),
+                           memory_of(job, X), windows) &&
+           bench_steps_layer(steps, &product);
 }
 
 /* ---- Softmax and the norms: rows x columns. A variant is its number of inputs. ---- */
@@ -255,6 +319,7 @@ static void solve_rows(const bench_job *job, size_t row, double *values)
 
 #define MLP outline_mlp, build_mlp, solve_mlp, split_mlp
 #define ATTENTION outline_attention, build_attention, solve_attention, split_attention
+#define CONV outline_conv, build_conv, solve_conv, split_conv
 #define ROWS outline_rows, build_rows, solve_rows, NULL
 
 /* Rows are far larger than any cache, so that the copy runs at the speed of memory. */
@@ -266,6 +331,8 @@ const bench_workload bench_workloads[] = {
     {"mlp_relu",      MLP, BENCH_RELU,      {{8192, 1024, 4096}, {256, 768, 3072}, {24, 40, 72}}},
     {"attention",     ATTENTION, 0,         {{16, 8192, 128},    {12, 512, 64},    {2, 72, 32}}},
     {"causal",        ATTENTION, CAUSAL,    {{16, 8192, 128},    {12, 512, 64},    {2, 72, 32}}},
+    {"decoding",      ATTENTION, DECODING,  {{32, 8192, 128},    {12, 4096, 64},   {2, 72, 32}}},
+    {"conv",          CONV, 0,              {{64, 28, 256},      {1, 56, 64},      {2, 5, 16}}},
     {"softmax",       ROWS, SOFTMAX,        {{32768, 4096},      {8192, 4096},     {5, 136}}},
     {"layer_norm",    ROWS, LAYER_NORM,     {{32768, 4096},      {8192, 4096},     {5, 136}}},
     {"rms_norm",      ROWS, RMS_NORM,       {{32768, 4096},      {8192, 4096},     {5, 136}}},

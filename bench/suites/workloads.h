@@ -29,7 +29,7 @@ struct bench_job {
     struct bench_input {
         bench_data data;
         int rank;
-        tl_extent dims[3];
+        tl_extent dims[4];
     } inputs[BENCH_MOST_INPUTS];
     int input_count;
     size_t rows, columns;

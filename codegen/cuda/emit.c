@@ -156,7 +156,9 @@ static void emit_kernel(tl_cuda_emitter *e, tl_node *kernel, const char *name, i
     if (kernel->arg)
         TL_CUDA_LINE(e, "TL_SHARED_MEMORY(shared); // %" PRId64 " bytes", kernel->arg);
     define_range(e, tl_kernel_task(kernel), "blockIdx.x", body);
-    define_range(e, tl_kernel_thread(kernel), "threadIdx.x", body);
+    bool has_wgmma = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_WGMMA_COMMIT);
+    define_range(e, tl_kernel_thread(kernel), has_wgmma ? "tl_opaque(threadIdx.x)" : "threadIdx.x",
+                 body);
     e->indent--;
     emit_block(e, body);
 }

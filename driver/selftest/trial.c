@@ -1,6 +1,6 @@
 /* The operands are small integers, so a product has the same bits in any order of summing. No size
- * is a multiple of a tile, though each suits TMA. A product is two of the largest tiles, and long
- * enough to reuse every stage of a pipeline.
+ * is a multiple of a tile, though each suits TMA. A product is a cluster's two largest tiles, and
+ * long enough to go round their ring of stages.
  *
  * The rows and columns of the results repeat, with a period that no layout shares. So the
  * interpreter, which is slow, computes only a corner. */
@@ -15,8 +15,9 @@
 
 #include <math.h>
 
-enum { SIDE = 248, DEPTH = 208, KEYS = 136, HEAD = 64, PERIOD = 13 };
-enum { FREE }; /* in place of a size: SIDE on the GPU, and PERIOD for the interpreter */
+enum { SIDE = 248, DEPTH_BYTES = 544, KEYS = 136, HEAD = 64, PERIOD = 13 };
+/* In place of a size. FREE is SIDE on the GPU, and PERIOD for the interpreter. */
+enum { FREE, DEPTH };
 enum { A, B, A_TRANSPOSED, B_TRANSPOSED, QUERY, KEY, VALUE, INPUT_COUNT };
 enum { ATTENTION = 4, OUTPUT_COUNT };
 
@@ -45,6 +46,7 @@ static const double attention_tolerance = 1.0 / 32;
 /* The program on one device. */
 typedef struct side {
     tl_device device;
+    int depth;
     tl_program *program;
     void *inputs[INPUT_COUNT], *outputs[OUTPUT_COUNT];
 } side;
@@ -58,8 +60,8 @@ typedef struct trial {
 static matrix sized(const side *s, matrix m)
 {
     int free_size = s->device == TL_DEVICE_CUDA ? SIDE : PERIOD;
-    m.rows = m.rows == FREE ? free_size : m.rows;
-    m.columns = m.columns == FREE ? free_size : m.columns;
+    m.rows = m.rows == FREE ? free_size : m.rows == DEPTH ? s->depth : m.rows;
+    m.columns = m.columns == FREE ? free_size : m.columns == DEPTH ? s->depth : m.columns;
     return m;
 }
 
@@ -227,9 +229,11 @@ static void finish(side *s)
 tl_status tl_self_test_trial(const tl_options *options, tl_matrix_level level,
                              const tl_dot_instruction *instruction)
 {
-    _Static_assert(SIDE >= DEPTH && SIDE >= KEYS && SIDE >= HEAD, "a product is the largest");
+    _Static_assert(sizeof(float) * SIDE >= DEPTH_BYTES && SIDE >= KEYS && SIDE >= HEAD,
+                   "a product is the largest");
     trial t = {instruction, .gpu.device = TL_DEVICE_CUDA, .reference.device = TL_DEVICE_REFERENCE,
                .staging = tl_heap_alloc(sizeof(float) * SIDE * SIDE)};
+    t.gpu.depth = t.reference.depth = DEPTH_BYTES / (int)tl_dtype_size(input_type(&t, A));
     tl_status status = t.staging ? start_gpu(&t, options, level) : TL_ERR_MEMORY;
     if (!status)
         status = interpret(&t);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+_Static_assert(TL_KNOB_COUNT == 11, "stored records list the knobs, so another needs a migration");
+
 static const char *describe_machine(tl_tuner *t)
 {
     tl_arena *arena = &t->ir->arena;

@@ -375,17 +375,22 @@ static int calls_per_round(const tl_rig *rig)
     return (int)fmin(1 + round_seconds / rig->seconds, MOST_CALLS);
 }
 
-static tl_verdict race(tl_rig *rig, double deadline)
+static tl_verdict race(tl_rig *rig, double deadline, double *speedup)
 {
     const tl_lab *lab = rig->setup.lab;
     int calls = calls_per_round(rig);
+    double least_before = INFINITY, least_after = INFINITY;
     for (int wins = 0, losses = 0; wins < ROUNDS - LOSSES_ALLOWED;) {
         if (losses > LOSSES_ALLOWED)
             return TL_VERDICT_NO_FASTER;
         if (lab->now(lab->state) >= deadline)
             return TL_VERDICT_OUT_OF_TIME;
-        double to_beat = time_calls(rig, &rig->incumbent, calls) * clearly_faster;
-        ++*(time_calls(rig, &rig->challenger, calls) < to_beat ? &wins : &losses);
+        double before = time_calls(rig, &rig->incumbent, calls);
+        double after = time_calls(rig, &rig->challenger, calls);
+        ++*(after < before * clearly_faster ? &wins : &losses);
+        least_before = fmin(least_before, before);
+        least_after = fmin(least_after, after);
+        *speedup = least_before / least_after;
     }
     entrant beaten = rig->incumbent;
     rig->incumbent = rig->challenger;
@@ -400,14 +405,17 @@ static void challenge(void *state)
     if (status == TL_ERR_ARGUMENT || status == TL_ERR_UNSUPPORTED) /* as when cuBLASLt declines */
         return;
     tl_raise_if(arena_of(r->rig), status);
-    r->verdict = challenger_is_right(r->rig) ? race(r->rig, r->deadline) : TL_VERDICT_WRONG;
+    r->verdict =
+        challenger_is_right(r->rig) ? race(r->rig, r->deadline, &r->speedup) : TL_VERDICT_WRONG;
 }
 
-tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_verdict *verdict)
+tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_verdict *verdict,
+                           double *speedup)
 {
     request r = {.rig = rig, .steps = steps, .deadline = deadline, .verdict = TL_VERDICT_REFUSED};
     tl_status status = tl_protect(arena_of(rig), challenge, &r);
     *verdict = r.verdict;
+    *speedup = r.speedup;
     return status;
 }
 

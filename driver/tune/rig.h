@@ -36,8 +36,10 @@ typedef enum tl_verdict {
     TL_VERDICT_OUT_OF_TIME
 } tl_verdict;
 
-/* Compiles steps, checks their result, and times them in alternation with the incumbent. */
-tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_verdict *verdict);
+/* Compiles steps, checks their result, and times them in alternation with the incumbent. The
+ * speed-up is that of their fastest rounds. */
+tl_status tl_rig_challenge(tl_rig *rig, const char *steps, double deadline, tl_verdict *verdict,
+                           double *speedup);
 
 /* How many times as fast as the incumbent some steps are, which are known to be right. */
 tl_status tl_rig_speedup(tl_rig *rig, const char *steps, double *speedup);

@@ -2,6 +2,7 @@
 #include "driver/schedule/library.h"
 #include "driver/tune/state.h"
 #include "runtime/dist/communicator.h"
+#include "support/log.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -82,12 +83,40 @@ static const char *next_candidate(tl_tuner *t, const tl_search *at, tl_knobs *kn
     return NULL;
 }
 
-static void count_verdict(tl_tuner *t, tl_verdict verdict)
+/* How some knobs differ from the automatic schedule's. */
+static const char *knobs_text(tl_tuner *t, const tl_knobs *knobs)
+{
+    tl_text text = {.arena = &t->ir->arena};
+    const char *separator = "";
+    for (tl_knob knob = 0; knob < TL_KNOB_COUNT; knob++) {
+        int doublings = knobs->doublings[knob];
+        if (!doublings)
+            continue;
+        tl_text_add(&text, "%s%s %c%d", separator, tl_knob_name(knob), doublings > 0 ? '*' : '/',
+                    1 << abs(doublings));
+        separator = ", ";
+    }
+    return *separator ? tl_text_string(&text) : "automatic";
+}
+
+static void report_trial(tl_tuner *t, const tl_subject *s, const char *change, tl_verdict verdict,
+                         double speedup)
 {
     if (verdict == TL_VERDICT_REFUSED)
         return;
+    tl_text text = {.arena = &t->ir->arena};
+    tl_text_add(&text, "%s: %.*s: ", t->schedules->pipeline.launches.kernels.at[s->kernel].name,
+                (int)strcspn(change, "\n"), change);
+    if (verdict == TL_VERDICT_WRONG)
+        tl_text_add(&text, "a different result");
+    else if (verdict == TL_VERDICT_OUT_OF_TIME)
+        tl_text_add(&text, "out of time");
+    else
+        tl_text_add(&text, "%.2fx the best so far%s", speedup,
+                    verdict == TL_VERDICT_FASTER ? ", and kept" : "");
     t->progress.candidates++;
     t->progress.wrong += verdict == TL_VERDICT_WRONG;
+    tl_log_message(TL_LOG_INFO, "tune: %s", tl_text_string(&text));
     tl_report_progress(t);
 }
 
@@ -104,9 +133,11 @@ static void try_move(tl_tuner *t, tl_subject *s)
     tl_knobs knobs = {0};
     const char *steps = is_ours(t, at->move) ? next_candidate(t, at, &knobs) : NULL;
     tl_verdict verdict = TL_VERDICT_REFUSED;
+    double speedup = 0;
     if (steps && tl_map_get_int(&s->tried, steps) < 0) {
         tl_map_put_int(&t->ir->arena, &s->tried, steps, 0);
-        tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, steps, t->deadline, &verdict));
+        tl_raise_if(&t->ir->arena,
+                    tl_rig_challenge(t->rig, steps, t->deadline, &verdict, &speedup));
     }
     if (verdict == TL_VERDICT_FASTER && (at->algorithm || tl_install_steps(t, s->kernel, steps))) {
         memcpy(at->doublings, knobs.doublings, sizeof at->doublings);
@@ -117,7 +148,7 @@ static void try_move(tl_tuner *t, tl_subject *s)
         at->move = (at->move + 1) % TL_MOVES;
         at->failures++;
     }
-    count_verdict(t, verdict);
+    report_trial(t, s, knobs_text(t, &knobs), verdict, speedup);
 }
 
 /* An earlier winner has to beat the newer steps again, so a round that begins forgets it. */
@@ -125,9 +156,10 @@ static void try_algorithm(tl_tuner *t, tl_subject *s)
 {
     tl_search *at = &s->search;
     tl_verdict verdict = TL_VERDICT_REFUSED;
+    double speedup = 0;
+    const char *call = call_text(t, at->next_algorithm);
     if (is_ours(t, TL_MOVES + at->next_algorithm - 1))
-        tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, call_text(t, at->next_algorithm),
-                                                    t->deadline, &verdict));
+        tl_raise_if(&t->ir->arena, tl_rig_challenge(t->rig, call, t->deadline, &verdict, &speedup));
     if (verdict != TL_VERDICT_OUT_OF_TIME) {
         if (verdict == TL_VERDICT_FASTER || at->next_algorithm == 1) {
             at->algorithm = verdict == TL_VERDICT_FASTER ? at->next_algorithm : 0;
@@ -135,7 +167,7 @@ static void try_algorithm(tl_tuner *t, tl_subject *s)
         }
         at->next_algorithm = (at->next_algorithm + 1) % (TL_LIBRARY_ALGORITHMS + 1);
     }
-    count_verdict(t, verdict);
+    report_trial(t, s, call, verdict, speedup);
 }
 
 /* Tries one candidate at least, since getting ready takes as long. */

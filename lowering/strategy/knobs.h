@@ -12,13 +12,15 @@ typedef enum tl_knob {
     TL_KNOB_TILE_VECTORS,
     TL_KNOB_K_BLOCK,
     TL_KNOB_PANEL,
-    TL_KNOB_ROW_BLOCK,
+    TL_KNOB_ROW_BLOCK, /* the rows that share a copy of the other operand; on a GPU, a cluster */
     TL_KNOB_BLOCK_TILE,
     TL_KNOB_STAGES,
-    TL_KNOB_CLUSTER,
+
     TL_KNOB_ROW_THREADS,
     TL_KNOB_COUNT
 } tl_knob;
+
+const char *tl_knob_name(tl_knob knob);
 
 /* A setting that a kernel cannot take is refused like any illegal step. */
 typedef struct tl_knobs {

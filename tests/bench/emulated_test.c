@@ -44,6 +44,21 @@ static void each_type_reaches_every_side(void **state)
     json_decref(rows);
 }
 
+static void every_side_can_be_replayed_and_rows_can_be_symbolic(void **state)
+{
+    (void)state;
+    static const char *const peers[] = {"tenlo", "cublas", "cublaslt"};
+    json_t *rows = BENCH(0, 3, "gemm", "--device", "cuda", "--shape", "70x136x72:NT", "--dtype",
+                         "bf16", "--symbolic", "--replay");
+    for (int i = 0; i < 3; i++)
+        expect_row(rows, i, "gemm_70x136x72_nt_bf16", peers[i], "emulated");
+    json_decref(rows);
+
+    rows = BENCH(0, FUSED_ROWS, "fused", "--device", "cuda", "--dtype", "bf16", "--replay");
+    expect_fused_rows(rows, 0, "_bf16", "cublaslt", "emulated");
+    json_decref(rows);
+}
+
 static void a_library_that_is_not_cublas_is_missing(void **state)
 {
     (void)state;
@@ -98,6 +113,7 @@ int main(void)
         cmocka_unit_test(each_type_reaches_every_side),
         cmocka_unit_test(a_heuristic_without_proposals_fails_its_row),
         cmocka_unit_test(fused_workloads_meet_cublaslt_or_a_copy),
+        cmocka_unit_test(every_side_can_be_replayed_and_rows_can_be_symbolic),
         cmocka_unit_test(a_library_that_is_not_cublas_is_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,7 +151,7 @@ static void fused_workloads_meet_separate_steps_or_a_copy(void **state)
     expect_fused_rows(rows, 0, "", "unfused", "ok");
     for (int i = 0; i < FUSED_ROWS; i += 2)
         assert_true(number_in(json_array_get(rows, i), "speedup") > 0);
-    const json_t *copy = expect_row(rows, 11, "softmax_5x136", "copy", "ok");
+    const json_t *copy = expect_row(rows, 15, "softmax_5x136", "copy", "ok");
     double bytes = number_in(copy, "gbytes_per_s") * number_in(copy, "median_us") * 1e3;
     assert_float_equal(bytes, 2 * 5 * 136 * sizeof(float), 1);
     json_decref(rows);

@@ -111,11 +111,12 @@ void expect_fused_rows(const json_t *rows, int first, const char *suffix, const 
 {
     static const char *const names[] = {
         "mlp_gelu_24x40x72", "mlp_gelu_tanh_24x40x72", "mlp_relu_24x40x72", "attention_2x72x32",
-        "causal_2x72x32",    "softmax_5x136",          "layer_norm_5x136",  "rms_norm_5x136"};
+        "causal_2x72x32",    "decoding_2x72x32",       "conv_2x5x16",       "softmax_5x136",
+        "layer_norm_5x136",  "rms_norm_5x136"};
     for (int w = 0; w < FUSED_ROWS / 2; w++) {
         char name[64];
         snprintf(name, sizeof name, "%s%s", names[w], suffix);
         expect_row(rows, first + 2 * w, name, "tenlo", status);
-        expect_row(rows, first + 2 * w + 1, name, w < 5 ? rival : "copy", status);
+        expect_row(rows, first + 2 * w + 1, name, w < 7 ? rival : "copy", status);
     }
 }

@@ -31,7 +31,7 @@ enum { LAUNCH_ROWS = 16 };
 void expect_launch_rows(const json_t *rows, const char *peer, const char *status);
 
 /* Checks the rows of the fused suite in one type and at its small sizes, from row `first` on. */
-enum { FUSED_ROWS = 16 };
+enum { FUSED_ROWS = 20 };
 void expect_fused_rows(const json_t *rows, int first, const char *suffix, const char *rival,
                        const char *status);
 

@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(32)
         tl_barrier_init_fence();
         tl_barrier_expect(full, bytes);
         switch (rank) {
-        case 1: tl_tma_load(shared, &map, full, 16); break;
+        case 1: tl_tma_copy<0>(shared, &map, full, 16); break;
         case 2: tl_tma_load(shared, &map, full, 16, -1); break;
         case 3: tl_tma_load(shared, &map, full, 16, -1, 2); break;
         case 4: tl_tma_load(shared, &map, full, 16, -1, 2, 1); break;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# What a GPU bundle runs, in order. The stages end within eight minutes, and one that ends early
+# What a GPU bundle runs, in order. The stages end within nine minutes, and one that ends early
 # leaves its time to the next.
 
 stage 10
@@ -21,25 +21,37 @@ one_shape=(--shape 4096x4096x4096:NT)
 ! grep -qs emulated "$results/info.log" || one_shape=(--small) # for a rehearsal
 stage 210
 suite gemm_bf16 gemm --dtype bf16
-stage 250
-suite gemm_f32 gemm --dtype f32
-stage 265
-suite gemm_f16 gemm --dtype f16 "${one_shape[@]}"
-stage 280
-suite gemm_tf32 gemm --dtype tf32 "${one_shape[@]}"
-stage 340
+stage 270
 suite fused fused
-stage 360
-[[ ${one_shape[0]} == --small ]] || step torch_attention python3 torch_attention.py
+stage 290
+[[ ${one_shape[0]} == --small ]] || step torch_rivals python3 torch_rivals.py
+stage 315
+suite gemm_symbolic gemm --dtype bf16 --symbolic --seconds 0.15
+stage 330
+suite gemm_replayed gemm --dtype bf16 --replay --seconds 0.15
+
+# The tuner's log has the speed of each other tile, number of stages and cluster.
+stage 355
+suite trials_gemm gemm --dtype bf16 "${one_shape[@]}" --tune 15 --trials --no-cache
+stage 395
+suite trials_fused fused --dtype bf16 --seconds 0.05 --tune 3 --trials --no-cache
+
+stage 420
+suite gemm_f32 gemm --dtype f32 --seconds 0.15
+stage 430
+suite gemm_f16 gemm --dtype f16 "${one_shape[@]}"
+stage 440
+suite gemm_tf32 gemm --dtype tf32 "${one_shape[@]}"
+stage 450
 suite launch launch
-stage 380
+stage 465
 for gemm in tenlo vendor; do
     step "dist_$gemm" bin/tenlo-dist --device cuda --gemm $gemm --use_cuda_graph --use_sharp \
         --use_user_buffer_registration --num_layers 10 --num_warmups 2 --num_iters 20
 done
 
 # Tests make the driver refuse calls on purpose, which is no finding.
-stage 470 together
+stage 540 together
 sanitize() {
     for tool in memcheck racecheck initcheck; do
         step "${tool}_$1" compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no \

@@ -197,7 +197,7 @@ static void a_mistake_is_refused_with_its_line_and_does_not_stick(void **state)
         {FILE_OF("kernel0\nsplit i0 by 4 -> n2"), "the step does not create n2"},
         {FILE_OF("kernel0\nrfactor k2 -> n5"), "the next nest is n2, not n5"},
         {FILE_OF("kernel0\nmark i0 fast"),
-         "expected serial, unrolled, vector, parallel, thread, mma, wgmma or tma"},
+         "expected serial, unrolled, vector, parallel, cluster, thread, mma, wgmma or tma"},
         {FILE_OF("kernel0\ninline k2"), "expected a nest such as n1"},
         {FILE_OF("kernel0\ninline n7"), "there is no nest n7"},
         {FILE_OF("kernel0\ninline n0"), "n0 is the kernel's result"},

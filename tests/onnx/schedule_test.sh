@@ -56,5 +56,9 @@ holds stderr "0 tried"
 expect 0 emit layer --stage schedule
 cmp saved stdout || fail "a winner was used without --tune"
 
+"$tenlo" emit layer --stage schedule --tune 600 --trials --no-cache >stdout 2>stderr
+grep -q "^tune: kernel0.* [0-9.]*x" stderr || fail "--trials listed no candidate"
+refuses 2 "--trials is for --tune" emit layer --trials
+
 refuses 2 "--tune takes a number" "${run[@]}" --out never --tune -1
 refuses 2 "--tune is for --device cpu" "${run[@]}" --out never --tune --device ref

@@ -3,6 +3,14 @@
 //: TL_INLINE
 #define TL_INLINE __device__ __forceinline__
 
+//: tl_opaque
+// What the compiler derives from a thread's number it recomputes freely, even inside a main loop.
+TL_INLINE int tl_opaque(int value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 //: tl_min
 template <class T> TL_INLINE T tl_min(T a, T b) { return b < a ? b : a; }
 

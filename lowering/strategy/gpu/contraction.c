@@ -155,7 +155,7 @@ static bool wants_clusters(tl_schedule *s, tl_unit unit, tile size, tl_loops bat
                          : tl_least_trips(s, TL_LOOPS(m)) >= MANY_ROW_TILES;
     return has_pairs &&
            2 * tl_total_trips(s, tl_join_loops(s, batch, TL_LOOPS(m, n))) > target->workers &&
-           tl_turn_knob(s, TL_KNOB_CLUSTER, TL_CLUSTER_BLOCKS) > 1;
+           tl_turn_knob(s, TL_KNOB_ROW_BLOCK, TL_CLUSTER_BLOCKS) > 1;
 }
 
 /* `rank` is the loop over a cluster's blocks, if there is one. */
