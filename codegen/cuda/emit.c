@@ -31,6 +31,8 @@ static void emit_for(tl_cuda_emitter *e, tl_node *loop)
     const char *i = tl_cuda_declare(e, range);
     if (loop->kind == TL_LOOP_UNROLLED)
         TL_CUDA_LINE(e, "#pragma unroll");
+    else if (tl_only_intrinsic(loop, TL_INTRINSIC_TMA_LOAD)) /* a producer has few registers */
+        TL_CUDA_LINE(e, "#pragma unroll 1");
     TL_CUDA_LINE(e, "for (%s %s = 0; %s < %s; %s++) {", tl_cuda_type(range), i, i, extent, i);
     emit_block(e, tl_body_of(loop));
     tl_cuda_close_scope(e, outer);
@@ -156,9 +158,9 @@ static void emit_kernel(tl_cuda_emitter *e, tl_node *kernel, const char *name, i
     if (kernel->arg)
         TL_CUDA_LINE(e, "TL_SHARED_MEMORY(shared); // %" PRId64 " bytes", kernel->arg);
     define_range(e, tl_kernel_task(kernel), "blockIdx.x", body);
-    bool has_wgmma = tl_kernel_uses(e->ir, kernel, TL_INTRINSIC_WGMMA_COMMIT);
-    define_range(e, tl_kernel_thread(kernel), has_wgmma ? "tl_opaque(threadIdx.x)" : "threadIdx.x",
-                 body);
+
+    define_range(e, tl_kernel_thread(kernel),
+                 tl_uses_wgmma(e->ir, kernel) ? "tl_opaque(threadIdx.x)" : "threadIdx.x", body);
     e->indent--;
     emit_block(e, body);
 }

@@ -146,8 +146,9 @@ static void declare_index(parser *p, tl_index_syntaxes *list)
 
 static void note_use(parser *p, tl_index_syntax *index)
 {
-    const tl_subscript *last = index->uses.count ? &index->uses.at[index->uses.count - 1] : NULL;
-    bool is_noted = last && last->read == p->subscript.read && last->axis == p->subscript.axis;
+    tl_subscript last =
+        index->uses.count ? index->uses.at[index->uses.count - 1] : (tl_subscript){0};
+    bool is_noted = last.read == p->subscript.read && last.axis == p->subscript.axis;
     if (p->subscript.read && !is_noted)
         TL_PUSH(p->arena, &index->uses, p->subscript);
 }

@@ -67,7 +67,7 @@ void tl_onnx_begin_import(tl_onnx_importer *importer);
 void tl_onnx_check_opsets(tl_onnx_importer *importer);
 void tl_onnx_declare_graph_input(tl_onnx_importer *importer, int which);
 /* Does nothing unless the value is an initializer that no node has read yet. */
-void tl_onnx_decode_initializer(tl_onnx_importer *importer, int value);
+void tl_onnx_decode_initializer(tl_onnx_importer *importer, int which);
 void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node);
 void tl_onnx_declare_graph_output(tl_onnx_importer *importer, int which);
 /* Frees what a node that failed has left behind. */

@@ -7,18 +7,18 @@
 #include "support/vec.h"
 
 static const tl_onnx_narrow narrow_types[] = {
-    {17, "float8e4m3fn", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FN},
-    {18, "float8e4m3fnuz", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FNUZ},
-    {19, "float8e5m2", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2},
-    {20, "float8e5m2fnuz", 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2FNUZ},
-    {21, "uint4", 4, TL_U8, TL_ONNX_INTEGER, .format = TL_U4},
-    {22, "int4", 4, TL_I8, TL_ONNX_INTEGER, .format = TL_I4},
-    {23, "float4e2m1", 4, TL_U8, TL_ONNX_FINITE_FLOAT, TL_U4, {4, 1, 1}},
-    {24, "float8e8m0", 8, TL_U8, .coding = TL_ONNX_POWER_OF_TWO},
-    {25, "uint2", 2, TL_U8, TL_ONNX_INTEGER, .format = TL_U2},
-    {26, "int2", 2, TL_I8, TL_ONNX_INTEGER, .format = TL_I2},
-    {27, "float6e2m3", 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 3, 1}},
-    {28, "float6e3m2", 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 2, 3}},
+    {"float8e4m3fn", 17, 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FN},
+    {"float8e4m3fnuz", 18, 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E4M3FNUZ},
+    {"float8e5m2", 19, 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2},
+    {"float8e5m2fnuz", 20, 8, TL_U8, TL_ONNX_FLOAT8, .format = TL_F8_E5M2FNUZ},
+    {"uint4", 21, 4, TL_U8, TL_ONNX_INTEGER, .format = TL_U4},
+    {"int4", 22, 4, TL_I8, TL_ONNX_INTEGER, .format = TL_I4},
+    {"float4e2m1", 23, 4, TL_U8, TL_ONNX_FINITE_FLOAT, TL_U4, {4, 1, 1}},
+    {"float8e8m0", 24, 8, TL_U8, .coding = TL_ONNX_POWER_OF_TWO},
+    {"uint2", 25, 2, TL_U8, TL_ONNX_INTEGER, .format = TL_U2},
+    {"int2", 26, 2, TL_I8, TL_ONNX_INTEGER, .format = TL_I2},
+    {"float6e2m3", 27, 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 3, 1}},
+    {"float6e3m2", 28, 6, TL_U8, TL_ONNX_FINITE_FLOAT, .finite = {6, 2, 3}},
 };
 
 static const char *const unsupported_types[] = {

@@ -16,8 +16,8 @@ typedef enum tl_onnx_coding {
 /* A type that the DSL lacks. Each element is held in a byte of its own: an integer as its value,
  * and a float as its code. */
 typedef struct tl_onnx_narrow {
-    int code;
     const char *name;
+    int code;
     int bits;
     tl_dtype held_in;
     tl_onnx_coding coding;

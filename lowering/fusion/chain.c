@@ -124,14 +124,15 @@ static void join_rows(tl_fusion *f, tl_group *group, tl_node *fold, tl_node *row
         tl_absorb_group(f, group, c.joining.at[--c.joining.count]);
 }
 
-/* The rows must be many, and longer than the rows of the result that they turn into. Each block of
- * them packs the other operand again, which costs more than it saves if that is a layer's weights.
+/* The rows must be many, and may be longer than the rows of the result that they turn into. Each
+ * block of them packs the other operand again, which costs more than it saves if that is a layer's
+ * weights.
  */
 static bool is_worth_chaining(tl_ir *ir, tl_node *rows, tl_node *depth, tl_list columns)
 {
     double height = tl_estimate_volume(ir, TL_LIST(rows)), width = tl_estimate_volume(ir, columns);
     bool is_layer = tl_is_const(tl_extent_of(depth)) && width > MANY_COLUMNS && width > height;
-    return height >= FEWEST_ROWS && tl_estimate_volume(ir, TL_LIST(depth)) >= width && !is_layer;
+    return height >= FEWEST_ROWS && (double)tl_extent_of(depth)->hi >= width && !is_layer;
 }
 
 static void join(tl_fusion *f, tl_group *group)

@@ -155,7 +155,7 @@ class _NumpyOutputs:
             if self._idle > self.PATIENCE:
                 self._spare.clear()
         memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
-        offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
+        offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT
         return np.ndarray(shape, dtype, memory, offset)
 
 

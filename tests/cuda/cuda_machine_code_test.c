@@ -174,6 +174,19 @@ static void attention_keeps_its_state_in_registers(void **state)
     expect_instructions(attention(TL_F32, 64, "sm_90a"), "FFMA", "SHFL");
 }
 
+static void wide_heads_store_no_scores_at_symbolic_lengths(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *x = INPUT(x, TL_BF16, 12, tl_symbol(cx, "tokens"), 256);
+    tl_output(cx, "y",
+              tl_matmul(cx, tl_softmax(cx, tl_einsum(cx, "hid,hjd->hij", TL_LIST(x, x)), -1), x));
+    const char *kernels;
+    assert_int_equal(tl_emit(cx, TL_OPTIONS(.arch = "sm_90a"), TL_STAGE_KERNELS, &kernels), TL_OK);
+    assert_null(strstr(kernels, "is stored because"));
+    tl_context_free(cx);
+}
+
 static void bytes_and_convolutions_use_tensor_cores(void **state)
 {
     (void)state;
@@ -189,6 +202,12 @@ static void bytes_and_convolutions_use_tensor_cores(void **state)
         tl_conv(cx, INPUT(x, TL_BF16, 32, 256, 14, 14), INPUT(w, TL_BF16, 256, 256, 3, 3), NULL, 1,
                 &(tl_window){.pad_before = TL_INTS(1, 1)});
     expect_instructions(compiled(cx, y, "sm_90a", false), "HGMMA", "UTMALDG.4D");
+
+    cx = tl_context_create(); /* a tile of these small images takes 16 boxes */
+    y = tl_conv(cx, INPUT(x, TL_BF16, tl_symbol(cx, "batch"), 512, 7, 7),
+                INPUT(w, TL_BF16, 512, 512, 3, 3), NULL, 1,
+                &(tl_window){.pad_before = TL_INTS(1, 1), .pad_after = TL_INTS(1, 1)});
+    expect_instructions(compiled(cx, y, "sm_90a", false), "HGMMA", "UTMALDG.4D");
 }
 
 int main(void)
@@ -201,6 +220,7 @@ int main(void)
         cmocka_unit_test(f32_stays_off_the_tensor_cores),
         cmocka_unit_test(long_epilogues_and_ragged_shapes_do_not_spill),
         cmocka_unit_test(attention_keeps_its_state_in_registers),
+        cmocka_unit_test(wide_heads_store_no_scores_at_symbolic_lengths),
         cmocka_unit_test(bytes_and_convolutions_use_tensor_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -527,7 +527,7 @@ int main(int argc, char **argv)
     if (argc != 2)
         die("usage", "write_cases FOLDER < TEXT");
     mkdir(argv[1], 0777);
-    test_case c = {0};
+    static test_case c;
     char *line = NULL;
     size_t capacity;
     while (getline(&line, &capacity, stdin) >= 0)

@@ -99,6 +99,8 @@ static tl_loops modes_between(tl_schedule *s, const tl_thread_layout *layout, in
     return loops;
 }
 
+enum { MOST_UNROLLED_BOXES = 8 };
+
 /* Makes a tile that was just staged arrive by TMA. False if TMA cannot read its operand. */
 static bool load_by_tma(tl_schedule *s, int tile, tl_loops panels, tl_loops rows, tl_loops columns)
 {
@@ -119,8 +121,10 @@ static bool load_by_tma(tl_schedule *s, int tile, tl_loops panels, tl_loops rows
     if (column == TL_NO_LOOP || boxes == rows.count)
         return false;
     panels = tl_join_loops(s, tl_copies_of(s, panels), tl_loops_between(rows, 0, boxes));
+    /* The coordinates of many boxes would not fit the producer's few registers. */
     for (int i = 0; i < panels.count; i++)
-        tl_mark_loop(s, panels.at[i], TL_LOOP_UNROLLED);
+        if (tl_total_trips(s, tl_loops_between(panels, i, panels.count)) <= MOST_UNROLLED_BOXES)
+            tl_mark_loop(s, panels.at[i], TL_LOOP_UNROLLED);
     tl_mark_loop(s, row, TL_LOOP_TMA);
     tl_mark_loop(s, column, TL_LOOP_TMA);
     return true;
