@@ -10,11 +10,13 @@ typedef struct chain {
     int count;
 } chain;
 
-/* A node needs a grid even while it is disabled. */
+/* A node needs a grid even while it is disabled, and that must hold a whole cluster. */
+enum { IDLE_BLOCKS = 2 };
+
 static CUDA_KERNEL_NODE_PARAMS kernel_node(const tl_cuda_step *step)
 {
     return (CUDA_KERNEL_NODE_PARAMS){.func = step->function,
-                                     .gridDimX = step->blocks ? step->blocks : 1,
+                                     .gridDimX = step->blocks ? step->blocks : IDLE_BLOCKS,
                                      .gridDimY = 1,
                                      .gridDimZ = 1,
                                      .blockDimX = (unsigned)step->kernel->block_threads,

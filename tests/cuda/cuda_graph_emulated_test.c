@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 static long allocations(void)
 {
@@ -49,6 +50,33 @@ static void one_graph_serves_every_pointer_and_size(void **state)
     tl_program_free(program);
     assert_count(CALLS(cuGraphDestroy), CALLS(cuGraphCreate));
     assert_count(CALLS(cuGraphExecDestroy), CALLS(cuGraphInstantiate));
+}
+
+static void an_idle_variant_with_clusters_keeps_the_graph(void **state)
+{
+    (void)state;
+    enum { ROWS = 2, DEPTH = 256, COLUMNS = 4096 };
+    static const uint16_t zeros[DEPTH * COLUMNS];
+    tl_context *cx = tl_context_create();
+    tl_tensor *a = tl_input(cx, "a", TL_F16, TL_SHAPE(tl_symbol(cx, "m"), DEPTH));
+    tl_output(cx, "y", tl_matmul(cx, a, tl_input(cx, "b", TL_F16, TL_SHAPE(DEPTH, COLUMNS))));
+    const char *source;
+    expect_ok(tl_emit(cx, TL_OPTIONS(.arch = "sm_90a"), TL_STAGE_CUDA, &source));
+    assert_non_null(strstr(source, "TL_CLUSTER"));
+    tl_program *program;
+    expect_ok(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA), &program));
+    void *x, *y;
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof zeros, &x));
+    expect_ok(tl_device_alloc(TL_DEVICE_CUDA, sizeof zeros, &y));
+    expect_ok(tl_device_write(TL_DEVICE_CUDA, x, zeros, sizeof zeros));
+    long graphs = CALLS(cuGraphLaunch);
+    expect_ok(tl_run_with(program, (const void *[]){x, x}, &y,
+                          TL_RUN_OPTIONS(.symbols = (int64_t[]){ROWS})));
+    assert_count(CALLS(cuGraphLaunch), graphs + 1);
+    tl_program_free(program);
+    tl_device_free(TL_DEVICE_CUDA, x);
+    tl_device_free(TL_DEVICE_CUDA, y);
+    tl_context_free(cx);
 }
 
 static void a_graph_that_began_empty_comes_to_life(void **state)
@@ -489,6 +517,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_graph_serves_every_pointer_and_size),
         cmocka_unit_test(a_graph_that_began_empty_comes_to_life),
+        cmocka_unit_test(an_idle_variant_with_clusters_keeps_the_graph),
         cmocka_unit_test(only_what_moved_is_checked_and_updated),
         cmocka_unit_test(a_single_kernel_costs_one_launch),
         cmocka_unit_test(without_graphs_the_kernels_go_one_by_one),

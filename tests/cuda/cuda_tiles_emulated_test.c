@@ -142,7 +142,7 @@ TRIAL(a_cluster_shares_the_copies_of_its_columns)
     EXPECT_AS_INTERPRETED(product(t, TL_BF16, 400, 328, 72, 2));
     assert_int_equal(COUNT("tma_multicast("), 1);
     EXPECT_AS_INTERPRETED(product(t, TL_F16, 300, 136, 72, 0)); /* whose tiles make no pairs */
-    assert_int_equal(COUNT("cluster_barrier("), 1);
+    assert_int_equal(COUNT("cluster_barrier("), 2);
 }
 
 /* With one value in all of them, or with all sorts if `fill` is negative. */

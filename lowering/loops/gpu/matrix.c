@@ -347,6 +347,8 @@ static tl_node *build_wgmma(const product *p)
         require(p, has_stride(p, offset_of_sums(p), further.at[i], columns / 2),
                 "the sums of its columns side by side");
     require(p, columns <= p->instruction->most_columns, "at most 256 columns");
+    require(p, p->instruction->sums != TL_I32 || columns <= 32 || columns % 16 == 0,
+            "up to 32 columns of bytes, or a multiple of 16");
 
     shared_operand b = find_operand(p, B, tl_ir_concat(ir, further, TL_LIST(p->t, p->e)));
     tl_node *sums = address_of_sums(p, tl_ir_concat(ir, further, TL_LIST(p->h, p->e)));

@@ -221,15 +221,6 @@ static tl_node *produce(const handover *h)
         take_turn(h, h->empty, h->rank ? share_copies(h, copies) : copies, TL_NO_NODES));
 }
 
-/* A block must outlast the arrivals of the others at its mbarriers. */
-static tl_node *await_all_stages(const handover *h)
-{
-    tl_ir *ir = h->ir;
-    tl_node *turn = tl_ir_range(ir, "turn", tl_ix(ir, h->rank ? h->loop.stages : 0));
-    return tl_ir_for(ir, TL_LOOP_SERIAL, turn,
-                     take_turn(h, h->empty, tl_ir_seq(ir, TL_NO_NODES), TL_NO_NODES));
-}
-
 /* The loops of a statement that lead to the pipelined one, the early copies, and nothing else. */
 static tl_node *producer_of(const handover *h, tl_node *statement)
 {
@@ -368,8 +359,7 @@ static tl_node *split_roles(handover *h)
         tl_ir_range(ir, "thread", tl_ix_affine(ir, 1, count, shares_registers ? WARPGROUP : WARP));
     tl_node *warp = tl_ir_range(ir, "warp", tl_ix_div(ir, tl_extent_of(thread), warp_size));
     tl_node *consuming = consumer_of(h, thread, warp);
-    tl_node *producing =
-        tl_ir_seq(ir, TL_LIST(producer_of(h, tl_body_of(h->kernel)), await_all_stages(h)));
+    tl_node *producing = producer_of(h, tl_body_of(h->kernel));
     producing = tl_ir_if(ir, tl_ix_eq(ir, thread, count), with_ring(h, 1, producing));
     if (shares_registers) {
         producing = tl_ir_seq(ir, TL_LIST(tl_ir_call(ir, TL_INTRINSIC_RELEASE_REGISTERS,
@@ -384,6 +374,9 @@ static tl_node *split_roles(handover *h)
                                            tl_ir_if(ir, tl_ix_le(ir, warps, warp), producing)));
     roles = tl_ir_make(ir, (tl_head){.op = TL_IR_LET, .type = TL_VOID, .kind = TL_LET_UNIFORM},
                        TL_LIST(warp, tl_ix_div(ir, thread, warp_size), roles));
+    if (h->rank) /* a block must outlast the arrivals of the other at its mbarriers */
+        roles = tl_ir_seq(
+            ir, TL_LIST(roles, tl_ir_call(ir, TL_INTRINSIC_CLUSTER_BARRIER, TL_NO_NODES)));
     tl_node *body =
         tl_ir_seq(ir, TL_LIST(prepare_mbarriers(h, thread, count->arg),
                               tl_ir_call(ir, TL_INTRINSIC_AWAIT_EARLIER, TL_NO_NODES), roles));
