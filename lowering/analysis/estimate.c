@@ -7,61 +7,77 @@
 /* An axis that a symbol lengthens is taken to be at least this long. */
 enum { TYPICAL_AXIS = 64, LARGEST_GUESS = 1 << 16 };
 
-static tl_node *typical_size(tl_ir *ir, tl_node *node, void *state)
+/* An index with each symbol at its typical size, but within these bounds, and each loop halfway. */
+typedef struct guess {
+    tl_ir *ir;
+    tl_node *value;
+    int64_t least, most;
+    bool keeps_ranges;
+} guess;
+
+static tl_node *guess_leaf(tl_ir *ir, tl_node *node, void *state)
 {
-    (void)state;
-    if (node->op != TL_IR_SYMBOL)
+    const guess *g = state;
+    if (node->op == TL_IR_SYMBOL) {
+        tl_node *typical = tl_map_get(&ir->typical_sizes, tl_ix_at_least(ir, node, 0));
+        int64_t size = tl_max64(typical ? typical->arg : TL_TYPICAL_SYMBOL, g->least);
+        return tl_ix(ir, tl_max64(tl_min64(size, g->most), node->lo));
+    }
+    if (g->keeps_ranges)
         return NULL;
-    tl_node *guess = tl_map_get(&ir->typical_sizes, tl_ix_at_least(ir, node, 0));
-    return tl_ix(ir, tl_max64(guess ? guess->arg : TL_TYPICAL_SYMBOL, node->lo));
+    if (node->op == TL_IR_LANE)
+        return tl_ix(ir, node->arg / 2);
+    if (node->op != TL_IR_RANGE)
+        return node->op == TL_IR_LOAD || node->op == TL_IR_READ ? node : NULL;
+    tl_node *extent =
+        tl_ir_rewrite(ir, tl_extent_of(node), (tl_rewriter){.before = guess_leaf, .state = state});
+    return tl_ix_div(ir, extent, tl_ix(ir, 2));
 }
 
-static tl_node *least_size(tl_ir *ir, tl_node *node, void *state)
+static void try_guess(void *state)
 {
-    (void)state;
-    return node->op == TL_IR_SYMBOL ? tl_ix(ir, tl_max64(node->lo, 1)) : NULL;
+    guess *g = state;
+    g->value = tl_ir_rewrite(g->ir, g->value, (tl_rewriter){.before = guess_leaf, .state = g});
 }
 
-static int64_t estimate_with(tl_ir *ir, tl_node *extent, tl_rewriter sizes)
+/* Many symbols cannot all be large at once, so the guesses shrink until their product fits. */
+static tl_node *guessed(guess g)
 {
-    if (!tl_is_const(extent))
-        extent = tl_ir_rewrite(ir, extent, sizes);
+    while (!tl_is_const(g.value)) {
+        tl_status status = tl_protect(&g.ir->arena, try_guess, &g);
+        if (status != TL_ERR_SHAPE || g.most == 1) {
+            tl_raise_if(&g.ir->arena, status);
+            break;
+        }
+        g.most = tl_max64(g.most / 4, 1);
+    }
+    return g.value;
+}
+
+static int64_t estimate_up_to(tl_ir *ir, tl_node *extent, int64_t most)
+{
+    extent = guessed((guess){ir, extent, 1, most, .keeps_ranges = true});
     return tl_max64(tl_min64(extent->hi, TL_INDEX_LIMIT), 1);
 }
 
 int64_t tl_estimate(tl_ir *ir, tl_node *extent)
 {
-    return estimate_with(ir, extent, (tl_rewriter){.before = typical_size});
+    return estimate_up_to(ir, extent, LARGEST_GUESS);
 }
 
 int64_t tl_estimate_least(tl_ir *ir, tl_node *extent)
 {
-    return estimate_with(ir, extent, (tl_rewriter){.before = least_size});
-}
-
-/* With a state, symbols are large. */
-static tl_node *typical_index(tl_ir *ir, tl_node *node, void *state)
-{
-    if (node->op == TL_IR_LANE)
-        return tl_ix(ir, node->arg / 2);
-    if (node->op == TL_IR_SYMBOL && state)
-        return tl_ix(ir, LARGEST_GUESS);
-    if (node->op != TL_IR_RANGE)
-        return node->op == TL_IR_LOAD || node->op == TL_IR_READ ? node
-                                                                : typical_size(ir, node, state);
-    tl_node *extent = tl_ir_rewrite(ir, tl_extent_of(node),
-                                    (tl_rewriter){.before = typical_index, .state = state});
-    return tl_ix_div(ir, extent, tl_ix(ir, 2));
+    return estimate_up_to(ir, extent, 1);
 }
 
 tl_node *tl_typical_value(tl_ir *ir, tl_node *value)
 {
-    return tl_ir_rewrite(ir, value, (tl_rewriter){.before = typical_index});
+    return guessed((guess){ir, value, 1, .most = LARGEST_GUESS});
 }
 
 tl_node *tl_value_when_large(tl_ir *ir, tl_node *value)
 {
-    return tl_ir_rewrite(ir, value, (tl_rewriter){.before = typical_index, .state = ir});
+    return guessed((guess){ir, value, LARGEST_GUESS, .most = LARGEST_GUESS});
 }
 
 /* The one symbol of an extent that grows with it without bound, or NULL. */

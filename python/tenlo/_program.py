@@ -154,8 +154,8 @@ class _NumpyOutputs:
             self._idle += 1
             if self._idle > self.PATIENCE:
                 self._spare.clear()
-        memory = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
-        offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT
+        memory: Any = np.empty(size, np.uint8) if size < self.LARGE else self._lease(size)
+        offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
         return np.ndarray(shape, dtype, memory, offset)
 
 

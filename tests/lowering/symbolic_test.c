@@ -33,6 +33,21 @@ TRIAL(reshapes_leave_no_division)
     expect_plain_vectors(t);
 }
 
+TRIAL(every_axis_may_be_symbolic)
+{
+    static const char *const names[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"};
+    tl_extent extents[TL_COUNT(names)];
+    for (int i = 0; i < TL_COUNT(names); i++)
+        extents[i] = given_symbol(t, names[i], 1 + i % 2);
+    for (int rank = 4; rank <= TL_COUNT(names); rank += 4) {
+        tl_tensor *x = unknown(t, TL_I32, (tl_shape){extents, rank});
+        EXPECT_AS_INTERPRETED(tl_abs(cx, x));
+        EXPECT_AS_INTERPRETED(tl_sum(cx, x, TL_ALL_AXES, false));
+        EXPECT_AS_INTERPRETED(
+            tl_argmax(cx, tl_flatten(cx, tl_transpose(cx, x, 0, rank - 1), 0, rank - 1), 0, false));
+    }
+}
+
 TRIAL(a_tiling_copies_whole_runs)
 {
     tl_extent n = given_symbol(t, "n", 21);
@@ -111,6 +126,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reshapes_leave_no_division),
+        cmocka_unit_test(every_axis_may_be_symbolic),
         cmocka_unit_test(a_tiling_copies_whole_runs),
         cmocka_unit_test(short_axes_are_shuffled),
         cmocka_unit_test(batch_and_tokens_are_the_rows_of_one_product),

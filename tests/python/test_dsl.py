@@ -323,3 +323,16 @@ def test_onnx_model(tmp_path: Path) -> None:
     assert tenlo.load_onnx(path, {"rows": 2}, {"shape": shape}).compile().outputs()[0].shape == (
         14,
     )
+
+
+def test_a_large_output_is_reused_only_once_it_is_dropped() -> None:
+    graph = tenlo.Graph()
+    i = graph.index("i", 9 << 20)
+    graph.output("y", tenlo.compute([i], graph.input("x", "float32", [1])[0] + i.astype("float32")))
+    program = graph.compile()
+    first, second = (program(np.full(1, value, np.float32)) for value in (1, 2))
+    place, kept = first.ctypes.data, second[-2:]
+    del first, second
+    third = program(np.full(1, 3, np.float32))
+    assert third.ctypes.data == place
+    assert (third[0], kept[-1]) == (3, (9 << 20) + 1)
