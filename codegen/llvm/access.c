@@ -211,6 +211,33 @@ static LLVMValueRef load_run(tl_emitter *e, tl_node *load, LLVMValueRef mask, ru
     return LLVMBuildShuffleVector(e->builder, low, high, tl_llvm_lane_numbers(e, length), "");
 }
 
+/* With no mask, all of a run lies in the buffer. Whole vectors then cover it, of which the last
+ * overlaps the one before, and the lanes' positions move to match. */
+static LLVMValueRef load_whole_run(tl_emitter *e, tl_node *load, run r)
+{
+    int64_t count = r.last - r.first + 1;
+    int length = (int)tl_min64(tl_power_of_two_above(count + 1) / 2,
+                               e->target->vector_bytes / tl_type_bytes(load->type));
+    int64_t last = (count - 1) / length, pieces = tl_power_of_two_above(last + 1);
+    LLVMTypeRef type = LLVMVectorType(tl_llvm_stored_type(e, load->type, 1), length);
+    LLVMValueRef *parts = TL_NEW(&e->ir->arena, LLVMValueRef, pieces);
+    for (int64_t i = 0; i < pieces; i++) {
+        int64_t start = r.first + tl_min64(i * length, count - length);
+        LLVMValueRef address = step(e, load->type, tl_llvm_value(e, tl_buffer_of(load)),
+                                    tl_ix_affine(e->ir, 1, r.anchor, start));
+        parts[i] = tell_apart(e, tl_buffer_of(load), LLVMBuildLoad2(e->builder, type, address, ""));
+        LLVMSetAlignment(parts[i], alignment_of(load));
+    }
+    for (int i = 0; i < load->lanes; i++)
+        if (r.at[i] >= last * length)
+            r.at[i] += (last + 1) * length - count;
+    for (; pieces > 1; pieces /= 2, length *= 2)
+        for (int64_t i = 0; i < pieces / 2; i++)
+            parts[i] = LLVMBuildShuffleVector(e->builder, parts[2 * i], parts[2 * i + 1],
+                                              tl_llvm_lane_numbers(e, 2 * length), "");
+    return parts[0];
+}
+
 /* Sorts the lanes of a load into short runs. Gives their number, or 0 if that takes too many. */
 static int find_runs(tl_ir *ir, tl_node *load, run *runs)
 {
@@ -262,7 +289,10 @@ static LLVMValueRef shuffled_load(tl_emitter *e, tl_node *load)
             r->at[i] = r->reads[i] ? r->at[i] - r->first : 0;
             own[i] = tl_llvm_int(e, TL_BOOL, r->reads[i]);
         }
-        LLVMValueRef picked = pick_lanes(e, load_run(e, load, mask, *r, 0, length), r->at, lanes);
+        LLVMValueRef loaded = tl_is_value(tl_mask_of(load), true)
+                                  ? load_whole_run(e, load, *r)
+                                  : load_run(e, load, mask, *r, 0, length);
+        LLVMValueRef picked = pick_lanes(e, loaded, r->at, lanes);
         all = r == runs ? picked
                         : LLVMBuildSelect(e->builder, LLVMConstVector(own, lanes), picked, all, "");
     }

@@ -121,13 +121,13 @@ static tl_node *prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset)
 }
 
 /* Fetches the run that follows `r`, `rate` elements for each value of `progress`. */
-static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, int64_t rate, tl_node *body)
+static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate, tl_node *body)
 {
     int64_t line = LINE_BYTES / tl_type_bytes(r.buffer->type);
     tl_nodes statements = {0};
-    for (int64_t ahead = 0; ahead < rate && rate <= 4 * line; ahead += line) {
-        tl_node *offset =
-            tl_ix_add(ir, r.start, tl_ix_affine(ir, rate, progress, r.length + ahead));
+    for (int64_t ahead = 0; ahead < rate->hi && rate->hi <= 4 * line; ahead += line) {
+        tl_node *offset = tl_ix_add(
+            ir, r.start, tl_ix_affine(ir, 1, tl_ix_mul(ir, rate, progress), r.length + ahead));
         TL_PUSH(&ir->arena, &statements, prefetch(ir, r.buffer, offset));
     }
     TL_PUSH(&ir->arena, &statements, body);
@@ -159,7 +159,8 @@ static tl_node *progress_within(tl_ir *ir, const reuse *r, const tl_node *innerm
                      tl_range_of(innermost));
 }
 
-/* If the panel may be used a few times or many, the fetching is spread over the first few. */
+/* If the panel may be used a few times or many, the fetching is spread over the first few. With
+ * fewer still it goes faster, up to a line in each iteration. */
 static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node *load, run panel)
 {
     enum { FEW_USES = 8 };
@@ -167,9 +168,13 @@ static tl_node *fetch_panel_in(tl_ir *ir, const reuse *r, tl_node *loop, tl_node
     int64_t uses =
         tl_max64(tl_estimate_least(ir, tl_extent_of(use)), tl_min64(use->hi + 1, FEW_USES));
     tl_node *progress = progress_within(ir, r, loop, load, tl_ix_min(ir, use, tl_ix(ir, uses - 1)));
+    int64_t in_one_use = tl_div_up(panel.length * uses, progress->hi + 1);
+    int64_t fewest = tl_min64(tl_div_up(in_one_use * tl_type_bytes(load->type), LINE_BYTES), uses);
+    tl_node *actual =
+        tl_ix_max(ir, tl_ix_min(ir, tl_extent_of(use), tl_ix(ir, uses)), tl_ix(ir, fewest));
+    tl_node *rate = tl_ix_div_up(ir, tl_ix(ir, in_one_use), actual);
     return tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(loop),
-                     prefetch_next(ir, panel, progress, tl_div_up(panel.length, progress->hi + 1),
-                                   tl_body_of(loop)));
+                     prefetch_next(ir, panel, progress, rate, tl_body_of(loop)));
 }
 
 static tl_node *fetch_next_panel(tl_ir *ir, tl_node *loop, void *state)
@@ -221,8 +226,9 @@ static tl_node *fetch_next_row(tl_ir *ir, tl_node *passes, const tl_target *targ
         return passes;
     tl_node *body = tl_body_of(costliest);
     for (int i = 0; i < rows.count; i++)
-        body = prefetch_next(ir, rows.at[i], tl_range_of(costliest),
-                             tl_div_up(rows.at[i].length, tl_range_of(costliest)->hi + 1), body);
+        body = prefetch_next(
+            ir, rows.at[i], tl_range_of(costliest),
+            tl_ix(ir, tl_div_up(rows.at[i].length, tl_range_of(costliest)->hi + 1)), body);
     return tl_ir_replace(ir, passes, TL_LIST(costliest),
                          TL_LIST(tl_ir_for(ir, TL_LOOP_SERIAL, tl_range_of(costliest), body)));
 }

@@ -85,9 +85,17 @@ static tl_node *skip_steady(tl_ir *ir, tl_node *node, void *in)
     return node->op != TL_IR_RANGE && tl_depends_on(node, ((interior *)in)->range) ? NULL : node;
 }
 
+/* A tile of an earlier stage holds more than its tensor, so a choice takes the place of a mask. */
+static bool chooses_load(const tl_node *node)
+{
+    return node->op == TL_IR_SELECT && tl_if_true(node)->op == TL_IR_LOAD;
+}
+
 static tl_node *decide(tl_ir *ir, tl_node *node, void *state)
 {
     interior *in = state;
+    if (chooses_load(node) && node->lanes > 1 && assume(ir, in, tl_condition_of(node), false))
+        return tl_if_true(node);
     bool is_on_indices = node->count == 2 && node->src[0]->type == TL_INDEX;
     switch (is_on_indices ? node->op : TL_IR_CONST) {
     case TL_IR_LT:
@@ -134,7 +142,7 @@ static interior find_interior(tl_ir *ir, tl_node *loop)
     TL_EACH(part, parts.count <= (in.is_innermost ? LARGEST_INNERMOST_BODY : LARGEST_BODY)
                       ? TL_ITEMS(parts)
                       : TL_NO_NODES)
-        if (part->op == TL_IR_LOAD)
+        if (part->op == TL_IR_LOAD || chooses_load(part))
             in_interior(ir, &in, part);
     TL_VEC_RELEASE(&ir->arena, &parts);
     in.may_narrow = false;
