@@ -170,18 +170,33 @@ bool cli_job_place_inputs(cli_job *job)
     return ok;
 }
 
+/* A run calls this for an output whose size it computes. */
+static void *allocate_output(void *state, int k, const tl_port *port)
+{
+    cli_job *job = state;
+    tl_device device = job->options->build.compile.device;
+    tl_array *output = &job->outputs[k];
+    size_t had = job->device_outputs[k] ? output->bytes : 0;
+    if (had && had == port->bytes && !memcmp(output->dims, port->dims, sizeof port->dims))
+        return job->device_outputs[k];
+    tl_device_free(device, job->device_outputs[k]);
+    job->device_outputs[k] = NULL;
+    tool_array_free(output);
+    *output = (tl_array){port->dtype, .rank = port->rank};
+    for (int d = 0; d < port->rank; d++)
+        output->dims[d] = port->dims[d] < 0 ? 0 : port->dims[d];
+    if (tool_array_alloc(output))
+        tool_ok(tl_device_alloc(device, output->bytes, &job->device_outputs[k]));
+    return job->device_outputs[k];
+}
+
 static bool place_output(cli_job *job, int k)
 {
-    tl_array *output = &job->outputs[k];
     tl_port port;
-    if (!tool_ok(tl_program_output(job->program, k, job->run.symbols, &port)))
-        return false;
-    tool_array_free(output);
-    *output = (tl_array){port.dtype, .rank = port.rank};
-    memcpy(output->dims, port.dims, sizeof port.dims);
-    return tool_array_alloc(output) &&
-           tool_ok(tl_device_alloc(job->options->build.compile.device, output->bytes,
-                                   &job->device_outputs[k]));
+    job->run.allocate = allocate_output;
+    job->run.state = job;
+    return tool_ok(tl_program_output(job->program, k, job->run.symbols, &port)) &&
+           (allocate_output(job, k, &port) || !port.bytes);
 }
 
 static bool place_outputs(cli_job *job)

@@ -8,6 +8,7 @@
 #include "driver/plan.h"
 #include "driver/schedule/library.h"
 #include "driver/selftest/selftest.h"
+#include "driver/stages.h"
 #include "driver/target_choice.h"
 #include "ir/interpret/interpret.h"
 #include "support/heap.h"
@@ -21,6 +22,7 @@ typedef struct job {
     const char *pass; /* in place of the stage, or NULL */
     const char *text;
     tl_plan plan;
+    tl_image image; /* in place of the plan, ahead of time */
     tl_program **program;
     tl_arena tables; /* of the plan, if that is to be loaded once the compile's memory is free */
     bool loads_later;
@@ -96,22 +98,87 @@ static void compile_for_cpu(job *j)
     tl_link_objects(&j->pipeline, image.code, &j->plan);
 }
 
-static void compile(void *state)
+/* ---- Programs with control flow: each stage is a job like the whole ---- */
+
+static tl_stages cut_into_stages(job *j)
 {
-    job *j = state;
-    tl_take_options(&j->pipeline, j->given);
+    if (j->pipeline.options.schedule || j->stage == TL_STAGE_SCHEDULE)
+        tl_refuse_schedules(&j->pipeline);
+    return tl_cut_into_stages(j->pipeline.cx);
+}
+
+/* Runs `work` on a copy of the job for each stage. Returns those, and leaves the context holding
+ * the whole program's ports. */
+static job *work_on_stages(job *j, const tl_stages *stages, void (*work)(void *))
+{
+    tl_context *cx = j->pipeline.cx;
+    job *parts = TL_NEW(&cx->ir.arena, job, stages->graphs.count);
+    tl_status status = TL_OK;
+    for (int i = 0; !status && i < stages->graphs.count; i++) {
+        parts[i] = *j;
+        tl_enter_stage(cx, &stages->graphs.at[i]);
+        status = tl_protect(&cx->ir.arena, work, &parts[i]);
+    }
+    for (int i = 0; status && i < stages->graphs.count; i++)
+        tl_plan_free_code(&parts[i].plan);
+    tl_raise_if(&cx->ir.arena, status);
+    tl_enter_stage(cx, &stages->whole);
+    return parts;
+}
+
+static tl_plan plan_of_whole(job *j, const tl_stages *stages)
+{
+    tl_context *cx = j->pipeline.cx;
+    tl_enter_stage(cx, &stages->whole);
+    tl_pipeline ports = {cx, .graph = tl_context_graph(cx)};
+    tl_plan plan = tl_plan_build(&ports);
+    for (int i = 0; i < plan.output_count; i++)
+        ((tl_plan_port *)plan.outputs)[i].computed_axes = stages->computed_axes[i];
+
+    plan.device = j->pipeline.options.device;
+    plan.flow = stages->flow;
+    plan.stage_count = stages->graphs.count;
+    return plan;
+}
+
+static void compile(void *state);
+
+static void compile_stages(job *j)
+{
+    tl_stages stages = cut_into_stages(j);
+    tl_plan plan = plan_of_whole(j, &stages);
+    plan.stages = TL_NEW(&ir_of(j)->arena, tl_plan, plan.stage_count);
+    const job *parts = work_on_stages(j, &stages, compile);
+    for (int i = 0; i < plan.stage_count; i++) {
+        plan.stages[i] = parts[i].plan;
+        plan.warning = plan.warning ? plan.warning : parts[i].plan.warning;
+    }
+    j->plan = plan;
+}
+
+/* ---- The jobs ---- */
+
+static void compile_graph(job *j)
+{
     switch (j->pipeline.options.device) {
     case TL_DEVICE_CPU: compile_for_cpu(j); break;
     case TL_DEVICE_CUDA: compile_for_cuda(j); break;
     case TL_DEVICE_REFERENCE: compile_for_reference(j); break;
     }
+}
+
+static void compile(void *state)
+{
+    job *j = state;
+    tl_take_options(&j->pipeline, j->given);
+    (j->pipeline.cx->control_count ? compile_stages : compile_graph)(j);
     j->plan.device = j->pipeline.options.device;
     j->plan.threads = j->pipeline.options.threads;
     j->plan.pool = j->pipeline.options.pool;
     j->plan.maps_weights = j->pipeline.options.map_weights;
 }
 
-static void compile_ahead(void *state)
+static void make_library_image(void *state)
 {
     job *j = state;
     int asked_threads = tl_take_options(&j->pipeline, j->given);
@@ -129,16 +196,52 @@ static void compile_ahead(void *state)
     if (!gpu && options->arch && !asked_threads)
         j->pipeline.target.workers = TYPICAL_CORES;
 
-    tl_image image =
-        j->trusts_tensor_cores || !gpu
-            ? tl_make_image(&j->pipeline)
-            : tl_make_trusted_image(&j->pipeline, for_present_gpu ? tl_self_test : tl_distrust);
-    if (image.plan.collective_count)
+    if (j->pipeline.cx->control_count) {
+        tl_stages stages = cut_into_stages(j);
+        tl_image whole = {plan_of_whole(j, &stages),
+                          .stages = TL_NEW(&ir_of(j)->arena, tl_image, stages.graphs.count)};
+        const job *parts = work_on_stages(j, &stages, make_library_image);
+        for (int i = 0; i < stages.graphs.count; i++)
+            whole.stages[i] = parts[i].image;
+        j->image = whole;
+    } else {
+        j->image =
+            j->trusts_tensor_cores || !gpu
+                ? tl_make_image(&j->pipeline)
+                : tl_make_trusted_image(&j->pipeline, for_present_gpu ? tl_self_test : tl_distrust);
+    }
+    if (j->image.plan.collective_count)
         tl_raise(&ir_of(j)->arena, TL_ERR_UNSUPPORTED,
                  "aot: the program has collectives, and a library carries no communicator; "
                  "use tl_compile, with the cache");
-    image.plan.threads = asked_threads;
-    j->use(&j->pipeline, &image, j->state);
+    j->image.plan.threads = asked_threads;
+}
+
+static void compile_ahead(void *state)
+{
+    job *j = state;
+    make_library_image(j);
+    j->use(&j->pipeline, &j->image, j->state);
+}
+
+static void emit(void *state);
+
+static void emit_stages(job *j)
+{
+    static const char *const comments[] = {[TL_STAGE_LLVM] = ";",
+                                           [TL_STAGE_CUDA] = "//",
+                                           [TL_STAGE_PTX] = "//",
+                                           [TL_STAGE_DOT] = "//",
+                                           [TL_STAGE_TIMINGS] = "#"};
+    const char *comment = comments[j->stage] ? comments[j->stage] : "#";
+    tl_stages stages = cut_into_stages(j);
+    const job *parts = work_on_stages(j, &stages, emit);
+    tl_text text = {.arena = &ir_of(j)->arena};
+    for (int i = 0; i < stages.graphs.count; i++)
+        tl_text_add(&text, "%s ---- stage%d ----\n%s\n", comment, i, parts[i].text);
+    if (j->stage <= TL_STAGE_LOOPS)
+        tl_print_flow(j->pipeline.cx, &stages, &text);
+    j->text = tl_text_string(&text);
 }
 
 static void emit(void *state)
@@ -148,6 +251,10 @@ static void emit(void *state)
     tl_take_options(&j->pipeline, j->given);
     if ((unsigned)j->stage > TL_STAGE_TIMINGS)
         tl_raise(arena, TL_ERR_ARGUMENT, "emit: %d is no stage", (int)j->stage);
+    if (j->pipeline.cx->control_count) {
+        emit_stages(j);
+        return;
+    }
     bool is_code = j->stage >= TL_STAGE_LLVM && j->stage <= TL_STAGE_PTX;
     bool gpu = is_code ? j->stage >= TL_STAGE_CUDA : j->pipeline.options.device == TL_DEVICE_CUDA;
     tl_choose_target(&j->pipeline, gpu,

@@ -71,6 +71,57 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
     }
 }
 
+static const char *slot_text(tl_context *cx, int slot)
+{
+    return tl_escaped(&cx->ir.arena, tl_slot_name(cx, slot));
+}
+
+static const char *slots_text(tl_context *cx, const tl_flow *flow, tl_flow_list list)
+{
+    tl_text text = {.arena = &cx->ir.arena};
+    for (int i = 0; i < list.count; i++)
+        tl_text_add(&text, "%s%s", i ? ", " : "", slot_text(cx, flow->numbers[list.first + i]));
+    return tl_text_string(&text);
+}
+
+static void print_steps(tl_context *cx, const tl_stages *stages, int first, int end, int depth,
+                        tl_text *out)
+{
+    const tl_flow *flow = &stages->flow;
+    for (int i = first; i < end; i = flow->steps[i].end) {
+        tl_flow_step step = flow->steps[i];
+        const char *from = slots_text(cx, flow, step.from), *to = slots_text(cx, flow, step.to);
+        tl_text_add(out, "%*s", 2 * depth, "");
+        switch (step.op) {
+        case TL_FLOW_RUN: tl_text_add(out, "%s = stage%d(%s)\n", to, step.operand, from); break;
+        case TL_FLOW_SIZE:
+            tl_text_add(out, "%s = %s\n", stages->symbol_names.at[step.symbol],
+                        slot_text(cx, step.operand));
+            break;
+        case TL_FLOW_LOOP:
+            tl_text_add(out, "for %s < %s, with (%s) from (%s), giving (%s)",
+                        stages->symbol_names.at[step.symbol], slot_text(cx, step.operand),
+                        slots_text(cx, flow, step.with), from, to);
+            if (step.condition != TL_NO_SLOT)
+                tl_text_add(out, ", while %s", slot_text(cx, step.condition));
+            tl_text_add(out, "\n");
+            print_steps(cx, stages, i + 1, step.end, depth + 1, out);
+            break;
+        case TL_FLOW_BRANCH:
+            tl_text_add(out, "if %s\n", slot_text(cx, step.operand));
+            print_steps(cx, stages, i + 1, step.middle, depth + 1, out);
+            tl_text_add(out, "%*selse\n", 2 * depth, "");
+            print_steps(cx, stages, step.middle, step.end, depth + 1, out);
+        }
+    }
+}
+
+void tl_print_flow(tl_context *cx, const tl_stages *stages, tl_text *out)
+{
+    tl_text_add(out, "# ---- the flow ----\n");
+    print_steps(cx, stages, 0, stages->flow.step_count, 0, out);
+}
+
 /* In whole microseconds, since printf's floats follow the host's locale. */
 static void print_time(tl_text *out, const char *name, double seconds)
 {

@@ -39,8 +39,17 @@ static tl_node *outputs_of(const tl_pipeline *p)
     return tl_ir_tuple(ir_of(p), p->graph.outputs);
 }
 
+void tl_refuse_schedules(const tl_pipeline *p)
+{
+    tl_raise(
+        &ir_of(p)->arena, TL_ERR_UNSUPPORTED,
+        "a program with loops, branches or computed sizes takes only the automatic schedules, and cannot be tuned");
+}
+
 static void take_graph(tl_pipeline *p)
 {
+    if (p->cx->control_count) /* those who can compile it come with one stage at a time */
+        tl_refuse_schedules(p);
     p->graph = tl_context_graph(p->cx);
     tl_check_aliases(ir_of(p), &p->graph);
 }

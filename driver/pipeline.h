@@ -27,4 +27,7 @@ void tl_pipeline_check(const tl_pipeline *pipeline, tl_kernel *kernel);
 /* A pipeline whose passes leave the kernels of the first as they are. */
 tl_pipeline tl_pipeline_copy(const tl_pipeline *from);
 
+/* For a context with control flow. */
+_Noreturn void tl_refuse_schedules(const tl_pipeline *p);
+
 #endif

@@ -16,6 +16,10 @@ target_compile_options(deep_and_wide PRIVATE -O3 -march=native -ffp-contract=fas
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE tenlo m)
 
+# This one needs a voice, which scripts/compare-field downloads.
+add_executable(speak speak.c)
+target_link_libraries(speak PRIVATE tenlo m)
+
 # tests/llama runs this one.
 if(TENLO_WITH_PCRE2)
   add_executable(llama llama/formats.c llama/gguf.c llama/main.c llama/model.c

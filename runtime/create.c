@@ -70,25 +70,44 @@ static void create(void *state)
         tl_gpu_info gpu;
         tl_raise_if(&program->arena, tl_cuda_identify(&gpu));
         program->gpu = gpu.ordinal;
-        tl_raise_if(&program->arena, tl_cuda_load(program));
     }
+    if (plan->flow.step_count)
+        return;
+    if (plan->device == TL_DEVICE_CUDA)
+        tl_raise_if(&program->arena, tl_cuda_load(program));
 
     tl_constants_load(program, c->given->constants,
                       &(tl_call){.symbols = c->zeros, .sizes = c->setup_sizes});
     tl_direct_prepare(program);
 }
 
+static tl_status create_stages(tl_program *program, const tl_plan *plan)
+{
+    tl_status status = TL_OK;
+    for (int i = 0; i < plan->stage_count; i++) {
+        if (status)
+            tl_plan_free_code(&plan->stages[i]);
+        else
+            status = tl_program_create(&plan->stages[i], &program->stages[i]);
+    }
+    return status;
+}
+
 tl_status tl_program_create(const tl_plan *plan, tl_program **program)
 {
-    *program = tl_heap_zeroed(1, sizeof **program);
+    *program =
+        tl_heap_zeroed(1, sizeof **program + (size_t)plan->stage_count * sizeof(tl_program *));
     if (!*program) {
-        if (plan->free_code)
-            plan->free_code(plan->code);
+        tl_plan_free_code(plan);
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a program");
     }
     (*program)->plan = *plan;
-    tl_status status =
-        tl_protect(&(*program)->arena, create, &(creation){.program = *program, .given = plan});
+    (*program)->plan.stages = NULL;
+    (*program)->stages = (tl_program **)(*program + 1);
+    tl_status status = create_stages(*program, plan);
+    if (!status)
+        status =
+            tl_protect(&(*program)->arena, create, &(creation){.program = *program, .given = plan});
     if (status) {
         tl_program_free(*program);
         *program = NULL;
@@ -100,6 +119,8 @@ void tl_program_free(tl_program *program)
 {
     if (!program)
         return;
+    for (int i = 0; i < program->plan.stage_count; i++)
+        tl_program_free(program->stages[i]);
     if (program->holds_pool)
         tl_pool_release();
     if (program->cuda) {
@@ -114,6 +135,8 @@ void tl_program_free(tl_program *program)
         next = frame->next;
         if (!program->cuda)
             tl_heap_free(frame->workspace);
+        for (int i = 0; i < program->plan.flow.slot_count; i++)
+            tl_device_free(program->plan.device, frame->slots[i].owned);
         tl_heap_free(frame);
     }
     if (program->plan.free_code)

@@ -42,6 +42,8 @@ static tl_status make_frame(const tl_program *program, void *stream, tl_frame **
     size_t faults = place_array(&total, plan->check_count, sizeof(tl_fault));
     size_t addresses = place_array(&total, plan->input_count + plan->output_count, sizeof(void *));
     size_t symbols = place_array(&total, plan->symbol_count, sizeof(int64_t));
+    size_t slots = place_array(&total, plan->flow.slot_count, sizeof(tl_slot));
+    size_t flow_symbols = place_array(&total, plan->flow.symbol_count, sizeof(int64_t));
     size_t scratch = place_array(&total, program->scratch_count, program->scratch_bytes);
 
     void *memory;
@@ -59,7 +61,11 @@ static tl_status make_frame(const tl_program *program, void *stream, tl_frame **
                          .dense = (void **)(block + dense),
                          .addresses = (void **)(block + addresses),
                          .symbols = (int64_t *)(block + symbols),
+                         .slots = (tl_slot *)(block + slots),
+                         .flow_symbols = (int64_t *)(block + flow_symbols),
                          .scratch = block + scratch};
+    for (int i = 0; i < plan->flow.slot_count; i++)
+        (*frame)->slots[i] = (tl_slot){0};
     return TL_OK;
 }
 

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { VERSION = 4 };
+enum { VERSION = 5 };
 
 typedef struct codec {
     tl_arena *arena;
@@ -120,7 +120,7 @@ static void check(codec *c, void *row)
 
 static void port(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_port, 0, 0, 0, {0}, 0, 0, {0}, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_port, 0, 0, 0, {0}, 0, 0, {0}, 0, 0, 0);
     tl_plan_port *p = row;
     text(c, &p->name);
     NUMBER(c, p->dtype);
@@ -131,6 +131,7 @@ static void port(codec *c, void *row)
     NUMBERS(c, p->strides);
     NUMBER(c, p->is_in_place);
     NUMBER(c, p->partner);
+    NUMBER(c, p->computed_axes);
 }
 
 /* Its data is the image's business. */
@@ -245,10 +246,39 @@ static void work(codec *c, void *row)
     NUMBER(c, w->bytes);
 }
 
+static void integer(codec *c, void *row)
+{
+    NUMBER(c, *(int *)row);
+}
+
+static void step(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_flow_step, 0, 0, 0, 0, {0}, {0}, {0}, 0, 0);
+    tl_flow_step *s = row;
+    NUMBER(c, s->op);
+    int *const fields[] = {&s->operand,    &s->symbol,   &s->condition, &s->from.first,
+                           &s->from.count, &s->to.first, &s->to.count,  &s->with.first,
+                           &s->with.count, &s->middle,   &s->end};
+    for (int i = 0; i < TL_COUNT(fields); i++)
+        integer(c, fields[i]);
+}
+
+static void flow(codec *c, tl_flow *f)
+{
+    TL_KNOWS_FIELDS(tl_flow, 0, 0, 0, 0, 0, 0);
+    NUMBER(c, f->slot_count);
+    NUMBER(c, f->symbol_count);
+    NUMBER(c, f->step_count);
+    ROWS(c, f->steps, f->step_count, step);
+    NUMBER(c, f->number_count);
+    ROWS(c, f->numbers, f->number_count, integer);
+}
+
+/* Its stages are the image's business. */
 static void plan(codec *c, tl_plan *p)
 {
     TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                    0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+                    0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, 0, 0);
     NUMBER(c, p->device);
     NUMBER(c, p->matrix_uses);
     NUMBER(c, p->symbol_count);
@@ -277,6 +307,8 @@ static void plan(codec *c, tl_plan *p)
     NUMBER(c, p->collective_count);
     ROWS(c, p->collectives, p->collective_count, collective);
     ROWS(c, p->work, (int64_t)p->launch_count - p->setup_count, work);
+    flow(c, &p->flow);
+    NUMBER(c, p->stage_count);
 }
 
 /* ---- Images ---- */
@@ -293,8 +325,9 @@ static void place(codec *c, void *row)
     NUMBER(c, *(uint64_t *)row);
 }
 
-static void whole(codec *c, tl_image *image)
+static void whole(codec *c, void *row)
 {
+    tl_image *image = row;
     int version = VERSION;
     NUMBER(c, version);
     if (version != VERSION)
@@ -310,6 +343,7 @@ static void whole(codec *c, tl_image *image)
     for (int i = 0; i < image->plan.constant_count; i++)
         if (!image->places[i])
             data(c, &constants[i].data, constants[i].bytes);
+    ROWS(c, image->stages, image->plan.stage_count, whole);
 }
 
 tl_bytes tl_image_write(tl_arena *arena, const tl_image *image)

@@ -13,6 +13,7 @@ typedef struct tl_image {
     /* To store or when read, one per constant. Weights are large, so their data may be kept
      * elsewhere, and this notes where. Zero has the data stored with the image. */
     uint64_t *places;
+    struct tl_image *stages; /* in place of the plan's, if it has any */
 } tl_image;
 
 /* Both raise, and their results live in the arena. Stored bytes need no alignment. A constant that

@@ -75,6 +75,16 @@ void tl_plan_copy_tables(tl_arena *arena, tl_plan *plan)
     for (int i = 0; i < given->launch_count; i++)
         launches[i].arguments = COPY(arena, launches[i].arguments, launches[i].argument_count);
     plan->launches = launches;
+    plan->flow.steps = COPY(arena, given->flow.steps, given->flow.step_count);
+    plan->flow.numbers = COPY(arena, given->flow.numbers, given->flow.number_count);
     if (given->work)
         plan->work = copy_work(arena, given->work, given->launch_count - given->setup_count);
+}
+
+void tl_plan_free_code(const tl_plan *plan)
+{
+    for (int i = 0; i < plan->stage_count; i++)
+        tl_plan_free_code(&plan->stages[i]);
+    if (plan->free_code)
+        plan->free_code(plan->code);
 }

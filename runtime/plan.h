@@ -2,6 +2,7 @@
 #ifndef TL_RUNTIME_PLAN_H
 #define TL_RUNTIME_PLAN_H
 
+#include "runtime/flow.h"
 #include "support/arena.h"
 #include "support/mapping.h"
 
@@ -50,6 +51,8 @@ typedef struct tl_plan_port {
     tl_size strides[TL_MAX_RANK];
     bool is_in_place; /* an output that updates an input, or that input */
     int partner;      /* then the number of the other */
+    unsigned
+        computed_axes; /* of an output: a bit for each that is 0 here, since the run decides it */
 } tl_plan_port;
 
 /* Memory that holds the same bytes in every run. */
@@ -189,6 +192,10 @@ typedef struct tl_plan {
     const tl_plan_work *work;
     int work_formula_count;
 
+    tl_flow flow; /* in place of launches, if it has steps */
+    int stage_count;
+    struct tl_plan *stages;
+
     /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */
     void *code;
     void (*free_code)(void *code); /* NULL for a cubin, which is only borrowed while it is loaded */
@@ -199,6 +206,9 @@ typedef struct tl_plan {
 
 /* Points a plan at copies of its tables. Its code and its constants' data stay where they are. */
 void tl_plan_copy_tables(tl_arena *arena, tl_plan *plan);
+
+/* Frees the code of a plan that will become no program, its stages' too. */
+void tl_plan_free_code(const tl_plan *plan);
 
 /* Copies the plan and its constants, and takes over `code`, even on failure. */
 tl_status tl_program_create(const tl_plan *plan, tl_program **program);

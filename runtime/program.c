@@ -43,6 +43,8 @@ void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port
         port->dims[axis] = sizes[facts->dims[axis]];
         port->strides[axis] = facts->is_strided ? sizes[facts->strides[axis]] : (int64_t)dense;
         dense *= (uint64_t)port->dims[axis];
+        if (facts->computed_axes >> axis & 1)
+            port->dims[axis] = -1;
     }
 }
 
@@ -97,7 +99,8 @@ static tl_status describe_signature(const tl_program *program, bool is_input, in
         (tl_signature){facts->name, facts->dtype, facts->rank, .is_strided = facts->is_strided};
     for (int axis = 0; axis < facts->rank; axis++) {
         tl_formula extent = program->plan.formulas[facts->dims[axis]];
-        signature->dims[axis] = extent.op == TL_FORMULA_CONSTANT ? extent.a : -1;
+        bool is_fixed = extent.op == TL_FORMULA_CONSTANT && !(facts->computed_axes >> axis & 1);
+        signature->dims[axis] = is_fixed ? extent.a : -1;
         if (extent.op == TL_FORMULA_SYMBOL)
             signature->dim_names[axis] = program->plan.symbols[extent.a];
     }

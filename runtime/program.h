@@ -37,6 +37,8 @@ typedef struct tl_frame {
     char *workspace; /* on the program's device */
     size_t workspace_bytes;
     struct tl_cuda_frame *cuda;
+    struct tl_slot *slots; /* of a flow */
+    int64_t *flow_symbols;
 } tl_frame;
 
 struct tl_program {
@@ -49,6 +51,7 @@ struct tl_program {
     bool holds_pool;
     bool runs_on_pool; /* a launch besides those of the setup may need it */
 
+    tl_program **stages;
     const struct tl_direct *direct;
     _Atomic(tl_frame *) frames;
     struct tl_cuda_module *cuda;
@@ -68,7 +71,8 @@ typedef struct tl_call {
     size_t workspace_bytes;     /* of the host's */
     tl_launch_profile *profile; /* if not NULL, receives the time of each launch */
     tl_communicator *communicator;
-    tl_fault *faults; /* one per check, on the program's device */
+    tl_fault *faults;              /* one per check, on the program's device */
+    const tl_run_options *options; /* for the host's functions; may be NULL */
 } tl_call;
 
 /* The host's part of a call. */
@@ -81,7 +85,8 @@ static inline tl_call tl_call_of(const void *const *inputs, void *const *outputs
                      options->stream,
                      .workspace = options->workspace,
                      .workspace_bytes = options->workspace_bytes,
-                     .communicator = options->communicator};
+                     .communicator = options->communicator,
+                     .options = options};
 }
 
 /* Where ports are numbered together, the inputs come first. */
@@ -186,6 +191,20 @@ void tl_constants_load(tl_program *program, const tl_plan_constant *given, const
  */
 tl_status tl_device_copy(tl_device device, void *to, const void *from, size_t bytes,
                          bool to_device);
+
+/* ---- flow.c ---- */
+
+/* The memory of a tensor that passes between stages. */
+typedef struct tl_slot {
+    void *data;  /* its own, or that of the tensor that it stands for */
+    void *owned; /* on the program's device */
+    size_t capacity;
+    int64_t row, rows; /* of a loop's stack: the next to be written, and how many to expect */
+    size_t row_bytes;
+} tl_slot;
+
+/* For a call whose sizes have been checked. It returns once all its work is done. */
+tl_status tl_flow_run(const tl_program *program, const tl_call *call, tl_frame *frame);
 
 /* ---- frame.c ---- */
 

@@ -94,6 +94,8 @@ tl_status tl_run_call_in(const tl_program *program, tl_call *call, tl_frame *fra
             return status;
         call->sizes = frame->sizes;
     }
+    if (plan->flow.step_count)
+        return tl_flow_run(program, call, frame);
     return program->cuda ? tl_cuda_run(program, call, frame) : run_on_host(program, call, frame);
 }
 
@@ -102,7 +104,7 @@ static tl_status run_in_any_frame(const tl_program *program, tl_call *call)
     if (!program)
         return tl_fail(TL_ERR_ARGUMENT, "the program to run is NULL");
     call->sizes = program->sizes;
-    if (!program->cuda)
+    if (program->plan.device != TL_DEVICE_CUDA)
         call->stream = NULL;
     tl_frame *frame;
     tl_status status = tl_frame_take(program, call->stream, &frame);

@@ -6,6 +6,8 @@
 enum {
     TL_MOST_OPS = 500000, /* builder calls that make something new in a context */
     TL_MOST_SYMBOLS = 4096,
+    TL_MOST_CONTROLS = 4096, /* loops, branches and computed sizes */
+    TL_DEEPEST_CONTROL = 8,  /* a body may be built twice at each level */
     TL_MOST_EINSUM_OPERANDS = 64,
     TL_MOST_INDICES = 64, /* that one scalar depends on, or one fold runs over */
 

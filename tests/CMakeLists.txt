@@ -43,6 +43,8 @@ tenlo_add_emulated_test(order_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=3:3 $<TARGET_FILE:order_test>)
 tenlo_add_emulated_test(random_quantized_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:2 $<TARGET_FILE:random_quantized_test>)
+tenlo_add_emulated_test(control_emulated_test
+                        env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:1 $<TARGET_FILE:control_test>)
 tenlo_add_emulated_test(stencil_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:8 $<TARGET_FILE:stencil_test>)
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk

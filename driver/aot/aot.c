@@ -30,6 +30,8 @@ typedef struct library {
     uint32_t runtime_tag; /* keeps the runtimes of different builds apart */
     tl_aot_contents contents;
     tl_pieces weights;
+    TL_VEC(const char *) functions; /* each image's kernels in turn */
+    const char *stage;              /* "", or what starts the names of the stage at work */
     TL_VEC(tl_member) members;
 } library;
 
@@ -42,7 +44,7 @@ static const char *after(const char *name, const char *prefix)
 
 static const char *private_name(library *l, const char *name)
 {
-    return tl_format(l->arena, "%s.%s", l->name, name);
+    return tl_format(l->arena, "%s.%s%s", l->name, l->stage, name);
 }
 
 static const char *rename_in_runtime(const char *name, bool is_defined, void *state)
@@ -74,17 +76,23 @@ static void add_member(library *l, const char *name, tl_member member)
     TL_PUSH(l->arena, &l->members, member);
 }
 
-static void add_code(library *l, tl_prebuilt prebuilt, tl_pieces kernels)
+static void add_runtime(library *l, tl_prebuilt prebuilt)
 {
     l->runtime_tag = (uint32_t)tl_checksum(0, prebuilt.runtime);
     tl_renaming runtime = {rename_in_runtime, l, .hides = true, .weakens = true};
     tl_renaming entries = {rename_in_entries, .state = l};
     add_member(l, "runtime.o", tl_object_rename(l->arena, prebuilt.runtime, runtime));
     add_member(l, "entries.o", tl_object_rename(l->arena, prebuilt.entries, entries));
-    for (int i = 0; i < kernels.count; i++)
-        add_member(l, tl_format(l->arena, "kernels%d.o", i),
-                   tl_object_rename(l->arena, kernels.at[i],
+}
+
+static void add_kernels(library *l, const tl_image *image)
+{
+    for (int i = 0; i < image->code.count; i++)
+        add_member(l, tl_format(l->arena, "kernels%d.o", l->members.count - 2),
+                   tl_object_rename(l->arena, image->code.at[i],
                                     (tl_renaming){rename_in_kernels, l, .hides = true}));
+    for (int i = 0; i < image->plan.kernel_count; i++)
+        TL_PUSH(l->arena, &l->functions, private_name(l, image->plan.kernels[i].name));
 }
 
 /* Returns each constant's place. */
@@ -92,8 +100,6 @@ static uint64_t *gather_weights(library *l, const tl_plan *plan)
 {
     tl_aot_contents *contents = &l->contents;
     uint64_t *places = TL_NEW(l->arena, uint64_t, plan->constant_count);
-    TL_PUSH(l->arena, &l->weights, tl_bytes_of_text(TL_WEIGHTS_MAGIC));
-    contents->weights_bytes = strlen(TL_WEIGHTS_MAGIC);
     for (int i = 0; i < plan->constant_count; i++) {
         tl_bytes data = {plan->constants[i].data, plan->constants[i].bytes};
         if (!data.at)
@@ -112,12 +118,29 @@ static uint64_t *gather_weights(library *l, const tl_plan *plan)
     return places;
 }
 
+/* Takes the weights and a CPU's code out of an image and its stages, and returns what is left. */
+static tl_image unpack(library *l, const tl_image *image)
+{
+    bool gpu = image->plan.device == TL_DEVICE_CUDA;
+    if (!gpu)
+        add_kernels(l, image);
+    tl_image rest = {image->plan, gpu ? image->code : (tl_pieces){0},
+                     gather_weights(l, &image->plan),
+                     TL_NEW(l->arena, tl_image, image->plan.stage_count)};
+    for (int i = 0; i < image->plan.stage_count; i++) {
+        l->stage = tl_format(l->arena, "stage%d.", i);
+        rest.stages[i] = unpack(l, &image->stages[i]);
+        l->stage = "";
+    }
+    return rest;
+}
+
 static void add_contents(library *l, tl_bytes sibling, const tl_image *image)
 {
-    const tl_plan *plan = &image->plan;
-    bool gpu = plan->device == TL_DEVICE_CUDA;
-    tl_bytes stored = tl_image_write(
-        l->arena, &(tl_image){*plan, gpu ? image->code : (tl_pieces){0}, gather_weights(l, plan)});
+    TL_PUSH(l->arena, &l->weights, tl_bytes_of_text(TL_WEIGHTS_MAGIC));
+    l->contents.weights_bytes = strlen(TL_WEIGHTS_MAGIC);
+    tl_image rest = unpack(l, image);
+    tl_bytes stored = tl_image_write(l->arena, &rest);
     l->contents.image_bytes = stored.count;
     tl_pieces data = {0};
     TL_PUSH(l->arena, &data, (tl_bytes){(const char *)&l->contents, sizeof l->contents});
@@ -125,13 +148,9 @@ static void add_contents(library *l, tl_bytes sibling, const tl_image *image)
     if (!l->contents.has_external_weights)
         tl_pieces_append(l->arena, &data, &l->weights);
 
-    int count = gpu ? 0 : plan->kernel_count;
-    const char **functions = TL_NEW(l->arena, const char *, count);
-    for (int i = 0; i < count; i++)
-        functions[i] = private_name(l, plan->kernels[i].name);
     tl_data_object wanted = {
-        sibling, private_name(l, "contents"), private_name(l, "functions"), &data, functions,
-        count};
+        sibling,         private_name(l, "contents"), private_name(l, "functions"), &data,
+        l->functions.at, l->functions.count};
     add_member(l, "contents.o", tl_object_with_data(l->arena, &wanted));
 }
 
@@ -157,7 +176,7 @@ static void write_library(const tl_pipeline *pipeline, const tl_image *image, vo
     snprintf(l->contents.arch, sizeof l->contents.arch, "%s", target->arch);
 
     tl_prebuilt prebuilt = tl_prebuilt_for(l->arena, target);
-    add_code(l, prebuilt, target->is_gpu ? (tl_pieces){0} : image->code);
+    add_runtime(l, prebuilt);
     add_contents(l, prebuilt.entries, image);
     tl_pieces archive = tl_archive(l->arena, l->members.at, l->members.count);
     const char *header = tl_aot_header(pipeline, &image->plan, &l->contents);
@@ -197,7 +216,7 @@ tl_status tl_aot(tl_context *cx, const tl_options *options, const char *name, co
 {
     if (!name || !folder || !*folder)
         return tl_fail(TL_ERR_ARGUMENT, "aot: the %s is missing", name ? "folder" : "name");
-    library l = {.name = name, .folder = folder};
+    library l = {.name = name, .folder = folder, .stage = ""};
     tl_status status = check_name(name);
     if (!status)
         status = tl_options_read(&l.options, sizeof l.options, aot, "TL_AOT_OPTIONS");

@@ -55,6 +55,18 @@ static const char closing[] =
     "int @_input(int which, const int64_t *symbols, @_port *port);\n"
     "int @_output(int which, const int64_t *symbols, @_port *port);\n"
     "\n"
+    "typedef struct @_hooks {\n"
+    "    /* Returns memory for an output with a computed extent, which its port gives as -1. */\n"
+    "    void *(*allocate)(void *state, int output, const @_port *port);\n"
+    "    /* Is asked before each iteration of a loop, and ends the run unless it returns 0. */\n"
+    "    int (*should_stop)(void *state);\n"
+    "    void *state;\n"
+    "} @_hooks;\n"
+    "\n"
+    "/* A run that can call the host. Either function may be NULL. */\n"
+    "int @_run_hooked(const void *const *inputs, void *const *outputs,\n"
+    "    const int64_t *symbols, void *stream, const @_hooks *hooks);\n"
+    "\n"
     "/* Each function that returns an int returns 0 on success. This says why the last one that\n"
     " * failed on this thread did so. */\n"
     "const char *@_error(void);\n"
@@ -95,12 +107,12 @@ static void add_item(tl_text *out, const char *role, int which, const char *name
     tl_text_add(out, "\"");
 }
 
-static void add_indices(tl_ir *ir, tl_text *out, tl_list indices)
+static void add_indices(tl_ir *ir, tl_text *out, tl_list indices, unsigned computed)
 {
     tl_text_add(out, "[");
     for (int axis = 0; axis < indices.count; axis++) {
         tl_text_add(out, "%s", axis ? ", " : "");
-        add_escaped(out, tl_show(ir, indices.at[axis]));
+        add_escaped(out, computed >> axis & 1 ? "computed" : tl_show(ir, indices.at[axis]));
     }
     tl_text_add(out, "]");
 }
@@ -110,7 +122,7 @@ static const bool *find_inputs_read(tl_arena *arena, const tl_plan *plan)
 {
     bool *is_read = TL_NEW(arena, bool, plan->input_count);
     for (int i = 0; i < plan->input_count; i++)
-        is_read[i] = plan->inputs[i].is_in_place;
+        is_read[i] = plan->inputs[i].is_in_place || plan->stage_count;
     for (int i = 0; i < plan->launch_count; i++) {
         const tl_plan_launch *launch = &plan->launches[i];
         for (int k = 0; k < launch->argument_count; k++)
@@ -131,11 +143,12 @@ static void add_ports(tl_ir *ir, tl_text *out, const tl_graph *graph, const tl_p
         else
             add_item(out, "input", i, tensors.at[i]->data);
         tl_text_add(out, " %s", tl_type_name(tensors.at[i]->type));
-        add_indices(ir, out, tl_dims(tensors.at[i]));
+        add_indices(ir, out, tl_dims(tensors.at[i]),
+                    are_outputs ? plan->outputs[i].computed_axes : 0);
         for (int k = 0; k < graph->strided_count; k++) {
             if (graph->strided[k].is_output == are_outputs && graph->strided[k].which == i) {
                 tl_text_add(out, " with strides ");
-                add_indices(ir, out, graph->strided[k].strides);
+                add_indices(ir, out, graph->strided[k].strides, 0);
             }
         }
         if (are_outputs && plan->outputs[i].is_in_place)

@@ -46,3 +46,11 @@ tl_tensor *tl_widened(tl_context *cx, tl_tensor *x)
     tl_dtype dtype = tl_dtype_of(x);
     return tl_cast(cx, x, dtype == TL_F64 || !tl_is_float(dtype) ? TL_F64 : TL_F32);
 }
+
+tl_tensor *tl_row(tl_context *cx, tl_tensor *x, tl_tensor *number)
+{
+    tl_position at = tl_indices_of(cx, x);
+    at.at[0] = number;
+    return tl_compute(cx, (tl_list){at.at + 1, at.count - 1},
+                      tl_at(cx, x, (tl_list){at.at, at.count}));
+}

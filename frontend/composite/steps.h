@@ -19,6 +19,9 @@ tl_position tl_indices_of(tl_context *cx, tl_tensor *x);
 /* The extent of an axis, as an integer scalar. */
 tl_tensor *tl_length(tl_context *cx, tl_tensor *x, int axis);
 
+/* x[number], for an integer scalar. */
+tl_tensor *tl_row(tl_context *cx, tl_tensor *x, tl_tensor *number);
+
 /* How many blocks cover an extent, if the last may be short. */
 tl_extent tl_block_count(tl_context *cx, tl_extent extent, int64_t block);
 

@@ -2,24 +2,12 @@
 #ifndef TL_FRONTEND_DSL_CONTEXT_H
 #define TL_FRONTEND_DSL_CONTEXT_H
 
+#include "frontend/dsl/block.h"
 #include "ir/core/graph.h"
 #include "support/map.h"
 #include "support/mapping.h"
 
 #include <tenlo/expr.h>
-
-typedef TL_VEC(const char *) tl_strings;
-
-/* Something about a run's data that must hold. See frontend/dsl/checks.h. */
-typedef struct tl_check {
-    tl_node *fault;             /* a u64 tensor of rank 0, which is 0 if the check holds */
-    tl_status status;           /* of a run in which it does not */
-    const char *before, *after; /* the message, on either side of the fault's value */
-    bool is_signed;             /* that value is printed as an i64 */
-    bool is_for_libraries;      /* only code that is compiled ahead of time makes it */
-} tl_check;
-
-typedef TL_VEC(tl_check) tl_checks;
 
 struct tl_context {
     tl_ir ir;
@@ -34,6 +22,9 @@ struct tl_context {
     tl_nodes symbols, inputs, outputs, requirements;
     tl_strings output_names, requirement_messages;
     tl_checks checks;
+    tl_controls controls;
+    int control_count, control_depth;  /* of those in bodies too */
+    TL_VEC(tl_interval) closed_bodies; /* the serial numbers of the nodes that each has made */
     tl_map checked;     /* its keys are the TUPLEs of indices and an extent that have a check */
     const char *origin; /* if not NULL, a check's message names this in place of the op */
     TL_VEC(tl_strided_port) strided;
@@ -48,6 +39,12 @@ struct tl_context {
 
 /* What has been declared so far. */
 tl_graph tl_context_graph(const tl_context *cx);
+
+/* The same with its controls. It shares the context's lists. */
+tl_block tl_context_block(const tl_context *cx);
+
+/* Whether a value needs more than the host's symbols and constants. */
+bool tl_depends_on_run(tl_context *cx, tl_tensor *value);
 
 /* Runs work(state) as tl_protect does, and then puts the context back as it was, which frees all
  * that the work allocated. The work may build, but must declare no symbol, port, constant from a

@@ -27,6 +27,10 @@ static int obscurity(tl_node *extent)
 static tl_node *plainer(tl_ir *ir, tl_node *a, tl_node *b)
 {
     tl_node *older = a->serial < b->serial ? a : b, *newer = older == a ? b : a;
+    /* A size that is computed later may depend on the other. */
+    int64_t last_in_a = tl_last_computed_symbol(ir, a), last_in_b = tl_last_computed_symbol(ir, b);
+    if (last_in_a != last_in_b)
+        return last_in_a < last_in_b ? a : b;
     if (tl_is_const(newer))
         return newer;
     return obscurity(newer) < obscurity(older) && !contains(ir, newer, older) ? newer : older;
@@ -64,20 +68,15 @@ static tl_node *read_as_declared(tl_ir *ir, tl_node *outputs, tl_list rewritten,
 }
 
 /* Each equality is substituted into the graph, and into the equalities after it. */
-static tl_node *apply_equalities(tl_request *r)
+tl_node *tl_apply_equalities(tl_request *r, tl_node *roots)
 {
     enum { INPUTS, OUTPUTS, EQUALITIES };
     tl_ir *ir = r->ir;
     tl_context *cx = r->cx;
     if (!cx->equalities.count)
-        return NULL;
-    tl_nodes faults = {0};
-    for (int i = 0; i < cx->checks.count; i++)
-        TL_PUSH(&ir->arena, &faults, cx->checks.at[i].fault);
-    tl_list results = tl_ir_concat(ir, TL_ITEMS(cx->outputs), TL_ITEMS(faults));
-    tl_node *all =
-        tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)), tl_ir_tuple(ir, results),
-                                tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
+        return roots;
+    tl_node *all = tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)), roots,
+                                           tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
     for (int i = 0; i < cx->equalities.count; i++) {
         tl_node *a = all->src[EQUALITIES]->src[i]->src[0],
                 *b = all->src[EQUALITIES]->src[i]->src[1];
@@ -89,12 +88,14 @@ static tl_node *apply_equalities(tl_request *r)
         tl_node *kept = plainer(ir, a, b);
         all = tl_ir_replace(ir, all, TL_LIST(kept == a ? b : a), TL_LIST(kept));
     }
-    tl_node *outputs =
-        read_as_declared(ir, all->src[OUTPUTS], tl_sources(all->src[INPUTS]), TL_ITEMS(cx->inputs));
-    for (int i = 0; i < cx->outputs.count; i++)
-        cx->outputs.at[i] = outputs->src[i];
-    for (int i = 0; i < cx->checks.count; i++)
-        cx->checks.at[i].fault = outputs->src[cx->outputs.count + i];
+    return read_as_declared(ir, all->src[OUTPUTS], tl_sources(all->src[INPUTS]),
+                            TL_ITEMS(cx->inputs));
+}
+
+static tl_node *apply_equalities(tl_request *r)
+{
+    tl_block block = tl_context_block(r->cx);
+    tl_set_block_roots(r->ir, &block, tl_apply_equalities(r, tl_block_roots(r->ir, &block)));
     return NULL;
 }
 

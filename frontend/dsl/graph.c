@@ -42,6 +42,12 @@ tl_graph tl_context_graph(const tl_context *cx)
                       .alias_count = cx->aliases.count};
 }
 
+tl_block tl_context_block(const tl_context *cx)
+{
+    return (tl_block){cx->outputs, cx->controls, cx->checks, cx->requirements,
+                      .requirement_messages = cx->requirement_messages};
+}
+
 static tl_node *build_symbol(tl_request *r)
 {
     tl_context *cx = r->cx;

@@ -6,6 +6,7 @@
 
 #include "frontend/dsl/context.h"
 #include "frontend/onnx/importer.h"
+#include "ir/index/index.h"
 
 void tl_onnx_refuse(tl_onnx_call *call, tl_status status, const char *format, ...)
 {
@@ -84,12 +85,15 @@ tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k)
 
 const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k)
 {
-    const tl_array *known = call->importer->slots[take_input(call, k)].known;
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    const tl_array *known = slot->known;
     TL_ASSERT(call->arena, tl_onnx_in_set(call->rule->known, k));
     if (!known)
-        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
-                       "input %d ('%s') depends on a symbolic dimension: fix that dimension first",
-                       k, call->node->proto->input[k]);
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "input %d ('%s') depends on %s", k,
+                       call->node->proto->input[k],
+                       tl_depends_on_run(call->cx, slot->tensor)
+                           ? "data, but must be known when the model is compiled"
+                           : "a symbolic dimension: fix that dimension first");
     if ((uintptr_t)known->data % tl_dtype_size(known->dtype) == 0)
         return known;
     tl_array *aligned = TL_NEW(call->arena, tl_array, 1);
@@ -130,33 +134,73 @@ tl_tensor *tl_onnx_amount_value(tl_onnx_call *call, int64_t amount)
     return (tl_onnx_is_symbolic(call, amount) ? tl_extent_value : tl_int)(call->cx, amount);
 }
 
-int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar)
+/* Data may hold any number, such as the INT64_MAX that ends a slice. */
+static tl_extent computed_size(tl_context *cx, tl_tensor *size)
 {
+    return tl_computed_extent(cx, tl_minimum(cx, size, tl_int(cx, TL_INDEX_LIMIT / 4)));
+}
+
+static int64_t amount_of(tl_onnx_call *call, tl_tensor *scalar, bool may_be_negative)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *value = tl_cast(cx, scalar, TL_I64), *zero = tl_int(cx, 0);
     int64_t amount;
-    if (!tl_as_amount(call->cx, tl_evaluate(call->cx, tl_cast(call->cx, scalar, TL_I64)), &amount))
+    if (tl_as_amount(cx, tl_evaluate(cx, value), &amount))
+        return amount;
+    if (!tl_depends_on_run(cx, value))
         tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
                        "a size is computed from a symbolic dimension by more than integer "
                        "arithmetic: fix that dimension first");
-    return amount;
+    if (!may_be_negative)
+        return computed_size(cx, value);
+    tl_extent above = computed_size(cx, tl_maximum(cx, value, zero));
+    tl_extent below =
+        computed_size(cx, tl_neg(cx, tl_clamp(cx, value, tl_int(cx, -TL_INDEX_LIMIT), zero)));
+    return amount_of(call, tl_sub(cx, tl_extent_value(cx, above), tl_extent_value(cx, below)),
+                     true);
+}
+
+int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar)
+{
+    return amount_of(call, scalar, true);
+}
+
+tl_extent tl_onnx_size(tl_onnx_call *call, tl_tensor *scalar)
+{
+    return tl_as_extent(call->cx, tl_onnx_amount_value(call, amount_of(call, scalar, false)));
+}
+
+bool tl_onnx_arg_is_data(tl_onnx_call *call, int k)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    return !slot->known && !slot->is_symbolic && tl_depends_on_run(call->cx, slot->tensor);
+}
+
+static tl_ints amounts_in(tl_onnx_call *call, int k, bool may_be_negative)
+{
+    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
+    if (!slot->is_symbolic && !tl_onnx_arg_is_data(call, k))
+        return tl_onnx_arg_ints(call, k);
+    tl_shape shape = tl_shape_of(call->cx, slot->tensor);
+    check_list(call, k, tl_dtype_of(slot->tensor), shape);
+    if (shape.count && (shape.at[0] < 0 || shape.at[0] > TL_MOST_SYMBOLS))
+        tl_onnx_refuse(call, TL_ERR_UNSUPPORTED, "input %d ('%s') must have a short, fixed length",
+                       k, call->node->proto->input[k]);
+    int count = shape.count ? (int)shape.at[0] : 1;
+    int64_t *amounts = TL_NEW(call->arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        amounts[i] = amount_of(call, tl_onnx_element(call->cx, slot->tensor, i), may_be_negative);
+    return (tl_ints){amounts, count};
 }
 
 tl_ints tl_onnx_arg_amounts(tl_onnx_call *call, int k)
 {
-    const tl_onnx_slot *slot = &call->importer->slots[take_input(call, k)];
-    if (!slot->is_symbolic)
-        return tl_onnx_arg_ints(call, k);
-    tl_shape shape = tl_shape_of(call->cx, slot->tensor);
-    check_list(call, k, tl_dtype_of(slot->tensor), shape);
-    int count = shape.count ? (int)shape.at[0] : 1;
-    int64_t *amounts = TL_NEW(call->arena, int64_t, count);
-    for (int i = 0; i < count; i++)
-        amounts[i] = tl_onnx_amount(call, tl_onnx_element(call->cx, slot->tensor, i));
-    return (tl_ints){amounts, count};
+    return amounts_in(call, k, true);
 }
 
 tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k)
 {
-    tl_ints sizes = tl_onnx_arg_amounts(call, k);
+    tl_ints sizes = amounts_in(call, k, false);
     for (int d = 0; d < sizes.count; d++) {
         if (tl_onnx_is_symbolic(call, sizes.at[d])) /* each run checks its sign */
             tl_as_extent(call->cx, tl_extent_value(call->cx, sizes.at[d]));
@@ -183,7 +227,16 @@ tl_shape tl_onnx_arg_shape(tl_onnx_call *call, int k)
 
 /* ---- Attributes ---- */
 
-typedef enum attribute_type { ANY, FLOAT, INT, STRING, TENSOR, FLOATS = 6, INTS } attribute_type;
+typedef enum attribute_type {
+    ANY,
+    FLOAT,
+    INT,
+    STRING,
+    TENSOR,
+    FLOATS = 6,
+    INTS,
+    STRINGS
+} attribute_type;
 
 static int find_attribute(const tl_onnx_call *call, const char *name)
 {
@@ -199,7 +252,8 @@ static TlPb__Attribute *take_attribute(tl_onnx_call *call, const char *name, att
     static const char *const type_names[] = {[FLOAT] = "a float",
                                              [INT] = "an integer",
                                              [STRING] = "a string",
-                                             [INTS] = "a list of integers"};
+                                             [INTS] = "a list of integers",
+                                             [STRINGS] = "a list of strings"};
     int found = find_attribute(call, name);
     if (found == TL_ONNX_ABSENT)
         return NULL;
@@ -295,6 +349,13 @@ tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name)
 {
     const TlPb__Attribute *attribute = take_attribute(call, name, INTS);
     return attribute ? (tl_ints){attribute->ints, (int)attribute->n_ints} : TL_NONE;
+}
+
+tl_onnx_strings tl_onnx_attr_strings(tl_onnx_call *call, const char *name)
+{
+    const TlPb__Attribute *attribute = take_attribute(call, name, STRINGS);
+    return attribute ? (tl_onnx_strings){attribute->strings, (int)attribute->n_strings}
+                     : (tl_onnx_strings){0};
 }
 
 static tl_array list_of(tl_dtype dtype, void *items, size_t count)

@@ -144,15 +144,15 @@ static void examine(diagnosis *d, const tl_onnx_node *node, bool is_certain)
     tl_onnx_importer *importer = &d->importer;
     TL_VEC(int64_t) unknown = {0};
     for (int k = 0; k < node->input_count; k++) {
-        if (node->inputs[k] == TL_ONNX_ABSENT)
+        bool is_inner = k >= node->own_input_count && node->rule && node->rule->has_body;
+        if (node->inputs[k] == TL_ONNX_ABSENT || is_inner)
             continue;
         try_step(d, decode_initializer, node->inputs[k], is_certain);
         if (!tl_onnx_is_set(&importer->slots[node->inputs[k]]))
             TL_PUSH(&importer->arena, &unknown, node->inputs[k]);
     }
     importer->node = node;
-    /* A value in a loop's body that decides a shape has not been worked out. */
-    bool is_informed = !unknown.count && !node->is_in_body;
+    bool is_informed = !unknown.count;
     if (!node->rule)
         return;
     if (!is_informed && node->proto->n_attribute) {

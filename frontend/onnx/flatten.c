@@ -24,7 +24,7 @@ typedef struct scope {
     const TlPb__Node *call;         /* of that function */
     int64_t opset;
     tl_onnx_guard guard;
-    bool is_in_body;
+
     int depth;
 } scope;
 
@@ -147,8 +147,17 @@ static void add_node(flattener *f, const scope *s, const TlPb__Node *proto, cons
                      const tl_onnx_rule *rule)
 {
     TL_PUSH(f->arena, &f->model->nodes,
-            {proto, f->model->nodes.count, kind, rule, s->opset, s->guard, s->is_in_body,
-             .input_count = (int)proto->n_input, .output_count = (int)proto->n_output});
+            {proto, f->model->nodes.count, kind, rule, s->opset, s->guard,
+             .input_count = (int)proto->n_input, .output_count = (int)proto->n_output,
+             .gate = TL_ONNX_ABSENT, .own_input_count = (int)proto->n_input});
+}
+
+static void set_subgraphs(flattener *f, int gate, size_t own_inputs, size_t body_inputs)
+{
+    tl_onnx_node *last = &f->model->nodes.at[f->model->nodes.count - 1];
+    last->gate = gate;
+    last->own_input_count = (int)own_inputs;
+    last->body_input_count = (int)body_inputs;
 }
 
 /* A node of our own making, under the name of the one that it comes from. */
@@ -180,7 +189,7 @@ static scope inner_scope(flattener *f, const scope *s, const TlPb__Node *node, c
     return (scope){.prefix = prefixed(f, label, tl_format(f->arena, "#%d/", f->inner_nodes++)),
                    .opset = s->opset,
                    .guard = s->guard,
-                   .is_in_body = s->is_in_body,
+
                    .depth = s->depth + 1};
 }
 
@@ -272,33 +281,47 @@ static void add_branch(flattener *f, const scope *s, const TlPb__Node *node, tl_
     add_subgraph(f, &branch, graph, results);
 }
 
-/* Returns the node with the results of its body, if it has one, as further inputs. */
-static const TlPb__Node *add_body(flattener *f, const scope *s, const TlPb__Node *node)
+/* A Loop's first input counts the iterations, and is an extent. */
+static tl_onnx_origin origin_of_first(const TlPb__Node *node)
 {
-    const TlPb__Graph *graph = graph_attribute(f, s, node, "body");
-    if (!graph)
-        return node;
+    return strcmp(node->op_type, "Loop") == 0 ? TL_ONNX_SETTINGS : TL_ONNX_DATA;
+}
+
+static void add_with_body(flattener *f, const scope *s, const TlPb__Node *node,
+                          const TlPb__Graph *graph, const tl_onnx_rule *rule)
+{
+    int gate = f->model->nodes.count;
+    char **opening = TL_NEW(f->arena, char *, 1);
+    *opening = tl_format(f->arena, "body#%d", gate);
+    add_glue(f, s, node, &tl_onnx_gate_rule, NULL, 0, opening);
     scope body = subgraph_scope(f, s, node, "body");
-    body.is_in_body = true;
-    for (size_t i = 0; i < graph->n_input; i++)
-        define(f, &body, graph->input[i]->name);
-    for (int i = 0; i < body.bindings.count; i++)
-        TL_PUSH(f->arena, &f->model->values,
-                {body.bindings.at[i].outer, .producer = TL_ONNX_ABSENT});
+    body.guard = (tl_onnx_guard){gate, true};
     TlPb__Node *reader = TL_NEW(f->arena, TlPb__Node, 1);
     *reader = *node;
-    reader->n_input += graph->n_output;
-    reader->input = TL_NEW(f->arena, char *, reader->n_input + 1);
+    reader->n_input += graph->n_input + graph->n_output;
+    char **input = reader->input = TL_NEW(f->arena, char *, reader->n_input + 1);
     for (size_t k = 0; k < node->n_input; k++)
-        reader->input[k] = node->input[k];
-    add_subgraph(f, &body, graph, reader->input + node->n_input);
-    return reader;
+        *input++ = node->input[k];
+    for (size_t k = 0; k < graph->n_input; k++) {
+        const char *name = graph->input[k]->name;
+        TL_PUSH(f->arena, &body.bindings, {name, *input = prefixed(f, body.prefix, name)});
+        TL_PUSH(f->arena, &f->model->values,
+                {*input++, .producer = TL_ONNX_ABSENT,
+                 .origin = k ? TL_ONNX_DATA : origin_of_first(node)});
+    }
+    add_subgraph(f, &body, graph, input);
+    add_node(f, s, reader, node->op_type, rule);
+    set_subgraphs(f, gate, node->n_input, graph->n_input);
 }
 
 static void add_standard(flattener *f, const scope *s, const TlPb__Node *node)
 {
     const tl_onnx_rule *rule = tl_onnx_find_rule("", node->op_type);
-    add_node(f, s, rule ? node : add_body(f, s, node), node->op_type, rule);
+    const TlPb__Graph *body = !rule || rule->has_body ? graph_attribute(f, s, node, "body") : NULL;
+    if (body)
+        add_with_body(f, s, node, body, rule);
+    else
+        add_node(f, s, node, node->op_type, rule);
 }
 
 static void add_if(flattener *f, const scope *s, const TlPb__Node *node)
@@ -311,6 +334,7 @@ static void add_if(flattener *f, const scope *s, const TlPb__Node *node)
     add_branch(f, s, node, (tl_onnx_guard){gate, true}, inputs + 1);
     add_branch(f, s, node, (tl_onnx_guard){gate, false}, inputs + 1 + node->n_output);
     add_glue(f, s, node, tl_onnx_find_rule("", "If"), inputs, count, NULL);
+    set_subgraphs(f, gate, 1, 0);
 }
 
 static int by_signature(const void *first, const void *second)

@@ -10,8 +10,8 @@
  * nodes of both branches, each guarded by the gate; and the If itself, which now reads the gate,
  * the results of the first branch and those of the second. Inner names get a prefix of their own.
  *
- * The body of an unsupported node, such as a Loop, is listed too, so that messages can name its
- * nodes.
+ * The body of a Loop or a Scan is likewise guarded, by a gate that holds nothing until that node is
+ * imported. The node also reads the body's inputs and results.
  */
 void tl_onnx_flatten(tl_onnx_model *model);
 

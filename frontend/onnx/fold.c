@@ -30,6 +30,7 @@ bool tl_onnx_is_interpreted(const tl_onnx_importer *importer, const tl_onnx_node
     /* A sequence would outlive the scratch context that its tensors belong to. */
     return tl_onnx_decides_shape(importer->model, node) &&
            tl_onnx_family_of(node->rule)->rules != tl_onnx_sequence_rules &&
+           node->rule != &tl_onnx_gate_rule &&
            (node->input_count == 0 || knowledge_of_inputs(importer, node) == KNOWN);
 }
 

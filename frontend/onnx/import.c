@@ -169,7 +169,7 @@ static void check_honoured(tl_onnx_call *call)
     const TlPb__Node *proto = call->node->proto;
     tl_raise_if(call->arena, tl_context_status(call->cx));
     check_attributes_taken(call);
-    for (int k = 0; k < call->input_count; k++)
+    for (int k = 0; k < call->node->own_input_count; k++)
         if (tl_onnx_has_arg(call, k) && !call->input_taken[k])
             tl_onnx_refuse(call, TL_ERR_UNSUPPORTED,
                            "input %d ('%s') is not supported here, in opset %d", k, proto->input[k],
@@ -217,7 +217,8 @@ void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
     importer->cx->origin = tl_onnx_node_title(arena, node);
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
     check_honoured(&call);
-    tl_onnx_keep_f32(&call);
+    if (node->gate == TL_ONNX_ABSENT)
+        tl_onnx_keep_f32(&call);
     importer->cx->origin = NULL;
     for (int k = 0; k < call.output_count; k++)
         if (call.results[k])
@@ -229,18 +230,36 @@ void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
     tl_onnx_release_scratch(importer);
 }
 
-static void import_nodes(void *state)
+typedef struct node_range {
+    tl_onnx_importer *importer;
+    int first, end; /* positions */
+} node_range;
+
+static void import_range(void *state)
 {
-    tl_onnx_importer *importer = state;
+    const node_range *range = state;
+    tl_onnx_importer *importer = range->importer;
     for (int i = 0; i < importer->model->order.count; i++) {
-        importer->node = importer->model->order.at[i];
-        if (importer->node->is_in_body ||
-            tl_onnx_reach_of(importer, importer->node) != TL_ONNX_SURELY)
+        const tl_onnx_node *node = importer->model->order.at[i];
+        if (node->position < range->first || node->position >= range->end ||
+            tl_onnx_reach_of(importer, node) != TL_ONNX_SURELY)
             continue;
-        if (!importer->node->rule)
+        importer->node = node;
+        if (!node->rule)
             tl_onnx_check_support(importer);
-        tl_onnx_import_node(importer, importer->node);
+        tl_onnx_import_node(importer, node);
     }
+}
+
+void tl_onnx_import_nodes(tl_onnx_importer *importer, int first, int end)
+{
+    tl_arena *arena = &importer->arena;
+    const tl_onnx_node *outer = importer->node;
+    tl_status status = tl_protect(arena, import_range, &(node_range){importer, first, end});
+    const tl_onnx_node *last = importer->node;
+    importer->node = outer;
+    if (status != TL_OK)
+        tl_raise(arena, status, "%s: %s", tl_onnx_node_title(arena, last), tl_last_error());
 }
 
 void tl_onnx_begin_import(tl_onnx_importer *importer)
@@ -264,10 +283,7 @@ static void import_model(void *state)
     for (int i = 0; i < model->inputs.count; i++)
         tl_onnx_declare_graph_input(importer, i);
     tl_begin_assuming(importer->cx);
-    tl_status status = tl_protect(arena, import_nodes, importer);
-    if (status != TL_OK)
-        tl_raise(arena, status, "%s: %s", tl_onnx_node_title(arena, importer->node),
-                 tl_last_error());
+    tl_onnx_import_nodes(importer, 0, model->nodes.count);
     for (int i = 0; i < model->outputs.count; i++)
         tl_onnx_declare_graph_output(importer, i);
     tl_end_assuming(importer->cx);

@@ -69,6 +69,8 @@ void tl_onnx_declare_graph_input(tl_onnx_importer *importer, int which);
 /* Does nothing unless the value is an initializer that no node has read yet. */
 void tl_onnx_decode_initializer(tl_onnx_importer *importer, int which);
 void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node);
+/* Those at some positions that are sure to run. A failure names its node. */
+void tl_onnx_import_nodes(tl_onnx_importer *importer, int first, int end);
 void tl_onnx_declare_graph_output(tl_onnx_importer *importer, int which);
 /* Frees what a node that failed has left behind. */
 void tl_onnx_release_scratch(tl_onnx_importer *importer);

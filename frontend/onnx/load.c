@@ -95,7 +95,7 @@ static int awaited(const tl_onnx_model *model, const tl_onnx_node *node, int k)
 {
     if (k < node->input_count)
         return node->inputs[k];
-    int gate = node->guard.gate;
+    int gate = node->gate != TL_ONNX_ABSENT ? node->gate : node->guard.gate;
     return gate == TL_ONNX_ABSENT ? TL_ONNX_ABSENT : model->nodes.at[gate].outputs[0];
 }
 
@@ -149,19 +149,59 @@ static void mark_needed_nodes(tl_onnx_model *model)
     }
 }
 
-/* A value decides a shape if a rule needs its elements, or if such a value is computed from it. */
+static tl_onnx_origin origin_of_input(const tl_onnx_end *input)
+{
+    enum { MOST_SETTINGS = 64 };
+    double count = 1;
+    for (int d = 0; d < input->rank && d < TL_MAX_RANK; d++)
+        count *= !input->dim_names[d] ? (double)input->dims[d]
+                 : input->rank > 1    ? MOST_SETTINGS + 1
+                                      : 1;
+    bool is_float = false;
+    for (tl_dtype dtype = TL_F16; dtype <= TL_F64; dtype++)
+        is_float |= input->type_code == tl_onnx_type_code(dtype);
+    return count > MOST_SETTINGS ? TL_ONNX_DATA : is_float ? TL_ONNX_FEW_FLOATS : TL_ONNX_SETTINGS;
+}
+
+static void mark_origins(tl_onnx_model *model)
+{
+    for (int i = 0; i < model->inputs.count; i++)
+        model->values.at[model->inputs.at[i].value].origin = origin_of_input(&model->inputs.at[i]);
+    for (int i = 0; i < model->order.count; i++) {
+        const tl_onnx_node *node = model->order.at[i];
+        tl_onnx_origin origin =
+            node->rule && node->rule->has_controls ? TL_ONNX_DATA : TL_ONNX_SETTINGS;
+        for (int k = 0; node->rule && k < node->input_count; k++)
+            if (node->inputs[k] != TL_ONNX_ABSENT && !tl_onnx_in_set(node->rule->unread, k) &&
+                model->values.at[node->inputs[k]].origin > origin)
+                origin = model->values.at[node->inputs[k]].origin;
+        /* A host would have to compile again for each value of a float that a branch tests. */
+        if (node->rule == &tl_onnx_gate_rule && origin == TL_ONNX_FEW_FLOATS)
+            origin = TL_ONNX_DATA;
+        for (int k = 0; k < node->output_count; k++)
+            if (node->outputs[k] != TL_ONNX_ABSENT)
+                model->values.at[node->outputs[k]].origin = origin;
+    }
+}
+
+/* A value decides a shape if a rule needs its elements, or if such a value is computed from it.
+ * Data does not: the run computes the sizes that follow from it. */
 static void mark_shape_deciders(tl_onnx_model *model)
 {
     for (int i = model->order.count - 1; i >= 0; i--) {
         const tl_onnx_node *node = model->order.at[i];
-        if (!node->rule || !node->is_needed || node->is_in_body)
+        if (!node->rule || !node->is_needed)
             continue;
         bool decides = tl_onnx_decides_shape(model, node);
         for (int k = 0; k < node->input_count; k++) {
             bool needed = tl_onnx_in_set(node->rule->known, k) ||
                           (decides && !tl_onnx_in_set(node->rule->unread, k));
-            if (needed && node->inputs[k] != TL_ONNX_ABSENT)
-                model->values.at[node->inputs[k]].decides_shape = true;
+            if (!needed || node->inputs[k] == TL_ONNX_ABSENT)
+                continue;
+            tl_onnx_value *value = &model->values.at[node->inputs[k]];
+            bool is_data = value->origin == TL_ONNX_DATA || (node->rule == &tl_onnx_gate_rule &&
+                                                             value->origin == TL_ONNX_FEW_FLOATS);
+            value->decides_shape |= !is_data;
         }
     }
 }
@@ -215,10 +255,11 @@ static void analyse(void *state)
     resolve_ports(model, graph);
     order_nodes(model);
     mark_needed_nodes(model);
+    tl_onnx_read_ports(model);
+    mark_origins(model);
     mark_shape_deciders(model);
     mark_multiplied_values(model);
     count_operators(model);
-    tl_onnx_read_ports(model);
     tl_onnx_map_external_data(model, l->path);
 }
 

@@ -8,6 +8,9 @@
 
 enum { TL_ONNX_ABSENT = -1, TL_ONNX_NEWEST_OPSET = 29 };
 
+/* What a value follows from. A host binds small inputs that decide a shape, but not data. */
+typedef enum tl_onnx_origin { TL_ONNX_SETTINGS, TL_ONNX_FEW_FLOATS, TL_ONNX_DATA } tl_onnx_origin;
+
 /* A named tensor of the graph. Nodes and ports refer to it by its position. */
 typedef struct tl_onnx_value {
     const char *name;
@@ -15,9 +18,10 @@ typedef struct tl_onnx_value {
     TlPb__Tensor *initializer;
     bool is_multiplied; /* by a node that tensor cores may take */
     bool decides_shape; /* so its elements must be known at import */
+    tl_onnx_origin origin;
 } tl_onnx_value;
 
-/* A node in a branch of an If is imported only if its gate holds the given value. */
+/* A node in a branch or a body is imported only while its gate holds the given value. */
 typedef struct tl_onnx_guard {
     int gate; /* a node's position, or absent */
     bool when;
@@ -30,10 +34,14 @@ typedef struct tl_onnx_node {
     const struct tl_onnx_rule *rule; /* NULL if it is not supported */
     int64_t opset;
     tl_onnx_guard guard;
-    bool is_in_body;       /* of an unsupported node, such as a Loop, and so never imported */
+
     bool is_needed;        /* by some output, in some branch */
     int *inputs, *outputs; /* values; an optional one may be absent */
     int input_count, output_count;
+    /* Of a node with subgraphs, whose inputs are its own, then those of its body, then their
+     * results. */
+    int gate; /* the position of the node that comes before those of the subgraphs; else absent */
+    int own_input_count, body_input_count;
 } tl_onnx_node;
 
 typedef struct tl_onnx_end {

@@ -22,9 +22,7 @@ const char *tl_onnx_unmet_need(const char *kind)
     static const struct {
         const char *need, *kinds[8];
     } needs[] = {
-        {"a loop at run time",
-         {"GRU", "LSTM", "LinearAttention", "Loop", "RNN", "Scan", "SequenceMap"}},
-        {"a size that depends on data", {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
+        {"a loop over a sequence", {"SequenceMap"}},
         {"strings", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
         {"a decoder of image files", {"ImageDecoder"}},
     };

@@ -45,10 +45,13 @@ typedef struct tl_onnx_rule {
         tl_tensor *(*along)(tl_context *, tl_tensor *, int);
         tl_tensor *(*formula)(tl_onnx_call *, tl_tensor *);
     };
-    unsigned known;  /* inputs whose elements must be known at import */
-    unsigned unread; /* inputs of which only the type and shape matter */
-    unsigned narrow; /* inputs that may have a narrow type: see types.h */
-    bool multiplies; /* matrices, so that tensor cores may take it */
+    unsigned known;    /* inputs whose elements must be known at import */
+    unsigned unread;   /* inputs of which only the type and shape matter */
+    unsigned narrow;   /* inputs that may have a narrow type: see types.h */
+    bool multiplies;   /* matrices, so that tensor cores may take it */
+    bool has_controls; /* it builds a loop or a computed size, so the import cannot know its results
+                        */
+    bool has_body;     /* the attribute of that name is a subgraph: see frontend/onnx/flatten.h */
 } tl_onnx_rule;
 
 /* Each table ends with a row that has no name. */
@@ -60,7 +63,9 @@ extern const tl_onnx_rule tl_onnx_pointwise_rules[], tl_onnx_activation_rules[],
     tl_onnx_block_rules[], tl_onnx_qlinear_rules[], tl_onnx_fused_rules[],
     tl_onnx_fused_attention_rules[], tl_onnx_unpool_rules[], tl_onnx_grid_rules[],
     tl_onnx_region_rules[], tl_onnx_signal_rules[], tl_onnx_random_rules[], tl_onnx_loss_rules[],
-    tl_onnx_packing_rules[], tl_onnx_ngram_rules[], tl_onnx_sequence_rules[];
+    tl_onnx_packing_rules[], tl_onnx_ngram_rules[], tl_onnx_sequence_rules[], tl_onnx_loop_rules[],
+    tl_onnx_recurrent_rules[], tl_onnx_linear_attention_rules[], tl_onnx_selection_rules[],
+    tl_onnx_suppression_rules[];
 
 /* The tables, as docs/onnx.md lists them. The last family has no title. */
 typedef struct tl_onnx_family {
@@ -97,7 +102,8 @@ tl_tensor *tl_onnx_scalar_arg(tl_onnx_call *call, int k);
 /* For inputs that the rule lists as known. These two refuse one that depends on a symbolic size. */
 const tl_array *tl_onnx_known_arg(tl_onnx_call *call, int k);
 tl_ints tl_onnx_arg_ints(tl_onnx_call *call, int k);
-/* In these two an entry may be a symbolic extent. The second lets none be negative. */
+/* In these two an entry may be a symbolic extent, which the run computes if the input is data. The
+ * second lets none be negative. */
 tl_ints tl_onnx_arg_amounts(tl_onnx_call *call, int k);
 tl_shape tl_onnx_arg_sizes(tl_onnx_call *call, int k);
 bool tl_onnx_is_symbolic(const tl_onnx_call *call, int64_t amount);
@@ -105,6 +111,10 @@ bool tl_onnx_is_symbolic(const tl_onnx_call *call, int64_t amount);
  * ops, such as tl_floor of a product with a float. */
 tl_tensor *tl_onnx_amount_value(tl_onnx_call *call, int64_t amount);
 int64_t tl_onnx_amount(tl_onnx_call *call, tl_tensor *scalar);
+/* The same for one that is not negative. */
+tl_extent tl_onnx_size(tl_onnx_call *call, tl_tensor *scalar);
+/* Whether only a run will know an input's elements. */
+bool tl_onnx_arg_is_data(tl_onnx_call *call, int k);
 
 /* For inputs that the rule lists as unread. */
 tl_dtype tl_onnx_arg_dtype(tl_onnx_call *call, int k);
@@ -132,6 +142,13 @@ tl_onnx_type tl_onnx_attr_type(tl_onnx_call *call, const char *name);
 int tl_onnx_attr_choice(tl_onnx_call *call, const char *name, const char *choices);
 /* Empty if it is left out. */
 tl_ints tl_onnx_attr_ints(tl_onnx_call *call, const char *name);
+/* Likewise. */
+typedef struct tl_onnx_strings {
+    char *const *at;
+    int count;
+} tl_onnx_strings;
+
+tl_onnx_strings tl_onnx_attr_strings(tl_onnx_call *call, const char *name);
 /* A tensor, number or list of numbers. NULL if it is left out. Only a `value` may be narrow, and
  * it gives that type to the first output. */
 const tl_array *tl_onnx_attr_array(tl_onnx_call *call, const char *name);

@@ -79,7 +79,8 @@ typedef enum tl_status {
     TL_ERR_DEVICE,      /* no GPU, or the GPU's driver refused */
     TL_ERR_MEMORY,
     TL_ERR_INTERNAL, /* a bug in tenlo */
-    TL_ERR_INDEX     /* a run met an index out of range, in a gather or a scatter */
+    TL_ERR_INDEX,    /* a run met an index out of range, in a gather or a scatter */
+    TL_ERR_STOPPED   /* the host stopped a loop */
 } tl_status;
 
 /* A TL_BOOL is one byte: zero is false, and true is written as 1. */

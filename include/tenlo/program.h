@@ -89,6 +89,16 @@ TL_API tl_status tl_emit_after(tl_context *cx, const tl_options *options, const 
 
 typedef struct tl_communicator tl_communicator; /* see tenlo/collective.h */
 
+/* An input or output of a program. The name lives as long as the program. */
+typedef struct tl_port {
+    const char *name;
+    tl_dtype dtype;
+    int rank;
+    int64_t dims[TL_MAX_RANK];    /* -1 for an extent that the run will compute */
+    int64_t strides[TL_MAX_RANK]; /* in elements */
+    size_t bytes;                 /* from the lowest element to the end of the highest */
+} tl_port;
+
 /* Start from TL_RUN_OPTIONS. */
 typedef struct tl_run_options {
     size_t size;
@@ -102,6 +112,12 @@ typedef struct tl_run_options {
     /* For a program with collectives. Every rank of the communicator must then make this run, and
      * all fail if one's call is refused. */
     tl_communicator *communicator;
+    /* Is told the shape of each output with a computed extent, and returns memory for it on the
+     * program's device, or NULL to fail the run. Such an output's own pointer is not read. */
+    void *(*allocate)(void *state, int output, const tl_port *port);
+    /* Is asked before each iteration of a loop. True ends the run with TL_ERR_STOPPED. */
+    bool (*should_stop)(void *state);
+    void *state; /* for those two, which the calling thread calls */
 } tl_run_options;
 
 #define TL_RUN_OPTIONS(...) TL_SIZED(tl_run_options, __VA_ARGS__)
@@ -130,16 +146,6 @@ typedef struct tl_named_output {
 TL_API tl_status tl_run_named(const tl_program *program, const tl_named_input *inputs,
                               const tl_named_output *outputs, const tl_run_options *options);
 
-/* An input or output of a program. The name lives as long as the program. */
-typedef struct tl_port {
-    const char *name;
-    tl_dtype dtype;
-    int rank;
-    int64_t dims[TL_MAX_RANK];
-    int64_t strides[TL_MAX_RANK]; /* in elements */
-    size_t bytes;                 /* from the lowest element to the end of the highest */
-} tl_port;
-
 TL_API int tl_program_input_count(const tl_program *program);
 TL_API int tl_program_output_count(const tl_program *program);
 TL_API int tl_program_symbol_count(const tl_program *program);
@@ -157,7 +163,7 @@ typedef struct tl_signature {
     const char *name;
     tl_dtype dtype;
     int rank;
-    int64_t dims[TL_MAX_RANK];          /* -1 for an extent that depends on symbols */
+    int64_t dims[TL_MAX_RANK];          /* -1 for an extent that depends on symbols or data */
     const char *dim_names[TL_MAX_RANK]; /* the symbol that an extent is, or NULL */
     bool is_strided;                    /* or else dense and row-major */
 } tl_signature;

@@ -20,6 +20,7 @@
 #include <tenlo/aot.h>
 #include <tenlo/base.h>
 #include <tenlo/collective.h>
+#include <tenlo/control.h>
 #include <tenlo/expr.h>
 #include <tenlo/graph.h>
 #include <tenlo/host.h>

@@ -93,7 +93,7 @@ static bool is_mutable(const tl_node *tensor)
 static bool varies_by_run(const tl_node *node)
 {
     return node->op == TL_IR_SYMBOL || node->op == TL_IR_INPUT || node->op == TL_IR_UPDATE ||
-           node->op == TL_IR_COLLECTIVE ||
+           node->op == TL_IR_COLLECTIVE || node->op == TL_IR_VARIABLE ||
            (node->op == TL_IR_BUFFER && node->kind != TL_SPACE_CONSTANT);
 }
 

@@ -231,7 +231,8 @@ static bool name_leaf(tl_printer *p, tl_node *node)
 {
     bool is_named = node->op == TL_IR_SYMBOL || node->op == TL_IR_RANGE ||
                     node->op == TL_IR_INPUT || node->op == TL_IR_CONSTANT ||
-                    node->op == TL_IR_BUFFER || node->op == TL_IR_COMBINER;
+                    node->op == TL_IR_VARIABLE || node->op == TL_IR_BUFFER ||
+                    node->op == TL_IR_COMBINER;
     bool needs_lines = node->op == TL_IR_CALL || node->op == TL_IR_COMPUTE ||
                        node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ||
                        tl_class_of(node) == TL_CLASS_STATEMENT;

@@ -76,6 +76,7 @@ static const rule op_rules[TL_OPCODE_COUNT] = {
     [TL_IR_APPLY] = {"v:v*", LEVELS(GRAPH, GRAPH), NULL},
     [TL_IR_LITERAL] = {"v:", LEVELS(GRAPH, GRAPH), NULL},
     [TL_IR_INPUT] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
+    [TL_IR_VARIABLE] = {"d:I", LEVELS(GRAPH, GRAPH), tl_verify_closed},
     [TL_IR_CONSTANT] = {"d:I", LEVELS(GRAPH, EXPR), tl_verify_closed},
     [TL_IR_COMPUTE] = {"d:IR?", LEVELS(GRAPH, FUSED), tl_verify_compute},
     [TL_IR_UPDATE] = {"d:IR=It", LEVELS(GRAPH, FUSED), tl_verify_update},

@@ -3,6 +3,7 @@
 #include "python/native/view.h"
 
 #include <stddef.h>
+#include <time.h>
 
 enum { UNKNOWN = -1 };
 
@@ -12,6 +13,7 @@ typedef struct runner {
     const tl_program *program;
     int inputs, outputs, symbols;
     int on_gpu, unwraps;
+
     PyObject *owner, *error, *allocate, *dtypes, *retry;
     PyObject *layouts; /* the arguments of `allocate` for each output, if there are no symbols */
 } runner;
@@ -19,11 +21,16 @@ typedef struct runner {
 /* One call's arguments, and its memory. Tensors are the inputs, then the outputs. */
 typedef struct call {
     PyObject *const *inputs, *const *sizes;
-    PyObject *outputs; /* a tuple, or NULL until they are allocated */
+    PyObject *outputs;   /* a tuple, or NULL until they are allocated */
+    bool awaits_outputs; /* those that are None, until the run has computed their sizes */
     tl_stream stream;
     DLTensor *tensors;
     PyObject **keepers;
     int64_t *symbols;
+
+    const runner *runner; /* These serve the library's calls back. */
+    PyThreadState *thread;
+    double next_look; /* for signals */
 } call;
 
 static bool fail(const runner *self, tl_status status, PyObject *message)
@@ -61,6 +68,17 @@ static PyObject *tuple_of(const int64_t *numbers, int count)
     return tuple;
 }
 
+/* The arguments of `allocate`, or None if only the run can tell them. */
+static PyObject *layout_of(const runner *self, int output, const tl_port *port)
+{
+    for (int axis = 0; axis < port->rank; axis++)
+        if (port->dims[axis] == UNKNOWN)
+            Py_RETURN_NONE;
+    return Py_BuildValue("(NNO)", tuple_of(port->dims, port->rank),
+                         tuple_of(port->strides, port->rank),
+                         PyTuple_GET_ITEM(self->dtypes, output));
+}
+
 static PyObject *layouts_for(const runner *self, const int64_t *symbols)
 {
     PyObject *layouts = PyTuple_New(self->outputs);
@@ -68,9 +86,7 @@ static PyObject *layouts_for(const runner *self, const int64_t *symbols)
         tl_port port;
         PyObject *layout = NULL;
         if (check(self, tl_program_output(self->program, i, symbols, &port)))
-            layout =
-                Py_BuildValue("(NNO)", tuple_of(port.dims, port.rank),
-                              tuple_of(port.strides, port.rank), PyTuple_GET_ITEM(self->dtypes, i));
+            layout = layout_of(self, i, &port);
         PyTuple_SET_ITEM(layouts, i, layout);
         if (!layout)
             Py_CLEAR(layouts);
@@ -83,10 +99,11 @@ static bool allocate_outputs(const runner *self, call *c)
     PyObject *layouts = self->layouts ? Py_NewRef(self->layouts) : layouts_for(self, c->symbols);
     c->outputs = layouts ? PyTuple_New(self->outputs) : NULL;
     for (int i = 0; c->outputs && i < self->outputs; i++) {
-        PyObject *dtype = PyTuple_GET_ITEM(self->dtypes, i);
-        PyObject *output = PyLong_Check(dtype)
-                               ? Py_NewRef(c->inputs[PyLong_AsLong(dtype)])
-                               : PyObject_Call(self->allocate, PyTuple_GET_ITEM(layouts, i), NULL);
+        PyObject *dtype = PyTuple_GET_ITEM(self->dtypes, i), *layout = PyTuple_GET_ITEM(layouts, i);
+        PyObject *output = PyLong_Check(dtype) ? Py_NewRef(c->inputs[PyLong_AsLong(dtype)])
+                           : layout == Py_None ? Py_NewRef(Py_None)
+                                               : PyObject_Call(self->allocate, layout, NULL);
+        c->awaits_outputs |= layout == Py_None;
         PyTuple_SET_ITEM(c->outputs, i, output);
         if (!output)
             Py_CLEAR(c->outputs);
@@ -100,7 +117,8 @@ static bool allocate_outputs(const runner *self, call *c)
 static bool view_all(call *c, PyObject *const *objects, int first, int count, bool to_write)
 {
     for (int i = 0; i < count; i++)
-        if (!tl_view(objects[i], to_write, &c->stream, &c->tensors[first + i],
+        if (!(c->awaits_outputs && objects[i] == Py_None) &&
+            !tl_view(objects[i], to_write, &c->stream, &c->tensors[first + i],
                      &c->keepers[first + i]))
             return false;
     return true;
@@ -147,14 +165,55 @@ static bool prepare(const runner *self, call *c)
            view_all(c, outputs, self->inputs, self->outputs, true);
 }
 
-static bool run_prepared(const runner *self, const call *c)
+/* A failure leaves its exception set, and gives NULL. */
+static void *allocate_computed(void *state, int which, const tl_port *port)
 {
-    PyThreadState *thread = PyEval_SaveThread();
-    tl_status status =
-        tl_run_dlpack(self->program, c->tensors, c->tensors + self->inputs,
-                      TL_RUN_OPTIONS(.symbols = c->symbols, .stream = c->stream.handle));
-    PyEval_RestoreThread(thread);
-    return check(self, status);
+    call *c = state;
+    PyEval_RestoreThread(c->thread);
+    int place = c->runner->inputs + which;
+    PyObject *layout =
+        !c->awaits_outputs || PyErr_Occurred() ? NULL : layout_of(c->runner, which, port);
+    PyObject *output = layout ? PyObject_Call(c->runner->allocate, layout, NULL) : NULL;
+    Py_XDECREF(layout);
+    bool ok = output && PyTuple_SetItem(c->outputs, which, output) == 0 &&
+              view_all(c, &output, place, 1, true);
+    if (!ok && !PyErr_Occurred())
+        fail(c->runner, TL_ERR_ARGUMENT,
+             PyUnicode_FromFormat("the size of output %s depends on data, so `out` cannot be given",
+                                  port->name));
+    c->thread = PyEval_SaveThread();
+    return ok ? (char *)c->tensors[place].data + c->tensors[place].byte_offset : NULL;
+}
+
+/* Lets Ctrl-C through. That takes the interpreter's lock, so it looks only now and then. */
+static bool is_interrupted(void *state)
+{
+    static const double patience = 0.05;
+    call *c = state;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    bool is_due = c->next_look && now >= c->next_look;
+    if (is_due || !c->next_look)
+        c->next_look = now + patience;
+    if (!is_due)
+        return false;
+    PyEval_RestoreThread(c->thread);
+    bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    c->thread = PyEval_SaveThread();
+    return raised;
+}
+
+static bool run_prepared(const runner *self, call *c)
+{
+    c->runner = self;
+    c->thread = PyEval_SaveThread();
+    tl_status status = tl_run_dlpack(
+        self->program, c->tensors, c->tensors + self->inputs,
+        TL_RUN_OPTIONS(.symbols = c->symbols, .stream = c->stream.handle,
+                       .allocate = allocate_computed, .should_stop = is_interrupted, .state = c));
+    PyEval_RestoreThread(c->thread);
+    return !PyErr_Occurred() && check(self, status);
 }
 
 /* Takes over the reference to c.outputs. */

@@ -12,6 +12,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tenlo import _capi, _ops
+from tenlo._control import Iteration, branch, computed_extent, loop
 from tenlo._errors import (
     ArgumentError,
     DeviceError,
@@ -46,6 +47,7 @@ __all__ = [
     "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Iteration",
     "NodeArg",
     "Options",
     "OutOfMemoryError",
@@ -56,8 +58,11 @@ __all__ = [
     "ShapeError",
     "Tensor",
     "UnsupportedError",
+    "branch",
+    "computed_extent",
     "get_available_providers",
     "load_onnx",
+    "loop",
 ]
 __all__ += _ops.__all__
 

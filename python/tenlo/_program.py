@@ -59,7 +59,7 @@ class Port(NamedTuple):
     """An input or an output. Strides count elements.
 
     Where the symbols have no sizes, an extent that is a symbol is its name. Any other extent or
-    stride that may depend on them is None.
+    stride that may depend on them, or on data, is None.
     """
 
     name: str
@@ -296,7 +296,10 @@ class Program:
         symbols, port, ports = _capi.ints(self._sizes(sizes)), _capi.Port(), []
         for k in range(_capi.call(f"program_{kind}_count", c_int, self._handle)):
             _capi.check(f"program_{kind}", self._handle, k, symbols.at, byref(port))
-            shape, strides = tuple(port.dims[: port.rank]), tuple(port.strides[: port.rank])
+            shape: tuple[Any, ...] = tuple(port.dims[: port.rank])
+            strides: tuple[Any, ...] = tuple(port.strides[: port.rank])
+            if UNKNOWN in shape:
+                shape, strides = tuple(None if n == UNKNOWN else n for n in shape), (None,) * port.rank
             ports.append(Port(_capi.decode(port.name), _capi.DTYPES[port.dtype], shape, strides))
         return ports
 

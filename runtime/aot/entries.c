@@ -12,6 +12,12 @@ typedef struct model_port {
     size_t bytes;
 } model_port;
 
+typedef struct model_hooks {
+    void *(*allocate)(void *state, int output, const model_port *port);
+    int (*should_stop)(void *state);
+    void *state;
+} model_hooks;
+
 /* These two are in an object that the compiler writes. */
 extern const tl_aot_contents model_contents;
 extern tl_cpu_kernel *const model_functions[];
@@ -49,6 +55,38 @@ TL_API int model_run_with(const void *const *inputs, void *const *outputs, const
                                       TL_RUN_OPTIONS(.symbols = symbols, .stream = stream)));
 }
 
+static model_port public_port(const tl_port *ours)
+{
+    model_port port = {ours->name, tl_dtype_name(ours->dtype), ours->rank, .bytes = ours->bytes};
+    memcpy(port.dims, ours->dims, sizeof port.dims);
+    return port;
+}
+
+static void *allocate(void *state, int output, const tl_port *ours)
+{
+    const model_hooks *hooks = state;
+    model_port port = public_port(ours);
+    return hooks->allocate(hooks->state, output, &port);
+}
+
+static bool should_stop(void *state)
+{
+    const model_hooks *hooks = state;
+    return hooks->should_stop && hooks->should_stop(hooks->state);
+}
+
+TL_API int model_run_hooked(const void *const *inputs, void *const *outputs, const int64_t *symbols,
+                            void *stream, const model_hooks *hooks)
+{
+    model_hooks given = hooks ? *hooks : (model_hooks){0};
+    tl_status status = be_loaded();
+    return (int)(status ? status
+                        : tl_run_with(library.program, inputs, outputs,
+                                      TL_RUN_OPTIONS(.symbols = symbols, .stream = stream,
+                                                     .allocate = given.allocate ? allocate : NULL,
+                                                     .should_stop = should_stop, .state = &given)));
+}
+
 TL_API int model_wait(void *stream)
 {
     tl_status status = be_loaded();
@@ -64,8 +102,7 @@ static int describe(__typeof__(tl_program_input) *ask, int which, const int64_t 
         status = ask(library.program, which, symbols, port ? &ours : NULL);
     if (status || !port)
         return status;
-    *port = (model_port){ours.name, tl_dtype_name(ours.dtype), ours.rank, .bytes = ours.bytes};
-    memcpy(port->dims, ours.dims, sizeof port->dims);
+    *port = public_port(&ours);
     return TL_OK;
 }
 

@@ -16,6 +16,8 @@ typedef struct loading {
     int threads;
     tl_arena arena;
     tl_mapping *file;
+    uint64_t checksum;
+    tl_cpu_kernel *const *functions; /* those that no kernel has yet */
 } loading;
 
 static void check_request(loading *l)
@@ -65,7 +67,7 @@ static const char *map_weights(loading *l)
 static void attach_weights(loading *l, tl_image *image, const char *weights)
 {
     tl_plan_constant *constants = (tl_plan_constant *)image->plan.constants;
-    uint64_t checksum = 0;
+
     for (int i = 0; i < image->plan.constant_count; i++) {
         if (!image->places[i])
             continue;
@@ -73,12 +75,25 @@ static void attach_weights(loading *l, tl_image *image, const char *weights)
         constants[i].data = data.at;
         constants[i].file = l->file;
         if (l->file) {
-            checksum = tl_checksum(checksum, data);
+            l->checksum = tl_checksum(l->checksum, data);
             tl_mapping_drop(l->file, data.at, data.count);
         }
     }
-    if (checksum != l->library->contents->weights_checksum)
-        refuse_weights(l);
+}
+
+static tl_plan complete_plan(loading *l, tl_image *image, const char *weights)
+{
+    attach_weights(l, image, weights);
+    tl_plan plan = image->plan;
+    plan.threads = l->threads ? l->threads : (int)l->library->contents->threads;
+    if (image->code.count)
+        plan.code = (void *)image->code.at[0].at;
+    for (int i = 0; plan.device == TL_DEVICE_CPU && i < plan.kernel_count; i++)
+        plan.kernels[i].function = *l->functions++;
+    plan.stages = TL_NEW(&l->arena, tl_plan, plan.stage_count);
+    for (int i = 0; i < plan.stage_count; i++)
+        plan.stages[i] = complete_plan(l, &image->stages[i], weights);
+    return plan;
 }
 
 static void load(void *state)
@@ -88,23 +103,18 @@ static void load(void *state)
     check_request(l);
     tl_bytes stored = {(const char *)(contents + 1), contents->image_bytes};
     tl_image image = tl_image_read(&l->arena, stored);
-    attach_weights(l, &image, l->path ? map_weights(l) : stored.at + stored.count);
-
-    tl_plan *plan = &image.plan;
-    plan->threads = l->threads ? l->threads : (int)contents->threads;
-    if (plan->device == TL_DEVICE_CUDA)
-        plan->code = (void *)image.code.at[0].at;
-    for (int i = 0; plan->device == TL_DEVICE_CPU && i < plan->kernel_count; i++)
-        plan->kernels[i].function = l->library->functions[i];
+    tl_plan plan = complete_plan(l, &image, l->path ? map_weights(l) : stored.at + stored.count);
+    if (l->checksum != contents->weights_checksum)
+        refuse_weights(l);
     tl_program *program;
-    tl_raise_if(&l->arena, tl_program_create(plan, &program));
+    tl_raise_if(&l->arena, tl_program_create(&plan, &program));
     l->library->program = program;
 }
 
 tl_status tl_aot_load(tl_aot_library *library, const char *weights_path, int threads,
                       bool may_be_loaded)
 {
-    loading l = {library, weights_path, .threads = threads};
+    loading l = {library, weights_path, .threads = threads, .functions = library->functions};
     const char *name = library->contents->name;
     tl_status status = TL_OK;
     pthread_mutex_lock(&library->lock);

@@ -64,10 +64,10 @@ static bool qualifies(const tl_program *program)
     for (int i = 0; i < plan->output_count; i++)
         if (plan->outputs[i].is_in_place)
             return false;
-    return plan->device == TL_DEVICE_CPU && program->sizes && !program->runs_on_pool &&
-           !plan->collective_count && plan->output_count <= MOST_OUTPUTS &&
-           plan->check_count <= MOST_CHECKS && arguments <= ARGUMENT_SLOTS &&
-           program->scratch_bytes <= STACK_BYTES &&
+    return plan->device == TL_DEVICE_CPU && !plan->flow.step_count && program->sizes &&
+           !program->runs_on_pool && !plan->collective_count &&
+           plan->output_count <= MOST_OUTPUTS && plan->check_count <= MOST_CHECKS &&
+           arguments <= ARGUMENT_SLOTS && program->scratch_bytes <= STACK_BYTES &&
            program->sizes[plan->workspace_bytes] <= STACK_BYTES;
 }
 

@@ -43,6 +43,12 @@ static const DLTensor *tensor_of(const binding *b, int port)
     return port < inputs ? &b->inputs[port] : &b->outputs[port - inputs];
 }
 
+/* An output whose size the run computes has no tensor yet. */
+static bool is_given(const binding *b, int port)
+{
+    return !tl_port_facts(&b->program->plan, port)->computed_axes;
+}
+
 /* Unsigned, since nothing has checked the shape yet. */
 static int64_t stride_of(const DLTensor *tensor, int axis)
 {
@@ -151,7 +157,7 @@ static bool follow_clues(const binding *b, const tl_inference *known, clue kind)
     for (int port = 0; port < b->count; port++) {
         const tl_plan_port *facts = tl_port_facts(known->plan, port);
         const DLTensor *tensor = tensor_of(b, port);
-        for (int axis = 0; axis < facts->rank; axis++)
+        for (int axis = 0; is_given(b, port) && axis < facts->rank; axis++)
             if (kind == DIMS)
                 learned |= tl_infer_from(known, facts->dims[axis], tensor->shape[axis]);
             else if (facts->is_strided && stride_matters(tensor, axis) == (kind == STRIDES))
@@ -233,12 +239,14 @@ static tl_status bind(const binding *b, const int64_t *given, const int64_t **si
                        b->inputs || !plan->input_count ? "outputs" : "inputs");
     tl_status status = TL_OK;
     for (int port = 0; !status && port < b->count; port++)
-        status = check_kind(b, port);
+        status = is_given(b, port) ? check_kind(b, port) : TL_OK;
     *sizes = b->program->sizes ? b->program->sizes : b->frame->sizes;
     if (!status && !b->program->sizes)
         status = infer_symbols(b, given);
-    for (int port = 0; !status && port < b->count; port++)
-        status = take_address(b, port, *sizes);
+    for (int port = 0; !status && port < b->count; port++) {
+        b->frame->addresses[port] = NULL;
+        status = is_given(b, port) ? take_address(b, port, *sizes) : TL_OK;
+    }
     return status;
 }
 

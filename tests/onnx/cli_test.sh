@@ -32,7 +32,7 @@ output y bf16[1] 0x3f80
 
 case unsupported
 input x f32[1] 1
-y = Unique x
+y = StringSplit x
 output y f32[1] 1
 END
 data=test_data_set_0
@@ -150,7 +150,7 @@ refuses 1 "no dimension named 'm'; they have 'n'" run add --inputs add/$data --d
 refuses 1 "no input_1.npy or input_1.pb for the input 'b=c'" run add --inputs longer/$data --out out
 refuses 1 "holds an input_1, but the model has 1 input" run longer --inputs add/$data --out out
 refuses 1 "there is no folder absent" run add --inputs absent --out out
-refuses 1 "unsupported operators: Unique" run unsupported --out out
+refuses 1 "unsupported operators: StringSplit" run unsupported --out out
 refuses 1 "cannot create the folder plain.npy" run add --inputs add/$data --out plain.npy "${ref[@]}"
 [[ ! -e out ]] || fail "a failed run created its folder"
 
@@ -377,8 +377,8 @@ expect 0 info reshape/model.onnx
 holds stdout "input     shape i64[2] (its value decides a shape)"
 holds stdout "output    y f32[2, 1]"
 holds stdout "operator  Reshape x1"
-refuses 1 "unsupported operators: Unique" info unsupported/model.onnx
-holds stdout "Unique x1 (unsupported)"
+refuses 1 "unsupported operators: StringSplit" info unsupported/model.onnx
+holds stdout "StringSplit x1 (unsupported)"
 
 cases . <<'END'
 case strange_attribute
@@ -407,7 +407,7 @@ case unsupported_in_a_branch
 input x ?f32[1] 1
 input flag bool[] 0
 branch volume y
-y = Unique x
+y = StringSplit x
 end
 branch same x
 end
@@ -416,7 +416,7 @@ output z f32[1] 1
 
 case unsupported_but_unused
 input x f32[1] 1
-y = Unique x
+y = StringSplit x
 output x f32
 
 case many_obstacles
@@ -432,16 +432,16 @@ d = MaxPool c kernel_shape=[1,1] auto_pad=ROUND
 e = Cast d to=14
 branch step more,next i,more,state
 inner = Softmax state spread=1
-next = NonZero inner
+next = StringConcat inner
 end
 f = Loop - flag e body={step}
 branch rare g
-g = Unique f
+g = StringSplit f
 end
 branch same f
 end
 y = If flag then_branch={rare} else_branch={same}
-unused = Compress x
+unused = ImageDecoder x
 output y f32
 
 case obstacle_behind_a_value
@@ -462,9 +462,8 @@ initializer 'label' has the unsupported element type string
 node 3 (MaxPool): attribute 'auto_pad' is 'ROUND', but must be one of NOTSET|VALID|SAME_UPPER|SAME_LOWER
 node 4 (Cast): attribute 'to' has the unsupported element type complex64
 node 'body#0/Softmax' (Softmax): attribute 'spread' is not supported here, in opset 18
-node 'body#0/NonZero' (NonZero): the operator is not supported, as it needs a size that depends on data
-node 7 (Loop): the operator is not supported, as it needs a loop at run time
-node 'then_branch#3/Unique' (Unique): the operator is not supported, as it needs a size that depends on data (if its branch is taken)
+node 'body#0/StringConcat' (StringConcat): the operator is not supported, as it needs strings
+node 'then_branch#3/StringSplit' (StringSplit): the operator is not supported, as it needs strings (if its branch is taken)
 END
 refuses 1 "attribute 'slope' is not supported" info obstacle_behind_a_value
 refuses 1 "attribute 'slope' is not supported" info strange_attribute

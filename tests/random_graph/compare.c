@@ -134,7 +134,7 @@ void update_inputs_in_place(const random_graph *graph)
 {
     tl_context *cx = graph->cx;
     bool is_taken[MAX_INPUTS] = {false};
-    for (int output = cx->outputs.count - 1; output >= 0; output--) {
+    for (int output = cx->outputs.count - 1; output >= 0 && !graph->has_controls; output--) {
         const tl_node *y = cx->outputs.at[output];
         for (int input = 0; input < cx->inputs.count; input++) {
             const tl_node *x = cx->inputs.at[input];

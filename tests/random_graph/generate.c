@@ -351,7 +351,8 @@ static void add_output(generator *g, value x)
 random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
 {
     static const int long_sizes[] = {1025, 1541, 4099, 8200, 16411, 32768, 70001, 70001};
-    random_graph graph = {.cx = tl_context_create(), .seed = seed, .run_count = 1};
+    random_graph graph = {
+        .cx = tl_context_create(), .seed = seed, .has_controls = seed % 13 == 3, .run_count = 1};
     generator g = {.graph = &graph, .cx = graph.cx, .dice = {seed}};
     static recipe *const themes[] = {chain, projections, layer,
                                      chain, projections, written_convolution};
@@ -376,7 +377,7 @@ random_graph generate_graph(uint64_t seed, int max_steps, int64_t scale)
             continue;
         is_output[from] = one_in(&g.dice, 6);
         is_output[++graph.steps] = true;
-        g.values[g.value_count++] = result;
+        g.values[g.value_count++] = graph.has_controls ? through_control(&g, result) : result;
     }
     for (int i = 0; i < g.value_count; i++)
         if (is_output[i] || seed % 11 == 1) /* which gives kernels several results */

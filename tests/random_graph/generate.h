@@ -33,9 +33,10 @@ typedef struct random_graph {
     tl_context *cx;
     uint64_t seed;
     int steps;
-    bool is_large; /* enough to be threaded, blocked or split */
-    bool strict;   /* or else approximate, and the models allow for its errors */
-    int run_count; /* 1 without symbols */
+    bool is_large;     /* enough to be threaded, blocked or split */
+    bool strict;       /* or else approximate, and the models allow for its errors */
+    bool has_controls; /* so it takes no schedule, and updates nothing in place */
+    int run_count;     /* 1 without symbols */
     int64_t symbols[RUNS][SYMBOLS];
     int input_count, output_count;
     filling inputs[MAX_INPUTS];

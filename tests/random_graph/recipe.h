@@ -47,6 +47,8 @@ recipe reshape, permutation, broadcast, slice, concat, pad, gather, index_expres
 recipe reduction, argmax, softmax, norm, matmul, einsum, attention, convolution, pool;
 /* layers.c */
 recipe layer, written_convolution, chain, projections;
+/* control.c */
+recipe through_control;
 /* updates.c */
 recipe scan, top_k, scatter;
 

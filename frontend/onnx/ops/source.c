@@ -98,13 +98,12 @@ static tl_tensor *range(tl_onnx_call *call)
     tl_tensor *start = tl_onnx_scalar_arg(call, 0), *limit = tl_onnx_scalar_arg(call, 1);
     tl_tensor *delta = tl_onnx_scalar_arg(call, 2);
     tl_dtype dtype = tl_dtype_of(start);
-    if (tl_onnx_amount(call, tl_eq(cx, delta, tl_int(cx, 0))) == 1)
+    if (!tl_onnx_arg_is_data(call, 2) && tl_onnx_amount(call, tl_eq(cx, delta, tl_int(cx, 0))) == 1)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "cannot count in steps of 0");
     tl_tensor *count =
         (tl_onnx_is_float(dtype) ? count_floats : count_integers)(cx, start, limit, delta);
-    count = tl_onnx_amount_value(
-        call, tl_onnx_amount(call, tl_maximum(cx, tl_cast(cx, count, TL_I64), tl_int(cx, 0))));
-    tl_tensor *i = tl_index(cx, "i", tl_as_extent(cx, count));
+    tl_tensor *i = tl_index(
+        cx, "i", tl_onnx_size(call, tl_maximum(cx, tl_cast(cx, count, TL_I64), tl_int(cx, 0))));
     tl_onnx_attr_dtype(call, "stash_type", TL_F32); /* 16-bit floats always count in f32 */
     tl_dtype wide = dtype == TL_F16 || dtype == TL_BF16 ? TL_F32 : dtype;
     tl_tensor *first = tl_cast(cx, tl_evaluate(cx, start), wide);

@@ -24,11 +24,39 @@ static void rule_out_copied_size(tl_onnx_call *call, tl_tensor *x, tl_shape shap
                       tl_as_extent(cx, harmless));
 }
 
+/* The run works out what a 0 or a -1 stands for, in each entry that is data. */
+static tl_ints shape_from_data(tl_onnx_call *call, tl_tensor *x, bool zero_is_size)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *given = tl_onnx_arg(call, 1), *zero = tl_int(cx, 0), *one = tl_int(cx, 1);
+    int64_t count = tl_rank(given) == 1 ? tl_dim(cx, given, 0) : -1;
+    if (count < 0 || count > TL_MAX_RANK || tl_dtype_of(given) != TL_I64)
+        tl_onnx_refuse(call, TL_ERR_SHAPE,
+                       "the shape must be a list of up to %d i64, of a fixed length", TL_MAX_RANK);
+    tl_tensor *entries[TL_MAX_RANK], *sizes[TL_MAX_RANK], *product = one;
+    for (int d = 0; d < count; d++) {
+        sizes[d] = entries[d] = tl_at(cx, given, TL_LIST(tl_int(cx, d)));
+        if (!zero_is_size && d < tl_rank(x))
+            sizes[d] = tl_where(cx, tl_eq(cx, sizes[d], zero), tl_length(cx, x, d), sizes[d]);
+        product = tl_mul(cx, product, tl_abs(cx, sizes[d]));
+    }
+    tl_tensor *rest =
+        tl_div(cx, tl_onnx_element_count(cx, tl_shape_of(cx, x), 0, tl_rank(x)), product);
+    int64_t *asked = TL_NEW(call->arena, int64_t, count);
+    for (int d = 0; d < count; d++)
+        if (!tl_as_amount(cx, tl_evaluate(cx, entries[d]), &asked[d]))
+            asked[d] = tl_onnx_size(
+                call, tl_where(cx, tl_eq(cx, sizes[d], tl_int(cx, -1)), rest, sizes[d]));
+    return (tl_ints){asked, (int)count};
+}
+
 static tl_tensor *reshape(tl_onnx_call *call)
 {
     tl_tensor *x = tl_onnx_arg(call, 0);
-    tl_ints asked = tl_onnx_moved_amounts(call, "shape", 1, 5);
     bool zero_is_size = tl_onnx_attr_int(call, "allowzero", 0);
+    tl_ints asked = call->opset >= 5 && tl_onnx_arg_is_data(call, 1)
+                        ? shape_from_data(call, x, zero_is_size)
+                        : tl_onnx_moved_amounts(call, "shape", 1, 5);
     tl_extent *extents = TL_NEW(call->arena, tl_extent, asked.count);
     for (int d = 0; d < asked.count; d++) {
         bool copied = asked.at[d] == 0 && !zero_is_size;
