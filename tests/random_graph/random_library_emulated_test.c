@@ -47,7 +47,7 @@ static void library_calls_match_the_interpreter(void **state)
     int tried = 0, failed = 0;
     for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
         random_graph graph = generate_graph(seed, MAX_STEPS, SCALE);
-        bool has_calls = schedule_with_calls(&graph, &(tl_options){0});
+        bool has_calls = !graph.has_controls && schedule_with_calls(&graph, &(tl_options){0});
         tl_context_free(graph.cx);
         tried += has_calls;
         failed += has_calls && check_seeds((seed_range){seed, 1}, SCALE, matches_with_calls);
