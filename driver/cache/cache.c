@@ -206,8 +206,10 @@ void tl_cache_write(const tl_cache_entry *entry, const tl_image *image)
 {
     if (!entry->path)
         return;
-    tl_bytes stored = tl_image_write(
-        entry->arena, &(tl_image){image->plan, image->code, places_in_graph(entry, &image->plan)});
+    tl_bytes stored =
+        tl_image_write(entry->arena, &(tl_image){.plan = image->plan,
+                                                 .code = image->code,
+                                                 .places = places_in_graph(entry, &image->plan)});
     header h = header_for(entry, stored);
     tl_pieces contents = TL_PIECES({(const char *)&h, sizeof h}, stored);
     int error = EFBIG;

@@ -83,7 +83,7 @@ static tl_tensor *repeat(tl_onnx_call *call)
 {
     tl_context *cx = call->cx;
     int own = call->node->own_input_count;
-    loop_step s = {open_loop(call, own < 2 ? -1 : own - 2, 2, 1)};
+    loop_step s = {.loop = open_loop(call, own < 2 ? -1 : own - 2, 2, 1)};
     const loop *l = &s.loop;
     s.inputs = TL_NEW(call->arena, tl_onnx_slot, 2 + l->carried);
     s.values = TL_NEW(call->arena, tl_tensor *, 1 + l->carried + l->stacked);
@@ -180,7 +180,7 @@ static tl_tensor *scan(tl_onnx_call *call)
     int64_t scanned = tl_onnx_attr_int(call, "num_scan_inputs", 0);
     if (scanned < 1 || scanned > own)
         tl_onnx_refuse(call, TL_ERR_FILE, "num_scan_inputs must be from 1 to its %d inputs", own);
-    scan_step s = {open_loop(call, own - (int)scanned, (int)scanned, 0)};
+    scan_step s = {.loop = open_loop(call, own - (int)scanned, (int)scanned, 0)};
     int carried = s.loop.carried, stacked = s.loop.stacked;
     s.inputs = TL_NEW(call->arena, tl_onnx_slot, own);
     s.values = TL_NEW(call->arena, tl_tensor *, carried + stacked);
