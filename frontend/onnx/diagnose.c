@@ -189,6 +189,17 @@ static void name_nodes(diagnosis *d)
     }
 }
 
+/* A loop's body is always compiled, and so are both branches of a condition on data. */
+static bool is_compiled(const tl_onnx_importer *importer, const tl_onnx_node *node)
+{
+    while (node->guard.gate != TL_ONNX_ABSENT) {
+        node = &importer->model->nodes.at[node->guard.gate];
+        if (node->input_count && !tl_onnx_is_set(&importer->slots[node->outputs[0]]))
+            return false;
+    }
+    return true;
+}
+
 static void diagnose(void *state)
 {
     diagnosis *d = state;
@@ -202,12 +213,12 @@ static void diagnose(void *state)
     tl_begin_assuming(importer->cx);
     for (int i = 0; i < model->order.count; i++) {
         const tl_onnx_node *node = model->order.at[i];
-        tl_onnx_reach reach = tl_onnx_reach_of(importer, node);
-        if (reach == TL_ONNX_NEVER)
+        if (tl_onnx_reach_of(importer, node) == TL_ONNX_NEVER)
             continue;
+        bool is_certain = is_compiled(importer, node);
         if (!node->rule)
-            note_unsupported(d, node, reach == TL_ONNX_SURELY);
-        examine(d, node, reach == TL_ONNX_SURELY);
+            note_unsupported(d, node, is_certain);
+        examine(d, node, is_certain);
     }
     for (int i = 0; i < model->outputs.count; i++)
         try_step(d, declare_output, i, true);
