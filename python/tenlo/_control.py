@@ -1,5 +1,7 @@
 """Loops, branches and sizes that depend on data: the functions of tenlo/control.h."""
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 from collections.abc import Callable, Iterator, Sequence

@@ -136,3 +136,17 @@ def test_ctrl_c_stops_an_endless_loop():
             program(np.array(1, np.int32))
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+def test_an_if_that_chooses_a_rank_asks_for_fixed_sizes():
+    torch = pytest.importorskip("torch")
+
+    class Squeeze(torch.nn.Module):
+        def forward(self, x):
+            return x.squeeze(1)
+
+    file = io.BytesIO()
+    torch.onnx.export(Squeeze(), (torch.ones(2, 1),), file, dynamo=False, input_names=["x"], dynamic_axes={"x": {1: "n"}})
+    with pytest.raises(tenlo.UnsupportedError, match="fix that dimension first"):
+        tenlo.load_onnx(file.getvalue())
+    assert tenlo.load_onnx(file.getvalue(), sizes={"n": 1}).compile()(np.ones((2, 1), np.float32)).shape == (2,)

@@ -23,9 +23,7 @@ static tl_tensor *gate(tl_onnx_call *call)
         is_one &= shape.at[d] == 1;
     if (!is_one)
         tl_onnx_refuse(call, TL_ERR_TYPE, "the condition must be one bool");
-    /* The branches of a test on sizes often differ in rank, so the sizes are better fixed. */
-    const tl_onnx_slot *condition = tl_onnx_slot_arg(call, 0);
-    if (condition->known || !tl_depends_on_run(call->cx, condition->tensor))
+    if (tl_onnx_slot_arg(call, 0)->known)
         return tl_onnx_known_result(call, tl_onnx_known_arg(call, 0));
     own->tensor = tl_onnx_scalar_arg(call, 0);
     return NULL;
@@ -42,8 +40,18 @@ static void build_arm(void *state, tl_context *cx, bool condition, tl_tensor **v
 static tl_tensor *join_branches(tl_onnx_call *call)
 {
     if (!tl_onnx_slot_arg(call, 0)->known) {
+        bool is_about_sizes = !tl_depends_on_run(call->cx, tl_onnx_arg(call, 0));
         tl_branch(call->cx, tl_onnx_arg(call, 0), build_arm, call, call->output_count,
                   call->results);
+        /* The branches of a test on sizes often differ in rank, or suit only some sizes. */
+        if (call->cx->status && is_about_sizes) {
+            const char *cause = tl_format(call->arena, "%s", tl_last_error());
+            call->cx->status = TL_OK;
+            tl_onnx_refuse(
+                call, TL_ERR_UNSUPPORTED,
+                "the condition depends on a symbolic dimension: fix that dimension first (%s)",
+                cause);
+        }
         return call->results[0];
     }
     bool taken = *(const uint8_t *)tl_onnx_known_arg(call, 0)->data;
