@@ -44,6 +44,7 @@ tenlo_add_sources(
   support
   ir/core ir/index ir/scalar ir/loop ir/target ir/print ir/verify ir/interpret
   frontend/dsl frontend/composite frontend/notation
+  lowering/gradient
   lowering/rules lowering/graph lowering/graph/quantized lowering/analysis lowering/fusion lowering/schedule
   lowering/strategy lowering/strategy/cpu lowering/strategy/gpu
   lowering/loops lowering/loops/cpu lowering/loops/gpu

@@ -2,6 +2,7 @@
 #include "frontend/dsl/builder.h"
 
 #include <math.h>
+#include <tenlo/grad.h>
 #include <tenlo/ops.h>
 
 enum { MAX_SOURCES = 4 }; /* operands and attributes of one op */
@@ -115,12 +116,13 @@ static bool is_literal(const tl_node *x, double value)
     return x->op == TL_IR_LITERAL && tl_literal_value(x) == value;
 }
 
-/* An infinite bound is dropped, so that it serves for integers too. */
+/* An infinite bound is dropped, so that it serves for integers too. Floats keep it, since the
+ * gradient of a clamp at its bound is not that of a maximum. */
 static tl_node *build_clamp(tl_request *r)
 {
     tl_node *x = r->inputs.at[0], *low = r->inputs.at[1], *high = r->inputs.at[2];
     bool has_low = !is_literal(low, -INFINITY), has_high = !is_literal(high, INFINITY);
-    if (has_low && has_high)
+    if ((has_low && has_high) || tl_is_float(x->type))
         return build_map(r);
     tl_list operands = TL_LIST(x, has_low ? low : has_high ? high : x);
     tl_type type = tl_common_type(r, operands);

@@ -1,4 +1,5 @@
-/* Where inputs and outputs lie in memory: with strides, or in each other's place. */
+/* Inputs and outputs by their numbers, and where they lie in memory:
+ * with strides, or in each other's place. */
 #include "frontend/dsl/builder.h"
 
 static tl_node *stride_node(tl_request *r, tl_extent stride)
@@ -14,6 +15,22 @@ static tl_node *port_at(tl_request *r, bool is_output, int which)
         tl_refuse(r, TL_ERR_ARGUMENT, "there is no %s %d: the context has %d",
                   is_output ? "output" : "input", which, ports.count);
     return ports.at[which];
+}
+
+static tl_node *query_port(tl_request *r)
+{
+    return port_at(r, r->keep, (int)r->integer);
+}
+
+tl_tensor *tl_input_tensor(tl_context *cx, int input)
+{
+    return tl_build(cx, query_port, (tl_request){.name = "input_tensor", .integer = input});
+}
+
+tl_tensor *tl_output_tensor(tl_context *cx, int output)
+{
+    return tl_build(cx, query_port,
+                    (tl_request){.name = "output_tensor", .keep = true, .integer = output});
 }
 
 static void set_strides(tl_request *r, bool is_output, int which)

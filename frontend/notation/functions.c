@@ -4,6 +4,7 @@
 #include "support/text.h"
 
 #include <math.h>
+#include <tenlo/grad.h>
 #include <tenlo/ops.h>
 
 /* ---- Numbers ----

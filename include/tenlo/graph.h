@@ -84,6 +84,9 @@ TL_API void tl_output(tl_context *cx, const char *name, tl_tensor *value);
 /* How many have been declared so far, whether by those calls, by a text or by a model. */
 TL_API int tl_input_count(const tl_context *cx);
 TL_API int tl_output_count(const tl_context *cx);
+/* Their tensors, by number, for building on what a text or a model has declared. */
+TL_API tl_tensor *tl_input_tensor(tl_context *cx, int input);
+TL_API tl_tensor *tl_output_tensor(tl_context *cx, int output);
 
 /* Makes later compiles read an input or write an output in place, with these strides: one per axis,
  * in elements. A stride is an extent or a negative number. TL_NONE makes the tensor dense again.

@@ -22,6 +22,7 @@
 #include <tenlo/collective.h>
 #include <tenlo/control.h>
 #include <tenlo/expr.h>
+#include <tenlo/grad.h>
 #include <tenlo/graph.h>
 #include <tenlo/host.h>
 #include <tenlo/notation.h>

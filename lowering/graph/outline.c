@@ -23,6 +23,12 @@ static tl_node *outline(tl_ir *ir, tl_node *node, void *state)
                : node;
 }
 
+tl_node *tl_outline_folds_in(tl_ir *ir, tl_node *compute, tl_node *value)
+{
+    tl_rewriter outliner = {.before = tl_ir_keep_tensors, .after = outline, .state = compute};
+    return tl_ir_rewrite(ir, value, outliner);
+}
+
 static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)
 {
     (void)state;
@@ -39,8 +45,7 @@ static tl_node *prepare(tl_ir *ir, tl_node *node, void *state)
     TL_EACH(range, ranges)
         if (tl_ix_is_fixed(range))
             element = tl_ir_substitute(ir, element, TL_LIST(range), TL_LIST(tl_ix(ir, 0)));
-    tl_rewriter outliner = {.before = tl_ir_keep_tensors, .after = outline, .state = node};
-    return tl_ir_compute(ir, node->data, ranges, tl_ir_rewrite(ir, element, outliner));
+    return tl_ir_compute(ir, node->data, ranges, tl_outline_folds_in(ir, node, element));
 }
 
 tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors)

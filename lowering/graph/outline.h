@@ -7,6 +7,8 @@
 /* Gives each fold a tensor of its own, so that an element is either one fold or has none. Also
  * sets ranges of extent 1 to 0, and folds the tensors that hold a single known value. */
 tl_node *tl_outline_folds(tl_ir *ir, tl_node *tensors);
+/* Just the first of those, for a part of a COMPUTE's element. */
+tl_node *tl_outline_folds_in(tl_ir *ir, tl_node *compute, tl_node *value);
 
 /* The other way: a READ of a COMPUTE becomes its element there, or zero outside. */
 tl_node *tl_inline_read(tl_ir *ir, tl_node *read);

@@ -28,7 +28,7 @@ static tl_node *decay(tl_ir *ir, tl_node *x)
 
 /* ---- Arithmetic ---- */
 
-static tl_node *lower_cast(tl_ir *ir, tl_node *const *x)
+static tl_node *lower_first(tl_ir *ir, tl_node *const *x)
 {
     (void)ir;
     return x[0];
@@ -377,7 +377,9 @@ static const struct {
     [TL_OP_SHIFT_RIGHT] = {.opcode = TL_IR_SHR},
     [TL_OP_WHERE] = {.function = lower_where, .keeps_types = true},
     [TL_OP_MASKED_FILL] = {.function = lower_where, .keeps_types = true},
-    [TL_OP_CAST] = {.function = lower_cast, .keeps_types = true},
+    [TL_OP_CAST] = {.function = lower_first, .keeps_types = true},
+    [TL_OP_STOP_GRAD] = {.function = lower_first, .keeps_types = true},
+    [TL_OP_WITH_GRAD] = {.function = lower_first, .keeps_types = true},
 
     [TL_OP_RELU] = {.function = lower_relu},
     [TL_OP_RELU6] = {.function = lower_relu6},

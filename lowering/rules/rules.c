@@ -56,6 +56,22 @@ static tl_call call_of(const tl_node *node, const tl_target *target)
                      tl_call_attributes(node), target};
 }
 
+tl_node *tl_decompose(tl_context *cx, const tl_node *node, const tl_target *target)
+{
+    if (node->arg >= TL_OP_COUNT)
+        return cx->definitions.at[node->arg - TL_OP_COUNT];
+    tl_call call = call_of(node, target);
+    if (call.op == TL_OP_BY_DEVICE)
+        return call.inputs.at[target && target->is_gpu];
+    return rules[call.op].composite ? rules[call.op].composite(cx, &call) : NULL;
+}
+
+tl_node *tl_element_by_rule(tl_ir *ir, const tl_node *node, tl_list at)
+{
+    tl_call call = call_of(node, NULL);
+    return rules[call.op].element ? rules[call.op].element(ir, &call, at) : NULL;
+}
+
 typedef struct lowering {
     tl_context *cx;
     tl_graph graph;
@@ -66,15 +82,7 @@ static tl_node *decompose(tl_ir *ir, tl_node *node, void *state)
 {
     (void)ir;
     const lowering *l = state;
-    tl_context *cx = l->cx;
-    if (node->op != TL_IR_CALL)
-        return NULL;
-    if (node->arg >= TL_OP_COUNT)
-        return cx->definitions.at[node->arg - TL_OP_COUNT];
-    tl_call call = call_of(node, l->target);
-    if (call.op == TL_OP_BY_DEVICE)
-        return call.inputs.at[l->target && l->target->is_gpu];
-    return rules[call.op].composite ? rules[call.op].composite(cx, &call) : NULL;
+    return node->op == TL_IR_CALL ? tl_decompose(l->cx, node, l->target) : NULL;
 }
 
 static tl_node *apply_rule(tl_ir *ir, tl_node *node, void *state)

@@ -1,0 +1,147 @@
+/* The adjoint of a read is a sum over the iterations that read an element. Where those can be
+ * worked out from the element's position it is a gather, and otherwise a scatter. */
+#include "ir/core/walk.h"
+#include "lowering/gradient/gradient.h"
+#include "lowering/gradient/invert.h"
+#include "lowering/graph/outline.h"
+
+static bool depends_on_any(const tl_node *node, tl_list ranges)
+{
+    TL_EACH(range, ranges)
+        if (tl_depends_on(node, range))
+            return true;
+    return false;
+}
+
+/* The READ that a factor is, but for a cast; or NULL. */
+static tl_node *read_in(tl_node *factor)
+{
+    tl_node *inner = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
+    return inner->op == TL_IR_READ ? inner : NULL;
+}
+
+static bool is_zero_unless(tl_ir *ir, tl_node *factor, const tl_node *condition)
+{
+    tl_node *read = read_in(factor);
+    tl_list position = read ? tl_read_position(read) : TL_NO_NODES;
+    for (int axis = 0; axis < position.count; axis++)
+        if (condition == tl_ix_le(ir, tl_ix(ir, 0), position.at[axis]) ||
+            condition == tl_ix_lt(ir, position.at[axis], tl_dims(tl_read_tensor(read)).at[axis]))
+            return true;
+    return false;
+}
+
+static tl_node *masked(tl_ir *ir, tl_node *term, tl_list conditions)
+{
+    tl_node *all = tl_ir_bool(ir, true);
+    TL_EACH(condition, conditions)
+        if (!is_zero_unless(ir, term, condition))
+            all = tl_ir_and(ir, all, condition);
+    return zero_unless(ir, all, term);
+}
+
+static bool has_ranges_of(const tl_node *factor, const tl_node *condition)
+{
+    TL_EACH(range, condition->free)
+        if (!tl_depends_on(factor, range))
+            return false;
+    return true;
+}
+
+/* A product of two reads stays a product, which makes its sum a contraction. */
+static tl_node *masked_term(tl_ir *ir, tl_node *term, tl_list conditions)
+{
+    if (term->op != TL_IR_MUL || !read_in(tl_left(term)) || !read_in(tl_right(term)))
+        return masked(ir, term, conditions);
+    tl_nodes sides[2] = {{0}};
+    TL_EACH(condition, conditions)
+        if (!is_zero_unless(ir, tl_left(term), condition) &&
+            !is_zero_unless(ir, tl_right(term), condition))
+            TL_PUSH(&ir->arena, &sides[!has_ranges_of(tl_left(term), condition)], condition);
+    return multiply(ir, masked(ir, tl_left(term), TL_ITEMS(sides[0])),
+                    masked(ir, tl_right(term), TL_ITEMS(sides[1])));
+}
+
+/* A part of the form  (i + c) % d,  for numbers c and d; or NULL. */
+static tl_node *phase_of(tl_ir *ir, tl_list parts, tl_node *i)
+{
+    TL_EACH(part, parts)
+        if (part->op == TL_IR_FLOORMOD && tl_is_const(tl_divisor(part)) &&
+            tl_divisor(part)->arg <= tl_extent_of(i)->hi &&
+            tl_is_const(tl_ix_sub(ir, tl_dividend(part), i)) && tl_dividend(part)->lo >= 0)
+            return part;
+    return NULL;
+}
+
+/* A sum as a read of a tensor in which each phase of a stride, and each group, has an axis of its
+ * own. Every index in that tensor's element is then affine, as in the forward convolution. */
+static tl_node *by_phases(tl_ir *ir, tl_list at, tl_node *sum)
+{
+    tl_nodes parts = tl_ir_postorder(ir, sum, tl_ir_outside_tensors, NULL);
+    tl_nodes axes = {0}, position = {0};
+    TL_EACH(i, at) {
+        tl_node *phase = phase_of(ir, TL_ITEMS(parts), i);
+        if (!phase || axes.count + at.count - tl_list_find(at, i) >= TL_MAX_RANK) {
+            TL_PUSH(&ir->arena, &axes, i);
+            TL_PUSH(&ir->arena, &position, i);
+            continue;
+        }
+        tl_node *d = tl_divisor(phase), *shift = tl_ix_sub(ir, tl_dividend(phase), i);
+        tl_node *q =
+            tl_ir_range(ir, "i", tl_ix_div_up(ir, tl_ix_add(ir, tl_extent_of(i), shift), d));
+        tl_node *r = tl_ir_range(ir, "i", d);
+        tl_node *whole = tl_ix_sub(ir, tl_ix_add(ir, tl_ix_mul(ir, d, q), r), shift);
+        sum = tl_ir_substitute(ir, sum, TL_LIST(i), TL_LIST(whole));
+        TL_PUSH(&ir->arena, &axes, q);
+        TL_PUSH(&ir->arena, &position, tl_ix_div(ir, tl_dividend(phase), d));
+        TL_PUSH(&ir->arena, &axes, r);
+        TL_PUSH(&ir->arena, &position, phase);
+    }
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    if (axes.count == at.count)
+        return sum;
+    return tl_ir_substitute(ir, tl_outline(ir, TL_ADJOINT, TL_ITEMS(axes), sum), TL_ITEMS(axes),
+                            TL_ITEMS(position));
+}
+
+static tl_node *gather(tl_ir *ir, tl_list ranges, tl_node *g, tl_list at, tl_preimage from)
+{
+    tl_nodes inner = {0}, outer = {0};
+    TL_EACH(condition, from.conditions)
+        TL_PUSH(&ir->arena, depends_on_any(condition, from.summed) ? &inner : &outer, condition);
+    tl_node *value = tl_ir_substitute(ir, g, ranges, from.values);
+    if (from.summed.count) {
+        value = tl_ir_reduce(ir, TL_SUM, from.summed, masked_term(ir, value, TL_ITEMS(inner)));
+        value = by_phases(ir, at, value);
+    }
+    return masked(ir, value, TL_ITEMS(outer));
+}
+
+/* An update goes in order, so its sums do not depend on the number of threads. */
+static tl_node *scatter(tl_ir *ir, tl_list ranges, tl_node *read, tl_node *g)
+{
+    tl_nodes moving = {0}, summed = {0};
+    TL_EACH(range, ranges)
+        TL_PUSH(&ir->arena, tl_depends_on(read, range) ? &moving : &summed, range);
+    if (summed.count)
+        g = tl_outline(ir, TL_ADJOINT, TL_ITEMS(moving),
+                       tl_ir_reduce(ir, TL_SUM, TL_ITEMS(summed), g));
+    tl_node *zeros = tl_filled(ir, tl_dims(tl_read_tensor(read)), like(ir, g, 0));
+    tl_node *so_far = tl_ir_read(ir, tl_ir_self(ir, zeros), tl_read_position(read));
+    return tl_ir_update(ir, TL_ADJOINT, zeros, TL_ITEMS(moving), tl_read_position(read),
+                        add(ir, so_far, g));
+}
+
+tl_node *tl_read_adjoint(tl_ir *ir, tl_list ranges, tl_node *read, tl_node *g)
+{
+    tl_list at = tl_ir_ranges(ir, tl_dims(tl_read_tensor(read)));
+    tl_preimages preimages = {0};
+    if (!tl_invert(ir, ranges, tl_read_position(read), at, &preimages))
+        return scatter(ir, ranges, read, g);
+    tl_node *sum = like(ir, g, 0);
+    for (int i = 0; i < preimages.count; i++) {
+        tl_node *part = gather(ir, ranges, g, at, preimages.at[i]);
+        sum = i ? add(ir, sum, part) : part;
+    }
+    return tl_ir_compute(ir, TL_ADJOINT, at, sum);
+}
