@@ -8,7 +8,8 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/estimate.h"
 
-enum { MOST_STEPS = 1024, MOST_PREIMAGES = 81 };
+/* Enough for a mirrored or clamped window in four dimensions. */
+enum { MOST_STEPS = 2048, MOST_NEW_LIMITS = 48, MOST_PREIMAGES = 81 };
 
 /* Its lists are never changed in place, so a copy is a problem of its own. */
 typedef struct problem {
@@ -312,7 +313,8 @@ bool tl_invert(tl_ir *ir, tl_list ranges, tl_list position, tl_list at, tl_preim
         problem s = pending.at[--pending.count];
         if (!s.equations.count)
             record(ir, s, ranges.count, found);
-        else if (steps > MOST_STEPS || found->count >= MOST_PREIMAGES || !advance(ir, s, &pending))
+        else if (steps > MOST_STEPS || s.values.count > ranges.count + MOST_NEW_LIMITS ||
+                 found->count >= MOST_PREIMAGES || !advance(ir, s, &pending))
             return false;
     }
     TL_VEC_RELEASE(&ir->arena, &pending);

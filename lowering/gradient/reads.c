@@ -92,10 +92,12 @@ static tl_node *by_phases(tl_ir *ir, tl_list at, tl_node *sum)
         tl_node *r = tl_ir_range(ir, "i", d);
         tl_node *whole = tl_ix_sub(ir, tl_ix_add(ir, tl_ix_mul(ir, d, q), r), shift);
         sum = tl_ir_substitute(ir, sum, TL_LIST(i), TL_LIST(whole));
-        TL_PUSH(&ir->arena, &axes, q);
-        TL_PUSH(&ir->arena, &position, tl_ix_div(ir, tl_dividend(phase), d));
-        TL_PUSH(&ir->arena, &axes, r);
-        TL_PUSH(&ir->arena, &position, phase);
+        tl_node *pair[] = {q, r}, *digits[] = {tl_ix_div(ir, tl_dividend(phase), d), phase};
+        /* The longer axis goes last, where it gives vectors. */
+        for (int k = 0, swaps = d->arg < tl_extent_of(q)->hi; k < 2; k++) {
+            TL_PUSH(&ir->arena, &axes, pair[k ^ swaps]);
+            TL_PUSH(&ir->arena, &position, digits[k ^ swaps]);
+        }
     }
     TL_VEC_RELEASE(&ir->arena, &parts);
     if (axes.count == at.count)
