@@ -26,7 +26,8 @@ static tl_tensor *scan_blocks(tl_context *cx, tl_tensor *x, tl_extent count, tl_
         tl_fold(cx, TL_MAX, TL_LIST(k), tl_where(cx, counts, term, tl_float(cx, -INFINITY)));
     tl_list all = TL_LIST(row, block, i);
     tl_tensor *shift = tl_shared(cx, all, shift_for(cx, top));
-    term = tl_where(cx, counts, tl_exp(cx, tl_sub(cx, term, shift)), tl_int(cx, 0));
+    /* A later term is left out before it can overflow, which would spoil the gradient. */
+    term = tl_exp(cx, tl_where(cx, counts, tl_sub(cx, term, shift), tl_float(cx, -INFINITY)));
     return tl_compute(cx, all,
                       tl_add(cx, shift, tl_log(cx, tl_fold(cx, TL_SUM, TL_LIST(k), term))));
 }

@@ -1,5 +1,7 @@
 #include "frontend/composite/sample.h"
 
+#include <math.h>
+
 #include "frontend/composite/steps.h"
 #include "ir/core/node.h"
 
@@ -61,9 +63,11 @@ tl_tensor *tl_sample(tl_context *cx, tl_tensor *image, tl_list coordinates, tl_s
         tl_tensor *step = tl_sub(cx, tap, tl_int(cx, sampler == TL_SAMPLE_CUBIC));
         from.at[2 + d] = per_tap(cx, pixel_at(cx, whole, step, length, outside), tap, &point);
         /* An infinite coordinate has no fraction. */
-        tl_tensor *fraction =
-            tl_where(cx, tl_eq(cx, x, whole), tl_int(cx, 0), tl_sub(cx, x, whole));
-        tl_tensor *distance = tl_abs(cx, tl_sub(cx, fraction, step));
+        tl_tensor *fraction = tl_where(cx, tl_eq(cx, tl_abs(cx, x), tl_float(cx, INFINITY)),
+                                       tl_int(cx, 0), tl_sub(cx, x, whole));
+        /* Not by tl_abs, whose gradient would vanish at a whole coordinate. */
+        tl_tensor *distance = tl_where(cx, tl_le(cx, step, tl_int(cx, 0)),
+                                       tl_sub(cx, fraction, step), tl_sub(cx, step, fraction));
         tl_tensor *share = sampler == TL_SAMPLE_CUBIC ? cubic_weight(cx, distance)
                                                       : tl_sub(cx, tl_int(cx, 1), distance);
         share = per_tap(cx, tl_cast(cx, share, tl_dtype_of(image)), tap, &point);

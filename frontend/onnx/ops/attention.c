@@ -142,8 +142,11 @@ static tl_tensor *attention(tl_onnx_call *call)
         tl_onnx_refuse(call, TL_ERR_ARGUMENT, "qk_matmul_output_mode cannot be %" PRId64, shown);
     tl_onnx_set_result(call, SCORES_OUTPUT,
                        tl_cast(cx, stages[shown], tl_onnx_arg_dtype(call, QUERY)));
-    tl_tensor *y = tl_weigh_values(cx, weights, value);
-    return like_first_arg(call, zero_hidden_rows(cx, sees_any, y));
+    tl_tensor *y = zero_hidden_rows(cx, sees_any, tl_weigh_values(cx, weights, value));
+    /* The weights of a hidden row are NaN, which must not reach the gradient of the value. */
+    if (sees_any)
+        y = tl_with_grad(cx, y, tl_weigh_values(cx, stages[WEIGHTS], value));
+    return like_first_arg(call, y);
 }
 
 /* ---- Rotary embedding ---- */
