@@ -47,6 +47,8 @@ tenlo_add_emulated_test(control_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:1 $<TARGET_FILE:control_test>)
 tenlo_add_emulated_test(stencil_emulated_test
                         env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=0:8 $<TARGET_FILE:stencil_test>)
+tenlo_add_emulated_test(gradient_emulated_test env TENLO_TEST_DEVICE=cuda TENLO_SEEDS=1:1
+                        $<TARGET_FILE:gradient_test> symbolic_sizes)
 target_link_options(cache_test PRIVATE LINKER:--wrap=write) # to fill the disk
 
 file(GLOB generator CONFIGURE_DEPENDS random_graph/*.c)

@@ -84,6 +84,29 @@ static void ports_and_operators_are_listed(void **state)
     tl_onnx_free(model);
 }
 
+static void an_imported_model_has_gradients(void **state)
+{
+    (void)state;
+    tl_onnx_model *model = load("scale/model.onnx");
+    tl_context *cx = tl_context_create();
+    OK(tl_onnx_import(model, cx));
+    tl_onnx_free(model);
+    tl_tensor *y = tl_output_tensor(cx, 0), *gradient;
+    OK(tl_grad(cx, y, tl_float(cx, 2), TL_LIST(tl_input_tensor(cx, 2)), &gradient));
+    tl_output(cx, "gradient", gradient);
+    tl_program *program;
+    OK(tl_compile(cx, TL_OPTIONS(.device = TL_DEVICE_REFERENCE), &program));
+    tl_context_free(cx);
+
+    const float x[] = {1, 2, 3, 4}, factor[] = {2, -1};
+    float values[4], slopes[2];
+    int64_t shape[2], sizes[] = {2, 1};
+    OK(tl_run_with(program, (const void *[]){x, x, factor}, (void *[]){values, shape, slopes},
+                   TL_RUN_OPTIONS(.symbols = sizes)));
+    assert_true(slopes[0] == 8 && slopes[1] == 12);
+    tl_program_free(program);
+}
+
 static void one_program_serves_every_size_of_an_open_dimension(void **state)
 {
     (void)state;
@@ -383,6 +406,7 @@ static void mistakes_are_reported(void **state)
 
 static const struct CMUnitTest tests[] = {
     cmocka_unit_test(ports_and_operators_are_listed),
+    cmocka_unit_test(an_imported_model_has_gradients),
     cmocka_unit_test(one_program_serves_every_size_of_an_open_dimension),
     cmocka_unit_test(a_model_in_memory_is_copied),
     cmocka_unit_test(an_input_that_decides_a_shape_must_be_bound),
