@@ -24,6 +24,7 @@ from tenlo._errors import (
     ShapeError,
     UnsupportedError,
 )
+from tenlo._grad import grad, stop_grad, with_grad
 from tenlo._graph import Graph, Tensor
 from tenlo._onnx import load_onnx
 from tenlo._ops import *  # noqa: F403
@@ -61,8 +62,11 @@ __all__ = [
     "branch",
     "computed_extent",
     "get_available_providers",
+    "grad",
     "load_onnx",
     "loop",
+    "stop_grad",
+    "with_grad",
 ]
 __all__ += _ops.__all__
 

@@ -85,6 +85,16 @@ class Graph:
                 self._call("set_output_in_place", None, "ii", number, updated)
                 self._updated_inputs[number] = updated
 
+    def input_tensor(self, number: int) -> Tensor:
+        """An input that is declared already, as those of an imported model are."""
+        x = self._build("input_tensor", "i", number)
+        self._input_numbers[x._handle.value] = number
+        return x
+
+    def output_tensor(self, number: int) -> Tensor:
+        """The same for an output."""
+        return self._build("output_tensor", "i", number)
+
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles the outputs so far. The program does not depend on the graph."""
         handle = c_void_p()
