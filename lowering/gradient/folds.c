@@ -1,5 +1,4 @@
 /* The derivative of a fold with respect to one of its elements. */
-#include "ir/core/walk.h"
 #include "lowering/gradient/gradient.h"
 #include "lowering/graph/outline.h"
 
@@ -28,17 +27,6 @@ static tl_node *other_factors(const fold *f)
     return tl_ir_select(
         ir, with_number(ir, TL_IR_EQ, other_count, 0), rest,
         zero_unless(ir, equals(ir, other_count, one), multiply(ir, rest, other_zero)));
-}
-
-static bool does_arithmetic(tl_ir *ir, tl_node *element)
-{
-    tl_nodes parts = tl_ir_postorder(ir, element, tl_ir_outside_tensors, NULL);
-    bool found = false;
-    TL_EACH(part, TL_ITEMS(parts))
-        found |= tl_is_float(part->type) && !tl_is_tensor(part) && !tl_is_const(part) &&
-                 part->op != TL_IR_READ && tl_class_of(part) != TL_CLASS_CONVERT;
-    TL_VEC_RELEASE(&ir->arena, &parts);
-    return found;
 }
 
 static tl_node *to_first_winner(const fold *f, tl_node *wins, tl_node *g)
@@ -70,13 +58,12 @@ tl_node *tl_fold_adjoint(tl_ir *ir, tl_node *tensor, tl_node *definition, tl_nod
         return multiply(ir, g, other_factors(&f));
     TL_ASSERT(&ir->arena, merge == TL_IR_MAX || merge == TL_IR_MIN);
 
-    /* Arithmetic that is done twice may round differently, and then no element would win. */
-    bool is_exact = !does_arithmetic(ir, f.element);
-    if (!is_exact)
-        f.element = tl_outline(ir, TL_ADJOINT, tl_ir_concat(ir, f.at, f.over), f.element);
-    tl_node *extreme = is_exact && tensor->type == pick->type
+    /* A host's element may hold a sum, which could round differently in the forward pass. No
+     * element would then equal that pass's extreme. */
+    bool is_builtin = tensor->op == TL_IR_CALL;
+    tl_node *extreme = is_builtin && tensor->type == pick->type
                            ? tl_ir_read(ir, tensor, f.at)
                            : reduced(&f, merge == TL_IR_MAX ? TL_MAX : TL_MIN, f.element);
-    bool is_pool = tensor->op == TL_IR_CALL && tensor->arg == TL_OP_MAX_POOL;
+    bool is_pool = is_builtin && tensor->arg == TL_OP_MAX_POOL;
     return (is_pool ? to_first_winner : among_winners)(&f, attains(ir, f.element, extreme), g);
 }

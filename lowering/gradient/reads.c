@@ -54,10 +54,12 @@ static tl_node *masked_term(tl_ir *ir, tl_node *term, tl_list conditions)
     if (term->op != TL_IR_MUL || !read_in(tl_left(term)) || !read_in(tl_right(term)))
         return masked(ir, term, conditions);
     tl_nodes sides[2] = {{0}};
-    TL_EACH(condition, conditions)
+    TL_EACH(condition, conditions) {
+        tl_nodes *side = &sides[!has_ranges_of(tl_left(term), condition)];
         if (!is_zero_unless(ir, tl_left(term), condition) &&
             !is_zero_unless(ir, tl_right(term), condition))
-            TL_PUSH(&ir->arena, &sides[!has_ranges_of(tl_left(term), condition)], condition);
+            TL_PUSH(&ir->arena, side, condition);
+    }
     return multiply(ir, masked(ir, tl_left(term), TL_ITEMS(sides[0])),
                     masked(ir, tl_right(term), TL_ITEMS(sides[1])));
 }
@@ -109,8 +111,10 @@ static tl_node *by_phases(tl_ir *ir, tl_list at, tl_node *sum)
 static tl_node *gather(tl_ir *ir, tl_list ranges, tl_node *g, tl_list at, tl_preimage from)
 {
     tl_nodes inner = {0}, outer = {0};
-    TL_EACH(condition, from.conditions)
-        TL_PUSH(&ir->arena, depends_on_any(condition, from.summed) ? &inner : &outer, condition);
+    TL_EACH(condition, from.conditions) {
+        tl_nodes *kind = depends_on_any(condition, from.summed) ? &inner : &outer;
+        TL_PUSH(&ir->arena, kind, condition);
+    }
     tl_node *value = tl_ir_substitute(ir, g, ranges, from.values);
     if (from.summed.count) {
         value = tl_ir_reduce(ir, TL_SUM, from.summed, masked_term(ir, value, TL_ITEMS(inner)));
@@ -123,8 +127,10 @@ static tl_node *gather(tl_ir *ir, tl_list ranges, tl_node *g, tl_list at, tl_pre
 static tl_node *scatter(tl_ir *ir, tl_list ranges, tl_node *read, tl_node *g)
 {
     tl_nodes moving = {0}, summed = {0};
-    TL_EACH(range, ranges)
-        TL_PUSH(&ir->arena, tl_depends_on(read, range) ? &moving : &summed, range);
+    TL_EACH(range, ranges) {
+        tl_nodes *kind = tl_depends_on(read, range) ? &moving : &summed;
+        TL_PUSH(&ir->arena, kind, range);
+    }
     if (summed.count)
         g = tl_outline(ir, TL_ADJOINT, TL_ITEMS(moving),
                        tl_ir_reduce(ir, TL_SUM, TL_ITEMS(summed), g));
