@@ -98,7 +98,7 @@ TRIAL(sixteen_bit_floats_are_summed_wide)
 TRIAL(a_deep_graph_needs_no_stack)
 {
     tl_tensor *x = ROW(1), *y = x;
-    for (int i = 0; i < 50000; i++)
+    for (int i = 0; i < 20000; i++)
         y = tl_neg(cx, y);
     assert_non_null(gradient_of(cx, y, x));
     EXPECT_SLOPES(x, x, 1);

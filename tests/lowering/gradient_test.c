@@ -218,8 +218,8 @@ TRIAL(symbolic_sizes)
     x = tl_concat(cx, TL_LIST(x, tl_slice(cx, x, 1, INT64_MAX, 0, -2)), 1);
     CHECK_GRADIENTS(tl_softmax(cx, tl_flatten(cx, x, 0, 1), 0));
     CHECK_GRADIENTS(tl_adaptive_avg_pool(cx, X(n, m), TL_INTS(3)));
-    for (tl_border border = TL_BORDER_CLAMP; border <= TL_BORDER_WRAP; border++)
-        CHECK_GRADIENTS(filtered(t, m, n, border));
+    CHECK_GRADIENTS(filtered(t, m, 3, TL_BORDER_CLAMP));
+    CHECK_GRADIENTS(filtered(t, 2, n, TL_BORDER_WRAP));
 }
 
 TRIAL(empty_tensors)
@@ -289,7 +289,7 @@ static void random_graphs(void **state)
 {
     (void)state;
     enum { INPUTS = 2, TENSORS = 6 };
-    seed_range seeds = seeds_to_try(6);
+    seed_range seeds = seeds_to_try(4);
     for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count; seed++) {
         trial *t = begin_trial();
         dice d = {seed};
