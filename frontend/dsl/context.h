@@ -23,6 +23,7 @@ struct tl_context {
     tl_strings output_names, requirement_messages;
     tl_checks checks;
     tl_controls controls;
+    tl_controls all_controls;          /* those of bodies too */
     int control_count, control_depth;  /* of those in bodies too */
     TL_VEC(tl_interval) closed_bodies; /* the serial numbers of the nodes that each has made */
     tl_map checked;     /* its keys are the TUPLEs of indices and an extent that have a check */

@@ -40,6 +40,7 @@ static void add_control(tl_request *r, tl_control control)
     tl_control *kept = TL_NEW(&r->ir->arena, tl_control, 1);
     *kept = control;
     TL_PUSH(&r->ir->arena, &r->cx->controls, kept);
+    TL_PUSH(&r->ir->arena, &r->cx->all_controls, kept);
 }
 
 static tl_node *as_tensor(tl_request *r, tl_node *x)

@@ -1,4 +1,5 @@
 /* Lists the tensors from the xs up to y, and then hands adjoints back down that list. */
+#include "frontend/dsl/context.h"
 #include "ir/core/walk.h"
 #include "lowering/gradient/gradient.h"
 
@@ -49,6 +50,25 @@ static step step_of_call(const tl_backward *b, tl_node *call)
     return simpler ? step_from(b->ir, call, SAME, TL_LIST(simpler)) : step_by_elements(b->ir, call);
 }
 
+/* The result of a loop or a branch depends on all that goes into it. A loop's state is a leaf. */
+static step step_of_variable(const tl_backward *b, tl_node *variable)
+{
+    for (int i = 0; i < b->cx->all_controls.count; i++) {
+        const tl_control *control = b->cx->all_controls.at[i];
+        bool is_result = false;
+        TL_EACH(result, TL_ITEMS(control->results))
+            is_result |= result->arg == variable->arg;
+        if (!is_result)
+            continue;
+        step s = step_from(b->ir, variable, NO_GRADIENT, TL_ITEMS(control->initial));
+        for (int k = 0; k < tl_body_count(control); k++)
+            TL_EACH(argument, TL_ITEMS(control->bodies[k].arguments))
+                TL_PUSH(&b->ir->arena, &s.sources, argument);
+        return s;
+    }
+    return (step){.tensor = variable, .kind = LEAF};
+}
+
 /* A tensor that is older than every x cannot depend on one. */
 static step step_of(const tl_backward *b, tl_node *tensor, uint32_t oldest)
 {
@@ -63,6 +83,7 @@ static step step_of(const tl_backward *b, tl_node *tensor, uint32_t oldest)
                          TL_LIST(tl_update_start(tensor), tl_scattered_values(ir, tensor)));
     case TL_IR_COLLECTIVE:
         return step_from(ir, tensor, NO_GRADIENT, TL_LIST(tl_collective_source(tensor)));
+    case TL_IR_VARIABLE: return step_of_variable(b, tensor);
     default: return (step){.tensor = tensor, .kind = LEAF};
     }
 }

@@ -172,6 +172,33 @@ static tl_tensor *multiplied_into(tl_context *cx, tl_tensor *x)
     return tl_scatter_reduce(cx, TL_PROD, x, TL_LIST(i), TL_LIST(i), tl_at(cx, x, TL_LIST(i)));
 }
 
+static void scale_state(void *factor, tl_context *cx, tl_iteration *now)
+{
+    now->state[0] = tl_mul(cx, now->state[0], factor);
+}
+
+static tl_tensor *scaled_in_a_loop(tl_context *cx, tl_tensor *first, tl_tensor *factor)
+{
+    tl_tensor *last;
+    tl_loop(cx,
+            TL_LOOP_OPTIONS(.count = tl_int(cx, 3), .initial = TL_LIST(first), .body = scale_state,
+                            .user = factor),
+            &last);
+    return last;
+}
+
+static void negate_or_square(void *x, tl_context *cx, bool condition, tl_tensor **values)
+{
+    values[0] = condition ? tl_neg(cx, x) : tl_mul(cx, x, x);
+}
+
+static tl_tensor *through_a_branch(tl_context *cx, tl_tensor *x)
+{
+    tl_tensor *y;
+    tl_branch(cx, tl_input(cx, "flag", TL_BOOL, TL_NONE), negate_or_square, x, 1, &y);
+    return y;
+}
+
 static void what_has_no_gradient_is_refused(void **state)
 {
     (void)state;
@@ -185,6 +212,11 @@ static void what_has_no_gradient_is_refused(void **state)
     REFUSED(TL_ERR_UNSUPPORTED, "grad: all_reduce has no gradient", tl_all_reduce(cx, x), x, x);
     REFUSED(TL_ERR_UNSUPPORTED, "grad: a scatter that multiplies has no gradient",
             multiplied_into(cx, x), x, x);
+    REFUSED(TL_ERR_UNSUPPORTED, "grad: loop has no gradient",
+            scaled_in_a_loop(cx, x, tl_float(cx, 2)), x, x);
+    REFUSED(TL_ERR_UNSUPPORTED, "grad: loop has no gradient",
+            scaled_in_a_loop(cx, tl_input(cx, "first", TL_F32, TL_SHAPE(4)), x), x, x);
+    REFUSED(TL_ERR_UNSUPPORTED, "grad: branch has no gradient", through_a_branch(cx, x), x, x);
 }
 
 static void mistakes_are_refused(void **state)
