@@ -396,13 +396,21 @@ tl_status tl_emit_after(tl_context *cx, const tl_options *options, const char *p
                     text);
 }
 
+static void fuse(void *state)
+{
+    job *j = state;
+    if (j->pipeline.cx->control_count) /* its stages have no kernels in common to give */
+        tl_refuse_schedules(&j->pipeline);
+    emit(j);
+}
+
 tl_status tl_compile_to_kernels(tl_context *cx, const tl_options *options, bool for_present_gpu,
                                 tl_pipeline *pipeline)
 {
     job j = {.pipeline = {.cx = cx}, .given = options, .stage = TL_STAGE_KERNELS};
     tl_status status = check_context(&j.pipeline);
     if (!status)
-        status = tl_protect(&cx->ir.arena, for_present_gpu ? fuse_for_gpu : emit, &j);
+        status = tl_protect(&cx->ir.arena, for_present_gpu ? fuse_for_gpu : fuse, &j);
     *pipeline = j.pipeline;
     return status;
 }

@@ -176,7 +176,10 @@ static bool add_steps(author *a, tl_schedules *schedules, int kernel)
 bool schedule_at_random(const random_graph *graph, tl_options *options)
 {
     tl_schedules *schedules;
-    if (tl_schedules_of(graph->cx, options, &schedules) != TL_OK) {
+    tl_status status = tl_schedules_of(graph->cx, options, &schedules);
+    if (graph->has_controls && status == TL_ERR_UNSUPPORTED)
+        return true; /* and the context must still compile, with the automatic ones */
+    if (status != TL_OK) {
         fprintf(stderr, "%s\n", tl_last_error());
         return false;
     }
