@@ -49,6 +49,26 @@ static void two_libraries_link_into_one_program(void **state)
     SUCCEEDS("! nm -D --defined-only libboth.so | grep -vE ' (first|second)_[a-z_]+$'");
 }
 
+static void count_up(void *user, tl_context *cx, tl_iteration *now)
+{
+    (void)user;
+    now->stacked[0] = now->state[0] = tl_add(cx, now->state[0], tl_int(cx, 1));
+}
+
+static void a_host_allocates_outputs_and_stops_loops(void **state)
+{
+    (void)state;
+    tl_context *cx = tl_context_create();
+    tl_tensor *count = tl_input(cx, "count", TL_I64, TL_NONE), *results[2];
+    tl_loop(cx,
+            TL_LOOP_OPTIONS(.count = count, .initial = TL_LIST(count), .stacked_count = 1,
+                            .body = count_up),
+            results);
+    tl_output(cx, "numbers", results[1]);
+    make(cx, "model", NULL, false);
+    SUCCEEDS(CC STRICT_C " -I. " HERE "/hooks.c libmodel.a" ONLY_LIBC " && ./a.out");
+}
+
 static void a_library_is_the_same_each_time(void **state)
 {
     (void)state;
@@ -162,6 +182,7 @@ int main(void)
     }
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(two_libraries_link_into_one_program),
+        IN_SCRATCH(a_host_allocates_outputs_and_stops_loops),
         IN_SCRATCH(a_library_is_the_same_each_time),
         IN_SCRATCH(only_the_right_weights_load),
         IN_SCRATCH(a_lesser_cpu_gets_an_error),

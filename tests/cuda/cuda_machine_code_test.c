@@ -182,7 +182,9 @@ static void wide_heads_store_no_scores_at_symbolic_lengths(void **state)
     tl_output(cx, "y",
               tl_matmul(cx, tl_softmax(cx, tl_einsum(cx, "hid,hjd->hij", TL_LIST(x, x)), -1), x));
     const char *kernels;
-    assert_int_equal(tl_emit(cx, TL_OPTIONS(.arch = "sm_90a"), TL_STAGE_KERNELS, &kernels), TL_OK);
+    assert_int_equal(tl_emit(cx, TL_OPTIONS(.device = TL_DEVICE_CUDA, .arch = "sm_90a"),
+                             TL_STAGE_KERNELS, &kernels),
+                     TL_OK);
     assert_null(strstr(kernels, "is stored because"));
     tl_context_free(cx);
 }
