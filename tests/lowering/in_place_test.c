@@ -264,6 +264,11 @@ static void compare_strided(tl_context *cx, tl_ints strides)
     tl_set_input_strides(cx, 0, strides);
     tl_set_output_strides(cx, 0, strides);
     tl_set_output_in_place(cx, 0, 0);
+    if (!TENLO_WITH_LLVM && tested_device() == TL_DEVICE_CPU) {
+        tl_context_free(cx);
+        print_message("this build has no LLVM\n");
+        skip();
+    }
     run_blocks(cx, TL_DEVICE_REFERENCE, want);
     run_blocks(cx, tested_device(), got);
     for (int i = 0; i < 2 * PORTS; i++)
