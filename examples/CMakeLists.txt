@@ -1,6 +1,6 @@
 # Each example checks its own result, so each is also a test.
 set(schedule_matmul_arguments 67)
-foreach(name deep_and_wide views fusion custom_op matmul schedule_matmul targets stencil fit)
+foreach(name deep_and_wide views fusion custom_op matmul schedule_matmul targets stencil fit train)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE tenlo m ${CMAKE_DL_LIBS})
   add_test(NAME example_${name} COMMAND ${name} ${${name}_arguments})
