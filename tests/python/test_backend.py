@@ -384,7 +384,7 @@ def test_training_with_buffers_dropout_and_fallbacks() -> None:
     model = nn.Sequential(*features, nn.Dropout(), nn.Linear(16, 3))
     train(model, [(randn(5, 2, 6, 6), torch.arange(5) % 3)] * 3)
     left = [each.op for each in tenlo.torch.fallbacks()]
-    assert left == ["aten.convolution_backward.default", "aten.native_dropout.default"]
+    assert left == ["aten.native_dropout.default"]
 
 
 def test_compiled_autograd() -> None:

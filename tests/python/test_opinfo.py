@@ -46,7 +46,7 @@ NAMES = (
     relu hardsigmoid hardswish hardtanh gelu elu leaky_relu softplus silu embedding linear conv1d
     conv2d conv3d max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d
     adaptive_avg_pool2d adaptive_avg_pool3d batch_norm group_norm rms_norm cross_entropy
-    scaled_dot_product_attention binary_cross_entropy
+    scaled_dot_product_attention binary_cross_entropy conv_transpose1d conv_transpose2d
     """.split()
     ]
 )
@@ -63,6 +63,7 @@ EXPECTED_REASONS = (
     "is a mask",
     "sorting is faster",
     "avg_pool: takes floats",
+    "transposed, and of integers",
 )
 rules_used: set[str] = set()
 ops_run: set[str] = set()
@@ -153,5 +154,6 @@ def test_every_rule_was_sampled() -> None:
     # OpInfo has no sample that reaches these; test_backend.py does.
     elsewhere = {"__lshift__", "__rshift__", "copy", "empty.memory_format", "empty_permuted"}
     elsewhere |= {"alias", "div.Scalar_mode", "true_divide"}
+    elsewhere |= {name for name in RULES if name.endswith("_backward")}  # in test_training.py
     unused = " ".join(sorted(set(RULES) - rules_used - elsewhere))
     assert not unused, unused

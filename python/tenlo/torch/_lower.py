@@ -125,7 +125,10 @@ class Lowering:
         fitted = [
             self._fit(x, s, y.dtype) for x, s, y in zip(results, op.shapes, like, strict=True)
         ]
-        self.values[node] = fitted[0] if isinstance(expected, torch.Tensor) else fitted
+        if isinstance(expected, torch.Tensor):
+            self.values[node] = fitted[0]
+        else:  # a backward op gives None for a gradient that nothing needs
+            self.values[node] = [None if y is None else fitted.pop(0) for y in expected]
 
     def value(self, node: Node) -> Any:
         if node in self._constants and node not in self.values:

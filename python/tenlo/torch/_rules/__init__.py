@@ -4,12 +4,16 @@ from typing import Any
 
 import torch
 
-from tenlo.torch._rules import indexing, layers, pointwise, reductions, views
+from tenlo.torch._rules import gradients, indexing, layers, pointwise, reductions, views
 from tenlo.torch._rules.rule import Check, Checks, Op, Rule, is_float
 
 __all__ = ["RULES", "Check", "Checks", "Op", "is_float", "rule_for"]
 
-RULES = pointwise.RULES | views.RULES | indexing.RULES | reductions.RULES | layers.RULES
+RULES: dict[str, Rule] = {
+    name: rule
+    for module in (pointwise, views, indexing, reductions, layers, gradients)
+    for name, rule in module.RULES.items()
+}
 """By an overload's name, such as "max.dim". An op's name alone stands for these overloads:"""
 _PLAIN_OVERLOADS = {"default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar"}
 

@@ -1,5 +1,6 @@
 """Products, attention, norms, windows and losses. They stay whole, so that tenlo knows them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 
 import tenlo
 from tenlo import Tensor, UnsupportedError
-from tenlo.torch._rules.rule import INFINITY, Op, Rule, at, fixed, is_size, replaced
+from tenlo._graph import Extent
+from tenlo.torch._rules.rule import INFINITY, Op, Rule, adjoints, at, fixed, is_size, replaced
 
 Sizes = Sequence[int]
 
@@ -105,32 +107,38 @@ def _per_axis(sizes: int | Sizes, count: int) -> list[int]:
     return sizes * count if len(sizes) == 1 else sizes
 
 
-def _convolution(
+def convolve(
     op: Op,
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
+    shape: Sequence[Extent],
     stride: Sizes,
     padding: Sizes,
     dilation: Sizes,
     transposed: bool,
-    _: Sizes,
+    extra: Sizes,
     groups: int,
 ) -> Tensor:
-    if transposed:
-        raise UnsupportedError("it is transposed")
-    stride, padding, dilation = (
-        _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation)
+    """A transposed convolution is the adjoint of one whose input has the shape of its result."""
+    stride, padding, dilation, extra = (
+        _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation, extra)
     )
-    return tenlo.conv(
-        x,
-        weight,
-        bias,
-        groups=fixed([groups])[0],
-        stride=stride,
-        dilation=dilation,
-        padding=padding,
+    conv = functools.partial(
+        tenlo.conv, groups=fixed([groups])[0], stride=stride, dilation=dilation, padding=padding
     )
+    if not transposed:
+        return conv(x, weight, bias)
+    if not op.dtype.is_floating_point:
+        raise UnsupportedError("it is transposed, and of integers")
+    image = tenlo.stop_grad(op.promote(0).expand(shape))
+    after = [p - e // s * s for p, e, s in zip(padding, extra, stride, strict=True)]
+    (y,) = adjoints(op, conv(image, op.promote(weight), padding_after=after), [image], x)
+    return y if bias is None else y + op.promote(bias).reshape([shape[1], *[1] * (x.ndim - 2)])
+
+
+def _convolution(op: Op, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+    return convolve(op, x, weight, bias, op.shape, *settings)
 
 
 def _batched(x: Tensor, spatial: int) -> Tensor:
@@ -171,15 +179,6 @@ def _max_pool(spatial: int) -> Rule:
         return [peaks, tenlo.compute(i, tenlo.where(last < 0, first, last))]
 
     return rule
-
-
-def _max_pool_backward(op: Op, gradient: Tensor, *arguments: Any) -> Tensor:
-    positions, width = arguments[-1], op.shape[-1]
-    i = op.indices(gradient.shape)
-    place = [*i[:-2], at(positions, i) // width, at(positions, i) % width]
-    return tenlo.scatter(
-        op.promote(0).expand(op.shape), i, place, at(op.promote(gradient), i), "sum"
-    )
 
 
 def _average_pool(spatial: int) -> Rule:
@@ -235,9 +234,8 @@ RULES: dict[str, Rule] = {
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool(2),
     "max_pool3d_with_indices": _max_pool(3),
-    "max_pool2d_with_indices_backward": _max_pool_backward,
     "avg_pool2d": _average_pool(2),
     "avg_pool3d": _average_pool(3),
-    "_adaptive_avg_pool2d": lambda op, x, _: tenlo.adaptive_avg_pool(x, op.shape[-2:]),
-    "_adaptive_avg_pool3d": lambda op, x, _: tenlo.adaptive_avg_pool(x, op.shape[-3:]),
+    "_adaptive_avg_pool2d": lambda op, x, size: tenlo.adaptive_avg_pool(_batched(x, 2), size[-2:]),
+    "_adaptive_avg_pool3d": lambda op, x, size: tenlo.adaptive_avg_pool(_batched(x, 3), size[-3:]),
 }

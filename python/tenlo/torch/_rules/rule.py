@@ -109,6 +109,12 @@ def at(x: Tensor, position: Sequence[Any]) -> Tensor:
     return x.graph._build("at", "tT", x, position)
 
 
+def adjoints(op: Op, y: Tensor, xs: Sequence[Tensor], seed: Tensor) -> list[Tensor]:
+    """The seed has the shape of y, though tenlo may not be able to prove it."""
+    position = op.indices(y.shape)
+    return tenlo.grad(y, xs, tenlo.compute(position, at(op.promote(seed), position)))
+
+
 def replaced(items: Sequence[Any], axis: int, item: Any) -> list[Any]:
     result = list(items)
     result[axis] = item

@@ -1,0 +1,79 @@
+"""Backward ops that PyTorch does not decompose. Each is the gradient of its forward rule."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch.fx.experimental.symbolic_shapes import hint_int
+
+import tenlo
+from tenlo import Tensor, UnsupportedError
+from tenlo.torch._rules.layers import RULES as FORWARD
+from tenlo.torch._rules.layers import convolve
+from tenlo.torch._rules.rule import Op, Rule, adjoints, at
+
+_MOST_KEYS = 1024
+
+
+def _apart(op: Op, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Copies that differ, and hide where they come from, so that each has a partial derivative."""
+    copies = []
+    for position, x in enumerate(tensors):
+        x = op.promote(x)
+        for _ in range(position + 1):
+            x = tenlo.stop_grad(x)
+        copies.append(x)
+    return copies
+
+
+def _convolution(
+    op: Op, seed: Tensor, x: Tensor, weight: Tensor, _: Any, *settings: Any
+) -> list[Tensor]:
+    x, weight = _apart(op, [x, weight])
+    y = convolve(op, x, weight, None, seed.shape, *settings[:-1])
+    of_bias = tenlo.sum(op.promote(seed), [0, *range(2, x.ndim)])
+    found = [*adjoints(op, y, [x, weight], seed), of_bias]
+    return [each for each, like in zip(found, op.node.meta["val"], strict=True) if like is not None]
+
+
+def _attention(
+    op: Op, seed: Tensor, q: Tensor, k: Tensor, v: Tensor, _: Tensor, __: Tensor, *settings: Any
+) -> list[Tensor]:
+    if hint_int(op.node.meta["val"][1].shape[2]) > _MOST_KEYS:
+        raise UnsupportedError(f"it has over {_MOST_KEYS} keys, and tenlo would store the scores")
+    operands = _apart(op, [q, k, v])
+    y = FORWARD["_scaled_dot_product_flash_attention_for_cpu"](op, *operands, *settings)[0]
+    return adjoints(op, y, operands, seed)
+
+
+def _pool(name: str) -> Rule:
+    def rule(op: Op, seed: Tensor, x: Tensor, *settings: Any) -> Tensor:
+        (x,) = _apart(op, [x])
+        y = FORWARD[name](op, x, *settings or [seed.shape])
+        assert isinstance(y, Tensor)
+        return adjoints(op, y, [x], seed if seed.ndim == y.ndim else seed.unsqueeze(0))[0]
+
+    return rule
+
+
+def _max_pool(spatial: int) -> Rule:
+    def rule(op: Op, seed: Tensor, *arguments: Any) -> Tensor:
+        """The last argument has the flat position of each maximum."""
+        i = op.indices(seed.shape)
+        place = [at(arguments[-1], i)]
+        for extent in reversed(op.shape[1 - spatial :]):
+            place[:1] = place[0] // extent, place[0] % extent
+        zeros = op.promote(0).expand(op.shape)
+        return tenlo.scatter(zeros, i, [*i[:-spatial], *place], at(op.promote(seed), i), "sum")
+
+    return rule
+
+
+_POOLS = "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"
+
+RULES: dict[str, Rule] = {
+    "convolution_backward": _convolution,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": _attention,
+    "max_pool2d_with_indices_backward": _max_pool(2),
+    "max_pool3d_with_indices_backward": _max_pool(3),
+    **{f"{name}_backward": _pool(name) for name in _POOLS},
+}
