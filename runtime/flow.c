@@ -63,14 +63,21 @@ static tl_status keep_rows(const flow_run *r, const tl_slot *slot, void *larger,
     return status;
 }
 
+static tl_status check_row(tl_slot *slot, const tl_plan_port *facts, const int64_t *sizes)
+{
+    for (int axis = 0; axis < facts->rank; axis++) {
+        if (slot->row && slot->row_dims[axis] != sizes[facts->dims[axis]])
+            return tl_fail(TL_ERR_SHAPE,
+                           "a tensor that a loop stacks changes its size in iteration %" PRId64,
+                           slot->row);
+        slot->row_dims[axis] = sizes[facts->dims[axis]];
+    }
+    return TL_OK;
+}
+
 /* What has grown once will grow again, so it gets room to spare. */
 static tl_status reserve(const flow_run *r, tl_slot *slot, size_t bytes)
 {
-    if (slot->row && bytes != slot->row_bytes)
-        return tl_fail(TL_ERR_SHAPE,
-                       "a tensor that a loop stacks changes its size in iteration %" PRId64,
-                       slot->row);
-    slot->row_bytes = bytes;
     int64_t rows = tl_max64(slot->row + 1, slot->rows);
     tl_status status = check_bytes(bytes, rows);
     size_t needed = bytes * (size_t)rows;
@@ -117,7 +124,9 @@ static tl_status place_result(const flow_run *r, int which, const tl_plan_port *
         return TL_OK;
     }
     size_t bytes = (size_t)sizes[facts->bytes];
-    tl_status status = reserve(r, slot, bytes);
+    tl_status status = check_row(slot, facts, sizes);
+    if (!status)
+        status = reserve(r, slot, bytes);
     slot->data = slot->owned;
     *memory = status || !bytes ? NULL : (char *)slot->owned + (size_t)slot->row * bytes;
     return status;

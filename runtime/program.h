@@ -200,7 +200,7 @@ typedef struct tl_slot {
     void *owned; /* on the program's device */
     size_t capacity;
     int64_t row, rows; /* of a loop's stack: the next to be written, and how many to expect */
-    size_t row_bytes;
+    int64_t row_dims[TL_MAX_RANK];
 } tl_slot;
 
 /* For a call whose sizes have been checked. It returns once all its work is done. */

@@ -19,7 +19,7 @@ static words split_words(tl_context *cx, tl_tensor *x)
 
 /* Philox2x32-10, of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". The counter is
  * the row-major offset of the position, with its low word first. */
-static words philox(tl_context *cx, uint32_t key, tl_shape shape, const tl_position *at)
+static words philox(tl_context *cx, tl_tensor *key, tl_shape shape, const tl_position *at)
 {
     enum { ROUNDS = 10 };
     const uint32_t multiplier = 0xd256d193, key_step = 0x9e3779b9;
@@ -28,10 +28,10 @@ static words philox(tl_context *cx, uint32_t key, tl_shape shape, const tl_posit
         offset = tl_add(cx, tl_mul(cx, offset, tl_extent_value(cx, shape.at[d])), at->at[d]);
     words counter = split_words(cx, tl_cast(cx, offset, TL_U64));
     tl_tensor *first = counter.low, *second = counter.high;
-    for (int round = 0; round < ROUNDS; round++, key += key_step) {
+    for (int round = 0; round < ROUNDS; round++, key = tl_add(cx, key, tl_int(cx, key_step))) {
         words product =
             split_words(cx, tl_mul(cx, tl_cast(cx, first, TL_U64), tl_int(cx, multiplier)));
-        first = tl_xor(cx, tl_xor(cx, product.high, tl_int(cx, key)), second);
+        first = tl_xor(cx, tl_xor(cx, product.high, key), second);
         second = product.low;
     }
     return (words){first, second};
@@ -52,7 +52,7 @@ static tl_position indices_for(tl_context *cx, tl_shape shape)
     return tl_indices_of(cx, tl_expand(cx, tl_int(cx, 0), shape));
 }
 
-tl_tensor *tl_random_uniform(tl_context *cx, uint32_t key, tl_dtype dtype, tl_shape shape)
+tl_tensor *tl_random_uniform(tl_context *cx, tl_tensor *key, tl_dtype dtype, tl_shape shape)
 {
     tl_position at = indices_for(cx, shape);
     words drawn = philox(cx, key, shape, &at);
@@ -64,7 +64,7 @@ tl_tensor *tl_random_uniform(tl_context *cx, uint32_t key, tl_dtype dtype, tl_sh
 }
 
 /* The Box-Muller transform. */
-tl_tensor *tl_random_normal(tl_context *cx, uint32_t key, tl_dtype dtype, tl_shape shape)
+tl_tensor *tl_random_normal(tl_context *cx, tl_tensor *key, tl_dtype dtype, tl_shape shape)
 {
     tl_position at = indices_for(cx, shape);
     words drawn = philox(cx, key, shape, &at);

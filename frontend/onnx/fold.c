@@ -27,6 +27,8 @@ static knowledge knowledge_of_inputs(const tl_onnx_importer *importer, const tl_
 
 bool tl_onnx_is_interpreted(const tl_onnx_importer *importer, const tl_onnx_node *node)
 {
+    if (importer->salt && tl_onnx_family_of(node->rule)->rules == tl_onnx_random_rules)
+        return false;
     /* A sequence would outlive the scratch context that its tensors belong to. */
     return tl_onnx_decides_shape(importer->model, node) &&
            tl_onnx_family_of(node->rule)->rules != tl_onnx_sequence_rules &&

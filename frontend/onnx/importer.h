@@ -51,6 +51,7 @@ typedef struct tl_onnx_importer {
     tl_program *program;      /* likewise */
     TL_VEC(tl_onnx_stretch) stretches;
     int64_t sequence_items; /* so far */
+    tl_tensor *salt;        /* in a loop, a u32 that gives each iteration its own random numbers */
 } tl_onnx_importer;
 
 /* The value as a tensor of cx, which is the importer's context or its scratch. */

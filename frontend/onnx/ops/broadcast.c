@@ -11,8 +11,20 @@ static bool is_maximum(tl_node *node, void *state)
     return node->op == TL_IR_MAX;
 }
 
-/* A size of an input, or what such sizes broadcast to. One that is computed, such as past + new,
- * stays equal to the size that it meets, since the simplifier lives on those equalities. */
+/* Such as the length of a slice whose bounds come from data, or from a loop's count. */
+static bool is_clamped_in_each_run(tl_ir *ir, tl_node *extent)
+{
+    tl_nodes parts = tl_ir_postorder(ir, extent, NULL, NULL);
+    bool has_minimum = false;
+    TL_EACH(part, TL_ITEMS(parts))
+        has_minimum |= part->op == TL_IR_MIN;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return has_minimum && tl_last_computed_symbol(ir, extent);
+}
+
+/* A size of an input, what such sizes broadcast to, or one that only a run can tell. Any other,
+ * such as past + new, stays equal to the size that it meets, since the simplifier lives on those
+ * equalities. */
 static bool is_free(tl_ir *ir, tl_node *extent)
 {
     tl_nodes parts = tl_ir_postorder(ir, extent, is_maximum, NULL);
@@ -20,7 +32,7 @@ static bool is_free(tl_ir *ir, tl_node *extent)
     TL_EACH(part, TL_ITEMS(parts))
         is_all_symbols &= part->op == TL_IR_MAX || part->op == TL_IR_SYMBOL;
     TL_VEC_RELEASE(&ir->arena, &parts);
-    return is_all_symbols;
+    return is_all_symbols || is_clamped_in_each_run(ir, extent);
 }
 
 static bool is_plain(tl_ir *ir, tl_node *extent)
@@ -35,7 +47,13 @@ static tl_node *joint_extent(tl_ir *ir, tl_node *a, tl_node *b)
         return tl_is_value(a, 1) ? b : a;
     if (!is_plain(ir, a) || !is_plain(ir, b) || (tl_is_const(a) && tl_is_const(b)))
         return NULL;
-    return tl_is_const(a) ? a : tl_is_const(b) ? b : tl_ix_max(ir, a, b);
+    if (tl_is_const(a) || tl_is_const(b))
+        return tl_is_const(a) ? a : b;
+    tl_node *longer = tl_ix_max(ir, a, b);
+    if (!tl_last_computed_symbol(ir, longer))
+        return longer;
+    /* Data often selects nothing, and 0 with 1 gives 0. */
+    return tl_ix_mul(ir, longer, tl_ix_min(ir, tl_ix_min(ir, a, b), tl_ix(ir, 1)));
 }
 
 static tl_node *distance(tl_ir *ir, tl_node *a, tl_node *b)

@@ -49,6 +49,25 @@ static tl_tensor *set_results(tl_onnx_call *call, tl_tensor **results)
     return results[0];
 }
 
+/* Mixes the iteration's number into the importer's salt, and returns the salt to put back. */
+static tl_tensor *add_salt(tl_onnx_call *call, const tl_iteration *now)
+{
+    tl_context *cx = call->cx;
+    tl_tensor *outer = call->importer->salt, *number = tl_cast(cx, now->number, TL_U32);
+    if (outer)
+        number = tl_add(cx, number, tl_xor(cx, outer, tl_shift_right(cx, outer, tl_int(cx, 15))));
+    call->importer->salt = tl_mul(cx, number, tl_int(cx, 0xc2b2ae35));
+    return outer;
+}
+
+static void import_body(const loop *l, const tl_iteration *now, const tl_onnx_slot *inputs,
+                        int count, tl_tensor **values)
+{
+    tl_tensor *outer = add_salt(l->call, now);
+    tl_onnx_import_subgraph(l->call, true, inputs, first_result(l->call), count, values);
+    l->call->importer->salt = outer;
+}
+
 /* ---- Loop ---- */
 
 typedef struct loop_step {
@@ -69,8 +88,7 @@ static void build_iteration(void *state, tl_context *cx, tl_iteration *now)
     s->inputs[1] = (tl_onnx_slot){.known = &holds};
     for (int k = 0; k < l->carried; k++)
         s->inputs[2 + k] = (tl_onnx_slot){.tensor = now->state[k]};
-    tl_onnx_import_subgraph(l->call, true, s->inputs, first_result(l->call),
-                            1 + l->carried + l->stacked, s->values);
+    import_body(l, now, s->inputs, 1 + l->carried + l->stacked, s->values);
     for (int k = 0; k < l->carried + l->stacked; k++)
         *(k < l->carried ? &now->state[k] : &now->stacked[k - l->carried]) = s->values[1 + k];
     tl_tensor *condition = s->values[0];
@@ -107,7 +125,6 @@ typedef struct scan_step {
     loop loop;
     tl_onnx_slot *inputs;
     tl_tensor **values;
-
 } scan_step;
 
 static tl_tensor *move_axis(tl_context *cx, tl_tensor *x, int from, int to)
@@ -139,8 +156,7 @@ static void build_scan_step(void *state, tl_context *cx, tl_iteration *now)
         s->inputs[k] = (tl_onnx_slot){
             .tensor = k < l->carried ? now->state[k]
                                      : tl_row(cx, l->scanned.at[k - l->carried], now->number)};
-    tl_onnx_import_subgraph(l->call, true, s->inputs, first_result(l->call),
-                            l->carried + l->stacked, s->values);
+    import_body(l, now, s->inputs, l->carried + l->stacked, s->values);
     for (int k = 0; k < l->carried + l->stacked; k++)
         *(k < l->carried ? &now->state[k] : &now->stacked[k - l->carried]) = s->values[k];
 }
@@ -167,7 +183,9 @@ static void build_batch_step(void *state, tl_context *cx, tl_iteration *now)
     for (int k = 0; k < b->all.count; k++)
         b->rows[k] = tl_row(cx, b->all.at[k], now->number);
     b->scan.loop.scanned = (tl_list){b->rows + carried, b->all.count - carried};
+    tl_tensor *outer = add_salt(b->scan.loop.call, now);
     scan_rows(&b->scan, (tl_list){b->rows, carried}, now->stacked);
+    b->scan.loop.call->importer->salt = outer;
 }
 
 /* Before opset 9 everything has a batch axis, and input 0 is the sequences' lengths. */

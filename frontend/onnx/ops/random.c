@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "frontend/onnx/model.h"
+#include "frontend/onnx/importer.h"
 #include "frontend/onnx/ops/formula.h"
 
 /* For a node without a seed. As floats these are NaNs, so no seed gives the same key. */
@@ -12,14 +12,21 @@ static uint32_t own_key(const tl_onnx_call *call)
     return UINT32_C(0x7fc00000) + (uint32_t)call->node->position;
 }
 
-static uint32_t key_of(tl_onnx_call *call)
+static tl_tensor *salted(const tl_onnx_call *call, uint32_t number)
+{
+    tl_tensor *key = tl_cast(call->cx, tl_int(call->cx, number), TL_U32),
+              *salt = call->importer->salt;
+    return salt ? tl_xor(call->cx, key, salt) : key;
+}
+
+static tl_tensor *key_of(tl_onnx_call *call)
 {
     if (!tl_onnx_has_attr(call, "seed"))
-        return own_key(call);
+        return salted(call, own_key(call));
     float seed = (float)tl_onnx_attr_float(call, "seed", 0);
     uint32_t key;
     memcpy(&key, &seed, sizeof key);
-    return key;
+    return salted(call, key);
 }
 
 static tl_dtype wide_type(tl_dtype dtype)
@@ -125,7 +132,8 @@ static tl_tensor *dropout(tl_onnx_call *call)
         tl_onnx_forward(call, 0, 0);
         return NULL;
     }
-    tl_tensor *u = tl_random_uniform(cx, (uint32_t)(seed ^ seed >> 32), TL_F32, shape);
+    tl_tensor *u =
+        tl_random_uniform(cx, salted(call, (uint32_t)(seed ^ seed >> 32)), TL_F32, shape);
     tl_tensor *kept = tl_ge(cx, u, tl_float(cx, ratio)), *wide = tl_widened(cx, x);
     tl_onnx_set_result(call, 1, tl_cast(cx, kept, mask_type));
     tl_tensor *y = tl_mul(cx, wide, tl_cast(cx, kept, tl_dtype_of(wide)));

@@ -88,7 +88,9 @@ static tl_tensor *non_max_suppression(tl_onnx_call *call)
     tl_assume_equal(cx, "a box's numbers", tl_dim(cx, boxes, 2), 4);
     tl_tensor *classes = tl_length(cx, scores, 1), *lowest = tl_float(cx, -INFINITY);
     scores = tl_flatten(cx, scores, 0, 1);
-    tl_tensor *passes = tl_gt(cx, scores, setting(call, SCORE_THRESHOLD, lowest));
+    tl_tensor *passes = tl_onnx_has_arg(call, SCORE_THRESHOLD)
+                            ? tl_gt(cx, scores, setting(call, SCORE_THRESHOLD, lowest))
+                            : tl_ge(cx, scores, lowest);
     tl_tensor *counts = tl_sum(cx, tl_cast(cx, passes, TL_I64), TL_INTS(1), false);
     tl_extent most =
         tl_computed_extent(cx, tl_maximum(cx, tl_max(cx, counts, TL_ALL_AXES, false), zero));
