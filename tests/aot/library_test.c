@@ -38,7 +38,7 @@ static void two_libraries_link_into_one_program(void **state)
     (void)state;
     make(product(200, 1), "first", NULL, false);
     make(product(200, 2), "second", NULL, true);
-    SUCCEEDS("test $(stat -c %%s libfirst.a) -gt 160000 -a $(stat -c %%s libsecond.a) -lt 100000");
+    SUCCEEDS("test $(($(stat -c %%s libfirst.a) - $(stat -c %%s libsecond.a))) -gt 150000");
     SUCCEEDS(CC STRICT_C " -I. " HERE "/pair.c -L. -lfirst -lsecond" ONLY_LIBC " && ./a.out");
     SUCCEEDS("c++ -Wall -Wextra -Wpedantic -Werror -I. -x c++ " HERE "/pair.c -x none -static "
              "-L. -lsecond -lfirst && ./a.out");

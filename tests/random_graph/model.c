@@ -47,7 +47,9 @@ value summed(tl_tensor *tensor, model term, int64_t count)
 value weighted(generator *g, tl_tensor *tensor, model term, int64_t count)
 {
     enum { FEWEST_TERMS_IN_INTEGERS = 64 };
-    if (!g->graph->strict && tl_dtype_of(tensor) == TL_F32 && count >= FEWEST_TERMS_IN_INTEGERS)
+    tl_dtype dtype = tl_dtype_of(tensor);
+    bool sums_in_f32 = dtype == TL_F32 || dtype == TL_F16 || dtype == TL_BF16;
+    if (!g->graph->strict && sums_in_f32 && count >= FEWEST_TERMS_IN_INTEGERS)
         term.error += sqrt((double)count) / 32000 * term.limit;
     return summed(tensor, term, count);
 }
