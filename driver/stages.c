@@ -380,6 +380,7 @@ static void add_loop(block_cut *b, const tl_control *loop)
     }
     for (int i = 0; i < loop->bodies[0].results.count; i++)
         TL_PUSH(arena, &to, new_slot(c));
+    TL_ASSERT(arena, loop->results.count >= 0 && to.count >= loop->results.count);
     tl_flow_step step = {TL_FLOW_LOOP, slot_of(b, loop->operand), define(c, loop->symbol),
                          .condition =
                              to.count > loop->results.count ? to.at[to.count - 1] : TL_NO_SLOT};

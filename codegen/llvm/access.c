@@ -218,6 +218,7 @@ static LLVMValueRef load_whole_run(tl_emitter *e, tl_node *load, run r)
     int64_t count = r.last - r.first + 1;
     int length = (int)tl_min64(tl_power_of_two_above(count + 1) / 2,
                                e->target->vector_bytes / tl_type_bytes(load->type));
+    TL_ASSERT(&e->ir->arena, length > 0);
     int64_t last = (count - 1) / length, pieces = tl_power_of_two_above(last + 1);
     LLVMTypeRef type = LLVMVectorType(tl_llvm_stored_type(e, load->type, 1), length);
     LLVMValueRef *parts = TL_NEW(&e->ir->arena, LLVMValueRef, pieces);

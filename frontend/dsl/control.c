@@ -159,9 +159,13 @@ static tl_nodes *add_results(tl_request *r, construction *c, tl_list like, tl_ax
 {
     add_control(r, c->control);
     tl_control *control = r->cx->controls.at[r->cx->controls.count - 1];
-    for (int i = 0; i < c->count; i++) {
-        for (int axis = 0; axis < dims[i].count; axis++)
-            dims[i].at[axis] = dims[i].at[axis] ? dims[i].at[axis] : symbol_for(r, *sizes.at++);
+    for (int i = 0, used = 0; i < c->count; i++) {
+        for (int axis = 0; axis < dims[i].count; axis++) {
+            if (dims[i].at[axis])
+                continue;
+            TL_ASSERT(&r->ir->arena, used < sizes.count);
+            dims[i].at[axis] = symbol_for(r, sizes.at[used++]);
+        }
         tl_check_size(r, like.at[i]->type, TL_ITEMS(dims[i]));
         c->results[i] = tl_new_variable(r->ir, r->name, like.at[i]->type, TL_ITEMS(dims[i]));
     }
