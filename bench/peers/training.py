@@ -13,26 +13,26 @@ from typing import Any
 
 import torch
 import workloads
-from process import TOLERANCE
 
 import tenlo.torch
 
 NAMES = ("mlp", "resnet18", "bert_layer")
 BACKENDS = ("tenlo", None, "inductor")
+# Rounding flips a few ReLUs, so eager mode's own gradients of ResNet-18 are 4e-3 from those in f64.
+TOLERANCE = 2e-2
 
 
-def trainer(backend: str | None, model: Any, inputs: list[Any]) -> Callable[[], Any]:
+def trainer(backend: str | None, model: Any, inputs: list[Any]) -> Callable[[], None]:
     # Dynamo keeps one list of compiled versions for a function, so each has its own.
     scope = {"model": model}
     exec("def loss(*inputs): return model(*inputs).square().mean()", scope)
     loss = torch.compile(scope["loss"], backend=backend, dynamic=False) if backend else scope["loss"]
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
 
-    def step() -> Any:
+    def step() -> None:
         optimizer.zero_grad()
         loss(*inputs).backward()
         optimizer.step()
-        return torch.cat([each.grad.flatten() for each in model.parameters()][::4])
 
     return step
 
@@ -41,9 +41,12 @@ def race(name: str, rounds: int) -> list[list[float]]:
     """The milliseconds of each backend in each round."""
     model, inputs = workloads.build(name)
     model.train().requires_grad_()
-    steps = [trainer(backend, copy.deepcopy(model), inputs) for backend in BACKENDS]
-    ours, theirs, _ = (step() for step in steps)
-    if (ours - theirs).norm() > 10 * TOLERANCE * theirs.norm():
+    twins = [copy.deepcopy(model) for _ in BACKENDS]
+    steps = [trainer(backend, twin, inputs) for backend, twin in zip(BACKENDS, twins, strict=True)]
+    for step in steps:
+        step()
+    ours, theirs = (torch.cat([p.grad.flatten() for p in twin.parameters()]) for twin in twins[:2])
+    if not (ours - theirs).norm() <= TOLERANCE * theirs.norm():
         raise RuntimeError(f"the gradients of {name} differ from eager mode's")
     if left := tenlo.torch.fallbacks():
         raise RuntimeError(f"ops were left to PyTorch: {left}")
