@@ -19,6 +19,7 @@
 #include "lowering/legalize/legalize.h"
 #include "lowering/loops/loops.h"
 #include "lowering/memory/in_place.h"
+#include "lowering/memory/order.h"
 #include "lowering/rules/rules.h"
 #include "lowering/schedule/fit.h"
 #include "lowering/schedule/peel.h"
@@ -96,6 +97,11 @@ static void outline_folds(tl_pipeline *p)
 static void fuse(tl_pipeline *p)
 {
     p->launches = tl_fuse(ir_of(p), &p->graph, p->checks.count, &p->target);
+}
+
+static void order_launches(tl_pipeline *p)
+{
+    tl_order_for_memory(ir_of(p), &p->launches, p->graph.outputs.count - p->checks.count);
 }
 
 static void update_in_place(tl_pipeline *p)
@@ -183,7 +189,8 @@ static const struct pass {
     /* Once each convolution is a tensor of its own. */
     {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_choose_layouts},
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
-    /* Once it is known what each kernel reads. */
+    {"order", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = order_launches},
+/* Once it is known what each kernel reads. */
     {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
     {"variants", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = add_variants},
     {"sizes", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = assume_sizes},

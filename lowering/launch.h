@@ -20,6 +20,7 @@ typedef struct tl_kernel {
     const char *ops;    /* what was fused into it, for people */
     tl_list parameters; /* BUFFERs, results last */
     tl_node *body;      /* as fusion.h says, then a NEST, then a KERNEL; or always a COLLECTIVE */
+    bool streams;       /* it computes a large matrix again, so its rows are taken to be many */
     bool fills_part;    /* of each row of its result, and must leave the rest alone */
     /* NULL, or an index over symbols that is 1 if the kernel is to run, and 0 if not. Its own
      * symbols may count on that: see lowering/graph/sizes.h. */

@@ -13,6 +13,7 @@ const tl_costs tl_cpu_costs = {
     .row_bytes = 64 << 10,
     .recomputed_passes = 3,
     .recomputed_work = 5,
+    .stored_pairs = 8,
     .masked_pieces = 4,
     .shortest_piece = 16,
     .counted_sort = 256,

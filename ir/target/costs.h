@@ -32,6 +32,8 @@ typedef struct tl_costs {
     int64_t row_bytes;     /* that a kernel keeps between two passes over a row */
     int recomputed_passes; /* over a row, each of which may compute it again */
     int recomputed_work;   /* for each element; more than this is worth keeping */
+    double stored_pairs; /* how many times its operands' size a matrix of all their pairs may take,
+                            before each reader computes it again; 0 for any */
 
     /* Concatenations */
     int masked_pieces;     /* among which each element may choose, at one masked load apiece */

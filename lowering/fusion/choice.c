@@ -63,6 +63,16 @@ static bool walks_once_over(tl_ir *ir, tl_site site)
     return true;
 }
 
+static bool is_at_own_position(tl_ir *ir, tl_site site)
+{
+    TL_EACH(index, tl_read_position(site.read))
+        if (index->op != TL_IR_RANGE && !tl_is_const(index))
+            return false;
+    return walks_once_over(ir, site) &&
+           tl_is_value(tl_ir_inside(ir, tl_read_tensor(site.read), tl_read_position(site.read)),
+                       true);
+}
+
 /* As when attention's heads are merged. A chain needs a loop for each batch axis, and saves far
  * more than the copy that then does the merging. */
 static bool merges_batch(const tl_fusion *f, const tl_fusion_tensor *tensor)
@@ -132,6 +142,11 @@ static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tenso
         return stored_because("it is a fold, and its reader's loops belong to a contraction");
     if (!first_fold && group->row_depth != scope.row_depth)
         return stored_because("it is a fold, and its reader has one over other rows");
+    if (tensor->streams)
+        return first_fold && is_at_own_position(f->ir, site)
+                   ? inlined
+                   : stored_because(
+                         "it ends a chain, and its reader's loops cannot serve as its own");
     if (tl_is_contraction(f->ir, tensor->node))
         return place_contraction(f, tensor);
 
@@ -277,6 +292,9 @@ tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *ten
             return stored_because("its reader's kernel would grow too large");
         read_in_runs |= !tl_is_setup(group->result);
     }
+
+    if (tensor->is_recomputed)
+        return is_fold ? stored_because("a reader cannot compute it block by block") : inlined;
     int pieces = tl_find_pieces(f, tensor).count;
     if (pieces > f->target->costs->masked_pieces)
         return stored_because("it is a concatenation of many pieces");

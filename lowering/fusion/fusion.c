@@ -102,7 +102,9 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
         group->row_depth = tl_scope_of(f, position).row_depth;
         group->has_contraction |= tl_is_contraction(ir, compute);
     }
-    group->is_full |= group->has_contraction || compute->kind == TL_HINT_KEEP_ORDER;
+    group->streams |= tensor->streams;
+    group->is_full |=
+        group->has_contraction || group->streams || compute->kind == TL_HINT_KEEP_ORDER;
     group->size += tensor->size;
     if ((tensor->cost || tl_must_store(compute)) && compute->data)
         TL_PUSH(&ir->arena, &group->ops, compute->data);
@@ -251,15 +253,13 @@ static void place(tl_fusion *f, tl_fusion_tensor *tensor)
     }
 }
 
-typedef TL_VEC(tl_fusion_tensor *) tensor_order;
-
 static bool is_new(tl_node *node, void *f)
 {
     return !tl_map_get(&((tl_fusion *)f)->tensors, node);
 }
 
 /* Appends the outputs from `first` on, after the tensors that they need. */
-static void add_outputs(tl_fusion *f, tensor_order *order, tl_list outputs, int first)
+static void add_outputs(tl_fusion *f, tl_fusion_order *order, tl_list outputs, int first)
 {
     tl_ir *ir = f->ir;
     tl_nodes nodes = tl_ir_postorder(ir, tl_ir_tuple(ir, tl_list_from(outputs, first)), is_new, f);
@@ -282,9 +282,10 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_
 {
     int first_fault = graph->outputs.count - fault_count;
     tl_fusion f = {.ir = ir, .target = target, .graph = graph, .first_fault = first_fault};
-    tensor_order order = {0};
+    tl_fusion_order order = {0};
     add_outputs(&f, &order, (tl_list){graph->outputs.at, first_fault}, 0);
     add_outputs(&f, &order, graph->outputs, first_fault);
+    tl_choose_recomputed(&f, order);
 
     for (int i = order.count - 1; i >= 0; i--)
         if (order.at[i]->argument)

@@ -1,9 +1,10 @@
 /* Fusion: which tensors are stored, and which are computed where they are read.
  *
  * Tensors are visited from the outputs back, so each knows every place where it is read, in terms
- * of the loops of the kernels that read it. fusion.c does the bookkeeping, and choice.c and
- * pieces.c make the decisions. Then chain.c, attention.c, siblings.c, stencils.c and results.c join
- * the groups that belong together, and kernels.c turns them into kernels. */
+ * of the loops of the kernels that read it. fusion.c does the bookkeeping, and recompute.c,
+ * choice.c and pieces.c make the decisions. Then stream.c, chain.c, attention.c, siblings.c,
+ * stencils.c and results.c join the groups that belong together, and kernels.c turns them into
+ * kernels. */
 #ifndef TL_LOWERING_FUSION_FUSION_H
 #define TL_LOWERING_FUSION_FUSION_H
 

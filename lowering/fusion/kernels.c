@@ -287,6 +287,9 @@ static void add_group(tl_fusion *f, program *p, const tl_group *group)
         add_piece(f, p, group);
     else
         add_launch(f, p, group->body, all, all, list_ops(ir, group));
+    if (group->streams)
+        p->launches.kernels.at[p->launches.order.at[p->launches.order.count - 1].kernel].streams =
+            true;
     if (result->node->op == TL_IR_UPDATE)
         add_launch(f, p, in_place(ir, result->node), all, all, result->node->data);
 }
@@ -295,6 +298,7 @@ tl_launches tl_groups_to_launches(tl_fusion *f)
 {
     program p = {0};
     assemble_live(f);
+    tl_stream_matrices(f);
     tl_join_chains(f);
     tl_stack_siblings(f);
     tl_join_stencils(f);

@@ -4,17 +4,13 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/contraction.h"
 #include "lowering/analysis/softmax.h"
+#include "lowering/fusion/blocks.h"
 #include "lowering/schedule/fingerprint.h"
 #include "lowering/schedule/relax.h"
 #include "lowering/shorthand.h"
 #include "support/integer.h"
 
 #include <math.h>
-
-/* Blocks are whole vectors long. Loops stop where the row ends: see schedule/guards.h. */
-enum { LONGEST_BLOCK = 1024, SYMBOLIC_BLOCK = 512, BLOCK_STEP = 16, MOST_COLUMNS = 1024 };
-
-enum { DIAGONAL_KEYS = 64 };
 
 enum { GPU_BLOCK = 64 /* keys of 16 bits */, GPU_HEAD = 128, WIDEST_GPU_HEAD = 256 };
 
@@ -153,23 +149,9 @@ static tl_node *rescaling_combiner(tl_ir *ir, tl_type type)
                           (tl_list){merged, COMPONENTS});
 }
 
-/* A tile of `element` over copies of some ranges. */
-static tl_node *tile_of(tl_ir *ir, tl_list ranges, tl_node *element)
-{
-    tl_nodes copies = {0};
-    TL_EACH(range, ranges)
-        TL_PUSH(&ir->arena, &copies, tl_ir_range(ir, range->data, tl_extent_of(range)));
-    return tl_ir_compute(ir, NULL, TL_ITEMS(copies),
-                         tl_ir_substitute(ir, element, ranges, TL_ITEMS(copies)));
-}
-
-/* A tile of one reduction of `element`, over a copy of k, for each value of some ranges. */
 static tl_node *reduced(tl_ir *ir, tl_list ranges, tl_reducer reducer, tl_node *k, tl_node *element)
 {
-    tl_node *own = tl_ir_range(ir, "r", tl_extent_of(k));
-    tl_node *result = tl_ir_reduce(ir, reducer, TL_LIST(own),
-                                   tl_ir_substitute(ir, element, TL_LIST(k), TL_LIST(own)));
-    return tl_ir_read(ir, tile_of(ir, ranges, result), ranges);
+    return tl_folded_in_tile(ir, ranges, tl_ir_reducer(ir, reducer, element->type), k, element);
 }
 
 /* The fold in a score that is_one_contraction. */
@@ -211,7 +193,7 @@ static int64_t gpu_block_length(tl_ir *ir, const tl_node *length, tl_node *score
     if (is_narrow && head <= GPU_HEAD && target->shared_bytes >= ROOM_FOR_LONG_BLOCKS &&
         length->hi >= MANY_KEYS)
         return 2 * (int64_t)GPU_BLOCK;
-    return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), BLOCK_STEP);
+    return tl_round_up(tl_min64(length->hi, is_narrow ? GPU_BLOCK : GPU_BLOCK / 2), TL_BLOCK_STEP);
 }
 
 /* A condition without which a score is -inf, or NULL. */
@@ -239,40 +221,12 @@ static tl_node *is_block_visible(tl_ir *ir, tl_node *score, const tl_node *k)
     return margin ? tl_ix_lt(ir, margin, tl_ix(ir, 0)) : NULL;
 }
 
-/* The same for a causal mask's diagonal, in steps that a CPU's register tiles never straddle. */
-static tl_node *is_near_visible(tl_ir *ir, tl_node *score, tl_node *row, tl_node *k)
-{
-    tl_node *visible = is_visible(ir, score);
-    tl_node *margin = visible && !tl_reads_in(ir, visible).count
-                          ? tl_relax(ir, visible, visible->free, TL_FOR_SOME)
-                          : NULL;
-    if (!margin || tl_ix_stride(ir, margin, k) != tl_ix(ir, 1) ||
-        tl_ix_stride(ir, margin, row) != tl_ix(ir, -1) || tl_extent_of(k)->arg <= DIAGONAL_KEYS)
-        return tl_ir_bool(ir, true);
-    int64_t rows = tl_is_const(tl_extent_of(row)) ? TL_CHAIN_ROWS : TL_SYMBOLIC_CHAIN_ROWS;
-    tl_node *last_row = tl_ix_affine(ir, rows, tl_ix_div(ir, row, tl_ix(ir, rows)), rows - 1);
-    tl_node *end = tl_ir_substitute(ir, tl_ix_sub(ir, k, margin), TL_LIST(row), TL_LIST(last_row));
-    return tl_ix_lt(
-        ir, k, tl_ix_affine(ir, DIAGONAL_KEYS, tl_ix_div_up(ir, end, tl_ix(ir, DIAGONAL_KEYS)), 0));
-}
-
-static int64_t cpu_block_length(const tl_node *length)
-{
-    if (!tl_is_const(length))
-        return SYMBOLIC_BLOCK;
-    int64_t blocks = tl_div_up(length->arg, LONGEST_BLOCK);
-    return blocks == 1 ? length->arg : tl_round_up(tl_div_up(length->arg, blocks), BLOCK_STEP);
-}
-
 tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_target *target)
 {
     tl_node *key = sum->key, *length = tl_extent_of(key), *written = sum->weight;
     tl_list columns = sum->columns;
-    if (tl_ix_product(ir, tl_ir_extents(ir, columns))->hi > MOST_COLUMNS)
+    if (!tl_fit_one_tile(ir, columns))
         return NULL;
-    TL_EACH(column, columns)
-        if (!tl_is_const(tl_extent_of(column)))
-            return NULL;
     /* 16-bit weights are then rounded before they are divided by their total, instead of after. */
     bool rounds = tl_is_half(narrow_type(written)) &&
                   narrow_type(written) == narrow_type(sum->value) && !target->strict;
@@ -291,14 +245,12 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
         return NULL;
 
     int64_t keys = target->is_gpu ? gpu_block_length(ir, length, score, operands, target)
-                                  : cpu_block_length(length);
-    tl_node *k = tl_ir_range(ir, "k", tl_ix(ir, keys));
-    tl_node *block = tl_ir_range(ir, "block", tl_ix_div_up(ir, length, tl_extent_of(k)));
-    tl_node *at = tl_ix_add(ir, tl_ix_mul(ir, block, tl_extent_of(k)), k),
-            *is_real = tl_ix_lt(ir, at, length);
-    tl_node *const *pair =
-        tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, sum->value)), TL_LIST(key), TL_LIST(at))
-            ->src;
+                                  : tl_cpu_block_length(length);
+    tl_blocks cut = tl_cut_into_blocks(ir, length, keys);
+    tl_node *k = cut.k, *block = cut.block, *is_real = cut.is_real;
+    tl_node *const *pair = tl_ir_substitute(ir, tl_ir_tuple(ir, TL_LIST(score, sum->value)),
+                                            TL_LIST(key), TL_LIST(cut.at))
+                               ->src;
     tl_node *zero = like(ir, score, 0), *lowest = like(ir, score, -INFINITY);
 
     tl_node *state[COMPONENTS];
@@ -311,14 +263,15 @@ tl_node *tl_online_softmax(tl_ir *ir, const tl_weighted_sum *sum, const tl_targe
         value = tl_ir_zero_unless(ir, is_real, value);
         is_real = tl_ir_bool(ir, true);
     } else if (!target->strict) {
-        is_real = tl_ir_and(ir, is_real, is_near_visible(ir, score, sum->row, k));
+        is_real =
+            tl_ir_and(ir, is_real, tl_is_near_diagonal(ir, is_visible(ir, score), sum->row, k));
     }
-    score = tl_ir_read(ir, tile_of(ir, TL_LIST(k), score), TL_LIST(k));
+    score = tl_in_tile(ir, TL_LIST(k), score);
     state[PEAK] = reduced(ir, TL_NO_NODES, TL_MAX, k, tl_ir_select(ir, is_real, score, lowest));
     tl_node *scale = headroom(ir, length, narrow_type(sum->value));
     tl_node *weight = rounds && target->is_gpu ? coarsely_below(ir, score, state[PEAK], scale)
                                                : scaled(ir, below(ir, score, state[PEAK]), scale);
-    weight = tl_ir_read(ir, tile_of(ir, TL_LIST(k), weight), TL_LIST(k));
+    weight = tl_in_tile(ir, TL_LIST(k), weight);
     state[TOTAL] = reduced(ir, TL_NO_NODES, TL_SUM, k, tl_ir_select(ir, is_real, weight, zero));
     weight = tl_ir_cast(ir, weight->type, tl_ir_cast(ir, operands, weight));
     state[WEIGHTED] = reduced(ir, columns, TL_SUM, k,

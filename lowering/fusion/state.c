@@ -33,7 +33,7 @@ tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f)
     return is_computed_here(node, f) ? NULL : node;
 }
 
-static tl_node *only_fold(tl_fusion *f, const tl_group *group)
+tl_node *tl_only_fold(tl_fusion *f, const tl_group *group)
 {
     tl_node *fold = NULL;
     tl_nodes parts = group->body ? tl_kernel_parts(f, group->body) : (tl_nodes){0};
@@ -47,14 +47,14 @@ static tl_node *only_fold(tl_fusion *f, const tl_group *group)
 
 tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group)
 {
-    return group->has_contraction ? only_fold(f, group) : NULL;
+    return group->has_contraction ? tl_only_fold(f, group) : NULL;
 }
 
 tl_node *tl_product_of_group(tl_fusion *f, const tl_group *group)
 {
     if (group->has_contraction || !f->target->is_gpu)
         return tl_fold_of_group(f, group);
-    tl_node *fold = group->body && group->body->op == TL_IR_COMPUTE ? only_fold(f, group) : NULL;
+    tl_node *fold = group->body && group->body->op == TL_IR_COMPUTE ? tl_only_fold(f, group) : NULL;
     return fold && tl_is_sum_of_products(tl_fold_combiner(fold), tl_fold_elements(fold)) ? fold
                                                                                          : NULL;
 }

@@ -27,6 +27,7 @@ typedef struct tl_group {
     int size;      /* in nodes */
     int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
     bool has_contraction, has_stages;
+    bool streams;      /* its fold is to compute a matrix again */
     bool is_full;      /* its loops are spoken for, so it takes no further fold */
     bool communicates; /* its result is a COLLECTIVE that an output depends on */
 } tl_group;
@@ -49,16 +50,21 @@ typedef struct tl_fusion_tensor {
     double largest_constant; /* the elements of the largest that it follows from */
     int size, cost;          /* of its element, in nodes and by tl_op_cost */
     int wide_reads;          /* of tensors no smaller than itself */
-    int decoding;      /* if it just widens and rescales bytes: the steps from those, plus 1 */
-    bool is_pairwise;  /* all that it reads is far smaller than itself */
-    bool feeds_update; /* or a collective, and so must be stored */
-    bool follows_fold; /* it is one, or is computed from one */
-    bool is_in_pieces; /* each of which has a group */
+    int decoding;       /* if it just widens and rescales bytes: the steps from those, plus 1 */
+    bool is_pairwise;   /* all that it reads is far smaller than itself */
+    bool feeds_update;  /* or a collective, and so must be stored */
+    bool follows_fold;  /* it is one, or is computed from one */
+    bool is_in_pieces;  /* each of which has a group */
+    bool is_recomputed; /* by each fold that reads it: see recompute.c */
+    bool streams;       /* it is such a fold */
     TL_VEC(tl_site) sites;
     tl_node *argument; /* what stands for it in launches, if it is stored */
     const char *why_stored;
     tl_group *writer; /* if it is stored: the last group that writes it */
 } tl_fusion_tensor;
+
+/* With sources before their readers. */
+typedef TL_VEC(tl_fusion_tensor *) tl_fusion_order;
 
 typedef struct tl_fusion {
     tl_ir *ir;
@@ -92,6 +98,9 @@ typedef struct tl_placement {
     const char *reason; /* for storing it */
 } tl_placement;
 
+/* Sets is_recomputed and streams, before anything is placed. */
+void tl_choose_recomputed(tl_fusion *f, tl_fusion_order order);
+
 tl_placement tl_choose_placement(const tl_fusion *f, const tl_fusion_tensor *tensor);
 
 /* For a tensor that one group reads: how many leading axes name the row that the group is at, or -1
@@ -119,6 +128,8 @@ tl_nodes tl_kernel_parts(tl_fusion *f, tl_node *node);
 /* A `before` that leaves stored tensors as they are. Its state is the tl_fusion. */
 tl_node *tl_keep_stored(tl_ir *ir, tl_node *node, void *f);
 
+/* NULL if it has none, or several. */
+tl_node *tl_only_fold(tl_fusion *f, const tl_group *group);
 /* The fold of a group's contraction, or NULL if it has none, or a whole chain. */
 tl_node *tl_fold_of_group(tl_fusion *f, const tl_group *group);
 /* The same, but on a GPU also the product of a matrix and a vector. */
@@ -131,6 +142,9 @@ bool tl_reads_constants(tl_fusion *f, tl_node *value);
 void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier);
 
 /* ---- The steps that join groups, in their order ---- */
+
+/* A fold takes in the matrices that it is to compute again. */
+void tl_stream_matrices(tl_fusion *f);
 
 /* A contraction takes in the contraction, and the work on rows, that lead to one of its operands.
  */

@@ -35,6 +35,13 @@ static inline tl_node *equals(tl_ir *ir, tl_node *a, tl_node *b)
     return tl_ir_binary(ir, TL_IR_EQ, a, b);
 }
 
+/* The READ that a factor is, but for a cast; or NULL. */
+static inline tl_node *tl_read_in(tl_node *factor)
+{
+    tl_node *inner = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
+    return inner->op == TL_IR_READ ? inner : NULL;
+}
+
 /* Whether x decided a maximum or a minimum, which NaN always does. */
 static inline tl_node *attains(tl_ir *ir, tl_node *x, tl_node *extreme)
 {
@@ -86,6 +93,11 @@ tl_node *tl_fold_adjoint(tl_ir *ir, tl_node *tensor, tl_node *definition, tl_nod
 /* The share of the tensor that is read, where the read has the adjoint g at each value of the
  * ranges. */
 tl_node *tl_read_adjoint(tl_ir *ir, tl_list ranges, tl_node *read, tl_node *g);
+
+/* ---- phases.c ---- */
+
+/* The same sum, which depends on the ranges `at`, without remainders of those inside its fold. */
+tl_node *tl_sum_by_phases(tl_ir *ir, tl_list at, tl_node *sum);
 
 /* ---- calls.c ---- */
 

@@ -13,16 +13,9 @@ static bool depends_on_any(const tl_node *node, tl_list ranges)
     return false;
 }
 
-/* The READ that a factor is, but for a cast; or NULL. */
-static tl_node *read_in(tl_node *factor)
-{
-    tl_node *inner = factor->op == TL_IR_CAST ? tl_operand(factor) : factor;
-    return inner->op == TL_IR_READ ? inner : NULL;
-}
-
 static bool is_zero_unless(tl_ir *ir, tl_node *factor, const tl_node *condition)
 {
-    tl_node *read = read_in(factor);
+    tl_node *read = tl_read_in(factor);
     tl_list position = read ? tl_read_position(read) : TL_NO_NODES;
     for (int axis = 0; axis < position.count; axis++)
         if (condition == tl_ix_le(ir, tl_ix(ir, 0), position.at[axis]) ||
@@ -51,7 +44,7 @@ static bool has_ranges_of(const tl_node *factor, const tl_node *condition)
 /* A product of two reads stays a product, which makes its sum a contraction. */
 static tl_node *masked_term(tl_ir *ir, tl_node *term, tl_list conditions)
 {
-    if (term->op != TL_IR_MUL || !read_in(tl_left(term)) || !read_in(tl_right(term)))
+    if (term->op != TL_IR_MUL || !tl_read_in(tl_left(term)) || !tl_read_in(tl_right(term)))
         return masked(ir, term, conditions);
     tl_nodes sides[2] = {{0}};
     TL_EACH(condition, conditions) {
@@ -64,50 +57,6 @@ static tl_node *masked_term(tl_ir *ir, tl_node *term, tl_list conditions)
                     masked(ir, tl_right(term), TL_ITEMS(sides[1])));
 }
 
-/* A part of the form  (i + c) % d,  for numbers c and d; or NULL. */
-static tl_node *phase_of(tl_ir *ir, tl_list parts, tl_node *i)
-{
-    TL_EACH(part, parts)
-        if (part->op == TL_IR_FLOORMOD && tl_is_const(tl_divisor(part)) &&
-            tl_divisor(part)->arg <= tl_extent_of(i)->hi &&
-            tl_is_const(tl_ix_sub(ir, tl_dividend(part), i)) && tl_dividend(part)->lo >= 0)
-            return part;
-    return NULL;
-}
-
-/* A sum as a read of a tensor in which each phase of a stride, and each group, has an axis of its
- * own. Every index in that tensor's element is then affine, as in the forward convolution. */
-static tl_node *by_phases(tl_ir *ir, tl_list at, tl_node *sum)
-{
-    tl_nodes parts = tl_ir_postorder(ir, sum, tl_ir_outside_tensors, NULL);
-    tl_nodes axes = {0}, position = {0};
-    TL_EACH(i, at) {
-        tl_node *phase = phase_of(ir, TL_ITEMS(parts), i);
-        if (!phase || axes.count + at.count - tl_list_find(at, i) >= TL_MAX_RANK) {
-            TL_PUSH(&ir->arena, &axes, i);
-            TL_PUSH(&ir->arena, &position, i);
-            continue;
-        }
-        tl_node *d = tl_divisor(phase), *shift = tl_ix_sub(ir, tl_dividend(phase), i);
-        tl_node *q =
-            tl_ir_range(ir, "i", tl_ix_div_up(ir, tl_ix_add(ir, tl_extent_of(i), shift), d));
-        tl_node *r = tl_ir_range(ir, "i", d);
-        tl_node *whole = tl_ix_sub(ir, tl_ix_add(ir, tl_ix_mul(ir, d, q), r), shift);
-        sum = tl_ir_substitute(ir, sum, TL_LIST(i), TL_LIST(whole));
-        tl_node *pair[] = {q, r}, *digits[] = {tl_ix_div(ir, tl_dividend(phase), d), phase};
-        /* The longer axis goes last, where it gives vectors. */
-        for (int k = 0, swaps = d->arg < tl_extent_of(q)->hi; k < 2; k++) {
-            TL_PUSH(&ir->arena, &axes, pair[k ^ swaps]);
-            TL_PUSH(&ir->arena, &position, digits[k ^ swaps]);
-        }
-    }
-    TL_VEC_RELEASE(&ir->arena, &parts);
-    if (axes.count == at.count)
-        return sum;
-    return tl_ir_substitute(ir, tl_outline(ir, TL_ADJOINT, TL_ITEMS(axes), sum), TL_ITEMS(axes),
-                            TL_ITEMS(position));
-}
-
 static tl_node *gather(tl_ir *ir, tl_list ranges, tl_node *g, tl_list at, tl_preimage from)
 {
     tl_nodes inner = {0}, outer = {0};
@@ -118,7 +67,7 @@ static tl_node *gather(tl_ir *ir, tl_list ranges, tl_node *g, tl_list at, tl_pre
     tl_node *value = tl_ir_substitute(ir, g, ranges, from.values);
     if (from.summed.count) {
         value = tl_ir_reduce(ir, TL_SUM, from.summed, masked_term(ir, value, TL_ITEMS(inner)));
-        value = by_phases(ir, at, value);
+        value = tl_sum_by_phases(ir, at, value);
     }
     return masked(ir, value, TL_ITEMS(outer));
 }

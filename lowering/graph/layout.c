@@ -172,6 +172,15 @@ static bool suits_tensor_cores(const tl_convolution *conv)
            tl_list_find(tl_read_position(weights), conv->input_channel) >= 0;
 }
 
+/* The gradient of a large filter over a small image costs more to turn than the image does to gather. */
+static bool makes_large_filter(tl_ir *ir, const tl_convolution *conv)
+{
+    return !conv->has_constant_weight && tl_has_window(conv->image) &&
+           tl_estimate_volume(ir, tl_list_from(conv->ranges, conv->ranges.count - 1)) <
+               tl_estimate_volume(ir, tl_list_from(conv->folded, conv->folded.count - 1)) &&
+           2 * tl_estimate_volume(ir, conv->folded) < tl_estimate_volume(ir, TL_LIST(conv->output_channel));
+}
+
 /* Lanes take the output channels if those fill half of them, or more than a row of pixels would. */
 static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolution *conv)
 {
@@ -182,7 +191,8 @@ static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolutio
     if (conv->has_groups &&
         !(conv->has_constant_weight && known && known->axis == conv->channel_axis))
         return false;
-    return channels >= lanes ||
+    if (makes_large_filter(ir, conv)) return false;
+return channels >= lanes ||
            (tl_has_window(conv->image) &&
             ((known && 2 * channels >= lanes) ||
              channels > tl_estimate(ir, tl_extent_of(conv->ranges.at[conv->ranges.count - 1]))));
@@ -238,23 +248,20 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
                          TL_HINT_NONE);
     }
 
-    /* Elements of the image are read one by one, so any layout will do. The fold follows it, unless
-     * the weights would then be the larger thing to gather in each run. */
+    /* Elements of the image are read one by one, so any layout will do. The fold follows it. */
     tl_node *image = conv->image;
     tl_list folded = conv->folded;
     const moved *known = tl_map_get(&l->moved, tl_read_tensor(image));
     /* A padded image is copied anyway, and its channels then make the better inner loop. */
     bool repays_turning =
-        conv->input_channel && conv->has_constant_weight &&
+        conv->input_channel &&
         !tl_is_value(tl_ir_inside(ir, tl_read_tensor(image), tl_read_position(image)), true);
     bool needs_words =
         conv->input_channel && tl_is_integer(image->type) && tl_type_bytes(image->type) < 4;
     if ((known && known->axis == conv->channel_axis) || repays_turning || needs_words) {
         image = read_with_last(ir, l, image, conv->channel_axis,
                                needs_words && !repays_turning ? TL_HINT_STORE : TL_HINT_NONE);
-        double outputs = tl_estimate_volume(ir, TL_LIST(conv->output_channel));
-        if (conv->has_constant_weight || tl_estimate_volume(ir, conv->ranges) > outputs * outputs)
-            folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
+        folded = with_last(ir, folded, tl_list_find(folded, conv->input_channel));
     }
     return move_last(ir, l, conv->compute, axis, sum_over_padded(ir, l, conv, image, folded),
                      TL_HINT_KEEP_ORDER);

@@ -78,8 +78,9 @@ static void add_variants_of(tl_ir *ir, tl_launches *all, int which, const tl_tar
 {
     tl_kernel kernel = all->kernels.at[which];
     bool is_chained = false;
-    tl_node *rows =
-        tl_is_collective(&kernel) ? NULL : row_count(ir, kernel.body, target, &is_chained);
+    tl_node *rows = tl_is_collective(&kernel) || kernel.streams
+                        ? NULL
+                        : row_count(ir, kernel.body, target, &is_chained);
     if (!rows)
         return;
     TL_ASSERT(&ir->arena, !kernel.applies);

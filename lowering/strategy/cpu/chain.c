@@ -51,13 +51,42 @@ static bool weighs_by_one_row(const tl_node *fold, const tl_node *tile)
            tl_is_sum_of_products(nest.combiner, nest.values);
 }
 
-/* The last fold whose first operand is a tile is the contraction that ends the chain. */
+/* Whether a fold merges tiles that are computed anew in each of its iterations. */
+static bool folds_blocks(const tl_node *fold, tl_nodes sources)
+{
+    tl_nest nest = tl_nest_open(fold);
+    bool found = false;
+    TL_EACH(source, nest.combiner ? TL_ITEMS(sources) : TL_NO_NODES)
+        TL_EACH(range, nest.loops)
+            found |= !tl_nest_open(source).combiner && tl_depends_on(source, range);
+    return found;
+}
+
+/* The kernel's loop over the rows of a tile that a contraction fills, or TL_NO_LOOP. */
+static int rows_of_link(tl_schedule *s, const tl_node *link, tl_nodes sources)
+{
+    tl_nest tile = tl_nest_open(link);
+    if (tile.combiner || tile.loops.count != 1 || sources.count != 1)
+        return TL_NO_LOOP;
+    tl_nest fold = tl_nest_open(sources.at[0]);
+    tl_list ranges = tl_ir_concat(s->ir, tl_nest_open(s->root).loops, tile.loops);
+    tl_contraction match;
+    if (!fold.combiner || !tl_match_contraction(s->ir, ranges, fold.values, &match))
+        return TL_NO_LOOP;
+    for (int side = 0; side < 2; side++)
+        if (match.only[side].at[match.only[side].count - 1] == tile.loops.at[0])
+            return (int)match.only[!side].at[match.only[!side].count - 1]->arg;
+    return TL_NO_LOOP;
+}
+
+/* A chain ends with the last contraction whose first operand is a tile. If it ends with another
+ * fold, its rows are those of its first link. */
 static bool find_chain(tl_schedule *s, chain *c)
 {
     tl_ir *ir = s->ir;
     tl_nodes nests = tl_nests_under(ir, s->root);
     tl_node *last = NULL;
-    *c = (chain){.blocks = -1};
+    *c = (chain){.m = TL_NO_LOOP, .blocks = -1};
     nests.count--;
     TL_EACH(nest, TL_ITEMS(nests)) {
         tl_nest fold = tl_nest_open(nest);
@@ -77,11 +106,13 @@ static bool find_chain(tl_schedule *s, chain *c)
             last = sources.at[0];
             c->m = has_rows ? (int)match.only[0].at[match.only[0].count - 1]->arg : TL_NO_LOOP;
             c->blocks = -1;
-        } else if (last && fold.combiner && fold.values.count > 1) {
+        } else if (folds_blocks(nest, sources)) {
             c->blocks = (int)nest->arg;
+        } else if (!last && c->m == TL_NO_LOOP) {
+            c->m = rows_of_link(s, nest, sources);
         }
     }
-    TL_EACH(nest, last ? TL_ITEMS(nests) : TL_NO_NODES) {
+    TL_EACH(nest, last || c->m != TL_NO_LOOP ? TL_ITEMS(nests) : TL_NO_NODES) {
         if (!is_link(ir, nest, last))
             continue;
         TL_PUSH(&ir->arena, &c->links, (int)nest->arg);

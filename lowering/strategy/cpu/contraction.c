@@ -15,7 +15,7 @@
 #include "lowering/strategy/cpu/windows.h"
 #include "support/integer.h"
 
-enum { SHORT_EPILOGUE = 8 };
+enum { SHORT_EPILOGUE = 8, FEWEST_CHANNELS = 8 };
 
 /* Floats are then packed as pairs, which a few rows repay only if the weights come packed. */
 static bool suits_dot(tl_schedule *s, const tl_kernel_shape *shape, const tl_target *target)
@@ -48,6 +48,25 @@ static int unroll_fields(tl_schedule *s, int k)
     tl_split words = tl_unfuse_loop(s, k);
     tl_mark_loop(s, words.inner, TL_LOOP_UNROLLED);
     return words.outer;
+}
+
+/* A block of B should be one run of memory. Weights that come with the channels outside the taps,
+ * where the fold has them inside, are therefore cut by channels. */
+static int cut_into_blocks(tl_schedule *s, const tl_kernel_shape *shape, tl_operand_facts b,
+                           int64_t length)
+{
+    int fold = shape->inner.at[0];
+    tl_loops depth = tl_loops_of(s, fold, true), taps = tl_loops_between(depth, 0, depth.count - 1);
+    if (!taps.count || b.is_constant || !b.is_plain)
+        return tl_cut_fold(s, fold, length);
+    int channel = tl_last_loop(depth);
+    int64_t channels = tl_power_of_two_above(length / (int64_t)tl_total_trips(s, taps) + 1) / 2;
+    if (channels < FEWEST_CHANNELS || tl_operand_stride(s, shape, b.which, channel)->lo <=
+                                          tl_operand_stride(s, shape, b.which, taps.at[0])->hi)
+        return tl_cut_fold(s, fold, length);
+    tl_reorder_loops(s,
+                     tl_join_loops(s, TL_LOOPS(tl_split_loop(s, channel, channels).outer), taps));
+    return tl_rfactor(s, taps.at[0]);
 }
 
 /* After a fold has been given a private tile: its copies of the loops inside that. */
@@ -94,7 +113,7 @@ void tl_cpu_contraction(tl_schedule *s, const tl_kernel_shape *given, const tl_t
     if (size.splits_k) {
         tl_fold_into_tile(s, fold, c.panel_loop, TL_SPACE_SCRATCH);
         c.tile = totals = tl_copies_of_tile(s, result);
-        c.nest = tl_cut_fold(s, fold, size.k);
+        c.nest = cut_into_blocks(s, shape, b, size.k);
         c.panel_loop = tl_last_loop(tl_loops_of(s, fold, true));
         c.outside = tl_join_loops(s, tasks, tl_loops_of(s, fold, true));
     }

@@ -2,6 +2,7 @@
 
 #include "ir/index/index.h"
 #include "ir/loop/loop.h"
+#include "lowering/analysis/estimate.h"
 
 tl_tile_loops tl_copies_of_tile(const tl_schedule *s, tl_tile_loops t)
 {
@@ -57,6 +58,38 @@ void tl_pack_constants(tl_schedule *s, const tl_core *c, const tl_target *target
     }
 }
 
+static int64_t source_stride(const tl_schedule *s, int copy, int loop)
+{
+    tl_node *value = tl_nest_values(tl_schedule_nest(s, copy)).at[0];
+    tl_node *stride = tl_read_stride(s, value->op == TL_IR_CAST ? tl_operand(value) : value, loop);
+    return stride ? tl_estimate(s->ir, tl_ix_max(s->ir, stride, tl_ix_affine(s->ir, -1, stride, 0)))
+                  : INT64_MAX;
+}
+
+/* A copy whose fold has several loops, as a convolution's has, goes through its source in the order
+ * of memory. Gives the loop over the run that the last of them make, or TL_NO_LOOP if there is
+ * none. */
+static int follow_source(tl_schedule *s, int copy, tl_loops depth, tl_tile_loops tile)
+{
+    tl_loops order = tl_join_loops(s, depth, TL_LOOPS(tile.n, tile.vector));
+    for (int i = 1; i < order.count; i++) {
+        for (int k = i;
+             k && source_stride(s, copy, order.at[k - 1]) < source_stride(s, copy, order.at[k]);
+             k--) {
+            int slower = order.at[k];
+            order.at[k] = order.at[k - 1];
+            order.at[k - 1] = slower;
+        }
+    }
+    tl_reorder_loops(s, order);
+    int first = order.count;
+    for (int64_t run = 1; first && order.at[first - 1] != tile.n &&
+                          order.at[first - 1] != tile.vector &&
+                          source_stride(s, copy, order.at[first - 1]) == run;)
+        run *= tl_trips(s, order.at[--first]);
+    return tl_fuse_loops(s, tl_loops_between(order, first, order.count));
+}
+
 void tl_pack_b(tl_schedule *s, const tl_core *c, tl_operand_facts b, const tl_target *target)
 {
     int nest = b.is_constant ? tl_stage_operand(s, c->nest, b.which, TL_NO_LOOP, TL_SPACE_OUTPUT,
@@ -64,11 +97,17 @@ void tl_pack_b(tl_schedule *s, const tl_core *c, tl_operand_facts b, const tl_ta
                              : tl_stage_operand(s, c->nest, b.which, c->panel_loop,
                                                 TL_SPACE_SCRATCH, TL_NO_LOOPS);
     tl_tile_loops copy = tl_copies_of_tile(s, c->tile);
+    tl_loops depth = tl_copies_of(s, tl_loops_of(s, c->nest, true));
     int k = tl_copy_of(s, c->k);
     int64_t lanes = tl_trips(s, copy.lane);
     if (b.is_word && !b.runs_across_k) {
         copy = (tl_tile_loops){
             .row = TL_NO_LOOP, .vector = TL_NO_LOOP, .lane = TL_NO_LOOP}; /* no CPU gathers bytes */
+    } else if (depth.count > 1 && !b.is_constant && b.is_plain && !b.runs_across_k) {
+        int run = follow_source(s, nest, depth, copy);
+        if (tl_trips(s, run) >= lanes)
+            tl_take_inner(s, run, lanes, TL_LOOP_UNROLLED);
+        copy.vector = TL_NO_LOOP;
     } else if (b.runs_along_k && !b.runs_across_k && tl_trips(s, k) >= lanes) {
         /* Square by square, each of which is then transposed in registers. */
         tl_reorder_loops(s, TL_LOOPS(copy.vector, k));

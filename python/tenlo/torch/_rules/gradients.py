@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch.fx.experimental.symbolic_shapes import hint_int
-
 import tenlo
 from tenlo import Tensor, UnsupportedError
 from tenlo.torch._rules.layers import RULES as FORWARD
-from tenlo.torch._rules.layers import convolve
+from tenlo.torch._rules.layers import attention_scores, convolve, share_heads
 from tenlo.torch._rules.rule import Op, Rule, adjoints, at
-
-_MOST_KEYS = 1024
 
 
 def _apart(op: Op, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -36,13 +32,28 @@ def _convolution(
 
 
 def _attention(
-    op: Op, seed: Tensor, q: Tensor, k: Tensor, v: Tensor, _: Tensor, __: Tensor, *settings: Any
+    op: Op,
+    seed: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    result: Tensor,
+    log_totals: Tensor,
+    dropout: float,
+    is_causal: bool,
+    mask: Tensor | None,
+    scale: Any,
 ) -> list[Tensor]:
-    if hint_int(op.node.meta["val"][1].shape[2]) > _MOST_KEYS:
-        raise UnsupportedError(f"it has over {_MOST_KEYS} keys, and tenlo would store the scores")
-    operands = _apart(op, [q, k, v])
-    y = FORWARD["_scaled_dot_product_flash_attention_for_cpu"](op, *operands, *settings)[0]
-    return adjoints(op, y, operands, seed)
+    """The forward pass's results spare it the passes that a softmax and its gradient would take."""
+    if dropout:
+        raise UnsupportedError("it has dropout")
+    q, k, v, seed = _apart(op, [q, k, v, seed])
+    scores = attention_scores(op, q, k, is_causal, op.promote_optional(mask), scale)
+    weights = tenlo.exp(scores - op.promote(log_totals).unsqueeze(-1))
+    values = share_heads(op, v, q.shape[1])
+    mean = tenlo.sum(seed * op.promote(result), -1, keep=True)
+    of_scores = weights * (seed @ values.transpose(-2, -1) - mean)
+    return [*adjoints(op, scores, [q, k], of_scores), *adjoints(op, weights @ values, [v], seed)]
 
 
 def _pool(name: str) -> Rule:

@@ -41,28 +41,37 @@ def _attention(
         q, k, v, scale = op.promote(q) * op.promote(scale), op.promote(k), op.promote(v), 1
     bias, start = op.promote_optional(mask), 0 if is_causal else None
     result = tenlo.attention(q, k, v, bias, causal=is_causal, query_start=start, scale=scale)
-    return [result, _log_totals(op, q, k, is_causal, bias, scale)]
+    # Scores of its own leave the result to online softmax.
+    scores = attention_scores(op, tenlo.stop_grad(q), k, is_causal, bias, scale)
+    return [result, _log_totals(op, scores, is_causal)]
 
 
-def _log_totals(
-    op: Op, q: Tensor, k: Tensor, is_causal: bool, bias: Tensor | None, scale: float | None
+def attention_scores(
+    op: Op, q: Tensor, k: Tensor, is_causal: bool, bias: Tensor | None, scale: Any
 ) -> Tensor:
-    """Only a backward pass reads these."""
-    if op.graph._extent(k.shape[1]) != op.graph._extent(q.shape[1]):
-        k = _share_heads(op, k, q.shape[1])
     factor = tenlo.rsqrt(op.promote(q.shape[-1])) if scale is None else op.promote(scale)
-    scores = op.promote(q) @ op.promote(k).transpose(-2, -1) * factor
-    if bias is not None:
-        scores = scores + bias
-    if is_causal:
-        i, j = op.indices(scores.shape[-2:])
-        scores = tenlo.where(tenlo.compute([i, j], j <= i), scores, -INFINITY)
+    scores = op.promote(q) @ op.promote(share_heads(op, k, q.shape[1])).transpose(-2, -1) * factor
+    scores = scores if bias is None else scores + bias
+    return causal(op, scores, -INFINITY) if is_causal else scores
+
+
+def causal(op: Op, x: Tensor, hidden: float) -> Tensor:
+    """A fold over such a row stops near the diagonal."""
+    i, j = op.indices(x.shape[-2:])
+    return tenlo.where(tenlo.compute([i, j], j <= i), x, hidden)
+
+
+def _log_totals(op: Op, scores: Tensor, is_causal: bool) -> Tensor:
+    """Only a backward pass reads these."""
     peak = tenlo.max(scores, -1, keep=True)
-    total = peak + tenlo.log(tenlo.sum(tenlo.exp(scores - peak), -1, keep=True))
-    return tenlo.where(peak == -INFINITY, 0, total).squeeze(-1)
+    terms = tenlo.exp(scores - peak)
+    total = tenlo.sum(causal(op, terms, 0) if is_causal else terms, -1, keep=True)
+    return tenlo.where(peak == -INFINITY, 0, peak + tenlo.log(total)).squeeze(-1)
 
 
-def _share_heads(op: Op, x: Tensor, heads: Any) -> Tensor:
+def share_heads(op: Op, x: Tensor, heads: Any) -> Tensor:
+    if op.graph._extent(x.shape[1]) == op.graph._extent(heads):
+        return x
     batch, head, *rest = position = op.indices([x.shape[0], heads, *x.shape[2:]])
     return tenlo.compute(position, at(x, [batch, head // (heads // x.shape[1]), *rest]))
 
