@@ -190,7 +190,7 @@ static const struct pass {
     {"layouts", TL_STAGE_KERNELS, TL_LEVEL_EXPR, .over_tensors = tl_choose_layouts},
     {"fusion", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = fuse},
     {"order", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = order_launches},
-/* Once it is known what each kernel reads. */
+    /* Once it is known what each kernel reads. */
     {"aliases", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = update_in_place},
     {"variants", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = add_variants},
     {"sizes", TL_STAGE_KERNELS, TL_LEVEL_FUSED, .over_program = assume_sizes},

@@ -126,6 +126,22 @@ static tl_placement place_contraction(const tl_fusion *f, const tl_fusion_tensor
     return inlined;
 }
 
+/* As in a vector times a matrix, where lanes should each take a result. */
+static bool folds_across_memory(tl_ir *ir, const tl_node *compute)
+{
+    tl_node *fold = tl_picked_fold(tl_element_of(compute));
+    tl_list ranges = tl_bound_ranges(compute), folded = tl_bound_ranges(fold);
+    tl_nodes reads = tl_reads_in(ir, fold);
+    TL_EACH(read, ranges.count ? TL_ITEMS(reads) : TL_NO_NODES) {
+        tl_node *offset = tl_ix_flatten(ir, tl_dims(tl_read_tensor(read)), tl_read_position(read));
+        tl_node *step = tl_ix_stride(ir, offset, folded.at[folded.count - 1]);
+        if (tl_ix_stride(ir, offset, ranges.at[ranges.count - 1]) == tl_ix(ir, 1) && step &&
+            step->lo >= SHORTEST_RUN)
+            return true;
+    }
+    return false;
+}
+
 static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     tl_site site = tensor->sites.at[0];
@@ -149,6 +165,10 @@ static tl_placement place_fold(const tl_fusion *f, const tl_fusion_tensor *tenso
                          "it ends a chain, and its reader's loops cannot serve as its own");
     if (tl_is_contraction(f->ir, tensor->node))
         return place_contraction(f, tensor);
+
+    if (scope.depth < innermost.depth && folds_across_memory(f->ir, tensor->node))
+        return stored_because(
+            "it is a fold down columns, and its reader would go column by column");
 
     /* Tasks divide a kernel by rows. With few rows, only a lone fold can be divided further. */
     if ((first_fold && scope.depth == innermost.depth) ||
@@ -196,6 +216,24 @@ static double folds_abreast(const tl_fusion *f, const tl_fusion_tensor *tensor)
     return (double)last->hi + 1;
 }
 
+/* A cheap map of one tensor that is in memory anyway: to read that costs no more than to read the
+ * map. */
+static bool is_cheaper_again(const tl_fusion *f, const tl_fusion_tensor *tensor)
+{
+    const tl_costs *costs = f->target->costs;
+    bool is_cheaper = tensor->wide_reads == 1 && tensor->cost <= costs->recomputed_work &&
+                      tensor->sites.count <= costs->recomputed_passes;
+    for (int i = 0; is_cheaper && i < tensor->sites.count; i++)
+        is_cheaper = scope_at(f, tensor->sites.at[i]).evaluations <= budget(f, tensor);
+    tl_nodes reads = is_cheaper ? tl_reads_in(f->ir, tl_element_of(tensor->node)) : (tl_nodes){0};
+    TL_EACH(read, TL_ITEMS(reads)) {
+        const tl_fusion_tensor *source = tl_map_get(&f->tensors, tl_read_tensor(read));
+        is_cheaper &= source->is_in_memory || tl_estimate_volume(f->ir, tl_dims(source->node)) <
+                                                  tl_estimate_volume(f->ir, tl_dims(tensor->node));
+    }
+    return is_cheaper;
+}
+
 static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor)
 {
     double evaluations = 0;
@@ -216,7 +254,9 @@ static tl_placement place_map(const tl_fusion *f, const tl_fusion_tensor *tensor
     if (evaluations <= repeats * budget(f, tensor))
         return inlined;
     if (!by_rows)
-        return stored_because("its readers would compute each element several times");
+        return is_cheaper_again(f, tensor)
+                   ? inlined
+                   : stored_because("its readers would compute each element several times");
     bool worth_keeping = tensor->cost > f->target->costs->recomputed_work || tensor->wide_reads > 1;
     int axes = worth_keeping ? tl_row_axes(f, tensor) : -1;
     return axes < 0 ? inlined : (tl_placement){.how = TL_PLACE_ROW, .shared_axes = axes};

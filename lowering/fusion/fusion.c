@@ -7,6 +7,7 @@
 #include "lowering/analysis/cost.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/state.h"
+#include "lowering/graph/outline.h"
 
 #include <math.h>
 
@@ -24,6 +25,7 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
     if (node->op != TL_IR_COMPUTE) {
         tensor->largest_constant = node->op == TL_IR_CONSTANT ? elements : 0;
         tensor->argument = node->op == TL_IR_UPDATE || node->op == TL_IR_COLLECTIVE ? NULL : node;
+        tensor->is_in_memory = true;
         return tensor;
     }
 
@@ -39,6 +41,7 @@ static tl_fusion_tensor *describe(tl_fusion *f, tl_node *node)
         tensor->largest_constant = fmax(tensor->largest_constant, source->largest_constant);
         tensor->wide_reads += tl_estimate_volume(ir, tl_dims(source->node)) >= elements;
         tensor->follows_fold |= source->follows_fold;
+        tensor->is_in_memory |= part == tl_element_of(node) && source->is_in_memory;
         largest = fmax(largest, tl_estimate_volume(ir, tl_dims(source->node)));
         if (tl_estimate_volume(ir, tl_dims(source->node)) > 1 && !source->node->is_constant)
             decoded = varying++ ? 0 : source->decoding;
@@ -258,6 +261,24 @@ static bool is_new(tl_node *node, void *f)
     return !tl_map_get(&((tl_fusion *)f)->tensors, node);
 }
 
+/* The tensor that another only copies, by way of views that cancel; or else that other. */
+static tl_node *original_of(tl_ir *ir, tl_node *copy)
+{
+    tl_node *original = copy, *read = copy->op == TL_IR_COMPUTE ? tl_element_of(copy) : copy;
+    while (read->op == TL_IR_READ && tl_read_tensor(read)->op == TL_IR_COMPUTE) {
+        tl_node *source = tl_read_tensor(read);
+        bool is_same = tl_shape_tuple(source) == tl_shape_tuple(copy);
+        for (int axis = 0; is_same && axis < tl_dims(copy).count; axis++)
+            is_same = tl_is_value(
+                tl_ix_sub(ir, tl_read_position(read).at[axis], tl_bound_ranges(copy).at[axis]), 0);
+        original = is_same ? source : original;
+        if (tl_element_of(source)->op != TL_IR_READ)
+            break;
+        read = tl_inline_read(ir, read);
+    }
+    return original;
+}
+
 /* Appends the outputs from `first` on, after the tensors that they need. */
 static void add_outputs(tl_fusion *f, tl_fusion_order *order, tl_list outputs, int first)
 {
@@ -275,6 +296,7 @@ static void add_outputs(tl_fusion *f, tl_fusion_order *order, tl_list outputs, i
             TL_PUSH(&ir->arena, order, tensor);
         }
         tensor->output = i;
+        tensor->is_in_memory = true;
     }
 }
 
@@ -283,8 +305,11 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_
     int first_fault = graph->outputs.count - fault_count;
     tl_fusion f = {.ir = ir, .target = target, .graph = graph, .first_fault = first_fault};
     tl_fusion_order order = {0};
-    add_outputs(&f, &order, (tl_list){graph->outputs.at, first_fault}, 0);
-    add_outputs(&f, &order, graph->outputs, first_fault);
+    tl_nodes outputs = {0};
+    TL_EACH(output, graph->outputs)
+        TL_PUSH(&ir->arena, &outputs, original_of(ir, output));
+    add_outputs(&f, &order, (tl_list){outputs.at, first_fault}, 0);
+    add_outputs(&f, &order, TL_ITEMS(outputs), first_fault);
     tl_choose_recomputed(&f, order);
 
     for (int i = order.count - 1; i >= 0; i--)

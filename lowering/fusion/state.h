@@ -51,6 +51,7 @@ typedef struct tl_fusion_tensor {
     int size, cost;          /* of its element, in nodes and by tl_op_cost */
     int wide_reads;          /* of tensors no smaller than itself */
     int decoding;       /* if it just widens and rescales bytes: the steps from those, plus 1 */
+    bool is_in_memory;  /* it is a port or a constant, or a view of one */
     bool is_pairwise;   /* all that it reads is far smaller than itself */
     bool feeds_update;  /* or a collective, and so must be stored */
     bool follows_fold;  /* it is one, or is computed from one */

@@ -51,7 +51,6 @@ static tl_node *with_phase_axes(tl_ir *ir, tl_list at, tl_node *sum)
                             TL_ITEMS(position));
 }
 
-
 /* How far a range can go before a factor, and so the term, is zero because it reads past an end. */
 static tl_node *useful_extent(tl_ir *ir, const tl_node *product, tl_node *range)
 {
@@ -59,9 +58,14 @@ static tl_node *useful_extent(tl_ir *ir, const tl_node *product, tl_node *range)
     TL_EACH(factor, tl_sources(product)) {
         const tl_node *read = tl_read_in(factor);
         for (int axis = 0; read && axis < tl_read_position(read).count; axis++) {
-            tl_node *index = tl_read_position(read).at[axis], *dim = tl_dims(tl_read_tensor(read)).at[axis];
-            if (tl_ix_term_count(index) == 1 && tl_ix_term(index, 0).term == range && tl_ix_term(index, 0).scale > 0 && tl_is_const(dim) && tl_ix_constant(index) < dim->arg)
-                extent = tl_ix_min(ir, extent, tl_ix_div_up(ir, tl_ix(ir, dim->arg - tl_ix_constant(index)), tl_ix(ir, tl_ix_term(index, 0).scale)));
+            tl_node *index = tl_read_position(read).at[axis],
+                    *dim = tl_dims(tl_read_tensor(read)).at[axis];
+            if (tl_ix_term_count(index) == 1 && tl_ix_term(index, 0).term == range &&
+                tl_ix_term(index, 0).scale > 0 && tl_is_const(dim) &&
+                tl_ix_constant(index) < dim->arg)
+                extent = tl_ix_min(ir, extent,
+                                   tl_ix_div_up(ir, tl_ix(ir, dim->arg - tl_ix_constant(index)),
+                                                tl_ix(ir, tl_ix_term(index, 0).scale)));
         }
     }
     return extent;
@@ -76,9 +80,11 @@ static tl_node *without_idle_taps(tl_ir *ir, tl_node *sum)
     tl_nodes ranges = {0};
     TL_EACH(range, tl_bound_ranges(fold)) {
         tl_node *extent = useful_extent(ir, term, range);
-        TL_PUSH(&ir->arena, &ranges, extent == tl_extent_of(range) ? range : tl_ir_range(ir, range->data, extent));
+        TL_PUSH(&ir->arena, &ranges,
+                extent == tl_extent_of(range) ? range : tl_ir_range(ir, range->data, extent));
     }
-    return tl_ir_reduce(ir, TL_SUM, TL_ITEMS(ranges), tl_ir_substitute(ir, term, tl_bound_ranges(fold), TL_ITEMS(ranges)));
+    return tl_ir_reduce(ir, TL_SUM, TL_ITEMS(ranges),
+                        tl_ir_substitute(ir, term, tl_bound_ranges(fold), TL_ITEMS(ranges)));
 }
 
 /* A sum as a choice among tensors, one for each phase, with just the taps that it has. NULL if
@@ -101,14 +107,17 @@ static tl_node *with_phase_tensors(tl_ir *ir, tl_list at, tl_node *sum)
         tl_node *is_in_phase = tl_ir_bool(ir, true);
         for (int64_t axis = 0, rest = number; axis < at.count; rest /= strides[axis++]) {
             tl_node *i = at.at[axis], *d = tl_ix(ir, strides[axis]), *r = tl_ix(ir, rest % d->arg);
-            own.at[axis] = tl_ir_range(ir, "i", tl_ix_div_up(ir, tl_ix_sub(ir, tl_extent_of(i), r), d));
+            own.at[axis] =
+                tl_ir_range(ir, "i", tl_ix_div_up(ir, tl_ix_sub(ir, tl_extent_of(i), r), d));
             whole.at[axis] = tl_ix_affine(ir, d->arg, own.at[axis], r->arg);
             quotients.at[axis] = tl_ix_div(ir, i, d);
             is_in_phase = tl_ir_and(ir, is_in_phase, tl_ix_eq(ir, tl_ix_mod(ir, i, d), r));
         }
-        tl_node *all_taps = tl_ir_substitute(ir, sum, at, TL_ITEMS(whole)), *taps = without_idle_taps(ir, all_taps);
+        tl_node *all_taps = tl_ir_substitute(ir, sum, at, TL_ITEMS(whole)),
+                *taps = without_idle_taps(ir, all_taps);
         differ |= taps != all_taps;
-        tl_node *read = tl_ir_read(ir, tl_ir_compute(ir, TL_ADJOINT, TL_ITEMS(own), taps), TL_ITEMS(quotients));
+        tl_node *read =
+            tl_ir_read(ir, tl_ir_compute(ir, TL_ADJOINT, TL_ITEMS(own), taps), TL_ITEMS(quotients));
         choice = choice ? tl_ir_select(ir, is_in_phase, read, choice) : read;
     }
     return differ ? choice : NULL;

@@ -172,13 +172,15 @@ static bool suits_tensor_cores(const tl_convolution *conv)
            tl_list_find(tl_read_position(weights), conv->input_channel) >= 0;
 }
 
-/* The gradient of a large filter over a small image costs more to turn than the image does to gather. */
+/* The gradient of a large filter over a small image costs more to turn than the image does to
+ * gather. */
 static bool makes_large_filter(tl_ir *ir, const tl_convolution *conv)
 {
     return !conv->has_constant_weight && tl_has_window(conv->image) &&
            tl_estimate_volume(ir, tl_list_from(conv->ranges, conv->ranges.count - 1)) <
                tl_estimate_volume(ir, tl_list_from(conv->folded, conv->folded.count - 1)) &&
-           2 * tl_estimate_volume(ir, conv->folded) < tl_estimate_volume(ir, TL_LIST(conv->output_channel));
+           2 * tl_estimate_volume(ir, conv->folded) <
+               tl_estimate_volume(ir, TL_LIST(conv->output_channel));
 }
 
 /* Lanes take the output channels if those fill half of them, or more than a row of pixels would. */
@@ -191,8 +193,9 @@ static bool suits_channels_last(tl_ir *ir, const layouts *l, const tl_convolutio
     if (conv->has_groups &&
         !(conv->has_constant_weight && known && known->axis == conv->channel_axis))
         return false;
-    if (makes_large_filter(ir, conv)) return false;
-return channels >= lanes ||
+    if (makes_large_filter(ir, conv))
+        return false;
+    return channels >= lanes ||
            (tl_has_window(conv->image) &&
             ((known && 2 * channels >= lanes) ||
              channels > tl_estimate(ir, tl_extent_of(conv->ranges.at[conv->ranges.count - 1]))));

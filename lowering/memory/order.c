@@ -101,7 +101,8 @@ static bool writes_output_below(tl_launch launch, int end)
 {
     bool found = false;
     TL_EACH(argument, launch.arguments)
-        found |= argument->op == TL_IR_BUFFER && argument->kind == TL_SPACE_OUTPUT && argument->arg < end;
+        found |= argument->op == TL_IR_BUFFER && argument->kind == TL_SPACE_OUTPUT &&
+                 argument->arg < end;
     return found;
 }
 
@@ -117,10 +118,12 @@ static places shallowest_first(tl_ir *ir, const tl_launches *launches, int outpu
     for (int i = 0; i < edges.count; i++) {
         tl_edge edge = edges.at[i];
         TL_PUSH(&ir->arena, &sources[edge.after], edge.before);
-        roots[edge.after].depth = (int)tl_max64(roots[edge.after].depth, roots[edge.before].depth + 1);
+        roots[edge.after].depth =
+            (int)tl_max64(roots[edge.after].depth, roots[edge.before].depth + 1);
     }
     for (int i = 0; i < count; i++)
-        roots[i] = (root){writes_output_below(launches->order.at[i], output_count) ? roots[i].depth : count, i};
+        roots[i] = (root){
+            writes_output_below(launches->order.at[i], output_count) ? roots[i].depth : count, i};
     qsort(roots, (size_t)count, sizeof *roots, by_depth);
     for (int i = 0; i < count; i++) {
         int first = sorted.count;

@@ -16,8 +16,9 @@ typedef TL_VEC(tl_edge) tl_edges;
 int tl_reorder_launches(tl_ir *ir, tl_launches *launches, tl_edges edges);
 
 /* Fusion finishes one output before it turns to the next, so the first layer's gradient would keep
- * every later layer's adjoint waiting. This makes the outputs in the order in which they can be had,
- * if that takes less workspace. The outputs from `output_count` on are faults, and stay last. */
+ * every later layer's adjoint waiting. This makes the outputs in the order in which they can be
+ * had, if that takes less workspace. The outputs from `output_count` on are faults, and stay last.
+ */
 void tl_order_for_memory(tl_ir *ir, tl_launches *launches, int output_count);
 
 #endif

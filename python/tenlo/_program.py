@@ -304,13 +304,18 @@ class Program:
         return ports
 
     def _runner(
-        self, torch_device: Any, unwraps: bool, retry: Callable[..., Any] | None = None
+        self,
+        torch_device: Any,
+        unwraps: bool,
+        retry: Callable[..., Any] | None = None,
+        allocate: Callable[..., Any] | None = None,
     ) -> Runner:
         """The outputs are PyTorch's if a device is given."""
-        allocate: Callable[..., Any] = _no_output if self._on_gpu else _NumpyOutputs()
         dtypes: tuple[Any, ...] = self._output_dtypes
-        if torch_device is not None:
-            allocate = torch_allocator(torch_device)
+        if torch_device is None:
+            allocate = _no_output if self._on_gpu else _NumpyOutputs()
+        else:
+            allocate = allocate or torch_allocator(torch_device)
             dtypes = tuple(getattr(sys.modules["torch"], name) for name in dtypes)
         dtypes = tuple(self._updated_inputs.get(k, dtype) for k, dtype in enumerate(dtypes))
         address = self._handle.value or 0

@@ -8,14 +8,13 @@ import torch
 from torch._dynamo.utils import GmWrapper, flatten_graph_inputs
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
 
 from tenlo import ArgumentError, Options
 from tenlo._program import c_options
-from tenlo.torch import _composites, _decompositions, _fallbacks
+from tenlo.torch import _composites, _decompositions, _fallbacks, _saved
 from tenlo.torch._partition import Partition
 
 # They choose among Inductor's settings, which tenlo does not have, so all give the same code.
@@ -57,19 +56,19 @@ def backend(
     _composites.repair(module)
     direct: list[Callable[..., Any]] = []
 
-    def partition(graph: GraphModule) -> Partition:
+    def partition(graph: GraphModule, trains: bool) -> Partition:
         with unset_fake_temporarily():
-            return Partition(graph, {}, options or {})
+            return Partition(graph, {}, options or {}, trains)
 
     def compile_training(graph: GraphModule, _: Sequence[Any]) -> Any:
-        return make_boxed_func(partition(graph).function())
+        return make_boxed_func(partition(graph, trains=True).function())
 
     def compile_backward(graph: GraphModule, examples: Sequence[Any]) -> Any:
         # It is compiled and run inside backward(), which Dynamo may be watching.
         return torch.compiler.disable(torch.compiler.disable(compile_training)(graph, examples))
 
     def compile_inference(graph: GraphModule, _: Sequence[Any]) -> Any:
-        parts = partition(graph)
+        parts = partition(graph, trains=False)
         function = parts.function()
         if parts.is_one_call and _needs_no_wrapper(graph, inputs):
             direct.append(function)
@@ -82,7 +81,7 @@ def backend(
             fw_compiler=compile_training,
             bw_compiler=compile_backward,
             inference_compiler=compile_inference,
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=_saved.split,
             decompositions=_decompositions.after_autograd(),
         )
     except IndexError as error:

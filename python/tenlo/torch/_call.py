@@ -9,6 +9,7 @@ import torch
 import tenlo
 from tenlo import Options, OutOfRangeError, Port, Program
 from tenlo.torch._lower import Lowering
+from tenlo.torch._recycle import Recycler
 from tenlo.torch._rules import Check
 
 Function = Callable[..., Any]
@@ -42,8 +43,9 @@ def _laid_out(x: Any, port: Port) -> Any:
     return copy
 
 
-def _function(program: Program, device: torch.device, unwraps: bool) -> Function:
-    strict = program._runner(device, unwraps)
+def _function(program: Program, device: torch.device, unwraps: bool, recycles: bool) -> Function:
+    allocate = Recycler(len(program._output_names)) if recycles else None
+    strict = program._runner(device, unwraps, allocate=allocate)
 
     def with_copies(*arguments: Any) -> Any:
         count = len(arguments) - len(program.symbols)
@@ -52,7 +54,7 @@ def _function(program: Program, device: torch.device, unwraps: bool) -> Function
         with _raising_as_eager():
             return strict(*map(_laid_out, tensors, ports), *sizes)
 
-    return program._runner(device, unwraps, retry=with_copies)
+    return program._runner(device, unwraps, retry=with_copies, allocate=allocate)
 
 
 def _waiting(function: Function, program: Program, device: torch.device) -> Function:
@@ -81,7 +83,7 @@ def _checked(function: Function, checks: Sequence[Check], unwraps: bool) -> Func
 
 
 def compile_call(
-    lowering: Lowering, device: torch.device, options: Options
+    lowering: Lowering, device: torch.device, options: Options, trains: bool = False
 ) -> tuple[Sequence[str], Callable[[bool], Function]]:
     """The names of the symbols, and what makes a function of the inputs and then their sizes.
 
@@ -104,7 +106,7 @@ def compile_call(
         program = lowering.graph.compile(**(defaults | options))
 
     def make(unwraps: bool) -> Function:
-        function = _function(program, device, unwraps and not checks)
+        function = _function(program, device, unwraps and not checks, trains and not on_gpu)
         if on_gpu and lowering.checks.has_indices:
             function = _waiting(function, program, device)
         return _checked(function, list(checks), unwraps) if checks else function

@@ -83,11 +83,17 @@ def _refused(calls: Sequence[Node]) -> set[Node]:
 class Partition:
     """Builds the graph that PyTorch runs, in which each program is one call."""
 
-    def __init__(self, module: GraphModule, frozen: Mapping[Node, torch.Tensor], options: Options):
+    def __init__(
+        self,
+        module: GraphModule,
+        frozen: Mapping[Node, torch.Tensor],
+        options: Options,
+        trains: bool = False,
+    ):
         _prune(module.graph)
         self._nodes: list[Node] = list(module.graph.nodes)
         self._order = {node: k for k, node in enumerate(self._nodes)}
-        self._options = options
+        self._options, self._trains = options, trains
         self._attributes = dict(frozen) | {
             node: operator.attrgetter(node.target)(module)
             for node in self._nodes
@@ -211,7 +217,7 @@ class Partition:
             lowering.add(node)
         for k, node in enumerate(outputs):
             lowering.output(f"output_{k}", node)
-        symbols, make_call = compile_call(lowering, device, self._options)
+        symbols, make_call = compile_call(lowering, device, self._options, self._trains)
         call = make_call(False)
 
         def tenlo_program(*arguments: Any) -> Any:

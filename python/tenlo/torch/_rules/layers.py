@@ -1,6 +1,7 @@
 """Products, attention, norms, windows and losses. They stay whole, so that tenlo knows them."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -183,9 +184,12 @@ def _max_pool(spatial: int) -> Rule:
         for position, extent in zip(place, x.shape[2:], strict=True):
             flat = flat * extent + position
             is_peak &= (position >= 0) & (position < extent)
-        first = tenlo.fold("min", taps, tenlo.where(is_peak, flat.astype("int64"), 2**62))
-        last = tenlo.fold("max", taps, tenlo.where(tenlo.isnan(value), flat.astype("int64"), -1))
-        return [peaks, tenlo.compute(i, tenlo.where(last < 0, first, last))]
+        area = [op.graph._extent(extent) for extent in x.shape[2:]]
+        bits = 32 if min(area) >= 0 and math.prod(area) < 2**30 else 64
+        flat = flat.astype(f"int{bits}")
+        key = tenlo.where(tenlo.isnan(value), ~flat, tenlo.where(is_peak, flat, 2 ** (bits - 2)))
+        least = tenlo.compute(i, tenlo.fold("min", taps, key))
+        return [peaks, tenlo.where(least < 0, ~least, least)]
 
     return rule
 

@@ -1,0 +1,49 @@
+"""The outputs of a training step, whose memory the next step uses again."""
+
+import itertools
+import math
+import sys
+from typing import Any
+
+import torch
+
+from tenlo._program import torch_allocator
+
+_LEAST_BYTES = 128 << 10
+
+
+def _holders(storage: Any) -> tuple[int, int, bool]:
+    """Its tensors, its references in Python, and whether other processes may have it."""
+    return torch._C._storage_Use_Count(storage._cdata), sys.getrefcount(storage), storage.is_shared()
+
+
+def _holders_when_unused() -> tuple[int, int, bool]:
+    storage = torch.empty(1, device="cpu").untyped_storage()
+    return _holders(storage)
+
+
+class Recycler:
+    """Allocates a program's outputs on the CPU, and keeps the latest storage of each large one.
+
+    A step frees its activations and gradients all at once, so malloc gives them back to the system,
+    and faulting them in again would take a sixth of the next step.
+    """
+
+    def __init__(self, output_count: int):
+        self._allocate = torch_allocator("cpu")
+        self._numbers = itertools.cycle(range(output_count))
+        self._kept: dict[int, tuple[Any, Any]] = {}
+        self._unused = _holders_when_unused()
+
+    def __call__(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Any:
+        number, form = next(self._numbers), (shape, strides, dtype)
+        # Taking it out keeps other threads from it.
+        storage, its_form = self._kept.pop(number, (None, None))
+        if its_form == form and _holders(storage) == self._unused:
+            output = self._allocate((0,), (1,), dtype).set_(storage, 0, shape, strides)
+        else:
+            del storage
+            output = self._allocate(*form)
+        if math.prod(shape) * dtype.itemsize >= _LEAST_BYTES:
+            self._kept[number] = output.untyped_storage(), form
+        return output
