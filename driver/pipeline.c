@@ -218,6 +218,7 @@ static const struct pass {
     {"tabulate", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_tabulate},
     {"stream", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_stream_stores},
     {"prefetch", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_prefetch},
+    {"panels", TL_STAGE_LOOPS, TL_LEVEL_LOOPS, .over_loops = tl_prefetch_panels},
     /* While the gathers of a square are still one loop. */
     {"transpose", TL_STAGE_LLVM, TL_LEVEL_LOOPS, .over_loops = tl_transpose_in_registers},
     {"unroll", TL_STAGE_LLVM, TL_LEVEL_LOOPS, .over_loops = tl_unroll},

@@ -89,6 +89,12 @@ tl_node *tl_ir_alloc(tl_ir *ir, tl_node *buffer, int64_t offset, tl_node *body)
     return statement(ir, TL_IR_ALLOC, 0, offset, TL_LIST(buffer, body));
 }
 
+tl_node *tl_ir_prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset)
+{
+    return tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
+                      TL_LIST(buffer, offset));
+}
+
 tl_node *tl_ir_barrier(tl_ir *ir)
 {
     return statement(ir, TL_IR_BARRIER, 0, 0, TL_NO_NODES);

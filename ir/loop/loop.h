@@ -71,6 +71,7 @@ tl_node *tl_ir_for(tl_ir *ir, tl_loop_kind kind, tl_node *range, tl_node *body);
 tl_node *tl_ir_let(tl_ir *ir, tl_node *range, tl_node *value, tl_node *body);
 tl_node *tl_ir_if(tl_ir *ir, tl_node *condition, tl_node *body);
 tl_node *tl_ir_alloc(tl_ir *ir, tl_node *buffer, int64_t offset, tl_node *body);
+tl_node *tl_ir_prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset);
 tl_node *tl_ir_barrier(tl_ir *ir);
 tl_node *tl_ir_shuffle(tl_ir *ir, tl_node *value, int distance);
 tl_node *tl_ir_pack(tl_ir *ir, tl_type type, tl_list values);

@@ -123,8 +123,35 @@ static tl_node *with_phase_tensors(tl_ir *ir, tl_list at, tl_node *sum)
     return differ ? choice : NULL;
 }
 
+/* Where the window is no longer than the stride, all phases have the same sum, or none. */
+static tl_node *once_for_all_phases(tl_ir *ir, tl_list at, tl_node *sum)
+{
+    tl_nodes parts = tl_ir_postorder(ir, sum, tl_ir_outside_tensors, NULL);
+    tl_axes axes = tl_axes_of(at), position = axes;
+    bool is_smaller = false;
+    TL_EACH(part, TL_ITEMS(parts)) {
+        int axis = part->op == TL_IR_FLOORDIV && tl_is_const(tl_divisor(part))
+                       ? tl_list_find(at, tl_dividend(part))
+                       : -1;
+        if (axis < 0)
+            continue;
+        tl_node *q =
+            tl_ir_range(ir, "i", tl_ix_div_up(ir, tl_extent_of(at.at[axis]), tl_divisor(part)));
+        tl_node *coarse = tl_ir_replace_value(ir, sum, part, q);
+        if (coarse == sum || tl_depends_on(coarse, at.at[axis]))
+            continue;
+        sum = coarse;
+        axes.at[axis] = q;
+        position.at[axis] = part;
+        is_smaller = true;
+    }
+    return is_smaller ? tl_ir_read(ir, tl_ir_compute(ir, TL_ADJOINT, TL_ITEMS(axes), sum),
+                                   TL_ITEMS(position))
+                      : sum;
+}
+
 tl_node *tl_sum_by_phases(tl_ir *ir, tl_list at, tl_node *sum)
 {
     tl_node *choice = with_phase_tensors(ir, at, sum);
-    return choice ? choice : with_phase_axes(ir, at, sum);
+    return choice ? choice : with_phase_axes(ir, at, once_for_all_phases(ir, at, sum));
 }

@@ -95,6 +95,13 @@ bool tl_has_window(const tl_node *read)
     return false;
 }
 
+static bool views_an_input(const tl_node *tensor)
+{
+    while (tensor->op == TL_IR_COMPUTE && tl_element_of(tensor)->op == TL_IR_READ)
+        tensor = tl_read_tensor(tl_element_of(tensor));
+    return tensor->op == TL_IR_INPUT;
+}
+
 /* Without a window, an image has come from a convolution, and weights from outside the graph. */
 static bool are_image_and_weights(const layouts *l, const tl_node *image, const tl_node *weights)
 {
@@ -104,7 +111,8 @@ static bool are_image_and_weights(const layouts *l, const tl_node *image, const 
         return tl_has_window(image) || tl_map_get(&l->moved, tl_read_tensor(image));
     return !tl_has_window(weights) &&
            (tl_has_window(image) || (tl_map_get(&l->moved, tl_read_tensor(image)) &&
-                                     tl_read_tensor(weights)->op == TL_IR_INPUT));
+                                     !tl_map_get(&l->moved, tl_read_tensor(weights)) &&
+                                     views_an_input(tl_read_tensor(weights))));
 }
 
 static bool match_convolution(tl_ir *ir, const layouts *l, tl_node *compute, tl_convolution *conv)

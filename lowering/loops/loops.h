@@ -31,6 +31,9 @@ tl_loop_pass tl_tabulate;
 tl_loop_pass tl_stream_stores;
 /* On a CPU: while a panel is reused or a row is worked on, fetches the next. */
 tl_loop_pass tl_prefetch;
+
+/* Fetches what a contraction will pack next. */
+tl_loop_pass tl_prefetch_panels;
 /* On a CPU: turns the gathers of an unrolled loop that cover a square into loads and permutes. */
 tl_loop_pass tl_transpose_in_registers;
 /* Spells out unrolled loops, unless a GPU's compiler will, and drops the hints that remain. */

@@ -114,12 +114,6 @@ static bool run_of(tl_ir *ir, tl_node *access, tl_list still, int64_t least_byte
            found->length * tl_type_bytes(found->buffer->type) >= SHORTEST_RUN_BYTES;
 }
 
-static tl_node *prefetch(tl_ir *ir, tl_node *buffer, tl_node *offset)
-{
-    return tl_ir_make(ir, (tl_head){.op = TL_IR_PREFETCH, .type = TL_VOID},
-                      TL_LIST(buffer, offset));
-}
-
 /* Fetches the run that follows `r`, `rate` elements for each value of `progress`. */
 static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate, tl_node *body)
 {
@@ -128,7 +122,7 @@ static tl_node *prefetch_next(tl_ir *ir, run r, tl_node *progress, tl_node *rate
     for (int64_t ahead = 0; ahead < rate->hi && rate->hi <= 4 * line; ahead += line) {
         tl_node *offset = tl_ix_add(
             ir, r.start, tl_ix_affine(ir, 1, tl_ix_mul(ir, rate, progress), r.length + ahead));
-        TL_PUSH(&ir->arena, &statements, prefetch(ir, r.buffer, offset));
+        TL_PUSH(&ir->arena, &statements, tl_ir_prefetch(ir, r.buffer, offset));
     }
     TL_PUSH(&ir->arena, &statements, body);
     return tl_ir_seq(ir, TL_ITEMS(statements));
@@ -253,7 +247,7 @@ static tl_node *fetch_operands(tl_ir *ir, tl_node *statement, int64_t most, cons
             offset = tl_ir_substitute(ir, offset, TL_LIST(tl_ir_lane(ir, offset->lanes)),
                                       TL_LIST(tl_ix(ir, 0)));
         if (offset->lanes == 1 && !offset->reads_mutable)
-            TL_PUSH(&ir->arena, &fetches, prefetch(ir, tl_buffer_of(part), offset));
+            TL_PUSH(&ir->arena, &fetches, tl_ir_prefetch(ir, tl_buffer_of(part), offset));
     }
     return tl_ir_seq(ir, TL_ITEMS(fetches));
 }

@@ -14,6 +14,7 @@ enum {
     LONG_ROW_BYTES = 1024,
     FEW_ROWS = 32,
     MOST_VECTORS = 8,
+    BUSY_SUMS = 8, /* two multipliers with a latency of four */
     MOST_BLOCKS = 64
 };
 
@@ -74,6 +75,13 @@ tl_node *tl_stride_of_a(const tl_schedule *s, const tl_kernel_shape *shape, int 
 static int64_t even_piece(int64_t total, int64_t limit)
 {
     return tl_div_up(total, tl_div_up(total, tl_max64(limit, 1)));
+}
+
+/* The cycles for each k of all tiles of m rows. A short one waits for its own sums. */
+static int64_t time_of_tiles(int64_t m, int64_t rows, int64_t vectors)
+{
+    int64_t rest = m % rows * vectors;
+    return m / rows * tl_max64(rows * vectors, BUSY_SUMS) + (rest ? tl_max64(rest, BUSY_SUMS) : 0);
 }
 
 /* As many accumulators as leave room for one row of B, an element of A and, without FMA, a product.
@@ -160,6 +168,11 @@ tl_blocking tl_choose_blocking(tl_schedule *s, const tl_kernel_shape *shape,
     tl_choose_registers(s, &b, m, n, target);
     if (depth.count > 1 && !tl_stride_of_a(s, shape, shape->m))
         b.rows = even_piece(m, tl_min64(b.rows, TL_ROWS_APART + 2));
+    if (!b_side.is_constant && !shape->in_chain && b.rows > 1 &&
+        tl_has_fixed_trips(s, TL_LOOPS(shape->m)) &&
+        1.04 * (double)time_of_tiles(m, b.rows - 1, b.vectors) <
+            (double)time_of_tiles(m, b.rows, b.vectors))
+        b.rows--;
     while (shape->in_chain && m % TL_CHAIN_ROWS == 0 && TL_CHAIN_ROWS % b.rows)
         b.rows--;
     /* Tasks must be many enough at the least size, and a greater one just makes more of them. */

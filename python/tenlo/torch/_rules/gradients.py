@@ -6,7 +6,14 @@ from typing import Any
 import tenlo
 from tenlo import Tensor, UnsupportedError
 from tenlo.torch._rules.layers import RULES as FORWARD
-from tenlo.torch._rules.layers import attention_scores, convolve, share_heads
+from tenlo.torch._rules.layers import (
+    Windows,
+    attention_scores,
+    batched,
+    convolve,
+    pool_settings,
+    share_heads,
+)
 from tenlo.torch._rules.rule import Op, Rule, adjoints, at
 
 
@@ -67,14 +74,13 @@ def _pool(name: str) -> Rule:
 
 
 def _max_pool(spatial: int) -> Rule:
-    def rule(op: Op, seed: Tensor, *arguments: Any) -> Tensor:
-        """The last argument has the flat position of each maximum."""
-        i = op.indices(seed.shape)
-        place = [at(arguments[-1], i)]
-        for extent in reversed(op.shape[1 - spatial :]):
-            place[:1] = place[0] // extent, place[0] % extent
-        zeros = op.promote(0).expand(op.shape)
-        return tenlo.scatter(zeros, i, [*i[:-spatial], *place], at(op.promote(seed), i), "sum")
+    def rule(op: Op, seed: Tensor, x: Tensor, *settings: Any) -> Tensor:
+        """The last argument has the flat position of each maximum, which is all that counts of x."""
+        seed, chosen = batched(seed, spatial), batched(settings[-1], spatial)
+        x = tenlo.stop_grad(op.promote(0).expand(batched(x, spatial).shape))
+        w = Windows(op, x, seed.shape, *pool_settings(spatial, *settings[:-2]))
+        term = tenlo.where(w.flat.astype("int64") == at(chosen, w.result), at(x, w.place), 0)
+        return adjoints(op, tenlo.compute(w.result, tenlo.fold("sum", w.taps, term)), [x], seed)[0]
 
     return rule
 

@@ -151,44 +151,49 @@ def _convolution(op: Op, x: Tensor, weight: Tensor, bias: Tensor | None, *settin
     return convolve(op, x, weight, bias, op.shape, *settings)
 
 
-def _batched(x: Tensor, spatial: int) -> Tensor:
+def batched(x: Tensor, spatial: int) -> Tensor:
     return x if x.ndim == spatial + 2 else x.unsqueeze(0)
 
 
-def _max_pool(spatial: int) -> Rule:
-    def rule(
-        op: Op,
-        x: Tensor,
-        size: Sizes,
-        stride: Sizes,
-        padding: Sizes,
-        dilation: Sizes,
-        ceil_mode: bool,
-    ) -> list[Tensor]:
-        x = _batched(x, spatial)
-        size, stride, padding, dilation = (
-            _per_axis(each, spatial) for each in (size, stride or size, padding, dilation)
-        )
-        peaks = tenlo.max_pool(
-            x, size, stride=stride, dilation=dilation, padding=padding, ceil_mode=ceil_mode
-        )
+class Windows:
+    """Of a max pool. `place` is where the tap `taps` of the result at `result` reads."""
 
-        # The flat position of the first maximum, or of the last NaN.
-        i, taps = op.indices(peaks.shape), op.indices(size)
-        place = [
+    def __init__(self, op: Op, x: Tensor, shape: Sequence[Extent], *settings: Sizes):
+        size, stride, padding, dilation = settings
+        self.result, self.taps = op.indices(shape), op.indices(size)
+        self.place = self.result[:2] + [
             o * s + k * d - p
-            for o, k, s, d, p in zip(i[2:], taps, stride, dilation, padding, strict=True)
+            for o, k, s, d, p in zip(
+                self.result[2:], self.taps, stride, dilation, padding, strict=True
+            )
         ]
-        value, flat = at(x, [*i[:2], *place]), op.graph._operand(0)
-        is_peak = value == at(peaks, i)
-        for position, extent in zip(place, x.shape[2:], strict=True):
-            flat = flat * extent + position
+        self.flat = op.graph._operand(0)
+        for position, extent in zip(self.place[2:], x.shape[2:], strict=True):
+            self.flat = self.flat * extent + position
+
+
+def pool_settings(spatial: int, size: Sizes, stride: Sizes, *rest: Sizes) -> list[list[int]]:
+    return [_per_axis(each, spatial) for each in (size, stride or size, *rest)]
+
+
+def _max_pool(spatial: int) -> Rule:
+    def rule(op: Op, x: Tensor, *settings: Any) -> list[Tensor]:
+        """Also gives the flat position of the first maximum, or of the last NaN."""
+        x = batched(x, spatial)
+        size, stride, padding, dilation = sizes = pool_settings(spatial, *settings[:-1])
+        peaks = tenlo.max_pool(
+            x, size, stride=stride, dilation=dilation, padding=padding, ceil_mode=settings[-1]
+        )
+        w = Windows(op, x, peaks.shape, *sizes)
+        value = at(x, w.place)
+        is_peak = value == at(peaks, w.result)
+        for position, extent in zip(w.place[2:], x.shape[2:], strict=True):
             is_peak &= (position >= 0) & (position < extent)
         area = [op.graph._extent(extent) for extent in x.shape[2:]]
         bits = 32 if min(area) >= 0 and math.prod(area) < 2**30 else 64
-        flat = flat.astype(f"int{bits}")
+        flat = w.flat.astype(f"int{bits}")
         key = tenlo.where(tenlo.isnan(value), ~flat, tenlo.where(is_peak, flat, 2 ** (bits - 2)))
-        least = tenlo.compute(i, tenlo.fold("min", taps, key))
+        least = tenlo.compute(w.result, tenlo.fold("min", w.taps, key))
         return [peaks, tenlo.where(least < 0, ~least, least)]
 
     return rule
@@ -207,11 +212,9 @@ def _average_pool(spatial: int) -> Rule:
     ) -> Tensor:
         if divisor is not None:
             raise UnsupportedError("it has a divisor_override")
-        size, stride, padding = (
-            _per_axis(each, spatial) for each in (size, stride or size, padding)
-        )
+        size, stride, padding = pool_settings(spatial, size, stride, padding)
         return tenlo.avg_pool(
-            _batched(x, spatial),
+            batched(x, spatial),
             size,
             stride=stride,
             padding=padding,
@@ -249,6 +252,6 @@ RULES: dict[str, Rule] = {
     "max_pool3d_with_indices": _max_pool(3),
     "avg_pool2d": _average_pool(2),
     "avg_pool3d": _average_pool(3),
-    "_adaptive_avg_pool2d": lambda op, x, size: tenlo.adaptive_avg_pool(_batched(x, 2), size[-2:]),
-    "_adaptive_avg_pool3d": lambda op, x, size: tenlo.adaptive_avg_pool(_batched(x, 3), size[-3:]),
+    "_adaptive_avg_pool2d": lambda op, x, size: tenlo.adaptive_avg_pool(batched(x, 2), size[-2:]),
+    "_adaptive_avg_pool3d": lambda op, x, size: tenlo.adaptive_avg_pool(batched(x, 3), size[-3:]),
 }
