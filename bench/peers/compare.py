@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import chart
 from process import Side, started
 
 PEERS = {"eager": "PyTorch eager", "inductor": "Inductor", "autotune": "Inductor, autotuned",
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="how long a side is timed in a round")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--json", type=Path, help="write every round's times to this file")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups in this SVG file")
     args = parser.parse_intermixed_args()
     args.names = args.names or sorted(path.parent.name for path in args.workloads.glob("*/model.onnx"))
     peers = list(dict.fromkeys(args.peers.split(",")))
@@ -115,6 +117,9 @@ def main() -> None:
     print_summary(races)
     if args.json:
         args.json.write_text(json.dumps({name: each._asdict() for name, each in races.items()}, indent=1) + "\n")
+    if args.chart:
+        speedups = {name: each.fastest_peer()[0] for name, each in races.items()}
+        chart.draw(args.chart, speedups, [PEERS[peer] for peer in peers], args.threads)
 
 
 if __name__ == "__main__":

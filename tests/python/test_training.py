@@ -2,6 +2,7 @@
 
 import functools
 import random
+import weakref
 
 import pytest
 import torch
@@ -81,10 +82,39 @@ def test_attention_with_masks_and_shared_heads():
     check(lambda *x: attend(*x, is_causal=True), q, k, v, dynamic=True)
 
 
-def test_the_backward_pass_of_long_attention_is_left_to_pytorch():
-    q, k = variable(1, 1, 2, 4), variable(1, 1, 1025, 4)
-    left = ("aten._scaled_dot_product_flash_attention_for_cpu_backward.default",)
-    check(lambda q, k: F.scaled_dot_product_attention(q, k, k), q, k, left=left)
+@pytest.mark.parametrize("causal", [False, True])
+def test_long_attention_stores_no_scores(causal, monkeypatch):
+    programs, compile = [], tenlo.Graph.compile
+    monkeypatch.setattr(
+        tenlo.Graph, "compile", lambda *a, **k: programs.append(compile(*a, **k)) or programs[-1]
+    )
+    q, k, v = variable(1, 4, 1100, 8), variable(1, 2, 1300, 8), variable(1, 2, 1300, 8)
+    attend = functools.partial(F.scaled_dot_product_attention, is_causal=causal, enable_gqa=True)
+    check(lambda *x: attend(*x), q, k, v)
+    assert len(programs) == 2
+    assert max(program.workspace_bytes() for program in programs) < 1100 * 1300
+
+
+def test_a_step_reuses_only_memory_that_nothing_holds():
+    fast = torch.compile(lambda x, w: (x * w).sum(), backend="tenlo")
+    w = variable(1 << 16)
+
+    def gradient(value):
+        return torch.autograd.grad(fast(torch.full(w.shape, value), w), w)[0]
+
+    view, array, storage = gradient(1.0)[5:], gradient(2.0).numpy(), gradient(3.0).untyped_storage()
+    kept = weakref.ref(gradient(4.0).untyped_storage())
+    assert gradient(5.0).untyped_storage() is kept()
+    assert (view[0], array[0], torch.empty(0).set_(storage)[0]) == (1, 2, 3)
+
+
+def test_an_op_left_to_pytorch_reads_a_saved_image():
+    def network(x, w):
+        return torch.special.bessel_j0(F.conv2d(x, w).detach()) * F.conv2d(x, w).lgamma()
+
+    left = ("aten.special_bessel_j0.default", "aten.lgamma.default", "aten.digamma.default")
+    x, w = torch.rand(2, 8, 5, 5) + 0.5, (torch.rand(8, 8, 1, 1) + 0.5).requires_grad_()
+    check(network, x, w, left=left)
 
 
 def test_a_convolutional_network():
