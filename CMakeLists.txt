@@ -50,7 +50,7 @@ tenlo_add_sources(
   lowering/loops lowering/loops/cpu lowering/loops/gpu
   lowering/legalize lowering/memory lowering/cublaslt
   codegen/cuda
-  runtime runtime/cpu runtime/dist
+  runtime runtime/cpu runtime/dist runtime/saved
   driver driver/cache driver/schedule driver/selftest driver/tune)
 
 if(TENLO_WITH_LLVM)

@@ -85,7 +85,11 @@ static bool first_result(const bench_settings *settings, const char *path,
         row->workload = job->name;
     if (!opened)
         return bench_row_fail(row, BENCH_FAILED);
-    if (!bench_has_device(settings))
+    if (job->device != settings->options.compile.device) {
+        tool_fail("%s needs --device %s", path, cli_devices[job->device]);
+        return bench_row_fail(row, BENCH_FAILED);
+    }
+    if (!job->is_saved && !bench_has_device(settings))
         return bench_row_fail(row, BENCH_MISSING);
     if (!(job->folder ? cli_job_read_data_set(job, 0) : cli_job_random_inputs(job)))
         return bench_row_fail(row, BENCH_FAILED);
@@ -120,10 +124,14 @@ static void measure(const bench_settings *settings, cli_job *job, bench_row *row
         return;
     }
 
-    if (job->folder)
+    if (job->folder) {
         judge(settings, job, row);
-    else
+    } else if (job->is_saved) {
+        tool_fail("a saved program has no graph to interpret; use a case");
+        bench_row_fail(row, BENCH_UNCHECKED);
+    } else {
         judge_by_interpreter(settings, job, row);
+    }
 
     if (settings->emulated) {
         row->compile_s = NAN;

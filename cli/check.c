@@ -11,7 +11,7 @@
 static const char help[] =
     "Usage: tenlo check CASE... [OPTION]...\n"
     "Runs each case, and compares its outputs with the expected ones. A case is a folder with\n"
-    "model.onnx or model.tl, and test_data_set_N/{input,output}_K.pb.\n"
+    "model.onnx, model.tl or model.tenlo, and test_data_set_N/{input,output}_K.pb.\n"
     "\n"
     "  --rtol R, --atol A     allow |actual - expected| <= A + R * |expected|, and nothing more\n"
     "                         (the default follows the type, grows with the expected tensor's\n"
@@ -48,7 +48,7 @@ static void declare_for_later_sets(cli_job *job, int first)
 static bool check_data_sets(cli_job *job, tool_tolerance tolerance, double *worst)
 {
     int first = job->folder ? next_data_set(job->folder, -1) : -1;
-    if (first >= 0 && !job->formula)
+    if (first >= 0 && !job->outline)
         declare_for_later_sets(job, first);
     for (int set = first < 0 ? 0 : first; set >= 0; set = next_data_set(job->folder, set)) {
         double error = NAN;

@@ -2,7 +2,7 @@
 #ifndef TL_CLI_CLI_H
 #define TL_CLI_CLI_H
 
-#include "cli/formula.h"
+#include "cli/outline.h"
 #include "tool/argument.h"
 #include "tool/compare.h"
 #include "tool/compile.h"
@@ -28,6 +28,8 @@ typedef struct cli_dim {
     int64_t size;
 } cli_dim;
 
+extern const char *const cli_devices[]; /* as --device names them, and then NULL */
+
 typedef struct cli_options {
     tool_options build; /* --device, --threads, --schedule, --tune and their kin */
     bool device_given;
@@ -50,8 +52,11 @@ typedef struct cli_job {
     char *name;   /* the case's folder name, or the model's file name without its ending */
     char *folder; /* NULL for a model that is not given as a case */
     const cli_options *options;
-    tl_onnx_model *model; /* NULL for a formula */
-    cli_formula *formula; /* NULL for an ONNX model */
+    tl_device device;
+    tl_onnx_model *model; /* NULL unless it is ONNX's */
+    cli_outline *outline; /* in its place, for a formula or a saved program */
+    char *formula;        /* the text, or NULL */
+    bool is_saved;        /* then the program is the outline's */
     int input_count, output_count;
     tl_array *inputs, *outputs, *expected; /* on the host; data is NULL until a step provides it */
     tl_program *program;
@@ -70,7 +75,7 @@ typedef struct cli_job {
 bool cli_job_open(cli_job *job, const char *path, const cli_options *options);
 void cli_job_close(cli_job *job);
 
-/* As tl_onnx_input and tl_onnx_output, for either kind of model. */
+/* As tl_onnx_input and tl_onnx_output, for any kind of model. */
 tl_status cli_job_input(const cli_job *job, int k, tl_onnx_port *port);
 tl_status cli_job_output(const cli_job *job, int k, tl_onnx_port *port);
 

@@ -10,6 +10,7 @@ int cli_check_command(int argc, char **argv);
 int cli_bench_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
 int cli_aot_command(int argc, char **argv);
+int cli_save_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
 void cli_print_help(const char *help);
@@ -25,11 +26,16 @@ typedef struct cli_sources {
 /* Exits on wrong usage. */
 void cli_check_sources(const cli_sources *sources);
 
+/* The model's file of a case folder, or else a copy of the path. The caller frees it. */
+char *cli_model_file(const char *path);
 /* Reads a model's file, or that of the job's folder, and counts the ports. */
 bool cli_job_read_model(cli_job *job, const char *path);
-/* As tl_onnx_fix_dim and tl_onnx_import, for either kind of model. A failure sets tool_error. */
+/* As tl_onnx_fix_dim and tl_onnx_import, for any kind of model. A failure sets tool_error. */
 bool cli_job_fix_dim(const cli_job *job, const char *name, int64_t size);
 tl_status cli_job_build(const cli_job *job, tl_context *cx);
+/* For a job with an outline: fails, naming the first size that is not fixed, or what the sizes do
+ * not suit. */
+bool cli_job_has_sizes(const cli_job *job);
 
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
@@ -67,6 +73,7 @@ bool cli_print_profile(const cli_job *job);
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */
 
+bool cli_is_same_file(const char *path, const char *other);
 /* Removes each output_K.npy and output_K.pb of a folder, but for files that are inputs too. */
 bool cli_remove_outputs(const char *folder, const cli_sources *spared);
 bool cli_job_write_outputs(const cli_job *job, const char *folder, cli_file_format form);

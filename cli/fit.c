@@ -110,10 +110,10 @@ static bool fit_inputs(cli_job *job)
     return true;
 }
 
-/* In a formula, what the inputs declare is no mere hint. */
+/* In a formula or a saved program, what the inputs declare is no mere hint. */
 bool cli_job_fit(cli_job *job)
 {
-    if (!job->formula && !cli_job_declare_inputs(job))
+    if (!job->outline && !cli_job_declare_inputs(job))
         return false;
     reopen_dims(job);
     return fit_inputs(job);
@@ -123,7 +123,7 @@ bool cli_job_fit(cli_job *job)
 bool cli_job_fit_for_run(cli_job *job)
 {
     return cli_job_has_inputs(job) && cli_job_fit(job) &&
-           (!job->formula || (cli_formula_has_sizes(job->formula) && fit_inputs(job)));
+           (!job->outline || (cli_job_has_sizes(job) && fit_inputs(job)));
 }
 
 static bool binds_values(const cli_job *job)
@@ -179,7 +179,8 @@ bool cli_job_size_symbols(cli_job *job)
     int count = tl_program_symbol_count(job->program);
     int64_t *symbols = tool_alloc((size_t)count, sizeof *symbols);
     for (int i = 0; i < count; i++)
-        symbols[i] = size_named(job, tl_program_symbol(job->program, i));
+        symbols[i] = job->is_saved ? job->outline->sizes[i]
+                                   : size_named(job, tl_program_symbol(job->program, i));
     free((void *)job->run.symbols);
     job->run = *TL_RUN_OPTIONS(.symbols = symbols);
     return tool_ok(tl_program_output(job->program, 0, symbols, &(tl_port){0}));

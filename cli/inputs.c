@@ -245,7 +245,7 @@ static void fill_at_random(tl_array *array, unsigned short state[3])
 bool cli_job_random_inputs(cli_job *job)
 {
     unsigned short state[3] = {1, 2, 3};
-    if (job->formula && !cli_formula_has_sizes(job->formula))
+    if (!cli_job_has_sizes(job))
         return false;
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/saved.h"
 #include "tool/array.h"
 
 static char *name_of(const char *path, bool is_folder)
@@ -25,7 +26,7 @@ bool cli_job_load(cli_job *job, const char *path, const cli_options *options)
     struct stat facts;
     bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
     *job = (cli_job){name_of(path, is_folder), is_folder ? tool_format("%s", path) : NULL,
-                     .options = options};
+                     .options = options, .device = options->build.compile.device};
     bool ok = cli_job_read_model(job, path);
     job->inputs = tool_alloc((size_t)job->input_count, sizeof *job->inputs);
     job->lacks_rank = tool_alloc((size_t)job->input_count, sizeof *job->lacks_rank);
@@ -64,11 +65,12 @@ bool cli_job_open(cli_job *job, const char *path, const cli_options *options)
 
 static void release_buffers(cli_job *job)
 {
-    tl_device device = job->options->build.compile.device;
+    tl_device device = job->device;
     for (int k = 0; job->device_inputs && k < job->input_count; k++)
         tl_device_free(device, (void *)job->device_inputs[k]);
     for (int k = 0; job->device_outputs && k < job->output_count; k++)
-        tl_device_free(device, job->device_outputs[k]);
+        if (tl_program_updated_input(job->program, k) < 0)
+            tl_device_free(device, job->device_outputs[k]);
     free(job->device_inputs);
     free(job->device_outputs);
     job->device_inputs = NULL;
@@ -78,7 +80,8 @@ static void release_buffers(cli_job *job)
 static void release_program(cli_job *job)
 {
     release_buffers(job);
-    tl_program_free(job->program);
+    if (!job->is_saved)
+        tl_program_free(job->program);
     job->program = NULL;
     free((void *)job->run.symbols);
     job->run.symbols = NULL;
@@ -99,7 +102,8 @@ void cli_job_close(cli_job *job)
     free_arrays(job->outputs, job->output_count);
     free_arrays(job->expected, job->output_count);
     tl_onnx_free(job->model);
-    cli_formula_free(job->formula);
+    cli_outline_free(job->outline);
+    free(job->formula);
     free(job->lacks_rank);
     free(job->name);
     free(job->folder);
@@ -132,6 +136,8 @@ bool cli_job_compile(cli_job *job)
     release_buffers(job);
     if (!cli_job_fit_for_run(job))
         return false;
+    if (job->is_saved)
+        return cli_saved_is_dense(job) && cli_job_size_symbols(job);
     bool serves = job->program && tl_program_symbol_count(job->program) && !job->is_program_stale;
     if (!serves && !compile_anew(job))
         return false;
@@ -149,7 +155,7 @@ bool cli_job_compile(cli_job *job)
 
 static bool place_input(cli_job *job, int k)
 {
-    tl_device device = job->options->build.compile.device;
+    tl_device device = job->device;
     const tl_array *input = &job->inputs[k];
     void *memory = NULL;
     bool ok = tool_ok(tl_device_alloc(device, input->bytes, &memory));
@@ -174,7 +180,7 @@ bool cli_job_place_inputs(cli_job *job)
 static void *allocate_output(void *state, int k, const tl_port *port)
 {
     cli_job *job = state;
-    tl_device device = job->options->build.compile.device;
+    tl_device device = job->device;
     tl_array *output = &job->outputs[k];
     size_t had = job->device_outputs[k] ? output->bytes : 0;
     if (had && had == port->bytes && !memcmp(output->dims, port->dims, sizeof port->dims))
@@ -190,8 +196,20 @@ static void *allocate_output(void *state, int k, const tl_port *port)
     return job->device_outputs[k];
 }
 
+static bool place_over_input(cli_job *job, int k, int input)
+{
+    tool_array_free(&job->outputs[k]);
+    job->outputs[k] = job->inputs[input];
+    job->outputs[k].data = NULL;
+    job->device_outputs[k] = (void *)job->device_inputs[input];
+    return tool_array_alloc(&job->outputs[k]);
+}
+
 static bool place_output(cli_job *job, int k)
 {
+    int updated = tl_program_updated_input(job->program, k);
+    if (updated >= 0)
+        return place_over_input(job, k, updated);
     tl_port port;
     job->run.allocate = allocate_output;
     job->run.state = job;
@@ -224,18 +242,21 @@ bool cli_job_execute(cli_job *job)
 {
     return cli_job_place_inputs(job) && place_outputs(job) &&
            tool_ok(tl_run_with(job->program, job->device_inputs, job->device_outputs, &job->run)) &&
-           tool_ok(tl_device_wait(job->options->build.compile.device, NULL));
+           tool_ok(tl_device_wait(job->device, NULL));
 }
 
 bool cli_job_run(cli_job *job)
 {
-    tl_device device = job->options->build.compile.device;
-    bool ok = place_outputs(job);
-    /* The outputs start as all ones, a NaN, so that an element that is never written shows. */
+    tl_device device = job->device;
+    bool ok = cli_job_place_inputs(job) && place_outputs(job);
+    /* The outputs start as all ones, a NaN, so that an element that is never written shows. One in
+     * place starts as its input, which an earlier run may have changed. */
     for (int k = 0; ok && k < job->output_count; k++) {
         const tl_array *output = &job->outputs[k];
         memset(output->data, 0xff, output->bytes);
-        ok = tool_ok(tl_device_write(device, job->device_outputs[k], output->data, output->bytes));
+        int updated = tl_program_updated_input(job->program, k);
+        const void *start = updated < 0 ? output->data : job->inputs[updated].data;
+        ok = tool_ok(tl_device_write(device, job->device_outputs[k], start, output->bytes));
     }
     ok = ok && cli_job_execute(job);
     for (int k = 0; ok && k < job->output_count; k++)
@@ -253,8 +274,10 @@ bool cli_job_interpret(cli_job *job)
     /* It borrows the model and the inputs, and leaves the job's own program and device alone. */
     cli_job twin = {
         .options = &options,
+        .device = TL_DEVICE_REFERENCE,
         .fixes_sizes = true,
         .model = job->model,
+        .outline = job->outline,
         .formula = job->formula,
         .input_count = job->input_count,
         .output_count = job->output_count,

@@ -7,7 +7,7 @@
 static const char help[] =
     "Usage: tenlo COMMAND [ARGUMENT]... [OPTION]...\n"
     "Compiles models to CPU and GPU code, and runs them. A MODEL is an ONNX file, or a .tl file of\n"
-    "index notation.\n"
+    "index notation. A program that save wrote serves run, check, bench and info too.\n"
     "\n"
     "  tenlo run   MODEL (--input NAME=FILE ... | --inputs DIR) --out DIR [--format npy|pb]\n"
     "  tenlo run   (CASE | MODEL --inputs DIR) --profile\n"
@@ -15,6 +15,7 @@ static const char help[] =
     "  tenlo bench [CASE | MODEL | SUITE]... [--json FILE] [--html FILE]\n"
     "  tenlo emit  MODEL --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
     "  tenlo aot   MODEL --name NAME --out DIR [--external-weights] [--unchecked-tensor-cores]\n"
+    "  tenlo save  MODEL --out FILE\n"
     "  tenlo info  [MODEL]\n"
     "\n"
     "'tenlo COMMAND --help' says more. The exit status is 0 on success, 1 for bad input or a\n"
@@ -27,7 +28,8 @@ typedef struct command {
 
 static const command commands[] = {
     {"run", cli_run_command},   {"check", cli_check_command}, {"bench", cli_bench_command},
-    {"emit", cli_emit_command}, {"aot", cli_aot_command},     {"info", cli_info_command},
+    {"emit", cli_emit_command}, {"aot", cli_aot_command},     {"save", cli_save_command},
+    {"info", cli_info_command},
 };
 
 static const command *find_command(const char *name)
@@ -57,7 +59,7 @@ int main(int argc, char **argv)
     if (!at) {
         argv[0] = "tenlo";
         cli_parse(argc, argv, help, NULL);
-        tool_usage_error("a command is needed: run, check, bench, emit, aot or info");
+        tool_usage_error("a command is needed: run, check, bench, emit, aot, save or info");
     }
     char *name = argv[at];
     memmove(&argv[2], &argv[1], (size_t)(at - 1) * sizeof *argv);

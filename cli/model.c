@@ -1,54 +1,82 @@
-/* A job's model, whether that is an ONNX file or a formula. */
+/* A job's model, whether that is an ONNX file, a formula or a saved program. */
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/formula.h"
+#include "cli/saved.h"
 
-/* A case that has both files is ONNX's, and one that has neither lacks that. */
-static char *file_of_case(const char *folder)
+/* A case that has several files takes the first of these, and one that has none lacks that. */
+char *cli_model_file(const char *path)
 {
-    char *onnx = tool_format("%s/model.onnx", folder);
-    char *formula = tool_format("%s/model.tl", folder);
-    bool is_formula = access(onnx, F_OK) != 0 && access(formula, F_OK) == 0;
-    free(is_formula ? onnx : formula);
-    return is_formula ? formula : onnx;
+    static const char *const endings[] = {"onnx", "tl", "tenlo"};
+    struct stat facts;
+    if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        return tool_format("%s", path);
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        char *file = tool_format("%s/model.%s", path, endings[i]);
+        if (access(file, F_OK) == 0)
+            return file;
+        free(file);
+    }
+    return tool_format("%s/model.%s", path, endings[0]);
 }
 
 bool cli_job_read_model(cli_job *job, const char *path)
 {
-    char *file = job->folder ? file_of_case(path) : tool_format("%s", path);
-    bool ok = cli_is_formula(file) ? cli_formula_load(file, &job->formula)
-                                   : tool_ok(tl_onnx_load(file, &job->model));
+    char *file = cli_model_file(path);
+    bool ok = cli_is_saved(file)     ? cli_saved_load(job, file)
+              : cli_is_formula(file) ? cli_formula_load(file, &job->formula, &job->outline)
+                                     : tool_ok(tl_onnx_load(file, &job->model));
     free(file);
-    job->input_count =
-        job->formula ? cli_formula_input_count(job->formula) : tl_onnx_input_count(job->model);
-    job->output_count =
-        job->formula ? cli_formula_output_count(job->formula) : tl_onnx_output_count(job->model);
+    job->input_count = job->outline ? tl_program_input_count(job->outline->program)
+                                    : tl_onnx_input_count(job->model);
+    job->output_count = job->outline ? tl_program_output_count(job->outline->program)
+                                     : tl_onnx_output_count(job->model);
     return ok;
 }
 
 tl_status cli_job_input(const cli_job *job, int k, tl_onnx_port *port)
 {
-    return job->formula ? cli_formula_port(job->formula, true, k, port)
+    return job->outline ? cli_outline_port(job->outline, true, k, port)
                         : tl_onnx_input(job->model, k, port);
 }
 
 tl_status cli_job_output(const cli_job *job, int k, tl_onnx_port *port)
 {
-    return job->formula ? cli_formula_port(job->formula, false, k, port)
+    return job->outline ? cli_outline_port(job->outline, false, k, port)
                         : tl_onnx_output(job->model, k, port);
 }
 
 bool cli_job_fix_dim(const cli_job *job, const char *name, int64_t size)
 {
-    return job->formula ? cli_formula_fix_size(job->formula, name, size)
+    return job->outline ? cli_outline_fix_size(job->outline, name, size)
                         : tool_ok(tl_onnx_fix_dim(job->model, name, size));
+}
+
+bool cli_job_has_sizes(const cli_job *job)
+{
+    if (!job->outline)
+        return true;
+    if (!cli_outline_has_sizes(job->outline))
+        return false;
+    if (cli_outline_takes_sizes(job->outline))
+        return true;
+    if (job->formula) /* an import fails too, and its message has the place in the text */
+        cli_job_try_import(job);
+    return false;
 }
 
 tl_status cli_job_build(const cli_job *job, tl_context *cx)
 {
+    if (job->is_saved) {
+        tool_fail("%s is compiled already, and this needs the model that it was made from",
+                  job->outline->path);
+        return TL_ERR_UNSUPPORTED;
+    }
     if (job->formula)
-        return cli_formula_import(job->formula, cx);
+        return cli_formula_import(job->formula, job->outline, cx);
     tl_status status = tl_onnx_import(job->model, cx);
     tool_ok(status);
     return status;

@@ -9,6 +9,9 @@
 
 enum { OPERAND = 1, FIRST_FLAG = 256, MOST_THREADS = 1024, TUNE_SECONDS = 30 };
 
+const char *const cli_devices[] = {
+    [TL_DEVICE_CPU] = "cpu", [TL_DEVICE_CUDA] = "cuda", [TL_DEVICE_REFERENCE] = "ref", NULL};
+
 void cli_print_help(const char *help)
 {
     printf(
@@ -104,12 +107,10 @@ static void read_dims(cli_options *options, cli_strings texts)
 
 static void choose_device(cli_options *options, const char *device)
 {
-    static const char *const names[] = {
-        [TL_DEVICE_CPU] = "cpu", [TL_DEVICE_CUDA] = "cuda", [TL_DEVICE_REFERENCE] = "ref", NULL};
     const char *arch = options->build.compile.arch;
     options->device_given = device != NULL;
     if (device)
-        options->build.compile.device = tool_parse_choice("--device", device, names);
+        options->build.compile.device = tool_parse_choice("--device", device, cli_devices);
     if (!arch || strncmp(arch, "sm_", 3) != 0)
         return;
     if (device && options->build.compile.device != TL_DEVICE_CUDA)

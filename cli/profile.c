@@ -115,8 +115,7 @@ bool cli_print_profile(const cli_job *job)
 {
     profile p = {.count = tl_program_launch_count(job->program)};
     p.launches = tool_alloc((size_t)p.count, sizeof *p.launches);
-    bool ok =
-        tool_is_emulated(job->options->build.compile.device) ? run_once(job, &p) : measure(job, &p);
+    bool ok = tool_is_emulated(job->device) ? run_once(job, &p) : measure(job, &p);
     if (ok)
         print_table(&p);
     free(p.launches);

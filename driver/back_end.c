@@ -105,6 +105,8 @@ tl_image tl_make_image(tl_pipeline *p)
     tl_pipeline_run(p, gpu ? TL_STAGE_CUDA : TL_STAGE_LLVM);
     image.plan = tl_plan_build(p);
     image.plan.device = p->options.device;
+    image.plan.arch = p->target.arch;
+    image.plan.cpu_features = p->target.needs;
     if (gpu) {
         const char *source = tl_kernels_as_cuda(p);
         image.plan.matrix_uses = tl_matrix_uses(p);

@@ -63,6 +63,7 @@ static void compile_for_reference(job *j)
 static void take_cubin(job *j, tl_image image)
 {
     j->plan = image.plan;
+    j->plan.machine_code = image.code;
     j->plan.code = (void *)image.code.at[0].at;
 }
 
@@ -94,6 +95,7 @@ static void compile_for_cpu(job *j)
                  j->pipeline.target.arch, tl_target_host().arch);
     tl_image image = tl_make_image(&j->pipeline);
     j->plan = image.plan;
+    j->plan.machine_code = image.code;
     /* Last, since nothing would free the code if a step raised. */
     tl_link_objects(&j->pipeline, image.code, &j->plan);
 }
@@ -170,8 +172,9 @@ static void compile_graph(job *j)
 static void compile(void *state)
 {
     job *j = state;
-    tl_take_options(&j->pipeline, j->given);
+    int asked_threads = tl_take_options(&j->pipeline, j->given);
     (j->pipeline.cx->control_count ? compile_stages : compile_graph)(j);
+    j->plan.asked_threads = asked_threads;
     j->plan.device = j->pipeline.options.device;
     j->plan.threads = j->pipeline.options.threads;
     j->plan.pool = j->pipeline.options.pool;
@@ -437,7 +440,7 @@ tl_status tl_compile_self_test(tl_context *cx, const tl_options *options, tl_mat
 tl_status tl_compile_ahead(tl_context *cx, const tl_options *options, bool trusts_tensor_cores,
                            tl_image_user *use, void *state)
 {
-    job j = {.pipeline = {.cx = cx, .is_ahead_of_time = true},
+    job j = {.pipeline = {.cx = cx, .checks_bound_inputs = true},
              .given = options,
              .trusts_tensor_cores = trusts_tensor_cores,
              .use = use,

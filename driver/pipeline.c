@@ -58,7 +58,7 @@ static tl_checks checks_to_make(const tl_pipeline *p)
 {
     tl_checks chosen = {0};
     for (int i = 0; i < p->cx->checks.count; i++)
-        if (p->is_ahead_of_time || !p->cx->checks.at[i].is_for_libraries)
+        if (p->checks_bound_inputs || !p->cx->checks.at[i].is_for_libraries)
             TL_PUSH(&p->cx->ir.arena, &chosen, p->cx->checks.at[i]);
     return chosen;
 }

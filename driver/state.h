@@ -28,7 +28,7 @@ typedef struct tl_pipeline {
     const char *warning;    /* about options.schedule, or NULL */
     double *pass_seconds;   /* if not NULL, receives the time of each pass, with its verifying */
     bool is_self_test;
-    bool is_ahead_of_time;
+    bool checks_bound_inputs;
     bool is_demoted; /* target.matrix is below that of its architecture */
 } tl_pipeline;
 

@@ -1,6 +1,5 @@
 #include "driver/target_choice.h"
 
-#include "runtime/cpu/pool.h"
 #include "runtime/plan.h"
 #include "support/options.h"
 
@@ -14,12 +13,11 @@ int tl_take_options(tl_pipeline *p, const tl_options *given)
     tl_raise_if(arena, tl_options_read(options, sizeof *options, given, "TL_OPTIONS"));
     if ((unsigned)options->device > TL_DEVICE_REFERENCE)
         tl_raise(arena, TL_ERR_ARGUMENT, "options: %d is no device", (int)options->device);
-    if (options->threads < 0 || options->threads > TL_MAX_THREADS)
-        tl_raise(arena, TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d",
-                 options->threads, TL_MAX_THREADS);
+    tl_raise_if(arena, tl_check_threads(options->threads));
     if (options->strict && options->approximate)
         tl_raise(arena, TL_ERR_ARGUMENT,
                  "options: strict forbids what approximate allows; choose one of them");
+    p->checks_bound_inputs |= options->check_bound_inputs;
     int asked_threads = options->threads;
     if (!options->threads)
         options->threads = tl_usable_cores();

@@ -124,13 +124,26 @@ static void allocate(loader *l)
     }
 }
 
+/* A setup launch may leave padding unwritten, and what lay there must not reach a saved program. */
+static void clear(tl_program *program, void *memory, size_t bytes)
+{
+    if (program->cuda)
+        tl_raise_if(&program->arena, tl_cuda_clear(memory, bytes));
+    else
+        memset(memory, 0, bytes);
+}
+
 static void fill(loader *l, constant *c)
 {
-    if (c->is_filled || !c->given.data)
+    if (c->is_filled || !c->given.bytes)
         return;
     c->is_filled = true;
     char *to = l->program->constants[c - l->constants];
     const char *from = c->given.data;
+    if (!from) {
+        clear(l->program, to, c->given.bytes);
+        return;
+    }
     for (size_t done = 0, piece; done < c->given.bytes; done += piece) {
         piece = c->given.bytes - done;
         piece = c->given.file && piece > PIECE_BYTES ? PIECE_BYTES : piece;

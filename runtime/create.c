@@ -30,6 +30,14 @@ static void evaluate_sizes(creation *c)
 
 /* ---- Threads and creation ---- */
 
+tl_status tl_check_threads(int threads)
+{
+    if (threads >= 0 && threads <= TL_MAX_THREADS)
+        return TL_OK;
+    return tl_fail(TL_ERR_ARGUMENT, "options: threads is %d, but must be from 0 to %d", threads,
+                   TL_MAX_THREADS);
+}
+
 static void choose_threads(tl_program *program)
 {
     tl_plan *plan = &program->plan;
@@ -57,7 +65,10 @@ static void create(void *state)
     tl_program *program = c->program;
     tl_plan *plan = &program->plan;
     tl_plan_copy_tables(&program->arena, plan);
-    plan->constants = NULL; /* program->constants takes their place */
+    tl_plan_constant *constants = (tl_plan_constant *)plan->constants;
+    for (int i = 0; i < plan->constant_count; i++) /* program->constants takes the data's place */
+        constants[i] =
+            (tl_plan_constant){constants[i].bytes, .setup_only = constants[i].setup_only};
     for (int i = 0; i < plan->launch_count; i++)
         program->most_arguments =
             (int)tl_max64(program->most_arguments, plan->launches[i].argument_count);

@@ -8,6 +8,7 @@
 tl_status tl_cuda_alloc(size_t bytes, void **memory);
 void tl_cuda_free(void *memory);
 tl_status tl_cuda_copy(void *to, const void *from, size_t bytes, bool to_device);
+tl_status tl_cuda_clear(void *memory, size_t bytes);
 tl_status tl_cuda_wait(void *stream);
 /* The failure of a run on that stream whose check did not hold, once. It may wait. */
 tl_status tl_cuda_take_fault(void *stream);

@@ -31,6 +31,11 @@ tl_status tl_cuda_copy(void *to, const void *from, size_t bytes, bool to_device)
     return refuse();
 }
 
+tl_status tl_cuda_clear(void *memory, size_t bytes)
+{
+    return refuse();
+}
+
 tl_status tl_cuda_wait(void *stream)
 {
     return refuse();

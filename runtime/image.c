@@ -1,16 +1,21 @@
 /* One function per structure serves for both writing and reading, so the two cannot disagree.
- * An image is read only by the build that wrote it, and VERSION is a second line of defence. */
+ *
+ * Saved programs hold images, so every version from OLDEST_VERSION on must stay readable. To add a
+ * field, raise VERSION and put the field under `if (c->version >= ...)`. Older images leave it
+ * zero.
+ */
 #include "runtime/image.h"
 
 #include "support/fields.h"
 
 #include <string.h>
 
-enum { VERSION = 5 };
+enum { OLDEST_VERSION = 6, VERSION = 6 };
 
 typedef struct codec {
     tl_arena *arena;
     bool reads; /* if not, nothing that it is given changes */
+    int version;
     tl_buffer written;
     tl_bytes unread;
 } codec;
@@ -278,8 +283,12 @@ static void flow(codec *c, tl_flow *f)
 static void plan(codec *c, tl_plan *p)
 {
     TL_KNOWS_FIELDS(tl_plan, 0, 0, {0}, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-                    0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, 0, 0);
+                    0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, {0}, 0, 0, 0, 0, 0, 0);
     NUMBER(c, p->device);
+    text(c, &p->arch);
+    NUMBER(c, p->cpu_features);
+    NUMBER(c, p->asked_threads);
+    text(c, &p->warning);
     NUMBER(c, p->matrix_uses);
     NUMBER(c, p->symbol_count);
     ROWS(c, p->symbols, p->symbol_count, text);
@@ -328,11 +337,12 @@ static void place(codec *c, void *row)
 static void whole(codec *c, void *row)
 {
     tl_image *image = row;
-    int version = VERSION;
-    NUMBER(c, version);
-    if (version != VERSION)
-        tl_raise(c->arena, TL_ERR_UNSUPPORTED, "a stored program has version %d, and not %d",
-                 version, VERSION);
+    c->version = VERSION;
+    NUMBER(c, c->version);
+    if (c->version < OLDEST_VERSION || c->version > VERSION)
+        tl_raise(c->arena, TL_ERR_UNSUPPORTED,
+                 "its tables have version %d, and this release, " TL_VERSION ", reads up to %d",
+                 c->version, VERSION);
     plan(c, &image->plan);
     NUMBER(c, image->code.count);
     ROWS(c, image->code.at, image->code.count, piece);

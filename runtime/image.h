@@ -1,5 +1,5 @@
-/* A compiled program that is tied to no process, and its stored form. The compile cache and
- * ahead-of-time libraries both hold these. */
+/* A compiled program that is tied to no process, and its stored form. The compile cache,
+ * ahead-of-time libraries and saved programs all hold these. */
 #ifndef TL_RUNTIME_IMAGE_H
 #define TL_RUNTIME_IMAGE_H
 
@@ -7,8 +7,7 @@
 #include "support/bytes.h"
 
 typedef struct tl_image {
-    tl_plan
-        plan; /* without its threads, its pool, its warning, its code and its kernels' functions */
+    tl_plan plan;   /* without its threads, its pool, its code and its kernels' functions */
     tl_pieces code; /* object files, or one cubin */
     /* To store or when read, one per constant. Weights are large, so their data may be kept
      * elsewhere, and this notes where. Zero has the data stored with the image. */

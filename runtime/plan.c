@@ -40,6 +40,12 @@ void tl_plan_copy_tables(tl_arena *arena, tl_plan *plan)
     plan->formulas = COPY(arena, given->formulas, given->formula_count + given->work_formula_count);
     plan->warning = given->warning ? copy_text(arena, given->warning) : NULL;
     plan->constants = COPY(arena, given->constants, given->constant_count);
+    plan->arch = copy_text(arena, given->arch);
+
+    tl_bytes *code = COPY(arena, given->machine_code.at, given->machine_code.count);
+    for (int i = 0; i < given->machine_code.count; i++)
+        code[i].at = memcpy(tl_alloc(arena, code[i].count, 1), code[i].at, code[i].count);
+    plan->machine_code = (tl_pieces){code, .count = given->machine_code.count};
 
     const char **symbols = TL_NEW(arena, const char *, given->symbol_count);
     for (int i = 0; i < given->symbol_count; i++)

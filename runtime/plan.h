@@ -1,9 +1,10 @@
-/* A compiled program as plain tables: all that the runtime is told. */
+/* A compiled program as plain tables: all that the runtime is told. Saved programs hold them, so an
+ * enumeration may grow only at its end, and the kernels' calling conventions must stay. */
 #ifndef TL_RUNTIME_PLAN_H
 #define TL_RUNTIME_PLAN_H
 
 #include "runtime/flow.h"
-#include "support/arena.h"
+#include "support/bytes.h"
 #include "support/mapping.h"
 
 #include <tenlo/collective.h>
@@ -196,6 +197,12 @@ typedef struct tl_plan {
     int stage_count;
     struct tl_plan *stages;
 
+    /* What a program keeps so that it can be saved. */
+    tl_pieces machine_code; /* object files, or one cubin */
+    const char *arch;
+    unsigned cpu_features; /* the set of tl_cpu_feature that the code needs */
+    int asked_threads;     /* the host's choice, or zero if it left that to the machine */
+
     /* What stands behind the kernels: JIT memory, a cubin, or an interpreter. */
     void *code;
     void (*free_code)(void *code); /* NULL for a cubin, which is only borrowed while it is loaded */
@@ -204,7 +211,7 @@ typedef struct tl_plan {
                            const int64_t *symbols, tl_plan_exchange *exchange, const void *state);
 } tl_plan;
 
-/* Points a plan at copies of its tables. Its code and its constants' data stay where they are. */
+/* Points a plan at copies of its tables. Its `code` and its constants' data stay where they are. */
 void tl_plan_copy_tables(tl_arena *arena, tl_plan *plan);
 
 /* Frees the code of a plan that will become no program, its stages' too. */
@@ -212,6 +219,9 @@ void tl_plan_free_code(const tl_plan *plan);
 
 /* Copies the plan and its constants, and takes over `code`, even on failure. */
 tl_status tl_program_create(const tl_plan *plan, tl_program **program);
+
+/* Refuses a value of tl_options.threads that is out of range. */
+tl_status tl_check_threads(int threads);
 
 /* The cores that this process may run on. */
 int tl_usable_cores(void);

@@ -21,6 +21,18 @@ int tl_program_thread_count(const tl_program *program)
     return program ? program->plan.threads : 0;
 }
 
+tl_device tl_program_device(const tl_program *program)
+{
+    return program ? program->plan.device : TL_DEVICE_CPU;
+}
+
+int tl_program_updated_input(const tl_program *program, int output)
+{
+    bool exists = output >= 0 && output < tl_program_output_count(program);
+    const tl_plan_port *port = exists ? &program->plan.outputs[output] : NULL;
+    return port && port->is_in_place ? port->partner : -1;
+}
+
 const char *tl_program_warning(const tl_program *program)
 {
     return program ? program->plan.warning : NULL;

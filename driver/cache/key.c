@@ -124,11 +124,11 @@ static void add_graph(hasher *h, const tl_context *cx)
     }
 }
 
-/* The threads and the architecture count through the target. The pool, map_weights and the cache's
- * own settings shape nothing. */
+/* The threads and the architecture count through the target, and check_bound_inputs through the
+ * pipeline. The pool, map_weights and the cache's own settings shape nothing. */
 static void add_options(hasher *h, const tl_options *options)
 {
-    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, 0, 0);
+    TL_KNOWS_FIELDS(tl_options, 0, 0, 0, 0, 0, 0, 0, 0, {0}, 0, 0, 0, 0, 0, 0);
     add_number(h, options->device);
     add_number(h, options->strict);
     add_number(h, options->approximate);
@@ -172,7 +172,7 @@ tl_cache_key tl_cache_key_of(const tl_pipeline *pipeline)
     add_options(&h, &pipeline->options);
     add_target(&h, &pipeline->target);
     add_number(&h, pipeline->is_self_test);
-    add_number(&h, pipeline->is_ahead_of_time && pipeline->cx->checks.count);
+    add_number(&h, pipeline->checks_bound_inputs && pipeline->cx->checks.count);
     add_graph(&h, pipeline->cx);
     XXH128_hash_t hash = XXH3_128bits_digest(&h.state);
     return (tl_cache_key){

@@ -209,7 +209,7 @@ static tl_node *demand_bound_value(tl_request *r)
               (tl_check){.status = TL_ERR_ARGUMENT,
                          .before = tl_format(&ir->arena, "input '%s' differs in ",
                                              (const char *)input->data),
-                         .after = " of its elements from the value that the library was made for",
+                         .after = " of its elements from the value that it was compiled for",
                          .is_for_libraries = true},
               "check bound input", fault);
     return NULL;

@@ -76,7 +76,8 @@ TL_API tl_status tl_onnx_declare_input(tl_onnx_model *model, int input, const tl
 
 /* Copies a value that later imports take as a constant in place of an input. The program keeps the
  * input, so that positions stay the model's, but never reads it. A library from tl_aot, whose
- * host may not know the value, refuses a run with another. */
+ * host may not know the value, refuses a run with another, and so does a program with
+ * `check_bound_inputs`. */
 TL_API tl_status tl_onnx_bind(tl_onnx_model *model, int input, const tl_array *value);
 
 /* Declares the model's inputs and outputs in the context, in order. A dimension that is not fixed

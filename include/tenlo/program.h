@@ -47,6 +47,9 @@ typedef struct tl_options {
      * those of tl_file_constant, where it would keep a copy. Nothing may then change those files
      * until the program is freed. */
     bool map_weights;
+    /* Makes a run fail if an input that tl_onnx_bind made a constant holds another value. It is for
+     * a program that will be saved, and run by someone who does not know that value. */
+    bool check_bound_inputs;
 } tl_options;
 
 #define TL_OPTIONS(...) TL_SIZED(tl_options, __VA_ARGS__)
@@ -61,6 +64,18 @@ TL_API void tl_program_free(tl_program *program);
 /* Why a program is slower than it might be, such as tensor cores that failed their check; NULL if
  * nothing is amiss. The text lives as long as the program. */
 TL_API const char *tl_program_warning(const tl_program *program);
+
+/* Writes a CPU or CUDA program with its weights to one file, which any later release loads. After a
+ * failure, a file that was there is as it was. See docs/saving.md. */
+TL_API tl_status tl_program_save(const tl_program *program, const char *path);
+/* Needs no compiler. The file holds machine code, so trust it as you would a shared library. Of the
+ * options, which may be NULL, only threads, pool and map_weights count. On failure *program is
+ * NULL. */
+TL_API tl_status tl_program_load(const char *path, const tl_options *options, tl_program **program);
+/* The same two in memory. Free *bytes with tl_device_free(TL_DEVICE_CPU, pointer). */
+TL_API tl_status tl_program_save_bytes(const tl_program *program, void **bytes, size_t *count);
+TL_API tl_status tl_program_load_bytes(const void *bytes, size_t count, const tl_options *options,
+                                       tl_program **program);
 
 typedef enum tl_stage {
     TL_STAGE_GRAPH,    /* the ops as they were written */
@@ -150,6 +165,9 @@ TL_API int tl_program_input_count(const tl_program *program);
 TL_API int tl_program_output_count(const tl_program *program);
 TL_API int tl_program_symbol_count(const tl_program *program);
 TL_API int tl_program_thread_count(const tl_program *program);
+TL_API tl_device tl_program_device(const tl_program *program);
+/* The input that an output updates in place, or -1. */
+TL_API int tl_program_updated_input(const tl_program *program, int output);
 /* Symbols are in the order of their first tl_symbol call. NULL past the last. */
 TL_API const char *tl_program_symbol(const tl_program *program, int which);
 /* symbols is as in tl_run_options, and may be NULL for a program that has none. */

@@ -28,7 +28,7 @@ from tenlo._grad import grad, stop_grad, with_grad
 from tenlo._graph import Graph, Tensor
 from tenlo._onnx import load_onnx
 from tenlo._ops import *  # noqa: F403
-from tenlo._program import Options, Port, Program
+from tenlo._program import Options, Port, Program, load_program
 from tenlo._session import InferenceSession, NodeArg
 from tenlo._session_options import (
     ExecutionMode,
@@ -64,6 +64,7 @@ __all__ = [
     "get_available_providers",
     "grad",
     "load_onnx",
+    "load_program",
     "loop",
     "stop_grad",
     "with_grad",

@@ -73,6 +73,7 @@ class Options(Structure):
         ("cache_limit", c_size_t),
         ("approximate", c_bool),
         ("map_weights", c_bool),
+        ("check_bound_inputs", c_bool),
     ]
 
 

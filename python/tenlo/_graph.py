@@ -30,7 +30,6 @@ class Graph:
         self._context = c_void_p(_capi.call("context_create", c_void_p))
         self._lock = threading.RLock()
         self._input_numbers: dict[int | None, int] = {}  # by handle
-        self._updated_inputs: dict[int, int] = {}  # by output
         _capi.free_with(self, "context_free", self._context)
 
     def symbol(self, name: str) -> Tensor:
@@ -83,7 +82,6 @@ class Graph:
             self._call("output", None, "st", name, value)
             if updated is not None:
                 self._call("set_output_in_place", None, "ii", number, updated)
-                self._updated_inputs[number] = updated
 
     def input_tensor(self, number: int) -> Tensor:
         """An input that is declared already, as those of an imported model are."""
@@ -100,8 +98,7 @@ class Graph:
         handle = c_void_p()
         with self._lock:
             _capi.check("compile", self._context, byref(c_options(options)), byref(handle))
-            on_gpu = options.get("device") == "cuda"
-            return Program(handle, on_gpu, self._updated_inputs)
+        return Program(handle)
 
     def emit(self, stage: _capi.Stage, **options: Unpack[Options]) -> str:
         """Lowers as far as a stage, and prints it. Needs no GPU."""

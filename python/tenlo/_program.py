@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     cache_limit: int
     approximate: bool
     map_weights: bool
+    check_bound_inputs: bool
 
 
 def c_options(options: Mapping[str, Any]) -> _capi.Options:
@@ -181,23 +182,28 @@ def _has_stream(tensor: Any) -> bool:
 
 
 class Program:
-    """Compiled code, from Graph.compile. It never changes, and may run on many threads at once."""
+    """Compiled code, from Graph.compile or load_program.
+
+    It never changes, may run on many threads at once, and can be pickled.
+    """
 
     symbols: tuple[str, ...]
     """The names of the symbolic sizes."""
     warning: str
     """Why the program is slower than it might be, or nothing."""
 
-    def __init__(self, handle: c_void_p, on_gpu: bool, updated_inputs: Mapping[int, int]):
-        self._updated_inputs = dict(updated_inputs)
+    def __init__(self, handle: c_void_p):
         self._handle, self._owner = handle, _Owner(handle)
-        self._on_gpu = on_gpu
+        device = _capi.call("program_device", c_int, handle)
+        self._on_gpu = device == _capi.choice(_capi.Device, "cuda")
         inputs, outputs = self._signatures("input"), self._signatures("output")
+        updated = [_capi.call("program_updated_input", c_int, handle, k) for k in range(len(outputs))]
+        self._updated_inputs = {k: number for k, number in enumerate(updated) if number >= 0}
         self._input_names = [_capi.decode(port.name) for port in inputs]
         self._output_names = [_capi.decode(port.name) for port in outputs]
         self._output_dtypes = tuple(_capi.DTYPES[port.dtype] for port in outputs)
         dense = {k for k, port in enumerate(inputs) if not port.is_strided}
-        self._copyable_inputs = dense - set(updated_inputs.values())
+        self._copyable_inputs = dense - set(updated)
         self._runners: dict[object, Runner] = {}
         count = _capi.call("program_symbol_count", c_int, handle)
         self.symbols = tuple(_capi.text("program_symbol", handle, k) for k in range(count))
@@ -274,8 +280,23 @@ class Program:
         _capi.check("program_workspace_bytes", self._handle, symbols.at, byref(count))
         return count.value
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the code and the weights to one file, for load_program."""
+        _capi.check("program_save", self._handle, _capi.string(os.fspath(path)))
+
     def __reduce__(self) -> Any:
-        raise TypeError("a Program cannot be copied or pickled")
+        data, count = c_void_p(), ctypes.c_size_t()
+        _capi.check("program_save_bytes", self._handle, byref(data), byref(count))
+        try:
+            return load_program, ((ctypes.c_char * count.value).from_address(data.value or 0).raw,)
+        finally:
+            _capi.call("device_free", None, _capi.choice(_capi.Device, "cpu"), data)
+
+    def __copy__(self) -> "Program":
+        return self
+
+    def __deepcopy__(self, _: object) -> "Program":
+        return self
 
     def _sizes(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         for name in sizes:
@@ -317,3 +338,28 @@ class Program:
         return Runner(
             address, self._owner, error_for, self._on_gpu, allocate, dtypes, unwraps, retry
         )
+
+
+def load_program(
+    path: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    threads: int = 0,
+    map_weights: bool = False,
+) -> Program:
+    """Reads what Program.save wrote, without compiling. `path` may be the file's bytes.
+
+    The file holds machine code, so trust it as you would a shared library. By default the program
+    has the threads that it was compiled with. With `map_weights` it reads large weights from the
+    file in place, so nothing may write to that while the program lives.
+    """
+    handle = c_void_p()
+    options = byref(c_options({"threads": threads, "map_weights": map_weights}))
+    if isinstance(path, bytes | bytearray | memoryview):
+        data = np.frombuffer(path, np.uint8)
+        address, count = c_void_p(data.ctypes.data), ctypes.c_size_t(data.size)
+        _capi.check("program_load_bytes", address, count, options, byref(handle))
+    else:
+        _capi.check("program_load", _capi.string(os.fspath(path)), options, byref(handle))
+    return Program(handle)
+
+
+load_program.__module__ = "tenlo"  # Pickles name it, and must outlive this module's name.

@@ -70,6 +70,19 @@ tl_status tl_cuda_copy(void *to, const void *from, size_t bytes, bool to_device)
     return status;
 }
 
+tl_status tl_cuda_clear(void *memory, size_t bytes)
+{
+    bool pushed;
+    tl_status status = enter_current_gpu(&pushed);
+    if (status)
+        return status;
+    status = TL_CUDA(cuMemsetD8Async, tl_cuda_address(memory), 0, bytes, NULL);
+    if (!status)
+        status = TL_CUDA(cuStreamSynchronize, NULL);
+    tl_cuda_leave(pushed);
+    return status;
+}
+
 tl_status tl_cuda_wait(void *stream)
 {
     bool pushed;

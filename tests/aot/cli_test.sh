@@ -47,7 +47,7 @@ request() {
 serve shaped
 request 24 3 2 | ./host 1 >answers
 request 24 2 3 | ./host 1 >answers 2>said && fail "the library ignores an input that was bound"
-holds said "input 'shape' differs in 2 of its elements from the value that the library was made for"
+holds said "input 'shape' differs in 2 of its elements from the value that it was compiled for"
 serve lookup
 request 0 2 0 | ./host 1 >answers
 request 0 2 3 | ./host 1 >answers 2>said && fail "the library takes an index out of range"

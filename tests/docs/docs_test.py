@@ -148,7 +148,7 @@ class Manual(unittest.TestCase):
             with self.subTest(block):
                 compile_c(block.text, library, f"-Wl,-rpath,{library.parent}", "-o", program)
                 if not skipped(block, "running", "LLVM"):
-                    self.assertEqual(run(program), output.text)
+                    self.assertEqual(run("env", "-C", self.folder, program), output.text)
 
     def test_formulas_build(self) -> None:
         program, library = self.folder / "formula", OPTIONS.library

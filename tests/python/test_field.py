@@ -59,3 +59,10 @@ def test_stencils_are_right() -> None:
 
 def test_appending_is_right() -> None:
     assert "copy / in place" in run("append.py", "--width=8", *BRIEFLY)
+
+
+def test_starts_are_timed_and_checked(tmp_path: Path) -> None:
+    run("cliffs.py", tmp_path, "symbolic_tile")
+    *rows, summary = run("start.py", tmp_path / "symbolic_tile", "--rounds=1").splitlines()
+    assert [row.split()[0] for row in rows] == ["tenlo", "ort", "ort_saved"]
+    assert summary.startswith("tenlo starts")
