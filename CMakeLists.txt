@@ -51,7 +51,7 @@ tenlo_add_sources(
   lowering/legalize lowering/memory lowering/cublaslt
   codegen/cuda
   runtime runtime/cpu runtime/dist runtime/saved
-  driver driver/cache driver/schedule driver/selftest driver/tune)
+  driver driver/cache driver/debug driver/schedule driver/selftest driver/tune)
 
 if(TENLO_WITH_LLVM)
   tenlo_add_sources(codegen/llvm)

@@ -154,6 +154,19 @@ static bool race_if_gemm(const bench_settings *settings, cli_job *job, const ben
     return true;
 }
 
+/* For the page, which shows where the time goes. The groups stay empty if the run fails. */
+static void group_launches(const cli_job *job, tool_groups *nodes, tool_groups *kinds)
+{
+    tl_launch_profile *launches =
+        tool_alloc((size_t)tl_program_launch_count(job->program), sizeof *launches);
+    if (tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, launches) ==
+        TL_OK) {
+        *nodes = tool_group_launches(job->program, launches, TOOL_BY_NODE);
+        *kinds = tool_group_launches(job->program, launches, TOOL_BY_KIND);
+    }
+    free(launches);
+}
+
 void cli_bench_model(const bench_settings *settings, const char *path, const cli_options *options,
                      bench_report *report)
 {
@@ -164,7 +177,14 @@ void cli_bench_model(const bench_settings *settings, const char *path, const cli
         if (runs)
             measure(settings, &job, &row);
         row.threads = bench_threads(settings, job.program);
+        tool_groups nodes = {0}, kinds = {0};
+        if (settings->html_path && row.status <= BENCH_UNCHECKED)
+            group_launches(&job, &nodes, &kinds);
+        row.nodes = &nodes;
+        row.kinds = &kinds;
         bench_report_add(report, &row);
+        tool_groups_free(&nodes);
+        tool_groups_free(&kinds);
     }
     cli_job_close(&job);
 }

@@ -36,6 +36,7 @@ typedef struct cli_options {
     cli_dim *dims;
     int dim_count;
     cli_strings operands;
+    cli_strings fetched; /* the names of tensors that become outputs, after the model's own */
 } cli_options;
 
 /* Reads a command's arguments, where argv[0] is its name. `flags` may be NULL, or ends with a row

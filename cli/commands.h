@@ -8,6 +8,7 @@
 int cli_run_command(int argc, char **argv);
 int cli_check_command(int argc, char **argv);
 int cli_bench_command(int argc, char **argv);
+int cli_debug_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
 int cli_aot_command(int argc, char **argv);
 int cli_save_command(int argc, char **argv);
@@ -40,6 +41,8 @@ bool cli_job_has_sizes(const cli_job *job);
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
 bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
+/* If there are none, a case brings those of its first data set. */
+bool cli_job_read_sources_or_own(cli_job *job, const cli_sources *sources);
 /* The same for a case's test_data_set_N, without the expected outputs. */
 bool cli_job_read_set_inputs(cli_job *job, int set);
 /* Gives ports the type or rank that they lack from the inputs that the job has, and axes whose
@@ -67,8 +70,10 @@ bool cli_job_has_inputs(const cli_job *job);
 /* Fails for a model that no input can make run. */
 bool cli_job_check_operators(cli_job *job);
 
-/* Prints the time of each launch of a job that has run. */
-bool cli_print_profile(const cli_job *job);
+typedef enum cli_profile_rows { CLI_BY_LAUNCH, CLI_BY_NODE, CLI_BY_KIND } cli_profile_rows;
+
+/* Prints where the time goes in a job that has run. */
+bool cli_print_profile(const cli_job *job, cli_profile_rows by);
 
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */

@@ -208,6 +208,13 @@ bool cli_job_read_sources(cli_job *job, const cli_sources *sources)
     return !sources->folder || read_folder(job, sources->folder);
 }
 
+bool cli_job_read_sources_or_own(cli_job *job, const cli_sources *sources)
+{
+    if (!job->folder || sources->folder || sources->named.count)
+        return cli_job_read_sources(job, sources);
+    return cli_job_read_set_inputs(job, 0);
+}
+
 bool cli_job_has_inputs(const cli_job *job)
 {
     for (int k = 0; k < job->input_count; k++) {

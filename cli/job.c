@@ -110,11 +110,24 @@ void cli_job_close(cli_job *job)
     *job = (cli_job){0};
 }
 
+/* A fetched tensor may be an output already, so its port gets a name of its own. */
+static bool add_fetched(const cli_job *job, tl_context *cx)
+{
+    for (int i = 0; i < job->options->fetched.count; i++) {
+        char *port = tool_format("fetched#%d", i);
+        tl_output(cx, port, tl_named_tensor(cx, job->options->fetched.at[i]));
+        free(port);
+    }
+    return tool_ok(tl_context_status(cx)) ||
+           tool_fail("--fetch: %s; 'tenlo emit --stage graph' shows the names", tool_error());
+}
+
 static bool compile_anew(cli_job *job)
 {
     release_program(job);
     tl_context *cx = tl_context_create();
-    bool ok = cli_job_import(job, cx) && tool_compile(cx, &job->options->build, &job->program);
+    bool ok = cli_job_import(job, cx) && add_fetched(job, cx) &&
+              tool_compile(cx, &job->options->build, &job->program);
     tl_context_free(cx);
     job->is_program_stale = false;
     job->compile_count++;

@@ -10,9 +10,10 @@ static const char help[] =
     "index notation. A program that save wrote serves run, check, bench and info too.\n"
     "\n"
     "  tenlo run   MODEL (--input NAME=FILE ... | --inputs DIR) --out DIR [--format npy|pb]\n"
-    "  tenlo run   (CASE | MODEL --inputs DIR) --profile\n"
+    "  tenlo run   (CASE | MODEL --inputs DIR) --profile [--by launch|node|kind]\n"
     "  tenlo check CASE...\n"
     "  tenlo bench [CASE | MODEL | SUITE]... [--json FILE] [--html FILE]\n"
+    "  tenlo debug (CASE | MODEL --inputs DIR) [--compare [TOLERANCE]]\n"
     "  tenlo emit  MODEL --stage graph|expr|kernels|schedule|loops|llvm|asm|cuda|ptx|dot\n"
     "  tenlo aot   MODEL --name NAME --out DIR [--external-weights] [--unchecked-tensor-cores]\n"
     "  tenlo save  MODEL --out FILE\n"
@@ -27,9 +28,9 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"run", cli_run_command},   {"check", cli_check_command}, {"bench", cli_bench_command},
-    {"emit", cli_emit_command}, {"aot", cli_aot_command},     {"save", cli_save_command},
-    {"info", cli_info_command},
+    {"run", cli_run_command},     {"check", cli_check_command}, {"bench", cli_bench_command},
+    {"emit", cli_emit_command},   {"aot", cli_aot_command},     {"save", cli_save_command},
+    {"debug", cli_debug_command}, {"info", cli_info_command},
 };
 
 static const command *find_command(const char *name)
@@ -59,7 +60,7 @@ int main(int argc, char **argv)
     if (!at) {
         argv[0] = "tenlo";
         cli_parse(argc, argv, help, NULL);
-        tool_usage_error("a command is needed: run, check, bench, emit, aot, save or info");
+        tool_usage_error("a command is needed: run, check, bench, debug, emit, aot, save or info");
     }
     char *name = argv[at];
     memmove(&argv[2], &argv[1], (size_t)(at - 1) * sizeof *argv);

@@ -34,6 +34,7 @@ bool cli_job_read_model(cli_job *job, const char *path)
                                     : tl_onnx_input_count(job->model);
     job->output_count = job->outline ? tl_program_output_count(job->outline->program)
                                      : tl_onnx_output_count(job->model);
+    job->output_count += job->options->fetched.count;
     return ok;
 }
 
@@ -45,6 +46,11 @@ tl_status cli_job_input(const cli_job *job, int k, tl_onnx_port *port)
 
 tl_status cli_job_output(const cli_job *job, int k, tl_onnx_port *port)
 {
+    int fetched = k - (job->output_count - job->options->fetched.count);
+    if (fetched >= 0) {
+        *port = (tl_onnx_port){job->options->fetched.at[fetched], TL_ONNX_UNDECLARED, .rank = -1};
+        return TL_OK;
+    }
     return job->outline ? cli_outline_port(job->outline, false, k, port)
                         : tl_onnx_output(job->model, k, port);
 }

@@ -189,6 +189,7 @@ void cli_options_free(cli_options *options)
     free(options->dims);
     free((char *)options->build.compile.schedule);
     free(options->operands.at);
+    free(options->fetched.at);
 }
 
 const char *cli_model_operand(const cli_options *options, const char *command)

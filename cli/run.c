@@ -11,23 +11,20 @@ static const char help[] =
     "  --inputs DIR           all inputs, as input_0.npy (or .pb), input_1.npy...\n"
     "  --out DIR              where output_0.npy, output_1.npy... go, in place of any there\n"
     "  --format npy|pb        of the outputs (default npy)\n"
+    "  --fetch NAME           also write the tensor of this name, after the outputs; repeatable\n"
     "  --profile              run it again and again, and print the time of each kernel;\n"
-    "                         --out is then optional, and a case folder brings its own inputs\n";
+    "                         --out is then optional, and a case folder brings its own inputs\n"
+    "  --by launch|node|kind  what a line of the profile stands for (default launch)\n";
 
-static bool read_inputs(cli_job *job, const cli_sources *sources, bool profile)
-{
-    if (!profile || !job->folder || sources->folder || sources->named.count)
-        return cli_job_read_sources(job, sources);
-    char *own = tool_format("%s/test_data_set_0", job->folder);
-    bool ok = cli_job_read_sources(job, &(cli_sources){.folder = own});
-    free(own);
-    return ok;
-}
+static const char *const profile_rows[] = {
+    [CLI_BY_LAUNCH] = "launch", [CLI_BY_NODE] = "node", [CLI_BY_KIND] = "kind", NULL};
 
 int cli_run_command(int argc, char **argv)
 {
     cli_sources sources = {0};
     const char *out = NULL, *ending = cli_endings[CLI_NPY];
+    const char *by = NULL;
+    cli_strings fetched = {0};
     bool profile = false;
     const cli_flag flags[] = {
         {"input", .values = &sources.named},
@@ -35,11 +32,17 @@ int cli_run_command(int argc, char **argv)
         {"out", .value = &out},
         {"format", .value = &ending},
         {"profile", .given = &profile},
+        {"by", .value = &by},
+        {"fetch", .values = &fetched},
         {0},
     };
     cli_options options = cli_parse(argc, argv, help, flags);
     const char *model = cli_model_operand(&options, "run");
     cli_file_format form = tool_parse_choice("--format", ending, cli_endings);
+    cli_profile_rows rows = by ? tool_parse_choice("--by", by, profile_rows) : CLI_BY_LAUNCH;
+    options.fetched = fetched;
+    if (by && !profile)
+        tool_usage_error("--by is for --profile");
     if (out ? !*out : !profile)
         tool_usage_error("run needs --out DIR");
     if (profile && options.build.compile.device == TL_DEVICE_REFERENCE)
@@ -48,8 +51,9 @@ int cli_run_command(int argc, char **argv)
 
     cli_job job = {0};
     bool ok = (!out || cli_remove_outputs(out, &sources)) && cli_job_open(&job, model, &options) &&
-              read_inputs(&job, &sources, profile) && cli_job_compile(&job) && cli_job_run(&job) &&
-              (!profile || cli_print_profile(&job)) &&
+              (profile ? cli_job_read_sources_or_own : cli_job_read_sources)(&job, &sources) &&
+              cli_job_compile(&job) && cli_job_run(&job) &&
+              (!profile || cli_print_profile(&job, rows)) &&
               (!out || cli_job_write_outputs(&job, out, form));
     cli_job_close(&job);
     free(sources.named.at);

@@ -37,6 +37,8 @@ static const char *option_for_compiling(const tool_options *build)
 
 bool cli_saved_load(cli_job *job, const char *path)
 {
+    if (job->options->fetched.count)
+        return tool_fail("%s is compiled already, and --fetch needs the model", path);
     const char *option = option_for_compiling(&job->options->build);
     if (option)
         return tool_fail("%s is compiled already, so %s cannot apply; give it to 'tenlo save'",

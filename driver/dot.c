@@ -1,5 +1,6 @@
 #include "driver/dot.h"
 
+#include "driver/origins.h"
 #include "ir/print/print.h"
 
 enum { WRAP_COLUMN = 28, LONGEST_LABEL = 120 };
@@ -77,6 +78,9 @@ static void draw_launch(drawing *d, int number, const tl_launch *launch, const t
 {
     tl_text_add(&d->out, "  k%d [label=\"%s%s\\n", number, kernel->name,
                 launch->is_setup ? " (once)" : "");
+    const char *names = tl_names_of_launch(d->ir, launch);
+    add_text(d, names, true);
+    tl_text_add(&d->out, "%s", *names ? "\\n" : "");
     add_text(d, kernel->ops, true);
     tl_text_add(&d->out, "\", %s, style=\"filled,rounded%s\"];\n", LAUNCH_STYLE,
                 launch->is_setup ? ",dashed" : "");

@@ -1,6 +1,7 @@
 #include "driver/listing.h"
 
 #include "driver/back_end.h"
+#include "driver/origins.h"
 #include "driver/schedule/library.h"
 #include "ir/print/print.h"
 #include "support/clock.h"
@@ -62,6 +63,9 @@ void tl_print_program(tl_pipeline *p, tl_level level, tl_text *out)
         print_heading(ir, out, kernel->name, launch->arguments);
         if (launch->result_offset)
             tl_text_add(out, "  # from element %s on", tl_show(ir, launch->result_offset));
+        const char *names = tl_names_of_launch(ir, launch);
+        if (*names)
+            tl_text_add(out, "  # %s", tl_escaped(&ir->arena, names));
         tl_text_add(out, "\n");
     }
     for (int i = 0; level == TL_LEVEL_FUSED && i < p->launches.reasons.count; i++) {

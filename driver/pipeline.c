@@ -2,6 +2,7 @@
 
 #include "driver/schedule/library.h"
 #include "ir/core/build.h"
+#include "ir/core/origin.h"
 #include "ir/verify/verify.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/fusion.h"
@@ -67,6 +68,7 @@ static void apply_rules(tl_pipeline *p)
 {
     p->checks = checks_to_make(p);
     tl_append_checks(ir_of(p), &p->graph, p->checks);
+    tl_complete_origins(ir_of(p), outputs_of(p));
     p->graph = tl_lower_ops(p->cx, &p->graph, p->target.costs ? &p->target : NULL);
 }
 
@@ -95,6 +97,7 @@ static void outline_folds(tl_pipeline *p)
 
 static void fuse(tl_pipeline *p)
 {
+    tl_complete_origins(ir_of(p), outputs_of(p)); /* of what passes have made outside a rewrite */
     p->launches = tl_fuse(ir_of(p), &p->graph, p->checks.count, &p->target);
 }
 

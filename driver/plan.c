@@ -1,5 +1,6 @@
 #include "driver/plan.h"
 
+#include "driver/origins.h"
 #include "driver/schedule/library.h"
 #include "driver/work.h"
 #include "ir/core/build.h"
@@ -388,6 +389,9 @@ static const tl_plan_work *describe_work(builder *b, const tl_pipeline *pipeline
             of_kernel[launch->kernel].code = tl_name_code(b->ir, kernel, &pipeline->target);
         }
         *next = of_kernel[launch->kernel];
+        tl_origins origins = tl_origins_of_launch(b->ir, launch);
+        next->origins = origins.at;
+        next->origin_count = origins.count;
         next++->result =
             *ports_of(b, tl_list_from(launch->arguments, launch->arguments.count - 1), NULL);
     }

@@ -12,6 +12,7 @@ typedef struct tl_launch {
     tl_list arguments; /* results last */
     bool is_setup;
     tl_node *result_offset; /* NULL, or how many elements into its one result it starts */
+    tl_list parts;          /* the tensors that were fused into it, for their origins */
 } tl_launch;
 
 /* Launches that differ only in their arguments share a kernel. */

@@ -151,7 +151,11 @@ static tl_status run_stage_in(const flow_run *r, const tl_flow_step *step, const
     for (int i = 0; !status && i < step->to.count; i++)
         status =
             place_result(r, numbers_of(r, step->to)[i], &plan->outputs[i], call.sizes, &outputs[i]);
-    return status ? status : tl_run_call_in(stage, &call, frame);
+    if (status)
+        return status;
+    return r->call->profile
+               ? tl_profile_stage(r->program, step->operand, &call, frame, r->call->profile)
+               : tl_run_call_in(stage, &call, frame);
 }
 
 static tl_status run_stage(const flow_run *r, const tl_flow_step *step)

@@ -240,15 +240,25 @@ static void launch(codec *c, void *row)
     NUMBER(c, l->offset);
 }
 
+static void origin(codec *c, void *row)
+{
+    TL_KNOWS_FIELDS(tl_origin, 0, 0);
+    tl_origin *o = row;
+    text(c, &o->name);
+    text(c, &o->kind);
+}
+
 static void work(codec *c, void *row)
 {
-    TL_KNOWS_FIELDS(tl_plan_work, 0, 0, {0}, 0, 0);
+    TL_KNOWS_FIELDS(tl_plan_work, 0, 0, {0}, 0, 0, 0, 0);
     tl_plan_work *w = row;
     text(c, &w->ops);
     text(c, &w->code);
     port(c, &w->result);
     NUMBER(c, w->flops);
     NUMBER(c, w->bytes);
+    NUMBER(c, w->origin_count);
+    ROWS(c, w->origins, w->origin_count, origin);
 }
 
 static void integer(codec *c, void *row)

@@ -30,6 +30,11 @@ static const tl_plan_work *copy_work(tl_arena *arena, const tl_plan_work *given,
         work[i].ops = copy_text(arena, given[i].ops);
         work[i].code = copy_text(arena, given[i].code);
         work[i].result.name = copy_text(arena, given[i].result.name);
+        tl_origin *origins = TL_NEW(arena, tl_origin, given[i].origin_count);
+        for (int k = 0; k < given[i].origin_count; k++)
+            origins[k] = (tl_origin){copy_text(arena, given[i].origins[k].name),
+                                     copy_text(arena, given[i].origins[k].kind)};
+        work[i].origins = origins;
     }
     return work;
 }

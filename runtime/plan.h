@@ -156,6 +156,8 @@ typedef struct tl_plan_work {
     const char *ops, *code;
     tl_plan_port result;
     tl_size flops, bytes;
+    int origin_count;
+    const tl_origin *origins;
 } tl_plan_work;
 
 typedef struct tl_plan {

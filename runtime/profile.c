@@ -28,7 +28,25 @@ tl_status tl_cpu_time_launches(const tl_program *program, const tl_call *call, t
 
 int tl_program_launch_count(const tl_program *program)
 {
-    return program ? program->plan.launch_count - program->plan.setup_count : 0;
+    if (!program)
+        return 0;
+    int count = program->plan.launch_count - program->plan.setup_count;
+    for (int i = 0; i < program->plan.stage_count; i++)
+        count += tl_program_launch_count(program->stages[i]);
+    return count;
+}
+
+const tl_origin *tl_program_launch_origin(const tl_program *program, int launch, int which)
+{
+    if (launch < 0 || launch >= tl_program_launch_count(program) || which < 0)
+        return NULL;
+    for (int i = 0; i < program->plan.stage_count; i++) {
+        if (launch < tl_program_launch_count(program->stages[i]))
+            return tl_program_launch_origin(program->stages[i], launch, which);
+        launch -= tl_program_launch_count(program->stages[i]);
+    }
+    const tl_plan_work *work = &program->plan.work[launch];
+    return which < work->origin_count ? &work->origins[which] : NULL;
 }
 
 static void describe_launch(const tl_plan *plan, const int64_t *sizes, int which,
@@ -43,7 +61,8 @@ static void describe_launch(const tl_plan *plan, const int64_t *sizes, int which
     launch->bytes = (double)sizes[work->bytes];
 }
 
-static tl_status describe_launches(const tl_program *program, const int64_t *symbols,
+/* Before a run, every size is zero. */
+static tl_status describe_launches(const tl_program *program, bool has_run, const int64_t *symbols,
                                    tl_launch_profile *launches)
 {
     tl_plan whole = program->plan;
@@ -51,10 +70,46 @@ static tl_status describe_launches(const tl_program *program, const int64_t *sym
     int64_t *sizes = tl_heap_zeroed((size_t)whole.formula_count, sizeof *sizes);
     if (!sizes)
         return tl_fail(TL_ERR_MEMORY, "out of memory: could not allocate a profile's sizes");
-    tl_status status = tl_sizes_evaluate(&whole, symbols, sizes);
+    tl_status status = has_run ? tl_sizes_evaluate(&whole, symbols, sizes) : TL_OK;
     for (int i = 0; !status && i < tl_program_launch_count(program); i++)
         describe_launch(&whole, sizes, i, &launches[i]);
     tl_heap_free(sizes);
+    return status;
+}
+
+/* ---- With control flow, the stages' launches follow one another ---- */
+
+static tl_status clear_stages(const tl_program *program, tl_launch_profile *launches)
+{
+    tl_status status = TL_OK;
+    for (int i = 0; !status && i < program->plan.stage_count; i++) {
+        int count = tl_program_launch_count(program->stages[i]);
+        for (int k = 0; k < count; k++)
+            launches[k].seconds = 0;
+        status = describe_launches(program->stages[i], false, NULL, launches);
+        launches += count;
+    }
+    return status;
+}
+
+tl_status tl_profile_stage(const tl_program *program, int which, tl_call *call, tl_frame *frame,
+                           tl_launch_profile *sums)
+{
+    for (int i = 0; i < which; i++)
+        sums += tl_program_launch_count(program->stages[i]);
+    const tl_program *stage = program->stages[which];
+    int count = tl_program_launch_count(stage);
+    tl_launch_profile *once = call->profile = tl_heap_zeroed((size_t)count + 1, sizeof *once);
+    tl_status status = once ? tl_run_call_in(stage, call, frame) : TL_ERR_MEMORY;
+    if (!status)
+        status = describe_launches(stage, true, call->symbols, once);
+    for (int i = 0; !status && i < count; i++) {
+        sums[i].result = once[i].result;
+        sums[i].flops += once[i].flops;
+        sums[i].bytes += once[i].bytes;
+        sums[i].seconds += once[i].seconds;
+    }
+    tl_heap_free(once);
     return status;
 }
 
@@ -72,6 +127,11 @@ tl_status tl_profile(const tl_program *program, const void *const *inputs, void 
             tl_fail(TL_ERR_ARGUMENT, "profile: the place for the launches is NULL"));
     tl_call call = tl_call_of(inputs, outputs, &ours);
     call.profile = launches;
+    if (has_launches && program->plan.stage_count) {
+        status = clear_stages(program, launches);
+        return status ? status : tl_run_call(program, &call);
+    }
     status = tl_run_call(program, &call);
-    return status || !has_launches ? status : describe_launches(program, ours.symbols, launches);
+    return status || !has_launches ? status
+                                   : describe_launches(program, true, ours.symbols, launches);
 }

@@ -139,6 +139,10 @@ void tl_port_fill(const tl_plan_port *facts, const int64_t *sizes, tl_port *port
 /* Runs the launches of a call that has a profile. */
 tl_status tl_cpu_time_launches(const tl_program *program, const tl_call *call, tl_frame *frame);
 
+/* Runs one of a program's stages, and adds its figures to the whole program's profile. */
+tl_status tl_profile_stage(const tl_program *program, int which, tl_call *call, tl_frame *frame,
+                           tl_launch_profile *sums);
+
 /* ---- sizes.c ---- */
 
 /* For an op of two rows. False on overflow. */

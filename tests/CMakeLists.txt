@@ -34,8 +34,8 @@ foreach(source IN LISTS tests)
   endif()
 endforeach()
 
-foreach(name IN ITEMS dsl_attention attention_spelling factor in_place pieces quantized results saved
-                      symbolic)
+foreach(name IN ITEMS dsl_attention attention_spelling debug factor in_place pieces quantized results
+                      saved symbolic)
   tenlo_add_emulated_test(${name}_emulated_test
                           env TENLO_TEST_DEVICE=cuda $<TARGET_FILE:${name}_test>)
 endforeach()

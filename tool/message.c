@@ -60,6 +60,18 @@ void tool_print(const char *format, ...)
     va_end(arguments);
 }
 
+char *tool_one_line(const char *name)
+{
+    char *line = tool_alloc(2 * strlen(name) + 1, 1), *end = line;
+    for (; *name; name++) {
+        if (*name == '\n' || *name == '\t')
+            end = stpcpy(end, *name == '\n' ? "\\n" : "\\t");
+        else
+            *end++ = *name;
+    }
+    return line;
+}
+
 int tool_report(void)
 {
     fflush(stdout);

@@ -20,6 +20,8 @@ int tool_report(void);
 void tool_note(const char *format, ...) TOOL_PRINTF;
 /* As printf, for text with a model's names in it, which must not steer the terminal. */
 void tool_print(const char *format, ...) TOOL_PRINTF;
+/* A copy of a name with its line breaks and tabs spelled out, for a table. The caller frees it. */
+char *tool_one_line(const char *name);
 void tool_print_version(void);
 /* Prints the message, and exits with TOOL_EXIT_USAGE. */
 _Noreturn void tool_usage_error(const char *format, ...) TOOL_PRINTF;

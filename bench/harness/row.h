@@ -3,6 +3,7 @@
 #define TL_BENCH_HARNESS_ROW_H
 
 #include "bench/harness/timing.h"
+#include "tool/profile.h"
 
 #define BENCH_TENLO "tenlo"
 
@@ -27,8 +28,9 @@ typedef struct bench_row {
     bench_times times;
     double compile_s; /* from the model to its first result */
     double error;
-    double flops, bytes; /* in one call */
-    double speedup;      /* over the faster baseline */
+    double flops, bytes;              /* in one call */
+    double speedup;                   /* over the faster baseline */
+    const tool_groups *nodes, *kinds; /* where a model's time goes, or NULL; borrowed */
 } bench_row;
 
 /* A row that knows nothing yet, and is therefore unchecked. It borrows the names. */

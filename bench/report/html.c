@@ -12,6 +12,9 @@ struct bench_html {
     const char *path;
     FILE *file;
     bench_rows rows;
+    FILE *profiles; /* which follow the table, and so wait in memory */
+    char *profile_text;
+    size_t profile_length;
 };
 
 static const char head[] =
@@ -48,6 +51,8 @@ static const char head[] =
     "th { color: var(--faint); font-weight: 500; white-space: nowrap }\n"
     ".words { text-align: left } .why { color: var(--faint); overflow-wrap: anywhere }\n"
     ".bad { color: var(--loss); font-weight: 600 } .ours td { border-top: 1px solid var(--grid) }\n"
+    ".name { width: 36%; overflow-wrap: anywhere } .bar { width: 100px; text-align: left }\n"
+    ".bar i { margin: 0 } .wide + .wide { margin-top: 18px }\n"
     "</style>\n<h1>tenlo benchmarks</h1>\n<dl>\n";
 
 bench_html *bench_html_open(const char *path)
@@ -59,6 +64,13 @@ bench_html *bench_html_open(const char *path)
     }
     bench_html *html = tool_alloc(1, sizeof *html);
     *html = (bench_html){path, .file = file};
+    html->profiles = open_memstream(&html->profile_text, &html->profile_length);
+    if (!html->profiles) {
+        tool_fail("cannot write %s: %s", path, strerror(errno));
+        fclose(file);
+        free(html);
+        return NULL;
+    }
     fputs(head, file);
     bench_html_note(html, "tenlo", tl_version());
     return html;
@@ -69,6 +81,37 @@ void bench_html_note(bench_html *html, const char *label, const char *text)
     fprintf(html->file, "<dt>%s<dd>", label);
     bench_write_text(html->file, text);
     fputc('\n', html->file);
+}
+
+static void write_groups(FILE *out, const char *title, const tool_groups *groups)
+{
+    enum { MOST_ROWS = 12 };
+    fprintf(out,
+            "<div class=wide><table>\n<tr><th class=words>%s<th>&micro;s<th>share<th>"
+            "<th class=words>fused with it\n",
+            title);
+    for (int i = 0; i < groups->count && i < MOST_ROWS; i++) {
+        const tool_group *group = &groups->at[i];
+        double share = groups->seconds > 0 ? 100 * group->seconds / groups->seconds : 0;
+        fputs("<tr><td class='words name'>", out);
+        bench_write_text(out, *group->name ? group->name : group->kind);
+        fprintf(out,
+                "<td>%.1f<td>%.1f%%<td class=bar><i class=tenlo style='width: %.0fpx'></i>"
+                "<td class='words why'>",
+                group->seconds * 1e6, share, share);
+        bench_write_text(out, group->fused);
+        fputc('\n', out);
+    }
+    fputs("</table></div>\n", out);
+}
+
+static void write_profile(FILE *out, const bench_row *row)
+{
+    fputs("<h2>Where the time goes in ", out);
+    bench_write_text(out, row->workload);
+    fputs("</h2>\n<p>The slowest kinds of op and the slowest nodes, in one run.</p>\n", out);
+    write_groups(out, "kind", row->kinds);
+    write_groups(out, "node", row->nodes);
 }
 
 void bench_html_add(bench_html *html, const bench_row *row)
@@ -85,6 +128,9 @@ void bench_html_add(bench_html *html, const bench_row *row)
     *copy = *row;
     copy->workload = tool_format("%s", row->workload);
     copy->version = NULL;
+    copy->nodes = copy->kinds = NULL;
+    if (row->nodes && row->nodes->count && row->status <= BENCH_UNCHECKED)
+        write_profile(html->profiles, row);
 }
 
 static bool any(bench_rows rows, bool (*test)(const bench_row *))
@@ -190,9 +236,11 @@ bool bench_html_close(bench_html *html, bench_peak peak)
     fputs("</dl>\n", html->file);
     write_charts(html->file, html->rows, peak);
     write_table(html->file, html->rows);
-    fputs("</html>\n", html->file);
+    bool ok = fclose(html->profiles) == 0;
+    fprintf(html->file, "%s</html>\n", ok ? html->profile_text : "");
+    free(html->profile_text);
 
-    bool ok = !ferror(html->file);
+    ok = ok && !ferror(html->file);
     if (fclose(html->file) != 0 || !ok)
         ok = tool_fail("cannot write %s: %s", html->path, strerror(errno));
     for (int i = 0; i < html->rows.count; i++)

@@ -75,6 +75,9 @@ static void add_nodes(hasher *h, tl_node *root)
             add_constant(h, node);
         else
             add_text(h, node->data);
+        const tl_origin *origin = tl_origin_of(h->ir, node); /* which a profile shows */
+        add_text(h, origin ? origin->name : NULL);
+        add_text(h, origin ? origin->kind : NULL);
     }
     tl_map_release(&h->ir->arena, &positions);
     TL_VEC_RELEASE(&h->ir->arena, &order);

@@ -16,7 +16,7 @@ typedef struct tl_check {
     tl_status status;           /* of a run in which it does not */
     const char *before, *after; /* the message, on either side of the fault's value */
     bool is_signed;             /* that value is printed as an i64 */
-    bool is_for_libraries;      /* only code that is compiled ahead of time makes it */
+    bool is_for_libraries;      /* only libraries and `check_bound_inputs` make it */
 } tl_check;
 
 typedef TL_VEC(tl_check) tl_checks;

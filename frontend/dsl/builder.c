@@ -101,6 +101,10 @@ const char *tl_describe(tl_request *r, tl_node *x)
     if (!tl_is_tensor(x))
         return tl_format(arena, "a scalar %s", tl_type_name(x->type));
 
+    const char *label = tl_map_get(&r->ir->labels, x);
+    if (label)
+        return tl_format(arena, "%s %s%s", label, tl_type_name(x->type),
+                         tl_describe_dims(r, tl_dims(x)));
     const char *name =
         x->op == TL_IR_CONSTANT ? ((const tl_constant_data *)x->data)->name : (const char *)x->data;
     bool computed = x->op == TL_IR_CALL || x->op == TL_IR_COMPUTE || x->op == TL_IR_COLLECTIVE;
@@ -144,6 +148,8 @@ void tl_add_requirement(tl_request *r, tl_node *index, const char *message)
         tl_refuse(r, TL_ERR_SHAPE, "%s", message);
     if (tl_list_find(TL_ITEMS(cx->requirements), index) >= 0)
         return;
-    TL_PUSH(arena, &cx->requirement_messages, tl_format(arena, "%s: %s", r->name, message));
+    message = tl_format(arena, "%s: %s", r->name, message);
+    TL_PUSH(arena, &cx->requirement_messages,
+            cx->origin ? tl_format(arena, "%s: %s", cx->origin, message) : message);
     TL_PUSH(arena, &cx->requirements, index);
 }

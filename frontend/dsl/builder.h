@@ -117,6 +117,8 @@ int tl_axis_of(tl_request *r, tl_node *x, int64_t axis);
 tl_node *tl_agree(tl_request *r, tl_node *a, tl_node *b);
 /* Rewrites a TUPLE to use one of each pair that has been taken as equal. */
 tl_node *tl_apply_equalities(tl_request *r, tl_node *roots);
+/* The same for any value, with pairs that were taken as equal earlier. */
+tl_node *tl_substitute_equalities(tl_request *r, tl_list equalities, tl_node *roots);
 /* The extent to which two broadcast, or NULL. */
 tl_node *tl_broadcast_extent(tl_request *r, tl_node *a, tl_node *b);
 /* The shape to which operands broadcast, leaving out the last `skipped` axes of each. */

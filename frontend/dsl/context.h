@@ -3,6 +3,7 @@
 #define TL_FRONTEND_DSL_CONTEXT_H
 
 #include "frontend/dsl/block.h"
+#include "frontend/dsl/names.h"
 #include "ir/core/graph.h"
 #include "support/map.h"
 #include "support/mapping.h"
@@ -27,14 +28,15 @@ struct tl_context {
     int control_count, control_depth;  /* of those in bodies too */
     TL_VEC(tl_interval) closed_bodies; /* the serial numbers of the nodes that each has made */
     tl_map checked;     /* its keys are the TUPLEs of indices and an extent that have a check */
-    const char *origin; /* if not NULL, a check's message names this in place of the op */
+    const char *origin; /* if not NULL, the messages of a run name this */
     TL_VEC(tl_strided_port) strided;
     TL_VEC(tl_alias) aliases;
     tl_nodes extents;     /* the symbolic extents that have a handle */
     tl_map extent_slots;  /* from each of those to its position */
     tl_nodes definitions; /* what each use of a host's rule stands for */
+    TL_VEC(tl_named_value) named;
     /* The keys of these are strings from tl_ir_name. */
-    tl_map symbols_by_name, inputs_by_name, outputs_by_name, rules_by_name;
+    tl_map symbols_by_name, inputs_by_name, outputs_by_name, rules_by_name, named_positions;
     TL_VEC(tl_mapping *) files; /* that constants borrow from; the context is one of their owners */
 };
 

@@ -68,16 +68,16 @@ static tl_node *read_as_declared(tl_ir *ir, tl_node *outputs, tl_list rewritten,
 }
 
 /* Each equality is substituted into the graph, and into the equalities after it. */
-tl_node *tl_apply_equalities(tl_request *r, tl_node *roots)
+tl_node *tl_substitute_equalities(tl_request *r, tl_list equalities, tl_node *roots)
 {
     enum { INPUTS, OUTPUTS, EQUALITIES };
     tl_ir *ir = r->ir;
     tl_context *cx = r->cx;
-    if (!cx->equalities.count)
+    if (!equalities.count)
         return roots;
-    tl_node *all = tl_ir_tuple(ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)), roots,
-                                           tl_ir_tuple(ir, TL_ITEMS(cx->equalities))));
-    for (int i = 0; i < cx->equalities.count; i++) {
+    tl_node *all = tl_ir_tuple(
+        ir, TL_LIST(tl_ir_tuple(ir, TL_ITEMS(cx->inputs)), roots, tl_ir_tuple(ir, equalities)));
+    for (int i = 0; i < equalities.count; i++) {
         tl_node *a = all->src[EQUALITIES]->src[i]->src[0],
                 *b = all->src[EQUALITIES]->src[i]->src[1];
         if (a == b)
@@ -92,10 +92,45 @@ tl_node *tl_apply_equalities(tl_request *r, tl_node *roots)
                             TL_ITEMS(cx->inputs));
 }
 
+tl_node *tl_apply_equalities(tl_request *r, tl_node *roots)
+{
+    return tl_substitute_equalities(r, TL_ITEMS(r->cx->equalities), roots);
+}
+
+/* The named values that the graph uses go along with it. The others wait until they are asked for,
+ * so that names make no nodes. */
 static tl_node *apply_equalities(tl_request *r)
 {
-    tl_block block = tl_context_block(r->cx);
-    tl_set_block_roots(r->ir, &block, tl_apply_equalities(r, tl_block_roots(r->ir, &block)));
+    tl_ir *ir = r->ir;
+    tl_context *cx = r->cx;
+    if (!cx->equalities.count)
+        return NULL;
+    tl_block block = tl_context_block(cx);
+    tl_node *roots = tl_block_roots(ir, &block);
+    tl_map is_used = {0};
+    tl_nodes all = tl_ir_postorder(ir, roots, NULL, NULL), values = {0};
+    TL_EACH(node, TL_ITEMS(all))
+        tl_map_put(&ir->arena, &is_used, node, node);
+    tl_list equalities = tl_ir_concat(ir, TL_ITEMS(cx->equalities), TL_NO_NODES);
+    TL_VEC(tl_named_value *) used = {0};
+    for (int i = 0; i < cx->named.count; i++) {
+        tl_named_value *named = &cx->named.at[i];
+        if (named->value && tl_map_get(&is_used, named->value)) {
+            TL_PUSH(&ir->arena, &used, named);
+            TL_PUSH(&ir->arena, &values, named->value);
+        } else if (named->value) {
+            named->equalities = named->equalities.count
+                                    ? tl_ir_concat(ir, named->equalities, equalities)
+                                    : equalities;
+        }
+    }
+    tl_map_release(&ir->arena, &is_used);
+    TL_VEC_RELEASE(&ir->arena, &all);
+    tl_node *both =
+        tl_apply_equalities(r, tl_ir_tuple(ir, TL_LIST(roots, tl_ir_tuple(ir, TL_ITEMS(values)))));
+    tl_set_block_roots(ir, &block, both->src[0]);
+    for (int i = 0; i < used.count; i++)
+        tl_move_name(cx, used.at[i], both->src[1]->src[i]);
     return NULL;
 }
 

@@ -22,7 +22,9 @@ static tl_tensor *build_definition(tl_env *env, const tl_statement *s)
     tl_infer_ranges(env);
     tl_tensor *element = tl_build_expression(env, s->element);
     tl_demand_ranges(env);
-    return s->axes.count ? tl_compute(env->cx, tl_index_values(env, s->axes), element) : element;
+    if (s->axes.count)
+        element = tl_compute(env->cx, tl_index_values(env, s->axes), element);
+    return tl_set_name(env->cx, element, s->name->word);
 }
 
 static tl_tensor *build_statement(tl_env *env, const tl_statement *s)

@@ -189,6 +189,24 @@ void tl_onnx_release_scratch(tl_onnx_importer *importer)
     importer->scratch = NULL;
 }
 
+static void begin_origin(tl_onnx_importer *importer, const tl_onnx_node *node)
+{
+    const char *name = node->proto->name;
+    for (size_t k = 0; !*name && k < node->proto->n_output; k++)
+        name = node->proto->output[k];
+    tl_begin_origin(importer->cx, name, node->kind);
+}
+
+static void name_results(tl_onnx_importer *importer, const tl_onnx_node *node)
+{
+    for (int k = 0; k < node->output_count; k++) {
+        int value = node->outputs[k];
+        if (value != TL_ONNX_ABSENT && tl_onnx_is_tensor(&importer->slots[value]))
+            tl_name_imported(importer->cx, importer->model->values.at[value].name,
+                             importer->slots[value].tensor, importer->slots[value].known);
+    }
+}
+
 void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
 {
     tl_arena *arena = &importer->arena;
@@ -215,6 +233,8 @@ void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
         tl_onnx_refuse(&call, TL_ERR_FILE, "it has no outputs");
     tl_onnx_admit_narrow_inputs(&call);
     importer->cx->origin = tl_onnx_node_title(arena, node);
+    const tl_origin *outer = importer->cx->ir.origin;
+    begin_origin(importer, node);
     tl_onnx_set_result(&call, 0, node->rule->build(&call));
     check_honoured(&call);
     if (node->gate == TL_ONNX_ABSENT)
@@ -227,6 +247,8 @@ void tl_onnx_import_node(tl_onnx_importer *importer, const tl_onnx_node *node)
         tl_onnx_interpret(&call);
     else
         tl_onnx_store_results(&call);
+    name_results(importer, node);
+    importer->cx->ir.origin = outer;
     tl_onnx_release_scratch(importer);
 }
 

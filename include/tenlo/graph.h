@@ -110,6 +110,19 @@ TL_API tl_tensor *tl_constant(tl_context *cx, const char *name, tl_dtype dtype, 
 TL_API tl_tensor *tl_file_constant(tl_context *cx, const char *name, tl_dtype dtype, tl_shape shape,
                                    const char *path, int64_t offset);
 
+/* Gives a tensor a name, for messages, profiles and pictures, and returns it. It changes no code. A
+ * name that is given again passes to the later tensor. */
+TL_API tl_tensor *tl_set_name(tl_context *cx, tl_tensor *x, const char *name);
+/* The tensor that has a name from tl_set_name, from index notation or from an ONNX model, or else
+ * the port of that name. To fetch its values, make it an output. */
+TL_API tl_tensor *tl_named_tensor(tl_context *cx, const char *name);
+
+/* Something that the host or a model asked for, as a profile names it. */
+typedef struct tl_origin {
+    const char *name; /* of an ONNX node, or of the tensor that an op gives or leads to; or "" */
+    const char *kind; /* the ONNX operator, or else the op */
+} tl_origin;
+
 /* Literals: scalars that take the type of the tensor they meet, or else i64 and f32. */
 TL_API tl_tensor *tl_int(tl_context *cx, int64_t value);
 TL_API tl_tensor *tl_float(tl_context *cx, double value);

@@ -208,8 +208,12 @@ typedef struct tl_launch_profile {
     double seconds; /* by the host's clock on the CPU, and by events on a GPU */
 } tl_launch_profile;
 
-/* The launches in one run. A program for TL_DEVICE_REFERENCE has none. */
+/* The launches in one run. A program for TL_DEVICE_REFERENCE has none. One in a loop or a branch
+ * counts once, and its profile has the sum over the times that it ran. */
 TL_API int tl_program_launch_count(const tl_program *program);
+/* What a launch computes. Number 0 has the most work, and the rest were fused with it. NULL past
+ * the last. It lives as long as the program. */
+TL_API const tl_origin *tl_program_launch_origin(const tl_program *program, int launch, int which);
 /* Runs as tl_run_with does, waits for the kernels, and fills one entry per launch, in order. */
 TL_API tl_status tl_profile(const tl_program *program, const void *const *inputs,
                             void *const *outputs, const tl_run_options *options,

@@ -21,6 +21,7 @@
 #include <tenlo/base.h>
 #include <tenlo/collective.h>
 #include <tenlo/control.h>
+#include <tenlo/debug.h>
 #include <tenlo/expr.h>
 #include <tenlo/grad.h>
 #include <tenlo/graph.h>

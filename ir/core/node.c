@@ -197,6 +197,8 @@ tl_node *tl_ir_intern(tl_ir *ir, tl_head head, tl_list sources)
     derive(ir, node);
     ir->node_count++;
     ir->table[at] = (struct tl_ir_slot){node, hash};
+    if (ir->origin && tl_is_made(node))
+        tl_map_put(&ir->arena, &ir->origins, node, (void *)ir->origin);
     return node;
 }
 
@@ -206,5 +208,7 @@ void tl_ir_inherit(tl_ir *ir, const tl_ir *parent)
     ir->table_size = parent->table_size;
     ir->node_count = parent->node_count;
     ir->names = tl_map_copy(&ir->arena, &parent->names);
+    ir->labels = tl_map_copy(&ir->arena, &parent->labels);
+    ir->origins = tl_map_copy(&ir->arena, &parent->origins);
     ir->next_identity = parent->next_identity;
 }

@@ -67,7 +67,10 @@ typedef struct tl_ir {
     uint32_t table_size, node_count;
     tl_map names;
     int64_t next_identity;
-    tl_map typical_sizes; /* from a SYMBOL to a CONST: see lowering/analysis/estimate.h */
+    tl_map typical_sizes;    /* from a SYMBOL to a CONST: see lowering/analysis/estimate.h */
+    tl_map labels;           /* from a tensor to the name that it was given */
+    tl_map origins;          /* from a tensor to a tl_origin: see ir/core/origin.h */
+    const tl_origin *origin; /* of new tensors, or NULL */
 } tl_ir;
 
 struct tl_tensor {
@@ -162,6 +165,19 @@ static inline tl_op_class tl_class_of(const tl_node *node)
 static inline bool tl_is_tensor(const tl_node *node)
 {
     return tl_class_of(node) == TL_CLASS_TENSOR;
+}
+
+/* A tensor that an op makes, as opposed to one that is given. */
+static inline bool tl_is_made(const tl_node *node)
+{
+    return node->op == TL_IR_CALL || node->op == TL_IR_COMPUTE || node->op == TL_IR_UPDATE ||
+           node->op == TL_IR_COLLECTIVE || node->op == TL_IR_VARIABLE;
+}
+
+/* NULL if it has none. Its kind may be NULL until tl_complete_origins. */
+static inline const tl_origin *tl_origin_of(const tl_ir *ir, const tl_node *node)
+{
+    return tl_is_made(node) ? tl_map_get(&ir->origins, node) : NULL;
 }
 
 /* ---- Named operands, such as tl_body_of(loop). A sanitized build checks the node's op. ---- */

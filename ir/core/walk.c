@@ -4,8 +4,9 @@
 
 typedef struct frame {
     tl_node *node;
-    int next_source;    /* -1 until the node has been looked at */
-    tl_node *expansion; /* what is being rewritten in the node's place */
+    int next_source;         /* -1 until the node has been looked at */
+    tl_node *expansion;      /* what is being rewritten in the node's place */
+    const tl_origin *origin; /* of what the rewrite makes here */
 } frame;
 
 tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, void *state),
@@ -15,7 +16,7 @@ tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, 
     tl_nodes order = {0};
     tl_map seen = {0};
     TL_VEC(frame) stack = {0};
-    TL_PUSH(arena, &stack, (frame){root, -1, NULL});
+    TL_PUSH(arena, &stack, (frame){root, .next_source = -1});
     while (stack.count) {
         frame *top = &stack.at[stack.count - 1];
         if (top->next_source < 0)
@@ -28,7 +29,7 @@ tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, 
         tl_node *source = top->node->src[top->next_source++];
         if (!tl_map_get(&seen, source)) {
             tl_map_put(arena, &seen, source, source);
-            TL_PUSH(arena, &stack, (frame){source, -1, NULL});
+            TL_PUSH(arena, &stack, (frame){source, .next_source = -1});
         }
     }
     TL_VEC_RELEASE(arena, &stack);
@@ -66,16 +67,24 @@ static tl_node *rebuild(tl_ir *ir, tl_node *node, const tl_map *done)
     return node;
 }
 
+static frame frame_for(const tl_ir *ir, tl_node *node)
+{
+    const tl_origin *own = tl_origin_of(ir, node);
+    return (frame){node, -1, .origin = own ? own : ir->origin};
+}
+
 /* `done` holds the nodes whose replacement is already known. */
 static tl_node *rewrite(tl_ir *ir, tl_node *root, tl_rewriter how, tl_map *done)
 {
     tl_arena *arena = &ir->arena;
     TL_VEC(frame) stack = {0};
+    const tl_origin *outer = ir->origin;
     if (!tl_map_get(done, root))
-        TL_PUSH(arena, &stack, (frame){root, -1, NULL});
+        TL_PUSH(arena, &stack, frame_for(ir, root));
     while (stack.count) {
         frame *top = &stack.at[stack.count - 1];
         tl_node *node = top->node, *result = NULL, *next = NULL;
+        ir->origin = top->origin;
         if (top->next_source < 0) {
             top->next_source = 0;
             result = how.before ? how.before(ir, node, how.state) : NULL;
@@ -83,6 +92,8 @@ static tl_node *rewrite(tl_ir *ir, tl_node *root, tl_rewriter how, tl_map *done)
                 next = top->expansion = how.expand(ir, node, how.state);
         } else if (top->expansion) {
             result = tl_map_get(done, top->expansion);
+            if (ir->origin && tl_is_made(result) && !tl_origin_of(ir, result))
+                tl_map_put(arena, &ir->origins, result, (void *)ir->origin);
         } else if (top->next_source < node->count) {
             next = node->src[top->next_source++];
         } else {
@@ -93,9 +104,10 @@ static tl_node *rewrite(tl_ir *ir, tl_node *root, tl_rewriter how, tl_map *done)
             tl_map_put(arena, done, node, result);
             stack.count--;
         } else if (next && !tl_map_get(done, next)) {
-            TL_PUSH(arena, &stack, (frame){next, -1, NULL});
+            TL_PUSH(arena, &stack, frame_for(ir, next));
         }
     }
+    ir->origin = outer;
     root = tl_map_get(done, root);
     TL_VEC_RELEASE(arena, &stack);
     tl_map_release(arena, done);

@@ -99,7 +99,11 @@ static void close_definition(tl_printer *p, const char *head, const char *body, 
 
 static const char *origin_of(tl_printer *p, const tl_node *tensor)
 {
-    return tensor->data ? tl_format(p->arena, "  # %s", tl_print_label(p, tensor)) : "";
+    const char *given = p->shows_names ? tl_map_get(&p->ir->labels, tensor) : NULL;
+    if (given)
+        return tl_format(p->arena, "  # %s", tl_escaped(p->arena, given));
+    bool shows_op = tensor->data && tensor->op != TL_IR_CALL;
+    return shows_op ? tl_format(p->arena, "  # %s", tl_print_label(p, tensor)) : "";
 }
 
 static tl_form finish_compute(tl_printer *p, const visit *at)
@@ -213,8 +217,8 @@ static tl_form finish_call(tl_printer *p, tl_node *node)
     const char *type = tl_print_type(p, node);
     const char *name = tl_print_fresh_name(p, p->root, true);
     tl_print_line(p->root,
-                  tl_format(p->arena, "%s: %s = %s(%s%s%s)", name, type, tl_print_label(p, node),
-                            inputs, *attributes ? "; " : "", attributes));
+                  tl_format(p->arena, "%s: %s = %s(%s%s%s)%s", name, type, tl_print_label(p, node),
+                            inputs, *attributes ? "; " : "", attributes, origin_of(p, node)));
     return (tl_form){name, TL_BINDS_NAME, p->root};
 }
 

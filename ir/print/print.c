@@ -215,6 +215,7 @@ static void print_declaration(tl_printer *p, tl_node *tensor)
 void tl_print_graph(tl_ir *ir, tl_text *out, const tl_graph *graph)
 {
     tl_printer printer = new_printer(ir, false), *p = &printer;
+    printer.shows_names = true;
     TL_EACH(input, graph->inputs)
         print_declaration(p, input);
     tl_nodes nodes = survey(p, tl_ir_tuple(ir, graph->outputs));

@@ -42,7 +42,8 @@ typedef struct tl_form {
 typedef struct tl_printer {
     tl_ir *ir;
     tl_arena *arena;
-    bool one_line; /* nothing is defined, and what is too long is left out */
+    bool one_line;    /* nothing is defined, and what is too long is left out */
+    bool shows_names; /* that the host gave to tensors */
     tl_print_scope *root, *scope;
     tl_map uses, mutable_uses; /* in the whole text, and in the current statement */
     int last_tensor, last_value;

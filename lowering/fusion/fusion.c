@@ -104,6 +104,7 @@ static tl_node *instantiate(tl_fusion *f, tl_group *group, const tl_fusion_tenso
     }
     group->is_full |= group->has_contraction || compute->kind == TL_HINT_KEEP_ORDER;
     group->size += tensor->size;
+    TL_PUSH(&ir->arena, &group->parts, compute);
     if ((tensor->cost || tl_must_store(compute)) && compute->data)
         TL_PUSH(&ir->arena, &group->ops, compute->data);
 

@@ -281,6 +281,7 @@ static void add_group(tl_fusion *f, program *p, const tl_group *group)
     for (int i = 0; i < group->more_results.count; i++)
         TL_PUSH(&ir->arena, &results, argument_for(f, p, group->more_results.at[i]));
     tl_list all = TL_ITEMS(results);
+    int first = p->launches.order.count;
     if (group->communicates)
         add_collective(f, p, result);
     else if (result->is_in_pieces)
@@ -289,6 +290,9 @@ static void add_group(tl_fusion *f, program *p, const tl_group *group)
         add_launch(f, p, group->body, all, all, list_ops(ir, group));
     if (result->node->op == TL_IR_UPDATE)
         add_launch(f, p, in_place(ir, result->node), all, all, result->node->data);
+    for (int i = first; i < p->launches.order.count; i++)
+        p->launches.order.at[i].parts =
+            tl_ir_concat(ir, TL_LIST(result->node), TL_ITEMS(group->parts));
 }
 
 tl_launches tl_groups_to_launches(tl_fusion *f)

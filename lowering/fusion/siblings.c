@@ -149,6 +149,8 @@ static void stack_up(stacking *s, family *kin)
         results[i] = tl_ir_replace_value(ir, member->epilogue, member->sum, sum);
         tl_map_put(&ir->arena, &s->family_of, member->tensor, kin);
         add_missing_ops(ir, first, member->group);
+        TL_EACH(part, i ? TL_ITEMS(member->group->parts) : TL_NO_NODES)
+            TL_PUSH(&ir->arena, &first->parts, part);
         member->group->body = NULL;
     }
     tl_list ranges = tl_ir_concat(ir, TL_LIST(which), kin->ranges);

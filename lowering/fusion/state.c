@@ -74,6 +74,8 @@ void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier)
 {
     for (int i = 0; i < earlier->ops.count; i++)
         TL_PUSH(&f->ir->arena, &later->ops, earlier->ops.at[i]);
+    TL_EACH(part, TL_ITEMS(earlier->parts))
+        TL_PUSH(&f->ir->arena, &later->parts, part);
     later->size += earlier->size;
     earlier->body = NULL;
 }

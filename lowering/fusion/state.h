@@ -24,8 +24,9 @@ typedef struct tl_group {
     tl_map premises;   /* from a READ to a condition without which its value is not used */
     tl_map folds;      /* from a FOLD as its tensor wrote it, to this group's copy */
     TL_VEC(const char *) ops;
-    int size;      /* in nodes */
-    int row_depth; /* how many leading ranges its folds depend on; -1 while it has none */
+    tl_nodes parts; /* the tensors that it has taken in */
+    int size;       /* in nodes */
+    int row_depth;  /* how many leading ranges its folds depend on; -1 while it has none */
     bool has_contraction, has_stages;
     bool is_full;      /* its loops are spoken for, so it takes no further fold */
     bool communicates; /* its result is a COLLECTIVE that an output depends on */

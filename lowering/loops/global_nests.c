@@ -100,7 +100,7 @@ static void launch_parts(tl_ir *ir, const tl_launch *whole, parts list, tl_launc
         }
         TL_PUSH(&ir->arena, &out->order,
                 (tl_launch){list.at[i].kernel, TL_ITEMS(arguments), is_setup,
-                            i + 1 == list.count ? whole->result_offset : NULL});
+                            i + 1 == list.count ? whole->result_offset : NULL, whole->parts});
     }
 }
 

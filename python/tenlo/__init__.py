@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from tenlo import _capi, _ops
 from tenlo._control import Iteration, branch, computed_extent, loop
+from tenlo._debug import ProfileRow, find_difference, find_nan, profile
 from tenlo._errors import (
     ArgumentError,
     DeviceError,
@@ -54,6 +55,7 @@ __all__ = [
     "OutOfMemoryError",
     "OutOfRangeError",
     "Port",
+    "ProfileRow",
     "Program",
     "SessionOptions",
     "ShapeError",
@@ -61,11 +63,14 @@ __all__ = [
     "UnsupportedError",
     "branch",
     "computed_extent",
+    "find_difference",
+    "find_nan",
     "get_available_providers",
     "grad",
     "load_onnx",
     "load_program",
     "loop",
+    "profile",
     "stop_grad",
     "with_grad",
 ]

@@ -99,6 +99,33 @@ class Signature(Structure):
     ]
 
 
+Allocate = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_int, POINTER(Port))
+
+
+class RunOptions(Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("symbols", POINTER(c_int64)),
+        ("stream", c_void_p),
+        ("workspace", c_void_p),
+        ("workspace_bytes", c_size_t),
+        ("communicator", c_void_p),
+        ("allocate", Allocate),
+    ]
+
+
+class LaunchProfile(Structure):
+    _fields_ = [
+        *((name, c_char_p) for name in ("kernel", "ops", "code")),
+        ("result", Port),
+        *((name, ctypes.c_double) for name in ("flops", "bytes", "seconds")),
+    ]
+
+
+class Origin(Structure):
+    _fields_ = [("name", c_char_p), ("kind", c_char_p)]
+
+
 class OnnxPort(Structure):
     _fields_ = [
         ("name", c_char_p),

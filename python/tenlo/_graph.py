@@ -93,6 +93,13 @@ class Graph:
         """The same for an output."""
         return self._build("output_tensor", "i", number)
 
+    def tensor(self, name: str) -> Tensor:
+        """The tensor with a name from Tensor.named, index notation or an ONNX model, or a port's.
+
+        To fetch its values, make it an output.
+        """
+        return self._build("named_tensor", "s", name)
+
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles the outputs so far. The program does not depend on the graph."""
         handle = c_void_p()
@@ -237,6 +244,10 @@ class Tensor:
     def T(self) -> Tensor:
         """The axes in reverse order."""
         return self.permute(range(self.ndim)[::-1])
+
+    def named(self, name: str) -> Tensor:
+        """Names it for messages, profiles, pictures and Graph.tensor, and returns it."""
+        return build("set_name", "ts", self, name)
 
     def astype(self, dtype: DType) -> Tensor:
         return build("cast", "ty", self, dtype)

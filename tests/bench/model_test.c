@@ -78,7 +78,8 @@ static void the_page_has_charts_and_keeps_names_as_text(void **state)
     fclose(file);
     static const char *const wanted[] = {
         "&#60;b&#62;&#38;&#39;", "&#60;script&#62;", "<h2>Throughput",
-        "<h2>Roofline",          "<circle",          "</html>"};
+        "<h2>Roofline",          "<circle",          "Where the time goes",
+        "&#60;script&#62;node",  "</html>"};
     for (size_t w = 0; w < sizeof wanted / sizeof *wanted; w++)
         if (!strstr(page, wanted[w]))
             fail_msg("the page lacks %s", wanted[w]);
