@@ -149,7 +149,8 @@ void tl_add_requirement(tl_request *r, tl_node *index, const char *message)
     if (tl_list_find(TL_ITEMS(cx->requirements), index) >= 0)
         return;
     message = tl_format(arena, "%s: %s", r->name, message);
-    TL_PUSH(arena, &cx->requirement_messages,
-            cx->origin ? tl_format(arena, "%s: %s", cx->origin, message) : message);
+    if (cx->origin && cx->origin != r->name)
+        message = tl_format(arena, "%s: %s", cx->origin, message);
+    TL_PUSH(arena, &cx->requirement_messages, message);
     TL_PUSH(arena, &cx->requirements, index);
 }

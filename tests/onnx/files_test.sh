@@ -138,5 +138,5 @@ output y f32[1,1,2,1] 2 2
 END
 expect 0 check narrow_mask "${ref[@]}"
 noted "compiling for these inputs' sizes only (node 1 (Add): add: the sizes n and" check broadcast "${ref[@]}"
-noted "compiling for these inputs' sizes only (a symbolic size of 0 in Reshape" check zero_copies_a_size "${ref[@]}"
+noted "compiling for these inputs' sizes only (node 2 (Reshape): a symbolic size of 0 in Reshape" check zero_copies_a_size "${ref[@]}"
 noted "compiling for these inputs' sizes only (node 0 (Squeeze)" check squeezed "${ref[@]}"
