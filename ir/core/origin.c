@@ -21,15 +21,24 @@ static const char *kind_of(const tl_node *tensor)
     return fold && strcmp(op, "compute") == 0 ? fold : op;
 }
 
+static bool is_incomplete(const tl_ir *ir, const tl_node *node)
+{
+    const tl_origin *own = tl_origin_of(ir, node);
+    return tl_is_made(node) && !(own && own->kind);
+}
+
 void tl_complete_origins(tl_ir *ir, tl_node *root)
 {
     tl_nodes order = tl_ir_postorder(ir, root, NULL, NULL);
     tl_map handed_down = {0};
-    for (int i = order.count - 1; i >= 0; i--) {
+    int first = 0; /* nothing before it needs a name, and in an imported model that is all */
+    while (first < order.count && !is_incomplete(ir, order.at[first]))
+        first++;
+    for (int i = order.count - 1; i >= first; i--) {
         tl_node *node = order.at[i];
         const tl_origin *own = tl_origin_of(ir, node);
         const char *name = own ? own->name : tl_map_get(&handed_down, node);
-        if (tl_is_made(node) && !(own && own->kind))
+        if (is_incomplete(ir, node))
             tl_map_put(&ir->arena, &ir->origins, node,
                        (void *)tl_new_origin(ir, name ? name : "", kind_of(node)));
         TL_EACH(source, name && *name ? tl_sources(node) : TL_NO_NODES)
