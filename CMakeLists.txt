@@ -50,8 +50,8 @@ tenlo_add_sources(
   lowering/loops lowering/loops/cpu lowering/loops/gpu
   lowering/legalize lowering/memory lowering/cublaslt
   codegen/cuda
-  runtime runtime/cpu runtime/dist
-  driver driver/cache driver/schedule driver/selftest driver/tune)
+  runtime runtime/cpu runtime/dist runtime/saved
+  driver driver/cache driver/debug driver/schedule driver/selftest driver/tune)
 
 if(TENLO_WITH_LLVM)
   tenlo_add_sources(codegen/llvm)

@@ -85,7 +85,11 @@ static bool first_result(const bench_settings *settings, const char *path,
         row->workload = job->name;
     if (!opened)
         return bench_row_fail(row, BENCH_FAILED);
-    if (!bench_has_device(settings))
+    if (job->device != settings->options.compile.device) {
+        tool_fail("%s needs --device %s", path, cli_devices[job->device]);
+        return bench_row_fail(row, BENCH_FAILED);
+    }
+    if (!job->is_saved && !bench_has_device(settings))
         return bench_row_fail(row, BENCH_MISSING);
     if (!(job->folder ? cli_job_read_data_set(job, 0) : cli_job_random_inputs(job)))
         return bench_row_fail(row, BENCH_FAILED);
@@ -120,10 +124,14 @@ static void measure(const bench_settings *settings, cli_job *job, bench_row *row
         return;
     }
 
-    if (job->folder)
+    if (job->folder) {
         judge(settings, job, row);
-    else
+    } else if (job->is_saved) {
+        tool_fail("a saved program has no graph to interpret; use a case");
+        bench_row_fail(row, BENCH_UNCHECKED);
+    } else {
         judge_by_interpreter(settings, job, row);
+    }
 
     if (settings->emulated) {
         row->compile_s = NAN;
@@ -146,6 +154,19 @@ static bool race_if_gemm(const bench_settings *settings, cli_job *job, const ben
     return true;
 }
 
+/* For the page, which shows where the time goes. The groups stay empty if the run fails. */
+static void group_launches(const cli_job *job, tool_groups *nodes, tool_groups *kinds)
+{
+    tl_launch_profile *launches =
+        tool_alloc((size_t)tl_program_launch_count(job->program), sizeof *launches);
+    if (tl_profile(job->program, job->device_inputs, job->device_outputs, &job->run, launches) ==
+        TL_OK) {
+        *nodes = tool_group_launches(job->program, launches, TOOL_BY_NODE);
+        *kinds = tool_group_launches(job->program, launches, TOOL_BY_KIND);
+    }
+    free(launches);
+}
+
 void cli_bench_model(const bench_settings *settings, const char *path, const cli_options *options,
                      bench_report *report)
 {
@@ -156,7 +177,14 @@ void cli_bench_model(const bench_settings *settings, const char *path, const cli
         if (runs)
             measure(settings, &job, &row);
         row.threads = bench_threads(settings, job.program);
+        tool_groups nodes = {0}, kinds = {0};
+        if (settings->html_path && row.status <= BENCH_UNCHECKED)
+            group_launches(&job, &nodes, &kinds);
+        row.nodes = &nodes;
+        row.kinds = &kinds;
         bench_report_add(report, &row);
+        tool_groups_free(&nodes);
+        tool_groups_free(&kinds);
     }
     cli_job_close(&job);
 }

@@ -8,8 +8,10 @@
 int cli_run_command(int argc, char **argv);
 int cli_check_command(int argc, char **argv);
 int cli_bench_command(int argc, char **argv);
+int cli_debug_command(int argc, char **argv);
 int cli_emit_command(int argc, char **argv);
 int cli_aot_command(int argc, char **argv);
+int cli_save_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 
 void cli_print_help(const char *help);
@@ -25,15 +27,22 @@ typedef struct cli_sources {
 /* Exits on wrong usage. */
 void cli_check_sources(const cli_sources *sources);
 
+/* The model's file of a case folder, or else a copy of the path. The caller frees it. */
+char *cli_model_file(const char *path);
 /* Reads a model's file, or that of the job's folder, and counts the ports. */
 bool cli_job_read_model(cli_job *job, const char *path);
-/* As tl_onnx_fix_dim and tl_onnx_import, for either kind of model. A failure sets tool_error. */
+/* As tl_onnx_fix_dim and tl_onnx_import, for any kind of model. A failure sets tool_error. */
 bool cli_job_fix_dim(const cli_job *job, const char *name, int64_t size);
 tl_status cli_job_build(const cli_job *job, tl_context *cx);
+/* For a job with an outline: fails, naming the first size that is not fixed, or what the sizes do
+ * not suit. */
+bool cli_job_has_sizes(const cli_job *job);
 
 /* Loads the model of a job, and leaves it at that. */
 bool cli_job_load(cli_job *job, const char *path, const cli_options *options);
 bool cli_job_read_sources(cli_job *job, const cli_sources *sources);
+/* If there are none, a case brings those of its first data set. */
+bool cli_job_read_sources_or_own(cli_job *job, const cli_sources *sources);
 /* The same for a case's test_data_set_N, without the expected outputs. */
 bool cli_job_read_set_inputs(cli_job *job, int set);
 /* Gives ports the type or rank that they lack from the inputs that the job has, and axes whose
@@ -61,12 +70,15 @@ bool cli_job_has_inputs(const cli_job *job);
 /* Fails for a model that no input can make run. */
 bool cli_job_check_operators(cli_job *job);
 
-/* Prints the time of each launch of a job that has run. */
-bool cli_print_profile(const cli_job *job);
+typedef enum cli_profile_rows { CLI_BY_LAUNCH, CLI_BY_NODE, CLI_BY_KIND } cli_profile_rows;
+
+/* Prints where the time goes in a job that has run. */
+bool cli_print_profile(const cli_job *job, cli_profile_rows by);
 
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */
 
+bool cli_is_same_file(const char *path, const char *other);
 /* Removes each output_K.npy and output_K.pb of a folder, but for files that are inputs too. */
 bool cli_remove_outputs(const char *folder, const cli_sources *spared);
 bool cli_job_write_outputs(const cli_job *job, const char *folder, cli_file_format form);

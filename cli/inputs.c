@@ -208,6 +208,13 @@ bool cli_job_read_sources(cli_job *job, const cli_sources *sources)
     return !sources->folder || read_folder(job, sources->folder);
 }
 
+bool cli_job_read_sources_or_own(cli_job *job, const cli_sources *sources)
+{
+    if (!job->folder || sources->folder || sources->named.count)
+        return cli_job_read_sources(job, sources);
+    return cli_job_read_set_inputs(job, 0);
+}
+
 bool cli_job_has_inputs(const cli_job *job)
 {
     for (int k = 0; k < job->input_count; k++) {
@@ -245,7 +252,7 @@ static void fill_at_random(tl_array *array, unsigned short state[3])
 bool cli_job_random_inputs(cli_job *job)
 {
     unsigned short state[3] = {1, 2, 3};
-    if (job->formula && !cli_formula_has_sizes(job->formula))
+    if (!cli_job_has_sizes(job))
         return false;
     for (int k = 0; k < job->input_count; k++) {
         tl_onnx_port port;

@@ -2,6 +2,7 @@
 
 #include "driver/schedule/library.h"
 #include "ir/core/build.h"
+#include "ir/core/origin.h"
 #include "ir/verify/verify.h"
 #include "lowering/analysis/estimate.h"
 #include "lowering/fusion/fusion.h"
@@ -59,7 +60,7 @@ static tl_checks checks_to_make(const tl_pipeline *p)
 {
     tl_checks chosen = {0};
     for (int i = 0; i < p->cx->checks.count; i++)
-        if (p->is_ahead_of_time || !p->cx->checks.at[i].is_for_libraries)
+        if (p->checks_bound_inputs || !p->cx->checks.at[i].is_for_libraries)
             TL_PUSH(&p->cx->ir.arena, &chosen, p->cx->checks.at[i]);
     return chosen;
 }
@@ -68,6 +69,7 @@ static void apply_rules(tl_pipeline *p)
 {
     p->checks = checks_to_make(p);
     tl_append_checks(ir_of(p), &p->graph, p->checks);
+    tl_complete_origins(ir_of(p), outputs_of(p));
     p->graph = tl_lower_ops(p->cx, &p->graph, p->target.costs ? &p->target : NULL);
 }
 
@@ -96,6 +98,7 @@ static void outline_folds(tl_pipeline *p)
 
 static void fuse(tl_pipeline *p)
 {
+    tl_complete_origins(ir_of(p), outputs_of(p)); /* of what passes have made outside a rewrite */
     p->launches = tl_fuse(ir_of(p), &p->graph, p->checks.count, &p->target);
 }
 

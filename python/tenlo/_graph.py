@@ -30,7 +30,6 @@ class Graph:
         self._context = c_void_p(_capi.call("context_create", c_void_p))
         self._lock = threading.RLock()
         self._input_numbers: dict[int | None, int] = {}  # by handle
-        self._updated_inputs: dict[int, int] = {}  # by output
         _capi.free_with(self, "context_free", self._context)
 
     def symbol(self, name: str) -> Tensor:
@@ -83,7 +82,6 @@ class Graph:
             self._call("output", None, "st", name, value)
             if updated is not None:
                 self._call("set_output_in_place", None, "ii", number, updated)
-                self._updated_inputs[number] = updated
 
     def input_tensor(self, number: int) -> Tensor:
         """An input that is declared already, as those of an imported model are."""
@@ -95,13 +93,19 @@ class Graph:
         """The same for an output."""
         return self._build("output_tensor", "i", number)
 
+    def tensor(self, name: str) -> Tensor:
+        """The tensor with a name from Tensor.named, index notation or an ONNX model, or a port's.
+
+        To fetch its values, make it an output.
+        """
+        return self._build("named_tensor", "s", name)
+
     def compile(self, **options: Unpack[Options]) -> Program:
         """Compiles the outputs so far. The program does not depend on the graph."""
         handle = c_void_p()
         with self._lock:
             _capi.check("compile", self._context, byref(c_options(options)), byref(handle))
-            on_gpu = options.get("device") == "cuda"
-            return Program(handle, on_gpu, self._updated_inputs)
+        return Program(handle)
 
     def emit(self, stage: _capi.Stage, **options: Unpack[Options]) -> str:
         """Lowers as far as a stage, and prints it. Needs no GPU."""
@@ -240,6 +244,10 @@ class Tensor:
     def T(self) -> Tensor:
         """The axes in reverse order."""
         return self.permute(range(self.ndim)[::-1])
+
+    def named(self, name: str) -> Tensor:
+        """Names it for messages, profiles, pictures and Graph.tensor, and returns it."""
+        return build("set_name", "ts", self, name)
 
     def astype(self, dtype: DType) -> Tensor:
         return build("cast", "ty", self, dtype)
