@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -72,7 +73,8 @@ int tl_file_replace(tl_arena *arena, const char *path, const tl_pieces *contents
 
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    char *draft = tl_format(arena, "%s.%d-%ld", path, (int)gettid(), now.tv_nsec);
+    long thread = syscall(SYS_gettid); /* the wheel's C library has no gettid */
+    char *draft = tl_format(arena, "%s.%ld-%ld", path, thread, now.tv_nsec);
 
     /* Ctrl-C and its kin wait, so that they leave no draft behind. */
     sigset_t endings, before;

@@ -114,9 +114,9 @@ bool bench_time(tl_device device, double seconds, bench_side side)
 bool bench_race(tl_device device, double seconds, int rounds, const bench_side *sides, int count,
                 double *speedups)
 {
-    samples all[BENCH_MOST_SIDES];
+    samples all[BENCH_MOST_SIDES] = {0};
     for (int who = 0; who < count; who++)
-        all[who] = (samples){.at = tool_alloc((size_t)rounds * MOST_PER_TURN, sizeof(double))};
+        all[who].at = tool_alloc((size_t)rounds * MOST_PER_TURN, sizeof(double));
 
     double medians[BENCH_MOST_SIDES][BENCH_MOST_ROUNDS] = {0};
     bool ok = true;
