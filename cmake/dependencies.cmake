@@ -16,7 +16,7 @@ find_program(TENLO_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-2
 tenlo_option(TENLO_WITH_LLVM "Generate CPU code with LLVM" "LLVM 19 to 22 (Debian: llvm-19-dev)"
              TENLO_LLVM_CONFIG)
 if(TENLO_WITH_LLVM)
-  foreach(query includedir libfiles targets-built)
+  foreach(query includedir libfiles targets-built version)
     execute_process(COMMAND ${TENLO_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query}
                     OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   endforeach()
@@ -69,7 +69,7 @@ tenlo_option(TENLO_WITH_MPI "Let tenlo-dist run on several ranks"
 
 # Programs take the static library, so that they need no package of protobuf's at run time. It is
 # not position-independent, so a host that is a shared library takes the shared one.
-find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c)
+find_library(TENLO_PROTOBUF_C NAMES libprotobuf-c.a protobuf-c NAMES_PER_DIR)
 find_library(TENLO_PROTOBUF_C_SHARED protobuf-c)
 find_path(TENLO_PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h)
 find_program(TENLO_PROTOC_C protoc-c)
@@ -88,7 +88,7 @@ tenlo_option(TENLO_WITH_PCRE2 "Build the example that runs language models"
              "PCRE2 (Debian: libpcre2-dev)" TENLO_PCRE2 AND TENLO_PCRE2_INCLUDE)
 
 # Static where possible, so that the executable runs on a machine without it.
-find_library(TENLO_JANSSON NAMES libjansson.a jansson)
+find_library(TENLO_JANSSON NAMES libjansson.a jansson NAMES_PER_DIR)
 find_path(TENLO_JANSSON_INCLUDE jansson.h)
 tenlo_option(TENLO_WITH_JANSSON "Write the results of benchmarks as JSON"
              "Jansson (Debian: libjansson-dev)"

@@ -109,13 +109,18 @@ read_arguments() {
     done
 }
 
-# create_environment FOLDER PACKAGE... installs Python, PyTorch and these from conda-forge.
-create_environment() {
+# conda_create FOLDER PACKAGE... makes an environment of these packages of conda-forge's.
+conda_create() {
     local conda
     conda=$(command -v micromamba || command -v mamba || command -v conda) ||
         die "making the environment $1 takes micromamba, mamba or conda"
-    quietly "$conda" create -y -p "$1" --override-channels -c conda-forge python=3.12 \
-        pytorch-cpu=2.10 "${@:2}"
+    quietly "$conda" create -y -p "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# create_environment FOLDER PACKAGE... installs Python, PyTorch and these from conda-forge.
+wheel_python=3.12
+create_environment() {
+    conda_create "$1" "python=$wheel_python" pytorch-cpu=2.10 "${@:2}"
 }
 
 # install_peers FOLDER [PACKAGE...] makes an environment of PyTorch, ONNX Runtime and JAX, if absent.
@@ -125,19 +130,25 @@ install_peers() {
     create_environment "$1" 'onnxruntime=1.24=*cpu*' onnx onnxscript 'jaxlib=0.10=cpu*' jax=0.10 "${@:2}"
 }
 
-# install_wheel PEERS [PACKAGE...] builds the Python package, and installs it with these packages of
+# install_wheel PEERS [PACKAGE...] builds the release wheel, and installs it with these packages of
 # PyPI's in a new environment, $wheel_venv, which also sees those in the environment PEERS.
 wheel_venv=$PWD/build/python-tests/venv
 install_wheel() {
-    local work=${wheel_venv%/*} pip=("$wheel_venv/bin/pip" --disable-pip-version-check)
-    install_missing "${build_packages[@]}" g++:g++
-    say "Building and installing the wheel"
-    rm -rf "$work/wheels"
+    local version pip=("$wheel_venv/bin/pip" --disable-pip-version-check)
+    version=$("$1/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+    scripts/build-wheel "$version"
     "$1/bin/python" -m venv --clear --system-site-packages "$wheel_venv"
-    quietly "${pip[@]}" install 'scikit-build-core>=0.10' "${@:2}"
-    quietly "${pip[@]}" wheel . --no-deps --no-build-isolation --wheel-dir "$work/wheels" \
-        --config-settings build-dir="$work/cmake" --config-settings cmake.define.TENLO_WERROR=ON
-    quietly "${pip[@]}" install --no-deps --force-reinstall "$work"/wheels/tenlo-*.whl
+    quietly "${pip[@]}" install --no-deps --force-reinstall "build/wheel/$version"/dist/*.whl
+    (($# == 1)) || quietly "${pip[@]}" install "${@:2}"
+}
+
+# commit_tree FOLDER makes a bare repository whose branch main is the working tree.
+commit_tree() {
+    local git=(git --git-dir "$1" --work-tree .)
+    install_missing git:git
+    git init -q --bare -b main "$1"
+    "${git[@]}" add -A
+    "${git[@]}" -c user.name=test -c user.email=test commit -qm "The working tree"
 }
 
 # configure PRESET [CMAKE OPTION...] sets up build/PRESET. It forgets which dependencies an earlier
@@ -149,7 +160,7 @@ configure() {
     quietly cmake --preset "$1" "${@:2}"
 }
 
-# has PRESET LLVM|CUDA|ONNX
+# has PRESET LLVM|CUDA|ONNX|MPI
 has() {
     grep -qx "TENLO_WITH_$2:BOOL=ON" "build/$1/CMakeCache.txt"
 }

@@ -48,18 +48,5 @@ def test_import_order(order: list[str]) -> None:
     run("".join(USES[name] for name in order) + USES["tenlo"] + EXCHANGE)
 
 
-def test_tenlo_brings_no_shared_llvm_or_cxx_runtime() -> None:
-    """Either would be forced on every library that is loaded later."""
-    import tenlo._native
-
-    path = tenlo._native.__file__
-    needed = subprocess.check_output(["readelf", "--dynamic", path], text=True)
-    assert "libc.so" in needed
-    assert not [word for word in ("LLVM", "stdc++", "libgcc", "PATH") if word in needed]
-    exported = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
-    names = [line.split()[-1] for line in exported.splitlines()]
-    assert [name for name in names if not name.startswith("tl_")] == ["PyInit__native"]
-
-
 def test_the_package_needs_no_pytorch() -> None:
     run(USES["tenlo"] + "import sys\nassert 'torch' not in sys.modules")

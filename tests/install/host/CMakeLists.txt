@@ -18,8 +18,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON) # so that warnings in the headers count
 add_compile_options(-Wall -Wextra -Wpedantic -Werror)
 
+set(LIBRARIES tenlo static CACHE STRING "The targets to link; the wheel has only the first")
 foreach(language c cpp)
-  foreach(library tenlo static)
+  foreach(library IN LISTS LIBRARIES)
     add_executable(${language}_${library} host.${language})
     target_link_libraries(${language}_${library} PRIVATE tenlo::${library})
     add_test(NAME ${language}_${library} COMMAND ${language}_${library})
