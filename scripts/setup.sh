@@ -136,6 +136,7 @@ wheel_venv=$PWD/build/python-tests/venv
 install_wheel() {
     local version pip=("$wheel_venv/bin/pip" --disable-pip-version-check)
     version=$("$1/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+    install_missing gcc:cc g++:g++ libc6-dev # with which Inductor and other peers compile
     scripts/build-wheel "$version"
     "$1/bin/python" -m venv --clear --system-site-packages "$wheel_venv"
     quietly "${pip[@]}" install --no-deps --force-reinstall "build/wheel/$version"/dist/*.whl

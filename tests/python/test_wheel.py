@@ -81,17 +81,27 @@ def test_a_c_host_builds_with_the_flags(tool: list[str], tmp_path: Path) -> None
     flags = output(*tool, "--cflags", "--libs", PKG_CONFIG_PATH=f"{PREFIX}/lib/pkgconfig").split()
     output("cc", HOST / "host.c", *flags, "-o", tmp_path / "host")
     output(tmp_path / "host")
-    assert re.search(rf"libtenlo\.so\.0 => {re.escape(str(PREFIX))}/", output("ldd", tmp_path / "host"))
+    assert f"{LIBRARY.name} => {PREFIX}/" in output("ldd", tmp_path / "host")
 
 
 def test_a_cmake_host_builds_with_the_library_and_a_model(tmp_path: Path) -> None:
     shutil.copytree(HOST, tmp_path / "host")
     onnx.save(onnx.parser.parse_model(SCALE), tmp_path / "scale.onnx")
     prefix = output(BIN / "tenlo-config", "--prefix").strip()
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DMODEL={tmp_path}/scale.onnx", "-DLIBRARIES=tenlo"]
+    options = [
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DMODEL={tmp_path}/scale.onnx",
+        "-DLIBRARIES=tenlo",
+    ]
     output("cmake", "-S", tmp_path / "host", "-B", tmp_path / "build", "-GNinja", *options)
     output("cmake", "--build", tmp_path / "build")
     output("ctest", "--test-dir", tmp_path / "build", "--no-tests=error")
+
+
+def test_the_command_compiles_for_aarch64(tmp_path: Path) -> None:
+    formula = ROOT / "examples/notation/matmul.tl"
+    output(BIN / "tenlo", "aot", formula, "--name=product", f"--out={tmp_path}", "--arch=aarch64")
+    assert "AArch64" in output("readelf", "--file-header", tmp_path / "libproduct.a")
 
 
 def test_tenlo_config_needs_an_option() -> None:

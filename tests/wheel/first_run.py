@@ -37,7 +37,8 @@ program = Path(tenlo.__file__).parent / "bin/tenlo"
 traced = subprocess.check_output([program], env={"LD_TRACE_LOADED_OBJECTS": "1"}, text=True)
 for listing in (Path("/proc/self/maps").read_text(), traced):
     files = {Path(path).resolve() for path in re.findall(r"/\S+", listing)}
-    foreign = [file for file in files if not file.is_relative_to(Path(sys.prefix).resolve())]
-    assert any(file.name.startswith("libtenlo") for file in files.difference(foreign)), files
-    assert not [file for file in foreign if re.search("LLVM|protobuf|mpi|blas", file.name)], foreign
+    ours = {file for file in files if file.is_relative_to(Path(sys.prefix).resolve())}
+    assert any(file.name.startswith("libtenlo") for file in ours), files
+    for file in files - ours:
+        assert not re.match("lib(LLVM|protobuf|mpi|.*blas)", file.name), file
 print("A formula, a model and a session gave the right results.")
