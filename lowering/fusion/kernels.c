@@ -289,8 +289,7 @@ static void add_group(tl_fusion *f, program *p, const tl_group *group)
     else
         add_launch(f, p, group->body, all, all, list_ops(ir, group));
     if (group->streams)
-        p->launches.kernels.at[p->launches.order.at[p->launches.order.count - 1].kernel].streams =
-            true;
+        p->launches.kernels.at[p->launches.order.at[first].kernel].streams = true;
     if (result->node->op == TL_IR_UPDATE)
         add_launch(f, p, in_place(ir, result->node), all, all, result->node->data);
     for (int i = first; i < p->launches.order.count; i++)

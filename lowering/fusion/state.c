@@ -70,13 +70,18 @@ bool tl_reads_constants(tl_fusion *f, tl_node *value)
     return false;
 }
 
-void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier)
+void tl_repeat_group(tl_fusion *f, tl_group *later, const tl_group *earlier)
 {
     for (int i = 0; i < earlier->ops.count; i++)
         TL_PUSH(&f->ir->arena, &later->ops, earlier->ops.at[i]);
     TL_EACH(part, TL_ITEMS(earlier->parts))
         TL_PUSH(&f->ir->arena, &later->parts, part);
     later->size += earlier->size;
+}
+
+void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier)
+{
+    tl_repeat_group(f, later, earlier);
     earlier->body = NULL;
 }
 

@@ -140,7 +140,9 @@ tl_node *tl_product_of_group(tl_fusion *f, const tl_group *group);
 /* Whether a value reads a tensor that is computed before the first run, or is a constant. */
 bool tl_reads_constants(tl_fusion *f, tl_node *value);
 
-/* Hands an earlier group's work over to a later one. */
+/* Notes that a later group does an earlier one's work too. */
+void tl_repeat_group(tl_fusion *f, tl_group *later, const tl_group *earlier);
+/* Hands that work over. */
 void tl_absorb_group(tl_fusion *f, tl_group *later, tl_group *earlier);
 
 /* ---- The steps that join groups, in their order ---- */

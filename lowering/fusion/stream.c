@@ -141,8 +141,7 @@ static void take_over(tl_fusion *f, tl_group *group, tl_list reads)
         TL_EACH(part, TL_ITEMS(parts))
             if (stored_read_by(f, part))
                 TL_PUSH(&f->ir->arena, &stored_read_by(f, part)->sites, (tl_site){group, part});
-        for (int i = 0; i < matrix->writer->ops.count; i++)
-            TL_PUSH(&f->ir->arena, &group->ops, matrix->writer->ops.at[i]);
+        tl_repeat_group(f, group, matrix->writer);
     }
 }
 

@@ -12,6 +12,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifndef R_X86_64_GOTPCRELX /* the wheel's C library is older than these */
+#define R_X86_64_GOTPCRELX 41
+#define R_X86_64_REX_GOTPCRELX 42
+#endif
+
 /* A jump to any address. The address also serves as the symbol's entry in the GOT. */
 typedef struct stub {
     uint32_t jump[2];
