@@ -7,7 +7,7 @@
 
 static bool streams(trial *t)
 {
-    return strstr(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), "(block < ") != NULL;
+    return strstr(printed_stage(t, "x86-64-v3", TL_STAGE_KERNELS), " t1[k") != NULL;
 }
 
 static tl_tensor *small(trial *t, tl_dtype dtype, tl_shape shape)
@@ -56,7 +56,8 @@ static void the_workspace_of_those_gradients_is_linear(void **state)
         skip();
     }
     enum { HEADS = 2, LENGTH = 8192, DEPTH = 16 };
-    static const char *const names[] = {"q", "k", "v", "seed"}, *const outputs[] = {"y", "dq", "dk", "dv"};
+    static const char *const names[] = {"q", "k", "v", "seed"}, *const outputs[] = {"y", "dq", "dk",
+                                                                                    "dv"};
     tl_context *cx = tl_context_create();
     tl_tensor *inputs[4], *results[4];
     for (int i = 0; i < TL_COUNT(inputs); i++)
