@@ -71,12 +71,16 @@ static tl_node *useful_extent(tl_ir *ir, const tl_node *product, tl_node *range)
     return extent;
 }
 
+static bool sums_products(const tl_node *sum)
+{
+    return sum->op == TL_IR_PICK && tl_fold_elements(tl_picked_fold(sum)).at[0]->op == TL_IR_MUL;
+}
+
 static tl_node *without_idle_taps(tl_ir *ir, tl_node *sum)
 {
-    tl_node *fold = sum->op == TL_IR_PICK ? tl_picked_fold(sum) : NULL;
-    tl_node *term = fold ? tl_fold_elements(fold).at[0] : NULL;
-    if (!term || term->op != TL_IR_MUL)
+    if (!sums_products(sum))
         return sum;
+    tl_node *fold = tl_picked_fold(sum), *term = tl_fold_elements(fold).at[0];
     tl_nodes ranges = {0};
     TL_EACH(range, tl_bound_ranges(fold)) {
         tl_node *extent = useful_extent(ir, term, range);
@@ -88,7 +92,7 @@ static tl_node *without_idle_taps(tl_ir *ir, tl_node *sum)
 }
 
 /* A sum as a choice among tensors, one for each phase, with just the taps that it has. NULL if
- * they would be many, or would all have the same taps. */
+ * it has no phases, or many. */
 static tl_node *with_phase_tensors(tl_ir *ir, tl_list at, tl_node *sum)
 {
     tl_nodes parts = tl_ir_postorder(ir, sum, tl_ir_outside_tensors, NULL);
@@ -101,7 +105,7 @@ static tl_node *with_phase_tensors(tl_ir *ir, tl_list at, tl_node *sum)
             return NULL;
     }
     tl_node *choice = NULL;
-    bool differ = false;
+
     for (int64_t number = 0; phases > 1 && number < phases; number++) {
         tl_axes own = tl_axes_of(at), whole = own, quotients = own;
         tl_node *is_in_phase = tl_ir_bool(ir, true);
@@ -113,14 +117,12 @@ static tl_node *with_phase_tensors(tl_ir *ir, tl_list at, tl_node *sum)
             quotients.at[axis] = tl_ix_div(ir, i, d);
             is_in_phase = tl_ir_and(ir, is_in_phase, tl_ix_eq(ir, tl_ix_mod(ir, i, d), r));
         }
-        tl_node *all_taps = tl_ir_substitute(ir, sum, at, TL_ITEMS(whole)),
-                *taps = without_idle_taps(ir, all_taps);
-        differ |= taps != all_taps;
+        tl_node *taps = without_idle_taps(ir, tl_ir_substitute(ir, sum, at, TL_ITEMS(whole)));
         tl_node *read =
             tl_ir_read(ir, tl_ir_compute(ir, TL_ADJOINT, TL_ITEMS(own), taps), TL_ITEMS(quotients));
         choice = choice ? tl_ir_select(ir, is_in_phase, read, choice) : read;
     }
-    return differ ? choice : NULL;
+    return choice;
 }
 
 /* Where the window is no longer than the stride, all phases have the same sum, or none. */
@@ -152,6 +154,6 @@ static tl_node *once_for_all_phases(tl_ir *ir, tl_list at, tl_node *sum)
 
 tl_node *tl_sum_by_phases(tl_ir *ir, tl_list at, tl_node *sum)
 {
-    tl_node *choice = with_phase_tensors(ir, at, sum);
+    tl_node *choice = sums_products(sum) ? with_phase_tensors(ir, at, sum) : NULL;
     return choice ? choice : with_phase_axes(ir, at, once_for_all_phases(ir, at, sum));
 }

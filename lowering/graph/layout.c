@@ -281,13 +281,15 @@ static tl_node *lay_out_convolution(tl_ir *ir, layouts *l, const tl_convolution 
 typedef struct follower {
     layouts *layouts;
     tl_node *channel;
+    double few; /* elements, beside those of the tensor that follows */
 } follower;
 
-/* Turns a constant so that it too is contiguous along the channels. */
-static tl_node *follow_with_constant(tl_ir *ir, tl_node *node, void *state)
+/* Turns a constant or a small filter, so that it too is contiguous along the channels. */
+static tl_node *follow_with_weights(tl_ir *ir, tl_node *node, void *state)
 {
     const follower *f = state;
-    if (node->op != TL_IR_READ || !tl_read_tensor(node)->is_constant)
+    if (node->op != TL_IR_READ || (!tl_read_tensor(node)->is_constant &&
+                                   tl_estimate_volume(ir, tl_dims(tl_read_tensor(node))) > f->few))
         return tl_is_tensor(node) ? node : NULL;
     int axis = tl_list_find(tl_read_position(node), f->channel);
     if (axis < 0 ||
@@ -316,8 +318,9 @@ static tl_node *follow(tl_ir *ir, layouts *l, tl_node *compute, const tl_node *r
     /* Shuffled channels are shuffled once, and not by every reader. */
     const moved *source = tl_map_get(&l->moved, tl_read_tensor(read));
     bool shuffles = tl_read_position(read).at[source->axis]->op == TL_IR_FLOORDIV;
-    tl_rewriter how = {.before = follow_with_constant,
-                       .state = &(follower){l, tl_bound_ranges(compute).at[axis]}};
+    tl_rewriter how = {.before = follow_with_weights,
+                       .state = &(follower){l, tl_bound_ranges(compute).at[axis],
+                                            tl_estimate_volume(ir, tl_dims(compute)) / FEW_PIXELS}};
     bool folds = tl_element_of(compute)->op == TL_IR_PICK;
     return move_last(ir, l, compute, axis, tl_ir_rewrite(ir, tl_element_of(compute), how),
                      folds      ? TL_HINT_KEEP_ORDER

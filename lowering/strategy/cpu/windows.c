@@ -2,6 +2,8 @@
 #include "ir/index/index.h"
 #include "lowering/analysis/estimate.h"
 
+enum { FAR_APART = 1 << 14 };
+
 /* Several folded loops become one, unless A can be read in place and B is the cheaper one to
  * gather in their order. */
 static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
@@ -13,8 +15,11 @@ static bool reads_windows_in_place(tl_schedule *s, const tl_kernel_shape *shape)
     bool b_is_cheaper = b.is_constant ||
                         (b.is_plain && tl_operand_stride(s, shape, b.which, shape->n)) ||
                         tl_trips(s, shape->m) > tl_trips(s, shape->n);
-    if (depth.count > 1 && tl_has_fixed_trips(s, depth) && a.is_plain && !a.is_converted &&
-        b_is_cheaper)
+    /* Rows this far apart would evict one another. */
+    tl_node *step = tl_stride_of_a(s, shape, tl_last_loop(depth));
+    bool leaps = step && step->lo >= FAR_APART && a.runs_across_k && !b.is_constant;
+    if (depth.count > 1 && tl_has_fixed_trips(s, depth) && a.is_plain && !leaps &&
+        !a.is_converted && b_is_cheaper)
         return true;
     tl_fuse_loops(s, depth);
     return false;

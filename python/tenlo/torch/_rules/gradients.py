@@ -10,6 +10,7 @@ from tenlo.torch._rules.layers import (
     Windows,
     attention_scores,
     batched,
+    conv_to_transpose,
     convolve,
     pool_settings,
     share_heads,
@@ -31,10 +32,15 @@ def _apart(op: Op, tensors: Sequence[Tensor]) -> list[Tensor]:
 def _convolution(
     op: Op, seed: Tensor, x: Tensor, weight: Tensor, _: Any, *settings: Any
 ) -> list[Tensor]:
-    x, weight = _apart(op, [x, weight])
-    y = convolve(op, x, weight, None, seed.shape, *settings[:-1])
-    of_bias = tenlo.sum(op.promote(seed), [0, *range(2, x.ndim)])
-    found = [*adjoints(op, y, [x, weight], seed), of_bias]
+    x, weight, seed = _apart(op, [x, weight, seed])
+    stride, padding, dilation, transposed, extra, groups, _ = settings
+    if transposed:  # it is an adjoint itself, so x and the seed change places
+        of_x = conv_to_transpose(seed, weight, stride, padding, dilation, extra, groups)
+        found = [of_x, *adjoints(op, of_x, [weight], x)]
+    else:
+        y = convolve(op, x, weight, None, seed.shape, *settings[:-1])
+        found = adjoints(op, y, [x, weight], seed)
+    found.append(tenlo.sum(seed, [0, *range(2, x.ndim)]))
     return [each for each, like in zip(found, op.node.meta["val"], strict=True) if like is not None]
 
 

@@ -1,6 +1,5 @@
 """Products, attention, norms, windows and losses. They stay whole, so that tenlo knows them."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,8 @@ from tenlo._graph import Extent
 from tenlo.torch._rules.rule import INFINITY, Op, Rule, adjoints, at, fixed, is_size, replaced
 
 Sizes = Sequence[int]
+
+_SHORT_ROW = 512
 
 
 def _addmm(op: Op, c: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
@@ -42,8 +43,9 @@ def _attention(
         q, k, v, scale = op.promote(q) * op.promote(scale), op.promote(k), op.promote(v), 1
     bias, start = op.promote_optional(mask), 0 if is_causal else None
     result = tenlo.attention(q, k, v, bias, causal=is_causal, query_start=start, scale=scale)
-    # Scores of its own leave the result to online softmax.
-    scores = attention_scores(op, tenlo.stop_grad(q), k, is_causal, bias, scale)
+    # Short rows share their scores. Long ones get a copy, and leave the result to online softmax.
+    is_short = 0 <= extent(length) <= _SHORT_ROW
+    scores = attention_scores(op, q if is_short else tenlo.stop_grad(q), k, is_causal, bias, scale)
     return [result, _log_totals(op, scores, is_causal)]
 
 
@@ -117,6 +119,24 @@ def _per_axis(sizes: int | Sizes, count: int) -> list[int]:
     return sizes * count if len(sizes) == 1 else sizes
 
 
+def conv_to_transpose(
+    x: Tensor,
+    weight: Tensor,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    extra: Sizes,
+    groups: int,
+) -> Tensor:
+    """The convolution whose adjoint is the transposed one with these settings."""
+    stride, padding, dilation, extra = (
+        _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation, extra)
+    )
+    after = [p - e // s * s for p, e, s in zip(padding, extra, stride, strict=True)]
+    window: dict[str, Any] = {"stride": stride, "dilation": dilation, "padding": padding}
+    return tenlo.conv(x, weight, groups=fixed([groups])[0], padding_after=after, **window)
+
+
 def convolve(
     op: Op,
     x: Tensor,
@@ -131,19 +151,19 @@ def convolve(
     groups: int,
 ) -> Tensor:
     """A transposed convolution is the adjoint of one whose input has the shape of its result."""
-    stride, padding, dilation, extra = (
-        _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation, extra)
-    )
-    conv = functools.partial(
-        tenlo.conv, groups=fixed([groups])[0], stride=stride, dilation=dilation, padding=padding
-    )
     if not transposed:
-        return conv(x, weight, bias)
+        stride, padding, dilation = (
+            _per_axis(each, x.ndim - 2) for each in (stride, padding, dilation)
+        )
+        groups = fixed([groups])[0]
+        return tenlo.conv(
+            x, weight, bias, groups=groups, stride=stride, dilation=dilation, padding=padding
+        )
     if not op.dtype.is_floating_point:
         raise UnsupportedError("it is transposed, and of integers")
     image = tenlo.stop_grad(op.promote(0).expand(shape))
-    after = [p - e // s * s for p, e, s in zip(padding, extra, stride, strict=True)]
-    (y,) = adjoints(op, conv(image, op.promote(weight), padding_after=after), [image], x)
+    forward = conv_to_transpose(image, op.promote(weight), stride, padding, dilation, extra, groups)
+    (y,) = adjoints(op, forward, [image], x)
     return y if bias is None else y + op.promote(bias).reshape([shape[1], *[1] * (x.ndim - 2)])
 
 
