@@ -56,12 +56,15 @@ tl_node *tl_is_near_diagonal(tl_ir *ir, tl_node *visible, tl_node *row, tl_node 
     tl_node *margin = visible && !tl_reads_in(ir, visible).count
                           ? tl_relax(ir, visible, visible->free, TL_FOR_SOME)
                           : NULL;
-    if (!margin || tl_ix_stride(ir, margin, k) != tl_ix(ir, 1) ||
-        tl_ix_stride(ir, margin, row) != tl_ix(ir, -1) || tl_extent_of(k)->arg <= DIAGONAL_KEYS)
+    tl_node *slope = margin ? tl_ix_stride(ir, margin, row) : NULL;
+    bool widens = slope == tl_ix(ir, -1);
+    if ((!widens && slope != tl_ix(ir, 1)) || tl_ix_stride(ir, margin, k) != tl_ix(ir, 1) ||
+        tl_extent_of(k)->arg <= DIAGONAL_KEYS)
         return tl_ir_bool(ir, true);
     int64_t rows = tl_is_const(tl_extent_of(row)) ? TL_CHAIN_ROWS : TL_SYMBOLIC_CHAIN_ROWS;
-    tl_node *last_row = tl_ix_affine(ir, rows, tl_ix_div(ir, row, tl_ix(ir, rows)), rows - 1);
-    tl_node *end = tl_ir_substitute(ir, tl_ix_sub(ir, k, margin), TL_LIST(row), TL_LIST(last_row));
+    tl_node *longest =
+        tl_ix_affine(ir, rows, tl_ix_div(ir, row, tl_ix(ir, rows)), widens ? rows - 1 : 0);
+    tl_node *end = tl_ir_substitute(ir, tl_ix_sub(ir, k, margin), TL_LIST(row), TL_LIST(longest));
     return tl_ix_lt(
         ir, k, tl_ix_affine(ir, DIAGONAL_KEYS, tl_ix_div_up(ir, end, tl_ix(ir, DIAGONAL_KEYS)), 0));
 }

@@ -96,36 +96,59 @@ static tl_node *with_weights_in_tile(tl_ir *ir, tl_node *term, tl_list columns, 
     return term;
 }
 
+/* The rows that the contractions behind these reads have in common, or NULL. */
+static tl_node *common_rows(tl_fusion *f, const tl_group *group, tl_list reads, tl_node *along)
+{
+    tl_node *row = NULL;
+    TL_EACH(read, reads) {
+        tl_node *own = rows_of(f->ir, group, recomputed(f, read), along);
+        if (!own || (row && own != row) ||
+            !tl_is_value(tl_ir_inside(f->ir, tl_read_tensor(read), tl_read_position(read)), true))
+            return NULL;
+        row = own;
+    }
+    return row;
+}
+
+/* A loop can stop early but not start late, so a fold whose first terms are masked out runs
+ * backwards. */
+static tl_blocks up_to_diagonal(tl_ir *ir, tl_blocks cut, tl_node *needed, tl_node *row,
+                                tl_node *along)
+{
+    tl_node *backwards = tl_ix_sub(ir, tl_ix_affine(ir, 1, tl_extent_of(along), -1), cut.at);
+    TL_EACH(at, TL_LIST(cut.at, backwards)) {
+        tl_node *near = tl_is_near_diagonal(
+            ir, tl_ir_substitute(ir, needed, TL_LIST(along), TL_LIST(at)), row, cut.k);
+        if (!tl_is_value(near, true))
+            return (tl_blocks){cut.block, cut.k, at, tl_ir_and(ir, cut.is_real, near)};
+    }
+    return cut;
+}
+
 /* The same fold without its reads of matrices; or NULL. */
 static tl_node *streamed(tl_fusion *f, const tl_group *group, const tl_node *fold)
 {
     tl_ir *ir = f->ir;
     tl_list folded = tl_bound_ranges(fold);
-    tl_node *along = folded.at[folded.count - 1], *combiner = tl_fold_combiner(fold), *row = NULL;
-    tl_blocks cut =
-        tl_cut_into_blocks(ir, tl_extent_of(along), tl_cpu_block_length(tl_extent_of(along)));
+    tl_node *along = folded.at[folded.count - 1], *combiner = tl_fold_combiner(fold);
     tl_node *term = tl_fold_elements(fold).at[0];
-    tl_nodes reads = reads_of_matrices(f, term), from = {0}, to = {0};
+    tl_nodes reads = reads_of_matrices(f, term);
     tl_list columns = columns_of(ir, group, term, TL_ITEMS(reads));
-    TL_EACH(read, TL_ITEMS(reads)) {
-        tl_node *element = recomputed(f, read), *its_row = rows_of(ir, group, element, along);
-        if (!its_row || (row && its_row != row) ||
-            !tl_is_value(tl_ir_inside(ir, tl_read_tensor(read), tl_read_position(read)), true))
-            return NULL;
-        row = its_row;
-        element = tl_ir_substitute(ir, element, TL_LIST(along), TL_LIST(cut.at));
-        TL_PUSH(&ir->arena, &from, read);
-        TL_PUSH(&ir->arena, &to, tl_in_tile(ir, TL_LIST(cut.k), element));
-    }
+    tl_node *row = common_rows(f, group, TL_ITEMS(reads), along);
     if (!row || !tl_fit_one_tile(ir, columns))
         return NULL;
-    for (int i = 0; i < from.count; i++)
-        term = tl_ir_replace_value(ir, term, from.at[i], to.at[i]);
-    term = tl_ir_substitute(ir, term, TL_LIST(along), TL_LIST(cut.at));
 
+    tl_blocks cut =
+        tl_cut_into_blocks(ir, tl_extent_of(along), tl_cpu_block_length(tl_extent_of(along)));
     tl_node *needed = f->target->strict ? NULL : needed_if(ir, term, combiner);
-    tl_node *counts = tl_ir_and(ir, cut.is_real, tl_is_near_diagonal(ir, needed, row, cut.k));
-    term = tl_ir_select(ir, counts, with_weights_in_tile(ir, term, columns, cut.k),
+    cut = needed ? up_to_diagonal(ir, cut, needed, row, along) : cut;
+    for (int i = reads.count - 1; i >= 0; i--) {
+        tl_node *element =
+            tl_ir_substitute(ir, recomputed(f, reads.at[i]), TL_LIST(along), TL_LIST(cut.at));
+        term = tl_ir_replace_value(ir, term, reads.at[i], tl_in_tile(ir, TL_LIST(cut.k), element));
+    }
+    term = tl_ir_substitute(ir, term, TL_LIST(along), TL_LIST(cut.at));
+    term = tl_ir_select(ir, cut.is_real, with_weights_in_tile(ir, term, columns, cut.k),
                         tl_identities(combiner).at[0]);
     tl_node *part = tl_folded_in_tile(ir, columns, combiner, cut.k, term);
     tl_list blocks = tl_ir_concat(ir, (tl_list){folded.at, folded.count - 1}, TL_LIST(cut.block));

@@ -99,7 +99,10 @@ static tl_tensor *random_map(trial *t, dice *d, tl_tensor *x)
     case 1: return tl_softmax(cx, x, roll(d, 0, 1));
     case 2: return tl_mul(cx, x, pairs(t, tl_dtype_of(x), rows, columns));
     case 3: return tl_add(cx, x, small(t, tl_dtype_of(x), TL_SHAPE(columns)));
-    case 4: return tl_where(cx, tl_compute(cx, TL_LIST(i, j), tl_le(cx, j, i)), x, tl_int(cx, 0));
+    case 4:
+        return tl_where(
+            cx, tl_compute(cx, TL_LIST(i, j), one_in(d, 2) ? tl_le(cx, j, i) : tl_gt(cx, j, i)), x,
+            tl_int(cx, 0));
     case 5: return tl_slice(cx, x, 1, INT64_MAX, INT64_MIN, -1);
     default: return tl_relu(cx, x);
     }

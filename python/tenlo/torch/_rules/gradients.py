@@ -10,6 +10,7 @@ from tenlo.torch._rules.layers import (
     Windows,
     attention_scores,
     batched,
+    causal,
     conv_to_transpose,
     convolve,
     pool_settings,
@@ -66,6 +67,7 @@ def _attention(
     values = share_heads(op, v, q.shape[1])
     mean = tenlo.sum(seed * op.promote(result), -1, keep=True)
     of_scores = weights * (seed @ values.transpose(-2, -1) - mean)
+    weights = causal(op, weights, 0) if is_causal else weights
     return [*adjoints(op, scores, [q, k], of_scores), *adjoints(op, weights @ values, [v], seed)]
 
 
