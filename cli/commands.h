@@ -27,8 +27,6 @@ typedef struct cli_sources {
 /* Exits on wrong usage. */
 void cli_check_sources(const cli_sources *sources);
 
-/* The model's file of a case folder, or else a copy of the path. The caller frees it. */
-char *cli_model_file(const char *path);
 /* Reads a model's file, or that of the job's folder, and counts the ports. */
 bool cli_job_read_model(cli_job *job, const char *path);
 /* As tl_onnx_fix_dim and tl_onnx_import, for any kind of model. A failure sets tool_error. */
@@ -78,7 +76,6 @@ bool cli_print_profile(const cli_job *job, cli_profile_rows by);
 typedef enum cli_file_format { CLI_NPY, CLI_PB } cli_file_format;
 extern const char *const cli_endings[]; /* by format, and then NULL */
 
-bool cli_is_same_file(const char *path, const char *other);
 /* Removes each output_K.npy and output_K.pb of a folder, but for files that are inputs too. */
 bool cli_remove_outputs(const char *folder, const cli_sources *spared);
 bool cli_job_write_outputs(const cli_job *job, const char *folder, cli_file_format form);

@@ -185,9 +185,10 @@ int cli_info_command(int argc, char **argv)
         ok = cli_job_load(&job, cli_model_operand(&options, "info"), &options);
         if (ok)
             print_model(&job);
+        int launches = tl_program_launch_count(job.program);
         if (ok && job.is_saved)
-            printf("%-9s for --device %s, with %d launches\n", "saved", cli_devices[job.device],
-                   tl_program_launch_count(job.program));
+            printf("%-9s for --device %s, with %d launch%s\n", "saved", cli_devices[job.device],
+                   launches, launches == 1 ? "" : "es");
         ok = ok && (job.is_saved || list_obstacles(&job));
         cli_job_close(&job);
     } else {

@@ -8,7 +8,7 @@
 #include "cli/saved.h"
 
 /* A case that has several files takes the first of these, and one that has none lacks that. */
-char *cli_model_file(const char *path)
+static char *model_file(const char *path)
 {
     static const char *const endings[] = {"onnx", "tl", "tenlo"};
     struct stat facts;
@@ -25,7 +25,7 @@ char *cli_model_file(const char *path)
 
 bool cli_job_read_model(cli_job *job, const char *path)
 {
-    char *file = cli_model_file(path);
+    char *file = model_file(path);
     bool ok = cli_is_saved(file)     ? cli_saved_load(job, file)
               : cli_is_formula(file) ? cli_formula_load(file, &job->formula, &job->outline)
                                      : tool_ok(tl_onnx_load(file, &job->model));

@@ -25,23 +25,25 @@ static bool is_numbered(const char *name, const char *stem)
     return ending > number && (strcmp(ending, ".npy") == 0 || strcmp(ending, ".pb") == 0);
 }
 
-bool cli_is_same_file(const char *path, const char *other)
+static bool is_same_file(const char *path, const struct stat *file)
 {
-    struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    struct stat facts;
+    return stat(path, &facts) == 0 && facts.st_dev == file->st_dev && facts.st_ino == file->st_ino;
 }
 
 static bool is_source(const char *path, const cli_sources *sources)
 {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return false;
     bool found = false;
     for (int i = 0; i < sources->named.count; i++) /* a name may hold '=' too */
         for (const char *at = sources->named.at[i]; (at = strchr(at, '='));)
-            found |= cli_is_same_file(++at, path);
+            found |= is_same_file(++at, &file);
     DIR *listing = sources->folder ? opendir(sources->folder) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         char *input = tool_format("%s/%s", sources->folder, entry->d_name);
-        found |= is_numbered(entry->d_name, "input") && cli_is_same_file(input, path);
+        found |= is_numbered(entry->d_name, "input") && is_same_file(input, &file);
         free(input);
     }
     if (listing)

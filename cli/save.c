@@ -1,7 +1,9 @@
 /* tenlo save */
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/saved.h"
 
 static const char help[] =
     "Usage: tenlo save MODEL --out FILE [OPTION]...\n"
@@ -13,12 +15,13 @@ static const char help[] =
     "  --input NAME=FILE, --inputs DIR\n"
     "                         compile as run would for these; needed if an input decides a shape\n";
 
-static bool spares_model(const char *model, const char *out)
+/* Any other file may be the model, its weights or an input. */
+static bool may_replace(const char *out)
 {
-    char *file = cli_model_file(model);
-    bool is_same = cli_is_same_file(file, out);
-    free(file);
-    return !is_same || tool_fail("--out %s would replace the model itself", out);
+    struct stat facts;
+    return stat(out, &facts) != 0 || !S_ISREG(facts.st_mode) || !facts.st_size ||
+           cli_is_saved(out) ||
+           tool_fail("--out %s would replace a file that is not a saved program", out);
 }
 
 int cli_save_command(int argc, char **argv)
@@ -43,7 +46,7 @@ int cli_save_command(int argc, char **argv)
     tl_options compile;
     tl_program *program = NULL;
     tl_context *cx = tl_context_create();
-    bool ok = spares_model(model, out) && cli_import(cx, model, &options, &sources, &compile) &&
+    bool ok = may_replace(out) && cli_import(cx, model, &options, &sources, &compile) &&
               tool_ok(tl_compile(cx, &compile, &program));
     tl_context_free(cx);
     ok = ok && tool_ok(tl_program_save(program, out));

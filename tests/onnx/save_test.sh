@@ -69,7 +69,10 @@ refuses 1 "--strict cannot apply" run layer.tenlo "${data[@]}" --strict --out ou
 refuses 1 "was compiled for --device cpu" run layer.tenlo "${data[@]}" --device ref --out out
 refuses 1 "is compiled already" emit layer.tenlo --stage graph
 refuses 1 "is compiled already" save layer.tenlo --out other.tenlo
-refuses 1 "would replace the model" save layer --out layer/model.onnx
+for file in layer/model.onnx layer/test_data_set_0/input_0.pb; do
+    refuses 1 "not a saved program" save layer --out $file
+done
+expect 0 save layer --out nameless
 refuses 1 "decides a shape" save shaped --out layer.tenlo
 cmp layer.tenlo again.tenlo || fail "a failure changed the earlier file"
 refuses 2 "needs --out FILE" save layer
