@@ -2,15 +2,24 @@
  *
  * Saved programs hold images, so every version from OLDEST_VERSION on must stay readable. To add a
  * field, raise VERSION and put the field under `if (c->version >= ...)`. Older images leave it
- * zero.
- */
+ * zero. Raise it too for a new enumerator, so that earlier releases refuse what they cannot run.
+ * Numbers have no sign here, so a signed field must keep its width. */
 #include "runtime/image.h"
 
+#include "support/cpu.h"
 #include "support/fields.h"
 
 #include <string.h>
 
 enum { OLDEST_VERSION = 6, VERSION = 6 };
+
+/* What stored images take for granted, besides the public headers. */
+_Static_assert(TL_FORMULA_MAX == 7 && TL_HOME_FAULT == 4 && TL_FLOW_BRANCH == 3 && TL_NO_SLOT == -1,
+               "an enumeration may grow only at its end");
+_Static_assert(TL_CPU_X86_V3 == 1 && TL_CPU_X86_V4 == 2 && TL_CPU_X86_BF16 == 4 &&
+                   TL_CPU_X86_VNNI == 8 && TL_CPU_X86_AVX_VNNI == 16 && TL_CPU_ARM_DOT == 32,
+               "a feature keeps its bit");
+_Static_assert(TL_TENSOR_MAP_RANK == 5, "an array is stored without its length");
 
 typedef struct codec {
     tl_arena *arena;

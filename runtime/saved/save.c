@@ -5,6 +5,8 @@
 #include "runtime/saved/format.h"
 #include "support/file.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -109,14 +111,21 @@ static void write_file(void *state)
 {
     saving *s = state;
     struct stat facts;
-    /* A rename would put the file in the place of a device such as /dev/null. */
-    if (stat(s->path, &facts) == 0 && !S_ISREG(facts.st_mode))
+    char resolved[PATH_MAX];
+    bool exists = stat(s->path, &facts) == 0;
+    bool is_folder = exists ? S_ISDIR(facts.st_mode) : s->path[strlen(s->path) - 1] == '/';
+    /* A rename would put the file in the place of a device such as /dev/null, or of a link. */
+    if (is_folder || (exists && !S_ISREG(facts.st_mode)))
         tl_raise(&s->arena, TL_ERR_FILE, "cannot write %s: it is %s", s->path,
-                 S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
+                 is_folder ? "a folder" : "a pipe or a device");
+    const char *path = exists && realpath(s->path, resolved) ? resolved : s->path;
     tl_pieces contents = contents_of(s);
-    int error = tl_file_replace(&s->arena, s->path, &contents, false);
+    bool is_private = exists && (facts.st_mode & (S_IRGRP | S_IROTH)) != (S_IRGRP | S_IROTH);
+    int error = tl_file_replace(&s->arena, path, &contents, is_private);
     if (error)
         tl_raise(&s->arena, TL_ERR_FILE, "cannot write %s: %s", s->path, strerror(error));
+    if (exists) /* some file systems have no permissions */
+        (void)chmod(path, facts.st_mode & ACCESSPERMS);
 }
 
 static void write_memory(void *state)

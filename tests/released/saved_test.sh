@@ -8,7 +8,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 source "$here/../onnx/common.sh"
 
 cases . <"$here/saved/model.txt"
-for name in looping maths; do
+for name in looping maths large; do
     rm $name/model.onnx
     cp "$1/$name.tenlo" $name/model.tenlo
     expect 0 check $name

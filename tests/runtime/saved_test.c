@@ -1,4 +1,5 @@
 /* Saving and loading programs. TENLO_TEST_DEVICE=cuda makes the round trips on a GPU. */
+#include "runtime/image.h"
 #include "runtime/program.h"
 #include "support/cpu.h"
 #include "tests/common/dice.h"
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { ROOM = 4096, COLUMNS = 40 };
@@ -209,6 +211,101 @@ static void large_weights_stay_in_the_file_only_if_asked(void **state)
     tl_program_free(program);
 }
 
+static void a_save_keeps_links_and_permissions(void **state)
+{
+    (void)state;
+    char link[sizeof path];
+    struct stat facts;
+    tl_program *program = layer();
+    snprintf(link, sizeof link, "%s/latest", folder);
+    assert_int_equal(fclose(fopen(path, "w")) | chmod(path, 0640) | symlink(path, link), 0);
+    succeeds(tl_program_save(program, link));
+    assert_true(lstat(link, &facts) == 0 && S_ISLNK(facts.st_mode));
+    assert_true(stat(path, &facts) == 0 && facts.st_size > 0);
+    assert_int_equal(facts.st_mode & ACCESSPERMS, 0640);
+    unlink(link);
+    snprintf(link, sizeof link, "%s/absent/", folder);
+    assert_refused(tl_program_save(program, link), TL_ERR_FILE, "it is a folder");
+    tl_program_free(program);
+}
+
+/* ---- The tables that no file in tests/released can hold ---- */
+
+static void compare_tables(void *arena)
+{
+    static const char version_6[] =
+        "\6\1\0\0\0\0\0\0\5\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\1\1\1\1\153\200\1\2\1\1\1\12\2\3\4\0"
+        "\0\0\5\6\0\0\0\7\10\0\0\0\1\11\13\1\2\3\4\5\6\7\10\1\0\14\0\0\0\0\15\0\0\0\0\16\0\0\0"
+        "\377\377\377\377\17\17\200\200\200\200\200\200\200\360\77\200\200\200\200\200\200\200"
+        "\200\100\0\1\0\20\3\1\1\0\1\2\3\0\0\1\4\0\5\1\1\1\2\1\1\160\11\2\3\4\0\0\0\0\0\0\0\0\0\0"
+        "\0\0\0\0\5\1\6\7\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\10\11\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+        "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    tl_plan_port port = {.name = "p",
+                         .dtype = TL_F16,
+                         .rank = 2,
+                         .dims = {3, 4},
+                         .bytes = 5,
+                         .is_strided = true,
+                         .strides = {6, 7},
+                         .partner = 8,
+                         .computed_axes = 9};
+    tl_plan_tensor_map map = {.argument = 1,
+                              .dtype = TL_BF16,
+                              .rank = 2,
+                              .sizes = {3, 4},
+                              .strides = {5, 6},
+                              .box = {7, 8}};
+    tl_plan_product product = {
+        .operand_type = TL_F16,
+        .result_type = TL_F32,
+        .batch = 1,
+        .m = 2,
+        .n = 3,
+        .k = 4,
+        .a = {.argument = 5, .offset = 6, .row_stride = 7, .batch_stride = 8, .transposed = true},
+        .b.offset = 12,
+        .c.offset = 13,
+        .d.offset = 14,
+        .bias = -1,
+        .workspace_bytes = 15,
+        .alpha = 0.5,
+        .beta = 2,
+        .relu = true,
+        .algorithm = 16};
+    tl_plan_kernel kernel = {.name = "k",
+                             .block_threads = 128,
+                             .local_bytes = 2,
+                             .tensor_map_count = 1,
+                             .tensor_maps = &map,
+                             .product = &product,
+                             .collective = 3,
+                             .awaits_earlier = true};
+    tl_plan_launch launch = {
+        .kernel = 2, .tasks = 3, .may_be_small = true, .is_large = 4, .offset = 5};
+    tl_plan_collective collective = {.kind = TL_ALL_GATHER, .number = 2, .source = port};
+    tl_image image = {.plan = {.device = TL_DEVICE_CUDA,
+                               .matrix_uses = 5,
+                               .kernel_count = 1,
+                               .kernels = &kernel,
+                               .launch_count = 1,
+                               .launches = &launch,
+                               .collective_count = 1,
+                               .collectives = &collective}};
+    tl_bytes expected = tl_image_write(arena, &image);
+    image = tl_image_read(arena, (tl_bytes){version_6, sizeof version_6 - 1});
+    tl_bytes found = tl_image_write(arena, &image);
+    assert_int_equal(found.count, expected.count);
+    assert_memory_equal(found.at, expected.at, found.count);
+}
+
+static void tables_for_gpus_and_ranks_are_still_read(void **state)
+{
+    (void)state;
+    tl_arena arena = {0};
+    succeeds(tl_protect(&arena, compare_tables, &arena));
+    tl_arena_free(&arena);
+}
+
 /* ---- Refusals ---- */
 
 static void assert_bytes_refused(const void *bytes, size_t count, tl_status status,
@@ -345,6 +442,8 @@ int main(void)
     const struct CMUnitTest on_a_cpu[] = {
         cmocka_unit_test(threads_are_those_asked_for),
         cmocka_unit_test(large_weights_stay_in_the_file_only_if_asked),
+        cmocka_unit_test(a_save_keeps_links_and_permissions),
+        cmocka_unit_test(tables_for_gpus_and_ranks_are_still_read),
         cmocka_unit_test(any_damage_is_found),
         cmocka_unit_test(code_for_another_cpu_is_refused),
         cmocka_unit_test(a_failed_save_leaves_the_old_file),
