@@ -51,14 +51,20 @@ static double *choose_tolerances(const tl_debug_session *s)
     return tolerances;
 }
 
-static double rms_of(const tl_array *value)
+/* Of the expected values. A masked score is left out, since it would hide any error in the rest. */
+static double rms_of(const tl_array *expected, const tl_array *actual)
 {
+    const double greatest_masked = -1e3;
     long double sum = 0;
-    for (int64_t i = 0; i < tl_debug_count(value); i++) {
-        long double x = tl_debug_element(value, i);
-        sum += isfinite(x) ? x * x : 0;
+    int64_t count = 0;
+    for (int64_t i = 0; i < tl_debug_count(expected); i++) {
+        double x = tl_debug_element(expected, i);
+        if (!isfinite(x) || (x <= greatest_masked && x == tl_debug_element(actual, i)))
+            continue;
+        sum += (long double)x * x;
+        count++;
     }
-    return sum > 0 ? (double)sqrtl(sum / tl_debug_count(value)) : 0;
+    return count ? (double)sqrtl(sum / count) : 0;
 }
 
 static bool elements_agree(const tl_array *actual, const tl_array *expected, int64_t at,
@@ -77,7 +83,7 @@ static bool differs(bisection *b, int which, const tl_array *actual)
 {
     const tl_array *expected = &b->expected[which];
     difference d = {.is_of_shape = memcmp(actual->dims, expected->dims, sizeof actual->dims) != 0};
-    double rms = rms_of(expected);
+    double rms = d.is_of_shape ? 0 : rms_of(expected, actual);
     for (int64_t i = 0; !d.is_of_shape && i < tl_debug_count(expected); i++)
         if (!elements_agree(actual, expected, i, b->tolerances[which], rms) && !d.count++)
             d.first = i;
@@ -180,6 +186,10 @@ static void describe(const bisection *b)
                     b->found.count, tl_debug_position(s, expected, b->found.first),
                     tl_debug_element(&b->actual, b->found.first),
                     tl_debug_element(expected, b->found.first));
+    /* Their size shows whether terms cancel. */
+    const tl_debug_tensor *tensor = &s->tensors.at[b->culprit];
+    tl_debug_describe_operands(s, tensor,
+                               tl_debug_fetch_with_operands(s, &b->reference, tensor) + 1);
 }
 
 static void find_difference(tl_debug_session *s)

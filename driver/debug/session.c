@@ -8,6 +8,9 @@
 #include "support/options.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+enum { DESCRIBED_OPERANDS = 4 };
 
 /* ---- The tensors ---- */
 
@@ -42,8 +45,9 @@ static void list_tensor(listing *l, tl_node *node)
     tl_nodes parts =
         tl_ir_postorder(ir, needs ? needs : tl_ir_tuple(ir, tl_sources(node)), is_part_of_op, NULL);
     const tl_origin *origin = tl_origin_of(ir, node);
-    tl_debug_tensor tensor = {node, .is_inside_node =
-                                        origin && origin->kind && !tl_map_get(&ir->labels, node)};
+    bool is_inside =
+        (origin && origin->kind) || tl_list_find(TL_ITEMS(l->s->cx->guarded), node) >= 0;
+    tl_debug_tensor tensor = {node, .is_inside_op = is_inside && !tl_map_get(&ir->labels, node)};
     TL_EACH(part, TL_ITEMS(parts))
         if (!is_unlisted(part, l))
             TL_PUSH(&ir->arena, &tensor.operands, tl_map_get_int(&l->positions, part));
@@ -87,6 +91,16 @@ void tl_debug_mark_operands(const tl_debug_session *s, bool *is_marked, const bo
             is_marked[operand] |= !is_open || is_open[operand];
         }
     }
+}
+
+tl_array *tl_debug_fetch_with_operands(tl_debug_session *s, const tl_options *options,
+                                       const tl_debug_tensor *tensor)
+{
+    tl_nodes wanted = {0};
+    TL_PUSH(s->arena, &wanted, tensor->node);
+    for (int k = 0; k < tensor->operands.count && k < DESCRIBED_OPERANDS; k++)
+        TL_PUSH(s->arena, &wanted, s->tensors.at[tensor->operands.at[k]].node);
+    return tl_debug_fetch(s, options, TL_ITEMS(wanted));
 }
 
 /* ---- The session ---- */
@@ -171,6 +185,23 @@ const char *tl_debug_position(const tl_debug_session *s, const tl_array *value, 
         rest =
             tl_format(s->arena, "%s%" PRId64 "%s", axis ? ", " : "", at % value->dims[axis], rest);
     return tl_format(s->arena, "[%s]", rest);
+}
+
+void tl_debug_describe_operands(tl_debug_session *s, const tl_debug_tensor *tensor,
+                                const tl_array *values)
+{
+    for (int k = 0; k < tensor->operands.count && k < DESCRIBED_OPERANDS; k++) {
+        double least = INFINITY, most = -INFINITY;
+        for (int64_t i = 0; i < tl_debug_count(&values[k]); i++) {
+            least = fmin(least, tl_debug_element(&values[k], i));
+            most = fmax(most, tl_debug_element(&values[k], i));
+        }
+        const tl_node *operand = s->tensors.at[tensor->operands.at[k]].node;
+        tl_text_add(&s->report, "\n  It reads %s", tl_debug_value(s, operand, &values[k]));
+        if (least <= most)
+            tl_text_add(&s->report, ", with values from %g to %g", least, most);
+        tl_text_add(&s->report, ".");
+    }
 }
 
 int64_t tl_debug_count(const tl_array *value)

@@ -259,13 +259,20 @@ static tl_visibility visibility_of(tl_context *cx, const tl_attention_options *o
     return v;
 }
 
+static tl_node *note_guarded(tl_request *r)
+{
+    TL_PUSH(&r->ir->arena, &r->cx->guarded, r->inputs.at[0]);
+    return r->inputs.at[0];
+}
+
 /* Zeros for a row of only -inf. The softmax needs the peak anyway, so this takes no pass over the
  * mask, and a NaN still shows because it wins the maximum. */
 static tl_tensor *weights_of(tl_context *cx, tl_tensor *scores)
 {
     tl_tensor *peak = tl_max(cx, scores, TL_INTS(KEYS), true);
     tl_tensor *sees_nothing = tl_eq(cx, peak, tl_float(cx, -INFINITY));
-    return tl_where(cx, sees_nothing, tl_int(cx, 0), tl_softmax(cx, scores, KEYS));
+    tl_request softmax = {.name = "attention", .inputs = TL_LIST(tl_softmax(cx, scores, KEYS))};
+    return tl_where(cx, sees_nothing, tl_int(cx, 0), tl_build(cx, note_guarded, softmax));
 }
 
 tl_tensor *tl_attention(tl_context *cx, tl_tensor *query, tl_tensor *key, tl_tensor *value,

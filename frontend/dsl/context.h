@@ -35,6 +35,7 @@ struct tl_context {
     tl_map extent_slots;  /* from each of those to its position */
     tl_nodes definitions; /* what each use of a host's rule stands for */
     TL_VEC(tl_named_value) named;
+    tl_nodes guarded; /* steps of composite ops, whose NaNs the next step discards on purpose */
     /* The keys of these are strings from tl_ir_name. */
     tl_map symbols_by_name, inputs_by_name, outputs_by_name, rules_by_name, named_positions;
     TL_VEC(tl_mapping *) files; /* that constants borrow from; the context is one of their owners */

@@ -32,12 +32,14 @@ static tl_node *set_name(tl_request *r)
     if (x->free.count)
         tl_refuse(r, TL_ERR_ARGUMENT, "the value depends on the index %s, so it is no tensor",
                   (const char *)x->free.at[0]->data);
+    if (x->op == TL_IR_READ && x->count == 1) /* as a fold over all its indices is */
+        x = tl_read_tensor(x);
     const char *name = add_name(r, x)->name;
     const tl_origin *old = tl_origin_of(r->ir, x);
     if (tl_is_made(x))
         tl_map_put(&r->ir->arena, &r->ir->origins, x,
                    (void *)tl_new_origin(r->ir, name, old ? old->kind : NULL));
-    return x;
+    return r->inputs.at[0];
 }
 
 tl_tensor *tl_set_name(tl_context *cx, tl_tensor *x, const char *name)

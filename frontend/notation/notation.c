@@ -38,8 +38,10 @@ static tl_tensor *build_statement(tl_env *env, const tl_statement *s)
         value = s->kind == TL_STATEMENT_INPUT ? build_input(env, s) : build_definition(env, s);
         tl_env_define(env, s->name->word, s->name, value);
     }
-    if (s->is_output)
-        tl_output(env->cx, s->name->word, value);
+    if (s->is_output) {
+        tl_output(env->cx, s->name->word, value); /* which makes a tensor of a scalar */
+        tl_set_name(env->cx, tl_output_tensor(env->cx, env->cx->outputs.count - 1), s->name->word);
+    }
     tl_env_check(env, s->name->at);
     return value;
 }

@@ -216,6 +216,35 @@ static void the_nan_that_reaches_an_output_is_preferred(void **state)
     tl_context_free(cx);
 }
 
+static void a_nan_that_meets_another_may_still_be_dropped(void **state)
+{
+    (void)state;
+    tl_context *cx = context_of("input x: f32[n]\n"
+                                "least = min(k) sqrt(x[k])\n"
+                                "masked[i] = sqrt(x[i])\n"
+                                "ratio[i] = 0 / (x[i] + 2)\n"
+                                "output y[i] = where(x[i] > 0, masked[i], ratio[i]) +"
+                                " where(x[i] > 5, least, 0.0)");
+    assert_holds(first_nan(cx, REFERENCE, (float[]){1, -1, -2}, 3), "comes from 'ratio'");
+    assert_holds(first_nan(cx, REFERENCE, (float[]){6, -1}, 2), "comes from 'least'");
+    tl_context_free(cx);
+
+    cx = context_of("input x: f32[n]; output root = sqrt(sum(k) x[k])");
+    assert_holds(first_nan(cx, REFERENCE, (float[]){-1}, 1), "comes from 'root'");
+    tl_context_free(cx);
+}
+
+static void attention_that_sees_no_key_has_no_nan(void **state)
+{
+    (void)state;
+    tl_context *cx = context_of("input x: f32[1, n, 1]");
+    tl_tensor *x = tl_input_tensor(cx, 0), *mask = tl_gt(cx, x, tl_float(cx, 0));
+    tl_output(cx, "y", tl_attention(cx, x, x, x, TL_ATTENTION_OPTIONS(.mask = mask)));
+    assert_null(first_nan(cx, REFERENCE, (float[]){1, -1}, 2));
+    assert_holds(first_nan(cx, REFERENCE, (float[]){INFINITY, -1}, 2), "softmax");
+    tl_context_free(cx);
+}
+
 static void a_nan_is_followed_through_loops_and_computed_sizes(void **state)
 {
     (void)state;
@@ -266,6 +295,24 @@ static void a_planted_difference_is_found(void **state)
         assert_holds(report, "comes from 'total' (sum).\n  'total' f32[] differs in 1 of its");
         tl_context_free(cx);
     }
+}
+
+static void a_mask_hides_no_difference(void **state)
+{
+    (void)state;
+    if (device == TL_DEVICE_REFERENCE)
+        skip();
+    tl_context *cx = context_of("input x: f32[256]\n"
+                                "total = sum(k) x[k]\n"
+                                "output y[i < 2] = total + where(i > 0, -3e38, 0.0)");
+    float x[256];
+    for (int i = 0; i < TL_COUNT(x); i++)
+        x[i] = i == 0 ? 0x1p30f : i + 1 == TL_COUNT(x) ? -0x1p30f : 1;
+    const char *report;
+    succeeds(tl_find_difference(cx, NULL, (const void *[]){x}, NULL, -1, &report));
+    assert_holds(report, "comes from 'total'");
+    assert_holds(report, "It reads input 'x' f32[256], with values from -1.07374e+09");
+    tl_context_free(cx);
 }
 
 static void wrong_arguments_are_refused(void **state)
@@ -322,8 +369,11 @@ int main(void)
         cmocka_unit_test(mistakes_name_their_tensors),
         cmocka_unit_test(names_change_no_code_and_stay_text),
         cmocka_unit_test(launches_know_their_origins),
+        cmocka_unit_test(a_nan_that_meets_another_may_still_be_dropped),
+        cmocka_unit_test(attention_that_sees_no_key_has_no_nan),
         cmocka_unit_test(a_nan_is_followed_through_loops_and_computed_sizes),
         cmocka_unit_test(a_planted_difference_is_found),
+        cmocka_unit_test(a_mask_hides_no_difference),
         cmocka_unit_test(wrong_arguments_are_refused),
         cmocka_unit_test(running_out_of_memory_leaks_nothing),
     };
