@@ -201,7 +201,7 @@ static void read_through_result(rewrite *r, int which, pair p)
                              tl_dims(old)));
         TL_PUSH(&ir->arena, &arguments, launch->arguments.at[i]);
     }
-    kernel.parameters = TL_ITEMS(to);
+    kernel.parameters = tl_ir_concat(ir, TL_ITEMS(to), TL_NO_NODES); /* a copy, since `to` grows */
     tl_node *result = kernel.parameters.at[tl_list_find(TL_ITEMS(arguments), p.output)];
     tl_node *input = parameter_for(r, which, p.input);
     tl_nodes reads = tl_reads_in(ir, tl_element_of(kernel.body));

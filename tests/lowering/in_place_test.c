@@ -55,6 +55,20 @@ TRIAL(an_optimiser_step_is_one_kernel_over_its_state)
     assert_int_equal(occurrences(KERNELS(), "\nrun kernel0(x2, y1, y0)\n"), 1);
 }
 
+TRIAL(an_update_may_have_any_number_of_operands)
+{
+    for (int i = 0; i < 3; i++) {
+        tl_tensor *sum = unknown(t, TL_F32, TL_SHAPE(5));
+        for (int operands = 6 + i; operands; operands--)
+            sum = tl_add(cx, sum, unknown(t, TL_F32, TL_SHAPE(5)));
+        EXPECT_AS_INTERPRETED(sum);
+    }
+    tl_set_output_in_place(cx, 0, 0);
+    tl_set_output_in_place(cx, 1, 7);
+    tl_set_output_in_place(cx, 2, 15);
+    EXPECT_LAUNCHES(3);
+}
+
 TRIAL(an_epilogue_may_update_in_place)
 {
     tl_tensor *c = unknown(t, TL_F16, TL_SHAPE(72, 136)),
@@ -340,6 +354,7 @@ int main(void)
         cmocka_unit_test(appending_to_a_cache_touches_only_the_new_row),
         cmocka_unit_test(and_so_do_several_updates_in_a_row),
         cmocka_unit_test(an_optimiser_step_is_one_kernel_over_its_state),
+        cmocka_unit_test(an_update_may_have_any_number_of_operands),
         cmocka_unit_test(an_epilogue_may_update_in_place),
         cmocka_unit_test(other_readers_run_first),
         cmocka_unit_test(a_transpose_goes_through_the_workspace),
