@@ -98,9 +98,11 @@ static void differentiate(void *state)
 
 static tl_node *build_gradients(tl_request *r)
 {
+    const tl_origin *outer = r->ir->origin;
     r->cx->lowering = true;
     tl_status status = tl_protect(&r->ir->arena, differentiate, r);
     r->cx->lowering = false;
+    r->ir->origin = outer;
     tl_raise_if(&r->ir->arena, status);
     return NULL;
 }

@@ -1,7 +1,9 @@
 /* Lists the tensors from the xs up to y, and then hands adjoints back down that list. */
 #include "frontend/dsl/context.h"
+#include "ir/core/origin.h"
 #include "ir/core/walk.h"
 #include "lowering/gradient/gradient.h"
+#include "support/text.h"
 
 typedef enum step_kind {
     LEAF,
@@ -148,11 +150,25 @@ static void hand_back(tl_backward *b, const step *s, tl_node *adjoint)
     }
 }
 
+/* A step's gradient goes by its name, or else by that of a tensor that it leads to. */
+static const tl_origin *origin_of_gradient(tl_ir *ir, const step *s, tl_map *names)
+{
+    const tl_origin *own = tl_origin_of(ir, s->tensor);
+    const char *name = own && *own->name ? own->name : tl_map_get(names, s->tensor);
+    TL_EACH(source, name ? TL_ITEMS(s->sources) : TL_NO_NODES)
+        tl_map_put(&ir->arena, names, source, (void *)name);
+    const char *kind = own && own->kind ? own->kind : s->tensor->data;
+    return tl_new_origin(ir, name ? name : "",
+                         kind ? tl_format(&ir->arena, "grad of %s", kind) : TL_ADJOINT);
+}
+
 void tl_sweep_back(tl_backward *b, tl_node *y, tl_node *seed)
 {
     steps order = trace(b, y);
     tl_add_share(b, y, seed);
+    tl_map names = {0};
     for (int i = order.count - 1; i >= 0; i--) {
+        b->ir->origin = origin_of_gradient(b->ir, &order.at[i], &names);
         tl_node *adjoint = tl_adjoint_of(b, order.at[i].tensor);
         if (adjoint)
             hand_back(b, &order.at[i], adjoint);

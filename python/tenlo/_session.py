@@ -104,6 +104,9 @@ class InferenceSession:
         if not self._is_open:
             self._model.close()
 
+    def __reduce__(self) -> Any:
+        raise TypeError("a session cannot be pickled; pass its model's path, or a compiled Program")
+
     def get_inputs(self) -> list[NodeArg]:
         """The inputs, without the initializers."""
         return [port.node_arg() for port in self._inputs]

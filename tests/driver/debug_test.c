@@ -155,6 +155,28 @@ static void launches_know_their_origins(void **state)
     tl_program_free(program);
 }
 
+static void a_gradient_goes_by_the_name_of_its_op(void **state)
+{
+    (void)state;
+    if (device == TL_DEVICE_REFERENCE) {
+        print_message("skipped: the interpreter has no launches\n");
+        skip();
+    }
+    tl_context *cx = two_layers("first", "second");
+    tl_tensor *gradient;
+    succeeds(tl_grad(cx, tl_output_tensor(cx, 0), tl_float(cx, 1), TL_LIST(tl_input_tensor(cx, 0)),
+                     &gradient));
+    tl_output(cx, "gradient", gradient);
+    tl_program *program;
+    succeeds(tl_compile(cx, TL_OPTIONS(.device = device), &program));
+    tl_context_free(cx);
+    const tl_origin *last =
+        tl_program_launch_origin(program, tl_program_launch_count(program) - 1, 0);
+    assert_string_equal(last->name, "first");
+    assert_string_equal(last->kind, "grad of matmul");
+    tl_program_free(program);
+}
+
 static void a_loop_sums_its_iterations(void **state)
 {
     (void)state;
@@ -361,6 +383,7 @@ int main(void)
     const char *asked = getenv("TENLO_TEST_DEVICE");
     device = asked && strcmp(asked, "cuda") == 0 ? TL_DEVICE_CUDA : device;
     const struct CMUnitTest on_any_device[] = {
+        cmocka_unit_test(a_gradient_goes_by_the_name_of_its_op),
         cmocka_unit_test(a_loop_sums_its_iterations),
         cmocka_unit_test(the_nan_that_reaches_an_output_is_preferred),
     };
