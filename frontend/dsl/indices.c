@@ -19,30 +19,21 @@ static double magnitude(const tl_node *index)
     return fmax(fabs((double)index->lo), fabs((double)index->hi));
 }
 
-static bool mentions_symbol(tl_ir *ir, tl_node *index)
-{
-    tl_nodes nodes = tl_ir_postorder(ir, index, tl_ir_outside_tensors, NULL);
-    bool found = false;
-    TL_EACH(node, TL_ITEMS(nodes))
-        found |= node->op == TL_IR_SYMBOL;
-    TL_VEC_RELEASE(&ir->arena, &nodes);
-    return found;
-}
-
 /* Indices never wrap, so a product that might is left to i64. The bounds of a symbol say nothing
  * about its real size, so products of symbolic extents are taken on trust. */
 static bool product_is_index(tl_ir *ir, tl_node *a, tl_node *b)
 {
     if (largest_coefficient(a) * largest_coefficient(b) > (double)TL_INDEX_LIMIT)
         return false;
-    return magnitude(a) * magnitude(b) <= (double)TL_INDEX_LIMIT || mentions_symbol(ir, a) ||
-           mentions_symbol(ir, b);
+    return magnitude(a) * magnitude(b) <= (double)TL_INDEX_LIMIT ||
+           tl_mentions(ir, a, TL_IR_SYMBOL) || tl_mentions(ir, b, TL_IR_SYMBOL);
 }
 
 /* A symbolic extent may be 0, but then nothing that it measures has an element. */
 static bool is_divisor(tl_ir *ir, tl_node *index)
 {
-    bool is_extent = !tl_is_const(index) && index->free.count == 0 && mentions_symbol(ir, index);
+    bool is_extent =
+        !tl_is_const(index) && index->free.count == 0 && tl_mentions(ir, index, TL_IR_SYMBOL);
     return tl_ix_prove_le(ir, tl_ix(ir, is_extent ? 0 : 1), index);
 }
 

@@ -43,6 +43,16 @@ bool tl_ir_outside_tensors(tl_node *node, void *state)
     return !tl_is_tensor(node);
 }
 
+bool tl_mentions(tl_ir *ir, tl_node *value, tl_opcode op)
+{
+    tl_nodes parts = tl_ir_postorder(ir, value, tl_ir_outside_tensors, NULL);
+    bool found = false;
+    TL_EACH(part, TL_ITEMS(parts))
+        found |= part->op == op;
+    TL_VEC_RELEASE(&ir->arena, &parts);
+    return found;
+}
+
 tl_nodes tl_reads_in(tl_ir *ir, tl_node *value)
 {
     tl_nodes parts = tl_ir_postorder(ir, value, tl_ir_outside_tensors, NULL), reads = {0};

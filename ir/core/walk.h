@@ -14,6 +14,9 @@ tl_nodes tl_ir_postorder(tl_ir *ir, tl_node *root, bool (*enter)(tl_node *node, 
 /* An `enter` that stops at tensors. */
 bool tl_ir_outside_tensors(tl_node *node, void *state);
 
+/* Whether an op occurs in a value, outside the tensors that it reads. */
+bool tl_mentions(tl_ir *ir, tl_node *value, tl_opcode op);
+
 /* The READs in a value, but not those inside the tensors that it reads. */
 tl_nodes tl_reads_in(tl_ir *ir, tl_node *value);
 

@@ -14,12 +14,7 @@ static bool is_maximum(tl_node *node, void *state)
 /* Such as the length of a slice whose bounds come from data, or from a loop's count. */
 static bool is_clamped_in_each_run(tl_ir *ir, tl_node *extent)
 {
-    tl_nodes parts = tl_ir_postorder(ir, extent, NULL, NULL);
-    bool has_minimum = false;
-    TL_EACH(part, TL_ITEMS(parts))
-        has_minimum |= part->op == TL_IR_MIN;
-    TL_VEC_RELEASE(&ir->arena, &parts);
-    return has_minimum && tl_last_computed_symbol(ir, extent);
+    return tl_mentions(ir, extent, TL_IR_MIN) && tl_last_computed_symbol(ir, extent);
 }
 
 /* A size of an input, what such sizes broadcast to, or one that only a run can tell. Any other,
