@@ -32,23 +32,14 @@ typedef struct recomputation {
     bool is_too_costly;
 } recomputation;
 
-static bool has_fold(tl_ir *ir, tl_node *scalar)
-{
-    bool found = false;
-    tl_nodes parts = tl_ir_postorder(ir, scalar, tl_ir_outside_tensors, NULL);
-    TL_EACH(part, TL_ITEMS(parts))
-        found |= part->op == TL_IR_FOLD;
-    TL_VEC_RELEASE(&ir->arena, &parts);
-    return found;
-}
-
 static tl_node *inline_if_cheap(tl_ir *ir, tl_node *node, void *state)
 {
     recomputation *r = state;
     if (node->op != TL_IR_READ || tl_read_tensor(node)->op != TL_IR_COMPUTE)
         return NULL;
     tl_node *tensor = tl_read_tensor(node);
-    r->is_too_costly |= ++r->reads > MOST_RECOMPUTED_READS || has_fold(ir, tl_element_of(tensor));
+    r->is_too_costly |=
+        ++r->reads > MOST_RECOMPUTED_READS || tl_mentions(ir, tl_element_of(tensor), TL_IR_FOLD);
     return r->is_too_costly ? NULL : tl_inline_read(ir, node);
 }
 
