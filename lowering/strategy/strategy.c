@@ -185,9 +185,10 @@ static tl_loops take_tail(tl_schedule *s, tl_nodes ranges, int first, tl_loops *
     return tail;
 }
 
-/* As in the gradient of a narrow layer's weights. Such an operand is best packed in long runs, and the
- * fold is long enough to repay scattering the results. */
-static bool is_wide_and_transposed(tl_schedule *s, const tl_kernel_shape *shape, const tl_contraction *match, int side)
+/* As in the gradient of a narrow layer's weights. Such an operand is best packed in long runs, and
+ * the fold is long enough to repay scattering the results. */
+static bool is_wide_and_transposed(tl_schedule *s, const tl_kernel_shape *shape,
+                                   const tl_contraction *match, int side)
 {
     enum { FEW_COLUMNS = 64, MANY_ROWS = 256, LONG_FOLD = 256 };
     tl_node *operand = tl_nest_values(tl_schedule_nest(s, shape->inner.at[0])).at[0]->src[side];
@@ -214,7 +215,8 @@ static int choose_lanes(tl_schedule *s, const tl_kernel_shape *shape, const tl_c
     for (int side = 0; side < 2; side++)
         last[side] = tl_list_find(loops, match->only[side].at[match->only[side].count - 1]);
     int side = last[1] > last[0];
-if (!target->is_gpu && is_wide_and_transposed(s, shape, match, !side)) return !side;
+    if (!target->is_gpu && is_wide_and_transposed(s, shape, match, !side))
+        return !side;
     return tl_estimate_volume(s->ir, TL_ITEMS(match->only[side])) < FEW_TRIPS ? !side : side;
 }
 
