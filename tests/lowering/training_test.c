@@ -48,6 +48,16 @@ TRIAL(a_long_fold_over_changing_weights_is_cut_by_channels)
     expect_convolution(t, TL_SHAPE(1, 9, 3, 3), TL_SHAPE(250, 9, 3, 3), 1, 1);
 }
 
+TRIAL(such_weights_may_be_converted_as_they_are_read)
+{
+    tl_window window = {.pad_before = TL_INTS(1, 1)};
+    tl_tensor *x = unknown(t, TL_BF16, TL_SHAPE(5, 9, 3, 3)), *gradient;
+    tl_tensor *y = tl_conv(cx, x, unknown(t, TL_BF16, TL_SHAPE(256, 9, 3, 3)), NULL, 1, &window);
+    tl_tensor *seed = unknown(t, TL_BF16, TL_SHAPE(5, 256, 3, 3));
+    assert_int_equal(tl_grad(cx, y, seed, TL_LIST(x), &gradient), TL_OK);
+    EXPECT_AS_INTERPRETED(gradient);
+}
+
 TRIAL(each_phase_of_a_stride_has_only_its_own_taps)
 {
     expect_convolution(t, TL_SHAPE(1, 8, 6, 6), TL_SHAPE(11, 8, 3, 3), 2, 1);
@@ -138,6 +148,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_convolutions_and_their_gradients),
         cmocka_unit_test(a_long_fold_over_changing_weights_is_cut_by_channels),
+        cmocka_unit_test(such_weights_may_be_converted_as_they_are_read),
         cmocka_unit_test(each_phase_of_a_stride_has_only_its_own_taps),
         cmocka_unit_test(the_next_panel_is_fetched_while_a_few_rows_are_multiplied),
         cmocka_unit_test(a_warm_step_allocates_nothing_and_learns),

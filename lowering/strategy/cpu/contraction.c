@@ -61,8 +61,9 @@ static int cut_into_blocks(tl_schedule *s, const tl_kernel_shape *shape, tl_oper
         return tl_cut_fold(s, fold, length);
     int channel = tl_last_loop(depth);
     int64_t channels = tl_power_of_two_above(length / (int64_t)tl_total_trips(s, taps) + 1) / 2;
-    if (channels < FEWEST_CHANNELS || tl_operand_stride(s, shape, b.which, channel)->lo <=
-                                          tl_operand_stride(s, shape, b.which, taps.at[0])->hi)
+    tl_node *by_channel = tl_operand_stride(s, shape, b.which, channel);
+    tl_node *by_tap = tl_operand_stride(s, shape, b.which, taps.at[0]);
+    if (channels < FEWEST_CHANNELS || !by_channel || !by_tap || by_channel->lo <= by_tap->hi)
         return tl_cut_fold(s, fold, length);
     tl_reorder_loops(s,
                      tl_join_loops(s, TL_LOOPS(tl_split_loop(s, channel, channels).outer), taps));
