@@ -82,6 +82,16 @@ def test_attention_with_masks_and_shared_heads():
     check(lambda *x: attend(*x, is_causal=True), q, k, v, dynamic=True)
 
 
+def test_attention_in_float64_keeps_its_precision():
+    x = randn(1, 1, 5, 4, dtype=torch.float64, requires_grad=True)
+
+    def loss(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True).sum()
+
+    gradients = (torch.autograd.grad(f(x), x) for f in (torch.compile(loss, backend="tenlo"), loss))
+    assert_close(*gradients, rtol=1e-12, atol=1e-12)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_long_attention_stores_no_scores(causal, monkeypatch):
     programs, compile = [], tenlo.Graph.compile

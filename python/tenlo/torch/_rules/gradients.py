@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 import tenlo
 from tenlo import Tensor, UnsupportedError
 from tenlo.torch._rules.layers import RULES as FORWARD
@@ -12,6 +14,7 @@ from tenlo.torch._rules.layers import (
     batched,
     conv_to_transpose,
     convolve,
+    log_totals_of,
     pool_settings,
     share_heads,
 )
@@ -62,6 +65,8 @@ def _attention(
         raise UnsupportedError("it has dropout")
     q, k, v, seed = _apart(op, [q, k, v, seed])
     scores = attention_scores(op, q, k, is_causal, op.promote_optional(mask), scale)
+    if op.dtype == torch.float64:  # PyTorch traces the saved ones as float32
+        log_totals = log_totals_of(op, scores, is_causal)
     weights = tenlo.exp(scores - op.promote(log_totals).unsqueeze(-1))
     values = share_heads(op, v, q.shape[1])
     mean = tenlo.sum(seed * op.promote(result), -1, keep=True)

@@ -46,7 +46,7 @@ def _attention(
     # Short rows share their scores. Long ones get a copy, and leave the result to online softmax.
     is_short = 0 <= extent(length) <= _SHORT_ROW
     scores = attention_scores(op, q if is_short else tenlo.stop_grad(q), k, is_causal, bias, scale)
-    return [result, _log_totals(op, scores, is_causal)]
+    return [result, log_totals_of(op, scores, is_causal)]
 
 
 def attention_scores(
@@ -64,7 +64,7 @@ def causal(op: Op, x: Tensor, hidden: float) -> Tensor:
     return tenlo.where(tenlo.compute([i, j], j <= i), x, hidden)
 
 
-def _log_totals(op: Op, scores: Tensor, is_causal: bool) -> Tensor:
+def log_totals_of(op: Op, scores: Tensor, is_causal: bool) -> Tensor:
     """Only a backward pass reads these."""
     peak = tenlo.max(scores, -1, keep=True)
     terms = tenlo.exp(scores - peak)
