@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn, randn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import tenlo.torch
 
@@ -116,6 +117,25 @@ def test_a_step_reuses_only_memory_that_nothing_holds():
     kept = weakref.ref(gradient(4.0).untyped_storage())
     assert gradient(5.0).untyped_storage() is kept()
     assert (view[0], array[0], torch.empty(0).set_(storage)[0]) == (1, 2, 3)
+
+
+def test_a_step_keeps_no_memory_that_it_would_free_early(monkeypatch):
+    storages, allocate = [], tenlo.torch._recycle.Recycler.__call__
+
+    def watch(*arguments):
+        output = allocate(*arguments)
+        storages.append(weakref.ref(output.untyped_storage()))
+        return output
+
+    def large_ones_alive():
+        return sum(each() is not None and each().nbytes() > 4 for each in storages)
+
+    monkeypatch.setattr(tenlo.torch._recycle.Recycler, "__call__", watch)
+    w, x = variable(1), randn(1 << 16)
+    torch.compile(lambda w: (torch.special.bessel_j0(x * 2).sum(), w * 2), backend="tenlo")(w)
+    assert storages and not large_ones_alive()
+    checkpoint(torch.compile(lambda w: x * w, backend="tenlo"), w, use_reentrant=False)
+    assert not large_ones_alive()
 
 
 def test_an_op_left_to_pytorch_reads_a_saved_image():

@@ -1,7 +1,7 @@
 """Compiles a lowered graph into a function of PyTorch tensors."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -43,8 +43,10 @@ def _laid_out(x: Any, port: Port) -> Any:
     return copy
 
 
-def _function(program: Program, device: torch.device, unwraps: bool, recycles: bool) -> Function:
-    allocate = Recycler(len(program._output_names)) if recycles else None
+def _function(
+    program: Program, device: torch.device, unwraps: bool, recycled: Collection[int]
+) -> Function:
+    allocate = Recycler(len(program._output_names), recycled) if recycled else None
     strict = program._runner(device, unwraps, allocate=allocate)
 
     def with_copies(*arguments: Any) -> Any:
@@ -83,11 +85,12 @@ def _checked(function: Function, checks: Sequence[Check], unwraps: bool) -> Func
 
 
 def compile_call(
-    lowering: Lowering, device: torch.device, options: Options, trains: bool = False
+    lowering: Lowering, device: torch.device, options: Options, recycled: Collection[int] = ()
 ) -> tuple[Sequence[str], Callable[[bool], Function]]:
     """The names of the symbols, and what makes a function of the inputs and then their sizes.
 
-    Such a function returns a tuple, unless it was made to unwrap a single output.
+    Such a function returns a tuple, unless it was made to unwrap a single output. The outputs whose
+    numbers are in `recycled` use their memory again.
     """
     on_gpu = device.type == "cuda"
     checks = lowering.checks.conditions
@@ -106,7 +109,7 @@ def compile_call(
         program = lowering.graph.compile(**(defaults | options))
 
     def make(unwraps: bool) -> Function:
-        function = _function(program, device, unwraps and not checks, trains and not on_gpu)
+        function = _function(program, device, unwraps and not checks, () if on_gpu else recycled)
         if on_gpu and lowering.checks.has_indices:
             function = _waiting(function, program, device)
         return _checked(function, list(checks), unwraps) if checks else function

@@ -188,6 +188,12 @@ class Partition:
             for user in node.users
         )
 
+    def _is_returned(self, node: Node) -> bool:
+        return any(
+            user.op == "output" or (user in self._views and self._is_returned(user))
+            for user in node.users
+        )
+
     def _needs(self) -> tuple[list[Node], list[Node]]:
         """The pending nodes with the views that they read, and the tensors that they start from."""
         inside, inputs, work = set(self._pending), set(), list(self._pending)
@@ -217,7 +223,8 @@ class Partition:
             lowering.add(node)
         for k, node in enumerate(outputs):
             lowering.output(f"output_{k}", node)
-        symbols, make_call = compile_call(lowering, device, self._options, self._trains)
+        recycled = {k for k, node in enumerate(outputs) if self._trains and self._is_returned(node)}
+        symbols, make_call = compile_call(lowering, device, self._options, recycled)
         call = make_call(False)
 
         def tenlo_program(*arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import sys
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -22,6 +23,11 @@ def _holders_when_unused() -> tuple[int, int, bool]:
     return _holders(storage)
 
 
+def _may_drop_activations() -> bool:
+    """As a checkpoint around the compiled function does."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
 class Recycler:
     """Allocates a program's outputs on the CPU, and keeps the latest storage of each large one.
 
@@ -29,7 +35,9 @@ class Recycler:
     and faulting them in again would take a sixth of the next step.
     """
 
-    def __init__(self, output_count: int):
+    def __init__(self, output_count: int, lasting: Container[int]):
+        """Only the `lasting` outputs are kept. To keep one that dies sooner would add to the peak."""
+        self._lasting = lasting
         self._allocate = torch_allocator("cpu")
         self._numbers = itertools.cycle(range(output_count))
         self._kept: dict[int, tuple[Any, Any]] = {}
@@ -44,6 +52,7 @@ class Recycler:
         else:
             del storage
             output = self._allocate(*form)
-        if math.prod(shape) * dtype.itemsize >= _LEAST_BYTES:
+        is_large = math.prod(shape) * dtype.itemsize >= _LEAST_BYTES
+        if is_large and number in self._lasting and not _may_drop_activations():
             self._kept[number] = output.untyped_storage(), form
         return output
