@@ -142,7 +142,7 @@ def test_an_op_left_to_pytorch_reads_a_saved_image():
     def network(x, w):
         return torch.special.bessel_j0(F.conv2d(x, w).detach()) * F.conv2d(x, w).lgamma()
 
-    left = ("aten.special_bessel_j0.default", "aten.lgamma.default", "aten.digamma.default")
+    left = ("aten.digamma.default", "aten.special_bessel_j0.default")
     x, w = torch.rand(2, 8, 5, 5) + 0.5, (torch.rand(8, 8, 1, 1) + 0.5).requires_grad_()
     check(network, x, w, left=left)
 
