@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn, randn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import tenlo.torch
 
@@ -82,6 +83,16 @@ def test_attention_with_masks_and_shared_heads():
     check(lambda *x: attend(*x, is_causal=True), q, k, v, dynamic=True)
 
 
+def test_attention_in_float64_keeps_its_precision():
+    x = randn(1, 1, 5, 4, dtype=torch.float64, requires_grad=True)
+
+    def loss(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True).sum()
+
+    gradients = (torch.autograd.grad(f(x), x) for f in (torch.compile(loss, backend="tenlo"), loss))
+    assert_close(*gradients, rtol=1e-12, atol=1e-12)
+
+
 @pytest.mark.parametrize("causal", [False, True])
 def test_long_attention_stores_no_scores(causal, monkeypatch):
     programs, compile = [], tenlo.Graph.compile
@@ -108,9 +119,32 @@ def test_a_step_reuses_only_memory_that_nothing_holds():
     assert (view[0], array[0], torch.empty(0).set_(storage)[0]) == (1, 2, 3)
 
 
+def test_a_step_keeps_no_memory_that_it_would_free_early(monkeypatch):
+    storages, allocate = [], tenlo.torch._recycle.Recycler.__call__
+
+    def watch(*arguments):
+        output = allocate(*arguments)
+        storages.append(weakref.ref(output.untyped_storage()))
+        return output
+
+    def large_ones_alive():
+        return sum(each() is not None and each().nbytes() > 4 for each in storages)
+
+    monkeypatch.setattr(tenlo.torch._recycle.Recycler, "__call__", watch)
+    w, x = variable(1), randn(1 << 16)
+    torch.compile(lambda w: (torch.special.bessel_j0(x * 2).sum(), w * 2), backend="tenlo")(w)
+    assert storages and not large_ones_alive()
+    checkpoint(torch.compile(lambda w: x * w, backend="tenlo"), w, use_reentrant=False)
+    assert not large_ones_alive()
+
+
 def test_an_op_left_to_pytorch_reads_a_saved_image():
+    def network(x, w):
+        return torch.special.bessel_j0(F.conv2d(x, w).detach()) * F.conv2d(x, w).lgamma()
+
+    left = ("aten.digamma.default", "aten.special_bessel_j0.default")
     x, w = torch.rand(2, 8, 5, 5) + 0.5, (torch.rand(8, 8, 1, 1) + 0.5).requires_grad_()
-    check(lambda x, w: F.conv2d(x, w).lgamma(), x, w, left=("aten.digamma.default",))
+    check(network, x, w, left=left)
 
 
 def test_a_convolutional_network():
