@@ -12,13 +12,14 @@
 
 #include <math.h>
 
-enum { SHORTEST_SIDE = 128, DEEPEST = 256 };
+enum { SHORTEST_SIDE = 128, DEEPEST = 256, MOST_PASSES = 2 };
 
 typedef struct family {
     struct family *joined; /* the one that stands for both, or NULL */
     bool is_needed_whole;
     int contractions; /* that read it */
-    int folds;        /* others, whose results are needed outside it */
+    int passes;       /* the other folds that read it */
+    bool has_summary; /* the result of one of those is needed outside it */
 } family;
 
 typedef struct survey {
@@ -40,7 +41,8 @@ static family *join(family *a, family *b)
     if (a && b && a != b) {
         a->is_needed_whole |= b->is_needed_whole;
         a->contractions += b->contractions;
-        a->folds += b->folds;
+        a->passes += b->passes;
+        a->has_summary |= b->has_summary;
         b->joined = a;
     }
     return a ? a : b;
@@ -61,6 +63,11 @@ static tl_node *fold_of(const tl_node *tensor)
     return folds ? tl_picked_fold(tl_element_of(tensor)) : NULL;
 }
 
+static bool is_fixed(tl_ir *ir, tl_list ranges)
+{
+    return tl_is_const(tl_ix_product(ir, tl_ir_extents(ir, ranges)));
+}
+
 static bool is_matrix_of_pairs(const tl_fusion *f, const tl_node *tensor)
 {
     tl_node *fold = fold_of(tensor);
@@ -70,6 +77,9 @@ static bool is_matrix_of_pairs(const tl_fusion *f, const tl_node *tensor)
         !tl_match_contraction(f->ir, tl_bound_ranges(tensor), tl_fold_elements(fold), &match))
         return false;
     double depth = most_of(tl_bound_ranges(fold));
+    /* One with a single symbolic side, as a layer's result has, is linear in that already. */
+    if (is_fixed(f->ir, TL_ITEMS(match.only[0])) != is_fixed(f->ir, TL_ITEMS(match.only[1])))
+        return false;
     for (int side = 0; side < 2; side++)
         if (tl_fold_elements(fold).at[0]->src[side]->is_constant ||
             most_of(TL_ITEMS(match.only[side])) <=
@@ -142,19 +152,23 @@ static void meet(survey *s, const tl_fusion_tensor *tensor)
         own->contractions++;
         return;
     }
+    if (own)
+        own->passes++;
     tl_nodes sources = sources_of(ir, node);
     TL_EACH(source, TL_ITEMS(sources))
         own = own ? own : family_in(&s->summarised, source);
     if (!own)
         return;
-    own->folds += tensor->output >= 0;
+    own->has_summary |= tensor->output >= 0;
     tl_map_put(&ir->arena, &s->summarised, node, own);
 }
 
-/* With one contraction and nothing else to serve, a family is a chain, which repeats nothing. */
+/* With one contraction and nothing else to serve, a family is a chain, which repeats nothing. With
+ * none, the repeated products would be nearly all the work. */
 static bool is_recomputed(const family *f)
 {
-    return f && !f->is_needed_whole && (f->contractions != 1 || f->folds);
+    return f && !f->is_needed_whole &&
+           (f->contractions ? f->contractions > 1 || f->has_summary : f->passes <= MOST_PASSES);
 }
 
 /* A map such as a mask, which is far larger than all that it follows from. */

@@ -89,6 +89,13 @@ TRIAL(a_matrix_that_is_an_output_is_computed_once)
     assert_false(streams(t));
 }
 
+TRIAL(so_is_one_that_is_linear_in_its_symbol)
+{
+    EXPECT_AS_INTERPRETED(
+        tl_max(cx, pairs(t, TL_F32, given_symbol(t, "m", 3), 300), TL_INTS(1), false));
+    assert_false(streams(t));
+}
+
 static tl_tensor *random_map(trial *t, dice *d, tl_tensor *x)
 {
     tl_context *cx = t->cx;
@@ -128,9 +135,9 @@ static tl_tensor *random_reader(trial *t, dice *d, tl_tensor *x)
     }
 }
 
-static tl_extent random_side(trial *t, dice *d, const char *name, bool is_long)
+static tl_extent random_side(trial *t, dice *d, const char *name, bool is_fixed, bool is_long)
 {
-    if (one_in(d, 2))
+    if (is_fixed)
         return roll(d, 129, 140) + is_long * 900;
     return given_symbol(t, name, one_in(d, 4) ? roll(d, 1, 3) : roll(d, 4, 60) + is_long * 500);
 }
@@ -144,8 +151,9 @@ static void random_families(void **state)
         trial *t = begin_trial();
         t->closeness = ROUGH;
         t->strict = one_in(&d, 5);
-        tl_extent rows = random_side(t, &d, "m", false);
-        tl_extent columns = random_side(t, &d, "n", one_in(&d, 3));
+        bool is_fixed = one_in(&d, 2);
+        tl_extent rows = random_side(t, &d, "m", is_fixed, false);
+        tl_extent columns = random_side(t, &d, "n", is_fixed, one_in(&d, 3));
         tl_tensor *x = pairs(t, one_in(&d, 5) ? TL_F64 : TL_F32, rows, columns);
         for (int readers = roll(&d, 1, 3); readers; readers--) {
             for (int maps = roll(&d, 0, 2); maps; maps--)
@@ -163,6 +171,7 @@ int main(void)
         cmocka_unit_test(the_same_at_symbolic_sizes),
         cmocka_unit_test(the_workspace_of_those_gradients_is_linear),
         cmocka_unit_test(a_matrix_that_is_an_output_is_computed_once),
+        cmocka_unit_test(so_is_one_that_is_linear_in_its_symbol),
         cmocka_unit_test(random_families),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

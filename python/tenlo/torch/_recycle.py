@@ -13,21 +13,6 @@ from tenlo._program import torch_allocator
 _LEAST_BYTES = 128 << 10
 
 
-def _holders(storage: Any) -> tuple[int, int, bool]:
-    """Its tensors, its references in Python, and whether other processes may have it."""
-    return torch._C._storage_Use_Count(storage._cdata), sys.getrefcount(storage), storage.is_shared()
-
-
-def _holders_when_unused() -> tuple[int, int, bool]:
-    storage = torch.empty(1, device="cpu").untyped_storage()
-    return _holders(storage)
-
-
-def _may_drop_activations() -> bool:
-    """As a checkpoint around the compiled function does."""
-    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
-
-
 class Recycler:
     """Allocates a program's outputs on the CPU, and keeps the latest storage of each large one.
 
@@ -41,13 +26,18 @@ class Recycler:
         self._allocate = torch_allocator("cpu")
         self._numbers = itertools.cycle(range(output_count))
         self._kept: dict[int, tuple[Any, Any]] = {}
-        self._unused = _holders_when_unused()
 
     def __call__(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Any:
         number, form = next(self._numbers), (shape, strides, dtype)
         # Taking it out keeps other threads from it.
         storage, its_form = self._kept.pop(number, (None, None))
-        if its_form == form and _holders(storage) == self._unused:
+        unshared = object()  # How many references one variable counts for is up to the interpreter.
+        if (
+            its_form == form
+            and sys.getrefcount(storage) == sys.getrefcount(unshared)
+            and torch._C._storage_Use_Count(storage._cdata) == 1
+            and not storage.is_shared()
+        ):
             output = self._allocate((0,), (1,), dtype).set_(storage, 0, shape, strides)
         else:
             del storage
