@@ -13,6 +13,11 @@ from tenlo._program import torch_allocator
 _LEAST_BYTES = 128 << 10
 
 
+def _may_drop_activations() -> bool:
+    """As a checkpoint around the compiled function does."""
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
 class Recycler:
     """Allocates a program's outputs on the CPU, and keeps the latest storage of each large one.
 
