@@ -51,6 +51,7 @@ def trainer(backend: str | None, model: Any, inputs: list[Any]) -> Callable[[], 
 
 def race(name: str, options: argparse.Namespace) -> list[list[float]]:
     """The milliseconds in each round: of each backend's step, and then of tenlo's forward pass alone."""
+    torch.compiler.reset()  # or Dynamo would reach its limit of versions, and run the rest eagerly
     model, inputs = build(name, options.batch)
     twins = [copy.deepcopy(model) for _ in BACKENDS]
     calls = [trainer(backend, twin, inputs) for backend, twin in zip(BACKENDS, twins, strict=True)]
