@@ -6,7 +6,7 @@ import statistics
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-WIDTH, HEIGHT, LEFT, TOP, BASE = 880, 330, 44, 64, 226
+WIDTH, HEIGHT, LEFT, TOP, BASE = 880, 336, 84, 64, 226
 FASTER, SLOWER, INK, RULE = "#1a7f5a", "#c0392b", "#24292f", "#d0d7de"
 
 
