@@ -34,9 +34,9 @@ def draw(path: Path, speedups: dict[str, float], peers: list[str], threads: int)
     add(svg, "rect", width=WIDTH, height=HEIGHT, fill="white")
     add(svg, "text", title, x=LEFT, y=24, font_size=16, font_weight="bold")
     add(svg, "text", ". ".join(["; ".join(peers), f"f32 on {threads} threads", *cpu]), x=LEFT, y=42)
-    for level in range(math.ceil(low), math.floor(high) + 1):
+    for level in map(float, range(math.ceil(low), math.floor(high) + 1)):
         add(svg, "line", x1=LEFT, x2=WIDTH - 8, y1=height(level), y2=height(level), stroke=RULE if level else INK)
-        add(svg, "text", f"{2**level}x", x=LEFT - 6, y=height(level) + 4, text_anchor="end")
+        add(svg, "text", f"{2**level:g}x", x=LEFT - 6, y=height(level) + 4, text_anchor="end")
     for place, name in enumerate(sorted(levels, key=levels.__getitem__, reverse=True)):
         x, level = LEFT + step * (place + 0.5), levels[name]
         top, bottom = sorted([height(0), height(level)])
