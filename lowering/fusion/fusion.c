@@ -306,11 +306,11 @@ tl_launches tl_fuse(tl_ir *ir, const tl_graph *graph, int fault_count, const tl_
     int first_fault = graph->outputs.count - fault_count;
     tl_fusion f = {.ir = ir, .target = target, .graph = graph, .first_fault = first_fault};
     tl_fusion_order order = {0};
-    tl_nodes outputs = {0};
-    TL_EACH(output, graph->outputs)
-        TL_PUSH(&ir->arena, &outputs, original_of(ir, output));
-    add_outputs(&f, &order, (tl_list){outputs.at, first_fault}, 0);
-    add_outputs(&f, &order, TL_ITEMS(outputs), first_fault);
+    tl_node **outputs = TL_NEW(&ir->arena, tl_node *, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++)
+        outputs[i] = original_of(ir, graph->outputs.at[i]);
+    add_outputs(&f, &order, (tl_list){outputs, first_fault}, 0);
+    add_outputs(&f, &order, (tl_list){outputs, graph->outputs.count}, first_fault);
     tl_choose_recomputed(&f, order);
 
     for (int i = order.count - 1; i >= 0; i--)

@@ -187,7 +187,7 @@ void tl_stream_matrices(tl_fusion *f)
         if (group->body && result->is_recomputed && tl_is_intermediate(result) &&
             !is_still_read(f, result))
             group->body = NULL;
-        tl_node *fold = group->streams ? tl_only_fold(f, group) : NULL;
+        tl_node *fold = group->body && group->streams ? tl_only_fold(f, group) : NULL;
         tl_node *value = fold ? streamed(f, group, fold) : NULL;
         if (!value)
             continue;

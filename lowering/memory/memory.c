@@ -120,6 +120,7 @@ static tenancies list_tenancies(tl_ir *ir, const tl_launches *launches, int alig
                 TL_PUSH(&ir->arena, &all,
                         (tenancy){argument, i, .bytes = tl_round_up(bytes->arg, alignment)});
             }
+            TL_ASSERT(&ir->arena, all.count);
             all.at[tl_map_get_int(&number_of, argument)].last = i;
         }
     }
